@@ -1,0 +1,84 @@
+"""A contour, held as a level-set function on a window."""
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.affine import scale_of
+from contourflow.algorithms.arrays import Affine, Box, Field, Mask
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.window import Window, regrid
+
+FAR_CELLS = 1e4
+MARGIN_CELLS = 4
+MOST_MASK_CELLS = 1024 * 1024
+
+
+def signed_distance(inside: Mask) -> Field:
+    """Hu et al. (2013), eq. (1), in cells. The contour runs between the cells' centres."""
+    if not inside.any() or inside.all():
+        return np.full(inside.shape, -FAR_CELLS if inside.any() else FAR_CELLS, np.float32)
+    ones = inside.astype(np.uint8)
+    depth = cv2.distanceTransform(ones, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    gap = cv2.distanceTransform(1 - ones, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    return np.where(inside, 0.5 - depth, gap - 0.5).astype(np.float32)
+
+
+@portable
+class Outline:
+    """`phi` is negative inside. It is a distance in cells near the contour, and may level off."""
+
+    window: Window
+    phi: Field
+
+    @staticmethod
+    def of_mask(mask: Mask) -> "Outline":
+        """The outline of a frame-sized mask: exact, unless the object spans over a megapixel."""
+        x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
+        inside: Field = mask[y : y + height, x : x + width].astype(np.float32)
+        step = max(int(np.ceil(np.sqrt(width * height / MOST_MASK_CELLS))), 1)
+        if step > 1:
+            inside = np.pad(inside, ((0, -height % step), (0, -width % step)))
+            inside = cv2.resize(
+                inside, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA
+            )
+        phi = signed_distance(np.pad(inside >= 0.5 * inside.max(), MARGIN_CELLS))
+        left, top = float(x - MARGIN_CELLS * step), float(y - MARGIN_CELLS * step)
+        return Outline(Window(left, top, float(step), phi.shape[1], phi.shape[0]), phi)
+
+    @property
+    def area_px2(self) -> float:
+        return int(np.count_nonzero(self.phi < 0)) * self.window.cell_px**2
+
+    @property
+    def box(self) -> Box:
+        """In frame coordinates, to the nearest cell. An empty outline gives its window's box."""
+        x, y, width, height = cv2.boundingRect((self.phi < 0).view(np.uint8))
+        if width == 0:
+            return self.window.box
+        side = self.window.cell_px
+        return self.window.x + x * side, self.window.y + y * side, width * side, height * side
+
+    @property
+    def centroid(self) -> tuple[float, float]:
+        """In frame coordinates. An empty outline gives its window's centre."""
+        window = self.window
+        moments = cv2.moments((self.phi < 0).view(np.uint8), binaryImage=True)
+        column, row = (window.columns - 1) / 2, (window.rows - 1) / 2
+        if moments["m00"]:
+            column, row = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
+        return window.x + (column + 0.5) * window.cell_px, window.y + (row + 0.5) * window.cell_px
+
+    def on(self, window: Window, motion: Affine | None = None) -> Field:
+        """φ on another window, in that window's cells, after `motion`."""
+        growth = self.window.cell_px / window.cell_px * (1 if motion is None else scale_of(motion))
+        outside = max(float(self.phi.max()), 1.0)
+        return regrid(self.phi, self.window, window, motion, outside) * np.float32(growth)
+
+    def trimmed(self) -> "Outline":
+        """The same contour without the empty surroundings, which makes messages smaller."""
+        x, y, width, height = cv2.boundingRect((self.phi < 0).view(np.uint8))
+        left, top = max(x - MARGIN_CELLS, 0), max(y - MARGIN_CELLS, 0)
+        phi = self.phi[top : y + height + MARGIN_CELLS, left : x + width + MARGIN_CELLS].copy()
+        old, side = self.window, self.window.cell_px
+        rows, columns = phi.shape
+        return Outline(Window(old.x + left * side, old.y + top * side, side, columns, rows), phi)

@@ -1,0 +1,82 @@
+"""Immutable values that can leave a process, and their plain form.
+
+The plain form holds only None, bool, int, float, str, bytes, lists, dicts with text keys and
+arrays. A round trip keeps every type, since a float32 that came back as a float would change
+later results.
+"""
+
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+TAG = "$"
+_CLASSES: dict[str, type] = {}
+
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+else:
+
+    def dataclass_transform(**_):
+        return lambda function: function
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def portable(cls: type[T]) -> type[T]:
+    """Make a frozen dataclass that `restore` may rebuild. Its name is its tag in checkpoints."""
+    known = _CLASSES.get(cls.__name__)
+    if known is not None and known.__module__ != cls.__module__:
+        raise TypeError(f"{cls.__name__} is already a portable class of {known.__module__}")
+    made = dataclass(frozen=True, slots=True, eq=False)(cls)
+    _CLASSES[cls.__name__] = made
+    return made
+
+
+def flatten(value: Any) -> Any:
+    """Give the plain form. Arrays are shared, not copied."""
+    kind = type(value)
+    if value is None or kind in (bool, int, float, str, bytes, np.ndarray):
+        return value
+    if kind is list:
+        return [flatten(item) for item in value]
+    if kind is tuple:
+        return {TAG: "tuple", "items": [flatten(item) for item in value]}
+    if kind is dict:
+        if all(type(key) is str and key != TAG for key in value):
+            return {key: flatten(item) for key, item in value.items()}
+        return {TAG: "dict", "items": [[flatten(k), flatten(v)] for k, v in value.items()]}
+    if isinstance(value, np.generic):
+        return {TAG: "scalar", "items": np.array([value])}
+    if _CLASSES.get(kind.__name__) is kind:
+        return {TAG: kind.__name__} | {
+            f.name: flatten(getattr(value, f.name)) for f in fields(kind)
+        }
+    raise TypeError(f"{kind.__name__} cannot leave a process: declare it with @portable")
+
+
+def restore(plain: Any) -> Any:
+    """Undo `flatten`. Raises ValueError for anything that it did not write."""
+    try:
+        return _restore(plain)
+    except (KeyError, IndexError, TypeError, RecursionError) as error:
+        raise ValueError(f"not a portable value: {error!r}") from error
+
+
+def _restore(plain: Any) -> Any:
+    if type(plain) is list:
+        return [_restore(item) for item in plain]
+    if type(plain) is not dict:
+        return plain
+    content = {key: _restore(item) for key, item in plain.items() if key != TAG}
+    match plain.get(TAG):
+        case None:
+            return content
+        case "tuple":
+            return tuple(content["items"])
+        case "dict":
+            return dict(content["items"])
+        case "scalar":
+            return content["items"][0]
+        case name:
+            return _CLASSES[name](**content)

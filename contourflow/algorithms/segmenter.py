@@ -1,0 +1,66 @@
+"""The interface between the level-set stage and the methods that give it a force."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Affine, Field, Image, Mask
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.window import Window
+
+Model = TypeVar("Model")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sight:
+    """What a method sees of one object on one frame."""
+
+    window: Window  # The grid of the force.
+    pixels: Image  # This frame, on `window.refined(detail)`.
+    before: Image  # The frame on which the object was last seen, moved by `motion`, likewise.
+    motion: Affine  # The predicted motion since then, in frame coordinates.
+    predicted: Field  # The last visible contour's φ, moved likewise, on `window`.
+    restored: Field | None  # The same with hidden parts, if the shape prior restored any.
+    in_frame: Mask
+    rng: np.random.Generator
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Evidence:
+    """A method's reading of a sight."""
+
+    log_odds: Field  # Object against background, per cell of the sight's window.
+    initial: Field  # The φ that evolution starts from, on the same window.
+    working: Any = None  # Whatever else the method wants back in `evolve` and `learn`.
+
+
+class Segmenter(ABC, Generic[Model]):
+    """Stateless: all that it knows of an object is in a portable, immutable model."""
+
+    cells = 120 * 120  # In a window, about.
+    detail = 1.0  # Pixels of a sight per cell, a side.
+    finest_px = 0.0  # Cells are never smaller.
+
+    @abstractmethod
+    def start(self, sight: Sight) -> Model:
+        """Learn the object that `sight.predicted` outlines."""
+
+    @abstractmethod
+    def assess(self, model: Model, sight: Sight) -> Evidence:
+        """Weigh each cell."""
+
+    @abstractmethod
+    def evolve(self, sight: Sight, evidence: Evidence) -> Outline:
+        """Move the contour. Other objects have lowered the log-odds where they are stronger."""
+
+    @abstractmethod
+    def confidence(self, model: Model, sight: Sight, evidence: Evidence, inside: Mask) -> float:
+        """From 0 to 1: how likely it is that the cells `inside` are the object."""
+
+    @abstractmethod
+    def learn(
+        self, model: Model, sight: Sight, evidence: Evidence, inside: Mask, trusted: bool
+    ) -> Model:
+        """The model for the next frame. Appearance must stay as it is unless `trusted`."""

@@ -1,0 +1,15 @@
+"""The error that users can mend, and help with wording it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad usage or input. The message is one line that names the cause; commands exit with 2."""
+
+
+def nearest_name(wrong: str, valid: Iterable[str]) -> str:
+    """Say which valid name was probably meant."""
+    names = sorted(valid)
+    close = get_close_matches(wrong, names, n=1, cutoff=0.5)
+    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"

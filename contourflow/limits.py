@@ -1,0 +1,20 @@
+"""Stated limits. Input past them is refused before memory is spent on it."""
+
+from contourflow.errors import InputError
+
+MAX_FRAME_SIDE_PX = 16_384
+MAX_FRAME_PIXELS = 8192 * 8192
+MIN_FRAME_SIDE_PX = 16
+MAX_OBJECTS = 255
+MAX_MESSAGE_BYTES = 256 * 2**20
+
+
+def check_frame_size(width: int, height: int, name: str) -> None:
+    """Refuse a picture of an unsupported size; `name` says where it came from."""
+    if max(width, height) > MAX_FRAME_SIDE_PX or width * height > MAX_FRAME_PIXELS:
+        raise InputError(
+            f"{name}: {width}x{height} is past the limit of {MAX_FRAME_SIDE_PX} pixels a side "
+            f"and {MAX_FRAME_PIXELS:,} pixels in all"
+        )
+    if min(width, height) < MIN_FRAME_SIDE_PX:
+        raise InputError(f"{name}: {width}x{height} is under {MIN_FRAME_SIDE_PX} pixels a side")

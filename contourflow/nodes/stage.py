@@ -1,0 +1,54 @@
+"""What a stage of the graph is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from contourflow.algorithms.arrays import Affine
+from contourflow.algorithms.window import Window
+from contourflow.settings import Settings
+
+State = TypeVar("State")
+Ports = Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Cut:
+    """A part of a frame that a stage wants to see.
+
+    A cut of a frame that does not exist is left out of `views`. The `following` frame exists
+    only for a run's first frame, so that objects can be found by their motion there.
+    """
+
+    window: Window
+    frame: Literal["current", "previous", "following"] = "current"
+    motion: Affine | None = None  # Applied to the frame first.
+
+
+class Stage(ABC, Generic[State]):
+    """A pure function from (state, inputs) to (state, outputs).
+
+    State and port values are portable (see `algorithms.portable`), hold C-contiguous arrays,
+    and are never changed in place. Besides its declared inputs a stage gets `tick`, and `views`:
+    a `View` for each of its cuts. The coordinator builds stages too, to ask for their cuts, so
+    constructors are cheap and heavy set-up waits for `prepare`.
+    """
+
+    inputs: ClassVar[tuple[str, ...]] = ()
+    optional_inputs: ClassVar[tuple[str, ...]] = ()
+    outputs: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def prepare(self) -> None:
+        """Load models and compile kernels, so that no frame waits. May raise InputError."""
+
+    def cuts(self, inputs: Ports) -> dict[str, Cut]:
+        """The parts of the frame that `step` needs. Whole frames never travel to a stage."""
+        return {}
+
+    @abstractmethod
+    def step(self, state: State | None, inputs: Ports) -> tuple[State | None, dict[str, Any]]:
+        """Process one frame. `state` is None on a stream's first call."""

@@ -1,0 +1,1 @@
+"""The graph, the coordinator, checkpoints, launch files and supervision."""

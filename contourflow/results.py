@@ -1,0 +1,184 @@
+"""Tracks as users see them: pixels, contours and the record of a frame."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Mask
+from contourflow.algorithms.contours import trace_contours
+from contourflow.algorithms.outline import Outline
+from contourflow.frames import Frame
+from contourflow.nodes.ports import Status, Track
+
+
+@dataclass(frozen=True, eq=False)
+class TrackedObject:
+    """One object on one frame. A lost object has an empty mask and no geometry.
+
+    Pixel (i, j) covers [i, i + 1) × [j, j + 1). Each contour is an (n, 2) array of x, y. Outlines
+    run clockwise on the screen (a positive shoelace area), and holes the other way.
+    """
+
+    id: int
+    status: Status
+    confidence: float
+    aided_by: tuple[str, ...] = ()
+    bbox: tuple[int, int, int, int] | None = None
+    centroid: tuple[float, float] | None = None
+    area: int | None = None
+    contours: list[Array] | None = field(default=None, repr=False)
+    patch: Mask | None = field(default=None, repr=False)  # The pixels within `bbox`.
+    frame_size: tuple[int, int] = field(default=(0, 0), repr=False)
+
+    @cached_property
+    def mask(self) -> Mask:
+        """Boolean, at the frame's size."""
+        mask = np.zeros(self.frame_size[::-1], bool)
+        if self.bbox is not None:
+            x, y, width, height = self.bbox
+            mask[y : y + height, x : x + width] = self.patch
+        return mask
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "status": self.status,
+            "confidence": round(self.confidence, 3),
+            "bbox": self.bbox and list(self.bbox),
+            "centroid": self.centroid and [round(value, 2) for value in self.centroid],
+            "area": self.area,
+            "contours": self.contours and [contour.round(2).tolist() for contour in self.contours],
+            "aided_by": list(self.aided_by),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class FrameResult:
+    frame: Frame
+    objects: list[TrackedObject]
+
+    @cached_property
+    def labels(self) -> Array:
+        """Object ids per pixel: uint8, or wider when an id needs it."""
+        dtype = np.min_scalar_type(max((each.id for each in self.objects), default=0))
+        labels = np.zeros(self.frame.size[::-1], dtype)
+        for each in self.objects:
+            if each.bbox is not None:
+                x, y, width, height = each.bbox
+                labels[y : y + height, x : x + width][each.patch] = each.id
+        return labels
+
+    def record(self) -> dict[str, Any]:
+        """The frame's line of `tracks.jsonl`."""
+        objects = [each.record() for each in self.objects]
+        return {"frame": self.frame.index, "time": round(self.frame.time, 6), "objects": objects}
+
+
+@dataclass(slots=True)
+class _Claim:
+    """An outline's pixels, in a box of the frame."""
+
+    x: int
+    y: int
+    depth_px: Array  # How far inside the outline; negative outside.
+    pixels: Mask
+
+
+def render(
+    frame: Frame, tracks: Sequence[Track], track_size: tuple[int, int], whole: bool
+) -> FrameResult:
+    """Draw tracks, whose coordinates refer to a frame of `track_size`, at the size of `frame`."""
+    zoom = (frame.size[0] / track_size[0], frame.size[1] / track_size[1])
+    present = [track for track in tracks if track.status != "lost"]
+    shown = {t.id: t.whole if whole and t.whole is not None else t.outline for t in present}
+    claims = {}
+    for track in present:
+        if (claim := _claim(shown[track.id], track.outline, zoom, frame.size)) is not None:
+            claims[track.id] = claim
+    _settle(list(claims.values()))
+    objects = [
+        _describe(track, shown.get(track.id), claims.get(track.id), zoom, frame.size)
+        for track in tracks
+    ]
+    return FrameResult(frame, objects)
+
+
+def _claim(
+    shown: Outline, visible: Outline, zoom: tuple[float, float], size: tuple[int, int]
+) -> _Claim | None:
+    x, y, width, height = shown.box
+    reach = shown.window.cell_px
+    left, top = max(int((x - reach) * zoom[0]), 0), max(int((y - reach) * zoom[1]), 0)
+    right = min(math.ceil((x + width + reach) * zoom[0]), size[0])
+    bottom = min(math.ceil((y + height + reach) * zoom[1]), size[1])
+    if right <= left or bottom <= top:
+        return None
+    frame_from_pixel = np.array(
+        [
+            [1 / zoom[0], 0, (left + 0.5) / zoom[0]],
+            [0, 1 / zoom[1], (top + 0.5) / zoom[1]],
+            [0, 0, 1],
+        ]
+    )
+
+    def depth_px(outline: Outline) -> Array:
+        return cv2.warpAffine(
+            outline.phi * np.float32(-outline.window.cell_px),
+            (outline.window.cell_from_frame @ frame_from_pixel)[:2],
+            (right - left, bottom - top),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderValue=(-outline.window.cell_px,),
+        )
+
+    depth = depth_px(shown)
+    # Contested pixels go by the visible part's depth, and so to the object in front.
+    return _Claim(left, top, depth if shown is visible else depth_px(visible), depth > 0)
+
+
+def _settle(claims: list[_Claim]) -> None:
+    for position, one in enumerate(claims):
+        for other in claims[position + 1 :]:
+            left, top = max(one.x, other.x), max(one.y, other.y)
+            right = min(each.x + each.pixels.shape[1] for each in (one, other))
+            bottom = min(each.y + each.pixels.shape[0] for each in (one, other))
+            if right <= left or bottom <= top:
+                continue
+            mine = np.s_[top - one.y : bottom - one.y, left - one.x : right - one.x]
+            theirs = np.s_[top - other.y : bottom - other.y, left - other.x : right - other.x]
+            contested = one.pixels[mine] & other.pixels[theirs]
+            deeper = one.depth_px[mine] >= other.depth_px[theirs]
+            one.pixels[mine] &= ~contested | deeper
+            other.pixels[theirs] &= ~contested | ~deeper
+
+
+def _describe(
+    track: Track,
+    shown: Outline | None,
+    claim: _Claim | None,
+    zoom: tuple[float, float],
+    size: tuple[int, int],
+) -> TrackedObject:
+    if shown is None or claim is None or not claim.pixels.any():
+        return TrackedObject(track.id, "lost", float(track.confidence), frame_size=size)
+    x, y, width, height = cv2.boundingRect(claim.pixels.view(np.uint8))
+    patch = claim.pixels[y : y + height, x : x + width]
+    left, top = claim.x + x, claim.y + y
+    sums = cv2.moments(patch.astype(np.uint8), binaryImage=True)
+    area = sums["m00"]
+    return TrackedObject(
+        id=track.id,
+        status=track.status,
+        confidence=float(track.confidence),
+        aided_by=track.aided_by,
+        bbox=(left, top, width, height),
+        centroid=(left + sums["m10"] / area + 0.5, top + sums["m01"] / area + 0.5),
+        area=int(area),
+        contours=[np.clip(contour * zoom, 0, size) for contour in trace_contours(shown)],
+        patch=patch,
+        frame_size=size,
+    )

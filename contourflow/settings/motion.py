@@ -1,0 +1,19 @@
+"""Settings of the motion stages and of automatic starts."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from contourflow.settings.section import Section
+
+
+class MotionSettings(Section):
+    search: Literal["pso", "particle-filter", "none"] = Field(
+        default="pso", description="How an object is sought after abrupt motion, or when lost."
+    )
+
+
+class AutoSettings(Section):
+    mode: Literal["once", "continuous"] = Field(
+        default="continuous", description="Whether `--auto` keeps starting and retiring objects."
+    )

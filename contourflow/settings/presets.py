@@ -1,0 +1,8 @@
+"""Presets: named changes to the default settings."""
+
+PRESETS: dict[str, dict[str, object]] = {
+    "default": {},
+    "accurate": {"levelset.force": "deep"},
+    "hu2013": {"levelset.force": "mixture", "shape.output": "whole"},
+    "damlsm": {"levelset.force": "patch", "motion.search": "none", "shape.prior": "none"},
+}

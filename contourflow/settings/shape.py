@@ -1,0 +1,21 @@
+"""Settings of the shape stage."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from contourflow.settings.section import Section
+
+
+class ShapeSettings(Section):
+    prior: Literal["auto", "adaptive", "dynamic", "autoregressive", "none"] = Field(
+        default="auto",
+        description="The shape prior. `auto` turns dynamic when motion proves periodic.",
+    )
+    output: Literal["visible", "whole"] = Field(
+        default="visible",
+        description="Whether outlines include the hidden parts that the prior restores.",
+    )
+    model: str | None = Field(
+        default=None, description="A file from `shapes learn`; `--shapes` sets it."
+    )

@@ -1,0 +1,146 @@
+"""The Python interface: the same graph as the command line's, called directly."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from contourflow.algorithms.arrays import Image
+from contourflow.errors import InputError
+from contourflow.frames import Frame
+from contourflow.limits import MAX_OBJECTS, check_frame_size
+from contourflow.nodes.commands import make_start
+from contourflow.nodes.ports import Command, Remove
+from contourflow.pipeline.engine import Engine, LoopState, Outcome
+from contourflow.pipeline.graph import standard_graph
+from contourflow.pipeline.local import LocalStages, one_thread
+from contourflow.results import TrackedObject, render
+from contourflow.settings import make_settings
+
+
+class Tracker:
+    """Follows the outlines of objects through frames: uint8, BGR or grey, as OpenCV gives them.
+
+    `settings` takes the names of `--set`. With `auto`, moving objects are started by themselves.
+    """
+
+    def __init__(
+        self,
+        preset: str = "default",
+        settings: Mapping[str, Any] | None = None,
+        *,
+        auto: bool = False,
+    ) -> None:
+        self.settings = make_settings(preset, settings)
+        self._engine = Engine(standard_graph(auto), self.settings)
+        self._stages = LocalStages(self._engine.stages)
+        # The latest frame can be run again with more commands, from what it started with.
+        self._frame: Frame | None = None
+        self._commands: list[Command] = []
+        self._before: tuple[LoopState, dict[str, Any]] = (LoopState(), {})
+        self._outcome: Outcome | None = None
+        self._ids: set[int] = set()
+        self._next_id = 1
+
+    def add(
+        self,
+        frame: Image,
+        *,
+        box: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        polygon: ArrayLike | None = None,
+        point: ArrayLike | None = None,
+    ) -> int:
+        """Start an object on `frame`, the latest frame or a new one, and give its id."""
+        if len(self._ids) >= MAX_OBJECTS:
+            raise InputError(f"the limit of {MAX_OBJECTS} objects at a time is reached")
+        return self._start(None, frame, box=box, mask=mask, polygon=polygon, point=point)
+
+    def correct(
+        self,
+        object_id: int,
+        frame: Image,
+        *,
+        box: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        polygon: ArrayLike | None = None,
+        point: ArrayLike | None = None,
+    ) -> None:
+        """Say where an object is on `frame`. It keeps its id, and is learned afresh."""
+        self._check_id(object_id)
+        self._start(object_id, frame, box=box, mask=mask, polygon=polygon, point=point)
+
+    def remove(self, object_id: int) -> None:
+        """Stop following an object. Its id is not used again."""
+        self._check_id(object_id)
+        self._ids.remove(object_id)
+        self._commands.append(Remove(object_id))
+        self._outcome = None
+
+    def update(self, frame: Image, *, elapsed: int = 1) -> list[TrackedObject]:
+        """Follow every object to `frame`, which comes `elapsed` frames after the latest."""
+        if elapsed < 1:
+            raise InputError(f"elapsed must be 1 or more frames, not {elapsed}")
+        self._advance(_as_bgr(frame), elapsed)
+        return self.objects
+
+    @property
+    def objects(self) -> list[TrackedObject]:
+        """The objects on the latest frame, those just added included."""
+        if self._frame is None:
+            return []
+        outcome = self._settle()
+        whole = self.settings.shape.output == "whole"
+        return render(self._frame, outcome.tracks, outcome.size, whole).objects
+
+    def _check_id(self, object_id: int) -> None:
+        if object_id not in self._ids:
+            raise InputError(f"no object has id {object_id}; the ids are {sorted(self._ids)}")
+
+    def _start(self, object_id: int | None, frame: Image, **shape: ArrayLike | None) -> int:
+        image = _as_bgr(frame)
+        start = make_start(0, (image.shape[1], image.shape[0]), **shape)
+        if self._frame is None or not np.array_equal(image, self._frame.image):
+            self._advance(image, 1)
+        object_id = object_id or self._next_id
+        self._commands.append(replace(start, id=object_id))
+        self._ids.add(object_id)
+        self._next_id = max(self._next_id, object_id + 1)
+        self._outcome = None
+        return object_id
+
+    def _advance(self, image: Image, elapsed: int) -> None:
+        index = 0
+        if self._frame is not None:
+            self._before = (self._settle().loop, dict(self._stages.states))
+            index = self._frame.index + elapsed
+        self._frame, self._commands, self._outcome = Frame(index, float(index), image), [], None
+
+    def _settle(self) -> Outcome:
+        if self._outcome is None:
+            assert self._frame is not None
+            loop, states = self._before
+            self._stages.states = dict(states)
+            with one_thread():
+                self._outcome = self._engine.step(loop, self._frame, self._stages, self._commands)
+            self._ids = {track.id for track in self._outcome.tracks}
+            self._next_id = max(self._next_id, self._outcome.loop.next_id)
+        return self._outcome
+
+
+def _as_bgr(frame: Image) -> Image:
+    """A private copy, since callers reuse their buffers."""
+    if not isinstance(frame, np.ndarray) or frame.dtype != np.uint8:
+        found = frame.dtype if isinstance(frame, np.ndarray) else type(frame).__name__
+        raise InputError(f"a frame must be a uint8 array, not {found}")
+    if frame.ndim < 2 or frame.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise InputError(f"a frame must be grey, BGR or BGRA, not of shape {frame.shape}")
+    check_frame_size(frame.shape[1], frame.shape[0], "the frame")
+    if frame.shape[2:] == (3,):
+        return frame.copy()
+    return cv2.cvtColor(
+        frame, cv2.COLOR_BGRA2BGR if frame.shape[2:] == (4,) else cv2.COLOR_GRAY2BGR
+    )

@@ -1,0 +1,1 @@
+"""The msgpack codec, ZeroMQ sockets and keys. Knows nothing of the rest of the package."""

@@ -1,0 +1,1 @@
+"""The page that shows and steers a running graph."""
