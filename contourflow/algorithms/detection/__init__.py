@@ -1,0 +1,1 @@
+"""Finding moving objects without being told where they are."""

@@ -1,0 +1,1 @@
+"""Where an object has gone: its look, local matching, and searches over affine poses."""
