@@ -1,0 +1,39 @@
+"""Sources that do not wait for the tracker: cameras, feeds, pushed frames and paced files.
+
+Importing this package loads neither PyAV nor OpenCV.
+"""
+
+import re
+
+from contourflow.io.source import Source, Warn
+
+PUSH_PREFIX = "zmq+"
+DEVICE = re.compile(r"\d{1,2}|/dev/(video\d+|v4l/.+)")
+_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+
+
+def is_live_address(source: str) -> bool:
+    """Whether `source` names a camera or a URL. A folder named `0` is written `./0`."""
+    return bool(DEVICE.fullmatch(source) or _URL.match(source))
+
+
+def open_live(source: str, *, every: int = 1, warn: Warn, wait: bool = False) -> Source:
+    """Open a camera, a feed or a socket for pushed frames.
+
+    A camera that cannot be read now is an `InputError`, as its address is probably mistyped.
+    With `wait` it is waited for instead, as it is whenever it fails later.
+    """
+    if source.startswith(PUSH_PREFIX):
+        from contourflow.io.live.pushed import PushedSource
+
+        return PushedSource(source, every=every, warn=warn)
+    from contourflow.io.live.camera import open_camera
+
+    return open_camera(source, every=every, warn=warn, wait=wait)
+
+
+def paced(source: Source) -> Source:
+    """Play a file as a camera would, from the first pull on. A live source stays as it is."""
+    from contourflow.io.live.pacing import PacedSource
+
+    return source if source.live else PacedSource(source)

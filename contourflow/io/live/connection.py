@@ -1,0 +1,119 @@
+"""One connection to a camera or feed through PyAV, and the words for how it failed."""
+
+import sys
+import time
+from collections.abc import Iterator
+
+import av
+from av.container import InputContainer
+
+from contourflow.errors import InputError, nearest_name
+from contourflow.io.live import DEVICE
+from contourflow.io.live.credentials import redact, reveal
+
+SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "srt", "udp", "tcp")
+_OPEN_TIMEOUT_S = 5.0
+# Longer than the time between key frames that cameras offer.
+_NO_PICTURE_S = 20.0
+# A reader that has not had to wait for this long is behind: it decodes slower than frames come.
+_BEHIND_S = 1.0
+_A_WAIT_S = 0.002
+
+_CAUSES: dict[type[Exception], str] = {
+    av.error.HTTPUnauthorizedError: "the user name or password was refused",
+    av.error.HTTPForbiddenError: "access is forbidden",
+    av.error.HTTPNotFoundError: "the server has no such stream",
+    av.error.ExitError: "no answer in time",
+    av.error.InvalidDataError: "what it sends is not video",
+    av.error.EOFError: "the stream ended",
+}
+
+
+class CameraError(Exception):
+    """Says why no frames come. PyAV's own errors quote the URL, password and all."""
+
+    def __init__(self, cause: str, refused: bool = False) -> None:
+        super().__init__(cause)
+        self.refused = refused  # The camera is there, but turned our credentials down.
+
+    @classmethod
+    def of(cls, error: av.FFmpegError) -> "CameraError":
+        refused = isinstance(error, av.error.HTTPUnauthorizedError | av.error.HTTPForbiddenError)
+        return cls(_CAUSES.get(type(error)) or str(error.strerror).lower(), refused)
+
+
+def connect(address: str, stall_s: float) -> InputContainer:
+    """Reads on the result fail after `stall_s` of silence."""
+    target, demuxer, options = _target(address)
+    try:
+        container = av.open(
+            target,
+            format=demuxer,
+            # By default FFmpeg holds back seconds of video to study it.
+            container_options={"analyzeduration": "200000", "fpsprobesize": "0", **options},
+            timeout=(max(_OPEN_TIMEOUT_S, stall_s), stall_s),
+            metadata_errors="replace",
+        )
+    except av.FFmpegError as error:
+        failure = CameraError.of(error)
+    else:
+        if container.streams.video:
+            return container
+        container.close()
+        failure = CameraError("it sends no video")
+    # Raised out here, so that no traceback can show PyAV's error as its context.
+    raise failure
+
+
+def pictures(container: InputContainer, stall_s: float) -> Iterator[tuple[av.VideoFrame, int]]:
+    """Each picture, with how many were skipped before it. Ends only with a `CameraError`."""
+    try:
+        yield from _decode(container, stall_s)
+        failure = CameraError("the stream ended")
+    except av.FFmpegError as error:
+        failure = CameraError.of(error)
+    raise failure
+
+
+def _decode(container: InputContainer, stall_s: float) -> Iterator[tuple[av.VideoFrame, int]]:
+    video = container.streams.video[0]
+    asked = idle = heard = pictured = time.monotonic()
+    skipped, skipping = 0, False
+    # All streams, since sound that goes on while the picture has stopped resets PyAV's timer.
+    for packet in container.demux():
+        now = time.monotonic()
+        if now - asked > _A_WAIT_S:
+            idle = now
+        if packet.stream is video and packet.size:
+            heard = now
+            # Decoding cannot start again before a key frame.
+            skipping = now - idle > _BEHIND_S or (skipping and not packet.is_keyframe)
+            skipped += skipping
+            for picture in () if skipping else _decode_packet(packet):
+                yield picture, skipped
+                skipped, pictured = 0, now
+        if now - heard > stall_s or now - pictured > _NO_PICTURE_S + stall_s:
+            raise CameraError("it sends no pictures")
+        asked = time.monotonic()
+
+
+def _decode_packet(packet: av.Packet) -> list[av.VideoFrame]:
+    try:
+        return [frame for frame in packet.decode() if isinstance(frame, av.VideoFrame)]
+    except av.error.InvalidDataError:
+        return []  # Usual when joining between key frames, and no reason to reconnect.
+
+
+def _target(address: str) -> tuple[str, str | None, dict[str, str]]:
+    if DEVICE.fullmatch(address):
+        if sys.platform == "darwin":
+            return f"{address}:none", "avfoundation", {"framerate": "30"}
+        return f"/dev/video{address}" if address.isdigit() else address, "v4l2", {}
+    scheme, _, rest = reveal(address).partition("://")
+    scheme = scheme.lower()
+    if scheme not in SCHEMES:
+        hint = nearest_name(scheme, [*SCHEMES, "zmq+ipc", "zmq+tcp"])
+        raise InputError(f"{redact(address)}: unknown kind of address: {hint}")
+    # Over UDP, lost packets smear the picture. Cameras without TCP still get UDP.
+    options = {"rtsp_flags": "prefer_tcp"} if scheme.startswith("rtsp") else {}
+    return f"{scheme}://{rest}", None, options
