@@ -2,12 +2,41 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TypeVar
 
+from contourflow.errors import InputError
 from contourflow.frames import Frame
 
 Warn = Callable[[str], None]
 AnySource = TypeVar("AnySource", bound="Source")
+DEFAULT_FPS = 25.0  # For sources that state no rate.
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """The frame indices `start`, `start + every`, and so on."""
+
+    start: int = 0
+    every: int = 1
+
+    def __post_init__(self) -> None:
+        if self.start < 0:
+            raise InputError(f"start must be a frame index from 0, not {self.start}")
+        if self.every < 1:
+            raise InputError(f"every must be 1 or more frames, not {self.every}")
+
+    def __contains__(self, index: int) -> bool:
+        return index >= self.start and (index - self.start) % self.every == 0
+
+    def count(self, total: int) -> int:
+        return len(range(self.start, total, self.every))
+
+    def first_after(self, after: int | None) -> int:
+        return self.start + (0 if after is None else self.count(after + 1) * self.every)
+
+    def past_end(self, name: str, total: int) -> InputError:
+        return InputError(f"{name}: cannot start at frame {self.start}; the last is {total - 1}")
 
 
 class Source(ABC):

@@ -1,0 +1,99 @@
+"""Folders of images, as cameras and programs write them."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from natsort import natsorted, ns
+from PIL import ExifTags, Image
+
+from contourflow.algorithms.arrays import Array
+from contourflow.errors import InputError
+from contourflow.io.pictures import open_picture, pixels_of
+from contourflow.io.source import DEFAULT_FPS, Selection, Warn
+from contourflow.io.stills import Stills
+
+IMAGE_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp"),
+    *(".webp", ".pgm", ".ppm", ".pnm", ".jp2", ".avif"),
+}
+TIMED_BY_FIRST = 5  # Pictures whose stamps must differ before the camera's clock is believed.
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The folder's images in natural order, without hidden and stray files."""
+    try:
+        paths = [
+            path
+            for path in folder.iterdir()
+            if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+        ]
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}") from None
+    return natsorted(sorted(paths), key=lambda path: path.stem, alg=ns.IGNORECASE)
+
+
+def list_frames(folder: Path, warn: Warn) -> list[Path]:
+    """The folder's images, less those that are plainly no frames, such as a mask or a cover."""
+    paths = list_images(folder)
+    if not paths:
+        inner = next((path for path in sorted(folder.iterdir()) if path.is_dir()), None)
+        hint = f"; name a folder inside it, such as {inner}" if inner else ""
+        raise InputError(f"{folder}: the folder holds no images (JPEG, PNG, TIFF, BMP, …){hint}")
+    patterns = Counter(map(_pattern, paths))
+    stems = Counter(path.stem for path in paths)
+    (usual, usual_count), *_ = Counter(path.suffix.lower() for path in paths).most_common()
+    if len(stems) < len(paths) and usual_count * 2 <= len(paths):
+        twins = " and ".join([path.name for path in paths if stems[path.stem] > 1][:2])
+        raise InputError(f"{folder}: holds two sequences ({twins}); give each its own folder")
+    one_series = max(patterns.values()) * 2 > len(paths) > 2
+    strays = {
+        path
+        for path in paths
+        if (one_series and patterns[_pattern(path)] == 1)
+        or (stems[path.stem] > 1 and path.suffix.lower() != usual)
+    }
+    if strays:
+        names = ", ".join(sorted(path.name for path in strays)[:3]) + ", …" * (len(strays) > 3)
+        warn(f"{folder}: left out {names}, named unlike the frames")
+    return [path for path in paths if path not in strays]
+
+
+def _pattern(path: Path) -> str:
+    return re.sub(r"\d+", "0", path.stem.lower())
+
+
+class ImageFiles(Stills):
+    """A frame's index is its position. Its time is EXIF's, from the first picture, if usable."""
+
+    def __init__(self, name: str, paths: list[Path], selection: Selection, warn: Warn) -> None:
+        self._paths = paths
+        self.fps = DEFAULT_FPS
+        self._began: datetime | None = None
+        stamps = []
+        for path in paths[:TIMED_BY_FIRST]:
+            with suppress(InputError), open_picture(path) as image:
+                stamps += filter(None, [_taken(image)])
+        if len(stamps) == len(paths[:TIMED_BY_FIRST]) > 1 and stamps == sorted(set(stamps)):
+            self._began = stamps[0]
+            self.fps = (len(stamps) - 1) / (stamps[-1] - stamps[0]).total_seconds()
+        super().__init__(name, len(paths), selection, warn)
+
+    def _read(self, index: int) -> tuple[Array, float]:
+        with open_picture(self._paths[index]) as image:
+            pixels = pixels_of(image, self._paths[index])
+            if self._began and (taken := _taken(image)):
+                return pixels, (taken - self._began).total_seconds()
+        return pixels, index / self.fps
+
+
+def _taken(image: Image.Image) -> datetime | None:
+    tags = image.getexif().get_ifd(ExifTags.IFD.Exif)
+    fraction = str(tags.get(ExifTags.Base.SubsecTimeOriginal, "")).strip("\0 ")[:6] or "0"
+    try:
+        stamp = f"{tags[ExifTags.Base.DateTimeOriginal]}.{fraction}"
+        return datetime.strptime(stamp, "%Y:%m:%d %H:%M:%S.%f")
+    except (KeyError, ValueError):
+        return None

@@ -1,0 +1,49 @@
+"""Opens whatever a user names as a source."""
+
+import logging
+import stat
+from pathlib import Path
+
+from contourflow.errors import InputError
+from contourflow.io.folder import IMAGE_SUFFIXES, ImageFiles, list_frames
+from contourflow.io.live import is_live_address, open_live, paced
+from contourflow.io.source import Selection, Source, Warn
+
+log = logging.getLogger(__name__)
+
+
+def open_source(
+    source: str, *, start: int = 0, every: int = 1, live: bool = False, warn: Warn = log.warning
+) -> Source:
+    """Open a file, folder, camera or URL. `live` paces a file as a camera would."""
+    selection = Selection(start, every)
+    if is_live_address(source):
+        if start:
+            raise InputError("a live source has no frame to start at; leave out --start")
+        return open_live(source, every=every, warn=warn)
+    if not source:
+        raise InputError("the source's name is empty")
+    opened = _open_path(Path(source), selection, warn)
+    return paced(opened) if live else opened
+
+
+def _open_path(path: Path, selection: Selection, warn: Warn) -> Source:
+    try:
+        facts = path.stat()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if stat.S_ISDIR(facts.st_mode):
+        return ImageFiles(str(path), list_frames(path, warn), selection, warn)
+    if not stat.S_ISREG(facts.st_mode):
+        raise InputError(f"{path}: a pipe or device cannot be read twice; save it to a file first")
+    if facts.st_size == 0:
+        raise InputError(f"{path}: the file is empty")
+    if path.suffix.lower() in (".tif", ".tiff"):
+        from contourflow.io.stack import TiffStack
+
+        return TiffStack(path, selection, warn)
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        return ImageFiles(str(path), [path], selection, warn)
+    from contourflow.io.video import VideoFile
+
+    return VideoFile(path, selection, warn)

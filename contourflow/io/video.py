@@ -1,0 +1,195 @@
+"""Video files, through PyAV."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.stream import VideoStream
+
+from contourflow.algorithms.arrays import Array
+from contourflow.errors import InputError
+from contourflow.frames import Frame
+from contourflow.io.decoding import Decoded, Decoder, complaints, read_packets
+from contourflow.io.depth import SAMPLED_FRAMES, Levels
+from contourflow.io.source import DEFAULT_FPS, Selection, Source, Warn
+from contourflow.io.upright import Upright, deep_pixels, is_deep_grey
+from contourflow.limits import MAX_FRAME_PIXELS, check_frame_size
+
+# Where each packet holds one frame, far frames can be reached without decoding all before them.
+COUNTABLE_CONTAINERS = {"mov", "matroska", "mpegts"}
+COUNTABLE_CODECS = {"h264", "hevc", "vp9", "av1", "mjpeg", "prores", "ffv1"}
+MOST_HELD_BYTES = 64 * 2**20
+# FFmpeg would play text as a terminal's screen.
+NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf"}
+DECODER_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS)}
+
+
+class VideoFile(Source):
+    def __init__(self, path: Path, selection: Selection, warn: Warn) -> None:
+        self.name = str(path)
+        self._path = path.absolute()  # A colon in a relative name would read as a protocol.
+        self._selection = selection
+        self._warn = warn
+        with self._open() as (container, stream):
+            self.fps = float(stream.guessed_rate or stream.average_rate or DEFAULT_FPS)
+            self._stored_frames = stream.frames if _kind(container) == "mov" else 0
+            total = stream.frames or round((container.duration or 0) / av.time_base * self.fps)
+            self._pixel_aspect = stream.sample_aspect_ratio
+            first = self._first_picture(container, stream)
+            self._first_pts = first.pts
+            self._countable = (
+                _kind(container) in COUNTABLE_CONTAINERS
+                and stream.codec_context.codec.canonical_name in COUNTABLE_CODECS
+                and not first.interlaced_frame
+            )
+            self._levels = None
+            if is_deep_grey(first):
+                samples = chain([deep_pixels(first)], _deep_samples(container, stream))
+                self._levels = Levels.spanning(samples)
+        self.frame_count = selection.count(total) or None
+        if selection.start == 0:
+            self.size = Frame(0, 0.0, self._upright()(first)).size
+        else:
+            self.size = next(self._frames(None, lambda _: None)).size
+
+    def frames(self, after: int | None = None) -> Iterator[Frame]:
+        return self._frames(after, self._warn)
+
+    def _frames(self, after: int | None, warn: Warn) -> Iterator[Frame]:
+        upright, first = self._upright(), self._selection.first_after(after)
+        damaged_from: int | None = None
+        last, yielded = -1, False
+        for decoded in self._decode(first, warn):
+            if decoded.damaged and decoded.index >= first:
+                damaged_from = last + 1 if damaged_from is None else damaged_from
+            elif damaged_from is not None:
+                warn(f"{self.name}: frames {damaged_from} to {last} are damaged; going on")
+                damaged_from = None
+            last = decoded.index
+            if last >= first and last in self._selection:
+                yielded = True
+                yield Frame(last, decoded.time, upright(decoded.picture))
+        if damaged_from is not None:
+            warn(f"{self.name}: frames {damaged_from} to {last} are damaged")
+        if not yielded and after is None:
+            raise self._selection.past_end(self.name, last + 1)
+
+    def _upright(self) -> Upright:
+        return Upright(self.name, self._pixel_aspect, self._levels)
+
+    def _decode(self, first: int, warn: Warn) -> Iterator[Decoded]:
+        """All frames from `first` on, and some before it."""
+        for hurry in (self._countable, False):
+            with self._open() as (container, stream):
+                decoder = Decoder(stream, self.fps, self._countable, self._first_pts)
+                packets = read_packets(container, stream)
+                held = _approach(packets, decoder, first) if hurry else []
+                if held is None:
+                    continue
+                for packet in chain(held, packets):
+                    yield from decoder.decode(packet)
+                ends_damaged = decoder.damaged
+                yield from decoder.finish()
+                if ends_damaged or decoder.damaged:
+                    warn(f"{self.name}: damaged or cut short after frame {decoder.index}")
+                return
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[InputContainer, VideoStream]]:
+        with complaints() as logs:
+            try:
+                container = av.open(
+                    str(self._path), metadata_errors="replace", options=dict(DECODER_OPTIONS)
+                )
+            except av.FFmpegError as error:
+                self._refuse_if_huge(logs)
+                raise InputError(f"{self.name}: {self._why_unreadable(error, logs)}") from None
+        with container:
+            self._refuse_if_huge(logs)
+            streams = [
+                stream
+                for stream in container.streams.video
+                if not stream.disposition & Disposition.attached_pic
+            ]
+            if _kind(container) in NOT_VIDEO:
+                raise InputError(f"{self.name}: holds text, not video")
+            if not streams:
+                only = ", only sound" if container.streams.audio else ""
+                raise InputError(f"{self.name}: holds no video stream{only}")
+            best = container.streams.best("video")
+            stream = next((each for each in streams if each is best), streams[0])
+            if stream.codec_context is None:
+                raise InputError(f"{self.name}: its codec is not supported; convert it to H.264")
+            stream.codec_context.options = dict(DECODER_OPTIONS)
+            yield container, stream
+
+    def _first_picture(self, container: InputContainer, stream: VideoStream) -> av.VideoFrame:
+        if stream.codec_context.width:
+            check_frame_size(stream.codec_context.width, stream.codec_context.height, self.name)
+        decoder = Decoder(stream, self.fps, False, None)
+        for packet in read_packets(container, stream):
+            if decoded := decoder.decode(packet):
+                return decoded[0].picture
+        if decoded := decoder.finish():
+            return decoded[0].picture
+        raise InputError(f"{self.name}: no frame of it can be decoded; it is damaged or encrypted")
+
+    def _refuse_if_huge(self, logs: list[tuple[int, str, str]]) -> None:
+        for *_, text in logs:
+            if found := re.search(r"Picture size (\d+)x(\d+) exceeds", text):
+                check_frame_size(int(found[1]), int(found[2]), self.name)
+
+    def _why_unreadable(self, error: av.FFmpegError, logs: list[tuple[int, str, str]]) -> str:
+        if isinstance(error, OSError) and error.errno in (2, 13):
+            return f"cannot be read: {error.strerror}"
+        with self._path.open("rb") as file:
+            head = file.read(64)
+        if head.lstrip().startswith(b"<"):
+            return "holds a web page or other text, not video; the download may have failed"
+        if b"ftyp" in head and any("moov" in text for *_, text in logs):
+            return "the video has no index (moov atom); it was cut short or is still being written"
+        return f"not a video that can be read ({error.strerror})"
+
+
+def _kind(container: InputContainer) -> str:
+    return container.format.name.partition(",")[0]
+
+
+def _approach(
+    packets: Iterator[av.Packet | None], decoder: Decoder, target: int
+) -> list[av.Packet] | None:
+    """Count packets up to frame `target`, and give those that must be decoded to reach it.
+
+    Two groups of pictures are held, since an open group refers to the one before it. The answer
+    is None if the container is damaged on the way, as then only decoding can count its frames.
+    """
+    older: list[av.Packet] = []
+    newer: list[av.Packet] = []
+    held_bytes = 0
+    while decoder.index + len(older) + len(newer) < target - 1 and held_bytes < MOST_HELD_BYTES:
+        packet = next(packets, False)
+        if packet is None:
+            return None
+        if isinstance(packet, bool):
+            break
+        if packet.is_keyframe and newer:
+            if older:
+                decoder.pass_over(older)
+            held_bytes -= sum(each.size for each in older)
+            older, newer = newer, []
+        newer.append(packet)
+        held_bytes += packet.size
+    return older + newer
+
+
+def _deep_samples(container: InputContainer, stream: VideoStream) -> Iterator[Array]:
+    for step in range(1, SAMPLED_FRAMES + 1):
+        offset = (container.duration or 0) * step // SAMPLED_FRAMES
+        with suppress(av.FFmpegError, StopIteration):
+            container.seek((container.start_time or 0) + offset)
+            yield deep_pixels(next(container.decode(stream)))
