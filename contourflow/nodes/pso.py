@@ -2,12 +2,53 @@
 
 from typing import Any
 
-from contourflow.nodes.stage import Ports, Stage
+import numpy as np
+
+from contourflow.algorithms.affine import translation
+from contourflow.algorithms.motion.baselines import ParticleFilterSeeker
+from contourflow.algorithms.motion.look import Appearance, look_window
+from contourflow.algorithms.motion.pose import pose_matrix
+from contourflow.algorithms.motion.seeker import Search, Seeker
+from contourflow.algorithms.motion.swarm_seeker import SwarmSeeker
+from contourflow.algorithms.window import View
+from contourflow.nodes.ports import Motion
+from contourflow.nodes.stage import Cut, Ports, Stage
+
+SEEKERS: dict[str, type[Seeker]] = {"pso": SwarmSeeker, "particle-filter": ParticleFilterSeeker}
 
 
 class SearchStage(Stage[None]):
     inputs = ("motions", "searches")
     outputs = ("motions",)
 
+    def prepare(self) -> None:
+        if self.settings.motion.search in SEEKERS:
+            window = look_window((0, 0, 8, 8))
+            pixels, phi = np.zeros((*window.shape, 3), np.uint8), np.zeros(window.shape, np.float32)
+            blank, still = Appearance.first(window, pixels, phi, phi == 0), np.zeros(2)
+            search = Search(
+                0, blank.look, blank.subspace, still, 1.0, True, np.zeros((0, 2)), still
+            )
+            self._seeker().seek(search, View(window, pixels), None, np.random.default_rng(0))
+
+    def cuts(self, inputs: Ports) -> dict[str, Cut]:
+        tick, cuts = inputs["tick"], {}
+        for search in inputs["searches"]:
+            window = search.window(tick.size, tick.index)
+            cuts[f"{search.id}/now"] = Cut(window)
+            if not search.lost:
+                cuts[f"{search.id}/before"] = Cut(window, "previous")
+        return cuts
+
     def step(self, state: None, inputs: Ports) -> tuple[None, dict[str, Any]]:
-        return None, {"motions": inputs["motions"]}
+        motions, views = dict(inputs["motions"]), inputs["views"]
+        for search in inputs["searches"]:
+            now, before = views[f"{search.id}/now"], views.get(f"{search.id}/before")
+            found = self._seeker().seek(search, now, before, inputs["tick"].rng("pso", search.id))
+            if found.convincing or search.lost:
+                matrix = pose_matrix(found.pose, search.look.centre) @ translation(*search.to_look)
+                motions[search.id] = Motion(matrix, found.match, bool(found.convincing))
+        return None, {"motions": motions}
+
+    def _seeker(self) -> Seeker:
+        return SEEKERS[self.settings.motion.search](self.settings.motion.particles)

@@ -11,6 +11,7 @@ class MotionSettings(Section):
     search: Literal["pso", "particle-filter", "none"] = Field(
         default="pso", description="How an object is sought after abrupt motion, or when lost."
     )
+    particles: int = Field(default=40, ge=2, le=10_000, description="In the swarm of `pso`.")
 
 
 class AutoSettings(Section):

@@ -1,0 +1,73 @@
+"""The interface between the search stage and the methods that seek an object."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Array
+from contourflow.algorithms.motion.look import Look
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.subspace import Subspace
+from contourflow.algorithms.window import View, Window
+
+MOST_CELLS = 20_000
+FEWEST_CELLS_ACROSS = 9  # Of the look; with fewer, anything matches.
+
+
+@portable
+class Search:
+    """All that is needed to seek one object."""
+
+    id: int
+    look: Look  # On the previous frame or, if lost, on the last trusted one.
+    subspace: Subspace
+    expected: Array  # The predicted shift of the look, in pixels.
+    usual_match: float
+    lost: bool
+    others: Array  # The centres of the other objects in view, as (n, 2), on the previous frame.
+    to_look: Array  # The shift from the track's outline to the look.
+
+    def window(self, frame_size: tuple[int, int], frame_index: int) -> Window:
+        """The whole frame or, for a very small object, as much of it as the budget covers."""
+        _, _, look_width, look_height = self.look.window.box
+        extent = np.add(frame_size, (look_width, look_height))
+        cell_px = min(
+            math.sqrt(extent.prod() / MOST_CELLS), self.look.size_px / FEWEST_CELLS_ACROSS
+        )
+        cell_px = max(cell_px, self.look.window.cell_px)
+        covered = extent * min(cell_px * math.sqrt(MOST_CELLS / extent.prod()), 1)
+        origin = np.array([look_width, look_height]) / -2
+        corner = self.look.centre + self.expected - covered / 2
+        if self.lost and frame_index % 2:
+            # Every other frame takes its turn in a sweep of overlapping tiles.
+            tiles = math.ceil(1.2 * extent[0] / covered[0])
+            place = np.array(divmod(frame_index // 2 % tiles**2, tiles)) / (tiles - 1)
+            corner = origin + place * (extent - covered)
+        x, y = np.clip(corner, origin, origin + extent - covered).tolist()
+        columns, rows = np.ceil(covered / cell_px).astype(int).tolist()
+        return Window(x, y, cell_px, columns, rows)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Finding:
+    pose: Array  # From the look to this frame, about the look's centre.
+    match: float
+    convincing: bool  # Whether it should replace the prediction.
+
+
+class Seeker(ABC):
+    """Stateless."""
+
+    # Whether predictions are improved by a local match, which this method would otherwise find.
+    refines_predictions = False
+
+    def __init__(self, particles: int) -> None:
+        self.particles = particles
+
+    @abstractmethod
+    def seek(
+        self, search: Search, now: View, before: View | None, rng: np.random.Generator
+    ) -> Finding:
+        """`before` is the previous frame on the same window as `now`; a lost object has none."""

@@ -1,0 +1,135 @@
+"""The search of Hu et al. (2013), section VII, seeded so that it reaches across the frame."""
+
+import math
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Field
+from contourflow.algorithms.motion.look import Look, describe
+from contourflow.algorithms.motion.matching import PoseMatcher, match_shifts, peak
+from contourflow.algorithms.motion.pose import LOG_SCALE
+from contourflow.algorithms.motion.seeker import Finding, Search, Seeker
+from contourflow.algorithms.motion.swarm import swarm_maximum
+from contourflow.algorithms.window import View, Window
+
+SCAN_CELLS_ACROSS = 11
+PEAKS = 5
+LOST_SCALES = (0.7, 1.0, 1.4)
+ITERATIONS = 8
+# Per pose parameter; x and y are shares of the look's size.
+SEED_SPREAD = np.array([0.04, 0.04, 0.06, 0.06, 0.03, 0.02])
+# A change by this much costs 0.01 of match: the flow that follows copes better with too little
+# turning and stretching than with too much.
+CHEAP_WARP = np.array([0.05, 0.05, 0.04, 0.03])
+JUMP_COST = 0.15
+JUMP_REACH = 0.6
+CAMERA_COST = 0.03
+TWIN_COST = 0.3
+LEAST_MATCH = 0.35
+LEAST_LOST_MATCH = 0.55
+
+
+class SwarmSeeker(Seeker):
+    refines_predictions = True
+
+    def seek(
+        self, search: Search, now: View, before: View | None, rng: np.random.Generator
+    ) -> Finding:
+        look = search.look
+        features, _ = describe(now.pixels, look.posterior)
+        matcher = PoseMatcher(look, search.subspace, now.window, features)
+        expected = np.r_[search.expected, 0, 0, 0, 0]
+        scales = LOST_SCALES if search.lost else (1.0,)
+        seeds = np.vstack([expected, *(_peaks(look, now.window, features, s) for s in scales)])
+        if before is None:
+            seed_costs = _taken_costs(search, seeds, np.zeros(2))
+        else:
+            earlier, _ = describe(before.pixels, look.posterior)
+            camera = _camera_shift(earlier[0], features[0]) * now.window.cell_px
+            seeds = np.vstack([seeds, np.r_[camera, 0, 0, 0, 0]])
+            seed_costs = _jump_costs(search, seeds, camera) + _taken_costs(search, seeds, camera)
+            earlier_matcher = PoseMatcher(look, search.subspace, now.window, earlier)
+            seed_costs += _twin_costs(search, seeds, camera, matcher, earlier_matcher)
+
+        def nearest_seed(poses: Array) -> Array:
+            return np.square(poses[:, None, :2] - seeds[:, :2]).sum(axis=2).argmin(axis=1)
+
+        free = CHEAP_WARP * (1, 4 if search.lost else 1, 1, 1)
+
+        def fitness(poses: Array) -> Array:
+            warp_costs = 0.01 * np.square(poses[:, 2:] / free).sum(axis=1)
+            return matcher(poses) - warp_costs - seed_costs[nearest_seed(poses)]
+
+        # Most particles start around the most promising seeds.
+        seed_fitness = fitness(seeds)
+        odds = np.exp(10 * seed_fitness)
+        homes = rng.choice(len(seeds), self.particles, p=odds / odds.sum())
+        spread = SEED_SPREAD * (look.size_px, look.size_px, 1, 1, 1, 1)
+        particles = seeds[homes] + spread * rng.standard_normal((self.particles, 6))
+        particles[0] = seeds[seed_fitness.argmax()]
+        best = swarm_maximum(fitness, particles, ITERATIONS, rng)[None]
+        match, merit = float(matcher(best)[0]), float(fitness(best)[0])
+        if search.lost:
+            return Finding(best[0], match, merit > LEAST_LOST_MATCH)
+        return Finding(best[0], match, match > LEAST_MATCH and merit > seed_fitness[0] + 0.03)
+
+
+def _peaks(look: Look, window: Window, features: Field, scale: float) -> Array:
+    """The poses at the best coarse matches of the look, at `scale` times its size."""
+    _, _, width, height = look.window.box
+    shrink = min(window.cell_px * SCAN_CELLS_ACROSS / (scale * look.size_px), 1.0)
+    columns, rows = max(round(window.columns * shrink), 2), max(round(window.rows * shrink), 2)
+    if shrink < 1:
+        features = np.array(
+            [cv2.resize(plane, (columns, rows), interpolation=cv2.INTER_AREA) for plane in features]
+        )
+    cell_px = np.divide(window.box[2:], (columns, rows))
+    across, down = np.clip(np.rint(scale * np.divide((width, height), cell_px)), 1, (columns, rows))
+    matches = match_shifts(features, *look.resized(int(across), int(down)))
+    summits = np.flatnonzero(matches == cv2.dilate(matches, np.ones((5, 5), np.uint8)))
+    summits = summits[np.argsort(-matches.ravel()[summits], kind="stable")[:PEAKS]]
+    corners = np.array([peak(matches, *divmod(int(at), matches.shape[1])) for at in summits])
+    poses = np.zeros((len(corners), 6))
+    poses[:, :2] = (corners + (across / 2, down / 2)) * cell_px + window.box[:2] - look.centre
+    poses[:, LOG_SCALE] = math.log(scale)
+    return poses
+
+
+def _camera_shift(before: Field, now: Field) -> Array:
+    """How the picture as a whole has moved, in cells."""
+    shift, _ = cv2.phaseCorrelate(before - before.mean(), now - now.mean())
+    return np.nan_to_num(np.array(shift))
+
+
+def _jump_costs(search: Search, seeds: Array, camera: Array) -> Array:
+    """An object is most likely where it was predicted, or where the camera has carried it."""
+
+    def cost(anchor: Array) -> Array:
+        gaps = np.linalg.norm(seeds[:, :2] - anchor, axis=1) / search.look.size_px
+        return JUMP_COST * (1 - np.exp(-np.square(gaps / JUMP_REACH)))
+
+    return np.minimum(cost(search.expected), CAMERA_COST + cost(camera))
+
+
+def _taken_costs(search: Search, seeds: Array, camera: Array) -> Array:
+    """A seed that is nearer to another object's place than to its own is probably that object."""
+    places = search.look.centre + seeds[:, :2] - camera
+    gaps = np.linalg.norm(places[:, None] - search.others, axis=2).min(axis=1, initial=np.inf)
+    own_gaps = np.minimum(
+        *(np.linalg.norm(seeds[:, :2] - a, axis=1) for a in (camera, search.expected))
+    )
+    return 0.5 * (gaps < np.minimum(0.5 * search.look.size_px, np.inf if search.lost else own_gaps))
+
+
+def _twin_costs(
+    search: Search, seeds: Array, camera: Array, now: PoseMatcher, before: PoseMatcher
+) -> Array:
+    """What already looked like the object on the previous frame, beside it, is a look-alike."""
+    size_px = search.look.size_px
+    steps = 0.08 * size_px * np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)])
+    poses = np.repeat(seeds[:, None], len(steps), axis=1)
+    poses[:, :, :2] += steps - camera
+    earlier = before(poses.reshape(-1, 6)).reshape(len(seeds), -1).max(axis=1)
+    apart = np.linalg.norm(seeds[:, :2] - camera, axis=1) > 0.6 * size_px
+    return TWIN_COST * apart * np.clip((earlier - now(seeds)) / 0.2 + 1, 0, 1)
