@@ -9,9 +9,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from contourflow.errors import InputError, nearest_name
-from contourflow.nodes.stage import Stage
+
+if TYPE_CHECKING:
+    from contourflow.nodes.stage import Stage
 
 FEEDBACK = "previous."
 COMMANDS = "capture.commands"
@@ -59,7 +62,10 @@ def standard_graph(auto: bool = False) -> Graph:
     return Graph(nodes)
 
 
-def stage_class(name: str, spec: NodeSpec) -> type[Stage]:
+def stage_class(name: str, spec: NodeSpec) -> "type[Stage]":
+    # Late, since the supervisor reads graphs and must not load OpenCV.
+    from contourflow.nodes.stage import Stage
+
     try:
         found = resolve_name(spec.stage)
     except (ImportError, AttributeError, ValueError) as error:
@@ -89,7 +95,7 @@ def firing_order(graph: Graph) -> list[str]:
         raise InputError(f"nodes {loop} form a loop: start one edge with {FEEDBACK!r}") from None
 
 
-def _check_node(name: str, spec: NodeSpec, stage: type[Stage], offered: set[str]) -> None:
+def _check_node(name: str, spec: NodeSpec, stage: "type[Stage]", offered: set[str]) -> None:
     accepted = stage.inputs + stage.optional_inputs
     for port in spec.inputs:
         if port not in accepted:

@@ -1,0 +1,226 @@
+"""Watches and steers a running graph. It needs only numpy, pyzmq and msgpack.
+
+Nothing that a client does, or fails to do, holds up tracking. See docs/protocol.md.
+"""
+
+import json
+import math
+import secrets
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from contourflow.errors import InputError, nearest_name
+from contourflow.transports.codec import Body, Message, MessageError
+from contourflow.transports.endpoint import DEFAULT_HOST, AddressError, Endpoint
+from contourflow.transports.folders import advertised
+from contourflow.transports.keys import Keyring, KeysError
+from contourflow.transports.link import Disconnected, Link
+
+Record = dict[str, Any]
+Target = str | Path | Endpoint
+_SLICE_S = 0.2  # How soon a waiting call notices `close`.
+
+
+class Unavailable(TimeoutError):
+    """The graph does not answer: it has not started, is restarting, or has ended."""
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    record: Record  # Of this very frame, in the frame's own coordinates.
+    jpeg: bytes  # Scaled down.
+    frame_size: tuple[int, int]  # Width and height before scaling.
+    waiting: bool  # Whether this is the first frame, held until an object is picked.
+
+
+class Client:
+    """One stream of a graph, named by its results folder, its launch file or its address.
+
+    Every method may be called from any thread, and rides out restarts of the graph's nodes.
+    `keys` is the folder of keys for an address, and `host` names the coordinator's key in it.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        stream: str | None = None,
+        *,
+        keys: str | Path | None = None,
+        host: str = DEFAULT_HOST,
+        timeout: float = 10.0,
+        backlog: bool = False,
+    ) -> None:
+        found = find_streams(target, keys=keys, host=host)
+        if stream is None and len(found) > 1:
+            raise InputError(f"{target} has several streams: name one of {', '.join(found)}")
+        if stream is not None and stream not in found and "" not in found:
+            raise InputError(f"{target} has no stream {stream!r}: {nearest_name(stream, found)}")
+        self.endpoint = found.get(stream or "") or next(iter(found.values()))
+        self.timeout = timeout
+        self._backlog = backlog
+        self._closed = threading.Event()
+
+    def records(self, *, timeout: float | None = None) -> Iterator[Record]:
+        """Each frame's record, as in `tracks.jsonl`, until the run ends.
+
+        It starts with the next frame, or with those still kept if the client has `backlog`.
+        With `timeout`, a graph that is silent for so many seconds raises `Unavailable`.
+        """
+        for reply in self._follow("records", {"backlog": self._backlog}, timeout):
+            yield from map(json.loads, reply["lines"].tobytes().splitlines())
+
+    def pictures(
+        self, *, max_side: int = 960, max_fps: float = 25, timeout: float | None = None
+    ) -> Iterator[Picture]:
+        """The newest frame with its record, each time that one is asked for."""
+        for reply in self._follow("picture", {"max_side": max_side}, timeout):
+            if "jpeg" in reply:
+                due = time.monotonic() + 1 / max_fps
+                record, (width, height) = json.loads(reply["line"].tobytes()), reply["size"]
+                yield Picture(record, reply["jpeg"].tobytes(), (width, height), reply["waiting"])
+                self._closed.wait(due - time.monotonic())
+
+    def add(self, **shape: ArrayLike) -> int:
+        """Start an object on the next frame from a `box`, `point`, `polygon` or `mask`."""
+        return int(self._command("add", _shape_fields(shape))["object"])
+
+    def correct(self, object_id: int, **shape: ArrayLike) -> None:
+        """Say where an object is. It keeps its id, and is learned afresh."""
+        self._command("correct", {"object": int(object_id), **_shape_fields(shape)})
+
+    def remove(self, object_id: int) -> None:
+        self._command("remove", {"object": int(object_id)})
+
+    def pause(self) -> None:
+        """Hold a file where it is, so that shapes can be drawn on a picture that stands still."""
+        self._ask("pause", {})
+
+    def play(self) -> None:
+        self._ask("play", {})
+
+    def zones(self) -> dict[str, list[Record]]:
+        """`zones` and `lines`, each a list of tables as in the launch file."""
+        return self._ask("zones", {})
+
+    def set_zones(
+        self, zones: Sequence[Mapping[str, Any]] = (), lines: Sequence[Mapping[str, Any]] = ()
+    ) -> None:
+        """Replace all zones and lines, from the next frame on."""
+        self._command("set-zones", {"zones": list(zones), "lines": list(lines)})
+
+    def status(self) -> Record:
+        return self._ask("status", {})
+
+    def close(self) -> None:
+        """Ends `records` and `pictures`, in whichever threads they run."""
+        self._closed.set()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _command(self, kind: str, body: Body) -> Body:
+        # By the token the coordinator knows a request that was sent twice, and obeys it once.
+        return self._ask(kind, {**body, "token": secrets.token_hex(8)})
+
+    def _ask(self, kind: str, body: Body) -> Body:
+        with self._link() as link:
+            reply = self._exchange(link, kind, body, self.timeout)
+        if reply is None:
+            raise Unavailable("the client is closed")
+        return reply
+
+    def _follow(self, kind: str, body: Body, timeout: float | None) -> Iterator[Body]:
+        cursor = None
+        with self._link() as link:
+            while reply := self._exchange(link, kind, {**body, "cursor": cursor}, timeout):
+                yield reply
+                if reply["ended"]:
+                    return
+                cursor = reply["cursor"]
+
+    def _link(self) -> closing[Link]:
+        try:
+            return closing(Link(self.endpoint))
+        except KeysError as error:
+            raise InputError(str(error)) from None
+
+    def _exchange(self, link: Link, kind: str, body: Body, timeout: float | None) -> Body | None:
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        sent = False
+        while not self._closed.is_set():
+            try:
+                if not sent:
+                    link.send(kind, body)
+                    sent = True
+                if reply := link.wait(min(_SLICE_S, deadline - time.monotonic())):
+                    return _accepted(reply)
+            except Disconnected:
+                sent = False
+            except MessageError as error:
+                raise InputError(str(error)) from None
+            if link.refused:
+                raise InputError(f"{self.endpoint.address} refuses this side's key, or lack of one")
+            if time.monotonic() >= deadline:
+                raise Unavailable(f"no answer from {self.endpoint.address} in {timeout:g} s")
+        return None
+
+
+def find_streams(
+    target: Target, *, keys: str | Path | None = None, host: str = DEFAULT_HOST
+) -> dict[str, Endpoint]:
+    """The coordinators of a graph by stream. An address gives one, under an empty name."""
+    if isinstance(target, Endpoint):
+        return {"": target}
+    if "://" in str(target):
+        try:
+            return {
+                "": Endpoint(str(target), Keyring.held(Path(keys), host) if keys else None, host)
+            }
+        except AddressError as error:
+            raise InputError(str(error)) from None
+    if Path(target).is_file():
+        # Late, since reading launch files needs more than a bare client has.
+        from contourflow.pipeline.launch import load_launch
+
+        launch = load_launch(target)
+        folder = Path(keys) if keys else launch.keys
+        return {
+            each.stream: Endpoint(
+                each.address, folder and Keyring.held(folder, each.host), each.host
+            )
+            for each in launch.processes.values()
+            if each.role == "coordinator" and each.stream
+        }
+    if found := advertised(Path(target)):
+        return found
+    raise InputError(f"{target}: no graph is running with its results there")
+
+
+def _shape_fields(shape: Mapping[str, ArrayLike | None]) -> Body:
+    fields = {name: value for name, value in shape.items() if value is not None}
+    for name, value in fields.items():
+        if name not in (known := ("box", "point", "polygon", "mask")):
+            raise InputError(f"unknown shape {name!r}: {nearest_name(name, known)}")
+        try:
+            is_pixels = name == "mask" and np.asarray(value).dtype.kind in "biu"
+            fields[name] = np.asarray(value) != 0 if is_pixels else np.asarray(value, np.float64)
+        except (TypeError, ValueError):
+            raise InputError(f"{name} must hold numbers only") from None
+    return fields
+
+
+def _accepted(reply: Message) -> Body:
+    if reply.kind != "ok":
+        raise InputError(str(reply.body.get("text")))
+    return reply.body

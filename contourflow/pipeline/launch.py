@@ -1,0 +1,217 @@
+"""The launch file: streams, the graph, where processes run, and services. See docs/launch.md."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+import tomli
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
+
+from contourflow.errors import InputError, nearest_name
+from contourflow.io.live import is_live_address
+from contourflow.pipeline.graph import Graph, NodeSpec, standard_graph
+from contourflow.pipeline.placement import Process, processes_of
+from contourflow.pipeline.tables import LocatedPath, Table, check_table, located
+from contourflow.settings import Settings, dotted, make_settings
+from contourflow.transports.endpoint import DEFAULT_HOST
+from contourflow.transports.keys import NAME
+
+VERSION = 1
+MAX_LAUNCH_BYTES = 4 * 2**20
+# A table of one of these names starts a service node from that module.
+SERVICES = {
+    "view": "contourflow.viewer.service",
+    "mqtt": "contourflow.integrations.mqtt",
+    "metrics": "contourflow.integrations.metrics",
+}
+PATH_SETTINGS = ("shape.model", "levelset.backbone")
+
+
+def _name(text: str) -> str:
+    if not NAME.fullmatch(text):
+        raise ValueError("a name may hold only letters, digits, - and _, 40 at most")
+    return text
+
+
+def _several(given: Any) -> Any:
+    """One list of numbers stands for a list of such lists."""
+    is_one = isinstance(given, list) and given and not isinstance(given[0], list | tuple)
+    return [given] if is_one else given
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Shapes = Annotated[tuple[tuple[float, ...], ...], BeforeValidator(_several)]
+Edges = Annotated[tuple[str, ...], BeforeValidator(lambda e: [e] if isinstance(e, str) else e)]
+
+
+class StreamTable(Table):
+    source: str
+    mask: LocatedPath | None = None
+    box: Shapes = ()
+    polygon: Shapes = ()
+    point: Shapes = ()
+    auto: bool = False
+    start: int = Field(default=0, ge=0)
+    frames: int | None = Field(default=None, ge=1)
+    every: int = Field(default=1, ge=1)
+    live: bool = False
+    overlay: bool = True
+    masks: bool | None = None  # By default for files, and not for endless feeds.
+    zones: tuple[dict[str, Any], ...] = ()
+    lines: tuple[dict[str, Any], ...] = ()
+
+    @field_validator("source", mode="before")
+    @classmethod
+    def _locate_source(cls, source: Any, info: ValidationInfo) -> Any:
+        source = str(source) if type(source) is int else source
+        if not isinstance(source, str) or is_live_address(source) or not info.context:
+            return source
+        return str(located(source, info.context["folder"]))
+
+    @property
+    def endless(self) -> bool:
+        return is_live_address(self.source)
+
+    @property
+    def drops_frames(self) -> bool:
+        return self.live or self.endless
+
+    @property
+    def has_start(self) -> bool:
+        return any([self.mask, self.box, self.polygon, self.point, self.auto])
+
+
+class NodeTable(Table):
+    """A new node, or changes to a standard one."""
+
+    stage: str | None = None
+    inputs: dict[str, Edges] = {}
+    when: str | None = None
+    replicas: int = Field(default=1, ge=1, le=64)
+
+
+class GraphTable(Table):
+    standard: bool = True
+    result: str = "shape.tracks"
+
+
+class PlaceTable(Table):
+    host: Name = DEFAULT_HOST
+    address: str | None = None
+
+
+class Launch(Table):
+    version: int
+    out: LocatedPath
+    streams: dict[Name, StreamTable] = Field(min_length=1)
+    preset: str = "default"
+    settings: dict[str, Any] = {}
+    graph: GraphTable = GraphTable()
+    nodes: dict[Name, NodeTable] = {}
+    placement: dict[str, PlaceTable] = {}
+    keys: LocatedPath | None = None
+    sockets: LocatedPath | None = None
+    hang_seconds: float = Field(default=30, ge=1)
+    view: dict[str, Any] | None = None
+    mqtt: dict[str, Any] | None = None
+    metrics: dict[str, Any] | None = None
+    _folder: Path
+    _file: str
+
+    @property
+    def folder(self) -> Path:
+        """Where relative paths start."""
+        return self._folder
+
+    @property
+    def file(self) -> str:
+        """The file's name for messages, or nothing if the launch came from the command line."""
+        return self._file
+
+    @cached_property
+    def processes(self) -> dict[str, Process]:
+        return processes_of(self)
+
+    @cached_property
+    def full_settings(self) -> Settings:
+        changes = dict(dotted(self.settings))
+        for key in PATH_SETTINGS:
+            if changes.get(key) and isinstance(changes[key], str):
+                changes[key] = str(located(changes[key], self.folder))
+        return make_settings(self.preset, changes)
+
+    @property
+    def services(self) -> dict[str, dict[str, Any]]:
+        return {name: table for name in SERVICES if (table := getattr(self, name)) is not None}
+
+    def out_of(self, stream: str) -> Path:
+        return self.out if len(self.streams) == 1 else self.out / stream
+
+    def graph_of(self, stream: str) -> Graph:
+        standard = standard_graph(self.streams[stream].auto).nodes if self.graph.standard else {}
+        nodes = dict(standard)
+        for name, table in self.nodes.items():
+            if self.graph.standard and name in standard_graph(auto=True).nodes.keys() - standard:
+                continue  # Of use only to streams with `auto`.
+            if name not in standard and table.stage is None:
+                hint = f", unless it is a standard node: {nearest_name(name, standard)}"
+                raise InputError(f"nodes.{name} needs a `stage`{hint if standard else ''}")
+            spec = standard.get(name, NodeSpec(""))
+            nodes[name] = replace(
+                spec,
+                stage=table.stage or spec.stage,
+                inputs={**spec.inputs, **table.inputs},
+                when=spec.when if table.when is None else table.when or None,
+            )
+        return Graph(nodes, self.graph.result)
+
+    def as_table(self) -> dict[str, Any]:
+        """What `make_launch` takes, with absolute paths. It holds passwords, if the file did."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+@contextmanager
+def blaming(file: str) -> Iterator[None]:
+    """Name the launch file, if there is one, in the mistakes found within."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{file}: {error}" if file else str(error)) from None
+
+
+def make_launch(table: Mapping[str, Any], folder: Path, file: str = "") -> Launch:
+    """Check a launch file's content."""
+    with blaming(file):
+        _check_version(table)
+        launch = check_table(Launch, table, folder.absolute())
+        launch._folder, launch._file = folder.absolute(), file
+        _ = launch.full_settings, launch.processes  # Working them out checks them.
+    return launch
+
+
+def load_launch(path: Path | str) -> Launch:
+    path = Path(path)
+    try:
+        if path.stat().st_size > MAX_LAUNCH_BYTES:
+            raise InputError(f"{path}: a launch file's limit is {MAX_LAUNCH_BYTES:,} bytes")
+        table = tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the launch file: {error.strerror}") from None
+    except UnicodeError:
+        raise InputError(f"{path}: the launch file is not UTF-8 text: save it as UTF-8") from None
+    except (tomli.TOMLDecodeError, RecursionError) as error:
+        escaped = "'\\'" in str(error) or "hex value" in str(error)
+        hint = "; write / in paths, or use 'single quotes'" if escaped else ""
+        raise InputError(f"{path}: not valid TOML: {error}{hint}") from None
+    return make_launch(table, path.parent, str(path))
+
+
+def _check_version(table: Mapping[str, Any]) -> None:
+    # Before the rest, whose keys may be those of another version.
+    if "version" not in table:
+        raise InputError(f"version is missing: start the file with `version = {VERSION}`")
+    if table["version"] != VERSION:
+        raise InputError(f"version is {table['version']!r}, but this release reads {VERSION}")

@@ -1,0 +1,117 @@
+"""The listening end: takes requests from any number of peers, and refuses what is not one."""
+
+import logging
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import zmq
+
+from contourflow.transports.codec import Body, Message, MessageError, decode, encode
+from contourflow.transports.endpoint import AddressError, Endpoint
+from contourflow.transports.keys import Keyring
+from contourflow.transports.parts import open_socket, receive_parts, send_parts
+
+log = logging.getLogger(__name__)
+
+_REFUSALS_LOGGED_A_MINUTE = 20
+# Peers have one request in flight, so only a peer that stopped reading can fill this.
+_QUEUED_REPLIES = 16
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Request:
+    route: list[bytes]
+    message: Message
+
+
+class Server:
+    def __init__(self, endpoint: Endpoint) -> None:
+        # A context has one authenticator, so each server has its own.
+        self._context = zmq.Context()
+        self._refusals = _RefusalLog()
+        self._authenticator: Any = None
+        self.socket = open_socket(self._context, zmq.ROUTER, endpoint)
+        self.socket.sndhwm = _QUEUED_REPLIES
+        self._poller = zmq.Poller()
+        self._poller.register(self.socket, zmq.POLLIN)
+        if endpoint.guard is not None:
+            self._admit_only(endpoint.guard)
+        try:
+            self.socket.bind(endpoint.listening_address)
+        except zmq.ZMQError as error:
+            self.close()
+            reason = zmq.strerror(error.errno or 0)
+            raise AddressError(f"cannot listen on {endpoint.address}: {reason}") from None
+
+    def also_wake_for(self, descriptor: int) -> None:
+        """Let a readable file descriptor cut the wait of `receive` short."""
+        self._poller.register(descriptor, zmq.POLLIN)
+
+    def receive(self, timeout_s: float) -> Request | None:
+        if not any(ready is self.socket for ready, _ in self._poller.poll(int(timeout_s * 1000))):
+            return None
+        parts = receive_parts(self.socket)
+        # A REQ socket puts an empty part before the header.
+        length = 2 if len(parts) > 1 and len(parts[1]) == 0 else 1
+        route = [bytes(part) for part in parts[:length]]
+        try:
+            return Request(route, decode(parts[length:]))
+        except MessageError as error:
+            self.refuse(Request(route, Message("", 0, {})), str(error))
+            return None
+
+    def reply(self, request: Request, body: Body, kind: str = "ok") -> None:
+        """Never blocks: a reply to a peer that is gone or stalled is dropped."""
+        send_parts(self.socket, [*request.route, *encode(Message(kind, request.message.id, body))])
+
+    def refuse(self, request: Request, cause: str) -> None:
+        self._refusals.note(f"refused a message: {cause[:200]}")
+        self.reply(request, {"text": cause[:200]}, "refused")
+
+    def close(self) -> None:
+        self.socket.close(linger=200)  # Time for the last replies to leave.
+        if self._authenticator is not None:
+            self._authenticator.stop()
+        self._context.term()
+
+    def _admit_only(self, keyring: Keyring) -> None:
+        from zmq.auth.thread import ThreadAuthenticator
+
+        quiet = logging.getLogger(f"{__name__}.zap")
+        quiet.disabled = True
+        self._authenticator = ThreadAuthenticator(self._context, log=quiet)
+        self._authenticator.configure_curve_callback("*", _AllowList(keyring, self._refusals))
+        self._authenticator.start()
+        self.socket.curve_server = True
+        self.socket.zap_domain = b"contourflow"
+        # Without this, ZeroMQ lets everybody in should the authenticator be gone.
+        self.socket.set(zmq.ZAP_ENFORCE_DOMAIN, 1)
+
+
+class _RefusalLog:
+    """Logs causes, but not so many that a faulty peer could fill the disk."""
+
+    def __init__(self) -> None:
+        self._minute, self._count = 0, 0
+
+    def note(self, text: str) -> None:
+        minute = int(time.monotonic() / 60)
+        self._count = self._count + 1 if minute == self._minute else 1
+        self._minute = minute
+        if self._count < _REFUSALS_LOGGED_A_MINUTE:
+            log.warning("%s", text)
+        elif self._count == _REFUSALS_LOGGED_A_MINUTE:
+            log.warning("%s; further refusals in this minute are not logged", text)
+
+
+@dataclass(frozen=True, slots=True)
+class _AllowList:
+    keyring: Keyring
+    refusals: _RefusalLog
+
+    def callback(self, domain: str, key: bytes) -> bool:
+        allowed = self.keyring.allows(key)
+        if not allowed:
+            self.refusals.note(f"refused a peer: its key is not in {self.keyring.folder}")
+        return allowed
