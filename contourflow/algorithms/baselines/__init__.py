@@ -1,0 +1,1 @@
+"""What the papers compare themselves against. No preset uses these."""

@@ -1,0 +1,86 @@
+"""A Mumford–Shah level set inside a particle filter: what DAMLSM compares itself against.
+
+Each particle is a move of the contour. The moved contour takes a few steps down the
+piecewise-constant energy, and is weighed by that energy. Nothing is known of the target.
+"""
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Field, Mask
+from contourflow.algorithms.levelset import evolve, redistance
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.papers.likeness import Likeness
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
+
+PARTICLES = 16
+DIFFUSION_CELLS = 1.5
+PERSISTENCE = 0.5  # How much of a particle's move carries over to the next frame.
+STEPS = 5
+ENERGY_SCALE = 0.01  # Of the image's variance: the rise in energy that costs a factor e.
+
+
+@portable
+class ContourParticles:
+    moves: Array  # (n, 2), in cells, beyond the predicted motion.
+    usual: Likeness
+
+
+def two_phase_fit(colours: Field, inside: Mask) -> tuple[Field, float]:
+    """Chan and Vese's force for the two regions' mean colours, and the energy that is left."""
+    ones = inside.astype(np.uint8)
+    within = np.array(cv2.mean(colours, ones)[:3], np.float32)
+    without = np.array(cv2.mean(colours, 1 - ones)[:3], np.float32)
+    gap = within - without
+    squared_gap = max(float(gap @ gap), 1e-3)
+    force = 4 * (colours @ gap - (within + without) @ gap / 2) / squared_gap
+    share = float(inside.mean())
+    variance = max(float((cv2.meanStdDev(colours)[1] ** 2).sum()), 1e-3)
+    return force.clip(-3, 3), 1 - share * (1 - share) * squared_gap / variance
+
+
+class MumfordShahSegmenter(Segmenter[ContourParticles]):
+    cells = 90 * 90
+
+    def start(self, sight: Sight) -> ContourParticles:
+        inside = sight.predicted < 0
+        force, _ = two_phase_fit(_colours(sight), inside)
+        return ContourParticles(np.zeros((PARTICLES, 2)), Likeness.measure(sight, force, inside))
+
+    def assess(self, model: ContourParticles, sight: Sight) -> Evidence:
+        colours, predicted = _colours(sight), redistance(sight.predicted)
+        moves = PERSISTENCE * model.moves + sight.rng.normal(0, DIFFUSION_CELLS, model.moves.shape)
+        candidates, fits = [], []
+        for across, down in moves:
+            shift = np.array([[1, 0, across], [0, 1, down]])
+            phi = cv2.warpAffine(
+                predicted, shift, predicted.shape[::-1], borderMode=cv2.BORDER_REPLICATE
+            )
+            candidates.append(evolve(phi, two_phase_fit(colours, phi < 0)[0], STEPS))
+            fits.append(two_phase_fit(colours, candidates[-1] < 0))
+        energies = np.array([energy for _, energy in fits])
+        weights = np.exp((energies.min() - energies) / ENERGY_SCALE)
+        survivors = sight.rng.choice(moves, PARTICLES, p=weights / weights.sum())
+        best = int(energies.argmin())
+        return Evidence(fits[best][0], candidates[best], survivors)
+
+    def evolve(self, sight: Sight, evidence: Evidence) -> Outline:
+        force = np.where(sight.in_frame, evidence.log_odds, np.float32(-1))
+        return Outline(sight.window, evolve(redistance(evidence.initial), force, STEPS))
+
+    def confidence(
+        self, model: ContourParticles, sight: Sight, evidence: Evidence, inside: Mask
+    ) -> float:
+        return model.usual.confidence(Likeness.measure(sight, evidence.log_odds, inside))
+
+    def learn(
+        self, model: ContourParticles, sight: Sight, evidence: Evidence, inside: Mask, trusted: bool
+    ) -> ContourParticles:
+        now = Likeness.measure(sight, evidence.log_odds, inside)
+        usual = model.usual.blended(now) if trusted else model.usual
+        return ContourParticles(evidence.working, usual)
+
+
+def _colours(sight: Sight) -> Field:
+    return cv2.cvtColor(sight.pixels, cv2.COLOR_BGR2Lab).astype(np.float32)

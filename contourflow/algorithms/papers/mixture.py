@@ -1,0 +1,101 @@
+"""Colour-based contour evolution: Hu et al. (2013), sections III-B and IV."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Field, Mask
+from contourflow.algorithms.levelset import evolve, redistance
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.papers import gaussians, mrf
+from contourflow.algorithms.papers.likeness import Likeness
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
+
+OBJECT_COMPONENTS, BACKGROUND_COMPONENTS = 8, 10
+OBJECT_RATE, BACKGROUND_RATE = 0.05, 0.05
+# Densities of what neither mixture has seen. New things are more often not the object.
+UNSEEN_OBJECT, UNSEEN_BACKGROUND = 1e-5, 1e-3
+MOST_LOG_ODDS = 3.0
+STEPS = 20
+LEARNING_STRIDE = 3
+BIAS = 0.0
+
+
+@portable
+class RegionMixtures:
+    object: Array  # Sufficient statistics, a row per component.
+    background: Array
+    usual: Likeness
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Reading:
+    terms: Field
+    object: Field  # Each component's density at each cell.
+    background: Field
+    log_ratio: Field
+
+
+class MixtureSegmenter(Segmenter[RegionMixtures]):
+    cells = 160 * 160
+    finest_px = 0.7
+    curvature_weight = 0.2
+
+    def start(self, sight: Sight) -> RegionMixtures:
+        terms = gaussians.feature_terms(sight.pixels)
+        inside = sight.predicted < 0
+        outside = ~inside & sight.in_frame
+        object_ = gaussians.fit_mixture(terms[:, inside.ravel()], OBJECT_COMPONENTS, sight.rng)
+        around = gaussians.fit_mixture(terms[:, outside.ravel()], BACKGROUND_COMPONENTS, sight.rng)
+        log_ratio = _read(object_, around, sight).log_ratio
+        return RegionMixtures(object_, around, Likeness.measure(sight, log_ratio, inside))
+
+    def posterior_log_odds(self, log_ratio: Field) -> Field:
+        """Eq. (12) over eq. (13), from the ratio of the two regions' densities."""
+        return log_ratio + mrf.neighbour_log_odds(log_ratio)
+
+    def assess(self, model: RegionMixtures, sight: Sight) -> Evidence:
+        reading = _read(model.object, model.background, sight)
+        log_odds = self.posterior_log_odds(reading.log_ratio).clip(-MOST_LOG_ODDS, MOST_LOG_ODDS)
+        log_odds[~sight.in_frame] = -MOST_LOG_ODDS
+        # As in the paper, the last frame's final contour, after the prior, is this one's first.
+        initial = sight.predicted if sight.restored is None else sight.restored
+        return Evidence(log_odds, initial, reading)
+
+    def evolve(self, sight: Sight, evidence: Evidence) -> Outline:
+        force = mrf.region_force(evidence.log_odds)
+        phi = redistance(evidence.initial)
+        return Outline(sight.window, evolve(phi, force, STEPS, 0.45, self.curvature_weight))
+
+    def confidence(
+        self, model: RegionMixtures, sight: Sight, evidence: Evidence, inside: Mask
+    ) -> float:
+        return model.usual.confidence(Likeness.measure(sight, evidence.working.log_ratio, inside))
+
+    def learn(
+        self, model: RegionMixtures, sight: Sight, evidence: Evidence, inside: Mask, trusted: bool
+    ) -> RegionMixtures:
+        if not trusted:
+            return model
+        reading: _Reading = evidence.working
+        own = np.flatnonzero(inside & (evidence.initial < 0))[::LEARNING_STRIDE]
+        object_ = gaussians.update_mixture(
+            model.object, reading.terms[:, own], reading.object[:, own], OBJECT_RATE
+        )
+        other = np.flatnonzero(~inside & sight.in_frame)[::LEARNING_STRIDE]
+        terms, densities = reading.terms[:, other], reading.background[:, other]
+        background = gaussians.update_mixture(model.background, terms, densities, BACKGROUND_RATE)
+        unseen = densities.sum(axis=0) < UNSEEN_BACKGROUND
+        if unseen.any():
+            background = gaussians.replace_weakest(background, terms[:, unseen], unseen.mean())
+        usual = model.usual.blended(Likeness.measure(sight, reading.log_ratio, inside))
+        return RegionMixtures(object_, background, usual)
+
+
+def _read(object_: Array, background: Array, sight: Sight) -> _Reading:
+    terms = gaussians.feature_terms(sight.pixels)
+    own = gaussians.component_densities(object_, terms)
+    other = gaussians.component_densities(background, terms)
+    ratio = (own.sum(axis=0) + UNSEEN_OBJECT) / (other.sum(axis=0) + UNSEEN_BACKGROUND)
+    return _Reading(terms, own, other, np.log(ratio).reshape(sight.window.shape) + BIAS)
