@@ -3,6 +3,7 @@
 import logging
 import stat
 from pathlib import Path
+from typing import Any
 
 from contourflow.errors import InputError
 from contourflow.io.folder import IMAGE_SUFFIXES, ImageFiles, list_frames
@@ -13,14 +14,23 @@ log = logging.getLogger(__name__)
 
 
 def open_source(
-    source: str, *, start: int = 0, every: int = 1, live: bool = False, warn: Warn = log.warning
+    source: str,
+    *,
+    start: int = 0,
+    every: int = 1,
+    live: bool = False,
+    warn: Warn = log.warning,
+    **live_options: Any,
 ) -> Source:
-    """Open a file, folder, camera or URL. `live` paces a file as a camera would."""
+    """Open a file, folder, camera or URL. `live` paces a file as a camera would.
+
+    `live_options` go to `open_live`, and mean nothing for a file.
+    """
     selection = Selection(start, every)
     if is_live_address(source):
         if start:
             raise InputError("a live source has no frame to start at; leave out --start")
-        return open_live(source, every=every, warn=warn)
+        return open_live(source, every=every, warn=warn, **live_options)
     if not source:
         raise InputError("the source's name is empty")
     opened = _open_path(Path(source), selection, warn)
@@ -46,4 +56,4 @@ def _open_path(path: Path, selection: Selection, warn: Warn) -> Source:
         return ImageFiles(str(path), [path], selection, warn)
     from contourflow.io.video import VideoFile
 
-    return VideoFile(path, selection, warn)
+    return VideoFile(path, str(path), selection, warn)

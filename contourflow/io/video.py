@@ -23,6 +23,7 @@ from contourflow.limits import MAX_FRAME_PIXELS, check_frame_size
 # Where each packet holds one frame, far frames can be reached without decoding all before them.
 COUNTABLE_CONTAINERS = {"mov", "matroska", "mpegts"}
 COUNTABLE_CODECS = {"h264", "hevc", "vp9", "av1", "mjpeg", "prores", "ffv1"}
+NETWORK_TIMEOUT_S = 20.0
 MOST_HELD_BYTES = 64 * 2**20
 # FFmpeg would play text as a terminal's screen.
 NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf"}
@@ -30,9 +31,12 @@ DECODER_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS)}
 
 
 class VideoFile(Source):
-    def __init__(self, path: Path, selection: Selection, warn: Warn) -> None:
-        self.name = str(path)
-        self._path = path.absolute()  # A colon in a relative name would read as a protocol.
+    """`address` is a path, or the URL of a finite file. Messages show only `name`."""
+
+    def __init__(self, address: Path | str, name: str, selection: Selection, warn: Warn) -> None:
+        self.name = name
+        # A colon in a relative path would read as a protocol.
+        self._address = address.absolute() if isinstance(address, Path) else address
         self._selection = selection
         self._warn = warn
         with self._open() as (container, stream):
@@ -104,7 +108,10 @@ class VideoFile(Source):
         with complaints() as logs:
             try:
                 container = av.open(
-                    str(self._path), metadata_errors="replace", options=dict(DECODER_OPTIONS)
+                    str(self._address),
+                    metadata_errors="replace",
+                    options=dict(DECODER_OPTIONS),
+                    timeout=None if isinstance(self._address, Path) else NETWORK_TIMEOUT_S,
                 )
             except av.FFmpegError as error:
                 self._refuse_if_huge(logs)
@@ -145,9 +152,9 @@ class VideoFile(Source):
                 check_frame_size(int(found[1]), int(found[2]), self.name)
 
     def _why_unreadable(self, error: av.FFmpegError, logs: list[tuple[int, str, str]]) -> str:
-        if isinstance(error, OSError) and error.errno in (2, 13):
+        if isinstance(self._address, str) or isinstance(error, PermissionError | FileNotFoundError):
             return f"cannot be read: {error.strerror}"
-        with self._path.open("rb") as file:
+        with self._address.open("rb") as file:
             head = file.read(64)
         if head.lstrip().startswith(b"<"):
             return "holds a web page or other text, not video; the download may have failed"
