@@ -8,6 +8,7 @@ import numpy as np
 from contourflow.algorithms.arrays import Affine, Array, Box
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
+from contourflow.algorithms.window import Window
 
 Status = Literal["tracked", "occluded", "lost"]
 
@@ -72,3 +73,4 @@ class Track:
     velocity: tuple[float, float] = (0.0, 0.0)  # Pixels per source frame.
     whole: Outline | None = None  # With hidden parts, when the shape prior restored any.
     aided_by: tuple[str, ...] = ()  # "search" and "prior", when they acted on this frame.
+    region: Window | None = None  # Where the level set looked for it on this frame.

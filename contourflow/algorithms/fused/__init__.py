@@ -1,0 +1,1 @@
+"""The default force: colour and motion cues, fused by a small net."""

@@ -1,0 +1,94 @@
+"""An old picture of the object, matched directly to each frame.
+
+Flow from frame to frame drifts. A match against a fixed picture does not, so it holds the outline
+for as long as the object keeps its look, and brings back parts that were hidden.
+"""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.affine import invert
+from contourflow.algorithms.arrays import Affine, Field, Image
+from contourflow.algorithms.fused.colour import colour_distance
+from contourflow.algorithms.fused.flow import dense_flow, fit_affine, nearest_similarity, pull
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.window import Window, regrid
+
+GOOD_FIT = 0.75
+# Trusted frames of poor fit after which the object's look counts as changed.
+PATIENCE_FRAMES = 10
+
+
+@portable
+class Anchor:
+    window: Window
+    picture: Image  # L, a, b, and the probability of the object times 255.
+    pose: Affine  # From its own frame to the latest.
+    misfits: int = 0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class AnchorMatch:
+    probability: Field
+    distance: Field  # Of colour, to the matched cell.
+    fit: float  # Correlation of lightness over the object.
+    pose: Affine
+
+
+def drop_anchor(window: Window, lab: Image, probability: Field) -> Anchor:
+    return Anchor(window, np.dstack([lab, (probability * 255).astype(np.uint8)]), np.eye(3))
+
+
+def match_anchor(
+    anchor: Anchor, window: Window, lab: Image, motion: Affine, centre: tuple[float, float]
+) -> AnchorMatch:
+    """`motion` is the object's since the latest frame, where it was at `centre`."""
+    pose = nearest_similarity(motion, centre) @ anchor.pose
+    placed = regrid(anchor.picture, anchor.window, window, pose)
+    lightness = cv2.extractChannel(lab, 0)
+    flow = dense_flow(lightness, cv2.extractChannel(placed, 0), fine=False)
+    matched = pull(placed, flow)
+    probability = cv2.extractChannel(matched, 3) * np.float32(1 / 255)
+    distance = colour_distance(lab, matched)
+
+    slip = fit_affine(flow, probability * np.exp(-distance))
+    slip = nearest_similarity(slip, (window.columns / 2, window.rows / 2))
+    pose = window.frame_from_cell @ invert(slip) @ window.cell_from_frame @ pose
+    fit = _correlation(lightness, cv2.extractChannel(matched, 0), probability)
+    if not 0.2 < np.hypot(pose[0, 0], pose[1, 0]) < 5:
+        pose, fit = anchor.pose, 0.0
+    return AnchorMatch(probability, distance, fit, pose)
+
+
+def _correlation(one: Image, other: Image, probability: Field) -> float:
+    inside = probability > 0.5
+    if np.count_nonzero(inside) < 4:
+        return 0.0
+    a, b = one[inside].astype(np.float32), other[inside].astype(np.float32)
+    a -= a.mean()
+    b -= b.mean()
+    # The floor makes two flat patches alike, rather than undefined.
+    floor = 9.0 * len(a)
+    return (float(a @ b) + floor) / ((float(a @ a) + floor) * (float(b @ b) + floor)) ** 0.5
+
+
+def keep_anchor(
+    anchor: Anchor,
+    match: AnchorMatch,
+    window: Window,
+    lab: Image,
+    probability: Field,
+    trusted: bool,
+) -> Anchor:
+    """Follow the anchor's pose, or replace the anchor once it has long stopped fitting."""
+    if not trusted:
+        return replace(anchor, pose=match.pose)
+    common = float(np.minimum(match.probability, probability).sum())
+    overlap = common / max(float(np.maximum(match.probability, probability).sum()), 1.0)
+    fits = match.fit > GOOD_FIT and overlap > 0.5
+    misfits = max(anchor.misfits - 2, 0) if fits else anchor.misfits + (1 if overlap > 0.5 else 3)
+    if misfits >= PATIENCE_FRAMES:
+        return drop_anchor(window, lab, probability)
+    return replace(anchor, pose=match.pose, misfits=misfits)

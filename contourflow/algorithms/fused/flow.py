@@ -1,0 +1,94 @@
+"""Dense flow on a window, and the affine motions that explain it."""
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Affine, Array, Field, Image
+from contourflow.algorithms.kernel import kernel
+
+FIT_STRIDE = 3
+FIT_ROUNDS = 5
+
+
+def dense_flow(source: Image, target: Image, fine: bool) -> Field:
+    """For each cell of `source`, the step to its match in `target`."""
+    # A fresh matcher, since a used one remembers the sizes that it has seen.
+    matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    matcher.setFinestScale(0 if fine else 1)
+    matcher.setPatchStride(5 if fine else 4)
+    matcher.setGradientDescentIterations(6)
+    matcher.setVariationalRefinementIterations(0)
+    return matcher.calc(source, target, None)  # type: ignore[call-overload]
+
+
+@kernel
+def _positions(flow: Field, out: Field) -> None:
+    for y in range(flow.shape[0]):
+        for x in range(flow.shape[1]):
+            out[y, x, 0], out[y, x, 1] = flow[y, x, 0] + x, flow[y, x, 1] + y
+
+
+def pull(values: Array, flow: Field) -> Array:
+    """Fetch each cell's value from where its flow points."""
+    positions = np.empty_like(flow)
+    _positions(flow, positions)
+    return cv2.remap(values, positions, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+
+@kernel
+def _normal_equations(flow: Field, weights: Field, fit: Array, scale: float, out: Array) -> None:
+    rows, columns = weights.shape
+    out[:] = 0
+    for y in range(1, rows, FIT_STRIDE):
+        for x in range(1, columns, FIT_STRIDE):
+            if weights[y, x] < 0.01:
+                continue
+            u, v = flow[y, x, 0], flow[y, x, 1]
+            du = u - (fit[0, 0] * x + fit[0, 1] * y + fit[0, 2])
+            dv = v - (fit[1, 0] * x + fit[1, 1] * y + fit[1, 2])
+            cauchy = weights[y, x] / (1 + (du * du + dv * dv) / (scale * scale))
+            terms = (float(x), float(y), 1.0, np.float64(u), np.float64(v))
+            for i in range(3):
+                for j in range(5):
+                    out[i, j] += cauchy * terms[i] * terms[j]
+
+
+def fit_affine(flow: Field, weights: Field) -> Affine:
+    """The map from cells to their matches that most of the weight agrees with."""
+    fit, sums = np.zeros((2, 3)), np.empty((3, 5))
+    for done in range(FIT_ROUNDS):
+        _normal_equations(flow, weights, fit, 8.0 * 0.4**done, sums)
+        # The ridge holds the linear part at zero when the weight covers too little area.
+        ridge = np.diag([20.0, 20.0, 1e-6])
+        fit = np.ascontiguousarray(np.linalg.solve(sums[:, :3] + ridge, sums[:, 3:]).T)
+    matrix = np.eye(3)
+    matrix[:2] += fit
+    sane = 0.4 < matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0] < 2.5
+    return matrix if sane else np.eye(3)
+
+
+def nearest_similarity(matrix: Affine, centre: tuple[float, float]) -> Affine:
+    """Drop shear and stretch, which pile up on deforming objects, and keep where `centre` goes."""
+    cosine, sine = (matrix[0, 0] + matrix[1, 1]) / 2, (matrix[1, 0] - matrix[0, 1]) / 2
+    similar = np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1.0]])
+    similar[:, 2] += (matrix - similar) @ (*centre, 1)
+    return similar
+
+
+@kernel
+def _residual(flow: Field, matrix: Array, out: Field) -> None:
+    for y in range(out.shape[0]):
+        base_u = np.float32(matrix[0, 1] * y + matrix[0, 2])
+        base_v = np.float32((matrix[1, 1] - 1) * y + matrix[1, 2])
+        slope_u, slope_v = np.float32(matrix[0, 0] - 1), np.float32(matrix[1, 0])
+        for x in range(out.shape[1]):
+            du = flow[y, x, 0] - slope_u * np.float32(x) - base_u
+            dv = flow[y, x, 1] - slope_v * np.float32(x) - base_v
+            out[y, x] = np.sqrt(du * du + dv * dv)
+
+
+def residual(flow: Field, matrix: Affine) -> Field:
+    """How far, in cells, each cell's flow is from an affine motion."""
+    out = np.empty(flow.shape[:2], np.float32)
+    _residual(flow, matrix, out)
+    return out

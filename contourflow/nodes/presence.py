@@ -1,0 +1,74 @@
+"""Decides whether an object is tracked, occluded or lost, and writes its next track."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.window import Window
+from contourflow.nodes.ports import Motion, Status, Tick, Track
+
+LOST_BELOW = 0.25
+TRUSTED_FROM = 0.5
+FOUND_FROM = 0.6
+# Shares of the object's usual area.
+LOST_BELOW_AREA = 0.03
+OCCLUDED_BELOW_AREA = 0.5
+EXEMPLARY_FROM_AREA = 0.85
+AREA_RATE = 0.08
+VELOCITY_RATE = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    status: Status
+    confidence: float
+    trusted: bool = False  # Models may learn from this frame.
+    exemplary: bool = False  # The object may be sought by its look on this frame.
+
+
+def judge(track: Track, motion: Motion, confidence: float, area_share: float) -> Verdict:
+    """`area_share` is the new outline's area over the object's usual area."""
+    confidence = min(max(float(confidence), 0.0), 1.0)
+    if area_share < LOST_BELOW_AREA:
+        return Verdict("lost", 0.0)
+    if confidence < (FOUND_FROM if track.status == "lost" else LOST_BELOW):
+        return Verdict("lost", min(confidence, LOST_BELOW))
+    trusted = confidence >= TRUSTED_FROM
+    if not trusted or area_share < OCCLUDED_BELOW_AREA:
+        return Verdict("occluded", confidence, trusted)
+    exemplary = confidence >= FOUND_FROM and area_share >= EXEMPLARY_FROM_AREA
+    return Verdict("tracked", confidence, trusted, exemplary)
+
+
+def next_usual_area(usual_px2: float, area_px2: float, verdict: Verdict, elapsed: int) -> float:
+    if not verdict.trusted:
+        return usual_px2
+    return usual_px2 + min(AREA_RATE * elapsed, 0.5) * (area_px2 - usual_px2)
+
+
+def lost_track(track: Track, verdict: Verdict, outline: Outline, seen: int) -> Track:
+    return Track(track.id, "lost", verdict.confidence, outline, track.started, seen)
+
+
+def followed_track(
+    track: Track, verdict: Verdict, outline: Outline, region: Window, motion: Motion, tick: Tick
+) -> Track:
+    velocity = np.array(track.velocity)
+    if track.status != "lost":
+        step = np.subtract(outline.centroid, track.outline.centroid) / tick.elapsed
+        # A jump says nothing of the next frame's motion.
+        fastest = 0.04 * float(np.hypot(*tick.size))
+        step *= min(1.0, fastest / max(float(np.hypot(*step)), 1e-9))
+        velocity += VELOCITY_RATE * (step - velocity)
+    return replace(
+        track,
+        status=verdict.status,
+        confidence=verdict.confidence,
+        outline=outline,
+        seen=tick.index,
+        velocity=(float(velocity[0]), float(velocity[1])),
+        whole=None,
+        aided_by=("search",) if motion.searched else (),
+        region=region,
+    )
