@@ -1,13 +1,96 @@
-"""The shape stage: restores hidden parts of outlines from what the object looked like before."""
+"""The shape stage: restores an outline's hidden parts, and cuts off leaks, by a shape prior."""
 
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from contourflow.algorithms.baselines.autoregressive import AutoregressivePrior
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.shape.adaptive import AdaptivePrior
+from contourflow.algorithms.shape.automatic import AutomaticPrior
+from contourflow.algorithms.shape.dynamic import DynamicPrior
+from contourflow.algorithms.shape.prior import ShapePrior
+from contourflow.algorithms.shape.refiner import Mended, Refiner, ShapeMemory
+from contourflow.nodes.ports import Track
+from contourflow.nodes.shape_file import read_shape_model
 from contourflow.nodes.stage import Ports, Stage
 
+PRIORS: dict[str, type[ShapePrior]] = {
+    "auto": AutomaticPrior,
+    "adaptive": AdaptivePrior,
+    "dynamic": DynamicPrior,
+    "autoregressive": AutoregressivePrior,
+}
+TRUSTED_CONFIDENCE = 0.5
+OCCLUDED_SHARE = 0.4
 
-class ShapeStage(Stage[None]):
+
+@portable
+class Shaped:
+    started: int
+    seen: int
+    memory: ShapeMemory
+
+
+State = dict[int, Shaped]
+
+
+class ShapeStage(Stage[State]):
     inputs = ("tracks",)
     outputs = ("tracks",)
 
-    def step(self, state: None, inputs: Ports) -> tuple[None, dict[str, Any]]:
-        return None, {"tracks": inputs["tracks"]}
+    @cached_property
+    def refiner(self) -> Refiner | None:
+        shape = self.settings.shape
+        trained = read_shape_model(Path(shape.model)) if shape.model else None
+        if shape.prior == "none":
+            return None
+        return Refiner(PRIORS[shape.prior](), trained, shape.trim, shape.update)
+
+    def prepare(self) -> None:
+        if self.refiner is None:
+            return
+        # A bitten disc takes each prior through all its kernels; `auto` may turn dynamic.
+        y, x = np.ogrid[-32:32, -32:32]
+        disc = np.hypot(x, y) < 28
+        whole, bitten = Outline.of_mask(disc), Outline.of_mask(disc & (np.hypot(x - 28, y) > 20))
+        priors = [self.refiner.prior] + [DynamicPrior()] * (self.settings.shape.prior == "auto")
+        for refiner in map(Refiner, priors):
+            memory = refiner.start(whole)
+            for outline in (whole, whole, bitten):
+                memory, _ = refiner.step(memory, outline, 1, trusted=True)
+
+    def step(self, state: State | None, inputs: Ports) -> tuple[State, dict[str, Any]]:
+        if self.refiner is None:
+            return {}, {"tracks": inputs["tracks"]}
+        known, shaped, tracks = state or {}, {}, []
+        for track in inputs["tracks"]:
+            track, latest = _follow(self.refiner, track, known.get(track.id))
+            tracks.append(track)
+            if latest is not None:
+                shaped[track.id] = latest
+        return shaped, {"tracks": tuple(tracks)}
+
+
+def _follow(refiner: Refiner, track: Track, shaped: Shaped | None) -> tuple[Track, Shaped | None]:
+    if track.status == "lost" or track.outline.phi.min() >= 0:
+        return track, shaped
+    if shaped is None or shaped.started != track.started:
+        return track, Shaped(track.started, track.seen, refiner.start(track.outline))
+    elapsed, trusted = max(track.seen - shaped.seen, 1), track.confidence >= TRUSTED_CONFIDENCE
+    memory, mended = refiner.step(shaped.memory, track.outline, elapsed, trusted)
+    return _mended(track, mended) if mended else track, Shaped(track.started, track.seen, memory)
+
+
+def _mended(track: Track, mended: Mended) -> Track:
+    return replace(
+        track,
+        status="occluded" if mended.hidden_share >= OCCLUDED_SHARE else track.status,
+        outline=mended.visible,
+        whole=mended.whole,
+        aided_by=(*track.aided_by, "prior"),
+    )

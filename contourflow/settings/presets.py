@@ -3,6 +3,6 @@
 PRESETS: dict[str, dict[str, object]] = {
     "default": {},
     "accurate": {"levelset.force": "deep"},
-    "hu2013": {"levelset.force": "mixture", "shape.output": "whole"},
+    "hu2013": {"levelset.force": "mixture", "shape.output": "whole", "shape.trim": True},
     "damlsm": {"levelset.force": "patch", "motion.search": "none", "shape.prior": "none"},
 }

@@ -19,3 +19,9 @@ class ShapeSettings(Section):
     model: str | None = Field(
         default=None, description="A file from `shapes learn`; `--shapes` sets it."
     )
+    update: bool = Field(
+        default=True, description="Whether the prior keeps learning shapes while it tracks."
+    )
+    trim: bool = Field(
+        default=False, description="Whether the prior also cuts off leaks into the background."
+    )

@@ -1,0 +1,98 @@
+"""The adaptive shape prior: Hu et al. (2013), sections V-B to V-E."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Field
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.shape.fusion import fuse
+from contourflow.algorithms.shape.prior import ShapePrior
+from contourflow.algorithms.shape.training import RANK, ShapeModel
+from contourflow.algorithms.subspace import Subspace
+
+GATE = 16.0
+GATE_OVER_USUAL = 2.0
+NOISE = 30.0  # Squared cells: the variance of any direction that the samples do not span.
+FORGETTING = 0.95
+FRAMES_PER_UPDATE = 4
+RATE = 0.1
+FILL_ROUNDS = 3
+LEAST_TOLERANCE_CELLS = 1.5
+TOLERANCE_SIGMAS = 2.0
+LAST_SHARE = 0.5
+TEMPLATE_LAST = 0.5
+FILL_WIDTH = 1.0
+KEEP = 0.5
+
+
+@portable
+class AdaptiveModel:
+    subspace: Subspace
+    pending: tuple[Field, ...]  # Shapes since the last update.
+    last: Field
+    usual_surprise: float  # Of the shapes learned, each before it was.
+    change: Field  # Each cell's mean squared change from frame to frame.
+
+
+def surprise(subspace: Subspace, shape: Field) -> float:
+    """γ² of eq. (21), plus what lies outside the subspace, which is where occlusion lies."""
+    deviation = shape.ravel() - subspace.mean
+    energies = (subspace.basis @ deviation) ** 2
+    residual = float(deviation @ deviation - energies.sum())
+    return float((energies / (subspace.variances + NOISE)).sum()) + residual / NOISE
+
+
+def expected_shape(subspace: Subspace, observed: Field, last: Field) -> Field:
+    """φ_s: the subspace's shape that fits the parts of `observed` that agree with it."""
+    seen = observed.ravel()
+    shrink = subspace.variances / (subspace.variances + np.float32(NOISE))
+    base = subspace.mean + LAST_SHARE * (last.ravel() - subspace.mean)
+    expected = base
+    for _ in range(FILL_ROUNDS):
+        miss = seen - expected
+        filled = expected + miss / (1 + (miss / FILL_WIDTH) ** 2)
+        expected = base + (shrink * (subspace.basis @ (filled - base))) @ subspace.basis
+    return expected.reshape(observed.shape)
+
+
+def tolerance(model: AdaptiveModel) -> Field:
+    return np.sqrt(LEAST_TOLERANCE_CELLS**2 + TOLERANCE_SIGMAS**2 * model.change)
+
+
+class AdaptivePrior(ShapePrior[AdaptiveModel]):
+    def start(self, shape: Field, trained: ShapeModel | None) -> AdaptiveModel:
+        subspace = trained.subspace if trained else Subspace.fit(shape.reshape(1, -1), RANK)
+        return AdaptiveModel(subspace, (), shape, 0.0, np.full_like(shape, 0.25))
+
+    def template(self, model: AdaptiveModel) -> Field:
+        mean = model.subspace.mean.reshape(model.last.shape)
+        return mean + TEMPLATE_LAST * (model.last - mean)
+
+    def is_plausible(self, model: AdaptiveModel, observed: Field) -> bool:
+        """The gate of section V-C, calibrated on the samples."""
+        threshold = max(GATE, GATE_OVER_USUAL * model.usual_surprise)
+        return surprise(model.subspace, observed) <= threshold
+
+    def refine(self, model: AdaptiveModel, observed: Field) -> Field | None:
+        if self.is_plausible(model, observed):
+            return None
+        expected = expected_shape(model.subspace, observed, model.last)
+        return fuse(observed, expected, tolerance(model))
+
+    def learn(self, model: AdaptiveModel, shape: Field, acted: bool) -> AdaptiveModel:
+        usual = model.usual_surprise
+        model = replace(
+            model,
+            pending=(*model.pending, shape),
+            last=shape,
+            usual_surprise=usual + RATE * (surprise(model.subspace, shape) - usual),
+            change=model.change + RATE * ((shape - model.last) ** 2 - model.change),
+        )
+        if len(model.pending) < FRAMES_PER_UPDATE and not acted:
+            return model
+        samples = np.reshape(model.pending, (len(model.pending), -1))
+        forgetting = FORGETTING ** (len(samples) / FRAMES_PER_UPDATE)
+        return replace(
+            model, subspace=model.subspace.updated(samples, RANK, forgetting), pending=()
+        )

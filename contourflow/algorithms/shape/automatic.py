@@ -1,0 +1,54 @@
+"""Chooses the prior: adaptive, until the object's motion proves periodic."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Field
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.shape.adaptive import AdaptiveModel, AdaptivePrior
+from contourflow.algorithms.shape.dynamic import DynamicModel, DynamicPrior, from_history, remember
+from contourflow.algorithms.shape.periodicity import period
+from contourflow.algorithms.shape.prior import ShapePrior
+from contourflow.algorithms.shape.training import ShapeModel
+
+FRAMES_PER_CHECK = 16
+
+
+@portable
+class AutomaticModel:
+    """The dynamic model keeps its own history, so `history` is empty while there is one."""
+
+    adaptive: AdaptiveModel
+    dynamic: DynamicModel | None
+    history: tuple[Array, ...] = ()
+    frames: int = 0
+
+
+class AutomaticPrior(ShapePrior[AutomaticModel]):
+    _adaptive, _dynamic = AdaptivePrior(), DynamicPrior()
+
+    def start(self, shape: Field, trained: ShapeModel | None) -> AutomaticModel:
+        dynamic = self._dynamic.start(shape, trained) if trained and trained.period else None
+        return AutomaticModel(self._adaptive.start(shape, trained), dynamic)
+
+    def template(self, model: AutomaticModel) -> Field:
+        return self._adaptive.template(model.adaptive)
+
+    def refine(self, model: AutomaticModel, observed: Field) -> Field | None:
+        if model.dynamic is None:
+            return self._adaptive.refine(model.adaptive, observed)
+        if self._adaptive.is_plausible(model.adaptive, observed):
+            return None
+        return self._dynamic.refine(model.dynamic, observed)
+
+    def learn(self, model: AutomaticModel, shape: Field, acted: bool) -> AutomaticModel:
+        adaptive = self._adaptive.learn(model.adaptive, shape, acted)
+        dynamic = model.dynamic and self._dynamic.learn(model.dynamic, shape, acted)
+        history = dynamic.history if dynamic else remember(model.history, shape)
+        learned = AutomaticModel(adaptive, dynamic, () if dynamic else history, model.frames + 1)
+        if learned.frames % FRAMES_PER_CHECK or (dynamic and dynamic.trained):
+            return learned
+        if period(np.stack(history)) is None:
+            return replace(learned, dynamic=None, history=history)
+        return replace(learned, dynamic=dynamic or from_history(history, None), history=())

@@ -1,0 +1,53 @@
+"""The grid on which an object's shapes are compared, free of its place, size and tilt.
+
+A shape is φ on that grid, in its cells. A pose maps the grid's cells to the frame.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.affine import invert, scale_of
+from contourflow.algorithms.arrays import Affine, Box, Field
+from contourflow.algorithms.levelset import redistance
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.window import Window
+
+CELLS = 3000  # Hu et al. (2013), section VIII-C.
+MARGIN = 0.25  # Of the object's size: room for limbs to swing.
+# Distances level off here, so that a hidden part changes only its own surroundings.
+REACH_CELLS = 5.0
+
+
+def canvas_around(box: Box) -> Window:
+    x, y, width, height = box
+    margin = MARGIN * max(math.sqrt(width * height), max(width, height) / 2)
+    return Window.over((x - margin, y - margin, width + 2 * margin, height + 2 * margin), CELLS)
+
+
+def shape_of(outline: Outline, pose: Affine, grid: tuple[int, int]) -> Field:
+    """The outline as a shape of `grid` rows and columns."""
+    phi = cv2.warpAffine(
+        outline.phi,
+        (outline.window.cell_from_frame @ pose)[:2],
+        grid[::-1],
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderValue=(1.0,),
+    )
+    return redistance(phi, REACH_CELLS)
+
+
+def place(shape: Field, pose: Affine, window: Window) -> Field:
+    """The shape as φ on a window of the frame, in that window's cells."""
+    return cv2.warpAffine(
+        shape * np.float32(scale_of(pose) / window.cell_px),
+        (invert(pose) @ window.frame_from_cell)[:2],
+        (window.columns, window.rows),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+
+
+def area(shape: Field) -> int:
+    return int(np.count_nonzero(shape < 0))

@@ -1,0 +1,52 @@
+"""Shape modes and their transitions: Hu et al. (2013), sections VI-A and VI-B."""
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Field
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.shape.dominant_sets import dominant_sets
+
+MOST_MODES = 12
+LEAST_SIGMA_CELLS = 0.7
+UNSEEN_TRANSITIONS = 0.5  # Counts spread over each row, so that no transition is impossible.
+LEAST_DISTANCE = 0.05  # Of the area: shapes nearer than this differ by noise.
+SCALE = 1.0
+
+
+@portable
+class Modes:
+    means: Field  # φ_M of eq. (25): (modes, rows, columns).
+    sigmas: Field  # σ, likewise.
+    rates: Array  # λ of eq. (30).
+    transitions: Array  # T: from the row's mode to the column's.
+
+
+def shape_distances(these: Field, those: Field) -> Array:
+    """Eq. (24) for each pair: the cells that are inside one shape only."""
+    first, second = (
+        (each < 0).reshape(len(each), -1).astype(np.float32) for each in (these, those)
+    )
+    return (first.sum(axis=1)[:, None] + second.sum(axis=1) - 2 * first @ second.T).astype(float)
+
+
+def learn_modes(shapes: Field) -> Modes:
+    """From the aligned shapes of consecutive frames."""
+    distances = shape_distances(shapes, shapes)
+    noise = max(LEAST_DISTANCE * np.count_nonzero(shapes < 0) / len(shapes), 1.0)
+    labels = dominant_sets(distances, max(SCALE * float(np.median(distances)), noise), MOST_MODES)
+    count = labels.max() + 1
+    clusters = [shapes[labels == mode] for mode in range(count)]
+    means = np.stack([cluster.mean(axis=0) for cluster in clusters])
+    sigmas = np.sqrt(np.stack([cluster.var(axis=0) for cluster in clusters]) + LEAST_SIGMA_CELLS**2)
+    squared = shape_distances(shapes, means)[np.arange(len(shapes)), labels] ** 2
+    rates = 1 / (np.bincount(labels, squared) / np.bincount(labels) + noise**2)
+    transitions = np.full((count, count), UNSEEN_TRANSITIONS / count)
+    np.add.at(transitions, (labels[:-1], labels[1:]), 1)
+    return Modes(means, sigmas, rates, transitions / transitions.sum(axis=1, keepdims=True))
+
+
+def mode_log_posteriors(modes: Modes, observed: Field, previous: int | None) -> Array:
+    """Eq. (28) for each mode, up to a constant. λ differs by mode, so eq. (29) keeps its factor."""
+    distance = shape_distances(observed[None], modes.means)[0]
+    chance = 1 / len(modes.rates) if previous is None else modes.transitions[previous]
+    return np.log(modes.rates) - modes.rates * distance**2 + np.log(chance)

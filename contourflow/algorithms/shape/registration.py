@@ -1,0 +1,132 @@
+"""Shape registration by scale, rotation and translation: Hu et al. (2013), section V-A.
+
+Paragios's criterion on the contour itself: the template's φ, scaled with the shape, should vanish
+at each of the contour's points. Least squares is dragged by an occlusion, so the loss is Cauchy's.
+"""
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.affine import invert, move_points
+from contourflow.algorithms.arrays import Affine, Array, Field
+from contourflow.algorithms.kernel import kernel
+from contourflow.algorithms.outline import Outline
+
+SCAN_LINES = 40  # Across the outline, each way.
+# The loss's width narrows from step to step: wide finds the basin, narrow ignores what is hidden.
+WIDTHS_CELLS = np.array([3.0, 2.0, 1.5, 1.0, 1.0, 0.7, 0.7, 0.7])
+
+
+@kernel
+def _crossings(phi: Field, stride: int, points: Array) -> int:
+    count = 0
+    for y in range(stride // 2, phi.shape[0], stride):
+        for x in range(phi.shape[1] - 1):
+            here, ahead = phi[y, x], phi[y, x + 1]
+            if (here < 0) != (ahead < 0) and count < len(points):
+                points[count, 0], points[count, 1] = x + here / (here - ahead), y
+                count += 1
+    for y in range(phi.shape[0] - 1):
+        for x in range(stride // 2, phi.shape[1], stride):
+            here, ahead = phi[y, x], phi[y + 1, x]
+            if (here < 0) != (ahead < 0) and count < len(points):
+                points[count, 0], points[count, 1] = x, y + here / (here - ahead)
+                count += 1
+    return count
+
+
+def contour_points(outline: Outline) -> Array:
+    """Points spread along the contour, in frame coordinates."""
+    stride = max(round(math.sqrt(outline.phi.size) / SCAN_LINES), 1)
+    points = np.empty((SCAN_LINES**2, 2))
+    count = _crossings(outline.phi, stride, points)
+    return move_points(outline.window.frame_from_cell, points[:count])
+
+
+@kernel
+def _solve(system: Array) -> None:
+    """Gauss–Jordan on a positive definite system, whose last column becomes the solution."""
+    for pivot in range(4):
+        for row in range(4):
+            factor = system[row, pivot] / system[pivot, pivot]
+            for column in range(5):
+                if row != pivot:
+                    system[row, column] -= factor * system[pivot, column]
+    for row in range(4):
+        system[row, 4] /= system[row, row]
+
+
+@kernel
+def _fit(template: Field, points: Array, widths: Array, stiffness: float, move: Array) -> float:
+    """Gauss–Newton on `move`: p → p + a·p + b·p⊥ + t about the template's centre. Gives the loss."""
+    last_y, last_x = template.shape[0] - 1, template.shape[1] - 1
+    system, slope = np.empty((4, 5)), np.empty(5)
+    loss = 0.0
+    for width in widths:
+        a, b = move[0], move[1]
+        scale = math.hypot(1 + a, b)
+        system[:] = 0
+        loss = stiffness * (a * a + b * b)
+        for n in range(len(points)):
+            px, py = points[n, 0] - last_x / 2, points[n, 1] - last_y / 2
+            x = min(max(points[n, 0] + a * px - b * py + move[2], 0.0), last_x - 1e-3)
+            y = min(max(points[n, 1] + b * px + a * py + move[3], 0.0), last_y - 1e-3)
+            u, v = int(x), int(y)
+            top_rise = template[v, u + 1] - template[v, u]
+            bottom_rise = template[v + 1, u + 1] - template[v + 1, u]
+            top = template[v, u] + (x - u) * top_rise
+            dy = template[v + 1, u] + (x - u) * bottom_rise - top
+            dx = top_rise + (y - v) * (bottom_rise - top_rise)
+            miss = (top + (y - v) * dy) / scale
+            slope[0], slope[1] = dx * px + dy * py - miss, dy * px - dx * py
+            slope[2], slope[3], slope[4] = dx, dy, -miss * scale
+            weight = 1 / ((width * width + miss * miss) * len(points))
+            loss += miss * miss * weight
+            for row in range(4):
+                for column in range(5):
+                    system[row, column] += weight * slope[row] * slope[column]
+        for row in range(4):
+            system[row, row] += stiffness + 1e-3 if row < 2 else 1e-3
+        system[0, 4] -= stiffness * a
+        system[1, 4] -= stiffness * b
+        _solve(system)
+        for row in range(4):
+            move[row] += system[row, 4] if row > 1 else min(max(system[row, 4], -0.1), 0.1)
+    return loss
+
+
+def register(
+    points: Array, template: Field, guesses: Sequence[Affine], stiffness: float = 0.0
+) -> Affine:
+    """The pose at which `template` best fits the contour `points`, from the best of `guesses`.
+
+    `stiffness` is the cost of a squared change of scale or angle from a guess.
+    """
+    middle_x, middle_y = (template.shape[1] - 1) / 2, (template.shape[0] - 1) / 2
+    fits = []
+    for guess in guesses:
+        move = np.zeros(4)
+        loss = _fit(template, move_points(invert(guess), points), WIDTHS_CELLS, stiffness, move)
+        fits.append((loss, move, guess))
+    _, move, guess = min(fits, key=lambda fit: fit[0])
+    a, b, x, y = move.tolist()
+    x, y = x - a * middle_x + b * middle_y, y - b * middle_x - a * middle_y
+    return guess @ invert(np.array([[1 + a, -b, x], [b, 1 + a, y], [0, 0, 1]]))
+
+
+def centred(pose: Affine, template: Field, outline: Outline) -> Affine:
+    """`pose`, shifted to put the template's centroid on the outline's."""
+    moments = cv2.moments((template < 0).view(np.uint8), binaryImage=True)
+    centroid = np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1.0)
+    shifted = pose.copy()
+    shifted[:2, 2] = outline.centroid - pose[:2, :2] @ centroid
+    return shifted
+
+
+def pose_by_moments(template: Field, outline: Outline) -> Affine:
+    """An upright pose that matches area and centroid: a guess when there is no earlier pose."""
+    scale = math.sqrt(outline.area_px2 / max(int(np.count_nonzero(template < 0)), 1))
+    return centred(np.diag([scale, scale, 1.0]), template, outline)

@@ -1,0 +1,53 @@
+"""Spoils footage as Hu et al. (2013) do in section VIII-D, to test the shape priors.
+
+The first frame is left as it is, since tracking starts from it.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Image, Mask
+
+# The semi-axes, in sides of a square of the object's area. They hide about a fifth of it.
+LONG_AXIS, SHORT_AXIS = (0.3, 0.5), (0.18, 0.3)
+
+
+def ellipse_covers(objects: Iterable[Mask], seed: int = 0, hold: int = 1) -> Iterator[Mask]:
+    """A random ellipse on the object in each frame. Each travels with it for `hold` frames."""
+    rng = np.random.default_rng(seed)
+    place = None
+    for index, inside in enumerate(objects):
+        cover = np.zeros(inside.shape, np.uint8)
+        if index > 0 and inside.any():
+            points = cv2.findNonZero(inside.astype(np.uint8)).reshape(-1, 2)
+            centre, size = points.mean(axis=0), np.sqrt(len(points))
+            if place is None or (index - 1) % hold == 0:
+                axes = 2 * np.array([rng.uniform(*LONG_AXIS), rng.uniform(*SHORT_AXIS)])
+                place = (rng.choice(points) - centre) / size, axes, rng.uniform(0, 180)
+            offset, axes, degrees = place
+            box = (centre + size * offset).tolist(), (size * axes).tolist(), degrees
+            cv2.ellipse(cover, box, (1,), cv2.FILLED)
+        yield cover.view(bool)
+
+
+def covered(
+    pictures: Iterable[Image], covers: Iterable[Mask], colour: tuple[int, int, int] = (0, 200, 0)
+) -> Iterator[Image]:
+    for picture, cover in zip(pictures, covers, strict=True):
+        painted = picture.copy()
+        painted[cover] = colour
+        yield painted
+
+
+def salted(pictures: Iterable[Image], share: float = 0.2, seed: int = 0) -> Iterator[Image]:
+    """Salt-and-pepper noise: `share` of the pixels turn white or black."""
+    rng = np.random.default_rng(seed)
+    for index, picture in enumerate(pictures):
+        noisy = picture.copy()
+        if index > 0:
+            draw = rng.random(picture.shape[:2], np.float32)
+            noisy[draw < share] = 255
+            noisy[draw < share / 2] = 0
+        yield noisy
