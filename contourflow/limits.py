@@ -20,3 +20,8 @@ def check_frame_size(width: int, height: int, name: str) -> None:
         )
     if min(width, height) < MIN_FRAME_SIDE_PX:
         raise InputError(f"{name}: {width}x{height} is under {MIN_FRAME_SIDE_PX} pixels a side")
+
+
+def check_object_count(count: int) -> None:
+    if count > MAX_OBJECTS:
+        raise InputError(f"{count} objects are past the limit of {MAX_OBJECTS} at a time")

@@ -1,4 +1,4 @@
-"""Lists the sequences of a data set: `frames/NAME[.mp4]`, with `truth/NAME/` or `truth/NAME.txt`."""
+"""Lists the sequences of a data set: `frames/NAME`, each with its `truth/NAME`."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,0 +1,153 @@
+"""A user's own detector: reads its MOTChallenge text, and matches its boxes to tracks."""
+
+import math
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Box
+from contourflow.errors import InputError
+from contourflow.io.text import read_text
+from contourflow.nodes.commands import MIN_BOX_SIDE_PX
+from contourflow.nodes.ports import Track
+
+# The names that a header may give each column, without case or punctuation.
+COLUMNS = {
+    "frame": r"frame.*|image.*",
+    "id": r".*id|track.*|identity|object",
+    "left": r"(bb|bbox|box)?(left|x|x1|xmin)",
+    "top": r"(bb|bbox|box)?(top|y|y1|ymin)",
+    "width": r"(bb|bbox|box)?(width|w)",
+    "height": r"(bb|bbox|box)?(height|h)",
+    "score": r"conf.*|.*score",
+}
+LAYOUT = ",".join(COLUMNS)
+NO_SCORE = -1
+COVERED_SHARE = 0.5  # Of the smaller of two boxes.
+REVIVAL_SIZE_RATIO = 2.0
+REVIVAL_REACH_PER_FRAME = 0.1  # In diagonals of the lost object, on top of one.
+
+
+class Detections:
+    def __init__(self, path: Path, min_score: float) -> None:
+        rows = np.frombuffer(array("d", _numbers(path))).reshape(-1, len(COLUMNS))
+        if not len(rows):
+            raise InputError(f"{path}: holds no rows of {LAYOUT}")
+        if rows[:, 4:6].max() <= 1:
+            raise InputError(f"{path}: its boxes are fractions of the frame; give them in pixels")
+        scores = rows[:, 6]
+        rows = rows[(scores >= min_score) | (scores == NO_SCORE)]
+        if not len(rows):
+            raise InputError(f"{path}: the best score is {scores.max():g}, under {min_score:g}")
+        # Ties go by place, so the order of the file's rows does not decide the ids.
+        rows = rows[np.lexsort((rows[:, 3], rows[:, 2], -rows[:, 6], rows[:, 0]))]
+        # The format counts frames and pixels from 1.
+        self._frames, self._boxes = rows[:, 0] - 1, rows[:, 2:6] - (1, 1, 0, 0)
+
+    def boxes(self, index: int, size: tuple[int, int]) -> list[Box]:
+        """A frame's boxes, the surest first, cut to the frame."""
+        first, end = np.searchsorted(self._frames, [index, index + 1])
+        return [tuple(box) for box in _cut(self._boxes[first:end], size).tolist()]
+
+    def any_within(self, first_index: int, size: tuple[int, int]) -> bool:
+        return len(_cut(self._boxes[self._frames >= first_index], size)) > 0
+
+
+def _cut(boxes: Array, size: tuple[int, int]) -> Array:
+    low = np.maximum(boxes[:, :2], 0)
+    sides = np.minimum(boxes[:, :2] + boxes[:, 2:], size) - low
+    return np.hstack([low, sides])[(sides > MIN_BOX_SIDE_PX).all(axis=1)]
+
+
+def _numbers(path: Path) -> Iterator[float]:
+    order: list[int | None] = list(range(len(COLUMNS)))
+    began = False
+    for number, line in enumerate(StringIO(read_text(path)), 1):
+        cells = _cells(line)
+        if not any(cells) or line.lstrip('" ').startswith("#"):
+            continue
+        try:
+            if not began and not any(re.fullmatch(r"[-+.\d]+", cell) for cell in cells[2:]):
+                is_header = sum(map(bool, cells)) >= 5 and re.search("[,;\t]|left", line)
+                order = _header_order(cells) if is_header else order
+                continue
+            began = True
+            yield from _row(cells, order)
+        except ValueError as error:
+            raise InputError(f"{path}: line {number}: {error}") from None
+
+
+def _cells(line: str) -> list[str]:
+    if ";" in line or "\t" in line:
+        # Where commas do not part the cells, they are decimal marks.
+        cells = re.split("[;\t]", line.replace(",", "."))
+    else:
+        cells = re.split("[,|]", line) if re.search("[,|]", line) else line.split()
+    return [cell.strip().strip('"').strip() for cell in cells]
+
+
+def _header_order(cells: list[str]) -> list[int | None]:
+    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+    order = []
+    for column, pattern in COLUMNS.items():
+        found = next((at for at, name in enumerate(names) if re.fullmatch(pattern, name)), None)
+        if found is None and column not in ("id", "score"):
+            raise ValueError(f"the header names no {column} column; the columns are {LAYOUT}")
+        order.append(found)
+    return order
+
+
+def _row(cells: list[str], order: list[int | None]) -> list[float]:
+    values = []
+    for column, at in zip(COLUMNS, order, strict=True):
+        cell = cells[at] if at is not None and at < len(cells) else ""
+        if column == "id" or (column == "score" and not cell):
+            values.append(float(NO_SCORE))
+            continue
+        try:
+            values.append(float(cell))
+        except ValueError:
+            found = f"is {cell[:20]!r}, not a number" if cell else "is missing"
+            raise ValueError(f"{column} {found}; the columns are {LAYOUT}") from None
+        if not math.isfinite(values[-1]):
+            raise ValueError(f"{column} is {cell}, not a finite number")
+    if values[0] < 1 or values[0] % 1:
+        raise ValueError(f"frame is {values[0]:g}, but MOTChallenge counts whole frames from 1")
+    if min(values[4:6]) < 0:
+        raise ValueError(f"the box's size is negative; the columns are {LAYOUT}")
+    return values
+
+
+def expected_box(track: Track, index: int) -> Box:
+    x, y, width, height = track.outline.box
+    frames = 0 if track.status == "lost" else index - track.seen
+    return x + track.velocity[0] * frames, y + track.velocity[1] * frames, width, height
+
+
+def is_covered(box: Box, others: Sequence[Box]) -> bool:
+    boxes = np.reshape(others, (-1, 4))
+    low = np.maximum(boxes[:, :2], box[:2])
+    high = np.minimum(boxes[:, :2] + boxes[:, 2:], np.add(box[:2], box[2:]))
+    common = (high - low).clip(0).prod(axis=1)
+    smaller = np.minimum(boxes[:, 2:].prod(axis=1), box[2] * box[3])
+    return bool((common >= COVERED_SHARE * smaller).any())
+
+
+def likeliest_lost(box: Box, lost: Sequence[Track], index: int) -> Track | None:
+    """The nearest lost object of about this size that could have come this far."""
+
+    def share_of_reach(track: Track) -> float:
+        x, y, width, height = track.outline.box
+        growth = math.sqrt(box[2] * box[3] / (width * height))
+        if max(growth, 1 / growth) > REVIVAL_SIZE_RATIO:
+            return math.inf
+        way = math.dist((x + width / 2, y + height / 2), (box[0] + box[2] / 2, box[1] + box[3] / 2))
+        reach = math.hypot(width, height) * (1 + REVIVAL_REACH_PER_FRAME * (index - track.seen))
+        return way / reach
+
+    nearest = min(lost, key=share_of_reach, default=None)
+    return nearest if nearest is not None and share_of_reach(nearest) <= 1 else None

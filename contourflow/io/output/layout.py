@@ -1,0 +1,132 @@
+"""The names in a result folder, and who may overwrite them. Loads no image library."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from contourflow.errors import InputError
+from contourflow.io.table import LocatedPath, Table
+
+FORMAT = 1
+TRACKS = "tracks.jsonl"
+MASKS = "masks"
+OVERLAY = "overlay.mp4"
+SUMMARY = "summary.json"
+NODES = "nodes.json"
+SOURCE = "source.json"
+ARCHIVE = "archive"  # Older parts of a capped run, each a result folder.
+STATE = ".state"  # What a restart needs: checkpoints, and how far the overlay got.
+ENDLESS_CAP_MB = 1024
+
+
+class OutputError(RuntimeError):
+    """Results cannot be written. The message is one line; commands exit with 1."""
+
+
+class OutputSpec(Table):
+    folder: LocatedPath
+    overlay: bool = True
+    masks: bool | None = None  # By default for files, and not for endless feeds.
+    max_mb: float | None = Field(default=None, ge=0)  # 0 is no cap, the default for files.
+    endless: bool = False  # A camera or a feed, not a file.
+
+    @property
+    def writes_masks(self) -> bool:
+        return not self.endless if self.masks is None else self.masks
+
+    @property
+    def cap_bytes(self) -> int | None:
+        default = ENDLESS_CAP_MB if self.endless else 0
+        return round((default if self.max_mb is None else self.max_mb) * 2**20) or None
+
+
+def mask_name(index: int) -> str:
+    return f"{index:05}.png"
+
+
+def archived_parts(folder: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted((folder / ARCHIVE).glob("[0-9]" * 8))
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(
+            f"cannot write {path}: {error.strerror}; what was written before is whole"
+        ) from None
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, never a part."""
+    draft = _draft_of(path)
+    with writing(path):
+        try:
+            draft.write_bytes(content)
+            draft.replace(path)
+        except OSError:
+            draft.unlink(missing_ok=True)
+            raise
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_whole(path, (json.dumps(content, indent=2) + "\n").encode())
+
+
+def _draft_of(path: Path) -> Path:
+    # Out of `masks`, so that a kill leaves nothing there but masks.
+    if path.parent.name == MASKS:
+        return path.parent.with_name(f".{MASKS}.draft")
+    return path.with_name(f".{path.name}.draft")
+
+
+def prepare_output(
+    spec: OutputSpec, overwrite: bool = False, resume: bool = False, inputs: Iterable[Path] = ()
+) -> None:
+    """Make the folder ready for a run. `inputs` are the run's own files, which must survive."""
+    folder = spec.folder
+    if overwrite and resume:
+        raise InputError("give --overwrite or --resume, not both")
+    try:
+        _refuse_inputs(folder, inputs)
+        found = _results_in(folder)
+        if found and not any((folder / name).exists() for name in (SOURCE, TRACKS, STATE)):
+            if found != [folder / SUMMARY] or not overwrite:
+                raise InputError(
+                    f"{folder}: holds {found[0].relative_to(folder)}, which is not from a run "
+                    "and would be replaced; choose another --out"
+                )
+        elif found and not (overwrite or resume):
+            raise InputError(f"{folder}: already holds results; give --overwrite or --resume")
+        for path in found if overwrite else []:
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        (folder / STATE).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot hold results: {error.strerror}") from None
+
+
+def _results_in(folder: Path) -> list[Path]:
+    """What a run writes, with the files that mark the folder as a run's last."""
+    masks = [path for path in (folder / MASKS).glob("*") if re.fullmatch(r"\d{5,}\.png", path.name)]
+    parts = (folder / ARCHIVE).glob("[0-9]" * 8 + "*")
+    state = [path for path in (folder / STATE).glob("*") if path.suffix != ".lock"]
+    named = [folder / name for name in (OVERLAY, SUMMARY, NODES, TRACKS, SOURCE)]
+    return [*sorted(masks), *parts, *state, *(path for path in named if path.exists())]
+
+
+def _refuse_inputs(folder: Path, inputs: Iterable[Path]) -> None:
+    ours = [(folder / name).resolve() for name in (MASKS, ARCHIVE, STATE, OVERLAY, TRACKS)]
+    ours += [(folder / name).resolve() for name in (SUMMARY, NODES, SOURCE)]
+    for given in inputs:
+        path = given.resolve()
+        own_name = path.parent == ours[0] and not re.fullmatch(r"\d{5,}\.png", path.name)
+        if not own_name and any(path.is_relative_to(each) for each in ours):
+            raise InputError(f"{given}: results in {folder} would replace it; choose another --out")

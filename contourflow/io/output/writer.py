@@ -1,0 +1,149 @@
+"""Writes each frame's mask, record and overlay exactly once, however often it is restarted."""
+
+import io
+import json
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import PIL.Image
+
+from contourflow.algorithms.arrays import Array
+from contourflow.errors import InputError
+from contourflow.io.output import layout, rotation
+from contourflow.io.output.append import GrowingFile, log_end
+from contourflow.io.output.layout import OutputError, OutputSpec
+from contourflow.io.overlay import draw_result
+from contourflow.io.palette import MASK_PALETTE, mask_value
+from contourflow.io.source import DEFAULT_FPS
+from contourflow.results import FrameResult
+
+if TYPE_CHECKING:
+    from contourflow.io.output.movie import Movie
+    from contourflow.io.zones import Line, Zone
+
+Position = dict[str, int | None]
+
+
+class ResultWriter:
+    """Goes on from whatever the folder holds. One thread at a time may use it.
+
+    `source` must be safe to store. `position`, from an earlier `sync`, is checked to be still
+    there. Zones and lines are drawn on the overlay. A failed write raises `OutputError`.
+    """
+
+    def __init__(
+        self,
+        spec: OutputSpec,
+        source: str = "",
+        fps: float = DEFAULT_FPS,
+        position: Position | None = None,
+        places: Sequence["Zone | Line"] = (),
+    ) -> None:
+        self.places = places
+        self._spec, self._folder = spec, spec.folder
+        self._source, self._fps = source, fps
+        self._described = (self._folder / layout.SOURCE).exists()
+        rotation.finish_archiving(self._folder)
+        self._open_part()
+        wanted = (position or {}).get("frame")
+        if wanted is not None and (self.last_index is None or self.last_index < wanted):
+            self.close()
+            raise InputError(
+                f"{self._log.path}: ends before frame {wanted}, which the run had reached; "
+                "start again with --overwrite"
+            )
+
+    def write(self, result: FrameResult, record: dict[str, Any]) -> bool:
+        """Add what the folder lacks of this frame. Says whether the record was new."""
+        frame = result.frame
+        if frame.index <= self._archived_index:
+            return False
+        if not self._described:
+            self._describe(frame.size)
+        new = self.last_index is None or frame.index > self.last_index
+        if new:
+            self._rotate_if_full()
+            # The mask first, so that whoever follows the log finds it there.
+            if self._spec.writes_masks:
+                png = encode_mask(result.labels)
+                layout.write_whole(self._folder / layout.MASKS / layout.mask_name(frame.index), png)
+                self._mask_bytes += rotation.on_disk(len(png))
+            self._log.append(json.dumps(record, separators=(",", ":")).encode() + b"\n")
+            self.last_index = frame.index
+        if self._movie and self._movie.lacks(frame.index):
+            self._movie.add(draw_result(result, self.places), frame.index, frame.time)
+        return new
+
+    def sync(self) -> Position:
+        """After this, a kill loses none of the frames written so far. Call it before a checkpoint."""
+        if self._movie:
+            self._movie.flush()
+        self._log.sync()
+        return {"frame": self.last_index}
+
+    def close(self) -> None:
+        self._log.close()
+        if self._movie:
+            self._movie.close()
+
+    def __enter__(self) -> "ResultWriter":
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        # A full disk fails again here, and the first failure says more.
+        with suppress(*([OutputError] if failure else [])):
+            self.close()
+
+    def _open_part(self) -> None:
+        folder = self._folder
+        with layout.writing(folder):
+            (folder / layout.STATE).mkdir(parents=True, exist_ok=True)
+            if self._spec.writes_masks:
+                (folder / layout.MASKS).mkdir(exist_ok=True)
+        parts = layout.archived_parts(folder)
+        archived = log_end(parts[-1] / layout.TRACKS)[1] if parts else None
+        self._archived_index = -1 if archived is None else archived
+        length, last = log_end(folder / layout.TRACKS)
+        self.last_index: int | None = archived if last is None else last
+        self._log = GrowingFile(folder / layout.TRACKS, length)
+        self._mask_bytes = rotation.bytes_in(folder / layout.MASKS) if self._spec.cap_bytes else 0
+        self._movie: Movie | None = None
+        if self._spec.overlay:
+            from contourflow.io.output import movie
+
+            progress = folder / layout.STATE / "overlay.json"
+            self._movie = movie.Movie(folder / layout.OVERLAY, progress, self._fps)
+
+    def _describe(self, size: tuple[int, int]) -> None:
+        is_path = self._source and not self._spec.endless
+        source = str(Path(self._source).absolute()) if is_path else self._source
+        content = {"format": layout.FORMAT, "source": source, "size": size, "fps": self._fps}
+        layout.write_json(self._folder / layout.SOURCE, content | {"endless": self._spec.endless})
+        self._described = True
+
+    def _rotate_if_full(self) -> None:
+        cap = self._spec.cap_bytes
+        used = self._log.length + self._mask_bytes + (self._movie.length if self._movie else 0)
+        if cap is None or not self._log.length or used < cap / rotation.PARTS_UNDER_CAP:
+            return
+        self.close()
+        rotation.archive_part(self._folder)
+        # Room for the next part, which passes its share by up to a frame.
+        rotation.drop_oldest(self._folder, cap - 2 * cap // rotation.PARTS_UNDER_CAP)
+        self._open_part()
+
+
+def encode_mask(labels: Array) -> bytes:
+    """A palette PNG, or a 16-bit grey one when an id is above 255."""
+    if labels.dtype == np.uint8:
+        image = PIL.Image.fromarray(labels)
+        image.putpalette(MASK_PALETTE.tobytes())
+    else:
+        image = PIL.Image.fromarray(mask_value(labels).astype(np.uint16))
+    content = io.BytesIO()
+    image.save(content, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+    return content.getvalue()

@@ -1,0 +1,110 @@
+"""Draws results on their frame: a tint, a sub-pixel outline and a label for each object."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Image
+
+if TYPE_CHECKING:
+    from contourflow.io.zones import Line, Zone
+    from contourflow.results import FrameResult, TrackedObject
+
+Colour = tuple[int, int, int]  # Blue, green, red.
+# Bright enough to carry dark text, and with neighbours far apart in hue.
+OBJECT_COLOURS = (
+    *("#19e3c0", "#ff9f1c", "#ff6ec7", "#5cb8ff", "#f4e409"),
+    *("#b794ff", "#8be04e", "#ff6b5e", "#9ff0ff", "#ffc9a3"),
+)
+INK, WHITE, GREY = (24, 20, 16), (255, 255, 255), (190, 190, 190)
+TINT = {"tracked": 0.28, "occluded": 0.12}
+FRACTION_BITS = 4
+FONT = cv2.FONT_HERSHEY_SIMPLEX
+MOST_LOST_LISTED = 6
+
+
+def colour_of(object_id: int) -> str:
+    """As CSS writes it."""
+    return OBJECT_COLOURS[(object_id - 1) % len(OBJECT_COLOURS)]
+
+
+def draw_result(result: "FrameResult", places: Sequence["Zone | Line"] = ()) -> Image:
+    """A new BGR picture."""
+    image = result.frame.image.copy()
+    for place in places:
+        _draw_place(image, place)
+    draw_objects(image, result.objects)
+    return image
+
+
+def draw_objects(image: Image, objects: Sequence["TrackedObject"]) -> None:
+    shown = [each for each in objects if each.bbox is not None]
+    for each in shown:
+        _tint(image, each)
+    for each in shown:
+        _stroke(image, each.contours or [], _bgr(each.id), closed=True)
+    for each in shown:
+        status = "" if each.status == "tracked" else f" {each.status}"
+        _tag(image, f"{each.id}{status}", _top_of(each), _bgr(each.id))
+    if lost := [str(each.id) for each in objects if each.bbox is None]:
+        more = ", ..." if len(lost) > MOST_LOST_LISTED else ""
+        _tag(image, f"lost: {', '.join(lost[:MOST_LOST_LISTED])}{more}", (0, 0), GREY)
+
+
+def _bgr(object_id: int) -> Colour:
+    red, green, blue = bytes.fromhex(colour_of(object_id)[1:])
+    return blue, green, red
+
+
+def _unit_px(image: Image) -> float:
+    """Strokes and text grow with the picture, so that they look alike at any size."""
+    return max(float(np.sqrt(image.shape[0] * image.shape[1])) / 640, 0.7)
+
+
+def _top_of(tracked: "TrackedObject") -> tuple[float, float]:
+    """The highest point of the largest part."""
+    assert tracked.bbox is not None
+    if not tracked.contours:
+        return tracked.bbox[:2]
+    x, y = tracked.contours[0][tracked.contours[0][:, 1].argmin()]
+    return (tracked.centroid or (x, y))[0], y
+
+
+def _tint(image: Image, tracked: "TrackedObject") -> None:
+    assert tracked.bbox is not None and tracked.patch is not None
+    x, y, width, height = tracked.bbox
+    part, share = image[y : y + height, x : x + width], TINT[tracked.status]
+    blend = np.c_[np.eye(3) * (1 - share), np.multiply(_bgr(tracked.id), share)]
+    cv2.copyTo(cv2.transform(part, blend), tracked.patch.astype(np.uint8), part)
+
+
+def _stroke(image: Image, paths: Sequence[Array], colour: Colour, closed: bool) -> None:
+    # OpenCV puts whole numbers at pixels' centres, and we at their corners.
+    fixed: Any = [np.round((p - 0.5) * 2**FRACTION_BITS).astype(np.int32) for p in paths]
+    width = max(round(1.6 * _unit_px(image)), 1)
+    cv2.polylines(image, fixed, closed, colour, width, cv2.LINE_AA, FRACTION_BITS)
+
+
+def _tag(image: Image, text: str, foot: tuple[float, float], colour: Colour) -> None:
+    """Text on a plate that stands above `foot`, moved as needed to stay in the picture."""
+    unit = _unit_px(image)
+    scale, weight, pad = 0.45 * unit, max(round(unit), 1), round(3 * unit)
+    (width, height), _ = cv2.getTextSize(text, FONT, scale, weight)
+    width, height = width + 2 * pad, height + 2 * pad
+    left = int(max(min(foot[0] - width / 2, image.shape[1] - width - pad), pad))
+    top = int(max(min(foot[1] - height - 2 * pad, image.shape[0] - height - pad), pad))
+    cv2.rectangle(image, (left, top), (left + width, top + height), colour, cv2.FILLED)
+    cv2.putText(
+        image, text, (left + pad, top + height - pad), FONT, scale, INK, weight, cv2.LINE_AA
+    )
+
+
+def _draw_place(image: Image, place: "Zone | Line") -> None:
+    closed = hasattr(place, "polygon")
+    # Far enough outside any frame, and near enough for fixed-point numbers.
+    points = np.clip(getattr(place, "polygon" if closed else "points"), -1e6, 1e6)
+    _stroke(image, [points], WHITE, closed)
+    x, y = points[points[:, 1].argmin()]
+    _tag(image, place.name, (x, y), WHITE)

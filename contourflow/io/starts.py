@@ -1,0 +1,193 @@
+"""Turns what a user says about objects into the commands for each frame."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from scipy.ndimage import find_objects
+
+from contourflow.algorithms.arrays import Box
+from contourflow.errors import InputError
+from contourflow.frames import Frame
+from contourflow.io.annotations import Shape, read_annotations
+from contourflow.io.detections import Detections, expected_box, is_covered, likeliest_lost
+from contourflow.io.folder import list_frames
+from contourflow.io.masks import read_labels
+from contourflow.io.source import Selection
+from contourflow.io.start_spec import LaterMarks, Marks, StartSpec
+from contourflow.limits import MAX_OBJECTS, check_object_count
+from contourflow.nodes.commands import make_start, zoomed
+from contourflow.nodes.ports import Command, Remove, Start, Track
+
+UNNUMBERED = 0  # A new object, whose id is chosen when its frame comes.
+RETIRE_AFTER_FRAMES = 250  # How long an object that a detector started may stay lost.
+
+
+class StartPlan:
+    """Reads and checks every file at once, so that no mistake shows only an hour into a run.
+
+    `size` is the first frame's. `source` lets a COCO file name the images of a folder.
+    """
+
+    def __init__(
+        self,
+        spec: StartSpec,
+        first_index: int,
+        size: tuple[int, int],
+        *,
+        every: int = 1,
+        source: str = "",
+    ) -> None:
+        self._size = size
+        self._source = source
+        first = self._read(spec, first_index)
+        ids = count(max((start.id for start in first), default=0) + 1)
+        self._planned: list[tuple[int, Command]] = [
+            (first_index, replace(start, id=start.id or next(ids))) for start in first
+        ]
+        for marks in sorted(spec.later, key=lambda marks: marks.frame):
+            if marks.frame not in Selection(first_index, every):
+                raise InputError(
+                    f"frame {marks.frame} is marked, but the frames that are tracked are "
+                    f"{first_index}, {first_index + every}, {first_index + 2 * every}, …"
+                )
+            self._planned += [(marks.frame, command) for command in self._read_later(marks)]
+        starts = [command for _, command in self._planned if isinstance(command, Start)]
+        self._highest_id = max((start.id for start in starts), default=0)
+        self._detections = spec.detections and Detections(spec.detections, spec.min_score)
+        if self._detections and not self._detections.any_within(first_index, size):
+            raise InputError(
+                f"{spec.detections}: no box lies in the {size[0]}x{size[1]} frame, "
+                f"from frame {first_index} on"
+            )
+
+    def commands(
+        self, frame: Frame, previous_index: int | None, tracks: Sequence[Track], next_id: int
+    ) -> list[Command]:
+        """This frame's commands, from the last frame's tracks and the lowest unused id.
+
+        It depends on nothing else, so a restarted run gets the same ones.
+        """
+        due = [
+            # A live source may have dropped the marked frame, and the object has moved since.
+            command if index == frame.index else _as_rough(command)
+            for index, command in self._planned
+            if (previous_index is None or previous_index < index) and index <= frame.index
+        ]
+        if self._detections:
+            due += self._from_detections(self._detections, frame.index, tracks, due)
+        ids = count(max(next_id, self._highest_id + 1))
+        present = {track.id for track in tracks}
+        latest: dict[int, Command] = {}
+        for command in due:
+            if isinstance(command, Remove):
+                latest.pop(command.id, None)
+                if any(track.id == command.id for track in tracks):
+                    latest[command.id] = command
+                present.discard(command.id)
+            elif command.id in present or len(present) < MAX_OBJECTS:
+                start = replace(command, id=command.id or next(ids))
+                latest[start.id] = start
+                present.add(start.id)
+        if frame.size == self._size:
+            return list(latest.values())
+        zoom = (frame.size[0] / self._size[0], frame.size[1] / self._size[1])
+        return [zoomed(command, zoom) for command in latest.values()]
+
+    def frames_marked_after(self, index: int) -> list[int]:
+        """For a warning at the end of a run: these marks were never used."""
+        return sorted({marked for marked, _ in self._planned if marked > index})
+
+    def _from_detections(
+        self, detections: Detections, index: int, tracks: Sequence[Track], due: list[Command]
+    ) -> Iterator[Command]:
+        taken = [expected_box(track, index) for track in tracks if track.status != "lost"]
+        taken += [_box_of(command) for command in due if isinstance(command, Start)]
+        commanded = {command.id for command in due}
+        lost = [track for track in tracks if track.status == "lost" and track.id not in commanded]
+        for box in detections.boxes(index, self._size):
+            if not is_covered(box, taken):
+                taken.append(box)
+                if revived := likeliest_lost(box, lost, index):
+                    lost.remove(revived)
+                yield make_start(revived.id if revived else UNNUMBERED, self._size, box=box)
+        for track in lost:
+            if track.id > self._highest_id and index - track.seen > RETIRE_AFTER_FRAMES:
+                yield Remove(track.id)
+
+    def _read_later(self, marks: LaterMarks) -> list[Command]:
+        starts = self._read(marks, marks.frame)
+        if marks.id is not None:
+            if len(starts) != 1:
+                raise InputError(
+                    f"id {marks.id} names one object, but {len(starts)} are marked "
+                    f"on frame {marks.frame}"
+                )
+            starts = [replace(starts[0], id=marks.id)]
+        return [*map(Remove, marks.remove), *starts]
+
+    def _read(self, marks: Marks, index: int) -> list[Start]:
+        starts = self._from_mask(marks.mask) if marks.mask else []
+        if marks.annotations:
+            shapes = read_annotations(marks.annotations, self._size, index, self._file_of(index))
+            with _naming(marks.annotations):
+                starts += [make_start(UNNUMBERED, self._size, **shape) for shape in shapes]
+        typed: list[Shape] = [
+            {kind: numbers}
+            for kind in ("box", "polygon", "point")
+            for numbers in getattr(marks, kind)
+        ]
+        check_object_count(len(starts) + len(typed))
+        return starts + [make_start(UNNUMBERED, self._size, **shape) for shape in typed]
+
+    def _from_mask(self, path: Path) -> list[Start]:
+        labels = read_labels(path, self._size)
+        boxes = {label: box for label, box in enumerate(find_objects(labels), 1) if box}
+        with _naming(path):
+            if not boxes:
+                raise InputError("the mask is empty: it marks no pixel as object")
+            if len(boxes) == 1 and labels.all():
+                raise InputError("the mask is one colour: it marks the whole frame as object")
+            check_object_count(len(boxes))
+        starts = []
+        # Each in its own box, so that many objects on a large frame cost no more than one.
+        for label, (rows, columns) in boxes.items():
+            patch = np.equal(labels[rows, columns], label)
+            outline = make_start(label, (patch.shape[1], patch.shape[0]), mask=patch).outline
+            assert outline is not None
+            window = outline.window
+            window = replace(window, x=window.x + columns.start, y=window.y + rows.start)
+            starts.append(Start(label, outline=replace(outline, window=window)))
+        return starts
+
+    def _file_of(self, index: int) -> str:
+        folder = Path(self._source)
+        paths = list_frames(folder, lambda _: None) if self._source and folder.is_dir() else []
+        return paths[index].name if index < len(paths) else ""
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _as_rough(command: Command) -> Command:
+    if isinstance(command, Start) and command.outline is not None:
+        return Start(command.id, rough=command.outline)
+    return command
+
+
+def _box_of(start: Start) -> Box:
+    if outline := start.outline or start.rough:
+        return outline.box
+    if start.polygon is not None:
+        (x, y), (width, height) = start.polygon.min(axis=0), np.ptp(start.polygon, axis=0)
+        return x, y, width, height
+    assert start.box or start.point
+    return start.box or (*(start.point or (0, 0)), 1, 1)

@@ -1,0 +1,172 @@
+"""Zones and counting lines, judged on each object's outline.
+
+Every event needs a clear change, so an outline that jitters on an edge raises none.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import shapely
+from pydantic import BeforeValidator, Field, field_validator
+
+from contourflow.io.table import Table
+
+if TYPE_CHECKING:
+    from contourflow.results import FrameResult, TrackedObject
+
+Event = dict[str, Any]
+# By zone or line, then by object id as text: True for inside, or the side of a line (±1).
+State = dict[str, dict[str, Any]]
+
+MARGIN_PX = 2.0
+CLEAR_SHARE = 0.9  # Of an object must lie on one side of a line, for it to be on that side.
+MAX_CORNERS = 10_000
+
+
+def _pairs(given: Any) -> Any:
+    """X, Y, X, Y, … stands for a list of pairs."""
+    if isinstance(given, list | tuple) and all(isinstance(n, int | float) for n in given):
+        if len(given) % 2:
+            raise ValueError("must be X,Y pairs")
+        return list(zip(given[::2], given[1::2], strict=True))
+    return given
+
+
+Points = Annotated[tuple[tuple[float, float], ...], BeforeValidator(_pairs)]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class Zone(Table):
+    """An object enters when `overlap` of it, or of the zone if that is smaller, is common to both.
+
+    It leaves when less than half as much is.
+    """
+
+    name: Name
+    polygon: Points
+    overlap: float = Field(default=0.1, gt=0, le=1)
+
+    @field_validator("polygon")
+    @classmethod
+    def _encloses_area(cls, corners: Points) -> Points:
+        if not 3 <= len(corners) <= MAX_CORNERS:
+            raise ValueError(f"must be 3 to {MAX_CORNERS:,} X,Y pairs")
+        polygon = shapely.Polygon(corners)
+        if polygon.convex_hull.area == 0:
+            raise ValueError("encloses no area")
+        if not polygon.is_valid:
+            raise ValueError("crosses itself; list the corners in order around the zone")
+        return corners
+
+    @cached_property
+    def region(self) -> shapely.Polygon:
+        return shapely.Polygon(self.polygon)
+
+
+class Line(Table):
+    """Sides are as seen on the screen when walking from the first point to the second."""
+
+    name: Name
+    points: Points
+
+    @field_validator("points")
+    @classmethod
+    def _has_length(cls, points: Points) -> Points:
+        if len(points) != 2 or points[0] == points[1]:
+            raise ValueError("must be two different X,Y pairs")
+        return points
+
+
+def check_names(places: Sequence[Zone | Line]) -> None:
+    """Events tell places apart by name. Raises ValueError, as a pydantic validator should."""
+    names = [place.name for place in places]
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"the name {name!r} is used twice")
+
+
+def judge(
+    zones: Sequence[Zone], lines: Sequence[Line], state: State | None, result: "FrameResult"
+) -> tuple[State, list[Event]]:
+    """The next state, which is plain data, and this frame's events. Start with no state."""
+    if not zones and not lines:
+        return {}, []
+    before = state or {}
+    shapes = {str(each.id): _shape_of(each) for each in result.objects if each.contours}
+    after: State = {}
+    events: list[Event] = []
+    for zone in zones:
+        key = f"zone {zone.name}"
+        was = before.get(key, {})
+        after[key] = {at: True for at, shape in shapes.items() if _is_in(zone, shape, at in was)}
+        # An object that is lost or removed leaves, so that counts of who is inside stay right.
+        for kind, one, other in (("leave", was, after[key]), ("enter", after[key], was)):
+            events += [
+                {"type": kind, "zone": zone.name, "id": int(at)} for at in one if at not in other
+            ]
+    for line in lines:
+        key = f"line {line.name}"
+        was = before.get(key, {})
+        # A lost object keeps its side: it may cross while it is hidden.
+        after[key] = {at: was[at] for each in result.objects if (at := str(each.id)) in was}
+        for at, shape in shapes.items():
+            after[key][at], direction = _follow(line, shape, was.get(at))
+            if direction:
+                events.append({"type": "cross", "line": line.name, "id": int(at), "to": direction})
+    return after, events
+
+
+def _shape_of(tracked: "TrackedObject") -> shapely.Geometry:
+    shape = shapely.Polygon()
+    # Contours never cross, so each one toggles what it encloses: holes, and islands in holes.
+    for contour in tracked.contours or []:
+        if len(contour) >= 3:
+            ring = shapely.Polygon(contour)
+            shape = shape.symmetric_difference(ring if ring.is_valid else ring.buffer(0))
+    return shape
+
+
+def _is_in(zone: Zone, shape: shapely.Geometry, was_in: bool) -> bool:
+    if not zone.region.intersects(shape):
+        # For a small object a share of its area is less than the jitter.
+        return was_in and bool(zone.region.distance(shape) < MARGIN_PX)
+    share = zone.region.intersection(shape).area / min(shape.area, zone.region.area)
+    if was_in:
+        grown = zone.region.buffer(MARGIN_PX).intersection(shape).area
+        return bool(grown / min(shape.area, zone.region.area) >= zone.overlap / 2)
+    return bool(share >= zone.overlap - 1e-9)
+
+
+def _follow(line: Line, shape: shapely.Geometry, was: Any) -> tuple[Any, str | None]:
+    """The object's side, centre and whether it has touched the line; and where it crossed to."""
+    if shape.is_empty:
+        return was, None
+    side, centre, touched = was or (0, None, False)
+    now = [shape.centroid.x, shape.centroid.y]
+    segment = shapely.LineString(line.points)
+    # The path catches an object that jumps the line between two frames.
+    path = shapely.LineString([centre or now, now])
+    touching = bool(segment.intersects(shape))
+    touched = touched or touching or bool(centre and centre != now and segment.intersects(path))
+    clear = _side_of(line, shape)
+    if not clear:
+        return [side, now, touched], None
+    crossed = touched and clear == -side
+    return [clear, now, touching], ("right" if clear > 0 else "left") if crossed else None
+
+
+def _side_of(line: Line, shape: shapely.Geometry) -> int:
+    """1 if the object is clearly to the right, -1 to the left, and 0 if it is astride."""
+    origin, end = np.array(line.points)
+    along = (end - origin) / np.linalg.norm(end - origin)
+    right = np.array([-along[1], along[0]])
+    turned = shapely.transform(shape, lambda points: (points - origin) @ np.c_[along, right])
+    left_edge, top, right_edge, bottom = turned.bounds
+    far = bottom - top + abs(top) + MARGIN_PX + 1
+    for side in (1, -1):
+        beyond = shapely.box(left_edge, side * MARGIN_PX, right_edge, side * far)
+        if turned.intersection(beyond).area >= CLEAR_SHARE * turned.area:
+            return side
+    return 0
