@@ -6,8 +6,10 @@ Importing this package loads neither PyAV nor OpenCV.
 import re
 
 from contourflow.io.source import Source, Warn
+from contourflow.transports.keys import Keyring
 
 PUSH_PREFIX = "zmq+"
+KEYS_VARIABLE = "CONTOURFLOW_KEYS"
 DEVICE = re.compile(r"\d{1,2}|/dev/(video\d+|v4l/.+)")
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 
@@ -17,16 +19,19 @@ def is_live_address(source: str) -> bool:
     return bool(DEVICE.fullmatch(source) or _URL.match(source))
 
 
-def open_live(source: str, *, every: int = 1, warn: Warn, wait: bool = False) -> Source:
+def open_live(
+    source: str, *, every: int = 1, warn: Warn, wait: bool = False, keys: Keyring | None = None
+) -> Source:
     """Open a camera, a feed or a socket for pushed frames.
 
     A camera that cannot be read now is an `InputError`, as its address is probably mistyped.
     With `wait` it is waited for instead, as it is whenever it fails later.
+    `keys` guard pushed frames over TCP.
     """
     if source.startswith(PUSH_PREFIX):
         from contourflow.io.live.pushed import PushedSource
 
-        return PushedSource(source, every=every, warn=warn)
+        return PushedSource(source, every, warn, keys)
     from contourflow.io.live.camera import open_camera
 
     return open_camera(source, every=every, warn=warn, wait=wait)

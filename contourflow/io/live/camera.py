@@ -6,16 +6,16 @@ from contextlib import suppress
 from functools import partial
 
 import av
-import numpy as np
 from av.container import InputContainer
-from numpy.typing import NDArray
 
 from contourflow.errors import InputError
 from contourflow.io.live.connection import CameraError, connect, pictures
-from contourflow.io.live.credentials import redact
+from contourflow.io.live.credentials import redact, reveal
 from contourflow.io.live.newest import LiveSource, Shot
 from contourflow.io.live.timeline import Timeline
-from contourflow.io.source import Source, Warn
+from contourflow.io.source import DEFAULT_FPS, Selection, Source, Warn
+from contourflow.io.upright import Upright
+from contourflow.io.video import VideoFile
 from contourflow.limits import check_frame_size
 
 _STALL_S, _LONGEST_STALL_S = 2.0, 64.0
@@ -24,23 +24,26 @@ _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.1, 1.0
 _REFUSED_RETRY_S = 30.0
 _PATIENCE_AT_START_S = 2.0
 _REMIND_S = 300.0
-_USUAL_FPS = 25.0
 # FFmpeg invents times at 25 frames a second for these.
 _UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "image2", "h264", "hevc")
 
 
 def open_camera(address: str, *, every: int, warn: Warn, wait: bool) -> Source:
+    """A URL that holds a finished video is read as a file is: every frame, once."""
     camera = CameraSource(address, every, warn)
-    if wait:
-        return camera
     give_up = time.monotonic() + _PATIENCE_AT_START_S
     while True:
         try:
             # This connection is not kept: by the first pull, its first frame would be old.
             with connect(address, _STALL_S) as container:
                 camera.measure(container)
-                return camera
+                finite = container.duration and container.format.name not in _UNTIMED_FORMATS
+            if finite:
+                return VideoFile(reveal(address), camera.name, Selection(every=every), warn)
+            return camera
         except CameraError as error:
+            if wait:
+                return camera
             if error.refused or time.monotonic() > give_up:
                 raise InputError(f"{camera.name}: cannot read it: {error}") from None
         time.sleep(_LONGEST_RETRY_S / 4)
@@ -48,16 +51,16 @@ def open_camera(address: str, *, every: int, warn: Warn, wait: bool) -> Source:
 
 class CameraSource(LiveSource):
     def __init__(self, address: str, every: int, warn: Warn) -> None:
-        super().__init__(redact(address), _USUAL_FPS, every)
+        super().__init__(redact(address), DEFAULT_FPS, every)
         self._address, self._warn = address, warn
         self._stall_s = _STALL_S
-        self._down_since: float | None = None
+        self._heard = time.monotonic()
         self._reported: dict[str, float] = {}
 
     def measure(self, container: InputContainer) -> None:
         stream = container.streams.video[0]
         rate = float(stream.average_rate or stream.guessed_rate or 0)
-        self.fps = rate if 0 < rate <= 1000 else _USUAL_FPS
+        self.fps = rate if 0 < rate <= 1000 else DEFAULT_FPS
 
     def _shots(self) -> Iterator[Shot]:
         timeline = Timeline(self.fps)
@@ -83,30 +86,27 @@ class CameraSource(LiveSource):
         try:
             self.measure(container)
             timeline.interrupt()
+            upright = Upright(self.name, container.streams.video[0].sample_aspect_ratio)
             timed = container.format.name not in _UNTIMED_FORMATS
             for picture, skipped in pictures(container, self._stall_s):
                 if self._closed.is_set():
                     return
                 check_frame_size(picture.width, picture.height, self.name)
                 stamp = picture.time if timed and picture.pts is not None else time.monotonic()
-                yield Shot(*timeline.place(stamp, skipped), partial(_bgr, picture), skipped)
+                yield Shot(*timeline.place(stamp, skipped), partial(upright, picture), skipped)
         finally:
             with suppress(av.FFmpegError):
                 container.close()
 
     def _report_outage(self, cause: str) -> None:
         now = time.monotonic()
-        self._down_since = self._down_since or now
         if now >= self._reported.get(cause, now - _REMIND_S - 1) + _REMIND_S:
             self._reported[cause] = now
             self._warn(f"{self.name}: {cause}; reconnecting")
 
     def _report_return(self) -> None:
-        if self._down_since is not None:
-            self._warn(f"{self.name}: back after {time.monotonic() - self._down_since:.1f} s")
-            self._down_since = None
+        now = time.monotonic()
+        if self._reported:
+            self._warn(f"{self.name}: back after {now - self._heard:.1f} s")
             self._reported.clear()
-
-
-def _bgr(picture: av.VideoFrame) -> NDArray[np.uint8]:
-    return np.ascontiguousarray(picture.to_ndarray(format="bgr24"), dtype=np.uint8)
+        self._heard = now

@@ -5,11 +5,13 @@ import time
 from collections.abc import Iterator
 
 import av
+import av.logging
 from av.container import InputContainer
 
 from contourflow.errors import InputError, nearest_name
 from contourflow.io.live import DEVICE
 from contourflow.io.live.credentials import redact, reveal
+from contourflow.io.video import DECODER_OPTIONS
 
 SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "srt", "udp", "tcp")
 _OPEN_TIMEOUT_S = 5.0
@@ -26,6 +28,8 @@ _CAUSES: dict[type[Exception], str] = {
     av.error.ExitError: "no answer in time",
     av.error.InvalidDataError: "what it sends is not video",
     av.error.EOFError: "the stream ended",
+    av.error.PermissionError: "permission denied; is this user in the group 'video'?",
+    av.error.OSError: "the host is unknown, or the connection broke",
 }
 
 
@@ -46,14 +50,17 @@ def connect(address: str, stall_s: float) -> InputContainer:
     """Reads on the result fail after `stall_s` of silence."""
     target, demuxer, options = _target(address)
     try:
-        container = av.open(
-            target,
-            format=demuxer,
-            # By default FFmpeg holds back seconds of video to study it.
-            container_options={"analyzeduration": "200000", "fpsprobesize": "0", **options},
-            timeout=(max(_OPEN_TIMEOUT_S, stall_s), stall_s),
-            metadata_errors="replace",
-        )
+        # FFmpeg's log may quote the URL too.
+        with av.logging.Capture():
+            container = av.open(
+                target,
+                format=demuxer,
+                # By default FFmpeg holds back seconds of video to study it.
+                container_options={"analyzeduration": "200000", "fpsprobesize": "0", **options},
+                options=DECODER_OPTIONS.copy(),
+                timeout=(max(_OPEN_TIMEOUT_S, stall_s), stall_s),
+                metadata_errors="replace",
+            )
     except av.FFmpegError as error:
         failure = CameraError.of(error)
     else:
@@ -77,11 +84,18 @@ def pictures(container: InputContainer, stall_s: float) -> Iterator[tuple[av.Vid
 
 def _decode(container: InputContainer, stall_s: float) -> Iterator[tuple[av.VideoFrame, int]]:
     video = container.streams.video[0]
+    if video.codec_context is None:
+        raise CameraError("its codec is not supported; set the camera to H.264")
+    video.codec_context.thread_count = 1
+    video.codec_context.options = DECODER_OPTIONS.copy()
     asked = idle = heard = pictured = time.monotonic()
     skipped, skipping = 0, False
     # All streams, since sound that goes on while the picture has stopped resets PyAV's timer.
     for packet in container.demux():
         now = time.monotonic()
+        # When a read times out, FFmpeg hands over the old frame that its parser was holding.
+        if now - asked >= stall_s:
+            raise CameraError(_CAUSES[av.error.ExitError])
         if now - asked > _A_WAIT_S:
             idle = now
         if packet.stream is video and packet.size:

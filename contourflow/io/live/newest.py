@@ -3,8 +3,9 @@
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from time import monotonic
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,12 +24,14 @@ class Shot:
     time: float
     image: Callable[[], NDArray[np.uint8]]
     missed: int = 0  # Frames just before it that were dropped before they were decoded.
+    arrived: float = field(default_factory=monotonic)
 
 
 class LiveSource(Source):
     """Reading starts with the first pull. The first frame is kept; after it the newest wins."""
 
     live = True
+    arrived = 0.0  # When the frame last yielded came in, by `time.monotonic`.
 
     def __init__(self, name: str, fps: float, every: int = 1) -> None:
         self.name, self.fps, self._every = name, fps, every
@@ -75,7 +78,7 @@ class LiveSource(Source):
 
     def _wait(self) -> Shot | None:
         with self._changed:
-            if self._reader is None:
+            if self._reader is None and not self._closed.is_set():
                 self._reader = threading.Thread(target=self._read, name="live", daemon=True)
                 self._reader.start()
             self._changed.wait_for(
@@ -93,6 +96,7 @@ class LiveSource(Source):
                 self._first = None
             else:
                 self._newest = None
+            self.arrived = shot.arrived if shot else self.arrived
             return shot
 
     def _read(self) -> None:
