@@ -4,15 +4,27 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Mask
 
-# In the text form each character holds five bits of a count, lowest first.
+# In the text form each character holds five bits of a count, lowest first. From the fourth on,
+# a count is stored as its change from the last of its colour.
 FIRST_CHARACTER = ord("0")
 MORE_FOLLOWS = 0b100000
 NEGATIVE = 0b010000
 
 
-def encode_runs(mask: Mask) -> list[int]:
-    changes = np.flatnonzero(np.diff(mask.ravel(order="F"), prepend=False))
-    return np.diff(changes, prepend=0, append=mask.size).tolist()
+def encode_runs(patch: Mask, corner: tuple[int, int], size: tuple[int, int]) -> str:
+    """The text form of a mask that is empty but for `patch`, whose top left is at `corner`."""
+    (left, top), (width, height) = corner, size
+    columns = np.pad(patch, ((top, height - top - len(patch)), (0, 0))).ravel(order="F")
+    changes = left * height + np.flatnonzero(np.diff(columns, prepend=False, append=False))
+    runs = np.diff(changes[changes < width * height], prepend=0, append=width * height).tolist()
+    characters = bytearray()
+    for at, run in enumerate(runs):
+        value = run - (runs[at - 2] if at > 2 else 0)
+        while not -NEGATIVE <= value < NEGATIVE:
+            characters.append(FIRST_CHARACTER + MORE_FOLLOWS + value % MORE_FOLLOWS)
+            value >>= 5
+        characters.append(FIRST_CHARACTER + value % MORE_FOLLOWS)
+    return characters.decode()
 
 
 def decode_runs(counts: list[int] | str, size: tuple[int, int]) -> Mask:
@@ -30,7 +42,6 @@ def _runs_of(text: str) -> list[int]:
         value, shift = value + ((bits % MORE_FOLLOWS) << shift), shift + 5
         if not bits & MORE_FOLLOWS:
             value -= (1 << shift) if bits & NEGATIVE else 0
-            # From the fourth on, a count is stored as its change from the last of its colour.
             runs.append(value + (runs[-2] if len(runs) > 2 else 0))
             value = shift = 0
     return runs

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from contourflow.results import FrameResult, TrackedObject
 
 Event = dict[str, Any]
-# By zone or line, then by object id as text: True for inside, or the side of a line (±1).
+# By zone or line, then by object id as text: True for inside, or what `_follow` keeps.
 State = dict[str, dict[str, Any]]
 
 MARGIN_PX = 2.0
@@ -64,6 +64,11 @@ class Zone(Table):
     def region(self) -> shapely.Polygon:
         return shapely.Polygon(self.polygon)
 
+    @cached_property
+    def wider_region(self) -> shapely.Polygon:
+        """For leaving, since a share of a small object is less than its jitter."""
+        return self.region.buffer(MARGIN_PX)
+
 
 class Line(Table):
     """Sides are as seen on the screen when walking from the first point to the second."""
@@ -95,6 +100,7 @@ def judge(
         return {}, []
     before = state or {}
     shapes = {str(each.id): _shape_of(each) for each in result.objects if each.contours}
+    shapes = {at: shape for at, shape in shapes.items() if shape.area > 0}
     after: State = {}
     events: list[Event] = []
     for zone in zones:
@@ -119,30 +125,36 @@ def judge(
 
 
 def _shape_of(tracked: "TrackedObject") -> shapely.Geometry:
-    shape = shapely.Polygon()
-    # Contours never cross, so each one toggles what it encloses: holes, and islands in holes.
-    for contour in tracked.contours or []:
-        if len(contour) >= 3:
-            ring = shapely.Polygon(contour)
-            shape = shape.symmetric_difference(ring if ring.is_valid else ring.buffer(0))
-    return shape
+    contours = [contour for contour in tracked.contours or [] if len(contour) >= 3]
+    rings = np.array([shapely.LinearRing(contour) for contour in contours], object)
+    # With y running down, Shapely's counter-clockwise is an outline, and clockwise a hole.
+    outlines, holes = rings[shapely.is_ccw(rings)], rings[~shapely.is_ccw(rings)]
+    parts = shapely.polygons(outlines)
+    owners = [
+        min(
+            np.flatnonzero(shapely.contains_xy(parts, *hole.coords[0])),
+            default=None,
+            key=lambda at: parts[at].area,
+        )
+        for hole in holes
+    ]
+    shape = shapely.MultiPolygon(
+        [
+            (outline, [hole for hole, owner in zip(holes, owners, strict=True) if owner == at])
+            for at, outline in enumerate(outlines)
+        ]
+    )
+    return shape if shape.is_valid else shape.buffer(0)
 
 
 def _is_in(zone: Zone, shape: shapely.Geometry, was_in: bool) -> bool:
-    if not zone.region.intersects(shape):
-        # For a small object a share of its area is less than the jitter.
-        return was_in and bool(zone.region.distance(shape) < MARGIN_PX)
-    share = zone.region.intersection(shape).area / min(shape.area, zone.region.area)
-    if was_in:
-        grown = zone.region.buffer(MARGIN_PX).intersection(shape).area
-        return bool(grown / min(shape.area, zone.region.area) >= zone.overlap / 2)
-    return bool(share >= zone.overlap - 1e-9)
+    common = (zone.wider_region if was_in else zone.region).intersection(shape).area
+    needed = zone.overlap / 2 if was_in else zone.overlap - 1e-9
+    return bool(common >= needed * min(shape.area, zone.region.area))
 
 
 def _follow(line: Line, shape: shapely.Geometry, was: Any) -> tuple[Any, str | None]:
     """The object's side, centre and whether it has touched the line; and where it crossed to."""
-    if shape.is_empty:
-        return was, None
     side, centre, touched = was or (0, None, False)
     now = [shape.centroid.x, shape.centroid.y]
     segment = shapely.LineString(line.points)
@@ -163,10 +175,11 @@ def _side_of(line: Line, shape: shapely.Geometry) -> int:
     along = (end - origin) / np.linalg.norm(end - origin)
     right = np.array([-along[1], along[0]])
     turned = shapely.transform(shape, lambda points: (points - origin) @ np.c_[along, right])
-    left_edge, top, right_edge, bottom = turned.bounds
-    far = bottom - top + abs(top) + MARGIN_PX + 1
-    for side in (1, -1):
-        beyond = shapely.box(left_edge, side * MARGIN_PX, right_edge, side * far)
-        if turned.intersection(beyond).area >= CLEAR_SHARE * turned.area:
+    first, top, last, bottom = turned.bounds
+    if top >= MARGIN_PX or bottom <= -MARGIN_PX:
+        return 1 if top > 0 else -1
+    for side, low, high in ((1, MARGIN_PX, bottom), (-1, top, -MARGIN_PX)):
+        beyond = shapely.box(first, low, last, high)
+        if low < high and turned.intersection(beyond).area >= CLEAR_SHARE * turned.area:
             return side
     return 0

@@ -23,6 +23,7 @@ SOURCE = "source.json"
 ARCHIVE = "archive"  # Older parts of a capped run, each a result folder.
 STATE = ".state"  # What a restart needs: checkpoints, and how far the overlay got.
 ENDLESS_CAP_MB = 1024
+MASK_NAME = re.compile(r"\d{5,}\.png")
 
 
 class OutputError(RuntimeError):
@@ -67,7 +68,7 @@ def writing(path: Path) -> Iterator[None]:
 
 def write_whole(path: Path, content: bytes) -> None:
     """Readers see the old file or the new one, never a part."""
-    draft = _draft_of(path)
+    draft = draft_of(path)
     with writing(path):
         try:
             draft.write_bytes(content)
@@ -81,7 +82,7 @@ def write_json(path: Path, content: Any) -> None:
     write_whole(path, (json.dumps(content, indent=2) + "\n").encode())
 
 
-def _draft_of(path: Path) -> Path:
+def draft_of(path: Path) -> Path:
     # Out of `masks`, so that a kill leaves nothing there but masks.
     if path.parent.name == MASKS:
         return path.parent.with_name(f".{MASKS}.draft")
@@ -96,7 +97,8 @@ def prepare_output(
     if overwrite and resume:
         raise InputError("give --overwrite or --resume, not both")
     try:
-        _refuse_inputs(folder, inputs)
+        if taken := next((path for path in inputs if is_result_file(folder, path)), None):
+            raise InputError(f"{taken}: results in {folder} would replace it; choose another --out")
         found = _results_in(folder)
         if found and not any((folder / name).exists() for name in (SOURCE, TRACKS, STATE)):
             if found != [folder / SUMMARY] or not overwrite:
@@ -115,18 +117,19 @@ def prepare_output(
 
 def _results_in(folder: Path) -> list[Path]:
     """What a run writes, with the files that mark the folder as a run's last."""
-    masks = [path for path in (folder / MASKS).glob("*") if re.fullmatch(r"\d{5,}\.png", path.name)]
+    masks = [path for path in (folder / MASKS).glob("*") if MASK_NAME.fullmatch(path.name)]
     parts = (folder / ARCHIVE).glob("[0-9]" * 8 + "*")
     state = [path for path in (folder / STATE).glob("*") if path.suffix != ".lock"]
     named = [folder / name for name in (OVERLAY, SUMMARY, NODES, TRACKS, SOURCE)]
     return [*sorted(masks), *parts, *state, *(path for path in named if path.exists())]
 
 
-def _refuse_inputs(folder: Path, inputs: Iterable[Path]) -> None:
-    ours = [(folder / name).resolve() for name in (MASKS, ARCHIVE, STATE, OVERLAY, TRACKS)]
-    ours += [(folder / name).resolve() for name in (SUMMARY, NODES, SOURCE)]
-    for given in inputs:
-        path = given.resolve()
-        own_name = path.parent == ours[0] and not re.fullmatch(r"\d{5,}\.png", path.name)
-        if not own_name and any(path.is_relative_to(each) for each in ours):
-            raise InputError(f"{given}: results in {folder} would replace it; choose another --out")
+def is_result_file(folder: Path, given: Path) -> bool:
+    """Whether a run in `folder` would write or remove `given`, or something in it."""
+    path = given.resolve()
+    if path.parent == (folder / MASKS).resolve():
+        return bool(MASK_NAME.fullmatch(path.name))
+    if path.is_relative_to((folder / ARCHIVE).resolve()):
+        return any(path.is_relative_to(part.resolve()) for part in archived_parts(folder))
+    named = (MASKS, STATE, OVERLAY, TRACKS, SUMMARY, NODES, SOURCE)
+    return any(path == (folder / name).resolve() for name in named)

@@ -1,4 +1,4 @@
-"""Keeps a result folder under a size cap, by archiving its content in parts and dropping the oldest."""
+"""Keeps a result folder under a size cap, by archiving it in parts and dropping the oldest."""
 
 import shutil
 from pathlib import Path

@@ -1,7 +1,6 @@
 """Writes each frame's mask, record and overlay exactly once, however often it is restarted."""
 
 import io
-import json
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import PIL.Image
+from pydantic_core import to_json
 
 from contourflow.algorithms.arrays import Array
 from contourflow.errors import InputError
@@ -72,14 +72,14 @@ class ResultWriter:
                 png = encode_mask(result.labels)
                 layout.write_whole(self._folder / layout.MASKS / layout.mask_name(frame.index), png)
                 self._mask_bytes += rotation.on_disk(len(png))
-            self._log.append(json.dumps(record, separators=(",", ":")).encode() + b"\n")
+            self._log.append(to_json(record) + b"\n")
             self.last_index = frame.index
         if self._movie and self._movie.lacks(frame.index):
             self._movie.add(draw_result(result, self.places), frame.index, frame.time)
         return new
 
     def sync(self) -> Position:
-        """After this, a kill loses none of the frames written so far. Call it before a checkpoint."""
+        """Call before a checkpoint: from then on, a kill loses no frame written so far."""
         if self._movie:
             self._movie.flush()
         self._log.sync()
@@ -121,8 +121,15 @@ class ResultWriter:
     def _describe(self, size: tuple[int, int]) -> None:
         is_path = self._source and not self._spec.endless
         source = str(Path(self._source).absolute()) if is_path else self._source
-        content = {"format": layout.FORMAT, "source": source, "size": size, "fps": self._fps}
-        layout.write_json(self._folder / layout.SOURCE, content | {"endless": self._spec.endless})
+        content = {
+            "format": layout.FORMAT,
+            "source": source,
+            "endless": self._spec.endless,
+            "size": size,
+            "fps": self._fps,
+            "places": [place.model_dump() for place in self.places],
+        }
+        layout.write_json(self._folder / layout.SOURCE, content)
         self._described = True
 
     def _rotate_if_full(self) -> None:

@@ -1,0 +1,45 @@
+"""`contourflow export`."""
+
+from pathlib import Path
+
+import click
+
+from contourflow.errors import InputError
+
+DEFAULT_NAMES = {"csv": "tracks.csv", "coco": "coco.json", "mot": "mot.txt", "cutout": "cutout"}
+
+
+@click.command("export")
+@click.argument("result", type=click.Path(path_type=Path))
+@click.option("--format", "form", type=click.Choice(list(DEFAULT_NAMES)), required=True)
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path, allow_dash=True),
+    help="A file, a folder for cutout, or - to print. By default under RESULT/export/.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace what is at --out.")
+@click.option("--source", help="For cutout: where the video is, if it has moved.")
+@click.option("--crop", is_flag=True, help="For cutout: a picture per object, cut to its box.")
+def command(
+    result: Path, form: str, out: Path | None, overwrite: bool, source: str | None, crop: bool
+) -> None:
+    """Write a result folder as CSV, COCO, MOTChallenge text or transparent pictures."""
+    from contourflow.io.export.coco import write_coco
+    from contourflow.io.export.cutout import write_cutouts
+    from contourflow.io.export.tables import write_csv, write_mot
+    from contourflow.io.export.target import STANDARD_OUTPUT, choose_target, text_target
+    from contourflow.io.output.reader import ResultFolder
+
+    results = ResultFolder(result)
+    target = choose_target(results, out, DEFAULT_NAMES[form], overwrite)
+    if form == "cutout":
+        if target == STANDARD_OUTPUT:
+            raise InputError("cutout writes a folder of pictures; name one with --out")
+        write_cutouts(results, target, results.source_file(source), crop)
+    elif source or crop:
+        raise InputError("--source and --crop go only with --format cutout")
+    else:
+        with text_target(target) as file:
+            {"csv": write_csv, "coco": write_coco, "mot": write_mot}[form](results, file)
+    if target != STANDARD_OUTPUT:
+        click.echo(target)

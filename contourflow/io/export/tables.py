@@ -1,0 +1,78 @@
+"""A row for each object on each frame: CSV for spreadsheets, and MOTChallenge text."""
+
+import csv
+import math
+import re
+from collections.abc import Iterable
+from typing import Any, TextIO
+
+from contourflow.io.export.measures import orientation_deg, perimeter_px
+from contourflow.io.output.reader import Record, ResultFolder, StoredObject
+
+COLUMNS = (
+    *("frame", "time", "id", "status", "confidence", "area", "perimeter"),
+    *("centroid_x", "centroid_y", "orientation", "speed"),
+    *("bbox_x", "bbox_y", "bbox_width", "bbox_height", "zones", "events"),
+)
+# Some spreadsheets also begin a cell after a semicolon, a tab or a line break.
+FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@])""")
+
+
+def write_csv(results: ResultFolder, file: TextIO) -> None:
+    table = csv.DictWriter(file, COLUMNS)
+    table.writeheader()
+    inside: dict[tuple[int, str], None] = {}  # Object and zone, in the order of entry.
+    before: Record | None = None
+    for record in results.records():
+        earlier = {each.id: each.centroid for each in before.objects} if before else {}
+        seconds = record.time - before.time if before else 0
+        rows = {each.id: _row(each, earlier.get(each.id), seconds) for each in record.objects}
+        for event in record.events:
+            rows.setdefault(event.id, {"id": event.id, "status": "removed"})
+            if event.type == "enter":
+                inside[event.id, event.place] = None
+            elif event.type == "leave":
+                inside.pop((event.id, event.place), None)
+        for object_id, row in rows.items():
+            zones = _as_text(zone for at, zone in inside if at == object_id)
+            events = _as_text(f"{e.action}: {e.place}" for e in record.events if e.id == object_id)
+            table.writerow(
+                row | {"frame": record.frame, "time": record.time, "zones": zones, "events": events}
+            )
+        before = record
+
+
+def _row(
+    stored: StoredObject, was_at: tuple[float, float] | None, seconds: float
+) -> dict[str, Any]:
+    row: dict[str, Any] = {
+        "id": stored.id,
+        "status": stored.status,
+        "confidence": stored.confidence,
+    }
+    if stored.bbox is None or stored.centroid is None:
+        return row
+    rings = stored.rings
+    row |= zip(("bbox_x", "bbox_y", "bbox_width", "bbox_height"), stored.bbox, strict=True)
+    row |= zip(("centroid_x", "centroid_y"), stored.centroid, strict=True)
+    row |= {"area": stored.area, "perimeter": round(perimeter_px(rings), 2)}
+    if (angle := orientation_deg(rings)) is not None:
+        row["orientation"] = round(angle, 2)
+    if was_at is not None and seconds > 0:
+        row["speed"] = round(math.dist(was_at, stored.centroid) / seconds, 2)
+    return row
+
+
+def _as_text(names: Iterable[str]) -> str:
+    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    return FORMULA_START.sub(r"\1'", " | ".join(names))
+
+
+def write_mot(results: ResultFolder, file: TextIO) -> None:
+    """The format counts frames and pixels from 1."""
+    for record in results.records():
+        for each in record.visible:
+            assert each.bbox is not None
+            x, y, width, height = each.bbox
+            box = f"{x + 1},{y + 1},{width},{height}"
+            file.write(f"{record.frame + 1},{each.id},{box},{each.confidence},-1,-1,-1\n")

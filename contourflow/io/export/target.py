@@ -1,0 +1,55 @@
+"""Where an export or a report is written."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from contourflow.errors import InputError
+from contourflow.io.output import layout
+from contourflow.io.output.reader import ResultFolder
+
+EXPORTS = "export"
+STANDARD_OUTPUT = Path("-")
+
+
+def choose_target(results: ResultFolder, out: Path | None, name: str, overwrite: bool) -> Path:
+    """By default `name` among the result's exports, which are made afresh each time."""
+    if out is None:
+        return results.folder / EXPORTS / name
+    if out == STANDARD_OUTPUT:
+        return out
+    wants_folder = not Path(name).suffix
+    if out.is_dir() and not wants_folder:
+        out = out / name
+    if (
+        layout.is_result_file(results.folder, out)
+        or out.resolve() == Path(results.about.source).resolve()
+    ):
+        raise InputError(f"{out}: belongs to the run itself; choose another --out")
+    if wants_folder and out.is_file():
+        raise InputError(f"{out}: is a file, but this export is a folder")
+    if not overwrite and (any(out.iterdir()) if out.is_dir() else out.is_file()):
+        raise InputError(f"{out}: already exists; give --overwrite to replace it")
+    return out
+
+
+@contextmanager
+def text_target(path: Path) -> Iterator[TextIO]:
+    """A file appears only once it is whole."""
+    if path == STANDARD_OUTPUT:
+        yield sys.stdout
+        return
+    is_device = path.exists() and not path.is_file()
+    draft = path if is_device else layout.draft_of(path)
+    with layout.writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("w", encoding="utf-8", errors="replace", newline="") as file:
+                yield file
+            if not is_device:
+                draft.replace(path)
+        finally:
+            if not is_device:
+                draft.unlink(missing_ok=True)

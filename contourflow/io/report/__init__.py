@@ -1,0 +1,1 @@
+"""A result folder as one HTML page, which needs no script and no network."""

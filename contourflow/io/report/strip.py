@@ -1,0 +1,57 @@
+"""A few frames from across a run, as pictures to embed."""
+
+import base64
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+
+from contourflow.errors import InputError
+from contourflow.io.depth import spread_over
+from contourflow.io.output.layout import OVERLAY
+from contourflow.io.output.reader import Record, ResultFolder
+from contourflow.io.sources import open_source
+
+WIDEST_PX = 960
+JPEG_QUALITY = 80
+
+
+@dataclass(frozen=True, slots=True)
+class Still:
+    record: Record
+    size: tuple[int, int]
+    picture: str | None = None  # A data URL.
+    outlined: bool = False  # Whether the picture shows the outlines already.
+
+
+def make_strip(results: ResultFolder, frames: int, moved_to: str | None) -> list[Still]:
+    wanted, stills, position = set(spread_over(frames)), [], 0
+    for part in results.parts:
+        for within, record in enumerate(results.records_of(part)):
+            if position in wanted:
+                stills.append(_still(results, record, moved_to, part / OVERLAY, within))
+            position += 1
+    return stills
+
+
+def _still(
+    results: ResultFolder, record: Record, moved_to: str | None, overlay: Path, within: int
+) -> Still:
+    """From the source; failing that from the overlay, and failing that without a picture."""
+    size = results.size_of(record.frame)
+    # A source that the user names must be readable.
+    with suppress(*([] if moved_to else [InputError])):
+        return Still(record, size, _picture(results.source_file(moved_to), record.frame))
+    with suppress(InputError):
+        return Still(record, size, _picture(str(overlay.absolute()), within), outlined=True)
+    return Still(record, size)
+
+
+def _picture(source: str, index: int) -> str:
+    with open_source(source, start=index, warn=lambda _: None) as opened:
+        image = next(opened.frames()).image
+    zoom = min(WIDEST_PX / max(image.shape), 1)
+    image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg.tobytes()).decode()
