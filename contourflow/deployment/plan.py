@@ -1,0 +1,103 @@
+"""What a scheduler must know of a launch: commands, paths and variables, as on the machines."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from contourflow.io.live import DEVICE, PUSH_PREFIX
+from contourflow.io.live.credentials import variables_of
+from contourflow.pipeline.launch import PATH_SETTINGS, Launch, StreamTable
+from contourflow.pipeline.placement import Process
+from contourflow.settings import dotted
+
+_PUSHED_OVER_IPC = f"{PUSH_PREFIX}ipc://"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Task:
+    name: str
+    host: str
+    ends: bool  # Its stream has a last frame, so a clean exit is no reason to start it again.
+    secrets: dict[str, str]  # For each `NAME_FILE`, the file. Never a secret itself.
+    reads: list[Path]
+    writes: list[Path]
+    device: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    name: str
+    launch_file: Path
+    tasks: list[Task]
+    extras: list[str]
+
+    @property
+    def hosts(self) -> dict[str, list[Task]]:
+        names = dict.fromkeys(task.host for task in self.tasks)
+        return {host: [task for task in self.tasks if task.host == host] for host in names}
+
+    @property
+    def secret_files(self) -> list[str]:
+        return sorted({file for task in self.tasks for file in task.secrets.values()})
+
+    @property
+    def written_folders(self) -> list[Path]:
+        return sorted({folder for task in self.tasks for folder in task.writes})
+
+
+def plan_of(launch: Launch, name: str, root: Path | None = None) -> Plan:
+    """`root` is where the launch file's folder lies on the machines, if not where it is here."""
+    root = Path(os.path.normpath(root or launch.folder))
+    extras = [service for service in launch.services if service != "metrics"]
+    return Plan(
+        name=name,
+        launch_file=root / Path(launch.file).name,
+        tasks=[_task(launch, process, root) for process in launch.processes.values()],
+        extras=extras + ["accurate"] * (launch.preset == "accurate"),
+    )
+
+
+def _task(launch: Launch, process: Process, root: Path) -> Task:
+    def moved(paths: list[Path | None]) -> list[Path]:
+        there = [
+            root / path.relative_to(launch.folder) if path.is_relative_to(launch.folder) else path
+            for path in paths
+            if path is not None
+        ]
+        return [Path(os.path.normpath(path)) for path in there]
+
+    settings = dict(dotted(launch.full_settings.model_dump()))
+    reads = [launch.keys, *(Path(settings[key]) for key in PATH_SETTINGS if settings.get(key))]
+    writes = [launch.sockets]
+    addresses = [str(value) for value in launch.services.get(process.name, {}).values()]
+    stream = launch.streams[process.stream] if process.stream else None
+    device = None
+    if stream and process.role == "capture":
+        addresses, device = [stream.source], _device(stream.source)
+        if not stream.endless:
+            reads.append(Path(stream.source))
+        if stream.source.startswith(_PUSHED_OVER_IPC):
+            writes.append(Path(stream.source.removeprefix(_PUSHED_OVER_IPC)).parent)
+    elif stream:
+        reads += _start_files(stream)
+        writes.append(launch.out)
+    variables = [variable for address in addresses for variable in variables_of(address)]
+    return Task(
+        name=process.name,
+        host=process.host,
+        ends=stream is not None and (not stream.endless or stream.frames is not None),
+        secrets={f"{variable}_FILE": str(root / "secrets" / variable) for variable in variables},
+        reads=[root, *(path for path in dict.fromkeys(moved(reads)) if root not in path.parents)],
+        writes=moved(writes),
+        device=device,
+    )
+
+
+def _start_files(stream: StreamTable) -> list[Path]:
+    return [value for _, value in stream if isinstance(value, Path)]
+
+
+def _device(source: str) -> str | None:
+    if not DEVICE.fullmatch(source):
+        return None
+    return f"/dev/video{source}" if source.isdigit() else source

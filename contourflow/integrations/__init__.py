@@ -1,0 +1,1 @@
+"""Services that pass a running graph's results on to other systems."""

@@ -1,0 +1,129 @@
+"""The `[metrics]` service: each stream's status, for Prometheus to scrape."""
+
+import socket
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from threading import Event
+
+from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+from pydantic import BaseModel, ConfigDict, Field
+
+from contourflow.client import Client, Record, Unavailable
+from contourflow.errors import InputError
+
+_STATUS_TIMEOUT_S = 2.0
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=9464, ge=0, le=65535)
+
+
+@dataclass(frozen=True, slots=True)
+class _Figure:
+    """A name that ends in `_total` is a counter's. A value that is not known yet is left out."""
+
+    name: str
+    meaning: str
+    read: Callable[[Record], float | None]
+
+
+def _seconds(milliseconds: float | None) -> float | None:
+    return None if milliseconds is None else milliseconds / 1000
+
+
+def _latency(status: Record, percentile: str) -> float | None:
+    return _seconds((status["latency_ms"] or {}).get(percentile))
+
+
+_OF_STREAMS = [
+    _Figure("source_up", "Whether frames are coming.", lambda s: s["source"]["state"] == "ok"),
+    _Figure("frames_total", "Frames tracked.", lambda s: s["frames"]),
+    _Figure("frames_dropped_total", "Frames passed over to stay current.", lambda s: s["dropped"]),
+    _Figure("frames_skipped_total", "Frames on which a stage failed.", lambda s: s["skipped"]),
+    _Figure("frames_per_second", "Recent rate of tracking.", lambda s: s["fps"]),
+    _Figure("objects", "Objects listed, lost ones included.", lambda s: len(s["objects"])),
+    _Figure("latency_p50_seconds", "From decoded frame to record.", lambda s: _latency(s, "p50")),
+    _Figure("latency_p95_seconds", "From decoded frame to record.", lambda s: _latency(s, "p95")),
+    _Figure("tracking_seconds", "Mean CPU time a frame.", lambda s: _seconds(s["tracking_ms"])),
+]
+_OF_NODES = [
+    _Figure("node_up", "Whether the process answers.", lambda n: n["alive"]),
+    _Figure("node_restarts_total", "Restarts of the process.", lambda n: n["restarts"]),
+    _Figure("node_calls_total", "Requests that it has answered.", lambda n: n["calls"]),
+    _Figure("node_latency_seconds", "Recent time a request.", lambda n: _seconds(n["latency_ms"])),
+]
+_UP = _Figure("up", "Whether the stream's coordinator answers.", bool)
+
+
+class StatusCollector(Collector):
+    """Asks at each scrape, so that nothing is spent while nobody looks."""
+
+    def __init__(self, clients: Mapping[str, Client]) -> None:
+        self._clients = clients
+
+    def collect(self) -> Iterator[Metric]:
+        with ThreadPoolExecutor(len(self._clients)) as pool:
+            statuses = list(pool.map(_status, self._clients.values()))
+        streams = [({"stream": n}, s) for n, s in zip(self._clients, statuses, strict=True)]
+        answering = [(labels, status) for labels, status in streams if status]
+        nodes = [
+            (labels | {"node": name}, node)
+            for labels, status in answering
+            for name, node in status["nodes"].items()
+        ]
+        yield _metric(_UP, streams)
+        yield from (_metric(figure, answering) for figure in _OF_STREAMS)
+        yield from (_metric(figure, nodes) for figure in _OF_NODES)
+
+
+def _status(client: Client) -> Record:
+    try:
+        return client.status()
+    except (Unavailable, InputError):
+        return {}
+
+
+def _metric(figure: _Figure, subjects: list[tuple[dict[str, str], Record]]) -> Metric:
+    name = f"contourflow_{figure.name}"
+    kind = "counter" if name.endswith("_total") else "gauge"
+    metric = Metric(name.removesuffix("_total"), figure.meaning, kind)
+    for labels, subject in subjects:
+        if (value := figure.read(subject)) is not None:
+            metric.add_sample(name, labels, float(value))
+    return metric
+
+
+def check(options: Options) -> None:
+    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
+    try:
+        socket.create_server((options.host, options.port), family=family).close()
+    except OSError as error:
+        raise _cannot_listen(options, error) from None
+
+
+def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[str], None]) -> None:
+    for client in clients.values():
+        client.timeout = _STATUS_TIMEOUT_S
+    registry = CollectorRegistry()
+    registry.register(StatusCollector(clients))
+    try:
+        server, _ = start_http_server(options.port, options.host, registry)
+    except OSError as error:
+        raise _cannot_listen(options, error) from None
+    host = f"[{options.host}]" if ":" in options.host else options.host
+    announce(f"Metrics: http://{host}:{server.server_port}/metrics")
+    Event().wait()
+
+
+def _cannot_listen(options: Options, error: OSError) -> InputError:
+    cause = str(error.strerror).partition(" (while")[0]
+    return InputError(
+        f"metrics: cannot listen on {options.host} port {options.port}: {cause}; "
+        "choose another port or host"
+    )
