@@ -18,3 +18,10 @@ class AutoSettings(Section):
     mode: Literal["once", "continuous"] = Field(
         default="continuous", description="Whether `--auto` keeps starting and retiring objects."
     )
+    finder: Literal["residual", "rectangles"] = Field(
+        default="residual",
+        description="How moving objects are found in optical flow. `rectangles` is Hu et al.'s.",
+    )
+    background: bool = Field(
+        default=True, description="Whether a camera that proves fixed gets a background model."
+    )

@@ -19,51 +19,39 @@ UNEXPLAINED_SHARE = 0.3
 
 
 @kernel
-def _scan(features: Field, template: Field, weights: Field, out: Field) -> None:
-    rows, columns = weights.shape
-    stride = features.shape[2]
-    weights = weights / weights.sum()
-    planes = features.reshape(CHANNELS, -1)
-    # Shifts are laid out in one long row, so that the inner loops vectorise on small maps too.
-    length = (out.shape[0] - 1) * stride + out.shape[1]
-    centred = np.empty_like(planes)
-    energy = np.zeros(planes.shape[1], np.float32)
-    mean = np.zeros(CHANNELS, np.float32)
-    for channel in range(CHANNELS):
-        for y in range(rows):
-            for x in range(columns):
-                mean[channel] += weights[y, x] * template[channel, y, x]
-        for n in range(planes.shape[1]):
-            value = planes[channel, n] - mean[channel]
-            centred[channel, n] = value
-            energy[n] += value * value
-    shared, spread = np.zeros(length, np.float32), np.zeros(length, np.float32)
-    own = NOISE_ENERGY
-    for y in range(rows):
-        for x in range(columns):
-            weight = weights[y, x]
-            if weight == 0:
+def _scan(planes: Field, stride: int, template: Field, shares: Field, sums: Field) -> None:
+    """Shifts lie in one long row, so that the inner loop vectorises on small maps too.
+
+    `planes` holds the features and then their energy; both they and `template` are centred.
+    """
+    shared, spread = sums[0], sums[1]
+    for y in range(shares.shape[0]):
+        for x in range(shares.shape[1]):
+            share = shares[y, x]
+            if share == 0:
                 continue
-            a, b = template[0, y, x] - mean[0], template[1, y, x] - mean[1]
-            c, d = template[2, y, x] - mean[2], template[3, y, x] - mean[3]
-            own += weight * (a * a + b * b + c * c + d * d)
+            a, b, c, d = template[0, y, x], template[1, y, x], template[2, y, x], template[3, y, x]
             at = y * stride + x
-            xa, xb, xc, xd = centred[0, at:], centred[1, at:], centred[2, at:], centred[3, at:]
-            xe = energy[at:]
-            for n in range(length):
-                shared[n] += weight * (a * xa[n] + b * xb[n] + c * xc[n] + d * xd[n])
-                spread[n] += weight * xe[n]
-    for y in range(out.shape[0]):
-        for x in range(out.shape[1]):
-            out[y, x] = 2 * shared[y * stride + x] / (spread[y * stride + x] + own)
+            xa, xb, xc, xd = planes[0, at:], planes[1, at:], planes[2, at:], planes[3, at:]
+            energy = planes[4, at:]
+            for n in range(len(planes[0]) - (shares.shape[0] - 1) * stride - shares.shape[1] + 1):
+                shared[n] += share * (a * xa[n] + b * xb[n] + c * xc[n] + d * xd[n])
+                spread[n] += share * energy[n]
 
 
 def match_shifts(features: Field, template: Field, weights: Field) -> Field:
     """The match with the template's top left corner on each cell where all of it fits."""
-    shape = np.subtract(features.shape[1:], weights.shape) + 1
-    out = np.empty(shape, np.float32)
-    _scan(features, template, weights, out)
-    return out
+    _, height, stride = features.shape
+    shares = weights / weights.sum()
+    mean = template.reshape(CHANNELS, -1) @ shares.reshape(-1, 1)
+    template = template - mean[..., None]
+    planes = np.empty((CHANNELS + 1, height * stride), np.float32)
+    np.subtract(features.reshape(CHANNELS, -1), mean, out=planes[:-1])
+    np.einsum("cn,cn->n", planes[:-1], planes[:-1], out=planes[-1])
+    sums = np.zeros((2, height - len(shares) + 1, stride), np.float32)
+    _scan(planes, stride, template, shares, sums.reshape(2, -1))
+    shared, spread = sums[:, :, : stride - shares.shape[1] + 1]
+    return 2 * shared / (spread + float(np.vdot(template * shares, template) + NOISE_ENERGY))
 
 
 def peak(scores: Field, row: int, column: int) -> tuple[float, float]:
@@ -82,19 +70,25 @@ def peak(scores: Field, row: int, column: int) -> tuple[float, float]:
 
 @kernel
 def _match_poses(
-    cells: Field, maps: Array, points: Field, template: Field, mean: Field, forgiven: Field
-) -> Array:
+    cells: Field,
+    maps: Array,
+    points: Field,
+    template: Field,
+    mean: Field,
+    forgiven: Field,
+    sample: Field,
+    matches: Array,
+) -> None:
     """`points` holds x, y and the root of the weight; `template` is centred and weighted."""
     last_y, last_x = np.float32(cells.shape[0] - 1.001), np.float32(cells.shape[1] - 1.001)
-    matches = np.empty(len(maps))
-    sample = np.empty_like(template)
+    zero = np.float32(0)
     for pose in range(len(maps)):
         m = maps[pose]
         for n in range(len(points)):
-            x = min(max(m[0, 0] * points[n, 0] + m[0, 1] * points[n, 1] + m[0, 2], 0), last_x)
-            y = min(max(m[1, 0] * points[n, 0] + m[1, 1] * points[n, 1] + m[1, 2], 0), last_y)
+            x = min(max(m[0, 0] * points[n, 0] + m[0, 1] * points[n, 1] + m[0, 2], zero), last_x)
+            y = min(max(m[1, 0] * points[n, 0] + m[1, 1] * points[n, 1] + m[1, 2], zero), last_y)
             left, top = np.uint32(x), np.uint32(y)
-            across, down = np.float32(x - left), np.float32(y - top)
+            across, down = x - np.float32(left), y - np.float32(top)
             right, bottom = np.uint32(left + 1), np.uint32(top + 1)
             for c in range(CHANNELS):
                 upper, lower = cells[top, left, c], cells[bottom, left, c]
@@ -102,18 +96,17 @@ def _match_poses(
                 lower += across * (cells[bottom, right, c] - lower)
                 value = upper + down * (lower - upper)
                 sample[np.uint32(n * CHANNELS + c)] = points[n, 2] * (value - mean[c])
-        error = spread = np.float32(0)
+        error = spread = zero
         for n in range(len(sample)):
             spread += sample[n] * sample[n] + template[n] * template[n]
             sample[n] -= template[n]
             error += sample[n] * sample[n]
         for direction in range(len(forgiven)):
-            along = np.float32(0)
+            along = zero
             for n in range(len(sample)):
                 along += forgiven[direction, n] * sample[n]
             error -= along * along
         matches[pose] = 1 - (error + NOISE_ENERGY) / (spread + NOISE_ENERGY)
-    return matches
 
 
 class PoseMatcher:
@@ -150,6 +143,7 @@ class PoseMatcher:
         maps = np.empty((len(poses), 2, 3), np.float32)
         maps[:, :, :2] = linear_parts(poses) / window.cell_px
         maps[:, :, 2] = (self._centre - (window.x, window.y) + poses[:, :2]) / window.cell_px - 0.5
-        return _match_poses(
-            self._cells, maps, self._points, self._template, self._mean, self._forgiven
-        )
+        model = self._points, self._template, self._mean, self._forgiven
+        matches = np.empty(len(poses))
+        _match_poses(self._cells, maps, *model, np.empty_like(self._template), matches)
+        return matches

@@ -91,7 +91,7 @@ def _peaks(look: Look, window: Window, features: Field, scale: float) -> Array:
     summits = summits[np.argsort(-matches.ravel()[summits], kind="stable")[:PEAKS]]
     corners = np.array([peak(matches, *divmod(int(at), matches.shape[1])) for at in summits])
     poses = np.zeros((len(corners), 6))
-    poses[:, :2] = (corners + (across / 2, down / 2)) * cell_px + window.box[:2] - look.centre
+    poses[:, :2] = (corners + np.array([across, down]) / 2) * cell_px + window.box[:2] - look.centre
     poses[:, LOG_SCALE] = math.log(scale)
     return poses
 

@@ -1,0 +1,71 @@
+"""The interface of the methods that find what moves between two frames."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Field, Image, Mask
+from contourflow.algorithms.detection.camera import camera_homography, without_camera_motion
+from contourflow.algorithms.detection.classic_flow import warp_back
+
+FEWEST_CELLS = 24
+# Of the strongest region's weight: the paper keeps those "far larger" than the others.
+WEAKEST_SHARE = 0.5
+LEAST_CHANGE = 1.5  # In grey levels, above the frame's noise.
+LEAST_EXPLAINED = 0.2
+SURE_SHARE = 0.15
+SURE_BLUR = 3
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Mover:
+    inside: Mask  # On the first of the two frames.
+    weight: float
+
+
+class MotionFinder(ABC):
+    """Stateless."""
+
+    gives_boxes = False  # As opposed to rough outlines.
+
+    @abstractmethod
+    def flow(self, first: Image, second: Image) -> Field:
+        """Between two grey frames of a steady camera."""
+
+    @abstractmethod
+    def regions(self, flow: Field) -> list[Mover]:
+        """The places that stand out in `flow`. They do not overlap."""
+
+    def find(self, first: Image, second: Image) -> list[Mover]:
+        """What moves against the background between two grey frames, the strongest first."""
+        steadied, known = without_camera_motion(second, camera_homography(first, second))
+        steadied = np.where(known, steadied, first)
+        flow = self.flow(first, steadied)
+        # Noise and flicker give flow too, but that flow does not explain the change.
+        first, steadied = (
+            cv2.GaussianBlur(f.astype(np.float32), (3, 3), 0) for f in (first, steadied)
+        )
+        change = first - steadied
+        brightening = np.median(change[::4, ::4])
+        change = np.abs(change - brightening)
+        unexplained = np.abs(first - warp_back(steadied, flow) - brightening)
+        least = 2 * np.median(change[::4, ::4]) + LEAST_CHANGE
+        movers = []
+        for mover in self.regions(flow):
+            before, after = change[mover.inside].mean(), unexplained[mover.inside].mean()
+            if before > least and after < (1 - LEAST_EXPLAINED) * before:
+                movers.append(Mover(_trimmed(mover.inside, change - 2 * unexplained), mover.weight))
+        movers.sort(key=lambda mover: -mover.weight)
+        return [mover for mover in movers if mover.weight >= WEAKEST_SHARE * movers[0].weight]
+
+
+def _trimmed(inside: Mask, gain: Field) -> Mask:
+    """Flow spills over plain ground. Keep the hull of the cells whose change it really explains."""
+    gain = cv2.blur(np.maximum(gain, 0), (SURE_BLUR, SURE_BLUR))
+    sure = (inside & (gain >= SURE_SHARE * np.percentile(gain[inside], 90))).view(np.uint8)
+    solid = cv2.morphologyEx(sure, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    hull = np.zeros_like(sure)
+    cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(solid if solid.any() else sure)), (1,))
+    return inside & hull.view(bool)

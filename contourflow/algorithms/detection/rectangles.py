@@ -1,0 +1,80 @@
+"""Motion regions as Hu et al. (2013) find them: section III-A, eqs. (3) and (4)."""
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Field, Image
+from contourflow.algorithms.detection.classic_flow import combined_flow
+from contourflow.algorithms.detection.movers import FEWEST_CELLS, MotionFinder, Mover
+
+BETA = 0.6
+LEAST_FLOW_CELLS = 0.15
+STILL_SHARE = 0.12  # Of the fast cells' flow: anything slower is background.
+AREA_COST = 0.25
+MODEL_SIDES = (8, 16, 32, 64)
+MOST_REGIONS = 6
+
+
+class RectangleFinder(MotionFinder):
+    gives_boxes = True
+
+    def flow(self, first: Image, second: Image) -> Field:
+        return combined_flow(first, second)
+
+    def regions(self, flow: Field) -> list[Mover]:
+        speed = cv2.magnitude(*cv2.split(flow))
+        typical, fast = np.percentile(speed[::2, ::2], (50, 99.5))
+        least = max(LEAST_FLOW_CELLS, 3 * typical, STILL_SHARE * fast)
+        # Speeds are capped, or one swinging limb would outweigh the body.
+        capped = np.minimum(speed / (1.5 * least), 1) * (speed > least)
+        terms = np.dstack([capped, flow * (capped / np.maximum(speed, least))[..., None]])
+        movers = []
+        taken = np.zeros(speed.shape, bool)
+        for _ in range(MOST_REGIONS):
+            sums = cv2.integral(terms.astype(np.float32), sdepth=cv2.CV_64F)
+            sides = max(
+                (_best_size(sums, _best_place(sums, s)) for s in MODEL_SIDES),
+                key=lambda found: float(_weight(sums, *found)),
+            )
+            weight = float(_weight(sums, *sides))
+            if weight < FEWEST_CELLS / 2:
+                break
+            inside = np.zeros_like(taken)
+            inside[sides[1] : sides[3], sides[0] : sides[2]] = True
+            if not (inside & taken).any():
+                movers.append(Mover(inside, weight))
+            taken |= inside
+            terms[inside] = 0
+        return movers
+
+
+def _weight(sums: Array, left: Array, top: Array, right: Array, bottom: Array) -> Array:
+    """Eq. (3), summed over the region and with a cost for area.
+
+    The printed mean is best for the smallest window. Directions wrap around, so their variance is
+    the circular one, 1 − ‖Σ flow‖ / Σ ‖flow‖.
+    """
+    total = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
+    coherent = np.hypot(total[..., 1], total[..., 2])
+    return (
+        BETA * total[..., 0] + (1 - BETA) * coherent - AREA_COST * (right - left) * (bottom - top)
+    )
+
+
+def _best_place(sums: Array, side: int) -> list[Array]:
+    """Step 1: move a square over the frame. Gives its left, top, right and bottom."""
+    rows, columns = sums.shape[0] - 1, sums.shape[1] - 1
+    side = min(side, rows, columns)
+    top, left = np.mgrid[0 : rows - side + 1 : side // 2, 0 : columns - side + 1 : side // 2]
+    best = _weight(sums, left, top, left + side, top + side).argmax()
+    return [left.flat[best], top.flat[best], left.flat[best] + side, top.flat[best] + side]
+
+
+def _best_size(sums: Array, sides: list[Array]) -> list[Array]:
+    """Step 3, eq. (4). Each side moves by itself, as the first centre is seldom the object's."""
+    for which in (0, 1, 2, 3) * 3:
+        opposite, end = sides[which - 2], sums.shape[1 - which % 2]
+        choices = np.arange(opposite) if which < 2 else np.arange(opposite + 1, end)
+        sides[which] = choices
+        sides[which] = choices[_weight(sums, *sides).argmax()]
+    return sides

@@ -1,0 +1,66 @@
+"""Motion regions as patches of flow that stand out from their surroundings."""
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Field, Image, Mask
+from contourflow.algorithms.detection.movers import FEWEST_CELLS, MotionFinder, Mover
+
+LEAST_FLOW_CELLS = 0.12
+LEVEL_RATIO = 1.5
+LEVELS = 10
+LEAST_CONTRAST = 0.4
+AREA_POWER = 0.35
+EDGE_COST = 2.5
+LARGEST_SHARE = 0.5  # Of the frame.
+_RING = cv2.getStructuringElement(cv2.MORPH_RECT, (9, 9))
+_SEAM = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+
+
+class ResidualFinder(MotionFinder):
+    """Parallax leaves flow too, but it fades gradually or runs on to the frame's edge."""
+
+    def flow(self, first: Image, second: Image) -> Field:
+        dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+        dis.setFinestScale(0)
+        dis.setGradientDescentIterations(8)
+        dis.setVariationalRefinementIterations(0)
+        return dis.calc(first, second, None)  # type: ignore[call-overload]
+
+    def regions(self, flow: Field) -> list[Mover]:
+        speed = cv2.magnitude(*cv2.split(flow))
+        least = max(LEAST_FLOW_CELLS, 2 * float(np.median(speed[::4, ::4])))
+        candidates = []
+        for level in least * LEVEL_RATIO ** np.arange(LEVELS):
+            fast = cv2.morphologyEx((speed > level).view(np.uint8), cv2.MORPH_CLOSE, _SEAM)
+            count, labels, stats, _ = cv2.connectedComponentsWithStats(fast)
+            for label in 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA], kind="stable")[:8]:
+                x, y, width, height, area = stats[label].tolist()
+                if FEWEST_CELLS <= area <= LARGEST_SHARE * speed.size:
+                    part = np.s_[max(y - 4, 0) : y + height + 4, max(x - 4, 0) : x + width + 4]
+                    inside = labels[part] == label
+                    if (weight := _weight(inside, speed[part], level, least)) > 0:
+                        candidates.append((weight, part, inside))
+        movers, taken = [], np.zeros(speed.shape, bool)
+        for weight, part, inside in sorted(candidates, key=lambda each: -each[0]):
+            if not taken[part][inside].any():
+                whole = np.zeros_like(taken)
+                whole[part] = inside
+                taken |= whole
+                movers.append(Mover(whole, weight))
+        return movers
+
+
+def _weight(inside: Mask, speed: Field, level: float, least: float) -> float:
+    """High where the speed falls steeply on both sides of the region's edge."""
+    cells = inside.view(np.uint8)
+    ring = cv2.dilate(cells, _RING) - cells
+    rim = cells - cv2.erode(cells, _RING)
+    steps = np.log(np.minimum(speed, 3 * level) + np.float32(least + 0.3 * level))
+    contrast = cv2.mean(steps, rim)[0] - cv2.mean(steps, ring)[0]
+    # The crop has a margin except at the frame's edge.
+    on_edge = np.count_nonzero(inside) - np.count_nonzero(inside[1:-1, 1:-1])
+    area = np.count_nonzero(inside)
+    if contrast < LEAST_CONTRAST:
+        return 0.0
+    return contrast * area**AREA_POWER / (1 + EDGE_COST * (on_edge / area**0.5) ** 2)
