@@ -34,6 +34,7 @@ class Shaped:
     started: int
     seen: int
     memory: ShapeMemory
+    acted: bool = False
 
 
 State = dict[int, Shaped]
@@ -83,7 +84,11 @@ def _follow(refiner: Refiner, track: Track, shaped: Shaped | None) -> tuple[Trac
         return track, Shaped(track.started, track.seen, refiner.start(track.outline))
     elapsed, trusted = max(track.seen - shaped.seen, 1), track.confidence >= TRUSTED_CONFIDENCE
     memory, mended = refiner.step(shaped.memory, track.outline, elapsed, trusted)
-    return _mended(track, mended) if mended else track, Shaped(track.started, track.seen, memory)
+    if mended or shaped.acted:
+        # The visible part's centroid jumps as parts are hidden and shown; the pose does not.
+        track = replace(track, velocity=memory.drift)
+    latest = Shaped(track.started, track.seen, memory, mended is not None)
+    return _mended(track, mended) if mended else track, latest
 
 
 def _mended(track: Track, mended: Mended) -> Track:

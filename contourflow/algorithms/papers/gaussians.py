@@ -21,7 +21,8 @@ PAIRS = np.array([(i, j) for i in range(5) for j in range(i, 5) if (i < 3) == (j
 LINEAR, QUADRATIC = slice(1, 1 + FEATURES), slice(1 + FEATURES, None)
 COLOUR_UNIT = 32.0  # Lab levels. Features near ±1 keep float32 products exact enough.
 LEAST_VARIANCE = np.array([4 / COLOUR_UNIT, 2 / COLOUR_UNIT, 2 / COLOUR_UNIT, 0.4, 0.2]) ** 2
-MOST_FITTED_CELLS = 1500
+MOST_FITTED_CELLS = 1200
+BLOCK_CELLS = 2048  # Few enough to stay in the cache.
 LEAST_LOG_DENSITY = -40.0  # Far lower, and float32 turns denormal and slow.
 
 
@@ -61,8 +62,8 @@ def fit_mixture(terms: Field, components: int, rng: np.random.Generator) -> Arra
     return (labels == np.arange(components)[:, None]) @ terms.T / count
 
 
-def component_densities(statistics: Array, terms: Field) -> Field:
-    """The summands of eq. (5): a row per component, a column per cell."""
+def _log_density_factors(statistics: Array) -> Field:
+    """A row per component. Times `terms`, it gives the logarithm of a summand of eq. (5)."""
     share = np.maximum(statistics[:, 0], 1e-12)
     moments = statistics / share[:, None]
     mean = moments[:, LINEAR]
@@ -81,14 +82,28 @@ def component_densities(statistics: Array, terms: Field) -> Field:
             precision[:, first, second] * np.where(first == second, -0.5, -1.0),
         ]
     )
-    logs = factors.astype(np.float32) @ terms
+    return factors.astype(np.float32)
+
+
+def _summands(factors: Field, terms: Field) -> Field:
+    logs = factors @ terms
     return np.exp(np.maximum(logs, LEAST_LOG_DENSITY, out=logs), out=logs)
 
 
-def update_mixture(statistics: Array, terms: Field, densities: Field, rate: float) -> Array:
+def density(statistics: Array, terms: Field) -> Field:
+    """Eq. (5) at each cell."""
+    factors, total = _log_density_factors(statistics), np.empty(terms.shape[1], np.float32)
+    for first in range(0, len(total), BLOCK_CELLS):
+        block = slice(first, first + BLOCK_CELLS)
+        _summands(factors, terms[:, block]).sum(axis=0, out=total[block])
+    return total
+
+
+def update_mixture(statistics: Array, terms: Field, rate: float) -> Array:
     """One step of online EM on a region's cells. Stauffer and Grimson's rate is for one pixel."""
     if terms.shape[1] == 0:
         return statistics
+    densities = _summands(_log_density_factors(statistics), terms)
     fresh = (densities / densities.sum(axis=0)) @ terms.T / terms.shape[1]
     return (1 - rate) * statistics + rate * fresh.astype(float)
 

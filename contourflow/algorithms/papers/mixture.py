@@ -18,22 +18,24 @@ OBJECT_RATE, BACKGROUND_RATE = 0.05, 0.05
 UNSEEN_OBJECT, UNSEEN_BACKGROUND = 1e-5, 1e-3
 MOST_LOG_ODDS = 3.0
 STEPS = 20
-LEARNING_STRIDE = 3
+LEARNED_CELLS = 1500  # Of a region, on each frame.
 BIAS = 0.0
+FOREIGN_LOG_RATIO = -7.0
+ANCHOR = 0.0
 
 
 @portable
 class RegionMixtures:
     object: Array  # Sufficient statistics, a row per component.
     background: Array
+    first_object: Array
     usual: Likeness
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Reading:
     terms: Field
-    object: Field  # Each component's density at each cell.
-    background: Field
+    background: Field  # Its density at each cell.
     log_ratio: Field
 
 
@@ -49,7 +51,7 @@ class MixtureSegmenter(Segmenter[RegionMixtures]):
         object_ = gaussians.fit_mixture(terms[:, inside.ravel()], OBJECT_COMPONENTS, sight.rng)
         around = gaussians.fit_mixture(terms[:, outside.ravel()], BACKGROUND_COMPONENTS, sight.rng)
         log_ratio = _read(object_, around, sight).log_ratio
-        return RegionMixtures(object_, around, Likeness.measure(sight, log_ratio, inside))
+        return RegionMixtures(object_, around, object_, Likeness.measure(sight, log_ratio, inside))
 
     def posterior_log_odds(self, log_ratio: Field) -> Field:
         """Eq. (12) over eq. (13), from the ratio of the two regions' densities."""
@@ -65,7 +67,9 @@ class MixtureSegmenter(Segmenter[RegionMixtures]):
 
     def evolve(self, sight: Sight, evidence: Evidence) -> Outline:
         force = mrf.region_force(evidence.log_odds)
-        phi = redistance(evidence.initial)
+        # The front cannot reach what covers the object's middle, so that is cut out beforehand.
+        foreign = mrf.region_force(evidence.working.log_ratio) < FOREIGN_LOG_RATIO
+        phi = redistance(np.where(foreign, np.maximum(evidence.initial, 0.5), evidence.initial))
         return Outline(sight.window, evolve(phi, force, STEPS, 0.45, self.curvature_weight))
 
     def confidence(
@@ -79,23 +83,28 @@ class MixtureSegmenter(Segmenter[RegionMixtures]):
         if not trusted:
             return model
         reading: _Reading = evidence.working
-        own = np.flatnonzero(inside & (evidence.initial < 0))[::LEARNING_STRIDE]
-        object_ = gaussians.update_mixture(
-            model.object, reading.terms[:, own], reading.object[:, own], OBJECT_RATE
-        )
-        other = np.flatnonzero(~inside & sight.in_frame)[::LEARNING_STRIDE]
-        terms, densities = reading.terms[:, other], reading.background[:, other]
-        background = gaussians.update_mixture(model.background, terms, densities, BACKGROUND_RATE)
-        unseen = densities.sum(axis=0) < UNSEEN_BACKGROUND
+        own = _sample(inside & (evidence.initial < 0))
+        object_ = gaussians.update_mixture(model.object, reading.terms.take(own, 1), OBJECT_RATE)
+        other = _sample(~inside & sight.in_frame)
+        terms = reading.terms.take(other, 1)
+        background = gaussians.update_mixture(model.background, terms, BACKGROUND_RATE)
+        unseen = reading.background[other] < UNSEEN_BACKGROUND
         if unseen.any():
             background = gaussians.replace_weakest(background, terms[:, unseen], unseen.mean())
         usual = model.usual.blended(Likeness.measure(sight, reading.log_ratio, inside))
-        return RegionMixtures(object_, background, usual)
+        return RegionMixtures(
+            object_ + ANCHOR * (model.first_object - object_), background, model.first_object, usual
+        )
+
+
+def _sample(region: Mask) -> Array:
+    cells = np.flatnonzero(region)
+    # An odd stride does not fall into step with the rows, whose lengths are even.
+    return cells[:: len(cells) // LEARNED_CELLS | 1]
 
 
 def _read(object_: Array, background: Array, sight: Sight) -> _Reading:
     terms = gaussians.feature_terms(sight.pixels)
-    own = gaussians.component_densities(object_, terms)
-    other = gaussians.component_densities(background, terms)
-    ratio = (own.sum(axis=0) + UNSEEN_OBJECT) / (other.sum(axis=0) + UNSEEN_BACKGROUND)
-    return _Reading(terms, own, other, np.log(ratio).reshape(sight.window.shape) + BIAS)
+    own, other = gaussians.density(object_, terms), gaussians.density(background, terms)
+    ratio = (own + UNSEEN_OBJECT) / (other + UNSEEN_BACKGROUND)
+    return _Reading(terms, other, np.log(ratio).reshape(sight.window.shape) + BIAS)

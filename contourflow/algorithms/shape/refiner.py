@@ -25,6 +25,7 @@ LEAST_EXPLAINED = 0.6
 PATIENCE_FRAMES = 5
 LEAST_TRAINED_OVERLAP = 0.5
 DRIFT_RATE = 0.5
+MOST_SWERVE_CELLS = 4.0
 NET = 0.5
 NET_LEAK = -10.0
 AREA_RATE = 0.3
@@ -90,8 +91,11 @@ class Refiner:
         if self.updates and (trusted or mended):
             model = self.prior.learn(model, final, mended is not None)
         middle = np.array([template.shape[1] / 2, template.shape[0] / 2, 1])
-        surprise_x, surprise_y, _ = ((pose - coasted) @ middle * DRIFT_RATE / elapsed).tolist()
-        drift = (memory.drift[0] + surprise_x, memory.drift[1] + surprise_y)
+        step = ((pose - coasted) @ middle)[:2] / elapsed
+        # A jump says nothing of the next frame's motion.
+        step *= min(1.0, MOST_SWERVE_CELLS * scale_of(pose) / max(math.hypot(*step), 1e-9))
+        across, down = (memory.drift + DRIFT_RATE * step).tolist()
+        drift = (across, down)
         cells = memory.cells + AREA_RATE * (area(final) - memory.cells)
         return ShapeMemory(model, pose, cells, drift), mended
 

@@ -1,0 +1,1 @@
+"""Repeats the experiments of Hu et al. (2013) and of DAMLSM."""

@@ -1,0 +1,23 @@
+"""Hu et al., section VIII-B: the MRF term against independent pixels."""
+
+from collections.abc import Iterator
+
+from benchmarks.papers import scenes
+from benchmarks.papers.footage import Footage
+from benchmarks.papers.spoiling import WALKERS
+from benchmarks.papers.trials import Finding, Method, compare
+
+CLAIM = "The MRF term raises accuracy"
+METHODS = {
+    name: Method("hu2013", {"levelset.force": force, "shape.prior": "none"})
+    for name, force in (
+        ("MRF", "mixture"),
+        ("independent", "independent"),
+        ("length prior", "length-prior"),
+    )
+}
+
+
+def findings(footage: Footage) -> Iterator[Finding]:
+    yield from compare(CLAIM, "generated stripes", map(scenes.striped, scenes.SEEDS), METHODS)
+    yield from compare(CLAIM, "real walkers", footage.clips(WALKERS), METHODS)
