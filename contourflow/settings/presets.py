@@ -3,6 +3,12 @@
 PRESETS: dict[str, dict[str, object]] = {
     "default": {},
     "accurate": {"levelset.force": "deep"},
-    "hu2013": {"levelset.force": "mixture", "shape.output": "whole", "shape.trim": True},
+    "hu2013": {
+        "levelset.force": "mixture",
+        "shape.output": "whole",
+        "shape.trim": True,
+        "auto.finder": "rectangles",
+        "auto.background": False,
+    },
     "damlsm": {"levelset.force": "patch", "motion.search": "none", "shape.prior": "none"},
 }
