@@ -1,0 +1,84 @@
+"""Passes one stream on to the broker, on a connection and with a last will of its own."""
+
+import threading
+
+from contourflow.client import Client, Unavailable
+from contourflow.integrations.mqtt.connection import OFFLINE, ONLINE, Connection
+from contourflow.integrations.mqtt.discovery import Discovery
+from contourflow.integrations.mqtt.options import Broker, Options
+from contourflow.integrations.mqtt.outbox import Letter
+from contourflow.integrations.mqtt.topics import Tally, Topics, letter
+
+_SURVEY_PERIOD_S = 2.0
+_FAREWELL_S = 2.5  # A service is killed 3 s after it is told to stop.
+
+
+class Publisher:
+    def __init__(self, options: Options, broker: Broker, stream: str, client: Client) -> None:
+        self._options, self._client = options, client
+        self.topics = topics = Topics(broker.root, stream)
+        self._discovery = Discovery(options.discovery_prefix, topics)
+        self._tally = Tally(topics)
+        self._lock = threading.Lock()
+        self._ended = threading.Event()
+        self._retained: set[str] = set()
+        owned = [f"{topics.base}/zones/+", f"{topics.base}/lines/+", self._discovery.filter]
+        self._connection = Connection(
+            broker, topics.availability, owned, options.queue_megabytes * 1e6
+        )
+
+    def publish_records(self) -> None:
+        """Returns when the run ends, or the client is closed."""
+        try:
+            for count, record in enumerate(self._client.records()):
+                if count == 0:
+                    self._survey()  # Or a short file could end before its zones are known.
+                with self._lock:
+                    letters = self._tally.follow(record)
+                    if self._options.tracks:
+                        letters.append(letter("record", self.topics.tracks, record))
+                    self._connection.send(letters)
+        finally:
+            with self._lock:
+                self._ended.set()
+                self._connection.send(self._tally.objects())
+            self._connection.close(_FAREWELL_S)
+
+    def publish_state(self) -> None:
+        while not self._ended.is_set():
+            answers = self._survey()
+            with self._lock:
+                if not (answers or self._ended.is_set()):
+                    self._connection.send([Letter("state", self.topics.availability, OFFLINE)])
+            self._connection.report_drops()
+            self._ended.wait(_SURVEY_PERIOD_S)
+
+    def _survey(self) -> bool:
+        """Tell what records do not: the source's state, and which zones and lines there are."""
+        try:
+            places, status = self._client.zones(), self._client.status()
+        except Unavailable:
+            return False
+        zones, lines = places["zones"], places["lines"]
+        health = {"state": status["state"], "source": status["source"]["state"]}
+        with self._lock:
+            if self._ended.is_set():
+                return True
+            self._tally.know_places(zones, lines)
+            letters = self._discovery.letters(zones, lines) if self._options.discovery else []
+            letters += self._tally.places()
+            # Zones that were deleted, in this run or since an earlier one, must not linger.
+            before = self._retained | self._connection.pop_found()
+            self._retained = {each.topic for each in letters}
+            self._connection.send(
+                [
+                    Letter("state", self.topics.availability, ONLINE),
+                    *letters,
+                    *(Letter("state", topic, b"") for topic in before - self._retained),
+                    *self._tally.objects(),
+                    letter(
+                        "state", self.topics.status, health | {"fps": round(status["fps"] or 0)}
+                    ),
+                ]
+            )
+        return True

@@ -1,0 +1,128 @@
+"""One image topic of a ROS 1 bag, a ROS 2 bag or an MCAP file. `BAG#TOPIC` says which."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from contourflow.algorithms.arrays import Array
+from contourflow.errors import InputError, nearest_name
+from contourflow.io.pictures import picture_errors, pixels_of
+from contourflow.io.ros_images import seconds_of, unpack_image
+from contourflow.io.source import DEFAULT_FPS, Selection, Warn
+from contourflow.io.stills import Stills
+
+_SUFFIXES = (".bag", ".mcap", ".db3")
+_RAW, _COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+_RATE_FRAMES = 25
+
+
+def is_bag(path: Path) -> bool:
+    bag, _ = _split_topic(path)
+    if bag.is_dir():
+        recorded = any(each.suffix in (*_SUFFIXES, ".zstd") for each in bag.glob("*"))
+        return recorded and (bag / "metadata.yaml").exists()
+    return bag.suffix in _SUFFIXES and bag.is_file()
+
+
+def _split_topic(path: Path) -> tuple[Path, str | None]:
+    bag, mark, topic = str(path).rpartition("#")
+    return (Path(bag), topic) if mark and not path.exists() else (path, None)
+
+
+class Bag(Stills):
+    """Times are the stamps in the messages' headers, or the bag's own where those are zero."""
+
+    def __init__(self, path: Path, selection: Selection, warn: Warn) -> None:
+        try:
+            from rosbags.highlevel import AnyReader
+            from rosbags.typesys import Stores, get_typestore
+        except ImportError:
+            raise InputError(
+                f"{path}: reading bags needs the `bags` extra: in contourflow's folder, "
+                'run pip install ".[bags]"'
+            ) from None
+        self._path, topic = _split_topic(path)
+        with self._blaming("the bag"):
+            # Bags from before Iron do not hold the definitions of their messages.
+            self._reader = AnyReader([self._path], default_typestore=get_typestore(Stores.LATEST))
+            self._reader.open()
+        try:
+            self._connections = self._choose(topic)
+            self._rewind()
+            self.fps = self._rate()
+            total = sum(connection.msgcount for connection in self._connections)
+            super().__init__(str(path), total, selection, warn)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self._reader.connections:
+            self._reader.close()
+
+    def _choose(self, wanted: str | None) -> list[Any]:
+        images = [
+            each
+            for each in self._reader.connections
+            if each.msgtype in (_RAW, _COMPRESSED) and each.msgcount
+        ]
+        topics = sorted({each.topic for each in images})
+        if not topics:
+            raise InputError(f"{self._path}: the bag holds no Image or CompressedImage messages")
+        if wanted is None and len(topics) > 1:
+            raise InputError(
+                f"{self._path}: the bag has images on {', '.join(topics)}: "
+                f"name one, as in '{self._path}#{topics[0]}'"
+            )
+        name = (wanted or topics[0]).strip("/")
+        if chosen := [each for each in images if each.topic.strip("/") == name]:
+            return chosen
+        raise InputError(f"{self._path}: no images on {wanted!r}: {nearest_name(name, topics)}")
+
+    def _rate(self) -> float:
+        with self._blaming("the bag"):
+            first = islice(self._reader.messages(self._connections), _RATE_FRAMES)
+            times_ns = [time_ns for _, time_ns, _ in first]
+        span_ns = max(times_ns, default=0) - min(times_ns, default=0)
+        return (len(times_ns) - 1) * 1e9 / span_ns if span_ns else DEFAULT_FPS
+
+    def _rewind(self) -> None:
+        self._messages = self._reader.messages(self._connections)
+        self._position = 0
+
+    def _read(self, index: int) -> tuple[Array, float]:
+        # Bags seek by time alone, and times may repeat, so messages are counted from the start.
+        if index < self._position:
+            self._rewind()
+        skipped, self._position = index - self._position, index + 1
+        with self._blaming(f"frame {index}"):
+            found = next(islice(self._messages, skipped, None), None)
+            if found is None:
+                raise InputError("it lies past damage in the bag")
+            connection, logged_ns, data = found
+            message: Any = self._reader.deserialize(data, connection.msgtype)
+            pixels = unpack_image(message) if connection.msgtype == _RAW else _decode(message)
+        return pixels, seconds_of(message.header.stamp) or logged_ns / 1e9
+
+    @contextmanager
+    def _blaming(self, part: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self._path}: {part}: {error}") from None
+        except Exception as error:  # Each storage and compression library has errors of its own.
+            cause = " ".join(str(error).split()) or type(error).__name__
+            raise InputError(f"{self._path}: {part} cannot be read: {cause}") from None
+
+
+def _decode(message: Any) -> Array:
+    name = Path(f"format {message.format!r}")
+    content = BytesIO(np.asarray(message.data).tobytes())
+    with picture_errors(name), Image.open(content, formats=["JPEG", "PNG"]) as image:
+        return pixels_of(image, name)

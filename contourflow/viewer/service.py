@@ -1,0 +1,104 @@
+"""The `[view]` service: a page on which to watch and steer the streams. See docs/viewer.md."""
+
+import asyncio
+import errno
+import ipaddress
+import logging
+import os
+import secrets
+import socket
+from collections.abc import Callable, Mapping
+from importlib.util import find_spec
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from contourflow.client import Client
+from contourflow.errors import InputError
+from contourflow.io.live.credentials import reveal
+
+log = logging.getLogger(__name__)
+
+USUAL_PORTS = range(8765, 8785)
+TOKEN_VARIABLE = "CONTOURFLOW_VIEW_TOKEN"
+_MADE_TOKEN_VARIABLE = "CONTOURFLOW_MADE_VIEW_TOKEN"
+_SHORTEST_TOKEN = 12
+_NICENESS = 5
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int | None = Field(default=None, ge=0, le=65535)
+    token: str | None = Field(default=None, repr=False)
+    max_side: int = Field(default=1280, ge=160, le=8192)
+    max_fps: float = Field(default=25, gt=0, le=120)
+
+
+def check(options: Options) -> None:
+    if find_spec("aiohttp") is None:
+        raise InputError(
+            "view: the page needs the `view` extra: in contourflow's folder, "
+            'run pip install ".[view]"'
+        )
+    _listen(options).close()
+    if _chosen_token(options) is None:
+        # Made here and inherited, so that open pages get back in after the node is restarted.
+        os.environ[_MADE_TOKEN_VARIABLE] = secrets.token_urlsafe(18)
+
+
+def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[str], None]) -> None:
+    from contourflow.viewer.feed import Feed
+    from contourflow.viewer.server import run_server
+
+    os.nice(_NICENESS)  # When cores are short, pictures give way to tracking.
+    listener = _listen(options)
+    address, port = listener.getsockname()[:2]
+    if options.port is None and port != USUAL_PORTS[0]:
+        log.warning(
+            "port %d is taken, so the page is on %d; --view-port sets it", USUAL_PORTS[0], port
+        )
+    bound = ipaddress.ip_address(address)
+    host = socket.gethostname() if bound.is_unspecified else options.host
+    url = f"http://[{address}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+    token = _chosen_token(options)
+    if token is None and not bound.is_loopback:
+        token = os.environ.get(_MADE_TOKEN_VARIABLE) or secrets.token_urlsafe(18)
+        url += f"?token={token}"
+    feeds = {
+        stream: Feed(client, options.max_side, options.max_fps)
+        for stream, client in clients.items()
+    }
+    announce(f"Watch and steer at {url}")
+    asyncio.run(run_server(listener, feeds, token, options.host))
+
+
+def _chosen_token(options: Options) -> str | None:
+    token = options.token
+    if token is None and {TOKEN_VARIABLE, f"{TOKEN_VARIABLE}_FILE"} & os.environ.keys():
+        token = f"${{{TOKEN_VARIABLE}}}"
+    if token is not None and len(token := reveal(token)) < _SHORTEST_TOKEN:
+        raise InputError(
+            f"view: the token is too easy to guess: give {_SHORTEST_TOKEN} characters or more"
+        )
+    return token
+
+
+def _listen(options: Options) -> socket.socket:
+    """On the port that was asked for, or else on the first of the usual ones that is free."""
+    host = options.host.strip("[]")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for port in USUAL_PORTS if options.port is None else [options.port]:
+        try:
+            return socket.create_server((host, port), family=family)
+        except OSError as error:
+            code = error.errno
+    if code in (errno.EADDRINUSE, errno.EACCES):
+        cause = "is taken by another program" if code == errno.EADDRINUSE else "is only for root"
+        raise InputError(
+            f"view: port {port} {cause}: choose another with --view-port, or `port` under [view]"
+        )
+    raise InputError(
+        f"view: {host} is not an address of this machine: give one of its own, or 0.0.0.0 for "
+        "all, with --view-host, or `host` under [view]"
+    )
