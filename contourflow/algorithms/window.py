@@ -100,6 +100,11 @@ def cut(image: Image, window: Window, motion: Affine | None = None) -> View:
     return View(window, cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
 
 
+def recut(view: View, window: Window) -> View:
+    """Fill `window` from a view, as one would from the frame."""
+    return cut(view.pixels, window, view.window.frame_from_cell @ PIXEL_INDEX_FROM_FRAME)
+
+
 def regrid(
     values: Array,
     source: Window,

@@ -164,7 +164,9 @@ class LevelSetStage(Stage[State]):
             guessed=start.outline is None,
         )
         model = self.method.start(sight)
-        track = Track(start.id, "tracked", 1.0, outline, started=tick.index, seen=tick.index)
+        track = Track(
+            start.id, "tracked", 1.0, outline, tick.index, tick.index, keyframe=tick.index
+        )
         keyframe = Keyframe(tick.index, view, outline, model)
         return track, Followed(model, keyframe, max(outline.area_px2, 1.0))
 

@@ -73,4 +73,5 @@ class Track:
     velocity: tuple[float, float] = (0.0, 0.0)  # Pixels per source frame.
     whole: Outline | None = None  # With hidden parts, when the shape prior restored any.
     aided_by: tuple[str, ...] = ()  # "search" and "prior", when they acted on this frame.
+    keyframe: int = -1  # The last frame that showed it well: after a loss, `seen` goes back to it.
     region: Window | None = None  # Where the level set looked for it on this frame.

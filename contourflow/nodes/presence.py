@@ -48,16 +48,16 @@ def next_usual_area(usual_px2: float, area_px2: float, verdict: Verdict, elapsed
 
 
 def lost_track(track: Track, verdict: Verdict, outline: Outline, seen: int) -> Track:
-    return Track(track.id, "lost", verdict.confidence, outline, track.started, seen)
+    return Track(track.id, "lost", verdict.confidence, outline, track.started, seen, keyframe=seen)
 
 
 def followed_track(
     track: Track, verdict: Verdict, outline: Outline, region: Window, motion: Motion, tick: Tick
 ) -> Track:
     velocity = np.array(track.velocity)
-    if track.status != "lost":
+    # A jolt says nothing of the next frame's motion.
+    if track.status != "lost" and not (motion.searched and tick.elapsed == 1):
         step = np.subtract(outline.centroid, track.outline.centroid) / tick.elapsed
-        # A jump says nothing of the next frame's motion.
         fastest = 0.04 * float(np.hypot(*tick.size))
         step *= min(1.0, fastest / max(float(np.hypot(*step)), 1e-9))
         velocity += VELOCITY_RATE * (step - velocity)
@@ -69,6 +69,7 @@ def followed_track(
         seen=tick.index,
         velocity=(float(velocity[0]), float(velocity[1])),
         whole=None,
+        keyframe=tick.index if verdict.exemplary else track.keyframe,
         aided_by=("search",) if motion.searched else (),
         region=region,
     )

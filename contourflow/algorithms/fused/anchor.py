@@ -49,9 +49,9 @@ def match_anchor(
     placed = regrid(anchor.picture, anchor.window, window, pose)
     lightness = cv2.extractChannel(lab, 0)
     flow = dense_flow(lightness, cv2.extractChannel(placed, 0), fine=False)
-    matched = pull(placed, flow)
+    (matched,) = pull(flow, placed)
     probability = cv2.extractChannel(matched, 3) * np.float32(1 / 255)
-    distance = colour_distance(lab, matched)
+    distance = colour_distance(lab, cv2.cvtColor(matched, cv2.COLOR_BGRA2BGR))
 
     slip = fit_affine(flow, probability * np.exp(-distance))
     slip = nearest_similarity(slip, (window.columns / 2, window.rows / 2))
@@ -63,7 +63,7 @@ def match_anchor(
 
 
 def _correlation(one: Image, other: Image, probability: Field) -> float:
-    inside = probability > 0.5
+    one, other, inside = one[::2, ::2], other[::2, ::2], probability[::2, ::2] > 0.5
     if np.count_nonzero(inside) < 4:
         return 0.0
     a, b = one[inside].astype(np.float32), other[inside].astype(np.float32)

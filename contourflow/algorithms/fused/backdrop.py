@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Affine, Field, Image
+from contourflow.algorithms.fused.colour import colour_distance, planes_of
 from contourflow.algorithms.kernel import kernel
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import Window, regrid
@@ -33,6 +34,16 @@ def move_backdrop(backdrop: Backdrop, window: Window, camera: Affine) -> Backdro
     # A moving camera piles up error behind the object, where nothing refreshes the picture.
     fading = np.float32(1.0 if still else 0.95)
     return Backdrop(window, regrid(backdrop.lab, backdrop.window, window, motion), known * fading)
+
+
+def compare_backdrop(backdrop: Backdrop, lab: Image, planes: Field, out: Field) -> None:
+    """Four cues: colour distance, darkening and change of hue (a shadow has none), and trust."""
+    old = planes_of(backdrop.lab)
+    np.multiply(colour_distance(lab, backdrop.lab) - 1, 2, out=out[0])
+    np.clip(3 * np.log((planes[0] + 8) / (old[0] + 8)), -3, 3, out=out[1])
+    np.log(1 + np.abs(planes[1:] - old[1:]).sum(axis=0) / 2, out=out[2])
+    out[:3] *= backdrop.known
+    np.subtract(2 * backdrop.known, 1, out=out[3])
 
 
 @kernel

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Field, Image
+from contourflow.algorithms.arrays import Array, Field, Image, Mask
 from contourflow.algorithms.kernel import kernel
 
 COLOUR_BINS = (16, 24, 24)
@@ -12,6 +12,9 @@ LIMIT = 4.0
 # Finer near grey, where most of the world's colours lie.
 _CHROMA = np.arange(256) - 128.0
 _CHROMA_BIN = np.clip(12 + 7 * np.arcsinh(_CHROMA / 22), 0, 23).astype(np.int32)
+_ROUGHNESS_BIN = np.minimum(np.log1p(np.arange(256) * 0.7) * 2.2, 7).astype(np.uint8)
+_LOG_DISTANCE = np.log1p(np.arange(256, dtype=np.float32) / 8)
+_LIGHTNESS_BIN = np.arange(256, dtype=np.int32) * 12 // 256
 
 
 @kernel
@@ -28,31 +31,47 @@ def colour_bins(lab: Image) -> Array:
     return bins
 
 
-def texture_bins(lightness: Field) -> Array:
+def texture_bins(lightness: Image) -> Array:
     """Bins of mean lightness and of roughness across and down, which grey video still has."""
-    bins = (cv2.blur(lightness, (3, 3)) * np.float32(11.99 / 255)).astype(np.int32)
-    for across, down in ((1, 0), (0, 1)):
-        slope = cv2.blur(np.abs(cv2.Sobel(lightness, -1, across, down, ksize=1)), (5, 5))
-        bins = bins * 8 + np.minimum(np.log1p(slope * np.float32(0.7)) * 2.2, 7).astype(np.int32)
-    return bins
+    padded = cv2.copyMakeBorder(lightness, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
+    across = cv2.blur(cv2.absdiff(padded[1:-1, 2:], padded[1:-1, :-2]), (5, 5))
+    down = cv2.blur(cv2.absdiff(padded[2:, 1:-1], padded[:-2, 1:-1]), (5, 5))
+    roughness = cv2.LUT(across, _ROUGHNESS_BIN * 8) + cv2.LUT(down, _ROUGHNESS_BIN)
+    return cv2.LUT(cv2.blur(lightness, (3, 3)), _LIGHTNESS_BIN * 64) + roughness
 
 
 @kernel
-def _count(bins: Array, inside: Field, outside: Field, counts: Field) -> None:
+def _count(bins: Array, probability: Field, counted: Mask, counts: Field) -> None:
     for y in range(bins.shape[0]):
         for x in range(bins.shape[1]):
-            counts[0, bins[y, x]] += inside[y, x]
-            counts[1, bins[y, x]] += outside[y, x]
+            if counted[y, x]:
+                counts[0, bins[y, x]] += probability[y, x]
+                counts[1, bins[y, x]] += 1 - probability[y, x]
 
 
-def histograms(bins: Array, inside: Field, outside: Field, shape: tuple[int, int, int]) -> Field:
+@kernel
+def _spread(counts: Field, stride: int, out: Field) -> None:
+    """Blur along one axis of flattened histograms. What wraps around is negligible."""
+    for side in range(2):
+        for n in range(counts.shape[1]):
+            out[side, n] = np.float32(0.7) * counts[side, n]
+        for n in range(counts.shape[1] - stride):
+            out[side, n] += np.float32(0.15) * counts[side, np.uint64(n + stride)]
+        for n in range(counts.shape[1] - stride):
+            out[side, np.uint64(n + stride)] += np.float32(0.15) * counts[side, n]
+
+
+def histograms(
+    bins: Array, probability: Field, counted: Mask, shape: tuple[int, int, int]
+) -> Field:
     """Blurred counts of the object (row 0) and of its surroundings (row 1), per 14,400 cells."""
     counts = np.zeros((2, shape[0] * shape[1] * shape[2]), np.float32)
-    _count(bins, inside, outside, counts)
-    spread, single = np.array([0.15, 0.7, 0.15], np.float32), np.ones(1, np.float32)
-    planes = cv2.sepFilter2D(counts.reshape(-1, shape[2]), -1, spread, spread)
-    planes = cv2.sepFilter2D(planes.reshape(2 * shape[0], -1), -1, single, spread)
-    return planes.reshape(2, -1) * np.float32(14400 / bins.size)
+    _count(bins, probability, counted, counts)
+    spare = np.empty_like(counts)
+    _spread(counts, 1, spare)
+    _spread(spare, shape[2], counts)
+    _spread(counts, shape[1] * shape[2], spare)
+    return spare * np.float32(14400 / bins.size)
 
 
 def log_ratios(counts: Field) -> Field:
@@ -62,68 +81,57 @@ def log_ratios(counts: Field) -> Field:
 
 
 @kernel
-def _vote(now: Field, samples: Field, step: int, inside: Field, total: Field) -> None:
-    one, softness = np.float32(1), np.float32(1 / 60)
-    for y in range(now.shape[1]):
-        light, red, yellow, votes, weights = now[0, y], now[1, y], now[2, y], inside[y], total[y]
-        for down in range(0, 5 * step, step):
-            for across in range(0, 5 * step, step):
-                their_light, their_red = (
-                    samples[0, y + down, across:],
-                    samples[1, y + down, across:],
-                )
-                their_yellow, label = samples[2, y + down, across:], samples[3, y + down, across:]
-                for x in range(len(light)):
-                    d0 = (light[x] - their_light[x]) * np.float32(0.6)
-                    d1, d2 = red[x] - their_red[x], yellow[x] - their_yellow[x]
-                    likeness = one / (one + (d0 * d0 + 2 * (d1 * d1 + d2 * d2)) * softness)
-                    likeness *= likeness
-                    votes[x] += likeness * label[x]
-                    weights[x] += likeness
+def _vote(now: Field, samples: Field, step: int, out: Field) -> None:
+    _, rows, columns = now.shape
+    one, floor = np.float32(1), np.float32(0.1)
+    # Rows of its own and unsigned indices let the inner loop be vectorised.
+    votes, weights = np.empty(columns, np.float32), np.empty(columns, np.float32)
+    for y in range(rows):
+        for x in range(columns):
+            votes[x], weights[x] = 0, 0
+        for sample in range(25):
+            v, shift = np.uint64(y + sample // 5 * step), np.uint64(sample % 5 * step)
+            for x in range(columns):
+                u = np.uint64(x) + shift
+                light = now[0, y, x] - samples[0, v, u]
+                red, yellow = now[1, y, x] - samples[1, v, u], now[2, y, x] - samples[2, v, u]
+                chroma = red * red + yellow * yellow
+                spread = one + light * light * np.float32(0.006) + chroma * np.float32(0.033)
+                likeness = one / (spread * spread)
+                votes[x] += likeness * samples[3, v, u]
+                weights[x] += likeness
+        for x in range(columns):
+            out[y, x] = (votes[x] + floor) / (weights[x] - votes[x] + floor)
 
 
-def nearby_log_ratio(now: Field, samples: Field, step: int) -> Field:
+def nearby_log_ratio(now: Field, samples: list[Field], step: int, out: Field) -> None:
     """Let 5×5 samples, `step` cells apart, vote on each cell by likeness of colour.
 
     `now` holds planes of L, a and b; `samples` the same, then the probability of the object.
     """
     reach = 2 * step
-    padded = np.stack(
-        [cv2.copyMakeBorder(p, reach, reach, reach, reach, cv2.BORDER_REPLICATE) for p in samples]
-    )
-    inside, total = np.zeros((2, *now.shape[1:]), np.float32)
-    _vote(now, padded, step, inside, total)
-    floor = np.float32(0.1)
-    return np.clip(np.log((inside + floor) / (total - inside + floor)), -LIMIT, LIMIT)
-
-
-@kernel
-def _difference(one: Image, other: Image, out: Field) -> None:
-    for y in range(out.shape[0]):
-        for x in range(out.shape[1]):
-            light = abs(np.int32(one[y, x, 0]) - np.int32(other[y, x, 0]))
-            red = abs(np.int32(one[y, x, 1]) - np.int32(other[y, x, 1]))
-            yellow = abs(np.int32(one[y, x, 2]) - np.int32(other[y, x, 2]))
-            out[y, x] = 1 + (light + 2 * (red + yellow)) / 8
+    padded = np.empty((4, out.shape[0] + 2 * reach, out.shape[1] + 2 * reach), np.float32)
+    for plane, room in zip(samples, padded, strict=True):
+        cv2.copyMakeBorder(plane, reach, reach, reach, reach, cv2.BORDER_REPLICATE, room)
+    _vote(now, padded, step, out)
+    np.log(out, out=out)
 
 
 def colour_distance(one: Image, other: Image) -> Field:
     """ln(1 + L1 / 8), with chroma counted twice."""
-    out = np.empty(one.shape[:2], np.float32)
-    _difference(one, other, out)
-    return np.log(out, out=out)
+    light, red, yellow = cv2.split(cv2.absdiff(one, other))
+    chroma = cv2.add(red, yellow)
+    return cv2.LUT(cv2.add(light, cv2.add(chroma, chroma)), _LOG_DISTANCE)
 
 
 def planes_of(lab: Image) -> Field:
     return np.array(cv2.split(lab), np.float32)
 
 
-def local_contrast(planes: Field) -> list[Field]:
+def local_contrast(lab: Image, planes: Field, out: Field) -> None:
     """L, a and b less their 9×9 means."""
-    return [
-        (plane - cv2.blur(plane, (9, 9))) * np.float32(1 / usual)
-        for plane, usual in zip(planes, (20, 6, 6), strict=True)
-    ]
+    np.subtract(planes, planes_of(cv2.blur(lab, (9, 9))), out=out)
+    out *= np.array([1 / 20, 1 / 6, 1 / 6], np.float32)[:, None, None]
 
 
 def edge_strength(lab: Image) -> Field:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.affine import invert
-from contourflow.algorithms.arrays import Affine, Array, Field, Image, Mask
+from contourflow.algorithms.arrays import Affine, Array, Field, Image
 from contourflow.algorithms.fused import colour
 from contourflow.algorithms.fused.anchor import (
     Anchor,
@@ -18,6 +18,7 @@ from contourflow.algorithms.fused.anchor import (
 from contourflow.algorithms.fused.backdrop import (
     Backdrop,
     blank_backdrop,
+    compare_backdrop,
     learn_backdrop,
     move_backdrop,
 )
@@ -52,6 +53,7 @@ class Reading:
     cues: Field
     lab: Image
     flow: Field  # From this frame's cells to the moved previous frame's.
+    advected: Field  # The last contour's φ, carried along the flow.
     habit: Field
     colour_bins: Array
     texture_bins: Array
@@ -65,22 +67,20 @@ def lab_on_grid(pixels: Image, window: Window) -> Image:
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2Lab)
 
 
-def _count(bins: Array, probability: Field, in_frame: Mask, shape: tuple[int, int, int]) -> Field:
-    return colour.histograms(bins, probability * in_frame, (1 - probability) * in_frame, shape)
-
-
 def first_memory(sight: Sight) -> Memory:
     lab = lab_on_grid(sight.pixels, sight.window)
     probability = np.clip(0.5 - sight.predicted, 0, 1)
-    colours = _count(colour.colour_bins(lab), probability, sight.in_frame, colour.COLOUR_BINS)
-    roughness = colour.texture_bins(lab[..., 0].astype(np.float32))
+    colours = colour.histograms(
+        colour.colour_bins(lab), probability, sight.in_frame, colour.COLOUR_BINS
+    )
+    roughness = colour.texture_bins(cv2.extractChannel(lab, 0))
     hidden = np.maximum(probability, ~sight.in_frame)
     return Memory(
         window=sight.window,
         probability=probability,
         habit=probability,
         colours=colours,
-        textures=_count(roughness, probability, sight.in_frame, colour.TEXTURE_BINS),
+        textures=colour.histograms(roughness, probability, sight.in_frame, colour.TEXTURE_BINS),
         first_colours=colour.log_ratios(colours),
         backdrop=learn_backdrop(blank_backdrop(sight.window, lab), lab, hidden),
         anchor=drop_anchor(sight.window, lab, probability),
@@ -97,10 +97,11 @@ def read_cues(memory: Memory, sight: Sight) -> Reading:
     if sight.restored is not None:
         habit = np.maximum(habit, np.clip(0.5 - sight.restored, 0, 1) * np.float32(0.7))
 
-    flow = dense_flow(cv2.extractChannel(lab, 0), cv2.extractChannel(before, 0), fine=True)
-    carried, habit, distance = cv2.split(pull(cv2.merge([placed, habit, sight.predicted]), flow))
+    lightness = cv2.extractChannel(lab, 0)
+    flow = dense_flow(lightness, cv2.extractChannel(before, 0), fine=True)
+    carried, habit, distance, matched = pull(flow, placed, habit, sight.predicted, before)
     edges = colour.edge_strength(lab)
-    mismatch = colour.colour_distance(lab, pull(before, flow))
+    mismatch = colour.colour_distance(lab, matched)
     # Flow means most where there is texture, and where it found a match.
     reliable = np.minimum(edges, 1.5) * np.exp(-mismatch) * sight.in_frame
     own = fit_affine(flow, reliable * carried)
@@ -119,41 +120,35 @@ def read_cues(memory: Memory, sight: Sight) -> Reading:
     x, y, width, height = memory.window.box
     centre = (x + width / 2, y + height / 2)
     anchor = match_anchor(memory.anchor, window, lab, in_frame_terms(own), centre)
-    bins, roughness = colour.colour_bins(lab), colour.texture_bins(planes[0])
-    samples = np.concatenate([colour.planes_of(before), placed[None]])
-    darkening = np.log((planes[0] + 8) / (backdrop.lab[..., 0] + np.float32(8)))
-    tint = np.abs(planes[1] - backdrop.lab[..., 1]) + np.abs(planes[2] - backdrop.lab[..., 2])
-    cues = [
-        4 * carried - 2,
-        4 * habit - 2,
-        np.clip(distance * np.float32(-0.5), -2, 2),
-        4 * placed - 2,
-        4 * if_background(placed) - 2,
-        colour.log_ratios(memory.colours).take(bins),
-        memory.first_colours.take(bins),
-        colour.log_ratios(memory.textures).take(roughness),
-        colour.nearby_log_ratio(planes, samples, 2),
-        colour.nearby_log_ratio(planes, samples, 6),
-        np.log((from_camera + np.float32(0.3)) / (from_own + np.float32(0.3))),
-        np.log1p(2 * from_camera),
-        mismatch,
-        colour.colour_distance(lab, if_background(before)),
-        (colour.colour_distance(lab, backdrop.lab) - 1) * backdrop.known * 2,
-        2 * backdrop.known - 1,
-        # A shadow darkens the background without changing its hue.
-        np.clip(darkening * 3, -3, 3) * backdrop.known,
-        np.log1p(tint * np.float32(0.5)) * backdrop.known,
-        *colour.local_contrast(planes),
-        edges - 1,
-        4 * anchor.probability - 2,
-        anchor.distance,
-        (planes[0] - 128) * np.float32(1 / 80),
-        np.full(window.shape, 4 * anchor.fit - 3, np.float32),
-        np.full(window.shape, 2 * memory.doubt, np.float32),
-        np.where(sight.in_frame, np.float32(0), np.float32(-2)),
-    ]
-    stacked = np.array(cues, np.float32)
-    return Reading(stacked, lab, flow, habit, bins, roughness, backdrop, anchor)
+    bins, roughness = colour.colour_bins(lab), colour.texture_bins(lightness)
+
+    cues = np.empty((CUE_COUNT, *window.shape), np.float32)
+    # Where the object was.
+    for slot, chance in enumerate(
+        (carried, habit, placed, if_background(placed), anchor.probability)
+    ):
+        cv2.addWeighted(chance, 4, chance, 0, -2, cues[slot])
+    np.clip(distance * np.float32(-0.5), -2, 2, out=cues[5])
+    # Whose colour and texture a cell has.
+    colour.log_ratios(memory.colours).take(bins, out=cues[6], mode="clip")
+    memory.first_colours.take(bins, out=cues[7], mode="clip")
+    colour.log_ratios(memory.textures).take(roughness, out=cues[8], mode="clip")
+    samples = [*colour.planes_of(before), placed]
+    colour.nearby_log_ratio(planes, samples, 2, cues[9])
+    colour.nearby_log_ratio(planes, samples, 6, cues[10])
+    # Whose motion it has, and how well each motion explains it.
+    np.log((from_camera + np.float32(0.3)) / (from_own + np.float32(0.3)), out=cues[11])
+    np.log(1 + 2 * from_camera, out=cues[12])
+    cues[13], cues[14] = mismatch, anchor.distance
+    cues[15] = colour.colour_distance(lab, if_background(before))
+    compare_backdrop(backdrop, lab, planes, cues[16:20])
+    # What the picture looks like there.
+    colour.local_contrast(lab, planes, cues[20:23])
+    cues[23], cues[24] = edges - 1, (planes[0] - 128) * np.float32(1 / 80)
+    # What holds for the frame.
+    cues[25], cues[26] = 4 * anchor.fit - 3, 2 * memory.doubt
+    np.multiply(~sight.in_frame, np.float32(-2), out=cues[27])
+    return Reading(cues, lab, flow, distance, habit, bins, roughness, backdrop, anchor)
 
 
 def remember(
@@ -172,8 +167,12 @@ def remember(
     )
     if not trusted:
         return memory
-    colours = _count(reading.colour_bins, probability, sight.in_frame, colour.COLOUR_BINS)
-    textures = _count(reading.texture_bins, probability, sight.in_frame, colour.TEXTURE_BINS)
+    colours = colour.histograms(
+        reading.colour_bins, probability, sight.in_frame, colour.COLOUR_BINS
+    )
+    textures = colour.histograms(
+        reading.texture_bins, probability, sight.in_frame, colour.TEXTURE_BINS
+    )
     rate = HISTOGRAM_RATE
     return replace(
         memory,

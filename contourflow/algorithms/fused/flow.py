@@ -7,7 +7,9 @@ from contourflow.algorithms.arrays import Affine, Array, Field, Image
 from contourflow.algorithms.kernel import kernel
 
 FIT_STRIDE = 3
-FIT_ROUNDS = 5
+FIT_ROUNDS = 4
+# Holds the linear part at zero when the weight covers too little area.
+RIDGE = 20.0
 
 
 def dense_flow(source: Image, target: Image, fine: bool) -> Field:
@@ -28,41 +30,49 @@ def _positions(flow: Field, out: Field) -> None:
             out[y, x, 0], out[y, x, 1] = flow[y, x, 0] + x, flow[y, x, 1] + y
 
 
-def pull(values: Array, flow: Field) -> Array:
-    """Fetch each cell's value from where its flow points."""
-    positions = np.empty_like(flow)
-    _positions(flow, positions)
-    return cv2.remap(values, positions, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+def pull(flow: Field, *maps: Array) -> list[Array]:
+    """Fetch each cell's values from where its flow points."""
+    to = np.empty_like(flow)
+    _positions(flow, to)
+    edge = cv2.BORDER_REPLICATE
+    return [cv2.remap(each, to, None, cv2.INTER_LINEAR, None, edge) for each in maps]  # type: ignore[call-overload]
 
 
 @kernel
-def _normal_equations(flow: Field, weights: Field, fit: Array, scale: float, out: Array) -> None:
+def _fit(flow: Field, weights: Field, fit: Array) -> None:
+    """Least squares, reweighted by a Cauchy loss that narrows on each round."""
     rows, columns = weights.shape
-    out[:] = 0
-    for y in range(1, rows, FIT_STRIDE):
-        for x in range(1, columns, FIT_STRIDE):
-            if weights[y, x] < 0.01:
-                continue
-            u, v = flow[y, x, 0], flow[y, x, 1]
-            du = u - (fit[0, 0] * x + fit[0, 1] * y + fit[0, 2])
-            dv = v - (fit[1, 0] * x + fit[1, 1] * y + fit[1, 2])
-            cauchy = weights[y, x] / (1 + (du * du + dv * dv) / (scale * scale))
-            terms = (float(x), float(y), 1.0, np.float64(u), np.float64(v))
-            for i in range(3):
-                for j in range(5):
-                    out[i, j] += cauchy * terms[i] * terms[j]
+    for done in range(FIT_ROUNDS):
+        narrowness = 1 / (8.0 * 0.3**done) ** 2
+        sw = sx = sy = su = sv = sxx = sxy = syy = sxu = syu = sxv = syv = 0.0
+        for y in range(1, rows, FIT_STRIDE):
+            for x in range(1, columns, FIT_STRIDE):
+                if weights[y, x] < 0.01:
+                    continue
+                u, v = flow[y, x, 0], flow[y, x, 1]
+                du = u - (fit[0, 0] * x + fit[0, 1] * y + fit[0, 2])
+                dv = v - (fit[1, 0] * x + fit[1, 1] * y + fit[1, 2])
+                w = weights[y, x] / (1 + (du * du + dv * dv) * narrowness)
+                wx, wy = w * x, w * y
+                sw, sx, sy, su, sv = sw + w, sx + wx, sy + wy, su + w * u, sv + w * v
+                sxx, sxy, syy = sxx + wx * x, sxy + wx * y, syy + wy * y
+                sxu, syu, sxv, syv = sxu + wx * u, syu + wy * u, sxv + wx * v, syv + wy * v
+        if sw < 1e-6:
+            return
+        mean_x, mean_y = sx / sw, sy / sw
+        xx, xy, yy = sxx - sx * mean_x + RIDGE, sxy - sx * mean_y, syy - sy * mean_y + RIDGE
+        for row, (total, with_x, with_y) in enumerate(((su, sxu, syu), (sv, sxv, syv))):
+            along_x, along_y = with_x - total * mean_x, with_y - total * mean_y
+            fit[row, 0] = (yy * along_x - xy * along_y) / (xx * yy - xy * xy)
+            fit[row, 1] = (xx * along_y - xy * along_x) / (xx * yy - xy * xy)
+            fit[row, 2] = total / sw - fit[row, 0] * mean_x - fit[row, 1] * mean_y
 
 
 def fit_affine(flow: Field, weights: Field) -> Affine:
     """The map from cells to their matches that most of the weight agrees with."""
-    fit, sums = np.zeros((2, 3)), np.empty((3, 5))
-    for done in range(FIT_ROUNDS):
-        _normal_equations(flow, weights, fit, 8.0 * 0.4**done, sums)
-        # The ridge holds the linear part at zero when the weight covers too little area.
-        ridge = np.diag([20.0, 20.0, 1e-6])
-        fit = np.ascontiguousarray(np.linalg.solve(sums[:, :3] + ridge, sums[:, 3:]).T)
-    matrix = np.eye(3)
-    matrix[:2] += fit
+    matrix = np.zeros((3, 3))
+    _fit(flow, weights, matrix)
+    matrix += np.eye(3)
     sane = 0.4 < matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0] < 2.5
     return matrix if sane else np.eye(3)
 

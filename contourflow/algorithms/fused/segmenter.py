@@ -1,21 +1,23 @@
 """The level set under the fused force."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Field, Mask
-from contourflow.algorithms.fused.cues import Memory, first_memory, read_cues, remember
+from contourflow.algorithms.fused.cues import Memory, Reading, first_memory, read_cues, remember
+from contourflow.algorithms.fused.net import WEIGHTS, Fusion, FusionNet
 from contourflow.algorithms.levelset import evolve, redistance
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
 
-# Cues as (cue, row, column) -> log-odds per cell, and the expected overlap with the truth.
-Fusion = Callable[[Field], tuple[Field, float]]
-
 INERTIA = 0.2
 EVOLUTION_STEPS = 1
+
+
+class Working(NamedTuple):
+    reading: Reading
+    quality: float
 
 
 def probability_of(log_odds: Field) -> Field:
@@ -33,17 +35,11 @@ def settle_contour(sight: Sight, evidence: Evidence) -> Outline:
     return Outline(sight.window, phi)
 
 
-def by_hand(cues):
-    w = np.zeros(len(cues), np.float32)
-    w[[0, 2, 5, 6, 8, 9, 10, 14]] = 0.3, 0.35, 0.2, 0.1, 0.15, 0.25, 0.5, 0.1
-    return cv2.GaussianBlur(np.tensordot(w, cues, 1), (3, 3), 0) - 0.1, 0.9
-
-
 class FusedSegmenter(Segmenter[Memory]):
     finest_px = 0.5
 
     def __init__(self, fusion: Fusion | None = None) -> None:
-        self._fusion = fusion or by_hand
+        self._fusion = fusion or FusionNet(WEIGHTS / "default.onnx")
 
     def start(self, sight: Sight) -> Memory:
         return first_memory(sight)
@@ -51,16 +47,16 @@ class FusedSegmenter(Segmenter[Memory]):
     def assess(self, model: Memory, sight: Sight) -> Evidence:
         reading = read_cues(model, sight)
         log_odds, quality = self._fusion(reading.cues)
-        return Evidence(log_odds, -reading.cues[2], (reading, quality))
+        return Evidence(log_odds, reading.advected, Working(reading, quality))
 
     def evolve(self, sight: Sight, evidence: Evidence) -> Outline:
         return settle_contour(sight, evidence)
 
     def confidence(self, model: Memory, sight: Sight, evidence: Evidence, inside: Mask) -> float:
-        return evidence.working[1]
+        return evidence.working.quality
 
     def learn(
         self, model: Memory, sight: Sight, evidence: Evidence, inside: Mask, trusted: bool
     ) -> Memory:
         probability = probability_of(evidence.log_odds)
-        return remember(model, sight, evidence.working[0], probability, trusted)
+        return remember(model, sight, evidence.working.reading, probability, trusted)

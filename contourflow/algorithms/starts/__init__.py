@@ -1,0 +1,1 @@
+"""First outlines from a box, a rough outline or a point."""

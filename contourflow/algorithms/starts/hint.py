@@ -1,0 +1,98 @@
+"""What a user points at, and the cues that a picture gives about it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Field, Image, Mask
+from contourflow.algorithms.fused import colour
+from contourflow.algorithms.kernel import kernel
+
+HINT_CUE_COUNT = 24
+HintKind = Literal["box", "rough", "point"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Hint:
+    """`phi` outlines a tight box, a rough contour, or a small disc around a point."""
+
+    kind: HintKind
+    phi: Field
+    in_frame: Mask
+
+
+@kernel
+def _barrier_pass(plane: Image, cost: Image, low: Image, high: Image) -> None:
+    """One raster pass of the minimum barrier distance (Zhang et al., 2015)."""
+    for y in range(plane.shape[0]):
+        for x in range(plane.shape[1]):
+            for v, u in ((max(y - 1, 0), x), (y, max(x - 1, 0))):
+                bottom, top = min(low[v, u], plane[y, x]), max(high[v, u], plane[y, x])
+                if top - bottom < cost[y, x]:
+                    cost[y, x], low[y, x], high[y, x] = top - bottom, bottom, top
+
+
+def barrier_distance(lab: Image, seeds: Mask) -> Field:
+    """The least range of colour that a path from the seeds must cross, on a log scale."""
+    total = np.zeros(seeds.shape, np.float32)
+    for plane, weight in zip(cv2.split(lab), (1, 2, 2), strict=True):
+        unreached = np.where(seeds, 0, 255).astype(np.uint8)
+        maps = [plane, unreached, plane * seeds, plane | unreached]
+        # Turning the maps over between passes sweeps in all four diagonal directions.
+        for axis in (-1, 0, -1, 0):
+            _barrier_pass(*maps)
+            maps = [cv2.flip(each, axis) for each in maps]
+        total += np.float32(weight) * maps[1]
+    return np.log1p(total / 8) - 1
+
+
+def first_guess(hint: Hint) -> Field:
+    if hint.kind == "point":
+        return np.exp(-np.square(np.maximum(hint.phi, 0) / 14))
+    depth = max(-float(hint.phi.min()), 1.0)
+    return np.clip(0.4 - hint.phi / depth, 0, 1) * (hint.phi < 0)
+
+
+class HintReader:
+    """Gives the cues for a guess; those that do not depend on the guess are worked out once."""
+
+    def __init__(self, pixels: Image, hint: Hint) -> None:
+        lab = cv2.cvtColor(pixels, cv2.COLOR_BGR2Lab)
+        self._in_frame = hint.in_frame
+        self._planes = colour.planes_of(lab)
+        self._bins = colour.colour_bins(lab)
+        self._roughness = colour.texture_bins(cv2.extractChannel(lab, 0))
+        depth = max(-float(hint.phi.min()), 1.0)
+        core = hint.phi <= hint.phi.min() * 0.8
+        outside = hint.phi > (40 if hint.kind == "point" else 2)
+        rows, columns = np.indices(hint.phi.shape, np.float32)
+        self._fixed = fixed = np.empty((HINT_CUE_COUNT, *hint.phi.shape), np.float32)
+        fixed[5] = np.clip(hint.phi * (-2 / depth if hint.kind != "point" else -0.05), -3, 2)
+        fixed[6] = np.clip(-hint.phi, -1, 1)
+        fixed[7] = self._colour_odds(first_guess(hint))
+        fixed[8] = barrier_distance(lab, outside & hint.in_frame)
+        fixed[9] = barrier_distance(lab, core)
+        typical = np.median(lab[core], axis=0).astype(np.uint8)
+        fixed[10] = colour.colour_distance(lab, np.full_like(lab, typical)) - 1
+        colour.local_contrast(lab, self._planes, fixed[11:14])
+        fixed[14] = colour.edge_strength(lab) - 1
+        fixed[15:18] = (self._planes - 128) / np.array([60, 20, 20], np.float32)[:, None, None]
+        fixed[18] = rows * (4 / len(rows)) - 2
+        fixed[19] = np.abs(columns * (4 / columns.shape[1]) - 2) - 1
+        fixed[20], fixed[21] = hint.kind == "rough", hint.kind == "point"
+        fixed[22] = ~hint.in_frame * -2.0
+
+    def _colour_odds(self, guess: Field) -> Field:
+        counts = colour.histograms(self._bins, guess, self._in_frame, colour.COLOUR_BINS)
+        return colour.log_ratios(counts).take(self._bins)
+
+    def cues(self, guess: Field, first: bool) -> Field:
+        cues = self._fixed.copy()
+        cues[0], cues[1], cues[23] = 4 * guess - 2, self._colour_odds(guess), first
+        textures = colour.histograms(self._roughness, guess, self._in_frame, colour.TEXTURE_BINS)
+        cues[2] = colour.log_ratios(textures).take(self._roughness)
+        for slot, step in ((3, 3), (4, 8)):
+            colour.nearby_log_ratio(self._planes, [*self._planes, guess], step, cues[slot])
+        return cues

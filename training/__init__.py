@@ -1,0 +1,1 @@
+"""Scripts that fit the weights shipped in the package. They alone need PyTorch."""
