@@ -29,7 +29,7 @@ class Sequence:
 
 def list_sequences(folder: Path, names: list[str] | None = None) -> list[Sequence]:
     """The sequences that have both frames and truth, or just those of `names`."""
-    found = {}
+    found: dict[str, Sequence] = {}
     for source in sorted((folder / "frames").glob("[!.]*")):
         name = source.name if source.is_dir() else source.stem
         for truth in (folder / "truth" / name, folder / "truth" / f"{name}.txt"):

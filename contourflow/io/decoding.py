@@ -2,8 +2,7 @@
 
 import heapq
 import logging
-import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -16,10 +15,11 @@ from av.video.stream import VideoStream
 REORDER_FRAMES = 16
 MOST_FAILED_READS = 1000
 LONGEST_GAP_S = 600
+Complaints = list[tuple[int, str, str]]  # Level, who says it, and the text.
 
 
 @contextmanager
-def complaints() -> Iterator[list[tuple[int, str, str]]]:
+def complaints() -> Iterator[Complaints]:
     """Collect FFmpeg's errors on this thread. Much damage is logged, and never raised."""
     if av.logging.get_level() is None:
         logging.getLogger("libav").addHandler(logging.NullHandler())
@@ -79,9 +79,11 @@ class Decoder:
         self._first_pts = first_pts
         self._awaited: list[int] = []  # A heap of the stamps of packets that owe a frame.
         self._recount_frames = self._retime_frames = 0
-        self._pts_in_order = True
-        self._last_pts = -math.inf
+        # AVI stores no presentation times, so FFmpeg's are shuffled where frames are reordered.
+        self._by_dts = stream.container.format.name == "avi" and self._codec.has_b_frames
         self._time: float | None = None
+        self._gap = (0.0, 0.0)  # The times around the latest lost frames.
+        self.complaints: Complaints = []  # About the latest packet.
         self.index = -1
         self.damaged = False  # Since the latest frame.
 
@@ -104,19 +106,32 @@ class Decoder:
             heapq.heappush(self._awaited, packet.pts)
         return self._send(packet)
 
+    def decode_all(self, packets: Iterable[av.Packet | None]) -> Iterator[Decoded]:
+        for packet in packets:
+            yield from self.decode(packet)
+        yield from self.finish()
+
     def finish(self) -> list[Decoded]:
-        return self._send(None)
+        """The frames that were held back. They came before whatever is wrong with the end."""
+        ends_damaged, self.damaged = self.damaged, False
+        rest = self._send(None)
+        self.damaged |= ends_damaged
+        return rest
 
     def _send(self, packet: av.Packet | None) -> list[Decoded]:
-        with complaints() as logs:
+        with complaints() as self.complaints:
             try:
                 pictures, failed = self._codec.decode(packet), False
             except av.FFmpegError:
                 pictures, failed = [], True
-        if failed or logs:
+        if failed or self.complaints:
             self._recount_frames = REORDER_FRAMES
         self.damaged |= failed
-        return [self._place(picture) for picture in pictures]
+        return [self._place(each) for each in pictures if not self._is_overtaken(each)]
+
+    def _is_overtaken(self, picture: av.VideoFrame) -> bool:
+        """After damage a frame can come out of turn, when it was already counted as lost."""
+        return bool(self._retime_frames) and self._gap[0] < self._time_of(picture) < self._gap[1]
 
     def _place(self, picture: av.VideoFrame) -> Decoded:
         time = self._time_of(picture)
@@ -133,16 +148,14 @@ class Decoder:
         if step <= 1:
             self._recount_frames = max(self._recount_frames - 1, 0)
             self._retime_frames = max(self._retime_frames - 1, 0)
+        elif self._time is not None:
+            self._gap = self._time, time
         self.index, self._time = self.index + max(step, 1), time
         damaged, self.damaged = self.damaged or picture.is_corrupt or step > 1, False
         return Decoded(self.index, time, picture, damaged)
 
     def _time_of(self, picture: av.VideoFrame) -> float:
-        if picture.pts is not None:
-            # AVI stores no presentation times, so reordered frames come with shuffled ones.
-            self._pts_in_order &= picture.pts > self._last_pts
-            self._last_pts = picture.pts
-        stamp = picture.pts if self._pts_in_order and picture.pts is not None else picture.dts
+        stamp = picture.dts if self._by_dts or picture.pts is None else picture.pts
         if stamp is not None:
             return float(stamp * self._tick_s)
         return 0.0 if self._time is None else self._time + 1 / self._fps

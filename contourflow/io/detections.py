@@ -1,5 +1,6 @@
 """A user's own detector: reads its MOTChallenge text, and matches its boxes to tracks."""
 
+import csv
 import math
 import re
 from array import array
@@ -26,6 +27,7 @@ COLUMNS = {
     "score": r"conf.*|.*score",
 }
 LAYOUT = ",".join(COLUMNS)
+NUMBER = re.compile(r"[-+]?[.\d]+([eE][-+]?\d+)?")
 NO_SCORE = -1
 COVERED_SHARE = 0.5  # Of the smaller of two boxes.
 REVIVAL_SIZE_RATIO = 2.0
@@ -65,39 +67,47 @@ def _cut(boxes: Array, size: tuple[int, int]) -> Array:
 
 def _numbers(path: Path) -> Iterator[float]:
     order: list[int | None] = list(range(len(COLUMNS)))
-    began = False
+    width = 0  # Of the first row, once it has come.
     for number, line in enumerate(StringIO(read_text(path)), 1):
-        cells = _cells(line)
-        if not any(cells) or line.lstrip('" ').startswith("#"):
-            continue
+        is_comment = line.lstrip('" ').startswith("#")
         try:
-            if not began and not any(re.fullmatch(r"[-+.\d]+", cell) for cell in cells[2:]):
-                is_header = sum(map(bool, cells)) >= 5 and re.search("[,;\t]|left", line)
-                order = _header_order(cells) if is_header else order
+            cells = _cells(line)
+            if not any(cells) or (is_comment and width):
                 continue
-            began = True
+            if not width and (is_comment or not any(map(NUMBER.fullmatch, cells[2:]))):
+                # Above the rows: a title, or a header if it names at least some of the columns.
+                found = _columns_in(cells)
+                if sum(at is not None for at in found) >= 3:
+                    order = _checked(found)
+                continue
+            width = width or len(cells)
+            if len(cells) > width:
+                raise ValueError(f"{len(cells)} cells, but the first row has {width}")
             yield from _row(cells, order)
-        except ValueError as error:
+        except (ValueError, csv.Error) as error:
             raise InputError(f"{path}: line {number}: {error}") from None
 
 
 def _cells(line: str) -> list[str]:
-    if ";" in line or "\t" in line:
-        # Where commas do not part the cells, they are decimal marks.
-        cells = re.split("[;\t]", line.replace(",", "."))
-    else:
-        cells = re.split("[,|]", line) if re.search("[,|]", line) else line.split()
-    return [cell.strip().strip('"').strip() for cell in cells]
+    mark = next((mark for mark in ";\t|," if mark in line), " ")
+    if mark != ",":
+        line = line.replace(",", ".")  # Where commas do not part the cells, they are decimal marks.
+    cells = next(csv.reader([line.strip(" \r\n")], delimiter=mark, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
 
 
-def _header_order(cells: list[str]) -> list[int | None]:
-    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
-    order = []
-    for column, pattern in COLUMNS.items():
-        found = next((at for at, name in enumerate(names) if re.fullmatch(pattern, name)), None)
-        if found is None and column not in ("id", "score"):
+def _columns_in(header: list[str]) -> list[int | None]:
+    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
+    return [
+        next((at for at, name in enumerate(names) if re.fullmatch(pattern, name)), None)
+        for pattern in COLUMNS.values()
+    ]
+
+
+def _checked(order: list[int | None]) -> list[int | None]:
+    for column, at in zip(COLUMNS, order, strict=True):
+        if at is None and column not in ("id", "score"):
             raise ValueError(f"the header names no {column} column; the columns are {LAYOUT}")
-        order.append(found)
     return order
 
 

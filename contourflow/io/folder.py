@@ -72,7 +72,7 @@ class ImageFiles(Stills):
         self._paths = paths
         self.fps = DEFAULT_FPS
         self._began: datetime | None = None
-        stamps = []
+        stamps: list[datetime] = []
         for path in paths[:TIMED_BY_FIRST]:
             with suppress(InputError), open_picture(path) as image:
                 stamps += filter(None, [_taken(image)])

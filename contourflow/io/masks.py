@@ -19,6 +19,7 @@ VOID_LABEL = 255  # In PASCAL VOC and DAVIS: an unlabelled band around objects.
 MOST_PAINTED_COLOURS = 32
 # As shares of the distance from the background to the farthest colour:
 FLAT_WITHIN = 0.012
+PLAIN_WITHIN = 0.06
 DISTINCT_BEYOND = 0.25
 
 
@@ -31,7 +32,10 @@ def read_labels(path: Path, size: tuple[int, int] | None = None) -> Array:
         image = ImageOps.exif_transpose(stored)
     if size is not None and image.size != size:
         raise _other_size(path, image.size, size)
-    labels = _labels_of(image, lossy)
+    try:
+        labels = _labels_of(image, lossy)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     if labels.max() > MAX_OBJECT_ID:
         raise InputError(f"{path}: label {labels.max()} is past the limit of {MAX_OBJECT_ID}")
     return labels.astype(np.uint16)
@@ -130,6 +134,11 @@ def _soft_labels(pixels: Array) -> Array:
     for position in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= 9)]:
         if all(np.linalg.norm(colours[position] - p) > DISTINCT_BEYOND * scale for p in paints):
             paints.append(colours[position])
+    plain = strength <= PLAIN_WITHIN * scale
+    for paint in paints or [offsets[np.unravel_index(strength.argmax(), strength.shape)]]:
+        plain |= np.linalg.norm(offsets - paint, axis=2) <= PLAIN_WITHIN * scale
+    if plain.mean() < 0.5:
+        raise InputError("looks like a photograph; a mask has a plain colour for each object")
     if len(paints) < 2:
         return strength > (np.linalg.norm(paints[0]) if paints else scale) / 2
     ordered = np.array(sorted(paints, key=tuple))

@@ -7,27 +7,18 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Image
+from contourflow.io.palette import colour_of
 
 if TYPE_CHECKING:
     from contourflow.io.zones import Line, Zone
     from contourflow.results import FrameResult, TrackedObject
 
 Colour = tuple[int, int, int]  # Blue, green, red.
-# Bright enough to carry dark text, and with neighbours far apart in hue.
-OBJECT_COLOURS = (
-    *("#19e3c0", "#ff9f1c", "#ff6ec7", "#5cb8ff", "#f4e409"),
-    *("#b794ff", "#8be04e", "#ff6b5e", "#9ff0ff", "#ffc9a3"),
-)
 INK, WHITE, GREY = (24, 20, 16), (255, 255, 255), (190, 190, 190)
 TINT = {"tracked": 0.28, "occluded": 0.12}
 FRACTION_BITS = 4
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 MOST_LOST_LISTED = 6
-
-
-def colour_of(object_id: int) -> str:
-    """As CSS writes it."""
-    return OBJECT_COLOURS[(object_id - 1) % len(OBJECT_COLOURS)]
 
 
 def draw_result(result: "FrameResult", places: Sequence["Zone | Line"] = ()) -> Image:

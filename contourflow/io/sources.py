@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from contourflow.errors import InputError
+from contourflow.io.bags import Bag, is_bag
 from contourflow.io.folder import IMAGE_SUFFIXES, ImageFiles, list_frames
 from contourflow.io.live import is_live_address, open_live, paced
 from contourflow.io.source import Selection, Source, Warn
@@ -29,15 +30,18 @@ def open_source(
     selection = Selection(start, every)
     if is_live_address(source):
         if start:
-            raise InputError("a live source has no frame to start at; leave out --start")
-        return open_live(source, every=every, warn=warn, **live_options)
-    if not source:
+            raise InputError("--start is for files and folders, not for a camera or a URL")
+        opened = open_live(source, every=every, warn=warn, **live_options)
+    elif source:
+        opened = _open_path(Path(source), selection, warn)
+    else:
         raise InputError("the source's name is empty")
-    opened = _open_path(Path(source), selection, warn)
     return paced(opened) if live else opened
 
 
 def _open_path(path: Path, selection: Selection, warn: Warn) -> Source:
+    if is_bag(path):
+        return Bag(path, selection, warn)
     try:
         facts = path.stat()
     except OSError as error:

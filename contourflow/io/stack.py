@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,36 @@ from contourflow.errors import InputError
 from contourflow.io.pictures import picture_errors, pixels_of
 from contourflow.io.source import DEFAULT_FPS, Selection, Warn
 from contourflow.io.stills import Stills
+from contourflow.limits import check_frame_size
 
 SECONDS_PER_UNIT = {"ms": 1e-3, "msec": 1e-3, "min": 60.0, "h": 3600.0, "hr": 3600.0}
 
 # It logs what it then raises, or works around.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+@dataclass(frozen=True, slots=True)
+class _Block:
+    """Grey frames stored end to end. Past 4 GB, ImageJ gives only the first of them a page."""
+
+    offset: int
+    dtype: np.dtype
+    shape: tuple[int, ...]
+
+    @staticmethod
+    def of(tiff: tifffile.TiffFile, pages: int) -> "_Block | None":
+        series, first = tiff.series[0], tiff.pages.first
+        check_frame_size(first.imagewidth, first.imagelength, str(tiff.filehandle.path))
+        plain = first.photometric == tifffile.PHOTOMETRIC.MINISBLACK and first.ndim == 2
+        upright = first.tags.valueof("Orientation", 1) == 1
+        if not (plain and upright and series.dataoffset) or series.size != pages * first.size:
+            return None
+        return _Block(series.dataoffset, series.dtype.newbyteorder(tiff.byteorder), first.shape)
+
+    def page(self, path: Path, number: int) -> Array:
+        size = math.prod(self.shape)
+        offset = self.offset + number * size * self.dtype.itemsize
+        return np.fromfile(path, self.dtype, size, offset=offset).reshape(self.shape)
 
 
 class TiffStack(Stills):
@@ -29,7 +55,8 @@ class TiffStack(Stills):
             with tifffile.TiffFile(path) as tiff:
                 self._pages = _page_numbers(tiff, path)
                 self.fps = _rate(tiff)
-            self._image = Image.open(path)
+                self._block = _Block.of(tiff, self._pages.size)
+            self._image = None if self._block else Image.open(path)
         try:
             super().__init__(str(path), len(self._pages), selection, warn)
         except InputError:
@@ -37,7 +64,8 @@ class TiffStack(Stills):
             raise
 
     def close(self) -> None:
-        self._image.close()
+        if self._image:
+            self._image.close()
 
     def _read(self, index: int) -> tuple[Array, float]:
         with picture_errors(self._path):
@@ -49,6 +77,9 @@ class TiffStack(Stills):
         return np.dstack([blue, green, red]), index / self.fps
 
     def _page(self, number: int) -> Array:
+        if self._block:
+            return self._block.page(self._path, int(number))
+        assert self._image is not None
         self._image.seek(int(number))
         return pixels_of(self._image, self._path)
 
@@ -63,8 +94,8 @@ def _page_numbers(tiff: tifffile.TiffFile, path: Path) -> Array:
     sizes = {
         axis: n for axis, n in zip(series.axes, series.shape, strict=True) if axis not in "YXS"
     }
-    if math.prod(sizes.values()) > len(tiff.pages):
-        raise InputError(f"{path}: not all its frames are pages; save it as an image sequence")
+    if math.prod(sizes.values()) > len(tiff.pages) and not series.is_truncated:
+        raise InputError(f"{path}: some of its frames are missing, or are in other files")
     numbers = np.arange(math.prod(sizes.values())).reshape(tuple(sizes.values()))
     # Plain ImageJ stacks call their only axis depth or channel, whatever it means.
     time = next((axis for axis in "TZIQC" if axis in sizes), None)

@@ -56,7 +56,8 @@ class StartPlan:
                 )
             self._planned += [(marks.frame, command) for command in self._read_later(marks)]
         starts = [command for _, command in self._planned if isinstance(command, Start)]
-        self._highest_id = max((start.id for start in starts), default=0)
+        # Ids up to this one are spoken for.
+        self.highest_id = max((start.id for start in starts), default=0)
         self._detections = spec.detections and Detections(spec.detections, spec.min_score)
         if self._detections and not self._detections.any_within(first_index, size):
             raise InputError(
@@ -79,7 +80,7 @@ class StartPlan:
         ]
         if self._detections:
             due += self._from_detections(self._detections, frame.index, tracks, due)
-        ids = count(max(next_id, self._highest_id + 1))
+        ids = count(max(next_id, self.highest_id + 1))
         present = {track.id for track in tracks}
         latest: dict[int, Command] = {}
         for command in due:
@@ -115,7 +116,7 @@ class StartPlan:
                     lost.remove(revived)
                 yield make_start(revived.id if revived else UNNUMBERED, self._size, box=box)
         for track in lost:
-            if track.id > self._highest_id and index - track.seen > RETIRE_AFTER_FRAMES:
+            if track.id > self.highest_id and index - track.seen > RETIRE_AFTER_FRAMES:
                 yield Remove(track.id)
 
     def _read_later(self, marks: LaterMarks) -> list[Command]:
@@ -189,5 +190,7 @@ def _box_of(start: Start) -> Box:
     if start.polygon is not None:
         (x, y), (width, height) = start.polygon.min(axis=0), np.ptp(start.polygon, axis=0)
         return x, y, width, height
-    assert start.box or start.point
-    return start.box or (*(start.point or (0, 0)), 1, 1)
+    if start.point is not None:
+        return *start.point, 1, 1
+    assert start.box is not None
+    return start.box

@@ -9,12 +9,13 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 from av.stream import Disposition
+from av.video.frame import PictureType
 from av.video.stream import VideoStream
 
 from contourflow.algorithms.arrays import Array
 from contourflow.errors import InputError
 from contourflow.frames import Frame
-from contourflow.io.decoding import Decoded, Decoder, complaints, read_packets
+from contourflow.io.decoding import Complaints, Decoded, Decoder, complaints, read_packets
 from contourflow.io.depth import SAMPLED_FRAMES, Levels
 from contourflow.io.source import DEFAULT_FPS, Selection, Source, Warn
 from contourflow.io.upright import Upright, deep_pixels, is_deep_grey
@@ -24,10 +25,14 @@ from contourflow.limits import MAX_FRAME_PIXELS, check_frame_size
 COUNTABLE_CONTAINERS = {"mov", "matroska", "mpegts"}
 COUNTABLE_CODECS = {"h264", "hevc", "vp9", "av1", "mjpeg", "prores", "ffv1"}
 NETWORK_TIMEOUT_S = 20.0
+LENGTH_TOLERANCE_S = 0.5
 MOST_HELD_BYTES = 64 * 2**20
 # FFmpeg would play text as a terminal's screen.
 NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf"}
 DECODER_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS)}
+
+# It makes FFmpeg read an AVI by its index. Otherwise frames lost to damage leave no trace.
+CONTAINER_OPTIONS = {"fflags": "+sortdts"}
 
 
 class VideoFile(Source):
@@ -41,7 +46,6 @@ class VideoFile(Source):
         self._warn = warn
         with self._open() as (container, stream):
             self.fps = float(stream.guessed_rate or stream.average_rate or DEFAULT_FPS)
-            self._stored_frames = stream.frames if _kind(container) == "mov" else 0
             total = stream.frames or round((container.duration or 0) / av.time_base * self.fps)
             self._pixel_aspect = stream.sample_aspect_ratio
             first = self._first_picture(container, stream)
@@ -95,11 +99,17 @@ class VideoFile(Source):
                 held = _approach(packets, decoder, first) if hurry else []
                 if held is None:
                     continue
-                for packet in chain(held, packets):
-                    yield from decoder.decode(packet)
-                ends_damaged = decoder.damaged
-                yield from decoder.finish()
-                if ends_damaged or decoder.damaged:
+                passed_over = decoder.index >= 0
+                frames = decoder.decode_all(chain(held, packets))
+                last = next(frames, None)
+                # A key frame that only begins a gradual refresh never gives the exact picture.
+                if passed_over and (last is None or last.picture.pict_type != PictureType.I):
+                    continue
+                if last is not None:
+                    yield last
+                for last in frames:
+                    yield last
+                if decoder.damaged or last is None or _ends_early(container, stream, last):
                     warn(f"{self.name}: damaged or cut short after frame {decoder.index}")
                 return
 
@@ -110,7 +120,7 @@ class VideoFile(Source):
                 container = av.open(
                     str(self._address),
                     metadata_errors="replace",
-                    options=dict(DECODER_OPTIONS),
+                    options=DECODER_OPTIONS | CONTAINER_OPTIONS,
                     timeout=None if isinstance(self._address, Path) else NETWORK_TIMEOUT_S,
                 )
             except av.FFmpegError as error:
@@ -142,16 +152,17 @@ class VideoFile(Source):
         for packet in read_packets(container, stream):
             if decoded := decoder.decode(packet):
                 return decoded[0].picture
+            self._refuse_if_huge(decoder.complaints)
         if decoded := decoder.finish():
             return decoded[0].picture
         raise InputError(f"{self.name}: no frame of it can be decoded; it is damaged or encrypted")
 
-    def _refuse_if_huge(self, logs: list[tuple[int, str, str]]) -> None:
+    def _refuse_if_huge(self, logs: Complaints) -> None:
         for *_, text in logs:
             if found := re.search(r"Picture size (\d+)x(\d+) exceeds", text):
                 check_frame_size(int(found[1]), int(found[2]), self.name)
 
-    def _why_unreadable(self, error: av.FFmpegError, logs: list[tuple[int, str, str]]) -> str:
+    def _why_unreadable(self, error: av.FFmpegError, logs: Complaints) -> str:
         if isinstance(self._address, str) or isinstance(error, PermissionError | FileNotFoundError):
             return f"cannot be read: {error.strerror}"
         with self._address.open("rb") as file:
@@ -165,6 +176,15 @@ class VideoFile(Source):
 
 def _kind(container: InputContainer) -> str:
     return container.format.name.partition(",")[0]
+
+
+def _ends_early(container: InputContainer, stream: VideoStream, last: Decoded) -> bool:
+    """Whether the header promises more. Only these two kinds state the video's own length."""
+    ticks = {"mov": stream.duration, "avi": stream.frames}.get(_kind(container))
+    if not ticks or not stream.time_base:
+        return False
+    last_stamp = (stream.start_time or 0) + ticks - (last.picture.duration or 0)
+    return float(last_stamp * stream.time_base) - last.time > LENGTH_TOLERANCE_S
 
 
 def _approach(

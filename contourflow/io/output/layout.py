@@ -1,6 +1,7 @@
 """The names in a result folder, and who may overwrite them. Loads no image library."""
 
 import json
+import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,7 @@ NODES = "nodes.json"
 SOURCE = "source.json"
 ARCHIVE = "archive"  # Older parts of a capped run, each a result folder.
 STATE = ".state"  # What a restart needs: checkpoints, and how far the overlay got.
+MOVING, DROPPING = ".moving", ".dropping"  # Suffixes of parts on their way in and out.
 ENDLESS_CAP_MB = 1024
 MASK_NAME = re.compile(r"\d{5,}\.png")
 
@@ -53,7 +55,7 @@ def mask_name(index: int) -> str:
 
 def archived_parts(folder: Path) -> list[Path]:
     """Oldest first."""
-    return sorted((folder / ARCHIVE).glob("[0-9]" * 8))
+    return sorted(log.parent for log in (folder / ARCHIVE).glob(f"{'[0-9]' * 8}/{TRACKS}"))
 
 
 @contextmanager
@@ -89,39 +91,61 @@ def draft_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.draft")
 
 
-def prepare_output(
+def check_output(
     spec: OutputSpec, overwrite: bool = False, resume: bool = False, inputs: Iterable[Path] = ()
 ) -> None:
-    """Make the folder ready for a run. `inputs` are the run's own files, which must survive."""
+    """Refuse a folder in which a run would destroy something unasked. Changes nothing.
+
+    `inputs` are the files that the run reads.
+    """
     folder = spec.folder
     if overwrite and resume:
         raise InputError("give --overwrite or --resume, not both")
-    try:
+    with _as_folder(folder):
+        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            cause = "may not be written" if nearest.is_dir() else "is a file"
+            raise InputError(f"{folder}: cannot hold results: {nearest} {cause}")
         if taken := next((path for path in inputs if is_result_file(folder, path)), None):
             raise InputError(f"{taken}: results in {folder} would replace it; choose another --out")
         found = _results_in(folder)
-        if found and not any((folder / name).exists() for name in (SOURCE, TRACKS, STATE)):
-            if found != [folder / SUMMARY] or not overwrite:
-                raise InputError(
-                    f"{folder}: holds {found[0].relative_to(folder)}, which is not from a run "
-                    "and would be replaced; choose another --out"
-                )
-        elif found and not (overwrite or resume):
-            raise InputError(f"{folder}: already holds results; give --overwrite or --resume")
-        for path in found if overwrite else []:
+    if found and not any(
+        path.name == TRACKS or path.parent.name in (STATE, ARCHIVE) for path in found
+    ):
+        raise InputError(
+            f"{folder}: holds {found[0].relative_to(folder)}, which is not from a run "
+            "and would be replaced; choose another --out"
+        )
+    if found and not (overwrite or resume):
+        raise InputError(f"{folder}: already holds results; give --overwrite or --resume")
+
+
+def clear_output(spec: OutputSpec) -> None:
+    """Remove an earlier run's results, and nothing else. Only after `check_output`."""
+    with _as_folder(spec.folder):
+        for path in _results_in(spec.folder):
             shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-        (folder / STATE).mkdir(parents=True, exist_ok=True)
+        (spec.folder / STATE).mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def _as_folder(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{folder}: cannot hold results: {error.strerror}") from None
 
 
 def _results_in(folder: Path) -> list[Path]:
-    """What a run writes, with the files that mark the folder as a run's last."""
+    """The log comes last: while it is there, a half-cleared folder is still known as a run's."""
     masks = [path for path in (folder / MASKS).glob("*") if MASK_NAME.fullmatch(path.name)]
     parts = (folder / ARCHIVE).glob("[0-9]" * 8 + "*")
-    state = [path for path in (folder / STATE).glob("*") if path.suffix != ".lock"]
-    named = [folder / name for name in (OVERLAY, SUMMARY, NODES, TRACKS, SOURCE)]
-    return [*sorted(masks), *parts, *state, *(path for path in named if path.exists())]
+    parts = (
+        path for path in parts if path.suffix in (MOVING, DROPPING) or (path / TRACKS).exists()
+    )
+    state = [path for path in (folder / STATE).glob("[!.]*") if path.suffix != ".lock"]
+    named = [folder / name for name in (OVERLAY, SUMMARY, SOURCE, TRACKS)]
+    return [*state, *sorted(masks), *parts, *(path for path in named if path.exists())]
 
 
 def is_result_file(folder: Path, given: Path) -> bool:

@@ -64,7 +64,7 @@ class Movie:
         step = round(min(max(step_s, SHORTEST_STEP_S), LONGEST_STEP_S) * TICKS_PER_S)
         self._at = replace(at, index=index, time=time, pts=0 if at.index < 0 else at.pts + step)
         self._stream = self._stream or _encoder(at.width, at.height, self._usual_step_s)
-        planes = cv2.cvtColor(_fitted(image, at.width, at.height), cv2.COLOR_BGR2YUV_I420)
+        planes: Image = cv2.cvtColor(_fitted(image, at.width, at.height), cv2.COLOR_BGR2YUV_I420)
         picture = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
         picture.pts, picture.time_base = self._at.pts, Fraction(1, TICKS_PER_S)
         # Tuned for zero latency, the encoder holds back no frame.

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from contourflow.io.output.layout import (
     ARCHIVE,
+    DROPPING,
     MASKS,
+    MOVING,
     OVERLAY,
     SOURCE,
     TRACKS,
@@ -15,7 +17,6 @@ from contourflow.io.output.layout import (
 
 PARTS_UNDER_CAP = 8
 DISK_BLOCK_BYTES = 4096
-MOVING, DROPPING = ".moving", ".dropping"
 
 
 def on_disk(length: int) -> int:

@@ -35,6 +35,12 @@ class ResultWriter:
     there. Zones and lines are drawn on the overlay. A failed write raises `OutputError`.
     """
 
+    last_index: int | None  # Of the latest record.
+    _log: GrowingFile
+    _movie: "Movie | None"
+    _mask_bytes: int
+    _archived_index: int
+
     def __init__(
         self,
         spec: OutputSpec,
@@ -57,8 +63,11 @@ class ResultWriter:
                 "start again with --overwrite"
             )
 
-    def write(self, result: FrameResult, record: dict[str, Any]) -> bool:
-        """Add what the folder lacks of this frame. Says whether the record was new."""
+    def write(self, result: FrameResult, record: dict[str, Any] | bytes) -> bool:
+        """Add what the folder lacks of this frame. Says whether the record was new.
+
+        The record may come as one line of JSON already, without its line break.
+        """
         frame = result.frame
         if frame.index <= self._archived_index:
             return False
@@ -72,7 +81,7 @@ class ResultWriter:
                 png = encode_mask(result.labels)
                 layout.write_whole(self._folder / layout.MASKS / layout.mask_name(frame.index), png)
                 self._mask_bytes += rotation.on_disk(len(png))
-            self._log.append(to_json(record) + b"\n")
+            self._log.append((record if isinstance(record, bytes) else to_json(record)) + b"\n")
             self.last_index = frame.index
         if self._movie and self._movie.lacks(frame.index):
             self._movie.add(draw_result(result, self.places), frame.index, frame.time)
@@ -108,10 +117,10 @@ class ResultWriter:
         archived = log_end(parts[-1] / layout.TRACKS)[1] if parts else None
         self._archived_index = -1 if archived is None else archived
         length, last = log_end(folder / layout.TRACKS)
-        self.last_index: int | None = archived if last is None else last
+        self.last_index = archived if last is None else last
         self._log = GrowingFile(folder / layout.TRACKS, length)
         self._mask_bytes = rotation.bytes_in(folder / layout.MASKS) if self._spec.cap_bytes else 0
-        self._movie: Movie | None = None
+        self._movie = None
         if self._spec.overlay:
             from contourflow.io.output import movie
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from contourflow.io.output.reader import ResultFolder
-from contourflow.io.overlay import OBJECT_COLOURS, colour_of
+from contourflow.io.palette import OBJECT_COLOURS, colour_of
 from contourflow.io.report.history import History
 from contourflow.io.report.strip import make_strip
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cv2
 
+from contourflow.algorithms.arrays import Image
 from contourflow.errors import InputError
 from contourflow.io.depth import spread_over
 from contourflow.io.output.layout import OVERLAY
@@ -50,7 +51,7 @@ def _still(
 
 def _picture(source: str, index: int) -> str:
     with open_source(source, start=index, warn=lambda _: None) as opened:
-        image = next(opened.frames()).image
+        image: Image = next(opened.frames()).image
     zoom = min(WIDEST_PX / max(image.shape), 1)
     image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
     jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
