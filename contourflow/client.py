@@ -20,9 +20,9 @@ from numpy.typing import ArrayLike
 from contourflow.errors import InputError, nearest_name
 from contourflow.transports.codec import Body, Message, MessageError
 from contourflow.transports.endpoint import DEFAULT_HOST, AddressError, Endpoint
-from contourflow.transports.folders import advertised
 from contourflow.transports.keys import Keyring, KeysError
 from contourflow.transports.link import Disconnected, Link
+from contourflow.transports.notice import advertised
 
 Record = dict[str, Any]
 Target = str | Path | Endpoint
@@ -171,6 +171,8 @@ class Client:
                 raise InputError(str(error)) from None
             if link.refused:
                 raise InputError(f"{self.endpoint.address} refuses this side's key, or lack of one")
+            if body.get("cursor") and self.endpoint.is_gone:
+                break  # The run ended while this reader was busy elsewhere.
             if time.monotonic() >= deadline:
                 raise Unavailable(f"no answer from {self.endpoint.address} in {timeout:g} s")
         return None
@@ -197,7 +199,7 @@ def find_streams(
         folder = Path(keys) if keys else launch.keys
         return {
             each.stream: Endpoint(
-                each.address, folder and Keyring.held(folder, each.host), each.host
+                each.address, Keyring.held(folder, each.host) if folder else None, each.host
             )
             for each in launch.processes.values()
             if each.role == "coordinator" and each.stream

@@ -12,9 +12,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 
 from contourflow.errors import InputError, nearest_name
 from contourflow.io.live import is_live_address
+from contourflow.io.output.layout import OutputSpec
+from contourflow.io.start_spec import StartSpec
+from contourflow.io.table import LocatedPath, Table, located
 from contourflow.pipeline.graph import Graph, NodeSpec, standard_graph
 from contourflow.pipeline.placement import Process, processes_of
-from contourflow.pipeline.tables import LocatedPath, Table, check_table, located
+from contourflow.pipeline.tables import check_table
 from contourflow.settings import Settings, dotted, make_settings
 from contourflow.transports.endpoint import DEFAULT_HOST
 from contourflow.transports.keys import NAME
@@ -36,23 +39,12 @@ def _name(text: str) -> str:
     return text
 
 
-def _several(given: Any) -> Any:
-    """One list of numbers stands for a list of such lists."""
-    is_one = isinstance(given, list) and given and not isinstance(given[0], list | tuple)
-    return [given] if is_one else given
-
-
 Name = Annotated[str, AfterValidator(_name)]
-Shapes = Annotated[tuple[tuple[float, ...], ...], BeforeValidator(_several)]
 Edges = Annotated[tuple[str, ...], BeforeValidator(lambda e: [e] if isinstance(e, str) else e)]
 
 
-class StreamTable(Table):
+class StreamTable(StartSpec):
     source: str
-    mask: LocatedPath | None = None
-    box: Shapes = ()
-    polygon: Shapes = ()
-    point: Shapes = ()
     auto: bool = False
     start: int = Field(default=0, ge=0)
     frames: int | None = Field(default=None, ge=1)
@@ -60,6 +52,8 @@ class StreamTable(Table):
     live: bool = False
     overlay: bool = True
     masks: bool | None = None  # By default for files, and not for endless feeds.
+    max_mb: float | None = Field(default=None, ge=0)
+    # Checked as `Places`, whose libraries most processes need not load.
     zones: tuple[dict[str, Any], ...] = ()
     lines: tuple[dict[str, Any], ...] = ()
 
@@ -81,14 +75,14 @@ class StreamTable(Table):
 
     @property
     def has_start(self) -> bool:
-        return any([self.mask, self.box, self.polygon, self.point, self.auto])
+        return self.starts_objects or self.auto
 
 
 class NodeTable(Table):
     """A new node, or changes to a standard one."""
 
     stage: str | None = None
-    inputs: dict[str, Edges] = {}
+    inputs: dict[str, Edges] = Field(default_factory=dict)
     when: str | None = None
     replicas: int = Field(default=1, ge=1, le=64)
 
@@ -108,10 +102,10 @@ class Launch(Table):
     out: LocatedPath
     streams: dict[Name, StreamTable] = Field(min_length=1)
     preset: str = "default"
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] = Field(default_factory=dict)
     graph: GraphTable = GraphTable()
-    nodes: dict[Name, NodeTable] = {}
-    placement: dict[str, PlaceTable] = {}
+    nodes: dict[Name, NodeTable] = Field(default_factory=dict)
+    placement: dict[str, PlaceTable] = Field(default_factory=dict)
     keys: LocatedPath | None = None
     sockets: LocatedPath | None = None
     hang_seconds: float = Field(default=30, ge=1)
@@ -149,6 +143,11 @@ class Launch(Table):
 
     def out_of(self, stream: str) -> Path:
         return self.out if len(self.streams) == 1 else self.out / stream
+
+    def output_of(self, stream: str) -> OutputSpec:
+        table = self.streams[stream]
+        kept = table.model_dump(include={"overlay", "masks", "max_mb"})
+        return OutputSpec(folder=self.out_of(stream), endless=table.endless, **kept)
 
     def graph_of(self, stream: str) -> Graph:
         standard = standard_graph(self.streams[stream].auto).nodes if self.graph.standard else {}
@@ -206,7 +205,14 @@ def load_launch(path: Path | str) -> Launch:
         escaped = "'\\'" in str(error) or "hex value" in str(error)
         hint = "; write / in paths, or use 'single quotes'" if escaped else ""
         raise InputError(f"{path}: not valid TOML: {error}{hint}") from None
-    return make_launch(table, path.parent, str(path))
+    launch = make_launch(table, path.parent, str(path))
+    for name, stream in launch.streams.items():
+        if stream.zones or stream.lines:
+            from contourflow.pipeline.places import check_places
+
+            with blaming(launch.file):
+                check_places(stream.zones, stream.lines, f"streams.{name}")
+    return launch
 
 
 def _check_version(table: Mapping[str, Any]) -> None:

@@ -54,7 +54,7 @@ def peers_of(launch: "Launch", process: Process) -> list[Process]:
 
 def endpoint_of(launch: "Launch", target: Process, caller_host: str) -> Endpoint:
     """How a process on `caller_host` reaches `target`, or how `target` itself listens."""
-    keyring = launch.keys and Keyring(launch.keys, caller_host)
+    keyring = Keyring(launch.keys, caller_host) if launch.keys else None
     return Endpoint(target.address, keyring, target.host)
 
 

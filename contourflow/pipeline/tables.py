@@ -2,35 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
+from pydantic import BaseModel, ValidationError
 
 from contourflow.errors import InputError, nearest_name
 
 Model = TypeVar("Model", bound=BaseModel)
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
-
-
-def located(path: str | Path, folder: Path) -> Path:
-    """A path as a launch file in `folder` means it, be it written on Windows or not."""
-    text = str(path)
-    if not text:
-        raise ValueError("is empty")
-    if any(character < " " for character in text):
-        raise ValueError("holds a control character: write / in paths, or use 'single quotes'")
-    literal = folder / Path(text).expanduser()
-    return literal if literal.exists() else folder / Path(text.replace("\\", "/")).expanduser()
-
-
-def _locate(path: Path, info: ValidationInfo) -> Path:
-    return located(path, info.context["folder"]) if info.context else path
-
-
-LocatedPath = Annotated[Path, AfterValidator(_locate)]
 
 
 def check_table(model: type[Model], table: Mapping[str, Any], folder: Path, key: str = "") -> Model:

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from contourflow.transports.keys import Keyring
 
@@ -27,6 +28,12 @@ class Endpoint:
     @property
     def is_ipv6(self) -> bool:
         return self.address.startswith("tcp://[")
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the folder of a local socket has been cleared away, as when a run ends."""
+        scheme, _, path = self.address.partition("://")
+        return scheme == "ipc" and not Path(path).parent.exists()
 
     @property
     def guard(self) -> Keyring | None:

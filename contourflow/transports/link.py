@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NoReturn
 
 import zmq
-from zmq.utils.monitor import recv_monitor_message
+from zmq.utils.monitor import parse_monitor_message
 
 from contourflow.transports.codec import Body, Message, MessageError, decode, encode
 from contourflow.transports.endpoint import Endpoint
@@ -59,7 +59,9 @@ class Link:
                 self._answered, self.refused = True, False
                 return reply
         if has_message(self._monitor):
-            self.refused |= bool(recv_monitor_message(self._monitor)["event"] & _REFUSED)
+            self.refused |= bool(
+                parse_monitor_message(self._monitor.recv_multipart())["event"] & _REFUSED
+            )
             self._give_up(pause=not self._answered)
         return None
 
@@ -103,7 +105,7 @@ class Link:
     def _open(self) -> None:
         context: zmq.Context = zmq.Context.instance()
         self._answered = False
-        self._socket = open_socket(context, zmq.DEALER, self.endpoint)
+        self._socket: zmq.Socket = open_socket(context, zmq.DEALER, self.endpoint)
         self._socket.reconnect_ivl = _RECONNECT_MS
         self._socket.reconnect_ivl_max = _SLOWEST_RECONNECT_MS
         self._socket.connect_timeout = 1000  # Or a mended link waits out the kernel's back-off.
@@ -111,7 +113,7 @@ class Link:
             self._socket.curve_serverkey = self._server_key
         events = f"inproc://link-events-{next(_monitor_numbers)}"
         self._socket.monitor(events, zmq.EVENT_DISCONNECTED | _REFUSED)
-        self._monitor = context.socket(zmq.PAIR)
+        self._monitor: zmq.Socket = context.socket(zmq.PAIR)
         self._monitor.rcvhwm = 0  # A full monitor would block every socket of the process.
         self._monitor.connect(events)
         self._socket.connect(self.endpoint.address)

@@ -2,7 +2,9 @@
 
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from socket import socketpair
 from typing import Any
 
 import zmq
@@ -14,6 +16,7 @@ from contourflow.transports.parts import open_socket, receive_parts, send_parts
 
 log = logging.getLogger(__name__)
 
+_DOMAIN = "contourflow"
 _REFUSALS_LOGGED_A_MINUTE = 20
 # Peers have one request in flight, so only a peer that stopped reading can fill this.
 _QUEUED_REPLIES = 16
@@ -31,27 +34,34 @@ class Server:
         self._context = zmq.Context()
         self._refusals = _RefusalLog()
         self._authenticator: Any = None
-        self.socket = open_socket(self._context, zmq.ROUTER, endpoint)
-        self.socket.sndhwm = _QUEUED_REPLIES
+        self._socket = open_socket(self._context, zmq.ROUTER, endpoint)
+        self._socket.sndhwm = _QUEUED_REPLIES
         self._poller = zmq.Poller()
-        self._poller.register(self.socket, zmq.POLLIN)
+        self._poller.register(self._socket, zmq.POLLIN)
+        self._bell, self._rope = socketpair()
+        self._rope.setblocking(False)
+        self._poller.register(self._bell.fileno(), zmq.POLLIN)
         if endpoint.guard is not None:
             self._admit_only(endpoint.guard)
         try:
-            self.socket.bind(endpoint.listening_address)
+            self._socket.bind(endpoint.listening_address)
         except zmq.ZMQError as error:
             self.close()
             reason = zmq.strerror(error.errno or 0)
             raise AddressError(f"cannot listen on {endpoint.address}: {reason}") from None
 
-    def also_wake_for(self, descriptor: int) -> None:
-        """Let a readable file descriptor cut the wait of `receive` short."""
-        self._poller.register(descriptor, zmq.POLLIN)
+    def wake(self) -> None:
+        """Cut the wait of `receive` short. The one method that any thread may call."""
+        with suppress(OSError):  # Rung often enough already, or closed.
+            self._rope.send(b".")
 
     def receive(self, timeout_s: float) -> Request | None:
-        if not any(ready is self.socket for ready, _ in self._poller.poll(int(timeout_s * 1000))):
+        ready = dict(self._poller.poll(int(timeout_s * 1000)))
+        if self._bell.fileno() in ready:
+            self._bell.recv(4096)
+        if self._socket not in ready:
             return None
-        parts = receive_parts(self.socket)
+        parts = receive_parts(self._socket)
         # A REQ socket puts an empty part before the header.
         length = 2 if len(parts) > 1 and len(parts[1]) == 0 else 1
         route = [bytes(part) for part in parts[:length]]
@@ -63,17 +73,19 @@ class Server:
 
     def reply(self, request: Request, body: Body, kind: str = "ok") -> None:
         """Never blocks: a reply to a peer that is gone or stalled is dropped."""
-        send_parts(self.socket, [*request.route, *encode(Message(kind, request.message.id, body))])
+        send_parts(self._socket, [*request.route, *encode(Message(kind, request.message.id, body))])
 
     def refuse(self, request: Request, cause: str) -> None:
         self._refusals.note(f"refused a message: {cause[:200]}")
         self.reply(request, {"text": cause[:200]}, "refused")
 
     def close(self) -> None:
-        self.socket.close(linger=200)  # Time for the last replies to leave.
+        self._socket.close(linger=200)  # Time for the last replies to leave.
         if self._authenticator is not None:
             self._authenticator.stop()
         self._context.term()
+        self._rope.close()
+        self._bell.close()
 
     def _admit_only(self, keyring: Keyring) -> None:
         from zmq.auth.thread import ThreadAuthenticator
@@ -81,12 +93,12 @@ class Server:
         quiet = logging.getLogger(f"{__name__}.zap")
         quiet.disabled = True
         self._authenticator = ThreadAuthenticator(self._context, log=quiet)
-        self._authenticator.configure_curve_callback("*", _AllowList(keyring, self._refusals))
+        self._authenticator.configure_curve_callback(_DOMAIN, _AllowList(keyring, self._refusals))
         self._authenticator.start()
-        self.socket.curve_server = True
-        self.socket.zap_domain = b"contourflow"
+        self._socket.curve_server = True
+        self._socket.zap_domain = _DOMAIN.encode()
         # Without this, ZeroMQ lets everybody in should the authenticator be gone.
-        self.socket.set(zmq.ZAP_ENFORCE_DOMAIN, 1)
+        self._socket.set(zmq.ZAP_ENFORCE_DOMAIN, 1)
 
 
 class _RefusalLog:

@@ -1,0 +1,7 @@
+"""`python -m contourflow`."""
+
+import sys
+
+from contourflow.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,68 @@
+"""The `contourflow` command: finds sub-commands, and turns failures into one line and a status."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+# Each module is loaded only when its command is asked for.
+_MODULES = {
+    "demo": "demo",
+    "track": "track",
+    "run": "run",
+    "node": "node",
+    "status": "status",
+    "control": "control",
+    "eval": "evaluate",
+    "export": "export",
+    "report": "report",
+    "shapes": "shapes",
+    "keys": "keys",
+    "deploy": "deploy",
+    "doctor": "doctor",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in _MODULES:
+            from contourflow.errors import nearest_name
+
+            raise click.UsageError(f"no command {cmd_name!r}: {nearest_name(cmd_name, _MODULES)}")
+        return import_module(f"contourflow.cli.{_MODULES[cmd_name]}").command
+
+
+@click.group(
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="contourflow", message="%(package)s %(version)s")
+@click.pass_context
+def contourflow(context: click.Context) -> None:
+    """Follow the exact outline of objects in video, in real time on an ordinary CPU."""
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        status = contourflow.main(arguments, "contourflow", standalone_mode=False)
+        return status if isinstance(status, int) else 0
+    except Exception as error:
+        from contourflow.pipeline.failures import FAILED, explain, one_line
+
+        if isinstance(error, click.ClickException):
+            status, text = error.exit_code, one_line(error.format_message())
+        elif isinstance(error, click.Abort):
+            status, text = FAILED, "interrupted"
+        elif explained := explain(error):
+            status, text = explained
+        else:
+            raise
+    print(f"contourflow: {text}", file=sys.stderr)
+    return status

@@ -1,0 +1,117 @@
+"""The capture node: reads a stream's source, and hands over the frame after a given one."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import asdict
+
+from contourflow.errors import InputError
+from contourflow.frames import Frame
+from contourflow.io.sources import open_source
+from contourflow.pipeline.duty import Duty
+from contourflow.pipeline.feed import Feed, Shot, SourceFacts
+from contourflow.pipeline.greeting import greeting
+from contourflow.pipeline.launch import Launch
+from contourflow.pipeline.placement import Process, endpoint_of
+from contourflow.transports.codec import MessageError
+from contourflow.transports.server import Request, Server
+
+
+class DirectFeed(Feed):
+    def __init__(self, launch: Launch, process: Process, duty: Duty) -> None:
+        assert process.stream is not None
+        stream = launch.streams[process.stream]
+        self._source = open_source(
+            stream.source,
+            start=stream.start,
+            every=stream.every,
+            live=stream.live,
+            wait=duty.wait_for_camera,
+            keys=endpoint_of(launch, process, process.host).keyring,
+        )
+        self._frames: Iterator[Frame] | None = None
+        self._latest = -1
+        self._dropped = 0
+
+    def facts(self) -> SourceFacts:
+        return SourceFacts(self._source.name, float(self._source.fps), self._source.frame_count)
+
+    def take(self, after: int | None) -> Shot | None:
+        began, source = time.thread_time(), self._source
+        position = -1 if after is None else after
+        # A file goes back for a coordinator that was restarted; a live source cannot.
+        moved = position > self._latest if source.live else position != self._latest
+        if self._frames is None or moved:
+            self._frames, self._latest = source.frames(after), position
+        if (frame := next(self._frames, None)) is None:
+            return None
+        dropped, self._dropped = source.dropped - self._dropped, source.dropped
+        self._latest = frame.index
+        decoded = getattr(source, "arrived", None) or time.monotonic()
+        return Shot(frame, decoded, dropped, time.thread_time() - began)
+
+    def close(self) -> None:
+        self._source.close()
+
+
+class _Reader:
+    """Reads in a thread, since a dead camera blocks for as long as it is dead."""
+
+    def __init__(self, feed: Feed, server: Server, reads_ahead: bool) -> None:
+        self._feed, self._server, self._reads_ahead = feed, server, reads_ahead
+        self._thread = ThreadPoolExecutor(1, "reader")
+        self._reading: tuple[int | None, Future[Shot | None]] | None = None
+        self._asked: deque[tuple[int | None, Request]] = deque(maxlen=8)
+
+    def ask(self, request: Request) -> None:
+        self._asked.append((request.message.optional("after", int), request))
+
+    def advance(self) -> None:
+        """Answer the oldest request if its frame is there, or see that it is being read."""
+        if not self._asked or (self._reading is not None and not self._reading[1].done()):
+            return
+        after, request = self._asked[0]
+        if self._reading is None or self._reading[0] != after:
+            self._read(after)
+            return
+        outcome, self._reading = self._reading[1], None
+        self._asked.popleft()
+        if self._asked:
+            self._server.wake()
+        try:
+            shot = outcome.result()
+        except InputError as error:
+            self._server.reply(request, {"text": str(error)}, "bad-input")
+            return
+        self._server.reply(request, {"ended": True} if shot is None else shot.body())
+        if shot is not None and self._reads_ahead:
+            self._read(shot.frame.index)
+
+    def _read(self, after: int | None) -> None:
+        self._reading = (after, self._thread.submit(self._feed.take, after))
+        self._reading[1].add_done_callback(lambda _: self._server.wake())
+
+
+def serve_capture(launch: Launch, process: Process, duty: Duty) -> None:
+    assert process.stream is not None
+    with (
+        closing(Server(endpoint_of(launch, process, process.host))) as server,
+        closing(DirectFeed(launch, process, duty)) as feed,
+    ):
+        hello = greeting(launch, process) | {"source": asdict(feed.facts())}
+        reader = _Reader(feed, server, not launch.streams[process.stream].drops_frames)
+        duty.report("ready", {})
+        while True:
+            if request := server.receive(1):
+                try:
+                    if request.message.kind == "hello":
+                        server.reply(request, hello)
+                    elif request.message.kind == "next":
+                        reader.ask(request)
+                    else:
+                        raise MessageError(f"capture takes no {request.message.kind!r}")
+                except MessageError as error:
+                    server.refuse(request, str(error))
+            reader.advance()

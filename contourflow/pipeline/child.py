@@ -1,0 +1,74 @@
+"""The entry of a supervised process: `python -m contourflow.pipeline.child NAME`.
+
+Its orders come as a line of JSON on stdin, so passwords stay out of its arguments and off the
+disk. The end of stdin means that the run is over or the supervisor is dead. Events go to stdout.
+"""
+
+import json
+import logging
+import os
+import select
+import signal
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from contourflow.pipeline.children import EVENT_MARK, GRACE_S
+from contourflow.pipeline.duty import Duty, Stop
+from contourflow.pipeline.failures import FAILED, explain
+from contourflow.pipeline.launch import make_launch
+from contourflow.pipeline.roles import serve
+
+
+def _report(event: str, facts: dict[str, Any]) -> None:
+    line = EVENT_MARK + json.dumps([event, facts]).encode() + b"\n"
+    with suppress(BrokenPipeError):
+        # A supervisor that is frozen, or whose terminal is, must not hold up tracking.
+        if event not in ("progress", "warning") or select.select([], [1], [], 0)[1]:
+            os.write(1, line)
+
+
+class _Forwarder(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _report("warning", {"text": self.format(record)[:3000]})
+
+
+def _follow_supervisor(stop: Stop) -> None:
+    while os.read(0, 1024):
+        pass
+    stop.ends_run = True
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+    time.sleep(GRACE_S)
+    os._exit(FAILED)
+
+
+def main(name: str) -> int:
+    if not (line := sys.stdin.buffer.readline()):
+        return FAILED
+    orders = json.loads(line)
+    sys.path[:] = orders["path"]
+    logging.basicConfig(handlers=[_Forwarder()], format="%(message)s")
+    duty = Duty(_report, **orders["duty"])
+    threading.Thread(target=_follow_supervisor, args=[duty.stop], daemon=True).start()
+    try:
+        launch = make_launch(orders["launch"], Path(orders["folder"]), orders["file"])
+        serve(launch, launch.processes[name], duty)
+    except SystemExit as leaving:
+        return FAILED if leaving.code else 0
+    except BaseException as error:
+        if (explained := explain(error)) is None:
+            traceback.print_exc()
+            _report("problem", {"text": traceback.format_exception_only(error)[-1].strip()})
+            return FAILED
+        _report("error", {"status": explained[0], "text": explained[1]})
+        return explained[0]
+    return 0
+
+
+if __name__ == "__main__":
+    # Everything is closed by now, and a thread that is stuck must not keep the process.
+    os._exit(main(sys.argv[1]))

@@ -1,0 +1,223 @@
+"""One stream's coordinator: pulls frames, fires the graph on them, and owns all state."""
+
+import gc
+import logging
+import signal
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+from contourflow.errors import InputError
+from contourflow.frames import Frame
+from contourflow.nodes.ports import Command, Start
+from contourflow.nodes.stage import Ports
+from contourflow.pipeline.attempts import ATTEMPTS, StageFailed, describe
+from contourflow.pipeline.duty import Duty, RunError, Stopped
+from contourflow.pipeline.engine import LoopState, Outcome
+from contourflow.pipeline.feed import Shot
+from contourflow.pipeline.history import History
+from contourflow.pipeline.launch import Launch
+from contourflow.pipeline.local import one_thread
+from contourflow.pipeline.placement import Process
+from contourflow.pipeline.publisher import Delivery
+from contourflow.pipeline.setup import Setup
+from contourflow.pipeline.summary import write_summary
+
+log = logging.getLogger(__name__)
+
+_CHECKPOINT_S, _LIVE_CHECKPOINT_S = 1.0, 2.0
+_PROGRESS_S = 0.2
+_FAILURES_LOGGED = 5  # In a row; then one in every `_FAILURES_TO_FORGET`.
+_FAILURES_TO_FORGET = 100
+
+
+class Coordinator:
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._progress, self._stream = setup, setup.progress, setup.stream
+        self._stop = setup.duty.stop
+        self._places = setup.desk.places(self._progress.orders_done)
+        self._began: float | None = None
+        self._earlier_s = self._progress.seconds
+        self._checkpoint_due = self._report_due = 0.0
+        self._orders_saved = self._progress.orders_done
+        self.finished = False
+
+    def run(self) -> None:
+        """Until the source ends, or a stop is asked for. Either way the results are left whole."""
+        with suppress(Stopped), one_thread():
+            while not self._has_enough() and (shot := self._next_shot()) is not None:
+                self._process(shot)
+            self.finished = True
+        self._setup.stages.roll_back()
+        self._setup.publisher.drain()
+        self._count_time()
+        self._checkpoint()
+        self._setup.publisher.drain()
+        self._report_progress()
+
+    def _has_enough(self) -> bool:
+        return self._stream.frames is not None and self._progress.frames >= self._stream.frames
+
+    def _next_shot(self) -> Shot | None:
+        setup, progress = self._setup, self._progress
+        if setup.board.size is not None:
+            self._open_desk(setup.board.size)
+        with self._stop.interruptible():
+            shot = setup.take(progress.position)
+        if shot is not None and shot.frame.size != setup.board.size:
+            setup.board.size = shot.frame.size
+            self._open_desk(shot.frame.size)
+        return shot
+
+    def _open_desk(self, size: tuple[int, int]) -> None:
+        progress = self._progress
+        next_id = max(progress.loop.next_id, self._setup.plan.highest_id + 1)
+        self._setup.desk.open(progress.position, size, (t.id for t in progress.tracks), next_id)
+
+    def _process(self, shot: Shot) -> None:
+        setup, progress, frame = self._setup, self._progress, shot.frame
+        if setup.desk.is_waiting():
+            setup.bulletin.show_waiting(frame)
+        with self._stop.interruptible():
+            asked = time.monotonic()
+            ordered, orders_done = setup.desk.close(frame.size)
+            shot = replace(shot, decoded=shot.decoded + time.monotonic() - asked)
+            self._began = self._began or time.monotonic()
+            commands = self._planned(frame, ordered) + ordered
+            # A live source cannot be replayed, so what the user started is saved at once.
+            saving = time.monotonic() >= self._checkpoint_due
+            saving |= self._stream.drops_frames and bool(commands)
+            setup.stages.want_snapshots = saving
+            outcome = self._step(frame, commands)
+        next_id = progress.loop.next_id
+        if isinstance(outcome, str):
+            self._skip(frame, outcome)
+        else:
+            self._accept(outcome)
+        # Orders wait for a frame that works, unless they seem to be why none does.
+        if orders_done != progress.orders_done and not 0 < progress.failures < ATTEMPTS:
+            progress.orders_done, self._places = orders_done, setup.desk.places(orders_done)
+            setup.desk.mark_done(orders_done)
+        progress.position = frame.index
+        progress.frames += 1
+        progress.dropped += shot.dropped
+        self._charge({"capture": shot.cpu_s, "coordinator": 0.0})
+        image = progress.loop.image
+        size = frame.size if image is None else (image.shape[1], image.shape[0])
+        skipped = outcome if isinstance(outcome, str) else None
+        setup.publisher.deliver(Delivery(shot, progress.tracks, size, self._places, skipped))
+        if saving or (self._stream.drops_frames and progress.loop.next_id != next_id):
+            self._count_time()
+            self._checkpoint()
+        if time.monotonic() >= self._report_due:
+            self._report_progress()
+
+    def _planned(self, frame: Frame, ordered: list[Command]) -> list[Command]:
+        loop = self._progress.loop
+        next_id = max([loop.next_id, *(c.id + 1 for c in ordered if isinstance(c, Start))])
+        return self._setup.plan.commands(frame, loop.index, self._progress.tracks, next_id)
+
+    def _step(self, frame: Frame, commands: list[Command]) -> Outcome | str:
+        """The frame's outcome, or why it has none."""
+        setup, loop = self._setup, self._progress.loop
+        following = None
+        if loop.image is None and "detect" in setup.engine.stages:
+            following = setup.peek(frame.index)
+        try:
+            return setup.engine.step(loop, frame, self._call, commands, following)
+        except InputError:
+            raise
+        except StageFailed as error:
+            return str(error)
+        except Exception as error:
+            # A stage's `cuts` run here, and what it returned is used here.
+            log.debug("frame %d failed", frame.index, exc_info=True)
+            return describe(error)
+
+    def _call(self, name: str, inputs: Ports) -> tuple[Ports, float]:
+        began, stages = time.monotonic(), self._setup.stages
+        answer = stages(name, inputs)
+        self._setup.board.meters[stages.serving(name)].note(time.monotonic() - began)
+        return answer
+
+    def _accept(self, outcome: Outcome) -> None:
+        self._setup.stages.commit()
+        self._progress.loop, self._progress.tracks = outcome.loop, outcome.tracks
+        self._progress.failures = 0
+        self._charge(outcome.cpu_seconds)
+
+    def _skip(self, frame: Frame, reason: str) -> None:
+        progress, stages = self._progress, self._setup.stages
+        stages.roll_back()
+        progress.failures += 1
+        progress.skipped += 1
+        stuck = progress.failures % _FAILURES_TO_FORGET == 0
+        if progress.failures <= _FAILURES_LOGGED or stuck:
+            log.warning(
+                "skipped frame %d (%d in a row): %s", frame.index, progress.failures, reason
+            )
+        if stuck and self._stream.endless:
+            log.warning("forgets every object, since the stages' state may be what fails them")
+            stages.load(dict.fromkeys(self._setup.engine.stages, History()))
+            progress.loop = LoopState(progress.loop.index, next_id=progress.loop.next_id)
+            progress.tracks = ()
+
+    def _charge(self, cpu_seconds: dict[str, float], calls: int = 1) -> None:
+        costs = dict(self._progress.costs)
+        for node, cpu_s in cpu_seconds.items():
+            before = costs.get(node, (0, 0.0))
+            costs[node] = (before[0] + calls, before[1] + cpu_s)
+        self._progress.costs = costs
+
+    def _count_time(self) -> None:
+        if self._began is not None:
+            self._progress.seconds = self._earlier_s + time.monotonic() - self._began
+        self._charge({"coordinator": self._setup.publisher.take_cpu_s()}, calls=0)
+
+    def _checkpoint(self) -> None:
+        setup, progress = self._setup, self._progress
+        progress.restarts = dict(setup.board.seen_restarts)
+        saved, histories = replace(progress, saved_at=time.time()), setup.stages.save()
+        # The other of the two files may be the one that survives, and needs the orders since.
+        forgettable, self._orders_saved = self._orders_saved, progress.orders_done
+
+        def write() -> None:
+            saved.written = setup.publisher.writer.sync()
+            saved.zone_state = setup.publisher.zone_state
+            setup.checkpoints.write(saved, histories)
+            setup.desk.forget(forgettable)
+
+        setup.publisher.then(write)
+        interval_s = _LIVE_CHECKPOINT_S if self._stream.drops_frames else _CHECKPOINT_S
+        self._checkpoint_due = time.monotonic() + interval_s
+
+    def _report_progress(self) -> None:
+        setup, frames = self._setup, self._progress.frames
+        self._report_due = time.monotonic() + _PROGRESS_S
+        total = frames if self.finished else setup.board.frame_count
+        fps = setup.board.meters[setup.process.name].rate()
+        setup.duty.report("progress", {"frames": frames, "total": total, "fps": fps})
+
+
+def serve_coordinator(
+    launch: Launch, process: Process, duty: Duty, in_process: bool = False
+) -> None:
+    with suppress(Stopped), ExitStack() as stack:
+        stack.enter_context(duty.stop.on(signal.SIGTERM))
+        setup = Setup(launch, process, duty, stack, in_process)
+        coordinator = Coordinator(setup)
+        if not in_process:
+            gc.freeze()  # Spares each full collection a walk through every module.
+        coordinator.run()
+        setup.publisher.writer.close()
+        progress = setup.progress
+        write_summary(launch, setup.stream_name, progress, setup.board, coordinator.finished)
+        if coordinator.finished and progress.position is not None:
+            if unused := setup.plan.frames_marked_after(progress.position):
+                log.warning("frame %d is marked, but the run ended before it", unused[0])
+            if progress.skipped == progress.frames:
+                raise RunError("a stage failed on every frame, so nothing was tracked")
+        if coordinator.finished:
+            duty.report("finished", {})
+        if coordinator.finished or duty.stop.ends_run:
+            setup.tell_readers_of_the_end()

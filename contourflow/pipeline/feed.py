@@ -1,0 +1,96 @@
+"""Where the coordinator gets its frames: from the capture node, or from the source itself."""
+
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from contourflow.frames import Frame
+from contourflow.pipeline.launch import Launch
+from contourflow.pipeline.peers import Peer, accepted, first_ready
+from contourflow.pipeline.placement import Process
+from contourflow.transports.codec import Body
+from contourflow.transports.link import Disconnected
+
+
+@dataclass(frozen=True, slots=True)
+class SourceFacts:
+    name: str
+    fps: float
+    frame_count: int | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Shot:
+    frame: Frame
+    decoded: float  # On this process's monotonic clock.
+    dropped: int  # Frames passed over since the last shot.
+    cpu_s: float
+
+    def body(self) -> Body:
+        return {
+            "index": int(self.frame.index),
+            "time": float(self.frame.time),
+            "image": self.frame.image,
+            "age_s": time.monotonic() - self.decoded,  # Machines share no clock.
+            "dropped": self.dropped,
+            "cpu_s": self.cpu_s,
+        }
+
+    @staticmethod
+    def of(body: Body) -> "Shot":
+        frame = Frame(body["index"], body["time"], body["image"])
+        return Shot(frame, time.monotonic() - body["age_s"], body["dropped"], body["cpu_s"])
+
+
+class Feed(ABC):
+    @abstractmethod
+    def facts(self) -> SourceFacts: ...
+
+    @abstractmethod
+    def take(self, after: int | None) -> Shot | None:
+        """A file's frame after that index, or a live source's newest. None at the end."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class RemoteFeed(Feed):
+    def __init__(self, launch: Launch, capture: Process, caller_host: str) -> None:
+        assert capture.stream is not None
+        self._peer = Peer(launch, capture, caller_host)
+        self._asks_ahead = not launch.streams[capture.stream].drops_frames
+        self._asked: Body | None = None
+
+    def facts(self) -> SourceFacts:
+        greeting = first_ready([self._peer]).greeting
+        assert greeting is not None
+        return SourceFacts(**greeting["source"])
+
+    def take(self, after: int | None) -> Shot | None:
+        body = self._fetch({"after": after})
+        if body.get("ended"):
+            return None
+        if self._asks_ahead:
+            # The next frame then travels while this one is tracked.
+            self._send({"after": body["index"]})
+        return Shot.of(body)
+
+    def close(self) -> None:
+        self._peer.link.close()
+
+    def _fetch(self, request: Body) -> Body:
+        while True:
+            try:
+                if self._asked != request:
+                    first_ready([self._peer])
+                    self._send(request)
+                if reply := self._peer.link.wait(1):
+                    self._asked = None
+                    return accepted(self._peer, reply)
+            except Disconnected:
+                self._asked = None
+                self._peer.greet()
+
+    def _send(self, request: Body) -> None:
+        self._peer.link.send("next", request)
+        self._asked = request

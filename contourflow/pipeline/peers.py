@@ -1,0 +1,77 @@
+"""The coordinator's connections to the other processes."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from contourflow.errors import InputError
+from contourflow.pipeline.greeting import recipe
+from contourflow.pipeline.launch import Launch
+from contourflow.pipeline.placement import Process, endpoint_of
+from contourflow.transports.codec import Body, Message
+from contourflow.transports.link import Disconnected, Link, wait_for_any
+
+log = logging.getLogger(__name__)
+
+_FIRST_COMPLAINT_S = 60  # Longer than a first run takes to compile.
+
+
+class Peer:
+    """A link that greets its process on each new connection. A process answers once it is ready."""
+
+    def __init__(self, launch: Launch, process: Process, caller_host: str) -> None:
+        self.process = process
+        self.greeting: Body | None = None
+        self.link = Link(endpoint_of(launch, process, caller_host))
+        self._recipe = recipe(launch, process)
+        self.greet()
+
+    def greet(self) -> None:
+        self.greeting = None
+        self.link.send("hello", {})
+
+    def is_ready(self) -> bool:
+        try:
+            while reply := self.link.receive():
+                self.greeting = self.greeting or self._checked(reply)
+        except Disconnected:
+            self.greet()
+        return self.greeting is not None
+
+    def _checked(self, reply: Message) -> Body:
+        where = f"{self.process.name} at {self.process.address}"
+        if reply.kind != "ok":
+            raise InputError(f"{where} refuses this coordinator: {reply.body.get('text')}")
+        if reply.body.get("recipe") != self._recipe:
+            raise InputError(
+                f"{where} is another node, or has other settings: "
+                "start every node from the same launch file"
+            )
+        return reply.body
+
+
+def first_ready(peers: Sequence[Peer]) -> Peer:
+    """Wait for any of them; the earlier in the sequence is preferred."""
+    began, complaint_s = time.monotonic(), _FIRST_COMPLAINT_S
+    refusal_logged = False
+    while True:
+        if ready := next((peer for peer in peers if peer.is_ready()), None):
+            return ready
+        waited_s = time.monotonic() - began
+        name, address = peers[0].process.name, peers[0].process.address
+        if peers[0].link.refused and not refusal_logged:
+            log.warning("%s at %s refuses this host's key: copy the .key file there", name, address)
+            refusal_logged = True
+        if waited_s >= complaint_s:
+            log.warning("has waited %.0f s for %s at %s", waited_s, name, address)
+            complaint_s *= 2
+        wait_for_any([peer.link for peer in peers], 1)
+
+
+def accepted(peer: Peer, reply: Message) -> Body:
+    """The body of a reply, or the error that it stands for."""
+    if reply.kind == "bad-input":
+        raise InputError(str(reply.body.get("text")))
+    if reply.kind != "ok":
+        raise InputError(f"{peer.process.name} refused a request: {reply.body.get('text')}")
+    return reply.body

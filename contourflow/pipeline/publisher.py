@@ -1,0 +1,105 @@
+"""Draws, writes and publishes each frame's result in a thread, beside the loop."""
+
+import json
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from contourflow.io.output.writer import ResultWriter
+from contourflow.io.zones import State, judge
+from contourflow.nodes.ports import Track
+from contourflow.pipeline.bulletin import KEPT_BYTES, Bulletin
+from contourflow.pipeline.feed import Shot
+from contourflow.pipeline.places import Places
+from contourflow.pipeline.status import Meter
+from contourflow.results import render
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Delivery:
+    shot: Shot
+    tracks: Sequence[Track]
+    size: tuple[int, int]  # Of the frame that the tracks' coordinates refer to.
+    places: Places
+    skipped: str | None = None  # Why, if a stage failed on this frame.
+
+
+class Publisher:
+    """Does its jobs in order. One that fails ends the rest, and raises in the loop."""
+
+    def __init__(
+        self,
+        writer: ResultWriter,
+        bulletin: Bulletin,
+        meter: Meter,
+        *,
+        whole: bool,
+        zone_state: State | None,
+        depth: int,
+    ) -> None:
+        self.writer = writer
+        self.zone_state = zone_state
+        self._bulletin, self._meter, self._whole, self._depth = bulletin, meter, whole, depth
+        self._thread = ThreadPoolExecutor(1, "publisher")
+        self._jobs: deque[Future[None]] = deque()
+        self._failed = False
+        self._cpu_s = self._cpu_s_taken = 0.0
+
+    def deliver(self, delivery: Delivery) -> None:
+        self.then(lambda: self._publish(delivery))
+
+    def then(self, job: Callable[[], None]) -> None:
+        """Waits while `depth` jobs are pending, which bounds memory and latency."""
+        while self._jobs and (len(self._jobs) >= self._depth or self._jobs[0].done()):
+            self._jobs.popleft().result()
+        self._jobs.append(self._thread.submit(self._run, job))
+
+    def drain(self) -> None:
+        while self._jobs:
+            self._jobs.popleft().result()
+
+    def take_cpu_s(self) -> float:
+        """The thread's CPU time since this was last asked."""
+        before, self._cpu_s_taken = self._cpu_s_taken, self._cpu_s
+        return self._cpu_s_taken - before
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _run(self, job: Callable[[], None]) -> None:
+        if not self._failed:
+            self._failed = True
+            job()
+            self._failed, self._cpu_s = False, time.thread_time()
+
+    def _publish(self, delivery: Delivery) -> None:
+        frame, places, tracks = delivery.shot.frame, delivery.places, delivery.tracks
+        if delivery.skipped:
+            tracks = [replace(t, status="lost", confidence=0.0, aided_by=()) for t in tracks]
+        result = render(frame, tracks, delivery.size, self._whole)
+        record = result.record()
+        if delivery.skipped:
+            record["skipped"] = delivery.skipped  # Nothing was seen, so nothing entered or left.
+        else:
+            self.zone_state, events = judge(places.zones, places.lines, self.zone_state, result)
+            if places.zones or places.lines:
+                record["events"] = events
+        self.writer.places = [*places.zones, *places.lines]
+        line = to_json(record)  # Four times as fast as the json module.
+        if self.writer.write(result, line):
+            self._bulletin.post(frame, line + b"\n")
+            self._meter.note(time.monotonic() - delivery.shot.decoded)
+
+
+def last_lines(log: Path) -> list[tuple[int, bytes]]:
+    """The end of a track log, as each line with its frame."""
+    with log.open("rb") as file:
+        if file.seek(max(log.stat().st_size - KEPT_BYTES, 0)):
+            file.readline()
+        # A record begins with its frame, and parsing the contours would take long.
+        return [(json.loads(line.partition(b",")[0] + b"}")["frame"], line) for line in file]

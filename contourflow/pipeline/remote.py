@@ -1,0 +1,143 @@
+"""Calls stages in worker processes, whichever replica is there, and replays what one has lost."""
+
+import itertools
+import secrets
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from contourflow.algorithms.portable import flatten, restore
+from contourflow.nodes.stage import Ports
+from contourflow.pipeline.attempts import StageFailed
+from contourflow.pipeline.history import History, Stages
+from contourflow.pipeline.launch import Launch
+from contourflow.pipeline.peers import Peer, accepted, first_ready
+from contourflow.pipeline.placement import Process, peers_of
+from contourflow.transports.codec import Body
+from contourflow.transports.link import Disconnected
+
+# A snapshot is taken when replay would cost this much, which bounds a replica's takeover...
+_REPLAY_BUDGET_S = 0.05
+# ...but not so often that large states crowd out the work, nor so rarely that inputs pile up.
+_SHORTEST_BACKLOG, _LONGEST_BACKLOG = 3, 48
+_LEAST_PATIENCE_S = 0.1
+_PATIENCE_FACTOR = 4
+
+
+class _Miss(Exception):
+    """The worker does not hold the state that the request builds on."""
+
+
+class _Replicas:
+    """The workers of one node. A stream stays with one of them, since that one has its state."""
+
+    def __init__(self, peers: list[Peer], stream: str) -> None:
+        self.peers = peers  # In this stream's order of preference.
+        self._stream = stream
+        self.current = peers[0]
+        self._slowest_s = 0.0
+
+    def step(self, history: History, request: Body) -> Body:
+        if not history.backlog and self.current is not self.peers[0]:
+            self.current = first_ready(self.peers)  # Moving back needs no replay just now.
+        while True:
+            try:
+                if self.current.greeting is None:
+                    self.current = first_ready(self.peers)
+                if history.token is not None:
+                    try:
+                        return self._ask({**request, "base": history.token})
+                    except _Miss:
+                        pass
+                return self._replay(history, request)
+            except Disconnected:
+                self.current.greet()
+            except _Miss:
+                continue  # The worker was replaced, or served a namesake, during the replay.
+
+    def _replay(self, history: History, request: Body) -> Body:
+        start: Body = {"state": history.snapshot}
+        for inputs in history.backlog:
+            token = secrets.token_hex(8)
+            self._ask({"token": token, "inputs": inputs, **start})
+            start = {"base": token}
+        return self._ask({**request, **start})
+
+    def _ask(self, request: Body) -> Body:
+        peer, began = self.current, time.monotonic()
+        peer.link.send("step", {"stream": self._stream, **request})
+        patience_s = max(_LEAST_PATIENCE_S, _PATIENCE_FACTOR * self._slowest_s)
+        while (reply := peer.link.wait(patience_s)) is None:
+            # A frozen worker or a cut link takes seconds to show, and a replica can answer now.
+            if spare := next((p for p in self.peers if p is not peer and p.is_ready()), None):
+                # If the frame is merely slow, growing patience stops it being passed to and fro.
+                self._slowest_s = patience_s / 2
+                peer.link.reset()
+                peer.greet()
+                self.current = spare
+                raise _Miss
+        self._slowest_s = max(time.monotonic() - began, 0.98 * self._slowest_s)
+        if reply.kind == "miss":
+            raise _Miss
+        if reply.kind == "failed":
+            raise StageFailed(str(reply.body.get("text")))
+        return accepted(peer, reply)
+
+
+class RemoteStages(Stages):
+    def __init__(self, launch: Launch, coordinator: Process) -> None:
+        assert coordinator.stream is not None
+        workers = [each for each in peers_of(launch, coordinator) if each.role == "worker"]
+        rank = list(launch.streams).index(coordinator.stream)
+        self._replicas = {}
+        for node, group in itertools.groupby(workers, lambda worker: worker.node):
+            peers = [Peer(launch, worker, coordinator.host) for worker in group]
+            first = rank % len(peers)  # Spreads the streams over the replicas.
+            self._replicas[node] = _Replicas(peers[first:] + peers[:first], coordinator.stream)
+        self._histories: dict[str, History] = {}
+        self._committed: dict[str, History] = {}
+
+    def prepare(self) -> None:
+        for replicas in self._replicas.values():
+            first_ready(replicas.peers)
+
+    def __call__(self, name: str, inputs: Ports) -> tuple[Ports, float]:
+        history = self._histories.get(name) or History()
+        plain, token = flatten(inputs), secrets.token_hex(8)
+        request = {"token": token, "inputs": plain, "snapshot": self._snapshot_due(history)}
+        reply = self._replicas[name].step(history, request)
+        self._histories[name] = _extended(history, plain, token, reply)
+        return restore(reply["outputs"]), reply["cpu_s"]
+
+    def commit(self) -> None:
+        self._committed = dict(self._histories)
+
+    def roll_back(self) -> None:
+        self._histories = dict(self._committed)
+
+    def save(self) -> dict[str, History]:
+        return self._committed
+
+    def load(self, histories: Mapping[str, History]) -> None:
+        self._histories = dict(histories)
+        self.commit()
+
+    def serving(self, node: str) -> str:
+        return self._replicas[node].current.process.name
+
+    def close(self) -> None:
+        for replicas in self._replicas.values():
+            for peer in replicas.peers:
+                peer.link.close()
+
+    def _snapshot_due(self, history: History) -> bool:
+        length = len(history.backlog)
+        costly = length >= _SHORTEST_BACKLOG and history.replay_s >= _REPLAY_BUDGET_S
+        return self.want_snapshots or costly or length >= _LONGEST_BACKLOG
+
+
+def _extended(history: History, inputs: Any, token: str, reply: Body) -> History:
+    if "state" in reply:
+        return History(reply["state"], token=None if reply["state"] is None else token)
+    backlog = (*history.backlog, inputs)
+    return History(history.snapshot, backlog, token, history.replay_s + reply["cpu_s"])

@@ -1,0 +1,51 @@
+"""Runs one process of a launch, loading only the code that its role needs."""
+
+import ctypes
+import os
+import sys
+from pkgutil import resolve_name
+
+from contourflow.pipeline.duty import Duty
+from contourflow.pipeline.launch import Launch
+from contourflow.pipeline.placement import Process, make_socket_folder
+
+_SERVERS = {
+    "capture": "contourflow.pipeline.capture:serve_capture",
+    "coordinator": "contourflow.pipeline.coordinator:serve_coordinator",
+    "worker": "contourflow.pipeline.worker:serve_worker",
+    "service": "contourflow.pipeline.services:serve_service",
+}
+# Read when the libraries load. Each pool would otherwise start a thread for every core.
+ONE_THREAD = dict.fromkeys(
+    [
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "NUMBA_NUM_THREADS",
+        "OPENCV_FOR_THREADS_NUM",
+    ],
+    "1",
+)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def serve(launch: Launch, process: Process, duty: Duty) -> None:
+    tune_process()
+    make_socket_folder(launch)
+    find_stages_beside(launch)
+    resolve_name(_SERVERS[process.role])(launch, process, duty)
+
+
+def tune_process() -> None:
+    """For processes that are ours alone, before they load the numerical libraries."""
+    os.environ.update(ONE_THREAD)
+    # By default glibc gives each frame's memory back, and faults it in again for the next.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+
+
+def find_stages_beside(launch: Launch) -> None:
+    """Last on the path, so that a file there cannot stand in for a library."""
+    if any(node.stage for node in launch.nodes.values()) and str(launch.folder) not in sys.path:
+        sys.path.append(str(launch.folder))

@@ -1,0 +1,178 @@
+"""Brings a coordinator to where it can take its next frame, afresh or from a checkpoint.
+
+The order matters: everything that can be wrong with the input is found before old results are
+touched, and the cheap checks come before the wait for compilation.
+"""
+
+import time
+from collections import deque
+from contextlib import ExitStack, closing
+
+from contourflow.errors import InputError
+from contourflow.frames import Frame
+from contourflow.io.output.layout import STATE, TRACKS, clear_output, write_json, writing
+from contourflow.io.output.writer import ResultWriter
+from contourflow.io.starts import StartPlan
+from contourflow.pipeline.bulletin import Bulletin
+from contourflow.pipeline.checkpoint import Checkpoints, Progress
+from contourflow.pipeline.desk import Desk
+from contourflow.pipeline.duty import Duty
+from contourflow.pipeline.engine import Engine
+from contourflow.pipeline.feed import Feed, RemoteFeed, Shot
+from contourflow.pipeline.gateway import Gateway
+from contourflow.pipeline.history import Stages
+from contourflow.pipeline.launch import Launch, blaming
+from contourflow.pipeline.locks import RUN_LOCK, exclusive
+from contourflow.pipeline.placement import Process, endpoint_of, peers_of
+from contourflow.pipeline.publisher import Publisher, last_lines
+from contourflow.pipeline.remote import RemoteStages
+from contourflow.pipeline.status import StatusBoard
+from contourflow.transports.notice import NOTICE, notice_of
+
+# An earlier coordinator whose supervisor was killed may still be closing its results.
+_LOCK_PATIENCE_S = 5
+_PENDING_WRITES, _PENDING_LIVE_WRITES = 6, 2
+
+
+class Setup:
+    """The coordinator's parts. `stack` closes them."""
+
+    def __init__(
+        self, launch: Launch, process: Process, duty: Duty, stack: ExitStack, in_process: bool
+    ) -> None:
+        assert process.stream is not None
+        self.launch, self.process, self.duty, self._stack = launch, process, duty, stack
+        self.stream_name, self.stream = process.stream, launch.streams[process.stream]
+        self._folder, self._in_process = launch.out_of(process.stream), in_process
+        self._capture = next(p for p in peers_of(launch, process) if p.role == "capture")
+        self._first: tuple[int, tuple[int, int]] | None = None
+        self._ahead: deque[Shot] = deque()
+        self.checkpoints = Checkpoints(launch, self.stream_name)
+        with duty.stop.interruptible():
+            self._open_gateway()
+            self._feed = stack.enter_context(closing(self._open_feed()))
+            facts = self._feed.facts()
+            counts = [count for count in (facts.frame_count, self.stream.frames) if count]
+            self.board.frame_count = min(counts, default=None)
+            # Pulling starts a live source's clock, so that waits until the stages are ready.
+            if not (self.stream.drops_frames or duty.resume or duty.restarts):
+                self._plan(None)
+            self._prepare_stages()
+            saved = self.checkpoints.latest(duty)
+            self._plan(saved[0].first if saved else None)
+            self.stages.load(saved[1] if saved else {})
+        self.progress = self._resumed(saved[0]) if saved else self._fresh()
+        self._open_results(facts.name, facts.fps)
+        self.board.progress, self.board.phase = self.progress, "running"
+        duty.report("started", {})
+
+    def take(self, after: int | None) -> Shot | None:
+        if self._ahead:
+            return self._ahead.popleft()
+        began = self.board.asked_for_frame = time.monotonic()
+        shot = self._feed.take(after)
+        self.board.asked_for_frame = None
+        if shot is not None:
+            waited_s = time.monotonic() - max(began, shot.decoded - shot.cpu_s)
+            self.board.meters[self._capture.name].note(waited_s)
+        return shot
+
+    def peek(self, after: int | None) -> Frame | None:
+        """The frame that `take` will give next."""
+        if not self._ahead and (shot := self.take(after)) is not None:
+            self._ahead.append(shot)
+        return self._ahead[0].frame if self._ahead else None
+
+    def tell_readers_of_the_end(self) -> None:
+        self.board.phase = "finished"
+        self.bulletin.end()
+        if self.launch.mqtt is not None:
+            self._gateway.expect_reader()
+
+    def _open_gateway(self) -> None:
+        stack, state = self._stack, self._folder / STATE
+        with writing(state):
+            state.mkdir(parents=True, exist_ok=True)
+        stack.enter_context(exclusive(state / RUN_LOCK, self._folder, _LOCK_PATIENCE_S))
+        self.desk, self.bulletin = Desk(self.stream, self._folder), Bulletin()
+        self.board = StatusBoard(self.launch, self.process, self.desk, self._in_process)
+        endpoint = endpoint_of(self.launch, self.process, self.process.host)
+        self._gateway = Gateway(endpoint, self.desk, self.bulletin, self.board)
+        stack.callback(self._gateway.close)
+        write_json(self._folder / NOTICE, notice_of(self.stream_name, endpoint))
+        if not self.duty.run:  # Otherwise the supervisor does, so that it outlasts restarts.
+            stack.callback((self._folder / NOTICE).unlink, missing_ok=True)
+        self.duty.report("ready", {})
+
+    def _open_feed(self) -> Feed:
+        if not self._in_process:
+            return RemoteFeed(self.launch, self._capture, self.process.host)
+        from contourflow.pipeline.capture import DirectFeed
+
+        return DirectFeed(self.launch, self._capture, self.duty)
+
+    def _plan(self, first: tuple[int, tuple[int, int]] | None) -> None:
+        if first is None:
+            if (frame := self.peek(None)) is None:
+                raise InputError(f"{self._feed.facts().name}: it has no frames")
+            first = frame.index, frame.size
+        else:
+            self._ahead.clear()
+        if self._first != first:
+            source = "" if self.stream.endless else self.stream.source
+            self.plan = StartPlan(self.stream, *first, every=self.stream.every, source=source)
+            self._first = first
+
+    def _prepare_stages(self) -> None:
+        launch, name = self.launch, self.stream_name
+        with blaming(launch.file):
+            self.engine = Engine(launch.graph_of(name), launch.full_settings, name)
+        self.stages: Stages
+        if self._in_process:
+            from contourflow.pipeline.direct import DirectStages
+
+            self.stages = DirectStages(self.engine.stages, self.duty.report)
+        else:
+            self.stages = RemoteStages(launch, self.process)
+        self._stack.callback(self.stages.close)
+        self.stages.prepare()
+
+    def _fresh(self) -> Progress:
+        progress = Progress(self.duty.run, self.checkpoints.recipe(), first=self._first)
+        if self.duty.overwrite:
+            clear_output(self.launch.output_of(self.stream_name))
+        # Before any result, so that a restart knows the results as its own.
+        self.checkpoints.write(progress, {})
+        return progress
+
+    def _resumed(self, progress: Progress) -> Progress:
+        name = self.process.name
+        if progress.run == self.duty.run:
+            restarts = progress.restarts | {name: progress.restarts.get(name, 0) + 1}
+            self.board.seen_restarts |= restarts
+        if progress.run == self.duty.run != "" and progress.frames:
+            progress.seconds += max(time.time() - progress.saved_at, 0)
+        progress.run = self.duty.run
+        return progress
+
+    def _open_results(self, source: str, fps: float) -> None:
+        progress, spec = self.progress, self.launch.output_of(self.stream_name)
+        writer = self._stack.enter_context(ResultWriter(spec, source, fps, progress.written))
+        written = last_lines(self._folder / TRACKS)
+        self.bulletin.open(progress.epoch, written)
+        self.desk.load(progress.orders_done, writer.last_index)
+        if self.stream.drops_frames and writer.last_index not in (None, progress.position):
+            # Those frames cannot be had again, but their records stand.
+            saved = -1 if progress.position is None else progress.position
+            progress.frames += sum(index > saved for index, _ in written)
+            progress.position = writer.last_index
+            self._ahead.clear()
+        self.publisher = Publisher(
+            writer,
+            self.bulletin,
+            self.board.meters[self.process.name],
+            whole=self.launch.full_settings.shape.output == "whole",
+            zone_state=progress.zone_state,
+            depth=_PENDING_LIVE_WRITES if self.stream.drops_frames else _PENDING_WRITES,
+        )
+        self._stack.callback(self.publisher.close)

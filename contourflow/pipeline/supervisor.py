@@ -1,0 +1,176 @@
+"""Keeps the processes of a launch running on this machine. It holds no tracking state."""
+
+import selectors
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from contourflow.errors import InputError
+from contourflow.io.output.layout import OutputError, write_json
+from contourflow.pipeline.children import GRACE_S, Child
+from contourflow.pipeline.console import Console
+from contourflow.pipeline.duty import Duty, RunError
+from contourflow.pipeline.failures import BAD_INPUT, one_line
+from contourflow.pipeline.launch import Launch
+from contourflow.pipeline.placement import Process
+
+_POLL_S = 0.1
+_FREEZE_CHECK_S = 0.5
+_CRASH_LOOP = 3
+_HOPELESS = 6  # Crashes in a row, after which a run with an end is given up.
+_SERVICE_GRACE_S, _SERVICE_EXIT_S = 1, 3
+
+
+class Supervisor:
+    def __init__(
+        self, launch: Launch, processes: Sequence[Process], duty: Duty, console: Console, roll: Path
+    ) -> None:
+        """`roll` is where `nodes.json` goes."""
+        self._launch, self._duty, self._console, self._roll = launch, duty, console, roll
+        self._children = [Child(process) for process in processes]
+        self._selector = selectors.DefaultSelector()
+        self._listed: dict[str, Any] | None = None
+        self._freeze_check = 0.0
+        self._ending = False
+        self.failure: Exception | None = None
+        self.own_entries: dict[str, Any] = {}  # For nodes that run inside this process.
+
+    @property
+    def finished(self) -> bool:
+        coordinators = self._with_role("coordinator")
+        return bool(coordinators) and all(c.retired and c.popen is None for c in coordinators)
+
+    def poll(self) -> None:
+        """One round: start what is due, hear everybody, and notice deaths."""
+        for child in self._children:
+            if child.popen is None and not child.retired and time.monotonic() >= child.due:
+                self._start(child)
+        self._list_nodes()
+        self._selector.select(_POLL_S)
+        running = [child for child in self._children if child.popen is not None]
+        dead = [child for child in running if child.popen and child.popen.poll() is not None]
+        for child in running:
+            for event, facts in child.events():
+                self._hear(child, event, facts)
+        for child in dead:
+            self._bury(child)
+        if time.monotonic() >= self._freeze_check:
+            self._freeze_check = time.monotonic() + _FREEZE_CHECK_S
+            for child in running:
+                if child.popen is not None:
+                    child.end_if_frozen()
+
+    def shut_down(self) -> None:
+        """Coordinators first, so that results are whole; services last, so they pass them on."""
+        self._ending = True
+        for child in self._children:
+            child.retired = True
+        self._end(self._with_role("coordinator"), GRACE_S)
+        services = self._with_role("service")
+        self._end([child for child in self._children if child not in services], 1)
+        if self.failure is None:
+            self._wait(lambda: not any(child.popen for child in services), _SERVICE_GRACE_S)
+        self._end(services, _SERVICE_EXIT_S)
+        self._selector.close()
+        self._roll.unlink(missing_ok=True)
+
+    def _with_role(self, role: str) -> list[Child]:
+        return [child for child in self._children if child.process.role == role]
+
+    def _start(self, child: Child) -> None:
+        launch, duty = self._launch, self._duty
+        child.restarts += child.due > 0
+        terms = {
+            "run": duty.run,
+            "overwrite": duty.overwrite,
+            "resume": duty.resume,
+            "restarts": child.restarts,
+            "wait_for_camera": duty.wait_for_camera or self._console.started,
+        }
+        place = {"folder": str(launch.folder), "file": launch.file, "path": sys.path}
+        child.start({"launch": launch.as_table(), "duty": terms, **place})
+        self._selector.register(child.fileno(), selectors.EVENT_READ)
+
+    def _hear(self, child: Child, event: str, facts: dict[str, Any]) -> None:
+        if event == "ready":
+            child.ready, child.problem = True, None
+        elif event == "problem":
+            child.problem = one_line(facts["text"])
+        elif event == "error":
+            child.problem = facts["text"]
+            if self._is_fatal(child, facts["status"]):
+                kind = InputError if facts["status"] == BAD_INPUT else RunError
+                self.failure = self.failure or kind(facts["text"])
+        elif event == "finished":
+            for other in self._children:
+                other.retired |= other.process.stream == child.process.stream
+        self._console.show(child.process, event, facts)
+
+    def _is_fatal(self, child: Child, status: int) -> bool:
+        """Starting again cannot mend bad input or a full disk, but may mend the rest."""
+        role = child.process.role
+        if role == "service":
+            return False
+        if self._console.started and self._is_endless(child):
+            return role == "coordinator" and len(self._with_role(role)) == 1
+        return status == BAD_INPUT or role == "coordinator"
+
+    def _is_endless(self, child: Child) -> bool:
+        streams = self._launch.streams
+        served = [streams[child.process.stream]] if child.process.stream else streams.values()
+        return any(stream.endless for stream in served) or not self._with_role("coordinator")
+
+    def _bury(self, child: Child) -> None:
+        self._selector.unregister(child.fileno())
+        delay_s = child.bury()
+        coordinators = self._with_role("coordinator")
+        child.retired |= bool(coordinators) and all(each.retired for each in coordinators)
+        if child.retired or self.failure is not None or self._duty.stop.requested:
+            if child.process.role == "coordinator":
+                for other in self._with_role("capture"):
+                    if other.retired and other.process.stream == child.process.stream:
+                        other.dismiss()
+            return
+        in_a_row = f"{child.crashes} times in a row"
+        if child.crashes >= _HOPELESS and self._cannot_go_on(child):
+            self.failure = RunError(f"{child.process.name} failed {in_a_row}: {child.problem}")
+            return
+        text = f"{child.problem}; starting it again" + (f" in {delay_s:g} s" if delay_s else "")
+        if delay_s and child.crashes >= _CRASH_LOOP:
+            text = f"crash loop, {in_a_row}: {text}"
+        self._console.show(child.process, "warning", {"text": text})
+
+    def _cannot_go_on(self, child: Child) -> bool:
+        if child.process.role == "service" or self._is_endless(child):
+            return False
+        # A worker that does start gets past the frames that crash it.
+        return child.process.role != "worker" or child.false_starts >= _HOPELESS
+
+    def _end(self, children: Sequence[Child], patience_s: float) -> None:
+        for child in children:
+            child.dismiss()
+            if child.popen is not None and not child.ready:
+                child.popen.terminate()  # It may be too early for it to hear the dismissal.
+        self._wait(lambda: not any(child.popen for child in children), patience_s)
+        for child in children:
+            if child.popen is not None:
+                child.popen.kill()
+                child.popen.wait()
+                self._bury(child)
+
+    def _wait(self, done: Callable[[], bool], patience_s: float) -> None:
+        deadline = time.monotonic() + patience_s
+        while not done() and time.monotonic() < deadline:
+            self.poll()
+
+    def _list_nodes(self) -> None:
+        # A process that is down keeps its entry, and one whose work is done loses it.
+        listed = {c.process.name: c.entry() for c in self._children if not c.retired}
+        listed |= self.own_entries
+        if listed != self._listed and not self._ending:
+            with suppress(OutputError):  # On a full disk the coordinator has the better words.
+                write_json(self._roll, listed)
+                self._listed = listed

@@ -1,0 +1,89 @@
+from pathlib import Path
+
+import pytest
+
+from contourflow import InputError
+from contourflow.pipeline.launch import load_launch, make_launch
+from tests.pipeline.conftest import TOY_GRAPH
+
+FIXTURE = Path(__file__).with_name("formats") / "launch-1.toml"
+PLAIN = 'version = 1\nout = "out"\n[streams.main]\nsource = "a.mp4"\nauto = true\n'
+
+
+def test_a_version_1_file_means_what_it_meant():
+    launch = load_launch(FIXTURE)
+    assert launch.out_of("door") == FIXTURE.parent / "results/door"
+    assert launch.streams["door"].source == "rtsp://viewer:${DOOR}@127.0.0.1:8554/door"
+    assert launch.streams["clip"].source == str(FIXTURE.parent / "videos/clip.mp4")
+    assert launch.streams["clip"].box == ((10, 20, 30, 40),)
+    assert launch.full_settings.motion.search == "none"
+    assert launch.full_settings.shape.model == str(FIXTURE.parent / "walk.npz")
+    assert "detect" in launch.graph_of("door").nodes.keys() - launch.graph_of("clip").nodes.keys()
+    assert launch.graph_of("clip").nodes["smooth"].inputs == {"tracks": ("shape.tracks",)}
+    assert launch.graph_of("clip").result == "smooth.tracks"
+    assert set(launch.processes) == {
+        *("capture-door", "coordinator-door", "capture-clip", "coordinator-clip"),
+        *("detect", "abrupt", "pso", "levelset", "levelset-2", "shape", "smooth", "metrics"),
+    }
+    replica = launch.processes["levelset-2"]
+    assert (replica.node, replica.host, replica.address) == (
+        "levelset",
+        "b",
+        "tcp://b.example:5601",
+    )
+    assert make_launch(launch.as_table(), launch.folder).processes == launch.processes
+
+
+def test_a_file_saved_on_windows_is_the_same(tmp_path):
+    text = FIXTURE.read_text()
+    (tmp_path / "unix.toml").write_text(text)
+    windows = text.replace('"videos/clip.mp4"', r"'videos\clip.mp4'").replace("\n", "\r\n")
+    (tmp_path / "windows.toml").write_bytes(windows.encode("utf-8-sig"))
+    tables = [load_launch(tmp_path / name).as_table() for name in ("unix.toml", "windows.toml")]
+    assert tables[0] == tables[1]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (PLAIN.replace("source", "sorce"), ["streams.main.sorce", "did you mean 'source'"]),
+        (PLAIN.replace("streams", "stream"), ["'stream'", "did you mean 'streams'"]),
+        (PLAIN.replace("version = 1", "version = 2\nnew = 1"), ["version is 2"]),
+        (PLAIN.replace("version = 1", ""), ["version is missing"]),
+        (PLAIN.replace("main", '"../up"'), ["../up", "only letters"]),
+        (PLAIN.replace("a.mp4", r"C:\videos\a.mp4"), ["line 4", "single quotes"]),
+        (PLAIN.replace("a.mp4", r"clips\new.mp4"), ["streams.main.source", "single quotes"]),
+        (PLAIN + "every = 0", ["streams.main.every", "greater than or equal to 1"]),
+        (PLAIN + "later = [{frame = 3, bx = 1}]", ["later[1].bx", "did you mean 'box'"]),
+        (PLAIN + 'lines = [{name = "a", pints = []}]', ["main.lines[1].pints", "'points'"]),
+        (PLAIN + "[settings]\nmotion.serch = 1", ["motion.serch", "'motion.search'"]),
+        (PLAIN + "[nodes.levelst]\nreplicas = 2", ["nodes.levelst", "did you mean 'levelset'"]),
+        (PLAIN + '[nodes.capture]\nstage = "a:B"', ["reserved"]),
+        (PLAIN + "[placement.shap]", ["placement.shap", "did you mean 'shape'"]),
+        (PLAIN + '[placement.pso]\nhost = "b"', ["placement.pso.address must be tcp"]),
+        (PLAIN + '[placement.pso]\naddress = "tcp://192.0.2.1:1"', ["pso.address", "needs keys"]),
+        (PLAIN.encode("utf-16"), ["save it as UTF-8"]),
+        ("", ["version is missing"]),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
+)
+def test_a_mistake_names_the_file_the_key_and_the_way_out(tmp_path, content, words):
+    path = tmp_path / "site.toml"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    with pytest.raises(InputError) as caught:
+        load_launch(path)
+    assert str(caught.value).startswith(f"{path}: ")
+    assert all(word in str(caught.value) for word in words), caught.value
+
+
+def test_a_wrong_edge_is_named_with_the_nearest_right_one(toys, refusal):
+    draw = TOY_GRAPH["nodes"]["draw"] | {"inputs": {"spots": "wander.spot"}}
+    launch = toys.write(top={"nodes": TOY_GRAPH["nodes"] | {"draw": draw}})
+    line = refusal("run", launch)
+    assert str(launch) in line and "did you mean 'wander.spots'" in line
+    assert "did you mean 'wander'" in refusal("node", "wonder", launch)
+
+
+def test_a_services_table_is_checked_like_the_rest(toys, refusal):
+    line = refusal("run", toys.write(top={"metrics": {"prot": 1}}))
+    assert "out.toml: unknown key 'metrics.prot': did you mean 'port'" in line

@@ -1,0 +1,109 @@
+import socket
+import threading
+from contextlib import closing, contextmanager
+
+import msgpack
+import numpy as np
+import pytest
+import zmq
+
+from contourflow.transports.endpoint import AddressError, Endpoint
+from contourflow.transports.keys import Keyring, KeysError, create_keys
+from contourflow.transports.link import Disconnected, Link
+from contourflow.transports.server import Server
+
+
+@pytest.fixture
+def address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+
+
+@contextmanager
+def echoing(endpoint):
+    """Gives the list of bodies that reached the server."""
+    server, heard, done = Server(endpoint), [], threading.Event()
+
+    def serve():
+        while not done.is_set():
+            if request := server.receive(0.02):
+                heard.append(request.message.body)
+                server.reply(request, request.message.body)
+        server.close()
+
+    thread = threading.Thread(target=serve)
+    thread.start()
+    try:
+        yield heard
+    finally:
+        done.set()
+        thread.join()
+
+
+def ask(endpoint, body, timeout_s=10):
+    with closing(Link(endpoint)) as link:
+        return link.ask("echo", body, timeout_s)
+
+
+def test_a_request_waits_for_its_server_and_outlives_it(address):
+    with closing(Link(Endpoint(address))) as link:
+        link.send("echo", {"image": np.arange(5000, dtype=np.float32)})
+        with echoing(Endpoint(address)):
+            assert link.wait(10).body["image"].sum() == 4999 * 2500
+        with pytest.raises(Disconnected):
+            link.wait(10)
+        with echoing(Endpoint(address)):
+            assert link.ask("echo", {"n": 2}, 10).body == {"n": 2}
+
+
+def test_a_plain_req_socket_is_served_and_told_why_it_is_refused(address, caplog):
+    with echoing(Endpoint(address)), zmq.Context.instance().socket(zmq.REQ) as plain:
+        plain.rcvtimeo = 10_000
+        plain.connect(address)
+        replies = []
+        for version in (2, 1):
+            plain.send(msgpack.packb({"v": version, "kind": "echo", "id": 5, "body": {"n": 1}}))
+            replies.append(msgpack.unpackb(plain.recv()))
+    assert replies[0]["kind"] == "refused" and "version 2" in replies[0]["body"]["text"]
+    assert replies[1] == {"v": 1, "kind": "ok", "id": 5, "body": {"n": 1}}
+    assert "version 2" in caplog.text
+
+
+def test_only_allowed_keys_get_in(address, tmp_path, caplog):
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    for folder, name in [(ours, "main"), (ours, "friend"), (theirs, "stranger")]:
+        create_keys(folder, name)
+    (theirs / "main.key").write_bytes((ours / "main.key").read_bytes())
+    friend = Endpoint(address, Keyring(ours, "friend"))
+    with echoing(Endpoint(address, Keyring(ours, "main"))) as heard:
+        assert ask(friend, {"from": "friend"}).body == {"from": "friend"}
+        assert (
+            ask(Endpoint(address, Keyring(theirs, "stranger")), {"from": "stranger"}, 0.5) is None
+        )
+        assert ask(Endpoint(address), {"from": "keyless"}, 0.5) is None
+        (ours / "friend.key").unlink()
+        assert ask(friend, {"from": "former friend"}, 0.5) is None
+    assert heard == [{"from": "friend"}]
+    assert "its key is not in" in caplog.text
+
+
+def test_secret_keys_are_private_and_never_replaced(tmp_path):
+    assert create_keys(tmp_path, "main")
+    secret = tmp_path / "main.key_secret"
+    before = secret.read_bytes()
+    assert secret.stat().st_mode & 0o777 == 0o600
+    assert not create_keys(tmp_path, "main") and secret.read_bytes() == before
+    secret.chmod(0o644)
+    with pytest.raises(KeysError, match="chmod 600"):
+        Keyring(tmp_path, "main").own()
+
+
+@pytest.mark.parametrize("machine", ["0.0.0.0", "192.0.2.7", "tracker.example", "[::]"])
+def test_an_address_beyond_loopback_needs_keys(machine):
+    with pytest.raises(AddressError, match="needs keys"):
+        Endpoint(f"tcp://{machine}:5600")
+
+
+def test_a_taken_port_is_named(address):
+    with echoing(Endpoint(address)), pytest.raises(AddressError, match="already in use"):
+        Server(Endpoint(address))
