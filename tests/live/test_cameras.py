@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from contourflow.errors import InputError
-from contourflow.io.live import is_live_address, open_live, paced
+from contourflow.io.live import connection, is_live_address, open_live, paced
 from contourflow.io.live.timeline import Timeline
 from contourflow.io.sources import open_source
 from tests.live.feeds import (
@@ -92,6 +92,16 @@ def test_a_slow_reader_gets_the_first_frame_and_then_the_newest(lengths):
     assert second.index >= number_of(second.image) > 5
 
 
+def test_a_decoder_that_is_too_slow_skips_to_the_present(monkeypatch):
+    decode = connection._decode_packet
+    monkeypatch.setattr(connection, "_decode_packet", lambda p: time.sleep(0.2) or decode(p))
+    with MjpegFeed() as feed, open_live(feed.address, warn=print) as source:
+        frames = list(islice(source.frames(), 8))
+
+    assert number_of(frames[-1].image) > 14
+    assert source.dropped > 7
+
+
 def test_indices_go_on_after_a_restart_and_every_skips():
     with MjpegFeed(fps=50) as feed, open_live(feed.address, every=3, warn=print) as source:
         frames = list(islice(source.frames(after=500), 4))
@@ -129,6 +139,11 @@ def test_what_is_no_camera_is_named(address, cause, monkeypatch):
     monkeypatch.setattr("contourflow.io.live.camera._PATIENCE_AT_START_S", 0)
     with MjpegFeed() as feed, pytest.raises(InputError, match=cause):
         open_live(address.format(server=feed.address.removesuffix("/cam")), warn=print)
+
+
+def test_a_password_that_ffmpeg_would_cut_short_is_refused():
+    with pytest.raises(InputError, match="127 characters"):
+        open_live(with_password(f"rtsp://127.0.0.1:{free_port()}/cam", "#" * 50), warn=print)
 
 
 def test_a_mistyped_scheme_gets_a_hint():

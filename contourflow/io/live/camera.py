@@ -9,7 +9,7 @@ import av
 from av.container import InputContainer
 
 from contourflow.errors import InputError
-from contourflow.io.live.connection import CameraError, connect, pictures
+from contourflow.io.live.connection import CameraError, Stalled, connect, pictures
 from contourflow.io.live.credentials import redact, reveal
 from contourflow.io.live.newest import LiveSource, Shot
 from contourflow.io.live.timeline import Timeline
@@ -19,6 +19,7 @@ from contourflow.io.video import VideoFile
 from contourflow.limits import check_frame_size
 
 _STALL_S, _LONGEST_STALL_S = 2.0, 64.0
+_STALL_PERIODS = 3
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.1, 1.0
 # Cameras lock an account after a few quick failures.
 _REFUSED_RETRY_S = 30.0
@@ -73,11 +74,15 @@ class CameraSource(LiveSource):
                     self._report_return()
                     yield shot
             except CameraError as error:
+                if self._closed.is_set():
+                    return
                 retry_s = _FIRST_RETRY_S if count else min(2 * retry_s, _LONGEST_RETRY_S)
-                if count == 1:
-                    # A snapshot address, or a camera so slow that its pauses look like stalls.
+                stalled = isinstance(error, Stalled)
+                if count > 1:
+                    self._stall_s = max(_STALL_S, _STALL_PERIODS * timeline.period_s)
+                elif stalled:  # Perhaps a camera so slow that its pauses look like stalls.
                     self._stall_s = min(2 * self._stall_s, _LONGEST_STALL_S)
-                else:
+                if stalled or count != 1:  # One picture and the end is a snapshot's address.
                     self._report_outage(str(error))
                 self._closed.wait(_REFUSED_RETRY_S if error.refused else retry_s)
 

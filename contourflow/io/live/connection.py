@@ -17,9 +17,12 @@ SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "srt", "udp", "tcp
 _OPEN_TIMEOUT_S = 5.0
 # Longer than the time between key frames that cameras offer.
 _NO_PICTURE_S = 20.0
-# A reader that has not had to wait for this long is behind: it decodes slower than frames come.
-_BEHIND_S = 1.0
-_A_WAIT_S = 0.002
+# A reader that hardly ever waits decodes slower than frames come, and they pile up in the network.
+# So packets are skipped once decoding has had more than its share of the time.
+_DECODING_SHARE = 0.8
+_MOST_OVERWORK_S = 0.15
+# FFmpeg cuts off the rest, and the camera would just refuse the password.
+_LONGEST_RTSP_LOGIN = 127
 
 _CAUSES: dict[type[Exception], str] = {
     av.error.HTTPUnauthorizedError: "the user name or password was refused",
@@ -44,6 +47,10 @@ class CameraError(Exception):
     def of(cls, error: av.FFmpegError) -> "CameraError":
         refused = isinstance(error, av.error.HTTPUnauthorizedError | av.error.HTTPForbiddenError)
         return cls(_CAUSES.get(type(error)) or str(error.strerror).lower(), refused)
+
+
+class Stalled(CameraError):
+    """The connection stands, but pictures do not come."""
 
 
 def connect(address: str, stall_s: float) -> InputContainer:
@@ -77,6 +84,8 @@ def pictures(container: InputContainer, stall_s: float) -> Iterator[tuple[av.Vid
     try:
         yield from _decode(container, stall_s)
         failure = CameraError("the stream ended")
+    except av.error.ExitError:
+        failure = Stalled(_CAUSES[av.error.ExitError])
     except av.FFmpegError as error:
         failure = CameraError.of(error)
     raise failure
@@ -88,27 +97,29 @@ def _decode(container: InputContainer, stall_s: float) -> Iterator[tuple[av.Vide
         raise CameraError("its codec is not supported; set the camera to H.264")
     video.codec_context.thread_count = 1
     video.codec_context.options = DECODER_OPTIONS.copy()
-    asked = idle = heard = pictured = time.monotonic()
-    skipped, skipping = 0, False
+    asked = heard = pictured = time.monotonic()
+    overwork_s = 0.0
+    # The H.265 decoder makes up grey pictures when it joins between key frames.
+    skipped, skipping, started = 0, video.codec_context.name == "hevc", False
     # All streams, since sound that goes on while the picture has stopped resets PyAV's timer.
     for packet in container.demux():
         now = time.monotonic()
         # When a read times out, FFmpeg hands over the old frame that its parser was holding.
         if now - asked >= stall_s:
-            raise CameraError(_CAUSES[av.error.ExitError])
-        if now - asked > _A_WAIT_S:
-            idle = now
-        if packet.stream is video and packet.size:
+            raise Stalled(_CAUSES[av.error.ExitError])
+        if packet.stream.index == video.index and packet.size:
             heard = now
             # Decoding cannot start again before a key frame.
-            skipping = now - idle > _BEHIND_S or (skipping and not packet.is_keyframe)
-            skipped += skipping
+            skipping = overwork_s > _MOST_OVERWORK_S or (skipping and not packet.is_keyframe)
+            skipped += skipping and started
             for picture in () if skipping else _decode_packet(packet):
                 yield picture, skipped
-                skipped, pictured = 0, now
+                skipped, pictured, started = 0, now, True
         if now - heard > stall_s or now - pictured > _NO_PICTURE_S + stall_s:
-            raise CameraError("it sends no pictures")
-        asked = time.monotonic()
+            raise Stalled("it sends no pictures")
+        done = time.monotonic()
+        overwork_s = max(0.0, overwork_s + (done - now) - _DECODING_SHARE * (done - asked))
+        asked = done
 
 
 def _decode_packet(packet: av.Packet) -> list[av.VideoFrame]:
@@ -128,6 +139,14 @@ def _target(address: str) -> tuple[str, str | None, dict[str, str]]:
     if scheme not in SCHEMES:
         hint = nearest_name(scheme, [*SCHEMES, "zmq+ipc", "zmq+tcp"])
         raise InputError(f"{redact(address)}: unknown kind of address: {hint}")
+    if (
+        scheme.startswith("rtsp")
+        and len(rest.split("/")[0].rpartition("@")[0]) > _LONGEST_RTSP_LOGIN
+    ):
+        raise InputError(
+            f"{redact(address)}: user name and password must fit in {_LONGEST_RTSP_LOGIN} "
+            "characters, where a symbol counts as 3"
+        )
     # Over UDP, lost packets smear the picture. Cameras without TCP still get UDP.
     options = {"rtsp_flags": "prefer_tcp"} if scheme.startswith("rtsp") else {}
     return f"{scheme}://{rest}", None, options
