@@ -27,12 +27,14 @@ PRIORS: dict[str, type[ShapePrior]] = {
 }
 TRUSTED_CONFIDENCE = 0.5
 OCCLUDED_SHARE = 0.4
+STEADY_AREA = 0.05
 
 
 @portable
 class Shaped:
     started: int
-    seen: int
+    seen: int  # The latest frame that the prior looked at.
+    area_px2: float  # Of the outline on that frame.
     memory: ShapeMemory
     acted: bool = False
 
@@ -70,24 +72,30 @@ class ShapeStage(Stage[State]):
             return {}, {"tracks": inputs["tracks"]}
         known, shaped, tracks = state or {}, {}, []
         for track in inputs["tracks"]:
-            track, latest = _follow(self.refiner, track, known.get(track.id))
+            track, latest = _follow(
+                self.refiner, track, known.get(track.id), self.settings.shape.every
+            )
             tracks.append(track)
             if latest is not None:
                 shaped[track.id] = latest
         return shaped, {"tracks": tuple(tracks)}
 
 
-def _follow(refiner: Refiner, track: Track, shaped: Shaped | None) -> tuple[Track, Shaped | None]:
-    if track.status == "lost" or track.outline.phi.min() >= 0:
+def _follow(
+    refiner: Refiner, track: Track, shaped: Shaped | None, every: int
+) -> tuple[Track, Shaped | None]:
+    if track.status == "lost" or not (area_px2 := track.outline.area_px2):
         return track, shaped
     if shaped is None or shaped.started != track.started:
-        return track, Shaped(track.started, track.seen, refiner.start(track.outline))
+        return track, Shaped(track.started, track.seen, area_px2, refiner.start(track.outline))
     elapsed, trusted = max(track.seen - shaped.seen, 1), track.confidence >= TRUSTED_CONFIDENCE
+    if elapsed < every and not shaped.acted and abs(area_px2 / shaped.area_px2 - 1) < STEADY_AREA:
+        return track, shaped
     memory, mended = refiner.step(shaped.memory, track.outline, elapsed, trusted)
     if mended or shaped.acted:
         # The visible part's centroid jumps as parts are hidden and shown; the pose does not.
         track = replace(track, velocity=memory.drift)
-    latest = Shaped(track.started, track.seen, memory, mended is not None)
+    latest = Shaped(track.started, track.seen, area_px2, memory, mended is not None)
     return _mended(track, mended) if mended else track, latest
 
 

@@ -7,6 +7,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "levelset.force": "mixture",
         "shape.output": "whole",
         "shape.trim": True,
+        "shape.every": 1,
         "auto.finder": "rectangles",
         "auto.background": False,
     },

@@ -22,6 +22,11 @@ class ShapeSettings(Section):
     update: bool = Field(
         default=True, description="Whether the prior keeps learning shapes while it tracks."
     )
+    every: int = Field(
+        default=2,
+        ge=1,
+        description="While an outline keeps its area, the prior looks at every Nth frame only.",
+    )
     trim: bool = Field(
         default=False, description="Whether the prior also cuts off leaks into the background."
     )

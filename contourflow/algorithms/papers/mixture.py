@@ -9,6 +9,7 @@ from contourflow.algorithms.levelset import evolve, redistance
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.papers import gaussians, mrf
 from contourflow.algorithms.papers.likeness import Likeness
+from contourflow.algorithms.papers.nearness import nearness
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
 
@@ -19,7 +20,7 @@ UNSEEN_OBJECT, UNSEEN_BACKGROUND = 1e-5, 1e-3
 MOST_LOG_ODDS = 3.0
 STEPS = 20
 LEARNED_CELLS = 1500  # Of a region, on each frame.
-BIAS = 0.0
+BIAS = -0.7
 FOREIGN_LOG_RATIO = -7.0
 ANCHOR = 0.0
 
@@ -60,9 +61,10 @@ class MixtureSegmenter(Segmenter[RegionMixtures]):
     def assess(self, model: RegionMixtures, sight: Sight) -> Evidence:
         reading = _read(model.object, model.background, sight)
         log_odds = self.posterior_log_odds(reading.log_ratio).clip(-MOST_LOG_ODDS, MOST_LOG_ODDS)
-        log_odds[~sight.in_frame] = -MOST_LOG_ODDS
         # As in the paper, the last frame's final contour, after the prior, is this one's first.
         initial = sight.predicted if sight.restored is None else sight.restored
+        log_odds *= nearness(initial)
+        log_odds[~sight.in_frame] = -MOST_LOG_ODDS
         return Evidence(log_odds, initial, reading)
 
     def evolve(self, sight: Sight, evidence: Evidence) -> Outline:

@@ -12,6 +12,7 @@ from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.papers import discriminative
 from contourflow.algorithms.papers.binary_levelset import edge_strength, evolve_binary
 from contourflow.algorithms.papers.likeness import Likeness
+from contourflow.algorithms.papers.nearness import nearness
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
 
@@ -23,7 +24,7 @@ SHARPNESS = 20.0  # Of a particle's weight, in the squared Bhattacharyya distanc
 OBJECT_RATE, RING_RATE = 0.05, 0.1
 STEPS = 20
 MOST_LOG_ODDS = 2.0
-BIAS = 0.0
+BIAS = -0.6
 
 
 @portable
@@ -96,6 +97,7 @@ class PatchSegmenter(Segmenter[PatchTarget]):
         )
         table = discriminative.log_likelihood(model.object, model.ring) + BIAS
         log_odds = table.clip(-MOST_LOG_ODDS, MOST_LOG_ODDS).astype(np.float32)[bins]
+        log_odds *= nearness(placed)
         log_odds[~sight.in_frame] = -MOST_LOG_ODDS
         return Evidence(log_odds, placed, _Reading(bins, found, PERSISTENCE * (particles - found)))
 

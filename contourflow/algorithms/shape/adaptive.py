@@ -1,7 +1,5 @@
 """The adaptive shape prior: Hu et al. (2013), sections V-B to V-E."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from contourflow.algorithms.arrays import Field
@@ -12,7 +10,7 @@ from contourflow.algorithms.shape.training import RANK, ShapeModel
 from contourflow.algorithms.subspace import Subspace
 
 GATE = 16.0
-GATE_OVER_USUAL = 2.0
+GATE_OVER_USUAL = 1.2
 NOISE = 30.0  # Squared cells: the variance of any direction that the samples do not span.
 FORGETTING = 0.95
 FRAMES_PER_UPDATE = 4
@@ -23,7 +21,6 @@ TOLERANCE_SIGMAS = 2.0
 LAST_SHARE = 0.5
 TEMPLATE_LAST = 0.5
 FILL_WIDTH = 1.0
-KEEP = 0.5
 
 
 @portable
@@ -81,18 +78,11 @@ class AdaptivePrior(ShapePrior[AdaptiveModel]):
         return fuse(observed, expected, tolerance(model))
 
     def learn(self, model: AdaptiveModel, shape: Field, acted: bool) -> AdaptiveModel:
-        usual = model.usual_surprise
-        model = replace(
-            model,
-            pending=(*model.pending, shape),
-            last=shape,
-            usual_surprise=usual + RATE * (surprise(model.subspace, shape) - usual),
-            change=model.change + RATE * ((shape - model.last) ** 2 - model.change),
-        )
-        if len(model.pending) < FRAMES_PER_UPDATE and not acted:
-            return model
-        samples = np.reshape(model.pending, (len(model.pending), -1))
-        forgetting = FORGETTING ** (len(samples) / FRAMES_PER_UPDATE)
-        return replace(
-            model, subspace=model.subspace.updated(samples, RANK, forgetting), pending=()
-        )
+        subspace, pending, usual = model.subspace, (*model.pending, shape), model.usual_surprise
+        if acted or len(pending) >= FRAMES_PER_UPDATE:
+            usual += RATE * len(pending) * (surprise(subspace, shape) - usual)
+            forgetting = FORGETTING ** (len(pending) / FRAMES_PER_UPDATE)
+            subspace = subspace.updated(np.reshape(pending, (len(pending), -1)), RANK, forgetting)
+            pending = ()
+        change = model.change + RATE * ((shape - model.last) ** 2 - model.change)
+        return AdaptiveModel(subspace, pending, shape, usual, change)

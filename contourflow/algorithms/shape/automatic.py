@@ -26,7 +26,7 @@ class AutomaticModel:
 
 
 class AutomaticPrior(ShapePrior[AutomaticModel]):
-    _adaptive, _dynamic = AdaptivePrior(), DynamicPrior()
+    _adaptive, _dynamic = AdaptivePrior(), DynamicPrior(frames_per_clustering=24)
 
     def start(self, shape: Field, trained: ShapeModel | None) -> AutomaticModel:
         dynamic = self._dynamic.start(shape, trained) if trained and trained.period else None

@@ -10,7 +10,6 @@ import numpy as np
 
 from contourflow.algorithms.affine import invert, scale_of
 from contourflow.algorithms.arrays import Affine, Box, Field
-from contourflow.algorithms.levelset import redistance
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window
 
@@ -35,7 +34,21 @@ def shape_of(outline: Outline, pose: Affine, grid: tuple[int, int]) -> Field:
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderValue=(1.0,),
     )
-    return redistance(phi, REACH_CELLS)
+    return distance_map(phi * np.float32(outline.window.cell_px / scale_of(pose)))
+
+
+def distance_map(phi: Field) -> Field:
+    """Extend φ from the cells next to its contour, which keep their place between cells.
+
+    A chamfer distance is 4% off at worst, and takes a third of the time of the exact one.
+    """
+    inside = phi < 0
+    depth = cv2.distanceTransform(inside.view(np.uint8), cv2.DIST_L2, 3)
+    depth += cv2.distanceTransform((~inside).view(np.uint8), cv2.DIST_L2, 3)
+    distance = np.minimum(
+        np.where(depth < 1.1, np.minimum(np.abs(phi), 1), depth - 0.5), REACH_CELLS
+    )
+    return np.copysign(distance, phi)
 
 
 def place(shape: Field, pose: Affine, window: Window) -> Field:

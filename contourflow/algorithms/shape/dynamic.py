@@ -5,21 +5,22 @@ from dataclasses import replace
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Field
-from contourflow.algorithms.levelset import evolve, redistance
+from contourflow.algorithms.levelset import evolve
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.shape.canvas import REACH_CELLS, area
+from contourflow.algorithms.shape.canvas import area, distance_map
 from contourflow.algorithms.shape.modes import Modes, learn_modes, mode_log_posteriors
 from contourflow.algorithms.shape.prior import ShapePrior
 from contourflow.algorithms.shape.training import ShapeModel
 
 HISTORY_FRAMES = 48
-FRAMES_PER_CLUSTERING = 8
 LEVELS_PER_CELL = 25  # The history holds φ in bytes.
 SIGMAS = 2.0
 LEAST_MISFIT = 0.02  # Of the area.
 STEPS = 20
 TEMPLATE_LAST = 0.5
 IMPUTE = 1
+LAST_SHARE = 0.4
+WIDEN = 0.1
 
 
 @portable
@@ -66,10 +67,13 @@ def evolve_under_mode(observed: Field, mean: Field, sigma: Field) -> Field | Non
     if np.count_nonzero(misfit & (observed * mean < 0)) < LEAST_MISFIT * area(mean):
         return None
     evolved = evolve(observed, -mean / sigma**2 * misfit, STEPS)
-    return np.where(misfit, redistance(evolved, REACH_CELLS), observed)
+    return np.where(misfit, distance_map(evolved), observed)
 
 
 class DynamicPrior(ShapePrior[DynamicModel]):
+    def __init__(self, frames_per_clustering: int = 8) -> None:
+        self.frames_per_clustering = frames_per_clustering
+
     def start(self, shape: Field, trained: ShapeModel | None) -> DynamicModel:
         return from_history(remember((), shape), trained.modes if trained else None)
 
@@ -81,11 +85,15 @@ class DynamicPrior(ShapePrior[DynamicModel]):
         seen = observed
         if IMPUTE:
             seen = np.where(np.abs(observed - model.last) > 3, model.last, observed)
-        return evolve_under_mode(observed, *predict_mode(model, seen))
+        mean, sigma = predict_mode(model, seen)
+        lag = model.last - mean
+        return evolve_under_mode(
+            observed, mean + LAST_SHARE * lag, np.sqrt(sigma**2 + WIDEN * lag**2)
+        )
 
     def learn(self, model: DynamicModel, shape: Field, acted: bool) -> DynamicModel:
         history = remember(model.history, shape)
-        if model.stale + 1 >= min(FRAMES_PER_CLUSTERING, len(history) // 4):
+        if model.stale + 1 >= min(self.frames_per_clustering, len(history) // 2):
             return from_history(history, model.trained)
         mode = tuple(
             int(mode_log_posteriors(chain, shape, previous).argmax())

@@ -3,6 +3,7 @@
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Field
+from contourflow.algorithms.kernel import kernel
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.shape.dominant_sets import dominant_sets
 
@@ -10,7 +11,7 @@ MOST_MODES = 12
 LEAST_SIGMA_CELLS = 0.7
 UNSEEN_TRANSITIONS = 0.5  # Counts spread over each row, so that no transition is impossible.
 LEAST_DISTANCE = 0.05  # Of the area: shapes nearer than this differ by noise.
-SCALE = 1.0
+SCALE = 0.4
 
 
 @portable
@@ -21,12 +22,31 @@ class Modes:
     transitions: Array  # T: from the row's mode to the column's.
 
 
-def shape_distances(these: Field, those: Field) -> Array:
+@kernel
+def _count_differences(these: Array, those: Array, out: Array) -> None:
+    for i in range(len(these)):
+        for j in range(len(those)):
+            count = 0
+            for word in range(these.shape[1]):
+                bits = these[i, word] ^ those[j, word]
+                while bits:
+                    bits &= bits - 1
+                    count += 1
+            out[i, j] = count
+
+
+def _as_bits(shapes: Array) -> Array:
+    packed = np.packbits(shapes.reshape(len(shapes), -1) < 0, axis=1)
+    words = np.zeros((len(shapes), -(-packed.shape[1] // 8)), np.int64)
+    words.view(np.uint8)[:, : packed.shape[1]] = packed
+    return words
+
+
+def shape_distances(these: Array, those: Array) -> Array:
     """Eq. (24) for each pair: the cells that are inside one shape only."""
-    first, second = (
-        (each < 0).reshape(len(each), -1).astype(np.float32) for each in (these, those)
-    )
-    return (first.sum(axis=1)[:, None] + second.sum(axis=1) - 2 * first @ second.T).astype(float)
+    distances = np.empty((len(these), len(those)))
+    _count_differences(_as_bits(these), _as_bits(those), distances)
+    return distances
 
 
 def learn_modes(shapes: Field) -> Modes:

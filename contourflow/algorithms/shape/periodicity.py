@@ -7,7 +7,7 @@ from contourflow.algorithms.shape.modes import shape_distances
 
 LEAST_PAIRS = 16  # Fewer pairs of frames at a lag can agree by chance.
 LEAST_SWING = 0.1  # Of the area: smaller changes may be the outline's own noise.
-RETURN = 0.75  # How near the shape must come back, as a share of how far it went.
+RETURN = 0.82  # How near the shape must come back, as a share of how far it went.
 
 
 def period(shapes: Array) -> int | None:

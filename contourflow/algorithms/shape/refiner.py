@@ -1,23 +1,23 @@
-"""One object's frame in the shape stage: register its outline, ask the prior, draw the answer."""
+"""One object's frame in the shape stage: register its outline, ask the prior, and learn."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import cv2
 import numpy as np
 
-from contourflow.algorithms.affine import move_box, scale_of, translation
+from contourflow.algorithms.affine import scale_of, translation
 from contourflow.algorithms.arrays import Affine, Field
-from contourflow.algorithms.outline import MARGIN_CELLS, Outline
+from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.shape.canvas import REACH_CELLS, area, canvas_around, place, shape_of
+from contourflow.algorithms.shape.canvas import area, canvas_around, shape_of
+from contourflow.algorithms.shape.mending import with_hidden_parts, without_leaks
 from contourflow.algorithms.shape.prior import ShapePrior
 from contourflow.algorithms.shape.registration import centred, contour_points, register
 from contourflow.algorithms.shape.training import ShapeModel, align
-from contourflow.algorithms.window import Window
 
-STIFFNESS = 20.0
+STIFFNESS = 50.0
 LEAST_CHANGE = 0.03  # Of the area: smaller changes are not worth a doubt.
 RELEASE = 0.02
 RELEASE_LEAK = 0.1
@@ -26,9 +26,11 @@ PATIENCE_FRAMES = 5
 LEAST_TRAINED_OVERLAP = 0.5
 DRIFT_RATE = 0.5
 MOST_SWERVE_CELLS = 4.0
-NET = 0.5
+NET = 0.4
+HOLD = 0.5
 NET_LEAK = -10.0
 AREA_RATE = 0.3
+AREA_FALL = 0.1
 
 
 @portable
@@ -73,68 +75,74 @@ class Refiner:
     ) -> tuple[ShapeMemory, Mended | None]:
         template = self.prior.template(memory.model)
         coasted = translation(*(elapsed * speed for speed in memory.drift)) @ memory.pose
-        guesses = [coasted, centred(coasted, template, outline)]
+        guesses = _guesses(coasted, template, outline)
         pose = register(contour_points(outline), template, guesses, STIFFNESS)
         observed = shape_of(outline, pose, template.shape)
 
-        visible_cells = outline.area_px2 / scale_of(pose) ** 2
-        if area(np.maximum(observed, template - 2)) < LEAST_EXPLAINED * visible_cells:
+        explained = np.count_nonzero((observed < 0) & (template < 2)) * scale_of(pose) ** 2
+        if explained < LEAST_EXPLAINED * outline.area_px2:
             if memory.misfits >= PATIENCE_FRAMES and trusted and self.updates:
                 return self.start(outline), None
-            return replace(memory, pose=guesses[1], misfits=memory.misfits + 1), None
+            pose = centred(coasted, template, outline)
+            return replace(memory, pose=pose, misfits=memory.misfits + 1), None
 
-        fused = self.prior.refine(memory.model, observed)
-        mended, final = None, observed
-        if fused is not None:
-            mended, final = self._mend(outline, pose, observed, fused, memory.cells)
+        mended, final = self._mend(memory, outline, pose, observed)
+        if mended is None:
+            final = _held(observed, template)
         model = memory.model
         if self.updates and (trusted or mended):
             model = self.prior.learn(model, final, mended is not None)
-        middle = np.array([template.shape[1] / 2, template.shape[0] / 2, 1])
-        step = ((pose - coasted) @ middle)[:2] / elapsed
-        # A jump says nothing of the next frame's motion.
-        step *= min(1.0, MOST_SWERVE_CELLS * scale_of(pose) / max(math.hypot(*step), 1e-9))
-        across, down = (memory.drift + DRIFT_RATE * step).tolist()
-        drift = (across, down)
-        cells = memory.cells + AREA_RATE * (area(final) - memory.cells)
+        change = area(final) - memory.cells
+        cells = memory.cells + (AREA_RATE if change > 0 else AREA_FALL) * change
+        drift = _steered(memory.drift, pose, coasted, template.shape, elapsed)
         return ShapeMemory(model, pose, cells, drift), mended
 
     def _mend(
-        self, outline: Outline, pose: Affine, observed: Field, fused: Field, usual_cells: float
+        self, memory: ShapeMemory, outline: Outline, pose: Affine, observed: Field
     ) -> tuple[Mended | None, Field]:
-        """What `fused` does to the outline, and the shape to learn."""
+        """What the prior does to the outline, and the shape to learn."""
+        seen, least = area(observed), max(LEAST_CHANGE * memory.cells, 1)
+        may_act = self.trims or memory.cells - seen > NET * least
+        fused = self.prior.refine(memory.model, observed) if may_act else None
+        if fused is None:
+            return None, observed
         filled, cut = np.minimum(observed, fused), np.maximum(observed, fused)
-        seen, least = area(observed), max(LEAST_CHANGE * area(fused), 1)
         hidden, leaked = area(filled) - seen, seen - area(cut)
         visible, whole, final = outline, None, observed
-        if self.trims and least <= leaked < seen and seen - usual_cells > NET_LEAK * leaked:
+        if self.trims and least <= leaked < seen and seen - memory.cells > NET_LEAK * leaked:
             seen -= leaked
-            leaks = np.where(cut > observed + 0.25, cut, np.float32(-REACH_CELLS))
-            visible = Outline(
-                outline.window, np.maximum(outline.phi, place(leaks, pose, outline.window))
-            )
+            visible = without_leaks(outline, pose, observed, fused)
             final = final + (1 - RELEASE_LEAK) * (cut - observed)
-        if hidden >= least and usual_cells - seen > NET * hidden:
-            parts = np.where(filled < observed - 0.25, filled, np.float32(REACH_CELLS))
-            whole = _joined(visible, parts, pose)
+        if hidden >= least and memory.cells - seen > NET * hidden:
+            whole = with_hidden_parts(visible, pose, observed, fused)
             final = final + (1 - RELEASE) * (filled - observed)
         if final is observed:
             return None, observed
-        return Mended(visible, whole, hidden / area(filled) if whole else 0.0), final
+        return Mended(visible, whole, hidden / (seen + hidden) if whole else 0.0), final
 
 
-def _joined(visible: Outline, parts: Field, pose: Affine) -> Outline:
-    """The union, on the visible outline's own cells so that its contour stays as it is."""
-    x, y, width, height = cv2.boundingRect((parts < 0).view(np.uint8))
-    cell_from_part = visible.window.cell_from_frame @ pose
-    x, y, width, height = move_box(cell_from_part, (x - 1, y - 1, width + 1, height + 1))
-    old = visible.window
-    left, top = (max(math.ceil(MARGIN_CELLS - low), 0) for low in (x, y))
-    right = max(math.ceil(x + width + MARGIN_CELLS - old.columns), 0)
-    bottom = max(math.ceil(y + height + MARGIN_CELLS - old.rows), 0)
-    phi = cv2.copyMakeBorder(
-        visible.phi, top, bottom, left, right, cv2.BORDER_CONSTANT, value=(MARGIN_CELLS,)
-    )
-    side = old.cell_px
-    window = Window(old.x - left * side, old.y - top * side, side, phi.shape[1], phi.shape[0])
-    return Outline(window, np.minimum(phi, place(parts, pose, window), out=phi))
+def _guesses(coasted: Affine, template: Field, outline: Outline) -> Iterator[Affine]:
+    yield coasted
+    yield centred(coasted, template, outline)
+
+
+def _held(observed: Field, template: Field) -> Field:
+    """The shape to learn when the prior did not act.
+
+    An occluder that creeps takes less on each frame than any tolerance. If those losses were
+    learned they would never add up, so losses that no gain makes up for are learned slowly.
+    """
+    missing = np.count_nonzero((template < 0) & (observed >= 0))
+    if area(template) - area(observed) <= HOLD * missing:
+        return observed
+    return observed + (1 - RELEASE) * np.minimum(template - observed, 0)
+
+
+def _steered(
+    drift: tuple[float, float], pose: Affine, coasted: Affine, grid: Sequence[int], elapsed: int
+) -> tuple[float, float]:
+    across, down, _ = ((pose - coasted) @ (grid[1] / 2, grid[0] / 2, 1) / elapsed).tolist()
+    # A jump says nothing of the next frame's motion.
+    most_px = MOST_SWERVE_CELLS * scale_of(pose)
+    rate = DRIFT_RATE * most_px / max(math.hypot(across, down), most_px)
+    return drift[0] + rate * across, drift[1] + rate * down

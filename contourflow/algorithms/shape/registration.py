@@ -5,7 +5,7 @@ at each of the contour's points. Least squares is dragged by an occlusion, so th
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -15,9 +15,10 @@ from contourflow.algorithms.arrays import Affine, Array, Field
 from contourflow.algorithms.kernel import kernel
 from contourflow.algorithms.outline import Outline
 
-SCAN_LINES = 40  # Across the outline, each way.
+SCAN_LINES = 32  # Across the outline, each way.
 # The loss's width narrows from step to step: wide finds the basin, narrow ignores what is hidden.
-WIDTHS_CELLS = np.array([3.0, 2.0, 1.5, 1.0, 1.0, 0.7, 0.7, 0.7])
+WIDTHS_CELLS = np.array([3.0, 2.0, 1.5, 1.0, 0.7, 0.7, 0.7])
+GOOD_LOSS = 0.4  # Of 1, when no point fits. A fit this good needs no second opinion.
 
 
 @kernel
@@ -41,7 +42,7 @@ def _crossings(phi: Field, stride: int, points: Array) -> int:
 def contour_points(outline: Outline) -> Array:
     """Points spread along the contour, in frame coordinates."""
     stride = max(round(math.sqrt(outline.phi.size) / SCAN_LINES), 1)
-    points = np.empty((SCAN_LINES**2, 2))
+    points = np.empty((2 * SCAN_LINES**2, 2))
     count = _crossings(outline.phi, stride, points)
     return move_points(outline.window.frame_from_cell, points[:count])
 
@@ -63,12 +64,11 @@ def _solve(system: Array) -> None:
 def _fit(template: Field, points: Array, widths: Array, stiffness: float, move: Array) -> float:
     """Gauss–Newton on `move`: p → p + a·p + b·p⊥ + t about the template's centre. Gives the loss."""
     last_y, last_x = template.shape[0] - 1, template.shape[1] - 1
-    system, slope = np.empty((4, 5)), np.empty(5)
+    system, slopes = np.empty((4, 5)), np.empty((5, len(points)))
     loss = 0.0
     for width in widths:
         a, b = move[0], move[1]
         scale = math.hypot(1 + a, b)
-        system[:] = 0
         loss = stiffness * (a * a + b * b)
         for n in range(len(points)):
             px, py = points[n, 0] - last_x / 2, points[n, 1] - last_y / 2
@@ -81,14 +81,17 @@ def _fit(template: Field, points: Array, widths: Array, stiffness: float, move: 
             dy = template[v + 1, u] + (x - u) * bottom_rise - top
             dx = top_rise + (y - v) * (bottom_rise - top_rise)
             miss = (top + (y - v) * dy) / scale
-            slope[0], slope[1] = dx * px + dy * py - miss, dy * px - dx * py
-            slope[2], slope[3], slope[4] = dx, dy, -miss * scale
-            weight = 1 / ((width * width + miss * miss) * len(points))
-            loss += miss * miss * weight
-            for row in range(4):
-                for column in range(5):
-                    system[row, column] += weight * slope[row] * slope[column]
+            root = 1 / math.sqrt((width * width + miss * miss) * len(points))  # Of the weight.
+            slopes[0, n] = root * (dx * px + dy * py - miss)
+            slopes[1, n] = root * (dy * px - dx * py)
+            slopes[2, n], slopes[3, n], slopes[4, n] = root * dx, root * dy, -root * miss * scale
+            loss += (root * miss) ** 2
         for row in range(4):
+            for column in range(5):
+                total = 0.0
+                for n in range(len(points)):
+                    total += slopes[row, n] * slopes[column, n]
+                system[row, column] = total
             system[row, row] += stiffness + 1e-3 if row < 2 else 1e-3
         system[0, 4] -= stiffness * a
         system[1, 4] -= stiffness * b
@@ -99,7 +102,7 @@ def _fit(template: Field, points: Array, widths: Array, stiffness: float, move: 
 
 
 def register(
-    points: Array, template: Field, guesses: Sequence[Affine], stiffness: float = 0.0
+    points: Array, template: Field, guesses: Iterable[Affine], stiffness: float = 0.0
 ) -> Affine:
     """The pose at which `template` best fits the contour `points`, from the best of `guesses`.
 
@@ -111,6 +114,8 @@ def register(
         move = np.zeros(4)
         loss = _fit(template, move_points(invert(guess), points), WIDTHS_CELLS, stiffness, move)
         fits.append((loss, move, guess))
+        if loss < GOOD_LOSS:
+            break
     _, move, guess = min(fits, key=lambda fit: fit[0])
     a, b, x, y = move.tolist()
     x, y = x - a * middle_x + b * middle_y, y - b * middle_x - a * middle_y

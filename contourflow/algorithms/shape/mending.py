@@ -1,0 +1,37 @@
+"""Draws a prior's corrections on an outline, whose other parts keep their finer cells."""
+
+import math
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.affine import move_box
+from contourflow.algorithms.arrays import Affine, Field
+from contourflow.algorithms.outline import MARGIN_CELLS, Outline
+from contourflow.algorithms.shape.canvas import REACH_CELLS, place
+from contourflow.algorithms.window import Window
+
+LEAST_SHIFT_CELLS = 0.25
+
+
+def without_leaks(outline: Outline, pose: Affine, observed: Field, fused: Field) -> Outline:
+    """Cut where `fused` lies farther out than `observed`, which is the outline at `pose`."""
+    leaks = np.where(fused > observed + LEAST_SHIFT_CELLS, fused, np.float32(-REACH_CELLS))
+    return Outline(outline.window, np.maximum(outline.phi, place(leaks, pose, outline.window)))
+
+
+def with_hidden_parts(outline: Outline, pose: Affine, observed: Field, fused: Field) -> Outline:
+    """Fill where `fused` lies deeper inside than `observed`. The window grows to hold it."""
+    parts = np.where(fused < observed - LEAST_SHIFT_CELLS, fused, np.float32(REACH_CELLS))
+    old, side = outline.window, outline.window.cell_px
+    x, y, width, height = cv2.boundingRect((parts < 0).view(np.uint8))
+    x, y, width, height = move_box(
+        old.cell_from_frame @ pose, (x - 1, y - 1, width + 1, height + 1)
+    )
+    overhangs = -y, y + height - old.rows, -x, x + width - old.columns
+    top, bottom, left, right = (max(math.ceil(each + MARGIN_CELLS), 0) for each in overhangs)
+    phi = cv2.copyMakeBorder(
+        outline.phi, top, bottom, left, right, cv2.BORDER_CONSTANT, value=(MARGIN_CELLS,)
+    )
+    window = Window(old.x - left * side, old.y - top * side, side, phi.shape[1], phi.shape[0])
+    return Outline(window, np.minimum(phi, place(parts, pose, window), out=phi))
