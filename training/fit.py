@@ -23,6 +23,10 @@ def _orthogonalised(gradient: Tensor) -> Tensor:
     return matrix.reshape(gradient.shape)
 
 
+def _is_matrix(weights: Tensor) -> bool:
+    return weights.ndim == 4 and min(weights.shape[:2]) > 1
+
+
 def _losses(
     net: FusionNet, planes: np.ndarray, unseen: np.ndarray
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -47,8 +51,8 @@ def fit(net: FusionNet, samples: list[Sample], steps: int, rate: float, seed: in
     """Muon for the convolutions and AdamW for the rest, with a rate that falls to zero."""
     batches = Batches(samples, BATCH, np.random.default_rng(seed))
     net.to(memory_format=torch.channels_last)
-    kernels = [p for p in net.parameters() if p.ndim == 4 and len(p) > 1]
-    others = [p for p in net.parameters() if not (p.ndim == 4 and len(p) > 1)]
+    kernels = [p for p in net.parameters() if _is_matrix(p)]
+    others = [p for p in net.parameters() if not _is_matrix(p)]
     momenta = [torch.zeros_like(p) for p in kernels]
     adam = torch.optim.AdamW(others, weight_decay=0.01, fused=True)
     recent = []

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, relu
+from torch.nn.functional import avg_pool2d, interpolate, relu
 
 
 def _convolution(inputs: int, outputs: int, side: int, stride: int = 1, gap: int = 1) -> nn.Conv2d:
@@ -34,9 +34,9 @@ class FusionNet(nn.Module):
         self.overall, self.wide8 = _convolution(48, 48, 1), _convolution(48, 48, 3, gap=2)
         self.from8, self.up4 = _convolution(48, 32, 1), _convolution(32, 32, 3)
         self.from4, self.up2 = _convolution(32, 16, 1), _convolution(16, 16, 3)
-        self.fine, self.up1 = _convolution(16, 16, 1), _convolution(16, 8, 1)
-        self.out = _convolution(8, 1, 3)
-        self.judge = nn.Sequential(nn.Linear(48 + 32 + cues + 2, 48), nn.ReLU(), nn.Linear(48, 1))
+        self.fine, self.from2 = _convolution(16, 8, 1), _convolution(16, 8, 1)
+        self.blend, self.out = nn.Conv2d(8, 8, 3, padding=1, groups=8), _convolution(8, 1, 1)
+        self.judge = nn.Sequential(nn.Linear(48 + 32 + 16 + 2, 48), nn.ReLU(), nn.Linear(48, 1))
 
     def forward(self, cues: Tensor) -> tuple[Tensor, Tensor]:
         full = relu(self.mix(cues))
@@ -49,15 +49,14 @@ class FusionNet(nn.Module):
         eighth = relu(eighth + self.wide8(eighth))
         quarter = relu(self.up4(relu(quarter + _doubled(self.from8(eighth)))))
         half = relu(self.up2(relu(self.at2(half) + _doubled(self.from4(quarter)))))
-        log_odds = self.out(relu(self.up1(relu(self.fine(full) + _doubled(half)))))
+        log_odds = self.out(self.blend(relu(self.fine(full) + _doubled(self.from2(half)))))
 
-        inside = torch.sigmoid(log_odds.detach())
-        coarse = nn.functional.avg_pool2d(inside, 4)
-        area = coarse.mean((2, 3)) + 1e-3
+        inside = torch.sigmoid(avg_pool2d(log_odds.detach(), 4))
+        area = inside.mean((2, 3)) + 1e-3
         summary = [
             eighth.mean((2, 3)),
-            (quarter * coarse).mean((2, 3)) / area,
-            (cues[:, :, 1::4, 1::4] * coarse).mean((2, 3)) / area,
+            (quarter * inside).mean((2, 3)) / area,
+            (avg_pool2d(full, 4) * inside).mean((2, 3)) / area,
             (inside * inside).mean((2, 3)) / area * 8 - 6,
             torch.log(area) + 2,
         ]

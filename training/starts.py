@@ -26,7 +26,7 @@ from training.samples import Sample, load_samples, make_sample, save_samples
 
 SCENES = range(320)
 # Pictures, steps and rate of each round.
-ROUNDS = ((1500, 1000, 0.02), (1800, 3500, 0.015))
+ROUNDS = ((1500, 1200, 0.02), (2500, 4500, 0.015))
 
 
 def _random_hint(truth: Mask, rng: np.random.Generator) -> tuple[Window, Hint]:

@@ -24,8 +24,8 @@ def search_window(
     padding = PADDING_SHARE * math.sqrt(width * height) + fixed
     wide, high = width + 2 * padding, height + 2 * padding
     if last is not None:
-        # Parts that vanish may come back. One step of the grid's side is only rounding.
-        slack = SIDE_MULTIPLE * last.cell_px / 2
+        # Parts that vanish may come back. The slack undoes the rounding of the last sides.
+        slack = SIDE_MULTIPLE * last.cell_px / 4
         wide = max(wide, (last.box[2] - slack) * SLOWEST_SHRINK)
         high = max(high, (last.box[3] - slack) * SLOWEST_SHRINK)
     left, wide = _span_in_frame(x + width / 2, wide, size[0], fixed)
@@ -49,6 +49,6 @@ def _span_in_frame(centre: float, extent: float, side: int, margin: float) -> tu
 
 
 def _on_lattice(low: float, extent: float, cell_px: float, origin: float) -> tuple[float, int]:
-    count = max(math.ceil(extent / cell_px / SIDE_MULTIPLE) * SIDE_MULTIPLE, LEAST_SIDE_CELLS)
+    count = max(round(extent / cell_px / SIDE_MULTIPLE) * SIDE_MULTIPLE, LEAST_SIDE_CELLS)
     first = (low + extent / 2 - origin) / cell_px - count / 2
     return float(origin + round(first) * cell_px), count

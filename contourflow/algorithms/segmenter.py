@@ -25,7 +25,7 @@ class Sight:
     restored: Field | None  # The same with hidden parts, if the shape prior restored any.
     in_frame: Mask
     rng: np.random.Generator
-    guessed: bool = False  # At a start: `predicted` was found from a hint, not given.
+    guessed: bool = False  # At a start: `predicted` was found from a hint, which `restored` holds.
 
 
 @dataclass(frozen=True, slots=True, eq=False)

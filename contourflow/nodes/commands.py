@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-import shapely
 from numpy.typing import ArrayLike
 
 from contourflow.algorithms.affine import move_box
@@ -101,6 +100,8 @@ def _corners_in_frame(numbers: Array, size: tuple[int, int]) -> Array:
     corners = numbers.reshape(-1, 2)
     if cv2.contourArea(cv2.convexHull(corners.astype(np.float32))) < 1:
         raise InputError(f"polygon {_spell(numbers)} encloses no area")
+    import shapely  # Late: it is slow to load, and few runs start from polygons.
+
     frame = shapely.box(0, 0, *size)
     if shapely.make_valid(shapely.Polygon(corners)).intersection(frame).area < 1:
         raise InputError(f"polygon {_spell(numbers)} lies outside the {size[0]}x{size[1]} frame")

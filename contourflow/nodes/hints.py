@@ -1,4 +1,4 @@
-"""The region that a start points at, before the picture is looked at."""
+"""From what a start points at to the object's first outline."""
 
 import cv2
 import numpy as np
@@ -6,26 +6,39 @@ import numpy as np
 from contourflow.algorithms.affine import move_points
 from contourflow.algorithms.arrays import Array
 from contourflow.algorithms.outline import Outline, signed_distance
-from contourflow.algorithms.window import Window
+from contourflow.algorithms.starts.outliner import POINT_SCALES, Outliner, hint_window, point_window
+from contourflow.algorithms.window import View, Window
 from contourflow.nodes.ports import Start
 
 POLYGON_CELLS = 256 * 256
+AROUND_POINT_CELLS = 800 * 800
 SUBPIXEL_BITS = 4
 
 
-def hinted_outline(start: Start, size: tuple[int, int]) -> Outline:
-    if (given := start.outline or start.rough) is not None:
-        return given
+def hinted_region(start: Start, size: tuple[int, int]) -> Outline | None:
+    """The region that a start marks. A point marks none."""
+    if start.box is not None:
+        x, y, width, height = start.box
+        corners = np.array([[x, y], [x + width, y], [x + width, y + height], [x, y + height]])
+        return _polygon_outline(corners, size)
     if start.polygon is not None:
         return _polygon_outline(start.polygon, size)
-    if start.point is not None:
-        side = min(size) / 6
-        x, y, width, height = start.point[0] - side / 2, start.point[1] - side / 2, side, side
-    else:
-        assert start.box is not None
-        x, y, width, height = start.box
-    corners = np.array([[0, 0], [width, 0], [width, height], [0, height]])
-    return _polygon_outline(corners + np.array([x, y]), size)
+    return start.outline or start.rough
+
+
+def outlining_window(start: Start, size: tuple[int, int]) -> Window:
+    """What must be seen to outline a start that gives no exact outline."""
+    if (region := hinted_region(start, size)) is not None:
+        return hint_window(region, size)
+    assert start.point is not None
+    return point_window(start.point, max(POINT_SCALES) * min(size), AROUND_POINT_CELLS)
+
+
+def first_outline(start: Start, view: View, outliner: Outliner, size: tuple[int, int]) -> Outline:
+    if (region := hinted_region(start, size)) is not None:
+        return outliner.from_region(view, "rough" if start.box is None else "box", region, size)
+    assert start.point is not None
+    return outliner.from_point(view, start.point, size)
 
 
 def _polygon_outline(corners: Array, size: tuple[int, int]) -> Outline:

@@ -7,20 +7,23 @@ from typing import Any
 import numpy as np
 
 from contourflow.algorithms.affine import move_box
-from contourflow.algorithms.arrays import Affine
-from contourflow.algorithms.first_outline import refine
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.region import search_window
 from contourflow.algorithms.rivalry import compete
 from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
-from contourflow.algorithms.window import View, Window, regrid
+from contourflow.algorithms.starts.outliner import Outliner
+from contourflow.algorithms.window import View, Window, recut, regrid
 from contourflow.nodes.forces import make_segmenter
-from contourflow.nodes.hints import hinted_outline
+from contourflow.nodes.hints import first_outline, hinted_region, outlining_window
 from contourflow.nodes.ports import Motion, Remove, Start, Tick, Track
 from contourflow.nodes.presence import followed_track, judge, lost_track, next_usual_area
 from contourflow.nodes.rehearsal import rehearse
 from contourflow.nodes.stage import Cut, Ports, Stage
+
+# More objects than this share their cells, down to a least share each.
+OBJECTS_AT_FULL_DETAIL = 3
+LEAST_DETAIL_SHARE = 0.25
 
 
 @portable
@@ -52,6 +55,10 @@ class LevelSetStage(Stage[State]):
     def method(self) -> Segmenter:
         return make_segmenter(self.settings)
 
+    @cached_property
+    def outliner(self) -> Outliner:
+        return Outliner()
+
     def prepare(self) -> None:
         rehearse(self)
 
@@ -61,17 +68,19 @@ class LevelSetStage(Stage[State]):
         cuts = {}
         for track in tracks:
             motion = inputs["motions"][track.id].matrix
-            window = self._window(track, motion, tick).refined(self.method.detail)
+            window = self._window(track, inputs).refined(self.method.detail)
             cuts[f"now {track.id}"] = Cut(window)
             if track.status != "lost":
                 cuts[f"before {track.id}"] = Cut(window, "previous", motion)
         for start in starts:
-            window = self._first_window(hinted_outline(start, tick.size), tick)
-            cuts[f"now {start.id}"] = Cut(window.refined(self.method.detail))
+            if start.outline is None:
+                cuts[f"hint {start.id}"] = Cut(outlining_window(start, tick.size))
+            if (region := hinted_region(start, tick.size)) is not None:
+                window = self._first_window(region, tick)
+                cuts[f"now {start.id}"] = Cut(window.refined(self.method.detail))
         return cuts
 
     def step(self, state: State | None, inputs: Ports) -> tuple[State, dict[str, Any]]:
-        tick: Tick = inputs["tick"]
         known = state or {}
         tracks, starts = _apply_commands(inputs)
         sights = [self._sight(track, known[track.id], inputs) for track in tracks]
@@ -94,9 +103,11 @@ class LevelSetStage(Stage[State]):
             "tracks": tuple(track for track, _ in results)
         }
 
-    def _window(self, track: Track, motion: Affine, tick: Tick) -> Window:
-        box = move_box(motion, (track.whole or track.outline).box)
-        return search_window(box, tick.size, track.region, self.method.cells, self.method.finest_px)
+    def _window(self, track: Track, inputs: Ports) -> Window:
+        box = move_box(inputs["motions"][track.id].matrix, (track.whole or track.outline).box)
+        share = min(max(OBJECTS_AT_FULL_DETAIL / len(inputs["tracks"]), LEAST_DETAIL_SHARE), 1)
+        cells, finest_px = round(self.method.cells * share), self.method.finest_px
+        return search_window(box, inputs["tick"].size, track.region, cells, finest_px)
 
     def _first_window(self, outline: Outline, tick: Tick) -> Window:
         return search_window(outline.box, tick.size, None, self.method.cells, self.method.finest_px)
@@ -104,7 +115,7 @@ class LevelSetStage(Stage[State]):
     def _sight(self, track: Track, followed: Followed, inputs: Ports) -> Sight:
         tick: Tick = inputs["tick"]
         motion = inputs["motions"][track.id].matrix
-        window = self._window(track, motion, tick)
+        window = self._window(track, inputs)
         now: View = inputs["views"][f"now {track.id}"]
         if track.status == "lost":
             old = followed.keyframe.view
@@ -147,18 +158,18 @@ class LevelSetStage(Stage[State]):
 
     def _begin(self, start: Start, inputs: Ports) -> tuple[Track, Followed]:
         tick: Tick = inputs["tick"]
-        view: View = inputs["views"][f"now {start.id}"]
-        outline = hinted_outline(start, tick.size)
-        window = self._first_window(outline, tick)
-        if start.outline is None:
-            outline = refine(view, outline).trimmed()
+        views, region = inputs["views"], hinted_region(start, tick.size)
+        around = views.get(f"hint {start.id}")
+        outline = start.outline or first_outline(start, around, self.outliner, tick.size)
+        window = self._first_window(region or outline, tick)
+        view = views.get(f"now {start.id}") or recut(around, window.refined(self.method.detail))
         sight = Sight(
             window=window,
             pixels=view.pixels,
             before=view.pixels,
             motion=np.eye(3),
             predicted=outline.on(window),
-            restored=None,
+            restored=region.on(window) if region and not start.outline else None,
             in_frame=window.within(tick.size),
             rng=tick.rng("levelset", start.id),
             guessed=start.outline is None,

@@ -16,6 +16,8 @@ from contourflow.algorithms.fused.flow import dense_flow, fit_affine, nearest_si
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import Window, regrid
 
+REACH_CELLS = 8
+LEAST_FLOW_CELLS = 40
 GOOD_FIT = 0.75
 # Trusted frames of poor fit after which the object's look counts as changed.
 PATIENCE_FRAMES = 10
@@ -48,7 +50,9 @@ def match_anchor(
     pose = nearest_similarity(motion, centre) @ anchor.pose
     placed = regrid(anchor.picture, anchor.window, window, pose)
     lightness = cv2.extractChannel(lab, 0)
-    flow = dense_flow(lightness, cv2.extractChannel(placed, 0), fine=False)
+    near = _surroundings(cv2.extractChannel(placed, 3))
+    flow = np.zeros((*window.shape, 2), np.float32)
+    flow[near] = dense_flow(lightness[near].copy(), placed[near][..., 0].copy(), fine=False)
     (matched,) = pull(flow, placed)
     probability = cv2.extractChannel(matched, 3) * np.float32(1 / 255)
     distance = colour_distance(lab, cv2.cvtColor(matched, cv2.COLOR_BGRA2BGR))
@@ -60,6 +64,17 @@ def match_anchor(
     if not 0.2 < np.hypot(pose[0, 0], pose[1, 0]) < 5:
         pose, fit = anchor.pose, 0.0
     return AnchorMatch(probability, distance, fit, pose)
+
+
+def _surroundings(probability: Image) -> tuple[slice, slice]:
+    x, y, width, height = cv2.boundingRect((probability > 127).view(np.uint8))
+
+    def span(first: int, count: int, side: int) -> slice:
+        length = min(max(count + 2 * REACH_CELLS, LEAST_FLOW_CELLS), side)
+        begin = min(max(first + (count - length) // 2, 0), side - length)
+        return slice(begin, begin + length)
+
+    return span(y, height, probability.shape[0]), span(x, width, probability.shape[1])
 
 
 def _correlation(one: Image, other: Image, probability: Field) -> float:

@@ -30,7 +30,10 @@ from contourflow.algorithms.window import Window, regrid
 CUE_COUNT = 28
 HISTOGRAM_RATE = 0.1
 HABIT_RATE = 0.15
+HIDDEN_HABIT = 0.5
 DOUBT_DECAY = 0.93
+# Motion mends a guessed outline within a few frames; until then nothing is kept for good.
+SETTLED_BELOW_DOUBT = 0.7
 
 
 @portable
@@ -67,6 +70,12 @@ def lab_on_grid(pixels: Image, window: Window) -> Image:
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2Lab)
 
 
+def _with_hidden_parts(habit: Field, sight: Sight) -> Field:
+    if sight.restored is None:
+        return habit
+    return np.maximum(habit, np.clip(0.5 - sight.restored, 0, 1) * np.float32(HIDDEN_HABIT))
+
+
 def first_memory(sight: Sight) -> Memory:
     lab = lab_on_grid(sight.pixels, sight.window)
     probability = np.clip(0.5 - sight.predicted, 0, 1)
@@ -78,7 +87,7 @@ def first_memory(sight: Sight) -> Memory:
     return Memory(
         window=sight.window,
         probability=probability,
-        habit=probability,
+        habit=_with_hidden_parts(probability, sight),
         colours=colours,
         textures=colour.histograms(roughness, probability, sight.in_frame, colour.TEXTURE_BINS),
         first_colours=colour.log_ratios(colours),
@@ -94,8 +103,7 @@ def read_cues(memory: Memory, sight: Sight) -> Reading:
     planes = colour.planes_of(lab)
     placed = regrid(memory.probability, memory.window, window, sight.motion, fill=0.0)
     habit = regrid(memory.habit, memory.window, window, sight.motion, fill=0.0)
-    if sight.restored is not None:
-        habit = np.maximum(habit, np.clip(0.5 - sight.restored, 0, 1) * np.float32(0.7))
+    habit = _with_hidden_parts(habit, sight)
 
     lightness = cv2.extractChannel(lab, 0)
     flow = dense_flow(lightness, cv2.extractChannel(before, 0), fine=True)
@@ -174,6 +182,9 @@ def remember(
         reading.texture_bins, probability, sight.in_frame, colour.TEXTURE_BINS
     )
     rate = HISTOGRAM_RATE
+    if memory.doubt > SETTLED_BELOW_DOUBT:
+        rate, anchor = 0.5, drop_anchor(window, lab, probability)
+        memory = replace(memory, first_colours=colour.log_ratios(colours), anchor=anchor)
     return replace(
         memory,
         colours=cv2.addWeighted(memory.colours, 1 - rate, colours, rate, 0),

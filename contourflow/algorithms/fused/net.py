@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
-
-import onnxruntime
+from typing import Any
 
 from contourflow.algorithms.arrays import Field
 
@@ -14,7 +14,9 @@ Fusion = Callable[[Field], tuple[Field, float]]
 WEIGHTS = Path(__file__).parents[2] / "weights"
 
 
-def open_session(model: Path | bytes) -> onnxruntime.InferenceSession:
+def open_session(model: Path | bytes) -> Any:
+    import onnxruntime  # Late: the coordinator builds stages, but runs no net.
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     # A memory pattern is kept for every input shape, and windows come in hundreds.
@@ -24,7 +26,11 @@ def open_session(model: Path | bytes) -> onnxruntime.InferenceSession:
 
 class FusionNet:
     def __init__(self, model: Path) -> None:
-        self._session = open_session(model)
+        self._model = model
+
+    @cached_property
+    def _session(self) -> Any:
+        return open_session(self._model)
 
     def __call__(self, cues: Field) -> tuple[Field, float]:
         log_odds, quality = self._session.run(None, {"cues": cues[None]})

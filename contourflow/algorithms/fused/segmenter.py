@@ -36,6 +36,7 @@ def settle_contour(sight: Sight, evidence: Evidence) -> Outline:
 
 
 class FusedSegmenter(Segmenter[Memory]):
+    cells = 112 * 112
     finest_px = 0.5
 
     def __init__(self, fusion: Fusion | None = None) -> None:
