@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from skimage.draw import polygon2mask
 
 from benchmarks.papers.footage import Clip
 from contourflow import Tracker
-from contourflow.algorithms.arrays import Array
+from contourflow.algorithms.arrays import Array, Mask
 from contourflow.evaluation.scores import common_area_rate, region_overlap
+from contourflow.results import TrackedObject
 
 # Differences in mean J below this come and go with the seed.
 LEAST_LEAD = 0.005
@@ -41,6 +43,14 @@ class Finding:
     curves: dict[str, dict[str, Curves]] = field(default_factory=dict)  # By clip, then method.
 
 
+def _enclosed(found: TrackedObject) -> Mask:
+    """Within its contours. Unlike masks, whole contours may overlap."""
+    inside = np.zeros_like(found.mask)
+    for contour in found.contours or []:
+        inside ^= polygon2mask(inside.shape, contour[:, ::-1] - 0.5)
+    return inside
+
+
 def follow(clip: Clip, method: Method) -> Curves:
     """Track from the first frame's true masks."""
     shapes = {"shape.model": str(clip.shapes)} if clip.shapes else {}
@@ -50,7 +60,8 @@ def follow(clip: Clip, method: Method) -> Curves:
     rows = []
     for index, image in enumerate(clip.images[1:], 1):
         found = tracker.update(image, elapsed=clip.elapsed)
-        pairs = [(masks[index], each.mask) for masks, each in zip(clip.objects, found, strict=True)]
+        shown = [_enclosed(each) if len(found) > 1 else each.mask for each in found]
+        pairs = list(zip([masks[index] for masks in clip.objects], shown, strict=True))
         rows.append(np.mean([(region_overlap(*p), common_area_rate(*p)) for p in pairs], axis=0))
     return Curves(*np.array(rows).T)
 

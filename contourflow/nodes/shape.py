@@ -1,5 +1,6 @@
 """The shape stage: restores an outline's hidden parts, and cuts off leaks, by a shape prior."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -73,7 +74,11 @@ class ShapeStage(Stage[State]):
         known, shaped, tracks = state or {}, {}, []
         for track in inputs["tracks"]:
             track, latest = _follow(
-                self.refiner, track, known.get(track.id), self.settings.shape.every
+                self.refiner,
+                track,
+                known.get(track.id),
+                self.settings.shape.every,
+                inputs["tracks"],
             )
             tracks.append(track)
             if latest is not None:
@@ -82,7 +87,7 @@ class ShapeStage(Stage[State]):
 
 
 def _follow(
-    refiner: Refiner, track: Track, shaped: Shaped | None, every: int
+    refiner: Refiner, track: Track, shaped: Shaped | None, every: int, tracks: Sequence[Track]
 ) -> tuple[Track, Shaped | None]:
     if track.status == "lost" or not (area_px2 := track.outline.area_px2):
         return track, shaped
@@ -91,12 +96,22 @@ def _follow(
     elapsed, trusted = max(track.seen - shaped.seen, 1), track.confidence >= TRUSTED_CONFIDENCE
     if elapsed < every and not shaped.acted and abs(area_px2 / shaped.area_px2 - 1) < STEADY_AREA:
         return track, shaped
-    memory, mended = refiner.step(shaped.memory, track.outline, elapsed, trusted)
+    others = [
+        other.outline
+        for other in tracks
+        if other.id != track.id and other.status != "lost" and _meet(track.outline, other.outline)
+    ]
+    memory, mended = refiner.step(shaped.memory, track.outline, elapsed, trusted, others)
     if mended or shaped.acted:
         # The visible part's centroid jumps as parts are hidden and shown; the pose does not.
         track = replace(track, velocity=memory.drift)
     latest = Shaped(track.started, track.seen, area_px2, memory, mended is not None)
     return _mended(track, mended) if mended else track, latest
+
+
+def _meet(one: Outline, other: Outline) -> bool:
+    (x, y, width, height), (u, v, wide, high) = one.window.box, other.window.box
+    return x < u + wide and u < x + width and y < v + high and v < y + height
 
 
 def _mended(track: Track, mended: Mended) -> Track:

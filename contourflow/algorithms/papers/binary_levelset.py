@@ -9,7 +9,7 @@ from contourflow.algorithms.kernel import kernel
 EDGE_SIGMA_CELLS = 1.0
 HALF_EDGE_SLOPE = 8.0  # Grey levels a cell.
 # The paper gives none of these.
-XI, MU, TAU, DT = 0.25, 0.4, 6.0, 0.4
+XI, MU, TAU, DT = 0.25, 0.9, 6.0, 0.4
 
 
 def edge_strength(pixels: Image) -> Field:

@@ -12,6 +12,7 @@ from contourflow.algorithms.arrays import Affine, Field
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.shape.canvas import area, canvas_around, shape_of
+from contourflow.algorithms.shape.contact import free_points, others_on_canvas, settled
 from contourflow.algorithms.shape.mending import with_hidden_parts, without_leaks
 from contourflow.algorithms.shape.prior import ShapePrior
 from contourflow.algorithms.shape.registration import centred, contour_points, register
@@ -71,12 +72,19 @@ class Refiner:
         return ShapeMemory(self.prior.start(shape, None), canvas.frame_from_cell, area(shape))
 
     def step(
-        self, memory: ShapeMemory, outline: Outline, elapsed: int, trusted: bool
+        self,
+        memory: ShapeMemory,
+        outline: Outline,
+        elapsed: int,
+        trusted: bool,
+        others: Sequence[Outline] = (),
     ) -> tuple[ShapeMemory, Mended | None]:
         template = self.prior.template(memory.model)
         coasted = translation(*(elapsed * speed for speed in memory.drift)) @ memory.pose
-        guesses = _guesses(coasted, template, outline)
-        pose = register(contour_points(outline), template, guesses, STIFFNESS)
+        points = contour_points(outline)
+        if others:
+            points = free_points(points, others_on_canvas(others, coasted, template.shape), coasted)
+        pose = register(points, template, _guesses(coasted, template, outline), STIFFNESS)
         observed = shape_of(outline, pose, template.shape)
 
         explained = np.count_nonzero((observed < 0) & (template < 2)) * scale_of(pose) ** 2
@@ -86,9 +94,18 @@ class Refiner:
             pose = centred(coasted, template, outline)
             return replace(memory, pose=pose, misfits=memory.misfits + 1), None
 
-        mended, final = self._mend(memory, outline, pose, observed)
-        if mended is None:
-            final = _held(observed, template)
+        shape = observed
+        if others:
+            near = others_on_canvas(others, pose, template.shape)
+            shape = settled(observed, template, near, self.trims)
+        final = self._by_prior(memory, shape)
+        mended = _drawn(outline, pose, observed, final, max(LEAST_CHANGE * memory.cells, 1))
+        if final is shape:
+            final = _held(shape, template)
+        else:
+            final = final + np.where(final < shape, RELEASE, RELEASE_LEAK).astype(np.float32) * (
+                shape - final
+            )
         model = memory.model
         if self.updates and (trusted or mended):
             model = self.prior.learn(model, final, mended is not None)
@@ -97,28 +114,38 @@ class Refiner:
         drift = _steered(memory.drift, pose, coasted, template.shape, elapsed)
         return ShapeMemory(model, pose, cells, drift), mended
 
-    def _mend(
-        self, memory: ShapeMemory, outline: Outline, pose: Affine, observed: Field
-    ) -> tuple[Mended | None, Field]:
-        """What the prior does to the outline, and the shape to learn."""
+    def _by_prior(self, memory: ShapeMemory, observed: Field) -> Field:
+        """The shape as the prior mends it, or `observed` itself.
+
+        A limb that swings is missed in one place and found in another. So parts are restored only
+        when the area has fallen, too.
+        """
         seen, least = area(observed), max(LEAST_CHANGE * memory.cells, 1)
         may_act = self.trims or memory.cells - seen > NET * least
         fused = self.prior.refine(memory.model, observed) if may_act else None
         if fused is None:
-            return None, observed
-        filled, cut = np.minimum(observed, fused), np.maximum(observed, fused)
-        hidden, leaked = area(filled) - seen, seen - area(cut)
-        visible, whole, final = outline, None, observed
+            return observed
+        shape, cut = observed, np.maximum(observed, fused)
+        hidden, leaked = area(np.minimum(observed, fused)) - seen, seen - area(cut)
         if self.trims and least <= leaked < seen and seen - memory.cells > NET_LEAK * leaked:
-            seen -= leaked
-            visible = without_leaks(outline, pose, observed, fused)
-            final = final + (1 - RELEASE_LEAK) * (cut - observed)
+            shape, seen = cut, seen - leaked
         if hidden >= least and memory.cells - seen > NET * hidden:
-            whole = with_hidden_parts(visible, pose, observed, fused)
-            final = final + (1 - RELEASE) * (filled - observed)
-        if final is observed:
-            return None, observed
-        return Mended(visible, whole, hidden / (seen + hidden) if whole else 0.0), final
+            shape = np.minimum(shape, fused)
+        return shape
+
+
+def _drawn(
+    outline: Outline, pose: Affine, observed: Field, final: Field, least: float
+) -> Mended | None:
+    if final is observed:
+        return None
+    kept = area(np.maximum(observed, final))
+    hidden, leaked = area(final) - kept, area(observed) - kept
+    if max(hidden, leaked) < least or not kept:
+        return None
+    visible = without_leaks(outline, pose, observed, final) if leaked else outline
+    whole = with_hidden_parts(visible, pose, observed, final) if hidden else None
+    return Mended(visible, whole, hidden / area(final))
 
 
 def _guesses(coasted: Affine, template: Field, outline: Outline) -> Iterator[Affine]:
