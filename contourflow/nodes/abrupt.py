@@ -35,7 +35,7 @@ USUAL_RATE = 0.15
 class MotionMemory:
     started: int
     appearance: Appearance
-    centroid: Array  # Of the outline from which the appearance's look was taken.
+    key_look: Look  # On the track's keyframe, whose outline it will hold if it is lost.
     usual_match: float = FIRST_USUAL_MATCH
 
 
@@ -75,9 +75,7 @@ class AbruptStage(Stage[Memories]):
                 motions[track.id] = Motion(np.eye(3), 0.0)
                 if memory is not None:
                     memories[track.id] = memory
-                    searches.append(
-                        _search(track, tracks, memory, memory.appearance.look, np.zeros(2))
-                    )
+                    searches.append(_search(track, tracks, memory, memory.key_look, np.zeros(2)))
                 continue
 
             memory, look = _remember(memory, track, views[f"{track.id}/before"], tick)
@@ -116,15 +114,14 @@ def _remember(
     window = before.window
     sight = window, before.pixels, track.outline.on(window), window.within(tick.size)
     if memory is None:
-        memory = MotionMemory(
-            track.started, Appearance.first(*sight), np.array(track.outline.centroid)
-        )
-    elif track.status == "tracked" and track.confidence >= TRUSTED_CONFIDENCE:
-        appearance = memory.appearance.learn(*sight)
-        memory = replace(memory, appearance=appearance, centroid=np.array(track.outline.centroid))
+        appearance = Appearance.first(*sight)
+        return MotionMemory(track.started, appearance, appearance.look), appearance.look
+    if track.status == "tracked" and track.confidence >= TRUSTED_CONFIDENCE:
+        memory = replace(memory, appearance=memory.appearance.learn(*sight))
+        look = memory.appearance.look
     else:
-        return memory, see(*sight, memory.appearance.look.posterior)
-    return memory, memory.appearance.look
+        look = see(*sight, memory.appearance.look.posterior)
+    return replace(memory, key_look=look) if track.keyframe == track.seen else memory, look
 
 
 def _search(
@@ -139,8 +136,6 @@ def _search(
         look=look,
         subspace=memory.appearance.subspace,
         expected=expected,
-        usual_match=memory.usual_match,
         lost=lost,
         others=boxes[:, :2] + boxes[:, 2:] / 2,
-        to_look=memory.centroid - track.outline.centroid if lost else np.zeros(2),
     )

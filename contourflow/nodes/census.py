@@ -198,7 +198,7 @@ class Census:
             np.array([(x, y), (x + width, y + height)]) + shift - window.box[:2]
         ) / window.cell_px
         (left, top), (right, bottom) = (
-            np.clip(corners + [[0], [1]], 0, window.shape[::-1]).astype(int).tolist()
+            np.clip(np.add(corners, [[0], [1]]), 0, window.shape[::-1]).astype(int).tolist()
         )
         if right > left and bottom > top:
             phi = track.outline.on(

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from contourflow.algorithms.affine import translation
 from contourflow.algorithms.motion.baselines import ParticleFilterSeeker
 from contourflow.algorithms.motion.look import Appearance, look_window
 from contourflow.algorithms.motion.pose import pose_matrix
@@ -26,9 +25,7 @@ class SearchStage(Stage[None]):
             window = look_window((0, 0, 8, 8))
             pixels, phi = np.zeros((*window.shape, 3), np.uint8), np.zeros(window.shape, np.float32)
             blank, still = Appearance.first(window, pixels, phi, phi == 0), np.zeros(2)
-            search = Search(
-                0, blank.look, blank.subspace, still, 1.0, True, np.zeros((0, 2)), still
-            )
+            search = Search(0, blank.look, blank.subspace, still, True, np.zeros((0, 2)))
             self._seeker().seek(search, View(window, pixels), None, np.random.default_rng(0))
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
@@ -46,7 +43,7 @@ class SearchStage(Stage[None]):
             now, before = views[f"{search.id}/now"], views.get(f"{search.id}/before")
             found = self._seeker().seek(search, now, before, inputs["tick"].rng("pso", search.id))
             if found.convincing or search.lost:
-                matrix = pose_matrix(found.pose, search.look.centre) @ translation(*search.to_look)
+                matrix = pose_matrix(found.pose, search.look.centre)
                 motions[search.id] = Motion(matrix, found.match, bool(found.convincing))
         return None, {"motions": motions}
 

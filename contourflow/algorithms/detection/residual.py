@@ -33,7 +33,7 @@ class ResidualFinder(MotionFinder):
         candidates = []
         for level in least * LEVEL_RATIO ** np.arange(LEVELS):
             fast = cv2.morphologyEx((speed > level).view(np.uint8), cv2.MORPH_CLOSE, _SEAM)
-            count, labels, stats, _ = cv2.connectedComponentsWithStats(fast)
+            _, labels, stats, _ = cv2.connectedComponentsWithStats(fast)
             for label in 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA], kind="stable")[:8]:
                 x, y, width, height, area = stats[label].tolist()
                 if FEWEST_CELLS <= area <= LARGEST_SHARE * speed.size:

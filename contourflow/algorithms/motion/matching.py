@@ -5,6 +5,7 @@ whose mean is m. It is 1 for the same look and about 0 for an unrelated one. Unl
 it minds colour and contrast, and unlike a squared error it does not favour blank places.
 """
 
+import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Field
@@ -15,7 +16,35 @@ from contourflow.algorithms.subspace import Subspace
 from contourflow.algorithms.window import Window
 
 NOISE_ENERGY = 8.0  # Keeps two blank patches from matching.
+MOST_ENERGY = 0.8  # Of a cell, in the template's variances.
 UNEXPLAINED_SHARE = 0.3
+
+
+@kernel
+def _centre(features: Field, mean: Field, most_energy: float, planes: Field) -> None:
+    for n in range(features.shape[1]):
+        a, b = features[0, n] - mean[0], features[1, n] - mean[1]
+        c, d = features[2, n] - mean[2], features[3, n] - mean[3]
+        energy = a * a + b * b + c * c + d * d
+        shrink = np.sqrt(most_energy / max(energy, most_energy))
+        planes[0, n], planes[1, n] = shrink * a, shrink * b
+        planes[2, n], planes[3, n] = shrink * c, shrink * d
+        planes[4, n] = shrink * shrink * energy
+
+
+def _centred(features: Field, template: Field, shares: Field) -> tuple[Field, Field]:
+    """Both about the template's mean, as (channel, cell), with the energy as a last channel.
+
+    Cells far from that mean are pulled in, so that a glaring occluder counts as merely unrelated.
+    """
+    flat = template.reshape(CHANNELS, -1)
+    mean = flat @ shares
+    variance = np.square(flat - mean[:, None]).sum(axis=0) @ shares
+    most_energy = np.float32(MOST_ENERGY * (variance + NOISE_ENERGY))
+    both = [np.empty((CHANNELS + 1, each[0].size), np.float32) for each in (features, flat)]
+    _centre(features.reshape(CHANNELS, -1), mean, most_energy, both[0])
+    _centre(flat, mean, most_energy, both[1])
+    return both[0], both[1]
 
 
 @kernel
@@ -43,15 +72,11 @@ def match_shifts(features: Field, template: Field, weights: Field) -> Field:
     """The match with the template's top left corner on each cell where all of it fits."""
     _, height, stride = features.shape
     shares = weights / weights.sum()
-    mean = template.reshape(CHANNELS, -1) @ shares.reshape(-1, 1)
-    template = template - mean[..., None]
-    planes = np.empty((CHANNELS + 1, height * stride), np.float32)
-    np.subtract(features.reshape(CHANNELS, -1), mean, out=planes[:-1])
-    np.einsum("cn,cn->n", planes[:-1], planes[:-1], out=planes[-1])
+    planes, own = _centred(features, template, shares.ravel())
     sums = np.zeros((2, height - len(shares) + 1, stride), np.float32)
-    _scan(planes, stride, template, shares, sums.reshape(2, -1))
+    _scan(planes, stride, own.reshape(-1, *shares.shape), shares, sums.reshape(2, -1))
     shared, spread = sums[:, :, : stride - shares.shape[1] + 1]
-    return 2 * shared / (spread + float(np.vdot(template * shares, template) + NOISE_ENERGY))
+    return 2 * shared / (spread + float(own[-1] @ shares.ravel() + NOISE_ENERGY))
 
 
 def peak(scores: Field, row: int, column: int) -> tuple[float, float]:
@@ -74,7 +99,6 @@ def _match_poses(
     maps: Array,
     points: Field,
     template: Field,
-    mean: Field,
     forgiven: Field,
     sample: Field,
     matches: Array,
@@ -95,7 +119,7 @@ def _match_poses(
                 upper += across * (cells[top, right, c] - upper)
                 lower += across * (cells[bottom, right, c] - lower)
                 value = upper + down * (lower - upper)
-                sample[np.uint32(n * CHANNELS + c)] = points[n, 2] * (value - mean[c])
+                sample[np.uint32(n * CHANNELS + c)] = points[n, 2] * value
         error = spread = zero
         for n in range(len(sample)):
             spread += sample[n] * sample[n] + template[n] * template[n]
@@ -121,9 +145,9 @@ class PoseMatcher:
         used = np.flatnonzero(weights > 0.1 * weights.max())
         shares = weights.ravel()[used] / weights.ravel()[used].sum()
         roots = np.sqrt(shares)[:, None]
-        values = patch.reshape(CHANNELS, -1).T[used]
-        self._mean = shares @ values
-        self._template = (roots * (values - self._mean)).ravel()
+        planes, own = _centred(features, patch.reshape(CHANNELS, -1).take(used, axis=1), shares)
+        self._cells = cv2.merge(list(planes[:CHANNELS].reshape(features.shape)))
+        self._template = (roots * own[:CHANNELS].T).ravel()
         rows, columns = np.divmod(used, PATCH_SIDE)
         offsets = (np.stack([columns, rows], axis=1) + 0.5) / PATCH_SIDE - 0.5
         self._points = np.hstack([offsets * look.window.box[2:], roots]).astype(np.float32)
@@ -134,7 +158,6 @@ class PoseMatcher:
         noise = UNEXPLAINED_SHARE * float(self._template @ self._template) + NOISE_ENERGY
         variances, axes = np.linalg.eigh(spans @ spans.T)
         self._forgiven = np.ascontiguousarray((axes / np.sqrt(variances + noise)).T @ spans)
-        self._cells = np.ascontiguousarray(features.transpose(1, 2, 0))
         self._window, self._centre = window, look.centre
 
     def __call__(self, poses: Array) -> Array:
@@ -143,7 +166,7 @@ class PoseMatcher:
         maps = np.empty((len(poses), 2, 3), np.float32)
         maps[:, :, :2] = linear_parts(poses) / window.cell_px
         maps[:, :, 2] = (self._centre - (window.x, window.y) + poses[:, :2]) / window.cell_px - 0.5
-        model = self._points, self._template, self._mean, self._forgiven
+        model = self._points, self._template, self._forgiven
         matches = np.empty(len(poses))
         _match_poses(self._cells, maps, *model, np.empty_like(self._template), matches)
         return matches

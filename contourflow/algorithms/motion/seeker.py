@@ -21,13 +21,11 @@ class Search:
     """All that is needed to seek one object."""
 
     id: int
-    look: Look  # On the previous frame or, if lost, on the last trusted one.
+    look: Look  # On the previous frame or, if lost, on the frame of the track's outline.
     subspace: Subspace
     expected: Array  # The predicted shift of the look, in pixels.
-    usual_match: float
     lost: bool
     others: Array  # The centres of the other objects in view, as (n, 2), on the previous frame.
-    to_look: Array  # The shift from the track's outline to the look.
 
     def window(self, frame_size: tuple[int, int], frame_index: int) -> Window:
         """The whole frame or, for a very small object, as much of it as the budget covers."""
