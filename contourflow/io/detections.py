@@ -18,13 +18,13 @@ from contourflow.nodes.ports import Track
 
 # The names that a header may give each column, without case or punctuation.
 COLUMNS = {
-    "frame": r"frame.*|image.*",
-    "id": r".*id|track.*|identity|object",
+    "frame": r"(frame|image)(id|idx|index|no|nr|num|number)?",
+    "id": r"(track|object)?id|identity",
     "left": r"(bb|bbox|box)?(left|x|x1|xmin)",
     "top": r"(bb|bbox|box)?(top|y|y1|ymin)",
     "width": r"(bb|bbox|box)?(width|w)",
     "height": r"(bb|bbox|box)?(height|h)",
-    "score": r"conf.*|.*score",
+    "score": r"conf|confidence|(confidence|det)?score",
 }
 LAYOUT = ",".join(COLUMNS)
 NUMBER = re.compile(r"[-+]?[.\d]+([eE][-+]?\d+)?")
@@ -91,6 +91,8 @@ def _numbers(path: Path) -> Iterator[float]:
 def _cells(line: str) -> list[str]:
     mark = next((mark for mark in ";\t|," if mark in line), " ")
     if mark != ",":
+        if re.search(r"\d,\d", line) and (found := re.search(r"\d+\.\d[\d,]*", line)):
+            raise ValueError(f"{found[0]} is unclear beside decimal commas; use one kind of mark")
         line = line.replace(",", ".")  # Where commas do not part the cells, they are decimal marks.
     cells = next(csv.reader([line.strip(" \r\n")], delimiter=mark, skipinitialspace=True))
     return [cell.strip() for cell in cells]
@@ -98,8 +100,10 @@ def _cells(line: str) -> list[str]:
 
 def _columns_in(header: list[str]) -> list[int | None]:
     names = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
+    # The fullest name wins: beside `bb_left`, `x` is a place in the world.
+    longest_first = sorted(range(len(names)), key=lambda at: -len(names[at]))
     return [
-        next((at for at, name in enumerate(names) if re.fullmatch(pattern, name)), None)
+        next((at for at in longest_first if re.fullmatch(pattern, names[at])), None)
         for pattern in COLUMNS.values()
     ]
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image, ImageOps
-from scipy.ndimage import distance_transform_edt
 
 from contourflow.algorithms.arrays import Array, Mask
 from contourflow.errors import InputError
@@ -36,9 +35,7 @@ def read_labels(path: Path, size: tuple[int, int] | None = None) -> Array:
         labels = _labels_of(image, lossy)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if labels.max() > MAX_OBJECT_ID:
-        raise InputError(f"{path}: label {labels.max()} is past the limit of {MAX_OBJECT_ID}")
-    return labels.astype(np.uint16)
+    return labels.astype(np.uint16, copy=False)
 
 
 def _other_size(path: Path, found: tuple[int, int], size: tuple[int, int]) -> InputError:
@@ -51,13 +48,18 @@ def _labels_of(image: Image.Image, lossy: bool) -> Array:
     if image.mode == "P" and (labels := _palette_labels(image)) is not None:
         return labels
     if image.mode in ("L", "F") or image.mode.startswith("I"):
-        return _painted_labels(np.nan_to_num(np.asarray(image, np.float32))[..., None], lossy)
+        stored = np.asarray(image)
+        if stored.dtype not in (np.uint8, np.uint16):
+            stored = np.nan_to_num(stored.astype(np.float32))
+        return _painted_labels(stored[..., None], lossy)
+    if image.mode == "1":
+        return _labels_of(image.convert("L"), lossy)
     pixels = np.asarray(image.convert("RGBA"))
     colours, alpha = pixels[..., :3], pixels[..., 3]
     if alpha.min() <= alpha.max() // 2:
         return _layer_labels(colours, alpha > alpha.max() // 2)
     grey = (colours == colours[..., :1]).all()
-    return _painted_labels((colours[..., :1] if grey else colours).astype(np.float32), lossy)
+    return _painted_labels(np.ascontiguousarray(colours[..., :1] if grey else colours), lossy)
 
 
 def _palette_labels(image: Image.Image) -> Array | None:
@@ -76,16 +78,16 @@ def _palette_labels(image: Image.Image) -> Array | None:
         grey = (palette[used] == palette[used, :1]).all() and palette[used].any()
         if not background_first or grey or shown[indices > 0, 3].min(initial=255) == 0:
             return None
-        if _is_soft(shown[..., :3].astype(np.float32)):
+        if _is_soft(np.ascontiguousarray(shown[..., :3])):
             return None
     return np.minimum(indices, 1) if used.tolist() == [0, 255] else indices
 
 
 def _layer_labels(colours: Array, opaque: Mask) -> Array:
     """A transparent picture: a cut-out of one object, or a layer with a colour per object."""
-    found = _distinct(colours[opaque])[0]
+    found = _Colours(colours[opaque]).values
     if 1 < len(found) <= MOST_PAINTED_COLOURS:
-        layer = (colours * opaque[..., None]).astype(np.float32)
+        layer = colours * opaque[..., None]
         low, high = _local_range(layer, 3)
         if (low == high).all(axis=2)[opaque].mean() > 0.5:
             return _painted_labels(layer, lossy=False)
@@ -93,17 +95,20 @@ def _layer_labels(colours: Array, opaque: Mask) -> Array:
 
 
 def _painted_labels(pixels: Array, lossy: bool) -> Array:
-    """`pixels` is float32, with one channel or three."""
+    """`pixels` has one channel of any depth, or three of 8 bits."""
     if lossy or _is_soft(pixels):
         return _soft_labels(pixels)
-    colours, which = _distinct(pixels)
+    found = _Colours(pixels)
+    colours = found.values
     if len(colours) == 1:
         return np.full(pixels.shape[:2], colours.any())
     background = _background(pixels)
     objects = (colours != background).any(axis=1)
     ids = np.zeros(len(colours), np.int64)
     ids[objects] = _ids_of(colours[objects], on_black=not background.any())
-    return ids[which]
+    if ids.max() > MAX_OBJECT_ID:
+        raise InputError(f"label {ids.max()} is past the limit of {MAX_OBJECT_ID}")
+    return found.paint(ids.astype(np.uint16))
 
 
 def _ids_of(colours: Array, on_black: bool) -> Array:
@@ -128,9 +133,9 @@ def _soft_labels(pixels: Array) -> Array:
         return np.zeros(strength.shape, bool)  # Only compression noise.
     low, high = _local_range(pixels, 5)
     flat = ((high - low).max(axis=2) <= FLAT_WITHIN * scale) & (strength > DISTINCT_BEYOND * scale)
-    colours, which = _distinct(offsets[flat])
+    found = _Colours(pixels[flat])
+    colours, counts = found.values - background, found.counts
     paints: list[Array] = []
-    counts = np.bincount(which)
     for position in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= 9)]:
         if all(np.linalg.norm(colours[position] - p) > DISTINCT_BEYOND * scale for p in paints):
             paints.append(colours[position])
@@ -141,9 +146,11 @@ def _soft_labels(pixels: Array) -> Array:
         raise InputError("looks like a photograph; a mask has a plain colour for each object")
     if len(paints) < 2:
         return strength > (np.linalg.norm(paints[0]) if paints else scale) / 2
+    from scipy.ndimage import distance_transform_edt
+
     ordered = np.array(sorted(paints, key=tuple))
     seeds = np.zeros(strength.shape, np.intp)
-    seeds[flat] = np.linalg.norm(colours[:, None] - ordered, axis=2).argmin(axis=1)[which]
+    seeds[flat] = found.paint(np.linalg.norm(colours[:, None] - ordered, axis=2).argmin(axis=1))
     # By place and not by colour, since a bright object's edge passes through dimmer ones' colours.
     nearest = seeds[
         tuple(distance_transform_edt(~flat, return_distances=False, return_indices=True))
@@ -153,24 +160,25 @@ def _soft_labels(pixels: Array) -> Array:
 
 def _is_soft(pixels: Array) -> bool:
     """Whether the colours are mostly steps between their neighbours, as on a blurred edge."""
-    colours, which = _distinct(pixels)
-    if len(colours) < 3:
+    found = _Colours(pixels)
+    if len(found.values) < 3:
         return False
     low, high = _local_range(pixels, 3)
-    between = ((low < pixels) & (pixels < high)).any(axis=2)
-    counts = np.bincount(which.ravel())
-    blends = np.bincount(which[between], minlength=len(colours)) * 2 > counts
-    return bool(blends.sum() * 2 >= len(colours) - 1)
+    between = _Colours(pixels[((low < pixels) & (pixels < high)).any(axis=2)])
+    totals = dict(zip(map(bytes, found.values), found.counts, strict=True))
+    blends = between.counts * 2 > [totals[bytes(colour)] for colour in between.values]
+    return bool(blends.sum() * 2 >= len(found.values) - 1)
 
 
 def _background(pixels: Array) -> Array:
     """The colour all around the border, as on white paper; otherwise the darkest."""
     border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
-    usual = np.median(border, axis=0)
+    usual = np.median(border, axis=0).astype(np.float32)
     alike = np.abs(border - usual).max(axis=1) <= FLAT_WITHIN * np.ptp(pixels)
     if alike.mean() > 0.98 or (alike.mean() > 0.5 and pixels.max(axis=2).min() > 0):
         return usual
-    return pixels[np.unravel_index(pixels.sum(axis=2).argmin(), pixels.shape[:2])]
+    colours = _Colours(pixels).values
+    return colours[colours.sum(axis=1).argmin()]
 
 
 def _local_range(pixels: Array, side: int) -> tuple[Array, Array]:
@@ -179,11 +187,24 @@ def _local_range(pixels: Array, side: int) -> tuple[Array, Array]:
     return low.reshape(pixels.shape), high.reshape(pixels.shape)
 
 
-def _distinct(pixels: Array) -> tuple[Array, Array]:
-    """The distinct colours along the last axis, and which of them each pixel has."""
-    # One number a colour, since NumPy sorts rows a hundred times slower.
-    codes = pixels @ 512.0 ** np.arange(pixels.shape[-1])[::-1]
-    which = np.searchsorted(distinct := np.unique(codes), codes)
-    colours = np.zeros((len(distinct), pixels.shape[-1]), np.float32)
-    colours[which] = pixels
-    return colours, which
+class _Colours:
+    """The distinct colours along the last axis. Masks are long runs, so only runs are sorted."""
+
+    def __init__(self, pixels: Array) -> None:
+        self._shape = pixels.shape[:-1]
+        flat = pixels.reshape(-1, pixels.shape[-1])
+        begins = np.zeros(len(flat), bool)
+        begins[:1] = True
+        for channel in flat.T:
+            begins[1:] |= channel[1:] != channel[:-1]
+        starts = np.flatnonzero(begins)
+        self._lengths = np.diff(starts, append=len(flat))
+        # One number a colour, since NumPy sorts rows a hundred times slower.
+        codes = flat[starts] @ 256.0 ** np.arange(flat.shape[1])[::-1]
+        _, firsts, self._of_run = np.unique(codes, return_index=True, return_inverse=True)
+        self.values: Array = flat[starts[firsts]].astype(np.float32)
+        self.counts: Array = np.bincount(self._of_run, self._lengths)
+
+    def paint(self, per_colour: Array) -> Array:
+        """The picture with each colour replaced."""
+        return np.repeat(per_colour[self._of_run], self._lengths).reshape(self._shape)

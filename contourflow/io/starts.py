@@ -7,9 +7,8 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-from scipy.ndimage import find_objects
 
-from contourflow.algorithms.arrays import Box
+from contourflow.algorithms.arrays import Array, Box
 from contourflow.errors import InputError
 from contourflow.frames import Frame
 from contourflow.io.annotations import Shape, read_annotations
@@ -17,6 +16,7 @@ from contourflow.io.detections import Detections, expected_box, is_covered, like
 from contourflow.io.folder import list_frames
 from contourflow.io.masks import read_labels
 from contourflow.io.source import Selection
+from contourflow.io.sources import open_source
 from contourflow.io.start_spec import LaterMarks, Marks, StartSpec
 from contourflow.limits import MAX_OBJECTS, check_object_count
 from contourflow.nodes.commands import make_start, zoomed
@@ -146,7 +146,7 @@ class StartPlan:
 
     def _from_mask(self, path: Path) -> list[Start]:
         labels = read_labels(path, self._size)
-        boxes = {label: box for label, box in enumerate(find_objects(labels), 1) if box}
+        boxes = _label_boxes(labels)
         with _naming(path):
             if not boxes:
                 raise InputError("the mask is empty: it marks no pixel as object")
@@ -168,6 +168,29 @@ class StartPlan:
         folder = Path(self._source)
         paths = list_frames(folder, lambda _: None) if self._source and folder.is_dir() else []
         return paths[index].name if index < len(paths) else ""
+
+
+def check_inputs(source: str, spec: StartSpec, start: int = 0, every: int = 1) -> None:
+    """Find what is wrong with a file or its starts now, before any process is started."""
+    with open_source(source, start=start, every=every, warn=lambda _: None) as opened:
+        StartPlan(spec, start, opened.size, every=every, source=source)
+
+
+def _label_boxes(labels: Array) -> dict[int, tuple[slice, slice]]:
+    """As SciPy's `find_objects`, whose import takes longer than all the checks of a start."""
+    spans = []
+    for lines in (labels, labels.T):
+        begins = np.ones(lines.shape, bool)
+        begins[:, 1:] = lines[:, 1:] != lines[:, :-1]
+        numbers, values = np.nonzero(begins)[0], lines[begins]
+        found, firsts = np.unique(values, return_index=True)
+        lasts = -1 - np.unique(values[::-1], return_index=True)[1]
+        spans.append(map(slice, numbers[firsts].tolist(), (numbers[lasts] + 1).tolist()))
+    return {
+        int(label): (rows, columns)
+        for label, rows, columns in zip(found, *spans, strict=True)
+        if label
+    }
 
 
 @contextmanager

@@ -3,13 +3,14 @@
 Every event needs a clear change, so an outline that jitters on an edge raises none.
 """
 
+import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import shapely
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from contourflow.io.table import Table
 
@@ -34,8 +35,13 @@ def _pairs(given: Any) -> Any:
     return given
 
 
+def _composed(name: str) -> str:
+    """macOS saves é as two characters; events should name a zone alike from any file."""
+    return unicodedata.normalize("NFC", name)
+
+
 Points = Annotated[tuple[tuple[float, float], ...], BeforeValidator(_pairs)]
-Name = Annotated[str, Field(min_length=1, max_length=200)]
+Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_composed)]
 
 
 class Zone(Table):

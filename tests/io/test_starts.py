@@ -200,8 +200,9 @@ def test_a_bad_polygon_file_names_the_cause(tmp_path, content, cause):
         "1.000e+00 -1 11.5 21 30 40",
         "1;-1;11,5;21;30;40;0,9\n;;;;;;\n",
         '"1"\t"-1"\t"11.5"\t"21"\t"30"\t"40"\n',
-        "Detections from the north gate camera\n\nframe,id,bb_left,bb_top,bb_width,bb_height,conf\n1,1,11.5,21,30,40,1",
+        "The north gate camera\n\nframe,id,left,top,width,height,conf\n1,1,11.5,21,30,40,1",
         "# frame,score,w,h,x,y\n1,0.9,30,40,11.5,21",
+        "y,x,bb_height,bb_width,bb_top,bb_left,frame_rate,frame\n-1,-1,40,30,21,11.5,25,1",
         "Score,W,H,X,Y,Frame\n0.9,30,40,11.5,21,1",
         'frame,class,x,y,w,h\n1,"cat, black",11.5,21,30,40',
     ],
@@ -216,6 +217,7 @@ def test_detections_are_read_as_people_save_them(tmp_path, content):
     [
         ("0,-1,11,21,30,40,1", "line 1: .*counts whole frames from 1"),
         ("1,-1,11,21,30,40,1\n2,-1,11,2l,30,40,1", "line 2: top is '2l'"),
+        ("1;-1;1.402;21;30;40;0,9", "1.402 is unclear"),
         ("1,-1,11,21", "width is missing"),
         ("1,-1,11,21,nan,40", "not a finite number"),
         ("frame,id,x1,y1,x2,y2\n1,1,11,21,41,61", "names no width column"),
