@@ -28,14 +28,16 @@ def follow_movers(images: Iterable[Image], settings: Settings) -> Iterator[Frame
         yield render(frame, outcome.tracks, outcome.size, settings.shape.output == "whole")
 
 
+def box_overlap(one: Box, other: Box) -> float:
+    """Intersection over union."""
+    across = min(one[0] + one[2], other[0] + other[2]) - max(one[0], other[0])
+    down = min(one[1] + one[3], other[1] + other[3]) - max(one[1], other[1])
+    common = max(across, 0) * max(down, 0)
+    return common / (one[2] * one[3] + other[2] * other[3] - common)
+
+
 def box_overlaps(result: FrameResult, truth: Mask) -> list[float]:
-    """For each object in view: the intersection over union of its box and the truth's."""
+    """Of each object in view with the truth."""
     x, y, width, height = cv2.boundingRect(truth.astype(np.uint8))
-
-    def overlap(box: Box) -> float:
-        across = min(x + width, box[0] + box[2]) - max(x, box[0])
-        down = min(y + height, box[1] + box[3]) - max(y, box[1])
-        common = max(across, 0) * max(down, 0)
-        return common / (width * height + box[2] * box[3] - common)
-
-    return [overlap(each.bbox) for each in result.objects if each.bbox is not None]
+    boxes = [each.bbox for each in result.objects if each.bbox is not None]
+    return [box_overlap(box, (x, y, width, height)) for box in boxes]

@@ -137,5 +137,6 @@ def _search(
         subspace=memory.appearance.subspace,
         expected=expected,
         lost=lost,
-        others=boxes[:, :2] + boxes[:, 2:] / 2,
+        others=boxes,
+        whole=track.status != "occluded",
     )

@@ -25,7 +25,7 @@ class SearchStage(Stage[None]):
             window = look_window((0, 0, 8, 8))
             pixels, phi = np.zeros((*window.shape, 3), np.uint8), np.zeros(window.shape, np.float32)
             blank, still = Appearance.first(window, pixels, phi, phi == 0), np.zeros(2)
-            search = Search(0, blank.look, blank.subspace, still, True, np.zeros((0, 2)))
+            search = Search(0, blank.look, blank.subspace, still, True, np.zeros((0, 4)))
             self._seeker().seek(search, View(window, pixels), None, np.random.default_rng(0))
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:

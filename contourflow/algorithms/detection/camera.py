@@ -6,7 +6,7 @@ import numpy as np
 from contourflow.algorithms.arrays import Array, Field, Image
 
 FITTED_POINTS = 300
-WATCHED_POINTS = 60
+WATCHED_POINTS = 80
 FEWEST_POINTS = 10
 TOLERANCE_CELLS = 0.4
 STILL_SHARE = 0.4  # Of the points; passing objects may cover the rest.
@@ -30,8 +30,13 @@ def _follow_grid(first: Image, second: Image, count: int) -> tuple[Array, Array]
 def camera_is_still(first: Image, second: Image) -> bool:
     """Whether two grey frames show the same view. A blank one counts as still."""
     points, moved = _follow_grid(first, second, WATCHED_POINTS)
-    still = np.linalg.norm(moved - points, axis=1) < TOLERANCE_CELLS
-    return len(points) < FEWEST_POINTS or bool(still.mean() >= STILL_SHARE)
+    steps = moved - points
+    if len(points) < FEWEST_POINTS or (np.hypot(*steps.T) < TOLERANCE_CELLS).mean() >= STILL_SHARE:
+        return True
+    # On plain ground, noise throws single points about, but in no one direction.
+    quarters = (2 * points > first.shape[::-1]) @ (1, 2)
+    drifts = [np.median(steps[quarters == quarter], axis=0) for quarter in np.unique(quarters)]
+    return sum(np.hypot(*drift) < TOLERANCE_CELLS for drift in drifts) >= 3
 
 
 def camera_homography(first: Image, second: Image) -> Array:

@@ -11,7 +11,6 @@ from contourflow.algorithms.kernel import kernel
 LEVELS = 4
 SMOOTHNESS = 12.0  # Horn and Schunck's α, in grey levels.
 SWEEPS = 10
-LEAK = 0.03  # Towards no motion, or an object's flow would fill all plain ground around it.
 WINDOW_CELLS = 7
 DAMPING = 4.0  # Keeps Lucas and Kanade's system solvable where there is no texture.
 
@@ -28,15 +27,15 @@ def warp_back(second: Image, flow: Field) -> Image:
 
 
 @kernel
-def _relax(dx: Field, dy: Field, dt: Field, u: Field, v: Field, share: float) -> None:
+def _relax(dx: Field, dy: Field, dt: Field, u: Field, v: Field) -> None:
     last_y, last_x = u.shape[0] - 1, u.shape[1] - 1
     for _ in range(SWEEPS):
         for y in range(last_y + 1):
             up, down = max(y - 1, 0), min(y + 1, last_y)
             for x in range(last_x + 1):
                 left, right = max(x - 1, 0), min(x + 1, last_x)
-                mean_u = (u[up, x] + u[down, x] + u[y, right] + u[y, left]) * share
-                mean_v = (v[up, x] + v[down, x] + v[y, right] + v[y, left]) * share
+                mean_u = (u[up, x] + u[down, x] + u[y, right] + u[y, left]) / 4
+                mean_v = (v[up, x] + v[down, x] + v[y, right] + v[y, left]) / 4
                 a, b = dx[y, x], dy[y, x]
                 excess = (a * mean_u + b * mean_v + dt[y, x]) / (SMOOTHNESS**2 + a * a + b * b)
                 u[y, x], v[y, x] = mean_u - a * excess, mean_v - b * excess
@@ -44,7 +43,7 @@ def _relax(dx: Field, dy: Field, dt: Field, u: Field, v: Field, share: float) ->
 
 def _horn_schunck(dx: Field, dy: Field, dt: Field, flow: Field) -> Field:
     u, v = cv2.split(flow)
-    _relax(dx, dy, dt - dx * u - dy * v, u, v, (1 - LEAK) / 4)
+    _relax(dx, dy, dt - dx * u - dy * v, u, v)
     return cv2.merge([u, v])
 
 

@@ -8,6 +8,7 @@ from contourflow.algorithms.detection.classic_flow import combined_flow
 from contourflow.algorithms.detection.movers import FEWEST_CELLS, MotionFinder, Mover
 
 BETA = 0.6
+NOISE_MARGIN = 1.5
 LEAST_FLOW_CELLS = 0.15
 STILL_SHARE = 0.12  # Of the fast cells' flow: anything slower is background.
 AREA_COST = 0.25
@@ -19,7 +20,11 @@ class RectangleFinder(MotionFinder):
     gives_boxes = True
 
     def flow(self, first: Image, second: Image) -> Field:
-        return combined_flow(first, second)
+        # Horn and Schunck's method fills plain ground with its neighbours' flow, and fits noise.
+        change = cv2.blur(first.astype(np.float32) - second, (3, 3))
+        change = cv2.blur(np.abs(change - np.median(change[::4, ::4])), (9, 9))
+        changed = change > NOISE_MARGIN * np.median(change[::4, ::4])
+        return combined_flow(first, second) * changed[..., None]
 
     def regions(self, flow: Field) -> list[Mover]:
         speed = cv2.magnitude(*cv2.split(flow))

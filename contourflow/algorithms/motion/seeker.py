@@ -25,7 +25,8 @@ class Search:
     subspace: Subspace
     expected: Array  # The predicted shift of the look, in pixels.
     lost: bool
-    others: Array  # The centres of the other objects in view, as (n, 2), on the previous frame.
+    others: Array  # The boxes of the other objects in view, as (n, 4), on the previous frame.
+    whole: bool = True  # False if the look shows just a part of the object.
 
     def window(self, frame_size: tuple[int, int], frame_index: int) -> Window:
         """The whole frame or, for a very small object, as much of it as the budget covers."""

@@ -23,9 +23,10 @@ SEED_SPREAD = np.array([0.04, 0.04, 0.06, 0.06, 0.03, 0.02])
 # turning and stretching than with too much.
 CHEAP_WARP = np.array([0.05, 0.05, 0.04, 0.03])
 JUMP_COST = 0.15
+PARTIAL_JUMP_COST = 0.5  # A sliver of an object matches too many things.
 JUMP_REACH = 0.6
 CAMERA_COST = 0.03
-TWIN_COST = 0.3
+TWIN_COST = 0.8
 LEAST_MATCH = 0.35
 LEAST_LOST_MATCH = 0.55
 
@@ -104,22 +105,24 @@ def _camera_shift(before: Field, now: Field) -> Array:
 
 def _jump_costs(search: Search, seeds: Array, camera: Array) -> Array:
     """An object is most likely where it was predicted, or where the camera has carried it."""
+    most = JUMP_COST if search.whole else PARTIAL_JUMP_COST
 
     def cost(anchor: Array) -> Array:
         gaps = np.linalg.norm(seeds[:, :2] - anchor, axis=1) / search.look.size_px
-        return JUMP_COST * (1 - np.exp(-np.square(gaps / JUMP_REACH)))
+        return most * (1 - np.exp(-np.square(gaps / JUMP_REACH)))
 
     return np.minimum(cost(search.expected), CAMERA_COST + cost(camera))
 
 
 def _taken_costs(search: Search, seeds: Array, camera: Array) -> Array:
-    """A seed that is nearer to another object's place than to its own is probably that object."""
-    places = search.look.centre + seeds[:, :2] - camera
-    gaps = np.linalg.norm(places[:, None] - search.others, axis=2).min(axis=1, initial=np.inf)
-    own_gaps = np.minimum(
-        *(np.linalg.norm(seeds[:, :2] - a, axis=1) for a in (camera, search.expected))
-    )
-    return 0.5 * (gaps < np.minimum(0.5 * search.look.size_px, np.inf if search.lost else own_gaps))
+    """A seed in another object's box, and nearer to its place than to its own, is that object."""
+    halves = search.others[:, 2:] / 2
+    offsets = (search.look.centre + seeds[:, :2] - camera)[:, None] - search.others[:, :2] - halves
+    taken = (np.abs(offsets) < halves).all(axis=2)
+    if not search.lost:
+        own_gaps = [np.linalg.norm(seeds[:, :2] - at, axis=1) for at in (camera, search.expected)]
+        taken &= np.linalg.norm(offsets, axis=2) < np.minimum(*own_gaps)[:, None]
+    return TWIN_COST * taken.any(axis=1)
 
 
 def _twin_costs(

@@ -1,0 +1,69 @@
+"""Hu et al., sections VIII-A and VIII-E: starts from optical flow, and abrupt motion."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.papers import scenes
+from benchmarks.papers.footage import Clip, Footage
+from benchmarks.papers.trials import Finding, Method, run_all
+from contourflow.evaluation.automatic import box_overlaps, follow_movers
+from contourflow.evaluation.jolts import jolt_offsets, jolted
+from contourflow.settings import make_settings
+
+ABRUPT = "PSO holds an object through abrupt motion"
+SPARSE = "PSO tracks a video cut to every tenth frame"
+STARTS = "Flow starts tracking under a moving camera"
+METHODS = {
+    name: Method("hu2013", {"motion.search": search})
+    for name, search in (("PSO", "pso"), ("particle filter", "particle-filter"), ("none", "none"))
+}
+# Footage that the papers' colour force can follow at the full rate, so that motion is the test.
+FOLLOWABLE = ("hike", "lucia", "rollerblade", "tennis", "horsejump-low", "swing", "car-turn")
+JOLTED_FRAMES = 40
+LEAST_LEAD = 0.05  # In the share of frames held.
+LEAST_STARTED = 2 / 3
+
+
+def shaken(clip: Clip) -> Clip:
+    offsets = jolt_offsets(JOLTED_FRAMES)
+    objects = [
+        [mask > 0 for mask in jolted((m.view(np.uint8) for m in masks), offsets, labels=True)]
+        for masks in clip.objects
+    ]
+    return replace(clip, images=list(jolted(clip.images, offsets)), objects=objects)
+
+
+def held(claim: str, footage: str, clips: Iterable[Clip]) -> Iterator[Finding]:
+    if curves := run_all(clips, METHODS):
+        figures = {
+            name: float(np.concatenate([each[name].J > 0.5 for each in curves.values()]).mean())
+            for name in METHODS
+        }
+        own, *rivals = figures.values()
+        reproduced = own - max(rivals) >= LEAST_LEAD
+        yield Finding(claim, footage, "share of frames with J > 0.5", figures, reproduced, curves)
+
+
+def started(footage: str, clips: Iterable[Clip]) -> Iterator[Finding]:
+    found = [
+        max(box_overlaps(first, clip.objects[0][0]), default=0) > 0.5
+        for clip in clips
+        for first in [next(follow_movers(clip.images, make_settings("hu2013")))]
+    ]
+    if found:
+        share = float(np.mean(found))
+        measure = "share of clips with a box overlap above 0.5"
+        yield Finding(STARTS, footage, measure, {"flow": share}, share >= LEAST_STARTED)
+
+
+def findings(footage: Footage) -> Iterator[Finding]:
+    walkers = [scenes.walker(seed) for seed in scenes.SEEDS]
+    tenth = slice(None, None, 10)
+    yield from held(ABRUPT, "generated walkers, jolted", map(shaken, walkers))
+    yield from held(ABRUPT, "real, jolted", map(shaken, footage.clips(FOLLOWABLE)))
+    yield from held(SPARSE, "generated walkers", (clip.part(tenth) for clip in walkers))
+    yield from held(SPARSE, "real", (clip.part(tenth) for clip in footage.clips(FOLLOWABLE)))
+    yield from started("generated walkers", walkers)
+    yield from started("real", replace(footage, most_frames=2).clips())
