@@ -36,7 +36,9 @@ def read_packets(container: InputContainer, stream: VideoStream) -> Iterator[av.
         try:
             with complaints() as logs:
                 packet = next(packets, None)
-        except (av.FFmpegError, IndexError):  # PyAV's IndexError: damage made up a new stream.
+        except (av.FFmpegError, IndexError) as error:  # IndexError: damage made up a new stream.
+            if isinstance(error, av.error.ExitError):  # A server stopped sending.
+                failures = MOST_FAILED_READS
             packets, failures = container.demux(stream), failures + 1
             yield None
             continue

@@ -76,16 +76,20 @@ class VideoFile(Source):
             if decoded.damaged and decoded.index >= first:
                 damaged_from = last + 1 if damaged_from is None else damaged_from
             elif damaged_from is not None:
-                warn(f"{self.name}: frames {damaged_from} to {last} are damaged; going on")
+                warn(self._damage_text(damaged_from, last))
                 damaged_from = None
             last = decoded.index
             if last >= first and last in self._selection:
                 yielded = True
                 yield Frame(last, decoded.time, upright(decoded.picture))
         if damaged_from is not None:
-            warn(f"{self.name}: frames {damaged_from} to {last} are damaged")
+            warn(self._damage_text(damaged_from, last))
         if not yielded and after is None:
             raise self._selection.past_end(self.name, last + 1)
+
+    def _damage_text(self, first: int, last: int) -> str:
+        where = f"frames {first} to {last} are" if last > first else f"frame {last} is"
+        return f"{self.name}: {where} damaged; tracking goes on with what can be decoded"
 
     def _upright(self) -> Upright:
         return Upright(self.name, self._pixel_aspect, self._levels)

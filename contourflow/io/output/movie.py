@@ -3,6 +3,7 @@
 import io
 import json
 import math
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
 from pathlib import Path
@@ -43,9 +44,11 @@ class Movie:
         self._path, self._progress_path = path, progress_path
         self._usual_step_s = 1 / fps
         self._at: Progress | None = None
-        if progress_path.exists() and path.exists():
+        with suppress(FileNotFoundError, ValueError):
             stored = Progress(**json.loads(progress_path.read_bytes()))
             self._at = stored if stored.length <= path.stat().st_size else None
+        if self._at is None:
+            progress_path.unlink(missing_ok=True)  # It may tell of a film that was archived.
         self._file = GrowingFile(path, self._at.length) if self._at else None
         self._stream: av.VideoStream | None = None
         self._packets: list[av.Packet] = []

@@ -1,6 +1,7 @@
 """Writes each frame's mask, record and overlay exactly once, however often it is restarted."""
 
 import io
+import json
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -52,7 +53,7 @@ class ResultWriter:
         self.places = places
         self._spec, self._folder = spec, spec.folder
         self._source, self._fps = source, fps
-        self._described = (self._folder / layout.SOURCE).exists()
+        self._described: list[Zone | Line] | None = None  # The places that are on record.
         rotation.finish_archiving(self._folder)
         self._open_part()
         wanted = (position or {}).get("frame")
@@ -71,7 +72,7 @@ class ResultWriter:
         frame = result.frame
         if frame.index <= self._archived_index:
             return False
-        if not self._described:
+        if self._described != list(self.places):
             self._describe(frame.size)
         new = self.last_index is None or frame.index > self.last_index
         if new:
@@ -128,6 +129,9 @@ class ResultWriter:
             self._movie = movie.Movie(folder / layout.OVERLAY, progress, self._fps)
 
     def _describe(self, size: tuple[int, int]) -> None:
+        path = self._folder / layout.SOURCE
+        with suppress(OSError, ValueError):
+            size = json.loads(path.read_bytes())["size"]  # Still that of the run's first frame.
         is_path = self._source and not self._spec.endless
         source = str(Path(self._source).absolute()) if is_path else self._source
         content = {
@@ -138,8 +142,8 @@ class ResultWriter:
             "fps": self._fps,
             "places": [place.model_dump() for place in self.places],
         }
-        layout.write_json(self._folder / layout.SOURCE, content)
-        self._described = True
+        layout.write_json(path, content)
+        self._described = list(self.places)
 
     def _rotate_if_full(self) -> None:
         cap = self._spec.cap_bytes
