@@ -42,8 +42,14 @@ def dominant_sets(distances: Array, scale: float, most: int) -> Array:
     np.fill_diagonal(similarity, 0)
     left, sets = np.arange(len(distances)), list[Array]()
     while len(left) >= LEAST_MEMBERS and len(sets) < most:
-        weights, payoff = np.full(len(left), 1 / len(left)), np.empty(len(left))
-        _replicate(np.ascontiguousarray(similarity[np.ix_(left, left)]), weights, payoff)
+        graph = np.ascontiguousarray(similarity[np.ix_(left, left)])
+        # Equal weights would balance for ever between clusters of one size.
+        weights, payoff = (
+            graph[graph.sum(axis=1).argmax()] + graph.mean() + 1e-9,
+            np.empty(len(left)),
+        )
+        weights /= weights.sum()
+        _replicate(graph, weights, payoff)
         members = (weights >= LEAST_SUPPORT * weights.max()) | (payoff >= FRINGE * weights @ payoff)
         if members.sum() >= LEAST_MEMBERS:
             sets.append(left[members])

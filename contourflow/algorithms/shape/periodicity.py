@@ -20,5 +20,7 @@ def period(shapes: Array) -> int | None:
     farthest = np.maximum.accumulate(by_lag)
     swing = LEAST_SWING * np.count_nonzero(shapes < 0) / len(shapes)
     returned = (by_lag < RETURN * farthest) & (farthest >= swing)
+    # Jitter is as far off after one frame as it ever gets.
+    returned &= by_lag[0] < RETURN**2 * farthest
     returned[:-1] &= by_lag[:-1] <= by_lag[1:]
     return lags[int(returned.argmax())] if returned.any() else None

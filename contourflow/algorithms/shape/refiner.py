@@ -20,11 +20,13 @@ from contourflow.algorithms.shape.training import ShapeModel, align
 
 STIFFNESS = 50.0
 LEAST_CHANGE = 0.03  # Of the area: smaller changes are not worth a doubt.
-RELEASE = 0.02
+LEAST_HIDDEN = 0.06
+RELEASE = 0.03
 RELEASE_LEAK = 0.1
 LEAST_EXPLAINED = 0.6
 PATIENCE_FRAMES = 5
 LEAST_TRAINED_OVERLAP = 0.5
+WHOLE_START = 0.9
 DRIFT_RATE = 0.5
 MOST_SWERVE_CELLS = 4.0
 NET = 0.4
@@ -66,6 +68,8 @@ class Refiner:
             if area(np.maximum(shape, mean)) >= LEAST_TRAINED_OVERLAP * area(
                 np.minimum(shape, mean)
             ):
+                if area(shape) < WHOLE_START * area(mean):
+                    shape = _held(shape, mean)
                 return ShapeMemory(self.prior.start(shape, self.trained), pose, area(shape))
         canvas = canvas_around(outline.box)
         shape = shape_of(outline, canvas.frame_from_cell, canvas.shape)
@@ -121,7 +125,7 @@ class Refiner:
         when the area has fallen, too.
         """
         seen, least = area(observed), max(LEAST_CHANGE * memory.cells, 1)
-        may_act = self.trims or memory.cells - seen > NET * least
+        may_act = self.trims or memory.cells - seen > NET * LEAST_HIDDEN * memory.cells
         fused = self.prior.refine(memory.model, observed) if may_act else None
         if fused is None:
             return observed
@@ -129,7 +133,7 @@ class Refiner:
         hidden, leaked = area(np.minimum(observed, fused)) - seen, seen - area(cut)
         if self.trims and least <= leaked < seen and seen - memory.cells > NET_LEAK * leaked:
             shape, seen = cut, seen - leaked
-        if hidden >= least and memory.cells - seen > NET * hidden:
+        if hidden >= LEAST_HIDDEN * memory.cells and memory.cells - seen > NET * hidden:
             shape = np.minimum(shape, fused)
         return shape
 

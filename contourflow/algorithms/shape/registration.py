@@ -17,8 +17,12 @@ from contourflow.algorithms.outline import Outline
 
 SCAN_LINES = 32  # Across the outline, each way.
 # The loss's width narrows from step to step: wide finds the basin, narrow ignores what is hidden.
-WIDTHS_CELLS = np.array([3.0, 2.0, 1.5, 1.0, 0.7, 0.7, 0.7])
-GOOD_LOSS = 0.4  # Of 1, when no point fits. A fit this good needs no second opinion.
+# Each pair is for points outside and inside the template. An occluder's edge lies inside, so those
+# are doubted sooner; but not at the end, or the fit would lean outwards.
+WIDTHS_CELLS = np.array([(2.0, 1.0), (1.2, 0.5), (0.35, 0.35)])
+MOST_STEPS = 12  # At each width.
+SETTLED = 0.02  # Of the width: a step this small is the last.
+GOOD_LOSS = 0.55  # Of 1, when no point fits. A fit this good needs no second opinion.
 
 
 @kernel
@@ -61,43 +65,60 @@ def _solve(system: Array) -> None:
 
 
 @kernel
-def _fit(template: Field, points: Array, widths: Array, stiffness: float, move: Array) -> float:
-    """Gauss–Newton on `move`: p → p + a·p + b·p⊥ + t about the template's centre. Gives the loss."""
+def _linearise(
+    template: Field, points: Array, move: Array, width: Array, stiffness: float, system: Array
+) -> float:
+    """The loss at `move`, and in `system` the normal equations of a step from there."""
     last_y, last_x = template.shape[0] - 1, template.shape[1] - 1
-    system, slopes = np.empty((4, 5)), np.empty((5, len(points)))
-    loss = 0.0
+    slopes = np.empty((5, len(points)))
+    a, b = move[0], move[1]
+    scale = math.hypot(1 + a, b)
+    loss = stiffness * (a * a + b * b)
+    for n in range(len(points)):
+        px, py = points[n, 0] - last_x / 2, points[n, 1] - last_y / 2
+        x = min(max(points[n, 0] + a * px - b * py + move[2], 0.0), last_x - 1e-3)
+        y = min(max(points[n, 1] + b * px + a * py + move[3], 0.0), last_y - 1e-3)
+        u, v = int(x), int(y)
+        top_rise = template[v, u + 1] - template[v, u]
+        bottom_rise = template[v + 1, u + 1] - template[v + 1, u]
+        top = template[v, u] + (x - u) * top_rise
+        dy = template[v + 1, u] + (x - u) * bottom_rise - top
+        dx = top_rise + (y - v) * (bottom_rise - top_rise)
+        miss = (top + (y - v) * dy) / scale
+        off = miss / (width[1] if miss < 0 else width[0])
+        root = 1 / (width[0] * math.sqrt((1 + off * off) * len(points)))  # Of the weight.
+        slopes[0, n] = root * (dx * px + dy * py - miss)
+        slopes[1, n] = root * (dy * px - dx * py)
+        slopes[2, n], slopes[3, n], slopes[4, n] = root * dx, root * dy, -root * miss * scale
+        loss += off * off / (1 + off * off) / len(points)
+    for row in range(4):
+        for column in range(5):
+            total = 0.0
+            for n in range(len(points)):
+                total += slopes[row, n] * slopes[column, n]
+            system[row, column] = total
+        system[row, row] += stiffness + 1e-3 if row < 2 else 1e-3
+    system[0, 4] -= stiffness * a
+    system[1, 4] -= stiffness * b
+    return loss
+
+
+@kernel
+def _fit(template: Field, points: Array, widths: Array, stiffness: float, move: Array) -> float:
+    """Gauss–Newton on `move`: p → p + a·p + b·p⊥ + t, about the template's centre."""
+    system, loss = np.empty((4, 5)), 0.0
+    radius = min(template.shape) / 3
     for width in widths:
-        a, b = move[0], move[1]
-        scale = math.hypot(1 + a, b)
-        loss = stiffness * (a * a + b * b)
-        for n in range(len(points)):
-            px, py = points[n, 0] - last_x / 2, points[n, 1] - last_y / 2
-            x = min(max(points[n, 0] + a * px - b * py + move[2], 0.0), last_x - 1e-3)
-            y = min(max(points[n, 1] + b * px + a * py + move[3], 0.0), last_y - 1e-3)
-            u, v = int(x), int(y)
-            top_rise = template[v, u + 1] - template[v, u]
-            bottom_rise = template[v + 1, u + 1] - template[v + 1, u]
-            top = template[v, u] + (x - u) * top_rise
-            dy = template[v + 1, u] + (x - u) * bottom_rise - top
-            dx = top_rise + (y - v) * (bottom_rise - top_rise)
-            miss = (top + (y - v) * dy) / scale
-            root = 1 / math.sqrt((width * width + miss * miss) * len(points))  # Of the weight.
-            slopes[0, n] = root * (dx * px + dy * py - miss)
-            slopes[1, n] = root * (dy * px - dx * py)
-            slopes[2, n], slopes[3, n], slopes[4, n] = root * dx, root * dy, -root * miss * scale
-            loss += (root * miss) ** 2
-        for row in range(4):
-            for column in range(5):
-                total = 0.0
-                for n in range(len(points)):
-                    total += slopes[row, n] * slopes[column, n]
-                system[row, column] = total
-            system[row, row] += stiffness + 1e-3 if row < 2 else 1e-3
-        system[0, 4] -= stiffness * a
-        system[1, 4] -= stiffness * b
-        _solve(system)
-        for row in range(4):
-            move[row] += system[row, 4] if row > 1 else min(max(system[row, 4], -0.1), 0.1)
+        for _ in range(MOST_STEPS):
+            loss = _linearise(template, points, move, width, stiffness, system)
+            _solve(system)
+            largest = 0.0
+            for row in range(4):
+                step = system[row, 4] if row > 1 else min(max(system[row, 4], -0.1), 0.1)
+                move[row] += step
+                largest = max(largest, abs(step) * (1.0 if row > 1 else radius))
+            if largest < SETTLED * width[1]:
+                break
     return loss
 
 
