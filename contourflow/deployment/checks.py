@@ -24,7 +24,7 @@ from contourflow.transports.link import Link
 
 Check = tuple[str, Callable[[], str]]
 
-_LIBRARIES = ("numpy", "numba", "cv2", "av", "zmq", "onnxruntime")
+_LIBRARIES = ("numpy", "numba", "cv2", "av", "zmq")
 _EXTRAS = ("accurate", "view", "mqtt", "bags", "plots")
 _LOW_DISK_BYTES = 2**30
 _SAMPLED_FRAMES = 12
@@ -39,6 +39,8 @@ class Advice(Exception):
 def machine_checks() -> Iterator[Check]:
     yield "machine", _machine
     yield from ((name, partial(_library, name)) for name in _LIBRARIES)
+    # Not imported, as that would start its telemetry.
+    yield "onnxruntime", partial(metadata.version, "onnxruntime")
     yield "opencv builds", _opencv_builds
     yield "video", _video
     yield "encryption", _encryption

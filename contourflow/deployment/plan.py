@@ -4,10 +4,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from contourflow.integrations.mqtt.options import PASSWORD_VARIABLE as MQTT_PASSWORD
 from contourflow.io.live import DEVICE, PUSH_PREFIX
 from contourflow.io.live.credentials import variables_of
-from contourflow.pipeline.launch import PATH_SETTINGS, Launch, StreamTable
+from contourflow.pipeline.launch import PATH_SETTINGS, Launch
 from contourflow.pipeline.placement import Process
+from contourflow.pipeline.services import service_options
 from contourflow.settings import dotted
 
 _PUSHED_OVER_IPC = f"{PUSH_PREFIX}ipc://"
@@ -69,19 +71,25 @@ def _task(launch: Launch, process: Process, root: Path) -> Task:
     settings = dict(dotted(launch.full_settings.model_dump()))
     reads = [launch.keys, *(Path(settings[key]) for key in PATH_SETTINGS if settings.get(key))]
     writes = [launch.sockets]
-    addresses = [str(value) for value in launch.services.get(process.name, {}).values()]
+    variables = []
     stream = launch.streams[process.stream] if process.stream else None
     device = None
     if stream and process.role == "capture":
-        addresses, device = [stream.source], _device(stream.source)
-        if not stream.endless:
+        if stream.endless:
+            variables, device = variables_of(stream.source), _device(stream.source)
+        else:
             reads.append(Path(stream.source))
         if stream.source.startswith(_PUSHED_OVER_IPC):
             writes.append(Path(stream.source.removeprefix(_PUSHED_OVER_IPC)).parent)
     elif stream:
-        reads += _start_files(stream)
+        reads += stream.input_files
         writes.append(launch.out)
-    variables = [variable for address in addresses for variable in variables_of(address)]
+    elif process.role == "service":
+        for _, value in service_options(launch, process.name):
+            if isinstance(value, Path):
+                reads.append(value)
+            elif isinstance(value, str):
+                variables += variables_of(value, MQTT_PASSWORD)
     return Task(
         name=process.name,
         host=process.host,
@@ -91,10 +99,6 @@ def _task(launch: Launch, process: Process, root: Path) -> Task:
         writes=moved(writes),
         device=device,
     )
-
-
-def _start_files(stream: StreamTable) -> list[Path]:
-    return [value for _, value in stream if isinstance(value, Path)]
 
 
 def _device(source: str) -> str | None:

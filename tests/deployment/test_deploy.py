@@ -27,6 +27,9 @@ source = "rtsp://viewer:${YARD}@yard.example/1"
 [streams.clip]
 source = "../clips/a.mp4"
 mask = "first.png"
+[mqtt]
+url = "mqtts://tracker@broker.example"
+ca_file = "../ca.pem"
 """
 
 
@@ -133,6 +136,8 @@ def test_compose_mounts_what_each_node_needs(awkward, tmp_path):
     common = {"/var/cache/contourflow": False, "/tmp": False, str(awkward.parent): True}
     assert mounts("levelset") == common
     assert mounts("capture-clip") == common | {str(tmp_path / "clips/a.mp4"): True}
+    assert mounts("mqtt") == common | {str(tmp_path / "ca.pem"): True}
+    assert list(services["mqtt"]["environment"]) == ["CONTOURFLOW_MQTT_PASSWORD_FILE"]
     assert mounts("coordinator-door") == common | {str(awkward.parent / "results"): False}
 
 

@@ -62,9 +62,9 @@ def reveal(address: str) -> str:
     return _fill(address[:start]) + quote(secret, safe="") + _fill(address[end:])
 
 
-def variables_of(address: str) -> list[str]:
-    """The variables that `reveal` may read for this address."""
-    implied = [PASSWORD_VARIABLE] if _USER_ALONE.match(address) else []
+def variables_of(address: str, for_a_user_alone: str = PASSWORD_VARIABLE) -> list[str]:
+    """The variables from which this address takes its secrets."""
+    implied = [for_a_user_alone] if _USER_ALONE.match(address) else []
     return implied + _REFERENCE.findall(address)
 
 
