@@ -10,6 +10,7 @@ from dataclasses import asdict
 from contourflow.errors import InputError
 from contourflow.frames import Frame
 from contourflow.io.sources import open_source
+from contourflow.io.starts import check_inputs
 from contourflow.pipeline.duty import Duty
 from contourflow.pipeline.feed import Feed, Shot, SourceFacts
 from contourflow.pipeline.greeting import greeting
@@ -96,12 +97,16 @@ class _Reader:
 
 def serve_capture(launch: Launch, process: Process, duty: Duty) -> None:
     assert process.stream is not None
+    stream = launch.streams[process.stream]
+    if duty.run and not (stream.endless or duty.restarts or duty.resume):
+        # The coordinator would find the same mistakes, but it takes longer to start.
+        check_inputs(stream.source, stream, stream.start, stream.every)
     with (
         closing(Server(endpoint_of(launch, process, process.host))) as server,
         closing(DirectFeed(launch, process, duty)) as feed,
     ):
         hello = greeting(launch, process) | {"source": asdict(feed.facts())}
-        reader = _Reader(feed, server, not launch.streams[process.stream].drops_frames)
+        reader = _Reader(feed, server, not stream.drops_frames)
         duty.report("ready", {})
         while True:
             if request := server.receive(1):

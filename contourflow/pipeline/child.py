@@ -15,8 +15,9 @@ import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from contourflow.pipeline.attempts import describe
 from contourflow.pipeline.children import EVENT_MARK, GRACE_S
 from contourflow.pipeline.duty import Duty, Stop
 from contourflow.pipeline.failures import FAILED, explain
@@ -46,11 +47,12 @@ def _follow_supervisor(stop: Stop) -> None:
     os._exit(FAILED)
 
 
-def main(name: str) -> int:
-    if not (line := sys.stdin.buffer.readline()):
+def _main(name: str) -> int:
+    with os.fdopen(0, "rb", closefd=False) as stdin:
+        line = stdin.readline()
+    if not line:
         return FAILED
     orders = json.loads(line)
-    sys.path[:] = orders["path"]
     logging.basicConfig(handlers=[_Forwarder()], format="%(message)s")
     duty = Duty(_report, **orders["duty"])
     threading.Thread(target=_follow_supervisor, args=[duty.stop], daemon=True).start()
@@ -62,13 +64,21 @@ def main(name: str) -> int:
     except BaseException as error:
         if (explained := explain(error)) is None:
             traceback.print_exc()
-            _report("problem", {"text": traceback.format_exception_only(error)[-1].strip()})
+            _report("problem", {"text": describe(error)})
             return FAILED
         _report("error", {"status": explained[0], "text": explained[1]})
         return explained[0]
     return 0
 
 
+def run(name: str) -> NoReturn:
+    status = FAILED
+    try:
+        status = _main(name)
+    finally:
+        # Everything is closed by now, and a thread that is stuck must not keep the process.
+        os._exit(status)
+
+
 if __name__ == "__main__":
-    # Everything is closed by now, and a thread that is stuck must not keep the process.
-    os._exit(main(sys.argv[1]))
+    run(sys.argv[1])

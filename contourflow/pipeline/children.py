@@ -3,17 +3,13 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
-import psutil
-
 from contourflow.pipeline.placement import Process
-from contourflow.pipeline.roles import ONE_THREAD
+from contourflow.pipeline.spawner import Spawner, is_frozen
 
 EVENT_MARK = b"\x1e"
 GRACE_S = 15  # For the coordinator to close its results.
@@ -27,7 +23,7 @@ _FROM_OUTSIDE = (0, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP)
 class Child:
     def __init__(self, process: Process) -> None:
         self.process = process
-        self.popen: subprocess.Popen[bytes] | None = None
+        self.pid: int | None = None
         self.restarts = 0
         self.ready = False
         self.retired = False  # Its work is done, so it is not started again.
@@ -38,35 +34,39 @@ class Child:
         self._began = 0.0
         self._frozen_since: float | None = None
         self._unread = b""
+        self._status: int | None = None
 
-    def start(self, orders: dict[str, Any]) -> None:
-        # Ctrl-C goes to the whole group, but is for the supervisor. Children inherit the block.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        try:
-            self.popen = subprocess.Popen(
-                [sys.executable, "-u", "-m", "contourflow.pipeline.child", self.process.name],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                env=os.environ | ONE_THREAD | {"PYTHONSAFEPATH": "1"},
-            )
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    def start(self, spawner: Spawner, orders: dict[str, Any]) -> None:
+        """Raises OSError if the process cannot be made just now."""
+        with ExitStack() as theirs, ExitStack() as ours:
+            (stdin, orders_end), (self.output, stdout) = os.pipe(), os.pipe()
+            self._orders = ours.enter_context(os.fdopen(orders_end, "wb", buffering=0))
+            ours.callback(os.close, self.output)
+            theirs.callback(os.close, stdin)
+            theirs.callback(os.close, stdout)
+            self.pid = spawner.start(self.process, stdin, stdout)
+            self._pipes = ours.pop_all()
         self._began, self._frozen_since, self._unread = time.monotonic(), None, b""
-        assert self.popen.stdin is not None
-        os.set_blocking(self.fileno(), False)
+        self._status = None
+        os.set_blocking(self.output, False)
         with suppress(BrokenPipeError):
-            self.popen.stdin.write(json.dumps(orders).encode() + b"\n")
-            self.popen.stdin.flush()
+            self._orders.write(json.dumps(orders).encode() + b"\n")
 
-    def fileno(self) -> int:
-        assert self.popen is not None and self.popen.stdout is not None
-        return self.popen.stdout.fileno()
+    def has_ended(self, wait: bool = False) -> bool:
+        if self.pid is not None and self._status is None:
+            pid, status = os.waitpid(self.pid, 0 if wait else os.WNOHANG)
+            self._status = os.waitstatus_to_exitcode(status) if pid else None
+        return self._status is not None
+
+    def send(self, number: signal.Signals) -> None:
+        # Until it is waited for, its id cannot pass to another process.
+        if self.pid is not None and self._status is None:
+            os.kill(self.pid, number)
 
     def events(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """What it has said since last asked. Whatever else it printed comes as warnings."""
         with suppress(BlockingIOError):
-            self._unread += os.read(self.fileno(), 2**20)
+            self._unread += os.read(self.output, 2**20)
         *lines, self._unread = self._unread.split(b"\n")
         for line in lines:
             text, _, event = line.partition(EVENT_MARK)
@@ -77,30 +77,26 @@ class Child:
                 yield name, facts
 
     def end_if_frozen(self) -> None:
-        assert self.popen is not None
-        if psutil.Process(self.popen.pid).status() != psutil.STATUS_STOPPED:
+        if self.pid is None or not is_frozen(self.pid):
             self._frozen_since = None
         elif self._frozen_since is None:
             self._frozen_since = time.monotonic()
         elif time.monotonic() - self._frozen_since >= FROZEN_S:
             self.problem = f"was frozen for {FROZEN_S} s"
-            self.popen.kill()
+            self.send(signal.SIGKILL)
 
     def dismiss(self) -> None:
         """Tell it that the run is over."""
         self.retired = True
-        if self.popen is not None and self.popen.stdin is not None:
-            with suppress(BrokenPipeError):
-                self.popen.stdin.close()
-            self.popen.send_signal(signal.SIGCONT)
+        if self.pid is not None:
+            self._orders.close()
+            self.send(signal.SIGCONT)
 
     def bury(self) -> float:
         """Note that the process has ended, and give the delay before its next start."""
-        assert self.popen is not None
-        popen, self.popen = self.popen, None
-        with suppress(BrokenPipeError), popen:
-            pass  # Closes the pipes.
-        status = popen.returncode
+        assert self._status is not None
+        self.pid, status = None, self._status
+        self._pipes.close()
         if time.monotonic() - self._began > _STEADY_S:
             self.crashes = 0
         self.crashes += status not in _FROM_OUTSIDE
@@ -117,12 +113,12 @@ class Child:
     def entry(self) -> dict[str, Any]:
         """Its part of `nodes.json`."""
         return {
-            "pid": self.popen and self.popen.pid,
+            "pid": self.pid,
             "node": self.process.node,
             "role": self.process.role,
             "stream": self.process.stream,
             "address": self.process.address or None,
-            "state": "down" if self.popen is None else "ready" if self.ready else "starting",
+            "state": "down" if self.pid is None else "ready" if self.ready else "starting",
             "restarts": self.restarts,
             "problem": self.problem,
         }

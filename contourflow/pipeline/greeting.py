@@ -12,11 +12,10 @@ from contourflow.pipeline.launch import PATH_SETTINGS, Launch
 from contourflow.pipeline.placement import Process
 from contourflow.settings import dotted
 
-_INSTANCE = secrets.token_hex(8)  # Process ids repeat in containers.
-
 
 def greeting(launch: Launch, process: Process) -> dict[str, Any]:
-    return {"pid": os.getpid(), "instance": _INSTANCE, "recipe": recipe(launch, process)}
+    """Made once. Its `instance` tells a process from the next, as ids repeat in containers."""
+    return {"pid": os.getpid(), "instance": secrets.token_hex(8), "recipe": recipe(launch, process)}
 
 
 def recipe(launch: Launch, process: Process) -> str:

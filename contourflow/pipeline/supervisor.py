@@ -1,7 +1,7 @@
 """Keeps the processes of a launch running on this machine. It holds no tracking state."""
 
 import selectors
-import sys
+import signal
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,8 +16,9 @@ from contourflow.pipeline.duty import Duty, RunError
 from contourflow.pipeline.failures import BAD_INPUT, one_line
 from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.placement import Process
+from contourflow.pipeline.spawner import Spawner
 
-_POLL_S = 0.1
+_POLL_S, _STARTING_POLL_S = 0.1, 0.02
 _FREEZE_CHECK_S = 0.5
 _CRASH_LOOP = 3
 _HOPELESS = 6  # Crashes in a row, after which a run with an end is given up.
@@ -31,6 +32,7 @@ class Supervisor:
         """`roll` is where `nodes.json` goes."""
         self._launch, self._duty, self._console, self._roll = launch, duty, console, roll
         self._children = [Child(process) for process in processes]
+        self._spawner = Spawner(launch, processes)
         self._selector = selectors.DefaultSelector()
         self._listed: dict[str, Any] | None = None
         self._freeze_check = 0.0
@@ -41,17 +43,18 @@ class Supervisor:
     @property
     def finished(self) -> bool:
         coordinators = self._with_role("coordinator")
-        return bool(coordinators) and all(c.retired and c.popen is None for c in coordinators)
+        return bool(coordinators) and all(c.retired and c.pid is None for c in coordinators)
 
     def poll(self) -> None:
         """One round: start what is due, hear everybody, and notice deaths."""
         for child in self._children:
-            if child.popen is None and not child.retired and time.monotonic() >= child.due:
+            due = child.pid is None and not child.retired and time.monotonic() >= child.due
+            if due and self._spawner.is_ready_for(child.process):
                 self._start(child)
         self._list_nodes()
-        self._selector.select(_POLL_S)
-        running = [child for child in self._children if child.popen is not None]
-        dead = [child for child in running if child.popen and child.popen.poll() is not None]
+        self._selector.select(_POLL_S if self._console.started else _STARTING_POLL_S)
+        running = [child for child in self._children if child.pid is not None]
+        dead = [child for child in running if child.has_ended()]
         for child in running:
             for event, facts in child.events():
                 self._hear(child, event, facts)
@@ -60,19 +63,19 @@ class Supervisor:
         if time.monotonic() >= self._freeze_check:
             self._freeze_check = time.monotonic() + _FREEZE_CHECK_S
             for child in running:
-                if child.popen is not None:
-                    child.end_if_frozen()
+                child.end_if_frozen()
 
     def shut_down(self) -> None:
         """Coordinators first, so that results are whole; services last, so they pass them on."""
         self._ending = True
+        self._spawner.close()
         for child in self._children:
             child.retired = True
         self._end(self._with_role("coordinator"), GRACE_S)
         services = self._with_role("service")
         self._end([child for child in self._children if child not in services], 1)
         if self.failure is None:
-            self._wait(lambda: not any(child.popen for child in services), _SERVICE_GRACE_S)
+            self._wait(lambda: not any(child.pid for child in services), _SERVICE_GRACE_S)
         self._end(services, _SERVICE_EXIT_S)
         self._selector.close()
         self._roll.unlink(missing_ok=True)
@@ -82,17 +85,22 @@ class Supervisor:
 
     def _start(self, child: Child) -> None:
         launch, duty = self._launch, self._duty
-        child.restarts += child.due > 0
+        restarts = child.restarts + (child.due > 0)
         terms = {
             "run": duty.run,
             "overwrite": duty.overwrite,
             "resume": duty.resume,
-            "restarts": child.restarts,
+            "restarts": restarts,
             "wait_for_camera": duty.wait_for_camera or self._console.started,
         }
-        place = {"folder": str(launch.folder), "file": launch.file, "path": sys.path}
-        child.start({"launch": launch.as_table(), "duty": terms, **place})
-        self._selector.register(child.fileno(), selectors.EVENT_READ)
+        place = {"folder": str(launch.folder), "file": launch.file}
+        try:
+            child.start(self._spawner, {"launch": launch.as_table(), "duty": terms, **place})
+        except OSError as error:
+            child.problem = f"cannot be started: {error}"  # The next round tries again.
+            return
+        child.restarts = restarts
+        self._selector.register(child.output, selectors.EVENT_READ)
 
     def _hear(self, child: Child, event: str, facts: dict[str, Any]) -> None:
         if event == "ready":
@@ -124,7 +132,7 @@ class Supervisor:
         return any(stream.endless for stream in served) or not self._with_role("coordinator")
 
     def _bury(self, child: Child) -> None:
-        self._selector.unregister(child.fileno())
+        self._selector.unregister(child.output)
         delay_s = child.bury()
         coordinators = self._with_role("coordinator")
         child.retired |= bool(coordinators) and all(each.retired for each in coordinators)
@@ -152,13 +160,13 @@ class Supervisor:
     def _end(self, children: Sequence[Child], patience_s: float) -> None:
         for child in children:
             child.dismiss()
-            if child.popen is not None and not child.ready:
-                child.popen.terminate()  # It may be too early for it to hear the dismissal.
-        self._wait(lambda: not any(child.popen for child in children), patience_s)
+            if not child.ready:
+                child.send(signal.SIGTERM)  # It may be too early for it to hear the dismissal.
+        self._wait(lambda: not any(child.pid for child in children), patience_s)
         for child in children:
-            if child.popen is not None:
-                child.popen.kill()
-                child.popen.wait()
+            if child.pid is not None:
+                child.send(signal.SIGKILL)
+                child.has_ended(wait=True)
                 self._bury(child)
 
     def _wait(self, done: Callable[[], bool], patience_s: float) -> None:
