@@ -2,6 +2,7 @@
 
 import logging
 import math
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,10 +53,13 @@ class TiffStack(Stills):
     def __init__(self, path: Path, selection: Selection, warn: Warn) -> None:
         self._path = path
         with picture_errors(path):
-            with tifffile.TiffFile(path) as tiff:
-                self._pages = _page_numbers(tiff, path)
-                self.fps = _rate(tiff)
-                self._block = _Block.of(tiff, self._pages.size)
+            try:
+                with tifffile.TiffFile(path) as tiff:
+                    self._pages = _page_numbers(tiff, path)
+                    self.fps = _rate(tiff)
+                    self._block = _Block.of(tiff, self._pages.size)
+            except (tifffile.TiffFileError, struct.error):
+                raise InputError(f"{path}: it is damaged, or not a TIFF file") from None
             self._image = None if self._block else Image.open(path)
         try:
             super().__init__(str(path), len(self._pages), selection, warn)

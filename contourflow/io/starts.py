@@ -146,13 +146,12 @@ class StartPlan:
 
     def _from_mask(self, path: Path) -> list[Start]:
         labels = read_labels(path, self._size)
-        boxes = _label_boxes(labels)
         with _naming(path):
+            boxes = _label_boxes(labels)
             if not boxes:
                 raise InputError("the mask is empty: it marks no pixel as object")
             if len(boxes) == 1 and labels.all():
                 raise InputError("the mask is one colour: it marks the whole frame as object")
-            check_object_count(len(boxes))
         starts = []
         # Each in its own box, so that many objects on a large frame cost no more than one.
         for label, (rows, columns) in boxes.items():
@@ -178,19 +177,20 @@ def check_inputs(source: str, spec: StartSpec, start: int = 0, every: int = 1) -
 
 def _label_boxes(labels: Array) -> dict[int, tuple[slice, slice]]:
     """As SciPy's `find_objects`, whose import takes longer than all the checks of a start."""
-    spans = []
-    for lines in (labels, labels.T):
-        begins = np.ones(lines.shape, bool)
-        begins[:, 1:] = lines[:, 1:] != lines[:, :-1]
-        numbers, values = np.nonzero(begins)[0], lines[begins]
-        found, firsts = np.unique(values, return_index=True)
-        lasts = -1 - np.unique(values[::-1], return_index=True)[1]
-        spans.append(map(slice, numbers[firsts].tolist(), (numbers[lasts] + 1).tolist()))
-    return {
-        int(label): (rows, columns)
-        for label, rows, columns in zip(found, *spans, strict=True)
-        if label
-    }
+    begins = np.ones(labels.shape, bool)
+    begins[:, 1:] = labels[:, 1:] != labels[:, :-1]
+    runs = np.flatnonzero(begins)
+    rows, lefts = np.divmod(runs, labels.shape[1])
+    rights = lefts + np.diff(runs, append=labels.size)
+    values = labels.ravel()[runs]
+    found = [label for label in np.unique(values).tolist() if label]
+    check_object_count(len(found))
+    boxes = {}
+    for label in found:
+        own = values == label
+        top, bottom = rows[own][[0, -1]].tolist()
+        boxes[label] = slice(top, bottom + 1), slice(int(lefts[own].min()), int(rights[own].max()))
+    return boxes
 
 
 @contextmanager
