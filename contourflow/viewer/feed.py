@@ -7,12 +7,13 @@ import asyncio
 import json
 import math
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from copy import copy
+from functools import partial
 
-from contourflow.client import Client, Picture, Record, Unavailable
+from contourflow.client import Client, Record, Unavailable
+from contourflow.errors import InputError
 
 _STATUS_AGE_S = 0.4
 _STATUS_TIMEOUT_S = 0.8  # Shorter than a coordinator's restart, so that the page shows one.
@@ -23,7 +24,8 @@ class Feed:
         self.client = client
         self._hasty = copy(client)
         self._hasty.timeout = _STATUS_TIMEOUT_S
-        self._pictures: Iterator[Picture] = client.pictures(max_side=max_side, max_fps=max_fps)
+        self._follow = partial(client.pictures, max_side=max_side, max_fps=max_fps)
+        self._pictures = self._follow()
         self._thread = ThreadPoolExecutor(1, "pictures")
         self._packet: bytes | None = None
         self._coming: asyncio.Future[bytes | None] | None = None
@@ -56,7 +58,11 @@ class Feed:
 
     def _fetch(self) -> bytes | None:
         """A packet is a line of JSON and then the JPEG, so that outlines are never out of step."""
-        picture = next(self._pictures, None)
+        try:
+            picture = next(self._pictures, None)
+        except InputError:
+            self._pictures = self._follow()  # A spent generator would pass for the run's end.
+            raise
         if picture is None:
             return None
         facts = picture.record | {"size": picture.frame_size, "waiting": picture.waiting}

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from io import BytesIO
 from typing import Any
@@ -25,6 +26,7 @@ class Visit:
         self._channel, self._feed, self._client = channel, feed, feed.client
         self._seen: bytes | None = None
         self._holding = False
+        self._orders = ThreadPoolExecutor(1, "orders")
 
     async def run(self) -> None:
         # Pictures and status may be long in coming, and orders must be obeyed in turn.
@@ -47,8 +49,8 @@ class Visit:
         finally:
             for task in tasks:
                 task.cancel()
-            with suppress(InputError, Unavailable):
-                await asyncio.to_thread(self._release)
+            self._orders.submit(self._release)
+            self._orders.shutdown(wait=False)
 
     async def _attend(
         self, queue: asyncio.Queue[Record], handler: Callable[[Record], Awaitable[None]]
@@ -80,7 +82,7 @@ class Visit:
         await self._reply(request, result=await self._feed.status())
 
     async def _obey(self, request: Record) -> None:
-        result = await asyncio.to_thread(self._carry_out, request)
+        result = await asyncio.wrap_future(self._orders.submit(self._carry_out, request))
         self._feed.expire_status()
         await self._reply(request, result=result)
 

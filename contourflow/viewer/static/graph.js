@@ -40,7 +40,7 @@ function fillRow(row, { name, health, rate, latency_ms: latency, restarts }) {
   const texts = [
     name,
     health === "down" ? "down" : known(rate) ? `${rate.toFixed(rate && rate < 10 ? 1 : 0)}/s` : "–",
-    known(latency) ? `${latency.toFixed(1)} ms` : "–",
+    known(latency) ? `${latency.toFixed(latency < 10 ? 1 : 0)} ms` : "–",
     String(restarts),
   ];
   row.className = health;

@@ -1,5 +1,7 @@
 // The socket to the view node. Each picture is asked for only after the last one was shown.
 
+import { toast } from "./dom.js";
+
 const STATUS_PERIOD_MS = 500;
 const SILENCE_MS = 8000;
 const RETRY_MS = 700;
@@ -75,8 +77,9 @@ export class Link {
     while (socket === this.#socket) {
       if (!document.hidden) {
         this.#expectAnswer();
-        const status = await this.ask("status").catch(() => null);
-        if (status) this.on.status(status);
+        await this.ask("status").then(this.on.status, (error) => {
+          if (socket === this.#socket) toast(error.message);
+        });
       }
       await new Promise((wake) => setTimeout(wake, STATUS_PERIOD_MS));
     }

@@ -56,7 +56,8 @@ export class Stage {
     });
     mirror(byId("object-tags"), shown, idOf, (o) => coloured(makeTag(), o), (tag, object) => {
       const doubt = object.status === "tracked" ? "" : ` ${object.status}`;
-      this.#pin(tag, `${object.id}${doubt} · ${percent(object.confidence)}`, object.bbox);
+      const [x, y, width] = object.bbox;
+      this.#pin(tag, `${object.id}${doubt} · ${percent(object.confidence)}`, [x + width / 2, y]);
     });
   }
 
@@ -111,7 +112,10 @@ export class Stage {
   #pin(tag, text, [x, y]) {
     const [width, height] = this.record.size;
     setText(tag, text);
-    tag.style.left = `clamp(0px, ${(100 * x) / width}%, 100% - 72px)`;
+    // Shifted by the same share of its own width, a tag never leaves the picture.
+    const across = clamp((100 * x) / width, 0, 100);
+    tag.style.left = `${across}%`;
+    tag.style.transform = `translateX(${-across}%)`;
     tag.style.top = `clamp(0px, ${(100 * y) / height}% - 23px, 100% - 20px)`;
   }
 }

@@ -1,0 +1,146 @@
+"""The node: images go to the tracker over ZeroMQ, and results come back under their headers."""
+
+import sys
+import threading
+import time
+from collections import OrderedDict
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from typing import Any
+
+import rclpy
+from geometry_msgs.msg import PolygonStamped
+from rclpy.executors import ExternalShutdownException
+from rclpy.node import Node
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import CompressedImage, Image
+from std_msgs.msg import Header, Int32, String
+
+from contourflow.client import Client, Record
+from contourflow.errors import InputError
+from contourflow.io.live.sender import FrameSender
+from contourflow.io.ros_images import seconds_of, unpack_image
+from contourflow_ros import outputs
+from contourflow_ros.graph_link import GraphLink
+from contourflow_ros.own_tracker import OwnTracker, own_tracker
+
+_OWN_TRACKER = {
+    "program": "contourflow",
+    "out": "~/.ros/contourflow",
+    "preset": "default",
+    "auto": False,
+    "view": False,
+}
+_OTHER_TRACKER = {"source": "", "graph": "", "stream": "", "keys": "", "host": "main"}
+_KEPT_HEADERS = 8192  # Enough for the first frame to wait out the tracker's first compilation.
+_QUIET_S = 10
+
+
+class Bridge(Node):
+    def __init__(self, cleanup: ExitStack) -> None:
+        super().__init__("contourflow")
+        self._headers: OrderedDict[float, tuple[Header, tuple[int, int] | None]] = OrderedDict()
+        self._lock = threading.Lock()
+        self._warned: dict[str, float] = {}
+        self._labels = self.create_publisher(Image, "~/labels", 10)
+        self._outlines = self.create_publisher(PolygonStamped, "~/outlines", 1000)
+        self._tracks = self.create_publisher(String, "~/tracks", 10)
+
+        own, other = self._declare(_OWN_TRACKER), self._declare(_OTHER_TRACKER)
+        if bool(other["source"]) != bool(other["graph"]):
+            raise InputError("to use a tracker that runs by itself, set both `source` and `graph`")
+        if not other["source"]:
+            tracker = cleanup.enter_context(own_tracker(**own))
+            other |= {"source": tracker.source, "graph": tracker.out}
+            self.create_timer(0.5, partial(_expect_alive, tracker))
+            self.get_logger().info(f"results go to {tracker.out}")
+        guard = {"keys": other["keys"] or None, "host": other["host"]}
+        self._sender = cleanup.enter_context(FrameSender(other["source"], **guard))
+        connect = partial(Client, other["graph"], other["stream"] or None, backlog=True, **guard)
+        self._graph = cleanup.enter_context(closing(GraphLink(connect, self._publish, self._warn)))
+
+        # A reliable subscriber would get nothing from a best-effort camera.
+        kind, topic = Image, self.resolve_topic_name("image")
+        if self._declare({"compressed": False})["compressed"]:
+            kind, topic = CompressedImage, topic.removesuffix("/compressed") + "/compressed"
+        self.create_subscription(kind, topic, self._on_image, qos_profile_sensor_data)
+        self.create_subscription(PolygonStamped, "~/start", self._on_start, 10)
+        self.create_subscription(PolygonStamped, "~/correct", self._on_correct, 10)
+        self.create_subscription(Int32, "~/remove", self._on_remove, 10)
+
+    def _declare(self, defaults: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.declare_parameter(name, given).value for name, given in defaults.items()}
+
+    def _warn(self, text: str) -> None:
+        if self._warned.get(text, -_QUIET_S) + _QUIET_S <= time.monotonic():
+            self._warned = {text: time.monotonic()}
+            self.get_logger().warning(text)
+
+    def _on_image(self, message: Image | CompressedImage) -> None:
+        is_raw = isinstance(message, Image)
+        seconds = seconds_of(message.header.stamp)
+        with self._lock:
+            # A record names its frame by the time that was sent with it, to a microsecond.
+            size = (message.width, message.height) if is_raw else None
+            self._headers[round(seconds, 6)] = (message.header, size)
+            if len(self._headers) > _KEPT_HEADERS:
+                self._headers.popitem(last=False)
+        try:
+            self._sender.send(unpack_image(message) if is_raw else bytes(message.data), seconds)
+        except InputError as error:
+            self._warn(str(error))
+
+    def _publish(self, record: Record) -> None:
+        with self._lock:
+            header, size = self._headers.get(record["time"], (None, None))
+        if header is None or not rclpy.ok():
+            return  # The frame was sent before this node started.
+        self._tracks.publish(outputs.tracks(record, header))
+        if self._outlines.get_subscription_count():
+            for outline in outputs.outlines(record, header):
+                self._outlines.publish(outline)
+        if self._labels.get_subscription_count() and (known := size or self._graph.frame_size()):
+            self._labels.publish(outputs.labels(record, header, known))
+
+    def _on_start(self, message: PolygonStamped) -> None:
+        def start(client: Client) -> None:
+            self.get_logger().info(f"started object {client.add(**_shape_of(message))}")
+
+        self._graph.order(start)
+
+    def _on_correct(self, message: PolygonStamped) -> None:
+        ids = {point.z for point in message.polygon.points}
+        if len(ids) != 1 or not (object_id := ids.pop()).is_integer():
+            self._warn("a correction needs the object's id as the z of each of its points")
+        else:
+            self._graph.order(lambda client: client.correct(object_id, **_shape_of(message)))
+
+    def _on_remove(self, message: Int32) -> None:
+        self._graph.order(lambda client: client.remove(message.data))
+
+
+def _shape_of(message: PolygonStamped) -> Record:
+    """One point is a click, two are a box's opposite corners, and more are a polygon."""
+    points = [(point.x, point.y) for point in message.polygon.points]
+    if len(points) == 2:
+        (left, right), (top, bottom) = map(sorted, zip(*points, strict=True))
+        return {"box": (left, top, right - left, bottom - top)}
+    return {"point": points[0]} if len(points) == 1 else {"polygon": points}
+
+
+def _expect_alive(tracker: OwnTracker) -> None:
+    if (status := tracker.process.poll()) is not None:
+        raise SystemExit(status and f"the tracker ended with status {status}; see its message")
+
+
+def main() -> int:
+    rclpy.init()
+    try:
+        with suppress(KeyboardInterrupt, ExternalShutdownException), ExitStack() as cleanup:
+            rclpy.spin(Bridge(cleanup))
+    except InputError as error:
+        print(f"contourflow_ros: {error}", file=sys.stderr)
+        return 2
+    finally:
+        rclpy.try_shutdown()
+    return 0
