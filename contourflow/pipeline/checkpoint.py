@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import logging
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,8 @@ from contourflow.pipeline.history import History
 from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.sealed import SealedFile
 from contourflow.transports.codec import Body
+
+log = logging.getLogger(__name__)
 
 # Keys of a stream that may change between a run and its resumption.
 _FREE_KEYS = {"frames", "overlay", "masks", "max_mb", "zones", "lines"}
@@ -70,18 +74,17 @@ class Checkpoints:
                 raise InputError(f"{self._folder}: it has no whole checkpoint; use --overwrite")
             return None
         saved = body["progress"]["recipe"]
-        for name, digest in self.recipe().items():
-            if saved.get(name, digest) != digest:
-                raise InputError(
-                    f"{self._folder}: its results were made with another {name}; "
-                    "resume with the same, or use --overwrite"
-                )
-        try:
-            progress = Progress(**restore(body["progress"]))
-        except (TypeError, ValueError):
+        changed = [name for name, digest in self.recipe().items() if saved.get(name) != digest]
+        if changed and self._endless:
+            # A feed must outlast an upgrade or a change of settings, and its old results stand.
+            log.warning("its %s has changed, so tracking and ids start afresh", changed[0])
+            return None
+        if changed:
             raise InputError(
-                f"{self._folder}: its checkpoint is of another release; use --overwrite"
-            ) from None
+                f"{self._folder}: its results were made with another {changed[0]}; "
+                "resume with the same, or use --overwrite"
+            )
+        progress = Progress(**restore(body["progress"]))
         stages = body["stages"].items()
         return progress, {name: _history(*saved_history) for name, saved_history in stages}
 
@@ -93,7 +96,8 @@ class Checkpoints:
     def recipe(self) -> dict[str, str]:
         """Paths count by their content, so that a folder may be moved before it is resumed."""
         stream, graph = self._launch.streams[self._stream], self._launch.graph_of(self._stream)
-        facts: Body = stream.model_dump(exclude=_FREE_KEYS) | portable_settings(self._launch)
+        facts: Body = {"release": version("contourflow")}
+        facts |= stream.model_dump(exclude=_FREE_KEYS) | portable_settings(self._launch)
         facts["source"] = redact(stream.source) if stream.endless else Path(stream.source).name
         facts["stream name"] = self._stream
         facts["graph"] = [graph.result, *(repr(node) for node in graph.nodes.items())]

@@ -21,7 +21,7 @@ from contourflow.nodes.ports import Command, Remove, Start
 from contourflow.pipeline.launch import StreamTable
 from contourflow.pipeline.places import Places, check_places
 from contourflow.pipeline.sealed import SealedFile
-from contourflow.transports.codec import Body, Message, MessageError
+from contourflow.transports.codec import Body, Message
 
 ORDERS = ("add", "correct", "remove", "set-zones", "pause", "play")
 # Takes a reply's body and kind, from any thread.
@@ -51,6 +51,7 @@ class Desk:
         self._orders: list[Order] = []
         self._tokens: dict[str, Body] = {}
         self._count, self._done = 0, 0
+        self._epoch = ""
         self._open = False
         self._position, self._caught_up = -1, -1
         self._size: tuple[int, int] | None = None
@@ -59,16 +60,18 @@ class Desk:
         self._base_places = self._launch_places = check_places(stream.zones, stream.lines)
         self.paused = False
 
-    def load(self, done: int, written: int | None) -> None:
+    def load(self, done: int, written: int | None, epoch: str) -> None:
         """Go on from a checkpoint at which `done` orders were obeyed."""
         with self._changed:
-            self._count = done
-            if body := self._journal.read():
+            self._count, self._epoch = done, epoch
+            if (body := self._journal.read()) and body["epoch"] == epoch:
                 self._orders, self._tokens = restore(body["orders"]), body["tokens"]
                 self._count, self.paused = max(done, body["count"]), body["paused"]
                 # Zones that were edited in the launch file since win over those that were drawn.
                 if body["launch places"] == self._launch_places.model_dump(mode="json"):
                     self._base_places = check_places(**body["places"])
+                else:
+                    self._orders = [replace(order, places=None) for order in self._orders]
             self._done = done
             if not self._stream.drops_frames:
                 # Frames that are done again must come out as they did, so new orders wait.
@@ -139,10 +142,10 @@ class Desk:
                 if time.monotonic() - queued > _LONGEST_QUEUED_S:
                     raise InputError("the graph was too long at one frame to take this order")
                 answer(self._take(message), "ok")
-            except MessageError as error:
-                answer({"text": str(error)}, "refused")
             except (InputError, OutputError) as error:
                 answer({"text": str(error)}, "bad-input")
+            except Exception as error:  # No order, however strange, may end the loop.
+                answer({"text": f"{message.kind}: {error}"}, "refused")
             self._changed.notify_all()
 
     def _take(self, message: Message) -> Body:
@@ -163,6 +166,7 @@ class Desk:
         count = self._count + len(orders) - len(self._orders)
         self._journal.write(
             {
+                "epoch": self._epoch,
                 "orders": flatten(orders),
                 "tokens": tokens,
                 "count": count,

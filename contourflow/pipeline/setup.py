@@ -57,8 +57,9 @@ class Setup:
             # Pulling starts a live source's clock, so that waits until the stages are ready.
             if not (self.stream.drops_frames or duty.resume or duty.restarts):
                 self._plan(None)
-            self._prepare_stages()
+            self._open_stages()
             saved = self.checkpoints.latest(duty)
+            self.stages.prepare()
             self._plan(saved[0].first if saved else None)
             self.stages.load(saved[1] if saved else {})
         self.progress = self._resumed(saved[0]) if saved else self._fresh()
@@ -123,7 +124,7 @@ class Setup:
             self.plan = StartPlan(self.stream, *first, every=self.stream.every, source=source)
             self._first = first
 
-    def _prepare_stages(self) -> None:
+    def _open_stages(self) -> None:
         launch, name = self.launch, self.stream_name
         with blaming(launch.file):
             self.engine = Engine(launch.graph_of(name), launch.full_settings, name)
@@ -135,7 +136,6 @@ class Setup:
         else:
             self.stages = RemoteStages(launch, self.process)
         self._stack.callback(self.stages.close)
-        self.stages.prepare()
 
     def _fresh(self) -> Progress:
         progress = Progress(self.duty.run, self.checkpoints.recipe(), first=self._first)
@@ -160,7 +160,7 @@ class Setup:
         writer = self._stack.enter_context(ResultWriter(spec, source, fps, progress.written))
         written = last_lines(self._folder / TRACKS)
         self.bulletin.open(progress.epoch, written)
-        self.desk.load(progress.orders_done, writer.last_index)
+        self.desk.load(progress.orders_done, writer.last_index, progress.epoch)
         if self.stream.drops_frames and writer.last_index not in (None, progress.position):
             # Those frames cannot be had again, but their records stand.
             saved = -1 if progress.position is None else progress.position

@@ -47,12 +47,13 @@ class Supervisor:
 
     def poll(self) -> None:
         """One round: start what is due, hear everybody, and notice deaths."""
-        for child in self._children:
-            due = child.pid is None and not child.retired and time.monotonic() >= child.due
-            if due and self._spawner.is_ready_for(child.process):
+        idle = [child for child in self._children if child.pid is None and not child.retired]
+        due = [child for child in idle if time.monotonic() >= child.due]
+        for child in due:
+            if self._spawner.is_ready_for(child.process):
                 self._start(child)
         self._list_nodes()
-        self._selector.select(_POLL_S if self._console.started else _STARTING_POLL_S)
+        self._selector.select(_STARTING_POLL_S if due else _POLL_S)
         running = [child for child in self._children if child.pid is not None]
         dead = [child for child in running if child.has_ended()]
         for child in running:
