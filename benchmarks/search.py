@@ -1,7 +1,7 @@
 """Compares the values of `motion.search` on a data set of `frames/NAME` and `truth/NAME`.
 
 For each it prints the mean overlap (J, or of boxes where the truth is boxes), the share of frames
-where that is above 0.5, the share of frames on which the search moved the object, and after how many
+where that is above 0.5, the share on which the search moved the object, and after how many
 frames the object was found again each time that it returned to view.
 """
 

@@ -24,6 +24,7 @@ from contourflow.nodes.pso import SEEKERS
 from contourflow.nodes.stage import Cut, Ports, Stage
 
 TRUSTED_CONFIDENCE = 0.6
+FRAMES_PER_LESSON = 2  # Neighbouring frames teach much the same.
 ABRUPT_SHARE = 0.85  # Of the usual match.
 ABRUPT_SHIFT_CELLS = REACH_CELLS - 1.5
 FIRST_USUAL_MATCH = 0.9
@@ -36,6 +37,7 @@ class MotionMemory:
     started: int
     appearance: Appearance
     key_look: Look  # On the track's keyframe, whose outline it will hold if it is lost.
+    learned: int  # The frame of the latest lesson.
     usual_match: float = FIRST_USUAL_MATCH
 
 
@@ -75,7 +77,9 @@ class AbruptStage(Stage[Memories]):
                 motions[track.id] = Motion(np.eye(3), 0.0)
                 if memory is not None:
                     memories[track.id] = memory
-                    searches.append(_search(track, tracks, memory, memory.key_look, np.zeros(2)))
+                    searches.append(
+                        _search(track, tracks, memory, memory.key_look, np.zeros(2), tick)
+                    )
                 continue
 
             memory, look = _remember(memory, track, views[f"{track.id}/before"], tick)
@@ -90,7 +94,7 @@ class AbruptStage(Stage[Memories]):
                 match < ABRUPT_SHARE * memory.usual_match
                 or np.abs(nudge).max() > ABRUPT_SHIFT_CELLS
             ):
-                searches.append(_search(track, tracks, memory, look, shift))
+                searches.append(_search(track, tracks, memory, look, shift, tick))
             usual = memory.usual_match + USUAL_RATE * (match - memory.usual_match)
             memories[track.id] = replace(memory, usual_match=max(usual, LEAST_USUAL_MATCH))
         return memories, {"motions": motions, "searches": tuple(searches) if seeker else ()}
@@ -115,9 +119,10 @@ def _remember(
     sight = window, before.pixels, track.outline.on(window), window.within(tick.size)
     if memory is None:
         appearance = Appearance.first(*sight)
-        return MotionMemory(track.started, appearance, appearance.look), appearance.look
-    if track.status == "tracked" and track.confidence >= TRUSTED_CONFIDENCE:
-        memory = replace(memory, appearance=memory.appearance.learn(*sight))
+        return MotionMemory(track.started, appearance, appearance.look, track.seen), appearance.look
+    trusted = track.status == "tracked" and track.confidence >= TRUSTED_CONFIDENCE
+    if trusted and track.seen - memory.learned >= FRAMES_PER_LESSON:
+        memory = replace(memory, appearance=memory.appearance.learn(*sight), learned=track.seen)
         look = memory.appearance.look
     else:
         look = see(*sight, memory.appearance.look.posterior)
@@ -125,9 +130,13 @@ def _remember(
 
 
 def _search(
-    track: Track, tracks: tuple[Track, ...], memory: MotionMemory, look: Look, expected: Array
+    track: Track,
+    tracks: tuple[Track, ...],
+    memory: MotionMemory,
+    look: Look,
+    expected: Array,
+    tick: Tick,
 ) -> Search:
-    lost = track.status == "lost"
     boxes = np.reshape(
         [t.outline.box for t in tracks if t is not track and t.status != "lost"], (-1, 4)
     )
@@ -136,7 +145,8 @@ def _search(
         look=look,
         subspace=memory.appearance.subspace,
         expected=expected,
-        lost=lost,
+        lost=track.status == "lost",
         others=boxes,
+        elapsed=tick.elapsed,
         whole=track.status != "occluded",
     )

@@ -1,7 +1,7 @@
 """The interface of the methods that find what moves between two frames."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -14,15 +14,16 @@ FEWEST_CELLS = 24
 # Of the strongest region's weight: the paper keeps those "far larger" than the others.
 WEAKEST_SHARE = 0.5
 LEAST_CHANGE = 1.5  # In grey levels, above the frame's noise.
+CHANCE = 5.0  # The smaller a region, the more change noise alone can give it.
 LEAST_EXPLAINED = 0.2
-SURE_SHARE = 0.15
-SURE_BLUR = 3
+SURE_SHARE = 0.1
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Mover:
     inside: Mask  # On the first of the two frames.
     weight: float
+    distinct: bool = False  # Beyond doubt, however much stronger another is.
 
 
 class MotionFinder(ABC):
@@ -55,15 +56,18 @@ class MotionFinder(ABC):
         movers = []
         for mover in self.regions(flow):
             before, after = change[mover.inside].mean(), unexplained[mover.inside].mean()
-            if before > least and after < (1 - LEAST_EXPLAINED) * before:
-                movers.append(Mover(_trimmed(mover.inside, change - 2 * unexplained), mover.weight))
+            chance = 1 + CHANCE / np.sqrt(np.count_nonzero(mover.inside))
+            if before > chance * least and after < (1 - LEAST_EXPLAINED) * before:
+                movers.append(
+                    replace(mover, inside=_trimmed(mover.inside, change - 2 * unexplained))
+                )
         movers.sort(key=lambda mover: -mover.weight)
-        return [mover for mover in movers if mover.weight >= WEAKEST_SHARE * movers[0].weight]
+        return [m for m in movers if m.distinct or m.weight >= WEAKEST_SHARE * movers[0].weight]
 
 
 def _trimmed(inside: Mask, gain: Field) -> Mask:
     """Flow spills over plain ground. Keep the hull of the cells whose change it really explains."""
-    gain = cv2.blur(np.maximum(gain, 0), (SURE_BLUR, SURE_BLUR))
+    gain = cv2.blur(np.maximum(gain, 0), (3, 3))
     sure = (inside & (gain >= SURE_SHARE * np.percentile(gain[inside], 90))).view(np.uint8)
     solid = cv2.morphologyEx(sure, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     hull = np.zeros_like(sure)

@@ -14,6 +14,7 @@ STILL_SHARE = 0.12  # Of the fast cells' flow: anything slower is background.
 AREA_COST = 0.25
 MODEL_SIDES = (8, 16, 32, 64)
 MOST_REGIONS = 6
+PART_SHARE = 0.15  # Of the strongest region's weight: the search ends under it.
 
 
 class RectangleFinder(MotionFinder):
@@ -33,23 +34,22 @@ class RectangleFinder(MotionFinder):
         # Speeds are capped, or one swinging limb would outweigh the body.
         capped = np.minimum(speed / (1.5 * least), 1) * (speed > least)
         terms = np.dstack([capped, flow * (capped / np.maximum(speed, least))[..., None]])
-        movers = []
-        taken = np.zeros(speed.shape, bool)
+        movers: list[Mover] = []
         for _ in range(MOST_REGIONS):
             sums = cv2.integral(terms.astype(np.float32), sdepth=cv2.CV_64F)
-            sides = max(
-                (_best_size(sums, _best_place(sums, s)) for s in MODEL_SIDES),
-                key=lambda found: float(_weight(sums, *found)),
-            )
-            weight = float(_weight(sums, *sides))
-            if weight < FEWEST_CELLS / 2:
+            fits = [_best_size(sums, _best_place(sums, side)) for side in MODEL_SIDES]
+            weight, (left, top, right, bottom) = max((float(_weight(sums, *f)), f) for f in fits)
+            if weight < max(FEWEST_CELLS / 2, PART_SHARE * movers[0].weight if movers else 0):
                 break
-            inside = np.zeros_like(taken)
-            inside[sides[1] : sides[3], sides[0] : sides[2]] = True
-            if not (inside & taken).any():
-                movers.append(Mover(inside, weight))
-            taken |= inside
+            inside = np.zeros(speed.shape, bool)
+            inside[top:bottom, left:right] = True
             terms[inside] = 0
+            # One rectangle seldom fits a long or bent object, so those that touch are joined.
+            around = np.s_[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1]
+            for touched in [mover for mover in movers if mover.inside[around].any()]:
+                movers.remove(touched)
+                inside, weight = inside | touched.inside, weight + touched.weight
+            movers = sorted([*movers, Mover(inside, weight)], key=lambda mover: -mover.weight)
         return movers
 
 

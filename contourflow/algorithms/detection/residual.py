@@ -10,7 +10,7 @@ LEAST_FLOW_CELLS = 0.12
 LEVEL_RATIO = 1.5
 LEVELS = 10
 LEAST_CONTRAST = 0.4
-AREA_POWER = 0.35
+DISTINCT_CONTRAST = 0.85
 EDGE_COST = 2.5
 LARGEST_SHARE = 0.5  # Of the frame.
 _RING = cv2.getStructuringElement(cv2.MORPH_RECT, (9, 9))
@@ -39,19 +39,19 @@ class ResidualFinder(MotionFinder):
                 if FEWEST_CELLS <= area <= LARGEST_SHARE * speed.size:
                     part = np.s_[max(y - 4, 0) : y + height + 4, max(x - 4, 0) : x + width + 4]
                     inside = labels[part] == label
-                    if (weight := _weight(inside, speed[part], level, least)) > 0:
-                        candidates.append((weight, part, inside))
+                    if contrast := _contrast(inside, speed[part], level, least):
+                        candidates.append((contrast * area**0.5, contrast, part, inside))
         movers, taken = [], np.zeros(speed.shape, bool)
-        for weight, part, inside in sorted(candidates, key=lambda each: -each[0]):
+        for weight, contrast, part, inside in sorted(candidates, key=lambda each: -each[0]):
             if not taken[part][inside].any():
                 whole = np.zeros_like(taken)
                 whole[part] = inside
                 taken |= whole
-                movers.append(Mover(whole, weight))
+                movers.append(Mover(whole, weight, contrast > DISTINCT_CONTRAST))
         return movers
 
 
-def _weight(inside: Mask, speed: Field, level: float, least: float) -> float:
+def _contrast(inside: Mask, speed: Field, level: float, least: float) -> float:
     """High where the speed falls steeply on both sides of the region's edge."""
     cells = inside.view(np.uint8)
     ring = cv2.dilate(cells, _RING) - cells
@@ -63,4 +63,4 @@ def _weight(inside: Mask, speed: Field, level: float, least: float) -> float:
     area = np.count_nonzero(inside)
     if contrast < LEAST_CONTRAST:
         return 0.0
-    return contrast * area**AREA_POWER / (1 + EDGE_COST * (on_edge / area**0.5) ** 2)
+    return contrast / (1 + EDGE_COST * (on_edge / area**0.5) ** 2)

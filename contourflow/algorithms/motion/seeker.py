@@ -26,6 +26,7 @@ class Search:
     expected: Array  # The predicted shift of the look, in pixels.
     lost: bool
     others: Array  # The boxes of the other objects in view, as (n, 4), on the previous frame.
+    elapsed: int = 1  # Source frames since the previous processed one.
     whole: bool = True  # False if the look shows just a part of the object.
 
     def window(self, frame_size: tuple[int, int], frame_index: int) -> Window:

@@ -22,6 +22,10 @@ SEED_SPREAD = np.array([0.04, 0.04, 0.06, 0.06, 0.03, 0.02])
 # A change by this much costs 0.01 of match: the flow that follows copes better with too little
 # turning and stretching than with too much.
 CHEAP_WARP = np.array([0.05, 0.05, 0.04, 0.03])
+MOST_ELAPSED = 6
+LOOSENING = 0.35
+LEAST_PROMISE = 0.02
+LEAST_LEAD = 0.03
 JUMP_COST = 0.15
 PARTIAL_JUMP_COST = 0.5  # A sliver of an object matches too many things.
 JUMP_REACH = 0.6
@@ -50,13 +54,18 @@ class SwarmSeeker(Seeker):
             camera = _camera_shift(earlier[0], features[0]) * now.window.cell_px
             seeds = np.vstack([seeds, np.r_[camera, 0, 0, 0, 0]])
             seed_costs = _jump_costs(search, seeds, camera) + _taken_costs(search, seeds, camera)
+            matches = matcher(seeds)
+            # Mostly the object has only changed its look, and nothing elsewhere comes close.
+            if search.elapsed == 1 and (matches - seed_costs).max() < matches[0] + LEAST_PROMISE:
+                return Finding(expected, float(matches[0]), False)
             earlier_matcher = PoseMatcher(look, search.subspace, now.window, earlier)
-            seed_costs += _twin_costs(search, seeds, camera, matcher, earlier_matcher)
+            seed_costs += _twin_costs(search, seeds, camera, matches, earlier_matcher)
 
         def nearest_seed(poses: Array) -> Array:
             return np.square(poses[:, None, :2] - seeds[:, :2]).sum(axis=2).argmin(axis=1)
 
-        free = CHEAP_WARP * (1, 4 if search.lost else 1, 1, 1)
+        looseness = min(search.elapsed, MOST_ELAPSED) ** LOOSENING
+        free = CHEAP_WARP * looseness * (1, 4 if search.lost else 1, 1, 1)
 
         def fitness(poses: Array) -> Array:
             warp_costs = 0.01 * np.square(poses[:, 2:] / free).sum(axis=1)
@@ -66,14 +75,14 @@ class SwarmSeeker(Seeker):
         seed_fitness = fitness(seeds)
         odds = np.exp(10 * seed_fitness)
         homes = rng.choice(len(seeds), self.particles, p=odds / odds.sum())
-        spread = SEED_SPREAD * (look.size_px, look.size_px, 1, 1, 1, 1)
+        spread = SEED_SPREAD * (look.size_px, look.size_px, *[looseness] * 4)
         particles = seeds[homes] + spread * rng.standard_normal((self.particles, 6))
         particles[0] = seeds[seed_fitness.argmax()]
         best = swarm_maximum(fitness, particles, ITERATIONS, rng)[None]
         match, merit = float(matcher(best)[0]), float(fitness(best)[0])
         if search.lost:
             return Finding(best[0], match, merit > LEAST_LOST_MATCH)
-        return Finding(best[0], match, match > LEAST_MATCH and merit > seed_fitness[0] + 0.03)
+        return Finding(best[0], match, match > LEAST_MATCH and merit > seed_fitness[0] + LEAST_LEAD)
 
 
 def _peaks(look: Look, window: Window, features: Field, scale: float) -> Array:
@@ -126,7 +135,7 @@ def _taken_costs(search: Search, seeds: Array, camera: Array) -> Array:
 
 
 def _twin_costs(
-    search: Search, seeds: Array, camera: Array, now: PoseMatcher, before: PoseMatcher
+    search: Search, seeds: Array, camera: Array, matches: Array, before: PoseMatcher
 ) -> Array:
     """What already looked like the object on the previous frame, beside it, is a look-alike."""
     size_px = search.look.size_px
@@ -135,4 +144,4 @@ def _twin_costs(
     poses[:, :, :2] += steps - camera
     earlier = before(poses.reshape(-1, 6)).reshape(len(seeds), -1).max(axis=1)
     apart = np.linalg.norm(seeds[:, :2] - camera, axis=1) > 0.6 * size_px
-    return TWIN_COST * apart * np.clip((earlier - now(seeds)) / 0.2 + 1, 0, 1)
+    return TWIN_COST * apart * np.clip((earlier - matches) / 0.2 + 1, 0, 1)
