@@ -31,6 +31,7 @@ def password_in(url):
     [
         ("http://cam/v?token=abc&channel=1", "http://cam/v?token=***&channel=1"),
         ("http://cam/v?t=Zm9v==&x=", "http://cam/v?t=***&x="),
+        ("http://cam/v?t=a:b: no answer", "http://cam/v?t=***: no answer"),
         ("rtsps://cam/v?Zm9vYmFy", "rtsps://cam/v?***"),
         ("rtsp://cam/user=a&password=xyz&channel=1", "rtsp://cam/user=a&password=***&channel=1"),
         ("mqtt://me@x.org:pw@broker:1883 failed", "mqtt://me@x.org:***@broker:1883 failed"),

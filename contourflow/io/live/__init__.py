@@ -1,12 +1,16 @@
 """Sources that do not wait for the tracker: cameras, feeds, pushed frames and paced files.
 
-Importing this package loads neither PyAV nor OpenCV.
+Importing this package loads no library, not even numpy.
 """
 
-import re
+from __future__ import annotations
 
-from contourflow.io.source import Source, Warn
-from contourflow.transports.keys import Keyring
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from contourflow.io.source import Source, Warn
+    from contourflow.transports.keys import Keyring
 
 PUSH_PREFIX = "zmq+"
 KEYS_VARIABLE = "CONTOURFLOW_KEYS"

@@ -22,7 +22,7 @@ _PASSWORD = re.compile(r"://(?!\[)[^/:\s]*:(?P<secret>(?:(?!\s\S*\w://).)+)@")
 _NAMED_TOKEN = re.compile(r"(?:pass\w*|pwd|token|secret|key|auth)=(?P<secret>[^&]+)", re.IGNORECASE)
 # A token can have any name, or none. Only small numbers, as in channel=1, are surely harmless.
 _QUERY_VALUE = re.compile(r"[?&](?![^=&]*=\d{0,2}(?:&|$))(?:[^=&]*=)?(?P<secret>[^&]+)")
-_AFTER_HOST = re.compile(r"(\w://[^/?\s]*)(\S*)")
+_AFTER_HOST = re.compile(r"(\w://[^/?\s]*)(\S*?)(?=:?\s|$)")
 _USER_ALONE = re.compile(r"^([^/]+://[^/:?]+)@(?=[^@/]*(?:[/?]|$))")
 
 
