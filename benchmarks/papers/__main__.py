@@ -20,7 +20,7 @@ GROUPS = ("colour", "adaptive", "walkers", "patch", "motion")
     "--data",
     multiple=True,
     type=click.Path(path_type=Path),
-    help="A folder with frames/NAME and truth/NAME. Repeats. Without it, scenes are generated only.",
+    help="A folder of frames/NAME and truth/NAME. Repeats. Without it, only generated scenes.",
 )
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path))
 @click.option(

@@ -85,7 +85,7 @@ def striped(seed: int, frames: int = 50) -> Clip:
 
 
 def closing_hand(seed: int, frames: int = 140) -> Clip:
-    """The fingers close over the frames from 30 to 60, and from frame 100 a bar sweeps over them."""
+    """The fingers close from frame 30 to 60, and from frame 95 a bar sweeps over them."""
     rng = np.random.default_rng(seed)
     skin, time = _paint(rng, SKIN), np.arange(frames)
     parts = [Part(_oval(0.24, 0.26), skin)]

@@ -14,8 +14,9 @@ from contourflow.algorithms.portable import portable
 from contourflow.algorithms.shape.adaptive import AdaptivePrior
 from contourflow.algorithms.shape.automatic import AutomaticPrior
 from contourflow.algorithms.shape.dynamic import DynamicPrior
+from contourflow.algorithms.shape.mending import Mended
 from contourflow.algorithms.shape.prior import ShapePrior
-from contourflow.algorithms.shape.refiner import Mended, Refiner, ShapeMemory
+from contourflow.algorithms.shape.refiner import Refiner, ShapeMemory
 from contourflow.nodes.ports import Track
 from contourflow.nodes.shape_file import read_shape_model
 from contourflow.nodes.stage import Ports, Stage

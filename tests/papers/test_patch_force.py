@@ -59,7 +59,7 @@ def test_the_binary_level_set_reaches_the_edge_and_stays_binary(first_radius):
     look_alike = np.hypot(X - 8, Y - 8) < 6
     region = np.where((RADIUS < 20) | look_alike, 2.0, -2.0)
 
-    phi = evolve_binary(np.where(RADIUS < first_radius, 1, -1), region, edge_strength(pixels), 30)
+    phi = evolve_binary(np.where(first_radius > RADIUS, 1, -1), region, edge_strength(pixels), 30)
 
     assert np.count_nonzero((phi > 0) != (RADIUS < 20)) < 15
     assert np.abs(phi[np.abs(RADIUS - 20) > 2]).min() > 0.99

@@ -7,6 +7,8 @@ from contourflow.algorithms.shape import registration
 from contourflow.algorithms.shape.canvas import canvas_around, shape_of
 from tests.shape.figures import X, Y, blob
 
+SIDES = [0, 1.3, 2.6, 3.9, 5.2]
+
 
 def errors(scale, angle, hidden_towards):
     """Of the recovered centre in pixels, scale and angle, with a quarter of the shape cut off."""
@@ -18,7 +20,7 @@ def errors(scale, angle, hidden_towards):
     seen = Outline.of_mask(moved & (along < np.quantile(along[moved], 0.75)))
 
     points = registration.contour_points(seen)
-    pose = registration.register(points, template, [canvas.frame_from_cell], stiffness=2.0)
+    pose = registration.register(points, template, [canvas.frame_from_cell])
 
     motion = pose @ canvas.cell_from_frame
     centre = move_points(motion, np.array([130.0, 100.0]))
@@ -26,7 +28,7 @@ def errors(scale, angle, hidden_towards):
     return np.hypot(*(centre - (138, 94))), abs(scale_of(motion) / scale - 1), abs(turned - angle)
 
 
-@pytest.mark.parametrize("hidden_towards", [0, 1.3, 2.6, 3.9, 5.2])
+@pytest.mark.parametrize("hidden_towards", SIDES)
 @pytest.mark.parametrize(("scale", "angle"), [(1.15, 0.2), (0.9, -0.15)])
 def test_recovers_a_known_transform_with_a_quarter_hidden(scale, angle, hidden_towards):
     centre_px, scale_share, radians = errors(scale, angle, hidden_towards)
@@ -37,11 +39,11 @@ def test_recovers_a_known_transform_with_a_quarter_hidden(scale, angle, hidden_t
 
 
 def test_least_squares_is_dragged_by_the_hidden_quarter(monkeypatch):
-    robust_px = errors(1.0, 0.0, 0)[0]
+    robust_px = max(errors(1.0, 0.0, side)[0] for side in SIDES)
     # So wide a Cauchy loss is a parabola.
     monkeypatch.setattr(registration, "WIDTHS_CELLS", np.full((3, 2), 20.0))
 
-    assert errors(1.0, 0.0, 0)[0] > max(3.0, 5 * robust_px)
+    assert np.mean([errors(1.0, 0.0, side)[0] for side in SIDES]) > max(3.0, 5 * robust_px)
 
 
 def test_a_shape_is_the_distance_to_its_contour_in_canvas_cells_at_any_size():

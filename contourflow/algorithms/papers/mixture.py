@@ -14,22 +14,20 @@ from contourflow.algorithms.portable import portable
 from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
 
 OBJECT_COMPONENTS, BACKGROUND_COMPONENTS = 8, 10
-OBJECT_RATE, BACKGROUND_RATE = 0.05, 0.05
+RATE = 0.05
 # Densities of what neither mixture has seen. New things are more often not the object.
 UNSEEN_OBJECT, UNSEEN_BACKGROUND = 1e-5, 1e-3
 MOST_LOG_ODDS = 3.0
 STEPS = 20
 LEARNED_CELLS = 1500  # Of a region, on each frame.
-BIAS = -0.7
-FOREIGN_LOG_RATIO = -7.0
-ANCHOR = 0.0
+PRIOR_LOG_ODDS = -0.7  # The even odds of eq. (8) let the contour run into shared colours.
+FOREIGN_LOG_RATIO = -7.0  # Well known as background, and never seen on the object.
 
 
 @portable
 class RegionMixtures:
     object: Array  # Sufficient statistics, a row per component.
     background: Array
-    first_object: Array
     usual: Likeness
 
 
@@ -52,7 +50,7 @@ class MixtureSegmenter(Segmenter[RegionMixtures]):
         object_ = gaussians.fit_mixture(terms[:, inside.ravel()], OBJECT_COMPONENTS, sight.rng)
         around = gaussians.fit_mixture(terms[:, outside.ravel()], BACKGROUND_COMPONENTS, sight.rng)
         log_ratio = _read(object_, around, sight).log_ratio
-        return RegionMixtures(object_, around, object_, Likeness.measure(sight, log_ratio, inside))
+        return RegionMixtures(object_, around, Likeness.measure(sight, log_ratio, inside))
 
     def posterior_log_odds(self, log_ratio: Field) -> Field:
         """Eq. (12) over eq. (13), from the ratio of the two regions' densities."""
@@ -72,7 +70,9 @@ class MixtureSegmenter(Segmenter[RegionMixtures]):
         # The front cannot reach what covers the object's middle, so that is cut out beforehand.
         foreign = mrf.region_force(evidence.working.log_ratio) < FOREIGN_LOG_RATIO
         phi = redistance(np.where(foreign, np.maximum(evidence.initial, 0.5), evidence.initial))
-        return Outline(sight.window, evolve(phi, force, STEPS, 0.45, self.curvature_weight))
+        return Outline(
+            sight.window, evolve(phi, force, STEPS, curvature_weight=self.curvature_weight)
+        )
 
     def confidence(
         self, model: RegionMixtures, sight: Sight, evidence: Evidence, inside: Mask
@@ -86,17 +86,15 @@ class MixtureSegmenter(Segmenter[RegionMixtures]):
             return model
         reading: _Reading = evidence.working
         own = _sample(inside & (evidence.initial < 0))
-        object_ = gaussians.update_mixture(model.object, reading.terms.take(own, 1), OBJECT_RATE)
+        object_ = gaussians.update_mixture(model.object, reading.terms.take(own, 1), RATE)
         other = _sample(~inside & sight.in_frame)
         terms = reading.terms.take(other, 1)
-        background = gaussians.update_mixture(model.background, terms, BACKGROUND_RATE)
+        background = gaussians.update_mixture(model.background, terms, RATE)
         unseen = reading.background[other] < UNSEEN_BACKGROUND
         if unseen.any():
             background = gaussians.replace_weakest(background, terms[:, unseen], unseen.mean())
         usual = model.usual.blended(Likeness.measure(sight, reading.log_ratio, inside))
-        return RegionMixtures(
-            object_ + ANCHOR * (model.first_object - object_), background, model.first_object, usual
-        )
+        return RegionMixtures(object_, background, usual)
 
 
 def _sample(region: Mask) -> Array:
@@ -109,4 +107,4 @@ def _read(object_: Array, background: Array, sight: Sight) -> _Reading:
     terms = gaussians.feature_terms(sight.pixels)
     own, other = gaussians.density(object_, terms), gaussians.density(background, terms)
     ratio = (own + UNSEEN_OBJECT) / (other + UNSEEN_BACKGROUND)
-    return _Reading(terms, other, np.log(ratio).reshape(sight.window.shape) + BIAS)
+    return _Reading(terms, other, np.log(ratio).reshape(sight.window.shape) + PRIOR_LOG_ODDS)

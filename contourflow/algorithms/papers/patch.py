@@ -24,7 +24,7 @@ SHARPNESS = 20.0  # Of a particle's weight, in the squared Bhattacharyya distanc
 OBJECT_RATE, RING_RATE = 0.05, 0.1
 STEPS = 20
 MOST_LOG_ODDS = 2.0
-BIAS = -0.6
+PRIOR_LOG_ODDS = -0.6  # The ring is larger than the object, so a shared colour is more often its.
 
 
 @portable
@@ -95,7 +95,7 @@ class PatchSegmenter(Segmenter[PatchTarget]):
             sight.window.shape[::-1],
             borderMode=cv2.BORDER_REPLICATE,
         )
-        table = discriminative.log_likelihood(model.object, model.ring) + BIAS
+        table = discriminative.log_likelihood(model.object, model.ring) + PRIOR_LOG_ODDS
         log_odds = table.clip(-MOST_LOG_ODDS, MOST_LOG_ODDS).astype(np.float32)[bins]
         log_odds *= nearness(placed)
         log_odds[~sight.in_frame] = -MOST_LOG_ODDS

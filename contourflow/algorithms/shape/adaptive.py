@@ -12,15 +12,13 @@ from contourflow.algorithms.subspace import Subspace
 GATE = 16.0
 GATE_OVER_USUAL = 1.2
 NOISE = 30.0  # Squared cells: the variance of any direction that the samples do not span.
-FORGETTING = 0.95
+FORGETTING = 0.95  # For each `FRAMES_PER_UPDATE` shapes.
 FRAMES_PER_UPDATE = 4
-RATE = 0.1
+RATE = 0.1  # Of the running means.
 FILL_ROUNDS = 3
+FIRST_CHANGE_CELLS = 0.5
 LEAST_TOLERANCE_CELLS = 1.5
 TOLERANCE_SIGMAS = 2.0
-LAST_SHARE = 0.5
-TEMPLATE_LAST = 0.5
-FILL_WIDTH = 1.0
 
 
 @portable
@@ -41,30 +39,33 @@ def surprise(subspace: Subspace, shape: Field) -> float:
 
 
 def expected_shape(subspace: Subspace, observed: Field, last: Field) -> Field:
-    """φ_s: the subspace's shape that fits the parts of `observed` that agree with it."""
+    """φ_s: from between the mean and the last shape, go along the subspace towards `observed`.
+
+    Cells that are over a cell off are filled in from the estimate, so hidden parts do not pull.
+    """
     seen = observed.ravel()
     shrink = subspace.variances / (subspace.variances + np.float32(NOISE))
-    base = subspace.mean + LAST_SHARE * (last.ravel() - subspace.mean)
+    base = (subspace.mean + last.ravel()) / 2
     expected = base
     for _ in range(FILL_ROUNDS):
         miss = seen - expected
-        filled = expected + miss / (1 + (miss / FILL_WIDTH) ** 2)
+        filled = expected + miss / (1 + miss**2)
         expected = base + (shrink * (subspace.basis @ (filled - base))) @ subspace.basis
     return expected.reshape(observed.shape)
 
 
 def tolerance(model: AdaptiveModel) -> Field:
+    """Wide where the shape moves a lot, as legs do."""
     return np.sqrt(LEAST_TOLERANCE_CELLS**2 + TOLERANCE_SIGMAS**2 * model.change)
 
 
 class AdaptivePrior(ShapePrior[AdaptiveModel]):
     def start(self, shape: Field, trained: ShapeModel | None) -> AdaptiveModel:
         subspace = trained.subspace if trained else Subspace.fit(shape.reshape(1, -1), RANK)
-        return AdaptiveModel(subspace, (), shape, 0.0, np.full_like(shape, 0.25))
+        return AdaptiveModel(subspace, (), shape, 0.0, np.full_like(shape, FIRST_CHANGE_CELLS**2))
 
     def template(self, model: AdaptiveModel) -> Field:
-        mean = model.subspace.mean.reshape(model.last.shape)
-        return mean + TEMPLATE_LAST * (model.last - mean)
+        return (model.subspace.mean.reshape(model.last.shape) + model.last) / 2
 
     def is_plausible(self, model: AdaptiveModel, observed: Field) -> bool:
         """The gate of section V-C, calibrated on the samples."""

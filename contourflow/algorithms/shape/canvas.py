@@ -44,7 +44,7 @@ def distance_map(phi: Field) -> Field:
     """
     inside = phi < 0
     depth = cv2.distanceTransform(inside.view(np.uint8), cv2.DIST_L2, 3)
-    depth += cv2.distanceTransform((~inside).view(np.uint8), cv2.DIST_L2, 3)
+    depth = depth + cv2.distanceTransform((~inside).view(np.uint8), cv2.DIST_L2, 3)
     distance = np.minimum(
         np.where(depth < 1.1, np.minimum(np.abs(phi), 1), depth - 0.5), REACH_CELLS
     )

@@ -26,7 +26,7 @@ def free_points(points: Array, others: Field, pose: Affine) -> Array:
 
 
 def settled(observed: Field, template: Field, others: Field, trims: bool) -> Field:
-    """The template's parts that lie in others are hidden, and what leaves it near them is theirs."""
+    """The template's parts within others are hidden; what leaves it near them is theirs."""
     shape = np.where(others < TOUCHING_CELLS, np.minimum(observed, template), observed)
     if trims:
         shape = np.where(others < REACH_CELLS, np.maximum(shape, template - 0.5), shape)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Field
+from contourflow.algorithms.arrays import Array, Field, Mask
 from contourflow.algorithms.levelset import evolve
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.shape.canvas import area, distance_map
@@ -16,11 +16,12 @@ HISTORY_FRAMES = 48
 LEVELS_PER_CELL = 25  # The history holds φ in bytes.
 SIGMAS = 2.0
 LEAST_MISFIT = 0.02  # Of the area.
-STEPS = 20
-TEMPLATE_LAST = 0.5
-IMPUTE = 1
-LAST_SHARE = 0.4
-WIDEN = 0.1
+STEPS, DT = 20, 0.65
+# A mode is a mean over many frames, so it is drawn towards the last shape and widened by the gap.
+LAST_SHARE, WIDENING = 0.4, 0.1
+SUDDEN_CELLS = 3.0
+GATE_OVER_USUAL = 1.2
+RATE = 0.2
 
 
 @portable
@@ -31,6 +32,7 @@ class DynamicModel:
     stale: int
     last: Field
     mode: tuple[int, ...]  # The last shape's mode in each of `chains`.
+    usual_step: float = 0.0  # The distance from one shape to the next.
 
     @property
     def chains(self) -> list[Modes]:
@@ -58,16 +60,27 @@ def predict_mode(model: DynamicModel, observed: Field) -> tuple[Field, Field]:
     return chain.means[mode], chain.sigmas[mode]
 
 
+def _misfit(observed: Field, mean: Field, sigma: Field) -> Mask | None:
+    """The cells that are over 2σ off the mode, unless too few of them are on the wrong side."""
+    misfit = np.abs(observed - mean) > SIGMAS * sigma
+    wrong = np.count_nonzero(misfit & (observed * mean < 0))
+    return misfit if wrong >= LEAST_MISFIT * area(mean) else None
+
+
 def evolve_under_mode(observed: Field, mean: Field, sigma: Field) -> Field | None:
     """Eqs. (31) and (32), or None if the shape is within 2σ of the mode already.
 
     Eq. (31) has no sign. Its derivative, (φ − φ_M)/σ², has, and φ is 0 at the front.
     """
-    misfit = np.abs(observed - mean) > SIGMAS * sigma
-    if np.count_nonzero(misfit & (observed * mean < 0)) < LEAST_MISFIT * area(mean):
+    misfit = _misfit(observed, mean, sigma)
+    if misfit is None:
         return None
-    evolved = evolve(observed, -mean / sigma**2 * misfit, STEPS)
+    evolved = evolve(observed, -mean / sigma**2 * misfit, STEPS, DT)
     return np.where(misfit, distance_map(evolved), observed)
+
+
+def _step(model: DynamicModel, shape: Field) -> int:
+    return int(np.count_nonzero((shape < 0) != (model.last < 0)))
 
 
 class DynamicPrior(ShapePrior[DynamicModel]):
@@ -78,25 +91,28 @@ class DynamicPrior(ShapePrior[DynamicModel]):
         return from_history(remember((), shape), trained.modes if trained else None)
 
     def template(self, model: DynamicModel) -> Field:
-        mean = model.online.means[model.mode[0]]
-        return mean + TEMPLATE_LAST * (model.last - mean)
+        return (model.online.means[model.mode[0]] + model.last) / 2
 
     def refine(self, model: DynamicModel, observed: Field) -> Field | None:
-        seen = observed
-        if IMPUTE:
-            seen = np.where(np.abs(observed - model.last) > 3, model.last, observed)
+        if _step(model, observed) <= GATE_OVER_USUAL * model.usual_step:
+            return None
+        # A hidden part is far from every mode, and would hand the choice to the loosest one.
+        seen = np.where(np.abs(observed - model.last) > SUDDEN_CELLS, model.last, observed)
         mean, sigma = predict_mode(model, seen)
         lag = model.last - mean
         return evolve_under_mode(
-            observed, mean + LAST_SHARE * lag, np.sqrt(sigma**2 + WIDEN * lag**2)
+            observed, mean + LAST_SHARE * lag, np.sqrt(sigma**2 + WIDENING * lag**2)
         )
 
     def learn(self, model: DynamicModel, shape: Field, acted: bool) -> DynamicModel:
         history = remember(model.history, shape)
+        usual = model.usual_step + RATE * (_step(model, shape) - model.usual_step)
         if model.stale + 1 >= min(self.frames_per_clustering, len(history) // 2):
-            return from_history(history, model.trained)
+            return replace(from_history(history, model.trained), usual_step=usual)
         mode = tuple(
             int(mode_log_posteriors(chain, shape, previous).argmax())
             for chain, previous in zip(model.chains, model.mode, strict=True)
         )
-        return replace(model, history=history, stale=model.stale + 1, last=shape, mode=mode)
+        return DynamicModel(
+            model.trained, model.online, history, model.stale + 1, shape, mode, usual
+        )

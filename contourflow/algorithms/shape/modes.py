@@ -8,10 +8,10 @@ from contourflow.algorithms.portable import portable
 from contourflow.algorithms.shape.dominant_sets import dominant_sets
 
 MOST_MODES = 12
-LEAST_SIGMA_CELLS = 0.7
+LEAST_SIGMA_CELLS = 0.85
 UNSEEN_TRANSITIONS = 0.5  # Counts spread over each row, so that no transition is impossible.
 LEAST_DISTANCE = 0.05  # Of the area: shapes nearer than this differ by noise.
-SCALE = 0.4
+SIMILARITY_SCALE = 0.4  # Of the median distance.
 
 
 @portable
@@ -53,7 +53,9 @@ def learn_modes(shapes: Field) -> Modes:
     """From the aligned shapes of consecutive frames."""
     distances = shape_distances(shapes, shapes)
     noise = max(LEAST_DISTANCE * np.count_nonzero(shapes < 0) / len(shapes), 1.0)
-    labels = dominant_sets(distances, max(SCALE * float(np.median(distances)), noise), MOST_MODES)
+    labels = dominant_sets(
+        distances, max(SIMILARITY_SCALE * float(np.median(distances)), noise), MOST_MODES
+    )
     count = labels.max() + 1
     clusters = [shapes[labels == mode] for mode in range(count)]
     means = np.stack([cluster.mean(axis=0) for cluster in clusters])

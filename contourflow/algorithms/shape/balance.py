@@ -1,0 +1,58 @@
+"""Tells an occlusion or a leak from a true change of shape, by the area gained and lost.
+
+A limb that swings is missed in one place and found in another, so the area stays. `usual_cells`
+is the area of the whole shape lately.
+"""
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Field
+from contourflow.algorithms.shape.canvas import area
+
+# Shares of the object's area. Smaller differences are the outline's own noise.
+LEAST_CHANGE, LEAST_HIDDEN = 0.03, 0.06
+# The share of a loss, a creeping loss or a leak that must show in the area as well.
+NET_LOSS, NET_CREEP, NET_LEAK = 0.4, 0.5, 0.4
+# How much of a loss or a leak is learned on each frame, so that a true change wins in the end.
+LOSS_RELEASE, LEAK_RELEASE = np.float32(0.03), np.float32(0.1)
+AREA_RISE_RATE, AREA_FALL_RATE = 0.3, 0.1
+
+
+def has_shrunk(observed: Field, usual_cells: float) -> bool:
+    """Whether `accepted` could restore anything."""
+    return area(observed) < (1 - NET_LOSS * LEAST_HIDDEN) * usual_cells
+
+
+def accepted(observed: Field, fused: Field, usual_cells: float, trims: bool) -> Field:
+    """`observed` with those of a prior's changes that bring its area back, or `observed` itself."""
+    shape, seen, cut = observed, area(observed), np.maximum(observed, fused)
+    hidden, leaked = area(np.minimum(observed, fused)) - seen, seen - area(cut)
+    grown = seen - usual_cells > NET_LEAK * leaked
+    if trims and grown and LEAST_CHANGE * usual_cells <= leaked < seen:
+        shape, seen = cut, seen - leaked
+    if hidden >= LEAST_HIDDEN * usual_cells and usual_cells - seen > NET_LOSS * hidden:
+        shape = np.minimum(shape, fused)
+    return shape
+
+
+def released(observed: Field, mended: Field) -> Field:
+    """The shape to learn when the prior acted."""
+    return mended + np.where(mended < observed, LOSS_RELEASE, LEAK_RELEASE) * (observed - mended)
+
+
+def held(observed: Field, template: Field, usual_cells: float) -> Field:
+    """The shape to learn when the prior did not act.
+
+    An occluder that creeps takes less on each frame than any tolerance. If those losses were
+    learned they would never add up, so losses that no gain makes up for are learned slowly.
+    """
+    missing = np.count_nonzero((template < 0) & (observed >= 0))
+    if min(area(template), usual_cells) - area(observed) <= NET_CREEP * missing:
+        return observed
+    return released(observed, np.minimum(observed, template))
+
+
+def next_usual_cells(usual_cells: float, observed: Field, learned: Field) -> float:
+    # Only what is seen may raise it, or restored parts would make room for more of themselves.
+    change = min(area(learned), max(area(observed), usual_cells)) - usual_cells
+    return usual_cells + (AREA_RISE_RATE if change > 0 else AREA_FALL_RATE) * change
