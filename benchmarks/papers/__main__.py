@@ -12,7 +12,7 @@ from contourflow.errors import InputError
 from contourflow.evaluation.datasets import list_sequences
 
 # Modules of this package. Each has `findings(footage)`, which yields a `Finding` for each trial.
-GROUPS = ("colour", "adaptive", "walkers", "patch", "motion")
+GROUPS = ("colour", "adaptive", "walkers", "fused", "patch", "motion")
 
 
 @click.command()

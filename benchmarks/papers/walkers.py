@@ -18,13 +18,11 @@ LEAST_GAIN, MOST_COST = 0.05, 0.01
 
 def findings(footage: Footage) -> Iterator[Finding]:
     generated = partial(map, scenes.walker, scenes.SEEDS)
-    yield from _trials("generated walkers", generated, footage, "hu2013")
-    for preset in ("hu2013", "default"):
-        name = f"real walkers, `{preset}`"
-        yield from _trials(name, partial(footage.clips, WALKERS), footage, preset)
+    yield from trials("generated walkers", generated, footage, "hu2013")
+    yield from trials("real walkers", partial(footage.clips, WALKERS), footage, "hu2013")
 
 
-def _trials(
+def trials(
     name: str, clips: Callable[[], Iterable[Clip]], footage: Footage, preset: str
 ) -> Iterator[Finding]:
     def run(spoil: Callable[[Clip], Clip], *priors: str) -> Callable[..., list[Finding]]:

@@ -100,7 +100,9 @@ def _follow(
     others = [
         other.outline
         for other in tracks
-        if other.id != track.id and other.status != "lost" and _meet(track.outline, other.outline)
+        if other.id != track.id
+        and other.status != "lost"
+        and other.outline.window.overlaps(track.outline.window)
     ]
     memory, mended = refiner.step(shaped.memory, track.outline, elapsed, trusted, others)
     if mended or shaped.acted:
@@ -108,11 +110,6 @@ def _follow(
         track = replace(track, velocity=memory.drift)
     latest = Shaped(track.started, track.seen, area_px2, memory, mended is not None)
     return _mended(track, mended) if mended else track, latest
-
-
-def _meet(one: Outline, other: Outline) -> bool:
-    (x, y, width, height), (u, v, wide, high) = one.window.box, other.window.box
-    return x < u + wide and u < x + width and y < v + high and v < y + height
 
 
 def _mended(track: Track, mended: Mended) -> Track:

@@ -1,0 +1,14 @@
+"""The walkers' trials again, with the default preset's force in place of the paper's."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks.papers.footage import Footage
+from benchmarks.papers.spoiling import WALKERS
+from benchmarks.papers.trials import Finding
+from benchmarks.papers.walkers import trials
+
+
+def findings(footage: Footage) -> Iterator[Finding]:
+    walkers = partial(footage.clips, WALKERS)
+    yield from trials("real walkers, `default` preset", walkers, footage, "default")
