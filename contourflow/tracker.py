@@ -96,6 +96,11 @@ class Tracker:
         whole = self.settings.shape.output == "whole"
         return render(self._frame, outcome.tracks, outcome.size, whole).objects
 
+    @property
+    def cpu_seconds(self) -> dict[str, float]:
+        """What each stage that ran spent on the latest frame."""
+        return {} if self._frame is None else self._settle().cpu_seconds
+
     def _check_id(self, object_id: int) -> None:
         if object_id not in self._ids:
             raise InputError(f"no object has id {object_id}; the ids are {sorted(self._ids)}")

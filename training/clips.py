@@ -8,9 +8,11 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Image, Mask
-from contourflow.evaluation.scenes import random_scene
+from contourflow.evaluation.scenes import portrait_scene, random_scene
 
 LEAST_AREA_PX2 = 60
+FIRST_PORTRAIT = 320
+SCENES = range(390)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +40,8 @@ def generated_clip(seed: int, cache: Path) -> Clip:
     path = cache / f"scene-{seed:05}.npz"
     if not path.exists():
         quality = int(np.random.default_rng(seed).integers(65, 97))
-        clip = compress(((shot.image, shot.labels) for shot in random_scene(seed)), quality)
+        scene = (random_scene if seed < FIRST_PORTRAIT else portrait_scene)(seed)
+        clip = compress(((shot.image, shot.labels) for shot in scene), quality)
         cache.mkdir(parents=True, exist_ok=True)
         np.savez(path, *clip.pictures, *clip.masks)
     with np.load(path) as stored:
@@ -62,3 +65,27 @@ def play(clip: Clip, rng: np.random.Generator, longest: int) -> Iterator[tuple[I
         if begun:
             image = cv2.merge([cv2.extractChannel(image, int(channel)) for channel in channels])
             yield (cv2.flip(image, 1), mask[:, ::-1].copy()) if mirrored else (image, mask)
+
+
+def spoil(
+    shots: Iterator[tuple[Image, Mask]], elsewhere: Clip, rng: np.random.Generator
+) -> Iterator[tuple[Image, Mask]]:
+    """Now and then add haze, gloom that lifts, a noisy standstill, or a cut to another scene."""
+    trouble, onset = (
+        rng.choice(["haze", "gloom", "pause", "cut", ""], p=[0.1, 0.08, 0.08, 0.1, 0.64]),
+        rng.integers(1, 20),
+    )
+    contrast, lift = rng.uniform(0.25, 0.6), rng.uniform(0.01, 0.05)
+    for count, (image, mask) in enumerate(shots):
+        if trouble == "haze":
+            image = cv2.convertScaleAbs(image, alpha=contrast, beta=190 * (1 - contrast))
+        elif trouble == "gloom":
+            image = cv2.convertScaleAbs(image, alpha=min(contrast * np.exp(lift * count), 1.4))
+        yield image, mask
+        if trouble == "pause" and count == onset // 4:
+            for _ in range(20):
+                grain = rng.standard_normal(image.shape, np.float32) * np.float32(14 * contrast)
+                yield cv2.add(image, grain, dtype=cv2.CV_8U), mask
+        elif trouble == "cut" and count == onset:
+            for index in range(8):
+                yield elsewhere.shot(index)[0], np.zeros_like(mask)

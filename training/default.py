@@ -4,6 +4,7 @@ usage: python -m training.default WORK_FOLDER
 """
 
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from contourflow.algorithms.fused import net as runtime
 from contourflow.algorithms.fused.cues import CUE_COUNT
 from contourflow.algorithms.fused.segmenter import FusedSegmenter
 from contourflow.pipeline.local import one_thread
-from training.clips import generated_clip, play
+from training.clips import SCENES, generated_clip, play, spoil
 from training.fit import fit
 from training.net import FusionNet, export
 from training.rollouts import by_hand, roll_out
@@ -23,7 +24,7 @@ from training.samples import load_samples, save_samples
 
 
 class Round(NamedTuple):
-    scenes: range
+    runs: int
     longest: int  # Frames in a run.
     steps: int
     rate: float
@@ -31,9 +32,18 @@ class Round(NamedTuple):
 
 
 ROUNDS = (
-    Round(range(0, 70), 25, 700, 0.02, 1),
-    Round(range(70, 190), 40, 2000, 0.015, 2),
+    Round(70, 25, 700, 0.02, 1),
+    Round(130, 40, 1800, 0.015, 2),
+    Round(240, 45, 4500, 0.012, 2),
+    Round(260, 60, 6000, 0.008, 3),
 )
+
+
+def _runs(plan: Round, cache: Path, rng: np.random.Generator) -> Iterator[Iterator]:
+    scenes = rng.permutation(SCENES)[: plan.runs].tolist()
+    for scene, other in zip(scenes, scenes[1:] + scenes[:1], strict=True):
+        shots = play(generated_clip(scene, cache), rng, plan.longest)
+        yield spoil(shots, generated_clip(other, cache), rng)
 
 
 @click.command(help=__doc__)
@@ -51,8 +61,7 @@ def main(work: Path, seed: int) -> None:
         else:
             if not stem.with_suffix(".npy").exists():
                 rng = np.random.default_rng((seed, number))
-                clips = (generated_clip(scene, work / "clips") for scene in plan.scenes)
-                runs = (play(clip, rng, plan.longest) for clip in clips)
+                runs = _runs(plan, work / "clips", rng)
                 save_samples(roll_out(FusedSegmenter(fusion), runs, rng), stem)
             pool = range(number + 1 - plan.pooled, number + 1)
             samples = [each for n in pool for each in load_samples(work / f"default-{n}")]

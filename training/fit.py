@@ -50,6 +50,8 @@ def _losses(
 def fit(net: FusionNet, samples: list[Sample], steps: int, rate: float, seed: int) -> None:
     """Muon for the convolutions and AdamW for the rest, with a rate that falls to zero."""
     batches = Batches(samples, BATCH, np.random.default_rng(seed))
+    # The momenta of dead units decay into denormal numbers, which are very slow.
+    torch.set_flush_denormal(True)
     net.to(memory_format=torch.channels_last)
     kernels = [p for p in net.parameters() if _is_matrix(p)]
     others = [p for p in net.parameters() if not _is_matrix(p)]
@@ -78,3 +80,4 @@ def fit(net: FusionNet, samples: list[Sample], steps: int, rate: float, seed: in
                 flush=True,
             )
             recent.clear()
+    torch.set_flush_denormal(False)

@@ -9,8 +9,7 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Field, Image, Mask
-from contourflow.algorithms.fused.segmenter import FusedSegmenter
-from contourflow.algorithms.segmenter import Evidence, Sight
+from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
 from contourflow.algorithms.window import Window
 from contourflow.frames import Frame
 from contourflow.nodes.commands import make_start
@@ -43,8 +42,14 @@ def _start(truth: Mask, rng: np.random.Generator) -> Start:
     return make_start(1, size, mask=truth)
 
 
+def graph_with(method: Segmenter, changes: dict | None = None) -> tuple[Engine, LocalStages]:
+    engine = Engine(standard_graph(), make_settings(changes=changes))
+    engine.stages["levelset"].method = method
+    return engine, LocalStages(engine.stages)
+
+
 def roll_out(
-    method: FusedSegmenter, runs: Iterable[Iterable[tuple[Image, Mask]]], rng: np.random.Generator
+    method: Segmenter, runs: Iterable[Iterable[tuple[Image, Mask]]], rng: np.random.Generator
 ) -> Iterator[Sample]:
     seen: list[tuple[Window, Evidence]] = []
     assess = method.assess
@@ -54,9 +59,7 @@ def roll_out(
         return seen[-1][1]
 
     method.assess = recording
-    engine = Engine(standard_graph(), make_settings(changes={"shape.prior": "none"}))
-    engine.stages["levelset"].method = method
-    stages = LocalStages(engine.stages)
+    engine, stages = graph_with(method, {"shape.prior": "none"})
     overlaps = []
     for run in runs:
         loop, failed, stages.states = LoopState(), True, {}

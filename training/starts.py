@@ -19,12 +19,11 @@ from contourflow.algorithms.starts import outliner
 from contourflow.algorithms.starts.hint import HINT_CUE_COUNT, Hint, HintReader, first_guess
 from contourflow.algorithms.window import Window, cut
 from contourflow.pipeline.local import one_thread
-from training.clips import generated_clip, play
+from training.clips import SCENES, generated_clip, play
 from training.fit import fit
 from training.net import FusionNet, export
 from training.samples import Sample, load_samples, make_sample, save_samples
 
-SCENES = range(320)
 # Pictures, steps and rate of each round.
 ROUNDS = ((1500, 1200, 0.02), (2500, 4500, 0.015))
 

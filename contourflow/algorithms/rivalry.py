@@ -12,11 +12,6 @@ NO_CLAIM = -8.0
 INCUMBENT_ADVANTAGE = 10.0
 
 
-def _overlap(one: Window, other: Window) -> bool:
-    (x, y, width, height), (u, v, wide, high) = one.box, other.box
-    return x < u + wide and u < x + width and y < v + high and v < y + height
-
-
 def compete(
     windows: Sequence[Window], log_odds: Sequence[Field], present: Sequence[bool]
 ) -> list[Field]:
@@ -25,7 +20,7 @@ def compete(
     for position, (window, own) in enumerate(zip(windows, log_odds, strict=True)):
         rival = np.zeros(window.shape, np.float32)
         for other, theirs in enumerate(log_odds):
-            if other != position and present[other] and _overlap(window, windows[other]):
+            if other != position and present[other] and window.overlaps(windows[other]):
                 np.maximum(rival, regrid(theirs, windows[other], window, fill=NO_CLAIM), out=rival)
         settled.append(own - rival * np.float32(1 if present[position] else INCUMBENT_ADVANTAGE))
     return settled

@@ -56,6 +56,10 @@ class Window:
     def cell_from_frame(self) -> Affine:
         return invert(self.frame_from_cell)
 
+    def overlaps(self, other: "Window") -> bool:
+        (x, y, width, height), (u, v, wide, high) = self.box, other.box
+        return x < u + wide and u < x + width and y < v + high and v < y + height
+
     def refined(self, factor: float) -> "Window":
         """The same area, with `factor` times as many cells a side."""
         columns, rows = round(self.columns * factor), round(self.rows * factor)

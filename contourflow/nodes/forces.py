@@ -1,8 +1,11 @@
 """Which method each value of `levelset.force` names."""
 
+from functools import partial
 from pkgutil import resolve_name
 
+from contourflow.algorithms.deep.segmenter import DeepSegmenter
 from contourflow.algorithms.segmenter import Segmenter
+from contourflow.nodes.backbone import backbone_path
 from contourflow.settings import Settings
 
 _ALGORITHMS = "contourflow.algorithms"
@@ -18,4 +21,6 @@ _CLASSES = {
 
 
 def make_segmenter(settings: Settings) -> Segmenter:
+    if settings.levelset.force == "deep":
+        return DeepSegmenter(partial(backbone_path, settings.levelset.backbone))
     return resolve_name(_CLASSES[settings.levelset.force])()

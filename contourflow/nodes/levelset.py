@@ -142,7 +142,8 @@ class LevelSetStage(Stage[State]):
         inside = (outline.on(sight.window) < 0) & sight.in_frame
         confidence = self.method.confidence(followed.model, sight, evidence, inside)
         area_px2 = int(np.count_nonzero(inside)) * sight.window.cell_px**2
-        verdict = judge(track, motion, confidence, area_px2 / followed.usual_area_px2)
+        at_edge = _at_edge(outline, tick.size)
+        verdict = judge(track, motion, confidence, area_px2 / followed.usual_area_px2, at_edge)
         keyframe = followed.keyframe
         if verdict.status == "lost":
             lost = lost_track(track, verdict, keyframe.outline, keyframe.index)
@@ -180,6 +181,11 @@ class LevelSetStage(Stage[State]):
         )
         keyframe = Keyframe(tick.index, view, outline, model)
         return track, Followed(model, keyframe, max(outline.area_px2, 1.0))
+
+
+def _at_edge(outline: Outline, size: tuple[int, int]) -> bool:
+    x, y, width, height = outline.box
+    return min(x, y, size[0] - x - width, size[1] - y - height) < outline.window.cell_px
 
 
 def _apply_commands(inputs: Ports) -> tuple[list[Track], list[Start]]:

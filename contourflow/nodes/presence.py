@@ -11,10 +11,13 @@ from contourflow.nodes.ports import Motion, Status, Tick, Track
 LOST_BELOW = 0.25
 TRUSTED_FROM = 0.5
 FOUND_FROM = 0.6
+EXEMPLARY_FROM = 0.6
+SURE_MATCH = 0.75
 # Shares of the object's usual area.
 LOST_BELOW_AREA = 0.03
 OCCLUDED_BELOW_AREA = 0.5
-EXEMPLARY_FROM_AREA = 0.85
+LEAVING_BELOW_AREA = 0.75  # At the frame's edge.
+EXEMPLARY_AREAS = (0.85, 1.3)
 AREA_RATE = 0.08
 VELOCITY_RATE = 0.5
 
@@ -27,18 +30,31 @@ class Verdict:
     exemplary: bool = False  # The object may be sought by its look on this frame.
 
 
-def judge(track: Track, motion: Motion, confidence: float, area_share: float) -> Verdict:
+def judge(
+    track: Track, motion: Motion, confidence: float, area_share: float, at_edge: bool
+) -> Verdict:
     """`area_share` is the new outline's area over the object's usual area."""
     confidence = min(max(float(confidence), 0.0), 1.0)
     if area_share < LOST_BELOW_AREA:
         return Verdict("lost", 0.0)
-    if confidence < (FOUND_FROM if track.status == "lost" else LOST_BELOW):
-        return Verdict("lost", min(confidence, LOST_BELOW))
+    if track.status == "lost":
+        if not _found_again(motion, confidence, area_share):
+            return Verdict("lost", min(confidence, LOST_BELOW))
+    elif confidence < LOST_BELOW:
+        return Verdict("lost", confidence)
     trusted = confidence >= TRUSTED_FROM
-    if not trusted or area_share < OCCLUDED_BELOW_AREA:
+    if not trusted or area_share < (LEAVING_BELOW_AREA if at_edge else OCCLUDED_BELOW_AREA):
         return Verdict("occluded", confidence, trusted)
-    exemplary = confidence >= FOUND_FROM and area_share >= EXEMPLARY_FROM_AREA
+    usual_size = EXEMPLARY_AREAS[0] <= area_share <= EXEMPLARY_AREAS[1]
+    exemplary = usual_size and min(confidence, motion.match) >= EXEMPLARY_FROM
     return Verdict("tracked", confidence, trusted, exemplary)
+
+
+def _found_again(motion: Motion, confidence: float, area_share: float) -> bool:
+    """The outline must convince by itself, or be fair where the search is sure."""
+    if motion.searched and motion.match >= SURE_MATCH and area_share >= OCCLUDED_BELOW_AREA:
+        return confidence >= LOST_BELOW
+    return confidence >= FOUND_FROM
 
 
 def next_usual_area(usual_px2: float, area_px2: float, verdict: Verdict, elapsed: int) -> float:

@@ -21,6 +21,9 @@ LEAST_FLOW_CELLS = 40
 GOOD_FIT = 0.75
 # Trusted frames of poor fit after which the object's look counts as changed.
 PATIENCE_FRAMES = 10
+# How often the original is tried again, and how well it must fit to come back.
+RETRY_FRAMES = 6
+RETURN_FIT = 0.82
 
 
 @portable
@@ -29,25 +32,46 @@ class Anchor:
     picture: Image  # L, a, b, and the probability of the object times 255.
     pose: Affine  # From its own frame to the latest.
     misfits: int = 0
+    # The anchor from the start, once replaced. Its pose leads to this anchor's frame.
+    original: "Anchor | None" = None
+    age: int = 0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class AnchorMatch:
+    anchor: Anchor  # In its new pose.
     probability: Field
     distance: Field  # Of colour, to the matched cell.
     fit: float  # Correlation of lightness over the object.
-    pose: Affine
 
 
-def drop_anchor(window: Window, lab: Image, probability: Field) -> Anchor:
-    return Anchor(window, np.dstack([lab, (probability * 255).astype(np.uint8)]), np.eye(3))
+def drop_anchor(
+    window: Window, lab: Image, probability: Field, replaced: Anchor | None = None
+) -> Anchor:
+    picture = np.dstack([lab, (probability * 255).astype(np.uint8)])
+    return Anchor(window, picture, np.eye(3), original=replaced and _original_now(replaced))
+
+
+def _original_now(anchor: Anchor) -> Anchor:
+    if anchor.original is None:
+        return replace(anchor, misfits=0)
+    return replace(anchor.original, pose=anchor.pose @ anchor.original.pose)
 
 
 def match_anchor(
     anchor: Anchor, window: Window, lab: Image, motion: Affine, centre: tuple[float, float]
 ) -> AnchorMatch:
     """`motion` is the object's since the latest frame, where it was at `centre`."""
-    pose = nearest_similarity(motion, centre) @ anchor.pose
+    step = nearest_similarity(motion, centre)
+    if anchor.original is not None and anchor.age % RETRY_FRAMES == RETRY_FRAMES - 1:
+        trial = _match(_original_now(anchor), window, lab, step)
+        if trial.fit > RETURN_FIT:
+            return trial
+    return _match(anchor, window, lab, step)
+
+
+def _match(anchor: Anchor, window: Window, lab: Image, step: Affine) -> AnchorMatch:
+    pose = step @ anchor.pose
     placed = regrid(anchor.picture, anchor.window, window, pose)
     lightness = cv2.extractChannel(lab, 0)
     near = _surroundings(cv2.extractChannel(placed, 3))
@@ -63,7 +87,7 @@ def match_anchor(
     fit = _correlation(lightness, cv2.extractChannel(matched, 0), probability)
     if not 0.2 < np.hypot(pose[0, 0], pose[1, 0]) < 5:
         pose, fit = anchor.pose, 0.0
-    return AnchorMatch(probability, distance, fit, pose)
+    return AnchorMatch(replace(anchor, pose=pose, age=anchor.age + 1), probability, distance, fit)
 
 
 def _surroundings(probability: Image) -> tuple[slice, slice]:
@@ -89,21 +113,19 @@ def _correlation(one: Image, other: Image, probability: Field) -> float:
     return (float(a @ b) + floor) / ((float(a @ a) + floor) * (float(b @ b) + floor)) ** 0.5
 
 
+def soft_overlap(one: Field, other: Field) -> float:
+    return float(np.minimum(one, other).sum()) / max(float(np.maximum(one, other).sum()), 1.0)
+
+
 def keep_anchor(
-    anchor: Anchor,
-    match: AnchorMatch,
-    window: Window,
-    lab: Image,
-    probability: Field,
-    trusted: bool,
+    match: AnchorMatch, window: Window, lab: Image, probability: Field, settling: bool
 ) -> Anchor:
-    """Follow the anchor's pose, or replace the anchor once it has long stopped fitting."""
-    if not trusted:
-        return replace(anchor, pose=match.pose)
-    common = float(np.minimum(match.probability, probability).sum())
-    overlap = common / max(float(np.maximum(match.probability, probability).sum()), 1.0)
-    fits = match.fit > GOOD_FIT and overlap > 0.5
-    misfits = max(anchor.misfits - 2, 0) if fits else anchor.misfits + (1 if overlap > 0.5 else 3)
+    """Replace the anchor once it has long stopped fitting, or at once while a guess settles."""
+    anchor, agrees = match.anchor, soft_overlap(match.probability, probability) > 0.5
+    if match.fit > (RETURN_FIT if settling else GOOD_FIT) and agrees:
+        misfits = max(anchor.misfits - 2, 0)
+    else:
+        misfits = PATIENCE_FRAMES if settling else anchor.misfits + (1 if agrees else 3)
     if misfits >= PATIENCE_FRAMES:
-        return drop_anchor(window, lab, probability)
-    return replace(anchor, pose=match.pose, misfits=misfits)
+        return drop_anchor(window, lab, probability, anchor)
+    return replace(anchor, misfits=misfits)

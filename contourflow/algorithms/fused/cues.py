@@ -97,7 +97,8 @@ def first_memory(sight: Sight) -> Memory:
     )
 
 
-def read_cues(memory: Memory, sight: Sight) -> Reading:
+def read_cues(memory: Memory, sight: Sight, planes_in_all: int = CUE_COUNT) -> Reading:
+    """Planes past `CUE_COUNT` are left for the caller to fill."""
     window = sight.window
     lab, before = lab_on_grid(sight.pixels, window), lab_on_grid(sight.before, window)
     planes = colour.planes_of(lab)
@@ -130,7 +131,7 @@ def read_cues(memory: Memory, sight: Sight) -> Reading:
     anchor = match_anchor(memory.anchor, window, lab, in_frame_terms(own), centre)
     bins, roughness = colour.colour_bins(lab), colour.texture_bins(lightness)
 
-    cues = np.empty((CUE_COUNT, *window.shape), np.float32)
+    cues = np.empty((planes_in_all, *window.shape), np.float32)
     # Where the object was.
     for slot, chance in enumerate(
         (carried, habit, placed, if_background(placed), anchor.probability)
@@ -152,8 +153,9 @@ def read_cues(memory: Memory, sight: Sight) -> Reading:
     compare_backdrop(backdrop, lab, planes, cues[16:20])
     # What the picture looks like there.
     colour.local_contrast(lab, planes, cues[20:23])
-    cues[23], cues[24] = edges - 1, (planes[0] - 128) * np.float32(1 / 80)
+    cues[23] = edges - 1
     # What holds for the frame.
+    cues[24] = anchor.anchor.original is None
     cues[25], cues[26] = 4 * anchor.fit - 3, 2 * memory.doubt
     np.multiply(~sight.in_frame, np.float32(-2), out=cues[27])
     return Reading(cues, lab, flow, distance, habit, bins, roughness, backdrop, anchor)
@@ -170,7 +172,7 @@ def remember(
         probability=probability,
         habit=cv2.addWeighted(reading.habit, 1 - HABIT_RATE, probability, HABIT_RATE, 0),
         backdrop=reading.backdrop,
-        anchor=keep_anchor(memory.anchor, reading.anchor, window, lab, probability, trusted),
+        anchor=reading.anchor.anchor,
         doubt=memory.doubt * DOUBT_DECAY,
     )
     if not trusted:
@@ -181,13 +183,13 @@ def remember(
     textures = colour.histograms(
         reading.texture_bins, probability, sight.in_frame, colour.TEXTURE_BINS
     )
-    rate = HISTOGRAM_RATE
-    if memory.doubt > SETTLED_BELOW_DOUBT:
-        rate, anchor = 0.5, drop_anchor(window, lab, probability)
-        memory = replace(memory, first_colours=colour.log_ratios(colours), anchor=anchor)
+    settling = memory.doubt > SETTLED_BELOW_DOUBT
+    rate = 0.5 if settling else HISTOGRAM_RATE
     return replace(
         memory,
         colours=cv2.addWeighted(memory.colours, 1 - rate, colours, rate, 0),
+        first_colours=colour.log_ratios(colours) if settling else memory.first_colours,
+        anchor=keep_anchor(reading.anchor, window, lab, probability, settling),
         textures=cv2.addWeighted(memory.textures, 1 - rate, textures, rate, 0),
         backdrop=learn_backdrop(reading.backdrop, lab, np.maximum(probability, ~sight.in_frame)),
     )

@@ -15,7 +15,8 @@ WEIGHTS = Path(__file__).parents[2] / "weights"
 
 
 def open_session(model: Path | bytes) -> Any:
-    import onnxruntime  # Late: the coordinator builds stages, but runs no net.
+    # Late: the coordinator builds stages, but runs no net.
+    from contourflow.algorithms.quiet_onnxruntime import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1

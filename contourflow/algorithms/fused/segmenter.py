@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from contourflow.algorithms.arrays import Field, Mask
+from contourflow.algorithms.fused.anchor import soft_overlap
 from contourflow.algorithms.fused.cues import Memory, Reading, first_memory, read_cues, remember
 from contourflow.algorithms.fused.net import WEIGHTS, Fusion, FusionNet
 from contourflow.algorithms.levelset import evolve, redistance
@@ -23,6 +24,18 @@ class Working(NamedTuple):
 def probability_of(log_odds: Field) -> Field:
     # Sharpened, or doubt would spread a little further on every frame.
     return 1 / (1 + np.exp(np.clip(log_odds * np.float32(-2), -20, 20)))
+
+
+def confidence_of(reading: Reading, quality: float, inside: Mask) -> float:
+    """The net's estimate, unless the object still looks as it did at its start.
+
+    The net doubts an outline that follows no visible edge, but the user may have drawn just that.
+    """
+    match = reading.anchor
+    if match.anchor.original is not None:
+        return quality
+    likeness = float(np.interp(match.fit, (0.65, 0.92), (0, 0.9)))
+    return max(quality, likeness * soft_overlap(match.probability, inside) ** 0.5)
 
 
 def settle_contour(sight: Sight, evidence: Evidence) -> Outline:
@@ -54,7 +67,7 @@ class FusedSegmenter(Segmenter[Memory]):
         return settle_contour(sight, evidence)
 
     def confidence(self, model: Memory, sight: Sight, evidence: Evidence, inside: Mask) -> float:
-        return evidence.working.quality
+        return confidence_of(evidence.working.reading, evidence.working.quality, inside)
 
     def learn(
         self, model: Memory, sight: Sight, evidence: Evidence, inside: Mask, trusted: bool

@@ -19,6 +19,8 @@ PASSES = 3
 POINT_RADIUS_CELLS = 2.5
 # Sides of the windows tried around a point, as shares of the frame's shorter side.
 POINT_SCALES = (0.15, 0.25, 0.4, 0.65, 1.0, 1.5)
+GROWTH_STEPS = (0.2, 0.5, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0)
+SPANNED_SHARE = 0.9
 # A hint is never answered with less than this share of its area.
 LEAST_SHARE = 0.05
 
@@ -54,6 +56,25 @@ def next_guess(log_odds: Field) -> Field:
     return 0.5 + 0.5 * np.tanh(log_odds * np.float32(0.75))
 
 
+def _spanning(phi: Field, box_phi: Field) -> Field:
+    """Grow a guess until it reaches the box's four sides, as the object must.
+
+    Growth favours the inscribed ellipse, and goes first where the net was least sure.
+    """
+    x, y, width, height = cv2.boundingRect((box_phi < 0).view(np.uint8))
+    if min(width, height) < 4:
+        return box_phi
+    rows, columns = np.indices(phi.shape, np.float32)
+    radius = np.hypot((2 * (columns - x) + 1) / width - 1, (2 * (rows - y) + 1) / height - 1)
+    lift = np.clip((1.15 - radius) * 4, 0, 1)
+    for strength in GROWTH_STEPS:
+        grown = np.maximum(phi - np.float32(strength) * lift, 2 * box_phi)
+        _, _, wide, high = cv2.boundingRect((grown < 0).view(np.uint8))
+        if min(wide / width, high / height) >= SPANNED_SHARE:
+            break
+    return grown
+
+
 class Outliner:
     def __init__(self, fusion: Fusion | None = None) -> None:
         self._fusion = fusion or FusionNet(WEIGHTS / "start.onnx")
@@ -76,7 +97,7 @@ class Outliner:
         other = self.guess(View(view.window, cv2.flip(view.pixels, 1)), mirrored)
         phi = -(self.guess(view, region).log_odds + other.log_odds[:, ::-1]) / 2
         if kind == "box":
-            phi = np.maximum(phi, 2 * hint.on(view.window))
+            phi = _spanning(phi, hint.on(view.window))
         if np.count_nonzero(phi < 0) <= LEAST_SHARE * np.count_nonzero(region.phi < 0):
             return hint
         return Outline(view.window, redistance(phi)).trimmed()

@@ -25,6 +25,7 @@ class StoredObject(BaseModel):
     centroid: tuple[float, float] | None = None
     area: int | None = None
     contours: list[list[tuple[float, float]]] | None = None
+    aided_by: list[str] = []
 
     @property
     def rings(self) -> list[Array]:

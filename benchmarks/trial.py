@@ -1,0 +1,129 @@
+"""One method on one sequence: what it scores on each frame, and what it costs."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from benchmarks.peers import PEERS
+from contourflow import Tracker
+from contourflow.algorithms.arrays import Array, Image
+from contourflow.evaluation.automatic import box_overlap
+from contourflow.evaluation.datasets import Sequence
+from contourflow.evaluation.jolts import jolt_offsets, jolted
+from contourflow.evaluation.occlusions import covered, ellipse_covers
+from contourflow.evaluation.scores import Scores, read_truth, score_masks
+from contourflow.io.sources import open_source
+from contourflow.pipeline.local import one_thread
+
+COVER_FRAMES = 8  # How long each ellipse travels with the object.
+
+
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    from_box: bool = False
+    every: int = 1
+    jolt_px: int = 0
+    occlude: bool = False
+    masks_out: Path | None = None
+
+
+@dataclass(slots=True)
+class Trial:
+    """With boxes for truth, J is the overlap of boxes, and frames without the object have none."""
+
+    scores: list[Scores] = field(default_factory=list)
+    confidences: list[tuple[float, float]] = field(default_factory=list)  # With that frame's J.
+    absences: list[bool] = field(default_factory=list)  # Whether the status showed each one.
+    cpu_seconds: Counter[str] = field(default_factory=Counter)
+    frames: int = 0
+
+
+def load(sequence: Sequence, conditions: Conditions) -> list[tuple[Image, Array]]:
+    """Each frame with its labels, or its box drawn as a mask."""
+    with open_source(str(sequence.source), every=conditions.every) as source:
+        images = [frame.image for frame in source.frames()]
+    if sequence.masks:
+        truths = [read_truth(path) for path in sequence.masks[:: conditions.every]]
+    else:
+        truths = [_drawn(box, images[0]) for box in sequence.boxes[:: conditions.every]]
+    if conditions.occlude:
+        covers = list(ellipse_covers((truth > 0 for truth in truths), hold=COVER_FRAMES))
+        images = list(covered(images, covers))
+        truths = [truth * ~cover for truth, cover in zip(truths, covers, strict=True)]
+    if conditions.jolt_px:
+        offsets = jolt_offsets(len(images), conditions.jolt_px)
+        images, truths = list(jolted(images, offsets)), list(jolted(truths, offsets, labels=True))
+    return list(zip(images, truths, strict=False))
+
+
+def _drawn(box: Array, image: Image) -> Array:
+    mask = np.zeros(image.shape[:2], np.uint8)
+    if not np.isnan(box).any():
+        cv2.rectangle(mask, np.round(box).astype(int).tolist(), (1,), cv2.FILLED)
+    return mask
+
+
+def _box_of(mask: Array) -> tuple[int, ...]:
+    return cv2.boundingRect((mask > 0).view(np.uint8))
+
+
+def _by_peer(name: str, shots: list[tuple[Image, Array]], trial: Trial) -> Iterator[tuple]:
+    follow = PEERS[name](shots[0][0], shots[0][1] > 0)
+    for image, _ in shots[1:]:
+        began = time.thread_time()
+        mask = follow(image)
+        trial.cpu_seconds[name] += time.thread_time() - began
+        yield mask.view(np.uint8), None, mask.any()
+
+
+def _by_preset(
+    method: str, shots: list[tuple[Image, Array]], from_box: bool, every: int, trial: Trial
+) -> Iterator[tuple]:
+    preset, *changes = method.split(",")
+    tracker = Tracker(preset, dict(change.split("=") for change in changes))
+    image, labels = shots[0]
+    for label in np.unique(labels)[1:]:
+        mask = labels == label
+        tracker.add(image, **({"box": _box_of(mask)} if from_box else {"mask": mask}))
+    for image, _ in shots[1:]:
+        objects = tracker.update(image, elapsed=every)
+        trial.cpu_seconds.update(tracker.cpu_seconds)
+        found = sum(each.mask * np.uint8(each.id) for each in objects)
+        confidence = objects[0].confidence if len(objects) == 1 else None
+        yield found, confidence, any(each.status == "tracked" for each in objects)
+
+
+def run_trial(
+    method: str, sequence: Sequence, shots: list[tuple[Image, Array]], conditions: Conditions
+) -> Trial:
+    """`method` is a peer's name, or a preset's followed by `,key=value` for each setting."""
+    trial, boxes, every = Trial(frames=len(shots) - 1), not sequence.masks, conditions.every
+    if method in PEERS:
+        steps = _by_peer(method, shots, trial)
+    else:
+        steps = _by_preset(method, shots, conditions.from_box or boxes, every, trial)
+    with one_thread():
+        for count, (found, confidence, tracked) in enumerate(steps, 1):
+            truth = shots[count][1]
+            if conditions.masks_out:
+                folder = conditions.masks_out / method / sequence.name
+                folder.mkdir(parents=True, exist_ok=True)
+                cv2.imwrite(str(folder / f"{count * every:05}.png"), found)
+            if not truth.any():
+                trial.absences.append(not tracked)
+            if boxes and truth.any():
+                trial.scores.append(
+                    Scores(box_overlap(_box_of(truth), _box_of(found)), np.nan, np.nan)
+                )
+            elif not boxes and count * every < len(sequence.masks) - 1:
+                trial.scores.append(score_masks(truth > 0, found > 0))
+            else:
+                continue
+            if confidence is not None and truth.any():
+                trial.confidences.append((confidence, trial.scores[-1].J))
+    return trial

@@ -1,0 +1,1 @@
+"""The `accurate` force: the default cues, and cues from a pretrained network."""

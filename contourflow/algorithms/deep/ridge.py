@@ -1,0 +1,72 @@
+"""A linear classifier on features, refitted on every frame from running normal equations."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Field
+from contourflow.algorithms.portable import portable
+
+FIRST_ITERATIONS = 40
+LATER_ITERATIONS = 6
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RidgeParams:
+    penalty: float  # Over the number of features.
+    rate: float
+    first_share: float
+
+
+@portable
+class Ridge:
+    """Each moment matrix is of the vectors [features, 1, target]."""
+
+    first: Field
+    moments: Field
+    weights: Field
+
+    def score(self, vectors: Field) -> Field:
+        return vectors @ self.weights[:-1] + self.weights[-1]
+
+
+def _moments(vectors: Field, probability: Field) -> Field:
+    share = min(max(float(probability.mean()), 0.01), 0.99)
+    # Square-root balancing: a small object counts for more, but not for half.
+    balance = probability / share**0.5 + (1 - probability) / (1 - share) ** 0.5
+    rows = np.column_stack([vectors, np.ones_like(probability), 2 * probability - 1])
+    rows *= np.sqrt(balance / balance.sum())[:, None]
+    return rows.T @ rows
+
+
+def _solve(moments: Field, start: Field, penalty: float, iterations: int) -> Field:
+    """Conjugate gradients: from the last frame's weights a few steps beat a factorisation."""
+    gram, damping = moments[:-1, :-1], np.float32(penalty / len(start))
+    weights = start.copy()
+    residual = moments[-1, :-1] - gram @ weights - damping * weights
+    direction, size = residual, residual @ residual
+    for _ in range(iterations):
+        if size < 1e-14:
+            break
+        pushed = gram @ direction + damping * direction
+        step = size / (direction @ pushed)
+        weights += step * direction
+        residual = residual - step * pushed
+        size, last_size = residual @ residual, size
+        direction = residual + size / last_size * direction
+    return weights
+
+
+def first_ridge(vectors: Field, probability: Field, params: RidgeParams) -> Ridge:
+    moments = _moments(vectors, probability)
+    start = np.zeros(len(moments) - 1, np.float32)
+    return Ridge(moments, moments, _solve(moments, start, params.penalty, FIRST_ITERATIONS))
+
+
+def refit_ridge(ridge: Ridge, vectors: Field, probability: Field, params: RidgeParams) -> Ridge:
+    moments = _moments(vectors, probability)
+    moments *= np.float32(params.rate * (1 - params.first_share))
+    moments += np.float32(params.rate * params.first_share) * ridge.first
+    moments += np.float32(1 - params.rate) * ridge.moments
+    weights = _solve(moments, ridge.weights, params.penalty, LATER_ITERATIONS)
+    return Ridge(ridge.first, moments, weights)

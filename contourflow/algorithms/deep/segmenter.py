@@ -1,0 +1,144 @@
+"""The level set under the fused force, with four more cues from a pretrained network."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Field, Mask
+from contourflow.algorithms.deep.features import Backbone, FeatureMap, Features, unit_rows
+from contourflow.algorithms.deep.ridge import Ridge, RidgeParams, first_ridge, refit_ridge
+from contourflow.algorithms.fused.cues import (
+    CUE_COUNT,
+    SETTLED_BELOW_DOUBT,
+    Memory,
+    Reading,
+    first_memory,
+    read_cues,
+    remember,
+)
+from contourflow.algorithms.fused.net import WEIGHTS, Fusion, FusionNet
+from contourflow.algorithms.fused.segmenter import confidence_of, probability_of, settle_contour
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
+from contourflow.algorithms.window import View, Window
+
+DEEP_CUE_COUNT = CUE_COUNT + 4
+FINE = RidgeParams(penalty=0.01, rate=0.4, first_share=0.15)
+MIDDLE = RidgeParams(penalty=0.05, rate=0.1, first_share=0.3)
+SCORE_GAIN = 3
+MATCH_GAIN = 6
+KEPT_EXEMPLARS = 3
+FRAMES_PER_EXEMPLAR = 5
+
+
+@portable
+class Exemplar:
+    """The coarse features of one frame, by side."""
+
+    inside: Field
+    outside: Field
+
+
+@portable
+class DeepMemory:
+    shallow: Memory
+    fine: Ridge
+    middle: Ridge
+    centre: Field  # Of the first frame's coarse features.
+    first: Exemplar
+    recent: tuple[Exemplar, ...]  # The latest is last.
+    lessons: int = 0
+
+
+class _Working(NamedTuple):
+    reading: Reading
+    quality: float
+    features: Features
+
+
+def _exemplar(coarse: FeatureMap, centre: Field, probability: Field, window: Window) -> Exemplar:
+    share, vectors = coarse.gather(probability, window), unit_rows(coarse.vectors - centre)
+    return Exemplar(vectors[share >= 0.6 * share.max()], vectors[share <= share.min() + 0.2])
+
+
+def _match(vectors: Field, exemplar: Exemplar) -> Field:
+    return (exemplar.inside @ vectors.T).max(axis=0) - (exemplar.outside @ vectors.T).max(axis=0)
+
+
+def _first_lesson(shallow: Memory, features: Features) -> DeepMemory:
+    probability, window = shallow.probability, shallow.window
+    fine, middle = (
+        first_ridge(maps.vectors, maps.gather(probability, window), params)
+        for maps, params in ((features.fine, FINE), (features.middle, MIDDLE))
+    )
+    centre = features.coarse.vectors.mean(axis=0)
+    exemplar = _exemplar(features.coarse, centre, probability, window)
+    return DeepMemory(shallow, fine, middle, centre, exemplar, (exemplar,))
+
+
+class DeepSegmenter(Segmenter[DeepMemory]):
+    cells = 120 * 120
+    detail = 1.5
+    finest_px = 0.5
+
+    def __init__(self, find_backbone: Callable[[], Path], fusion: Fusion | None = None) -> None:
+        self._backbone = Backbone(find_backbone)
+        self._fusion = fusion or FusionNet(WEIGHTS / "accurate.onnx")
+
+    def _features(self, sight: Sight) -> Features:
+        return self._backbone(View(sight.window.refined(self.detail), sight.pixels))
+
+    def start(self, sight: Sight) -> DeepMemory:
+        return _first_lesson(first_memory(sight), self._features(sight))
+
+    def assess(self, model: DeepMemory, sight: Sight) -> Evidence:
+        reading, features = read_cues(model.shallow, sight, DEEP_CUE_COUNT), self._features(sight)
+        fine, middle, coarse = features.fine, features.middle, features.coarse
+        vectors = unit_rows(coarse.vectors - model.centre)
+        recent = sum(_match(vectors, each) for each in model.recent) / len(model.recent)
+        reading.cues[CUE_COUNT:] = [
+            fine.spread(SCORE_GAIN * model.fine.score(fine.vectors), sight.window),
+            middle.spread(SCORE_GAIN * model.middle.score(middle.vectors), sight.window),
+            coarse.spread(MATCH_GAIN * _match(vectors, model.first), sight.window),
+            coarse.spread(MATCH_GAIN * recent, sight.window),
+        ]
+        log_odds, quality = self._fusion(reading.cues)
+        return Evidence(log_odds, reading.advected, _Working(reading, quality, features))
+
+    def evolve(self, sight: Sight, evidence: Evidence) -> Outline:
+        return settle_contour(sight, evidence)
+
+    def confidence(
+        self, model: DeepMemory, sight: Sight, evidence: Evidence, inside: Mask
+    ) -> float:
+        return confidence_of(evidence.working.reading, evidence.working.quality, inside)
+
+    def learn(
+        self, model: DeepMemory, sight: Sight, evidence: Evidence, inside: Mask, trusted: bool
+    ) -> DeepMemory:
+        reading, _, features = evidence.working
+        probability, window = probability_of(evidence.log_odds), sight.window
+        shallow = remember(model.shallow, sight, reading, probability, trusted)
+        if not trusted:
+            return replace(model, shallow=shallow)
+        if shallow.doubt > SETTLED_BELOW_DOUBT:
+            return _first_lesson(shallow, features)
+        fine, middle = (
+            refit_ridge(ridge, maps.vectors, maps.gather(probability, window), params)
+            for ridge, maps, params in (
+                (model.fine, features.fine, FINE),
+                (model.middle, features.middle, MIDDLE),
+            )
+        )
+        kept = model.recent if model.lessons % FRAMES_PER_EXEMPLAR == 0 else model.recent[:-1]
+        recent = (
+            *kept[-KEPT_EXEMPLARS:],
+            _exemplar(features.coarse, model.centre, probability, window),
+        )
+        return DeepMemory(
+            shallow, fine, middle, model.centre, model.first, recent, model.lessons + 1
+        )
