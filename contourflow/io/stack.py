@@ -58,7 +58,9 @@ class TiffStack(Stills):
                     self._pages = _page_numbers(tiff, path)
                     self.fps = _rate(tiff)
                     self._block = _Block.of(tiff, self._pages.size)
-            except (tifffile.TiffFileError, struct.error):
+                    if _is_cut_short(tiff):
+                        warn(f"{path}: damaged or cut short after page {len(tiff.pages)}")
+            except (tifffile.TiffFileError, struct.error, RuntimeError, ArithmeticError):
                 raise InputError(f"{path}: it is damaged, or not a TIFF file") from None
             self._image = None if self._block else Image.open(path)
         try:
@@ -106,6 +108,12 @@ def _page_numbers(tiff: tifffile.TiffFile, path: Path) -> Array:
     order = sorted(range(len(sizes)), key=lambda at: ([*sizes][at] != time, [*sizes][at] != "C"))
     channels = sizes.get("C", 1) if time != "C" else 1
     return numbers.transpose(order).reshape(sizes.get(time or "", 1), channels, -1)
+
+
+def _is_cut_short(tiff: tifffile.TiffFile) -> bool:
+    """Each page points to the next, and the true last one to 0."""
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+    return tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize)
 
 
 def _rate(tiff: tifffile.TiffFile) -> float:

@@ -118,7 +118,9 @@ def test_deep_pictures_are_scaled_once_for_the_folder(tmp_path, suffix, channels
 )
 def test_deep_stacks_are_scaled_once(tmp_path, dtype, channels, options):
     tifffile.imwrite(path := tmp_path / "cells.TIF", deep_frames(dtype, channels), **options)
-    assert_scaled_once(read(path)[0])
+    frames, warnings = read(path)
+    assert_scaled_once(frames)
+    assert not warnings
 
 
 def test_a_compressed_colour_stack_is_read_from_any_page(tmp_path):
@@ -151,6 +153,18 @@ def test_a_hyperstack_gives_one_frame_per_time_point(tmp_path, options):
 
     assert [frame.image[0, 0].tolist() for frame in frames] == [[0, 200, 10 + n] for n in range(3)]
     assert [frame.time for frame in frames] == [0, 2.5, 5]
+
+
+def test_a_stack_that_was_cut_short_says_so(tmp_path):
+    first, *rest = map(picture, range(6))
+    first.save(path := tmp_path / "a.tif", save_all=True, append_images=rest)
+    assert read(path)[1] == []
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+    frames, warnings = read(path)
+
+    assert numbers(frames) == [0, 1, 2]
+    assert warnings == [f"{path}: damaged or cut short after page 3"]
 
 
 def test_bad_folders_and_stacks_name_the_cause(tmp_path):
