@@ -165,7 +165,8 @@ class _MjpegHandler(BaseHTTPRequestHandler):
             if feed.password and self.headers["Authorization"] != expected:
                 self._answer(401, {"WWW-Authenticate": 'Basic realm="cam"', "Content-Length": 0})
             elif self.path in feed.files:
-                self._answer(200, {"Content-Length": len(feed.files[self.path])})
+                length = {"Content-Length": len(feed.files[self.path])}
+                self._answer(200, length if feed.lengths else {})
                 self.wfile.write(feed.files[self.path])
             elif self.path.startswith("/cam"):
                 self._stream(feed)

@@ -166,6 +166,9 @@ def test_a_finished_video_at_a_url_loses_no_frame_and_ends(tmp_path):
             assert not source.live
             assert [frame.index for frame in source.frames()] == list(range(LOOP_FRAMES))
 
+        feed.lengths = False  # As a camera sends a container that has no end.
+        assert open_source(feed.address.replace("cam", "clip.mkv")).live
+
 
 def test_a_paced_file_starts_at_the_first_pull_and_counts_its_drops(clip):
     with paced(open_source(str(clip), start=72)) as source:

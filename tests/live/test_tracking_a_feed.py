@@ -36,6 +36,7 @@ def test_a_run_outlives_its_camera_and_its_capture_and_shows_no_password(tmp_pat
         track = [*CONTOURFLOW, "track", address, *START, "--out", out, "--metrics", port]
         with running(track, log) as run:
             wait_for_records(out, 10)
+            wait_for(lambda: metrics in log.read_text())
             children = psutil.Process(run.pid).children(recursive=True)
             seen = [" ".join(child.cmdline()).encode() for child in children]
             listening = [c.laddr for p in children for c in p.net_connections() if not c.raddr]
@@ -44,9 +45,11 @@ def test_a_run_outlives_its_camera_and_its_capture_and_shows_no_password(tmp_pat
             feed.kill()
             wait_for(lambda: "reconnecting" in log.read_text())
             os.kill(json.loads((out / "nodes.json").read_text())["capture"]["pid"], signal.SIGKILL)
-            wait_for(lambda: not scrape(metrics)["contourflow_source_up", None])
+            wait_for(lambda: scrape(metrics).get(("contourflow_source_up", None)) == 0)
             for flags in [[], ["--json"]]:
-                seen.append(subprocess.check_output([*CONTOURFLOW, "status", out, *flags]))
+                status = subprocess.run([*CONTOURFLOW, "status", out, *flags], capture_output=True)
+                assert b"capture" in status.stdout
+                seen.append(status.stdout + status.stderr)
             seen += [path.read_bytes() for path in out.rglob("*.json")]
             feed.start()
             wait_for_records(out, 10)

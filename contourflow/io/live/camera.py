@@ -38,7 +38,7 @@ def open_camera(address: str, *, every: int, warn: Warn, wait: bool) -> Source:
             # This connection is not kept: by the first pull, its first frame would be old.
             with connect(address, _STALL_S) as container:
                 camera.measure(container)
-                finite = container.duration and container.format.name not in _UNTIMED_FORMATS
+                finite = _is_finished_video(container)
             if finite:
                 return VideoFile(reveal(address), camera.name, Selection(every=every), warn)
             return camera
@@ -48,6 +48,12 @@ def open_camera(address: str, *, every: int, warn: Warn, wait: bool) -> Source:
             if error.refused or time.monotonic() > give_up:
                 raise InputError(f"{camera.name}: cannot read it: {error}") from None
         time.sleep(_LONGEST_RETRY_S / 4)
+
+
+def _is_finished_video(container: InputContainer) -> bool:
+    # A duration alone proves nothing: live MP4 states that of its first fragment.
+    timed = container.format.name not in _UNTIMED_FORMATS
+    return timed and bool(container.duration) and (container.size or 0) > 0
 
 
 class CameraSource(LiveSource):
