@@ -14,6 +14,7 @@ from functools import partial
 
 from contourflow.client import Client, Record, Unavailable
 from contourflow.errors import InputError
+from contourflow.viewer.pace import Pace
 
 _STATUS_AGE_S = 0.4
 _STATUS_TIMEOUT_S = 0.8  # Shorter than a coordinator's restart, so that the page shows one.
@@ -26,6 +27,7 @@ class Feed:
         self._hasty.timeout = _STATUS_TIMEOUT_S
         self._follow = partial(client.pictures, max_side=max_side, max_fps=max_fps)
         self._pictures = self._follow()
+        self._pace = Pace(max_fps)
         self._thread = ThreadPoolExecutor(1, "pictures")
         self._packet: bytes | None = None
         self._coming: asyncio.Future[bytes | None] | None = None
@@ -58,6 +60,7 @@ class Feed:
 
     def _fetch(self) -> bytes | None:
         """A packet is a line of JSON and then the JPEG, so that outlines are never out of step."""
+        self._pace.wait()
         try:
             picture = next(self._pictures, None)
         except InputError:

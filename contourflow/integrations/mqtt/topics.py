@@ -16,7 +16,8 @@ _OBJECTS_PERIOD_S = 1.0
 
 
 def letter(kind: Kind, topic: str, content: Any) -> Letter:
-    return Letter(kind, topic, json.dumps(content, separators=(",", ":")).encode())
+    text = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
+    return Letter(kind, topic, text.encode())
 
 
 def topic_level(name: str) -> str:

@@ -1,18 +1,20 @@
 """The node: images go to the tracker over ZeroMQ, and results come back under their headers."""
 
+import signal
 import sys
 import threading
 import time
 from collections import OrderedDict
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
 import rclpy
 from geometry_msgs.msg import PolygonStamped
-from rclpy.executors import ExternalShutdownException
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
+from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header, Int32, String
 
@@ -41,6 +43,7 @@ class Bridge(Node):
         super().__init__("contourflow")
         self._headers: OrderedDict[float, tuple[Header, tuple[int, int] | None]] = OrderedDict()
         self._lock = threading.Lock()
+        self._tracker: OwnTracker | None = None
         self._warned: dict[str, float] = {}
         self._labels = self.create_publisher(Image, "~/labels", 10)
         self._outlines = self.create_publisher(PolygonStamped, "~/outlines", 1000)
@@ -50,9 +53,8 @@ class Bridge(Node):
         if bool(other["source"]) != bool(other["graph"]):
             raise InputError("to use a tracker that runs by itself, set both `source` and `graph`")
         if not other["source"]:
-            tracker = cleanup.enter_context(own_tracker(**own))
+            self._tracker = tracker = cleanup.enter_context(own_tracker(**own))
             other |= {"source": tracker.source, "graph": tracker.out}
-            self.create_timer(0.5, partial(_expect_alive, tracker))
             self.get_logger().info(f"results go to {tracker.out}")
         guard = {"keys": other["keys"] or None, "host": other["host"]}
         self._sender = cleanup.enter_context(FrameSender(other["source"], **guard))
@@ -67,6 +69,12 @@ class Bridge(Node):
         self.create_subscription(PolygonStamped, "~/start", self._on_start, 10)
         self.create_subscription(PolygonStamped, "~/correct", self._on_correct, 10)
         self.create_subscription(Int32, "~/remove", self._on_remove, 10)
+
+    def has_tracker(self) -> bool:
+        if self._tracker is None or (status := self._tracker.process.poll()) is None:
+            return True
+        self.get_logger().error(f"the tracker ended with status {status}; see its own message")
+        return False
 
     def _declare(self, defaults: dict[str, Any]) -> dict[str, Any]:
         return {name: self.declare_parameter(name, given).value for name, given in defaults.items()}
@@ -93,7 +101,7 @@ class Bridge(Node):
     def _publish(self, record: Record) -> None:
         with self._lock:
             header, size = self._headers.get(record["time"], (None, None))
-        if header is None or not rclpy.ok():
+        if header is None:
             return  # The frame was sent before this node started.
         self._tracks.publish(outputs.tracks(record, header))
         if self._outlines.get_subscription_count():
@@ -128,19 +136,21 @@ def _shape_of(message: PolygonStamped) -> Record:
     return {"point": points[0]} if len(points) == 1 else {"polygon": points}
 
 
-def _expect_alive(tracker: OwnTracker) -> None:
-    if (status := tracker.process.poll()) is not None:
-        raise SystemExit(status and f"the tracker ended with status {status}; see its message")
-
-
 def main() -> int:
-    rclpy.init()
+    # With its own handlers, rclpy would shut down under the thread that publishes.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    stops: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda caught, _: stops.append(caught))
     try:
-        with suppress(KeyboardInterrupt, ExternalShutdownException), ExitStack() as cleanup:
-            rclpy.spin(Bridge(cleanup))
+        with ExitStack() as cleanup:
+            executor = SingleThreadedExecutor()
+            executor.add_node(bridge := Bridge(cleanup))
+            while not stops and bridge.has_tracker():
+                executor.spin_once(timeout_sec=0.2)
     except InputError as error:
         print(f"contourflow_ros: {error}", file=sys.stderr)
         return 2
     finally:
         rclpy.try_shutdown()
-    return 0
+    return 0 if stops else 1

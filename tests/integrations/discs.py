@@ -1,0 +1,71 @@
+"""Pictures of discs at known places, as files or pushed to a graph. Needs only numpy to draw."""
+
+import threading
+from contextlib import contextmanager
+
+import numpy as np
+
+from contourflow.io.live.sender import FrameSender
+
+SIZE = (480, 270)
+RADIUS = 36
+RED, YELLOW = (30, 30, 230), (40, 220, 240)
+LEFT, RIGHT = (120, 110), (350, 170)
+
+
+def disc(centre, size=SIZE):
+    rows, columns = np.indices(size[::-1]) + 0.5
+    return np.hypot(columns - centre[0], rows - centre[1]) < RADIUS
+
+
+def box_around(centre, margin=3):
+    reach = RADIUS + margin
+    return [centre[0] - reach, centre[1] - reach, 2 * reach, 2 * reach]
+
+
+def picture(red=LEFT, yellow=RIGHT, size=SIZE):
+    rows, columns = np.indices(size[::-1])
+    ground = 110 + 14 * np.sin(columns / 9) * np.cos(rows / 7)
+    image = np.dstack([ground + 30, ground + 10, ground - 20]).astype(np.uint8)
+    for centre, colour in ((red, RED), (yellow, YELLOW)):
+        if centre:
+            image[disc(centre, size)] = colour
+    return image
+
+
+def overlap(one, other):
+    return (one & other).sum() / (one | other).sum()
+
+
+def write_frames(folder, pictures):
+    import cv2
+
+    folder.mkdir()
+    for number, image in enumerate(pictures):
+        cv2.imwrite(str(folder / f"{number:03d}.png"), image)
+    return folder
+
+
+class Camera:
+    """Sends `image`, whatever it is at the time, until stopped."""
+
+    def __init__(self, image):
+        self.image = image
+
+
+@contextmanager
+def pushing(source, image, fps=12):
+    camera, stopped = Camera(image), threading.Event()
+
+    def push():
+        with FrameSender(source) as sender:
+            while not stopped.wait(1 / fps):
+                sender.send(camera.image)
+
+    thread = threading.Thread(target=push)
+    thread.start()
+    try:
+        yield camera
+    finally:
+        stopped.set()
+        thread.join()

@@ -1,0 +1,31 @@
+"""Starts graphs from launch files, and reads their refusals."""
+
+import subprocess
+import sys
+
+import tomli_w
+
+from benchmarks.graphs import Running
+
+_WITHOUT = "import sys; sys.modules[sys.argv[1]] = None; from contourflow.cli.main import main; "
+
+
+def write_launch(folder, streams, **tables):
+    path = folder / "launch.toml"
+    path.write_text(tomli_w.dumps({"version": 1, "out": "out", "streams": streams, **tables}))
+    return path
+
+
+def start(folder, streams, *options, env=None, **tables):
+    launch = write_launch(folder, streams, **tables)
+    return Running(folder / "out", "run", launch, *options, env=env)
+
+
+def refusal(folder, source, *options, without="nothing", env=None):
+    """The one line with which `track` refuses, where the module `without` is not installed."""
+    command = [sys.executable, "-c", _WITHOUT + "sys.exit(main(sys.argv[2:]))", without]
+    command += ["track", source, "--point", "20,20", "--out", folder / "refused", *options]
+    ended = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=env)
+    assert (ended.returncode, ended.stderr.count("\n")) == (2, 1), ended.stderr
+    assert not (folder / "refused").exists()
+    return ended.stderr

@@ -1,0 +1,77 @@
+"""Runs each program in examples/ as a user would."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.graphs import Running, records_in
+from contourflow.io.live.sender import FrameSender
+from tests.integrations.discs import LEFT, RADIUS, box_around, picture, pushing, write_frames
+from tests.integrations.launching import start
+from tests.live.feeds import write_clip
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def lines_from(example, *arguments):
+    printed = subprocess.check_output([sys.executable, EXAMPLES / example, *arguments], text=True)
+    return [line.translate(str.maketrans("", "", "(),")).split() for line in printed.splitlines()]
+
+
+def test_the_webcam_loop_follows_the_middle_object_in_ten_lines(tmp_path):
+    lines = lines_from("webcam.py", write_clip(tmp_path / "clip.mp4", 12))
+
+    assert [line[:2] for line in lines] == [["1", "tracked"]] * 11
+    assert list(map(int, lines[-1][3:])) == pytest.approx([131, 90, 69, 69], abs=3)
+    assert len([line for line in (EXAMPLES / "webcam.py").read_text().splitlines() if line]) <= 10
+
+
+def test_a_detector_starts_each_object_once(tmp_path):
+    frames = [picture((120 + number, 110), None) for number in range(22)]
+    for frame in frames[5:]:
+        frame[200:240, 400:440] = (20, 20, 220)
+
+    lines = lines_from("own_detector.py", write_frames(tmp_path / "frames", frames))
+
+    assert [int(line[0]) for line in lines if line[1] == "1"] == list(range(22))
+    assert [int(line[0]) for line in lines if line[1] != "1"] == list(range(10, 22))
+    assert [int(line[3]) for line in lines[-2:]] == pytest.approx(
+        [np.pi * RADIUS**2, 1600], rel=0.15
+    )
+
+
+def test_the_custom_node_widens_the_outline_in_a_process_of_its_own(tmp_path):
+    for path in EXAMPLES.glob("custom_node.*"):
+        shutil.copy(path, tmp_path)
+    write_clip(tmp_path / "video.mp4", 12)
+
+    with Running(tmp_path / "results", "run", tmp_path / "custom_node.toml") as run:
+        run.finish()
+
+    # The clip's disc has a radius of 34 pixels, and moves by one pixel a frame at most.
+    radius = np.sqrt(records_in(run.out)[-1]["objects"][0]["area"] / np.pi)
+    assert 34 + 5 < radius < 34 + 10
+
+
+def test_a_subscriber_prints_records_until_the_run_ends(tmp_path):
+    source = f"zmq+ipc://{tmp_path}/f"
+    streams = {"main": {"source": source, "box": box_around(LEFT), "overlay": False}}
+    command = [sys.executable, EXAMPLES / "subscribe.py", tmp_path / "out"]
+    with start(tmp_path, streams, "--in-process") as run:
+        with pushing(source, picture()):
+            run.wait_for_records()
+            subscriber = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+            lines = [subscriber.stdout.readline()]
+        assert FrameSender(source).close(end=True, timeout_s=30)
+        lines += subscriber.stdout.readlines()
+        run.finish()
+
+    assert subscriber.wait() == 0
+    written = [
+        f"{r['frame']} 1 tracked {r['objects'][0]['centroid']}\n" for r in records_in(run.out)
+    ]
+    assert lines == written[-len(lines) :]

@@ -1,0 +1,202 @@
+"""The MQTT node on real graphs, against Mosquitto."""
+
+import json
+import os
+import re
+import signal
+import time
+from urllib.parse import quote
+
+import jinja2
+import pytest
+
+from benchmarks.graphs import records_in, until
+from contourflow.client import Client
+from contourflow.errors import InputError
+from contourflow.integrations.mqtt import Options, check
+from contourflow.integrations.mqtt.connection import Connection
+from contourflow.integrations.mqtt.options import PASSWORD_VARIABLE, broker_of
+from contourflow.integrations.mqtt.outbox import Letter
+from tests.integrations.brokers import PASSWORD, USER, Mosquitto
+from tests.integrations.discs import LEFT, box_around, picture, pushing, write_frames
+from tests.integrations.launching import refusal, start
+from tests.live.feeds import free_port
+
+ODD_NAME, ODD_LEVEL = "a/b+#{{ 7 }} é", "a%2Fb%2B%23{{ 7 }} é"
+WEST = {"name": "west", "polygon": [0, 0, 200, 0, 200, 270, 0, 270]}
+
+
+@pytest.fixture
+def broker(tmp_path, monkeypatch):
+    monkeypatch.setenv(PASSWORD_VARIABLE, PASSWORD)
+    mosquitto = Mosquitto(tmp_path)
+    yield mosquitto
+    mosquitto.kill()
+
+
+def entities(listener):
+    """What Home Assistant would show, by name."""
+    shown, latest = {}, listener.latest()
+    for topic in filter(re.compile("homeassistant/").match, latest):
+        assert re.fullmatch(r"homeassistant/(binary_)?sensor/[\w-]+/[\w-]+/config", topic, re.ASCII)
+        config = json.loads(latest[topic])
+        assert config["availability_topic"].endswith("/availability")
+        state = listener.state(config["state_topic"])
+        shown[config["name"]] = state and jinja2.Template(config["value_template"]).render(
+            value_json=state
+        )
+    return shown
+
+
+def test_a_file_gives_its_records_events_and_sensors(tmp_path, broker):
+    frames = [picture((120 + 8 * number, 110), None) for number in range(26)]
+    stream = {
+        "source": str(write_frames(tmp_path / "frames", frames)),
+        "box": box_around(LEFT),
+        "zones": [WEST, {"name": ODD_NAME, "polygon": [280, 0, 480, 0, 480, 270, 280, 270]}],
+        "lines": [{"name": "gate", "points": [230, 270, 230, 0]}],
+    }
+    listener = broker.listen()
+    with start(tmp_path, {"yard": stream}, "--in-process", mqtt={"url": broker.url}) as run:
+        run.finish()
+    until(lambda: listener.heard("contourflow/yard/availability") == [b"online", b"offline"], 10)
+
+    assert list(map(json.loads, listener.heard("contourflow/yard/tracks"))) == records_in(run.out)
+    events = list(map(json.loads, listener.heard("contourflow/yard/events")))
+    assert events == [
+        event | {"frame": record["frame"], "time": record["time"]}
+        for record in records_in(run.out)
+        for event in record["events"]
+    ]
+    assert sorted(event["type"] for event in events) == ["cross", "enter", "enter", "leave"]
+    late = broker.listen()
+    until(lambda: len(late.latest()) == len(listener.latest()) - 2, 10)  # Not tracks and events.
+    assert late.state(f"contourflow/yard/zones/{ODD_LEVEL}") == {"count": 1, "ids": [1]}
+    assert late.state("contourflow/yard/objects")["frame"] == 25
+    assert entities(late).items() >= {
+        ("Objects", "1"),
+        ("Presence", "ON"),
+        ("west occupied", "OFF"),
+        (f"{ODD_NAME} occupied", "ON"),
+        ("gate to the left", "0"),
+        ("gate to the right", "1"),
+    }
+
+
+def test_it_outlives_the_broker_and_the_broker_tells_of_its_death(tmp_path, broker, monkeypatch):
+    monkeypatch.delenv(PASSWORD_VARIABLE)
+    url = f"mqtt://{USER}:{quote(PASSWORD, safe='')}@127.0.0.1:{broker.port}/site"
+    base, source = "contourflow/site/main", f"zmq+ipc://{tmp_path}/f"
+    stream = {"source": source, "box": box_around(LEFT), "zones": [WEST], "overlay": False}
+    listener = broker.listen()
+    with (
+        start(tmp_path, {"main": stream}, "--in-process", mqtt={"url": url}) as run,
+        pushing(source, picture()),
+    ):
+        until(lambda: entities(listener).get("west occupied") == "ON")
+
+        broker.kill()
+        until(lambda: "is away" in run.stderr, 30)
+        run.wait_for_records(10)
+        # Frozen, so that a subscriber is there before what was queued is sent.
+        assert run.send("mqtt", signal.SIGSTOP)
+        broker.start()
+        listener = broker.listen()
+        assert run.send("mqtt", signal.SIGCONT)
+        missed = records_in(run.out)[-3]
+        until(lambda: missed in map(json.loads, listener.heard(f"{base}/tracks")), 30)
+        assert listener.heard(f"{base}/availability") == [b"online"]
+        assert entities(listener)["west occupied"] == "ON"
+        assert run.nodes()["mqtt"]["restarts"] == 0
+
+        listener.messages.clear()
+        assert run.send("mqtt", signal.SIGKILL)
+        until(lambda: listener.heard(f"{base}/availability") == [b"offline", b"online"], 60)
+        until(lambda: listener.state(f"{base}/zones/west") == {"count": 1, "ids": [1]}, 30)
+
+        Client(run.out).set_zones([WEST | {"name": "new"}])
+        until(lambda: entities(listener).get("new occupied") == "ON", 30)
+        until(lambda: not any("west" in topic for topic in listener.latest()), 30)
+
+        told = [run.stdout, run.stderr, *(" ".join(p.cmdline()) for p in run.processes())]
+    told += [path.read_text("latin-1") for path in run.out.rglob("*") if path.is_file()]
+    assert not any("s3cret" in text for text in told)
+
+
+def test_a_frozen_broker_costs_the_oldest_records_and_no_event(broker, caplog):
+    listener = broker.listen()
+    connection = Connection(broker_of(Options(url=broker.url)), "up", ["unused"], 1e6)
+    connection.send([Letter("state", "up", b"online")])
+    until(lambda: listener.heard("up"), 30)
+    broker.process.send_signal(signal.SIGSTOP)
+    for number in range(600):
+        record = Letter("record", "tracks", b"%d " % number + bytes(100_000))
+        connection.send([record, *[Letter("event", "events", b"%d" % number)] * (number % 60 == 0)])
+        time.sleep(0.001)  # Lets the connection take all that it would.
+    broker.process.send_signal(signal.SIGCONT)
+    connection.close(30)
+    until(lambda: listener.heard("up") == [b"online", b"offline"], 30)
+
+    numbers = [int(payload.split()[0]) for payload in listener.heard("tracks")]
+    assert len(numbers) < 200 and numbers[-1] == 599
+    assert list(map(int, listener.heard("events"))) == list(range(0, 600, 60))
+    assert f"oldest {600 - len(numbers)} records were dropped" in caplog.text
+
+
+def test_tls_carries_messages_with_a_client_certificate(broker):
+    options = Options(
+        url=f"mqtts://{USER}@127.0.0.1:{broker.mutual_port}",
+        ca_file=broker.certificate,
+        cert_file=broker.client_certificate,
+        key_file=broker.client_key,
+    )
+    check(options)
+    listener = broker.listen()
+    Connection(broker_of(options), "up", ["unused"], 1e6).close(30)
+    until(lambda: listener.heard("up") == [b"offline"], 30)
+
+
+@pytest.mark.parametrize(
+    ("url", "trusted", "told"),
+    [
+        ("mqtt://127.0.0.1:{port}", False, "refuses anonymous users.*mqtt://USER@HOST"),
+        ("mqtts://robot@127.0.0.1:{tls_port}", False, "not trusted.*ca_file"),
+        ("mqtts://robot@localhost:{tls_port}", True, "not trusted.*host name"),
+        ("mqtts://robot@127.0.0.1:{port}", True, "does not speak TLS"),
+        ("mqtt://robot@127.0.0.1:{tls_port}", False, "wants TLS"),
+        ("mqtts://robot@127.0.0.1:{mutual_port}", True, "client certificate"),
+        ("mqtt://robot@127.0.0.1:{port}", True, "use mqtts://"),
+        ("robot:hunter2@127.0.0.1:{port}", False, "write the URL as mqtt://HOST:PORT"),
+        ("mqtt://robot:hunter2", False, "write the URL as mqtt://HOST:PORT"),
+        ("mqtt://127.0.0.1:{port}/a/+", False, "cannot hold"),
+    ],
+)
+def test_mistakes_are_named(broker, url, trusted, told):
+    options = Options(
+        url=url.format(**vars(broker)), ca_file=broker.certificate if trusted else None
+    )
+    with pytest.raises(InputError, match=told) as refused:
+        check(options)
+    assert "hunter2" not in str(refused.value)
+
+
+def test_the_cameras_password_is_not_sent_to_the_broker(monkeypatch):
+    monkeypatch.setenv("CONTOURFLOW_PASSWORD", "of the camera")
+    assert broker_of(Options(url="mqtt://robot@127.0.0.1")).password is None
+
+
+def test_wait_starts_without_a_broker_but_not_with_a_wrong_password(broker):
+    check(Options(url=f"mqtt://127.0.0.1:{free_port()}", wait=True))
+    with pytest.raises(InputError, match="password"):
+        check(Options(url=f"mqtt://robot:wrong@127.0.0.1:{broker.port}", wait=True))
+
+
+def test_the_command_names_the_cause_and_the_remedy(tmp_path, broker):
+    def told(url, **more):
+        return refusal(tmp_path, "clip.mp4", "--mqtt", url, **more)
+
+    wrong = told(broker.url, env=os.environ | {PASSWORD_VARIABLE: "hunter2"})
+    assert "password" in wrong and PASSWORD_VARIABLE in wrong and "hunter2" not in wrong
+    unreachable = told(f"mqtt://127.0.0.1:{free_port()}")
+    assert "Connection refused" in unreachable and "check the host and port" in unreachable
+    assert 'pip install ".[mqtt]"' in told(broker.url, without="paho")

@@ -1,0 +1,112 @@
+"""The bridge, built by colcon and run with real rclpy, in a network that has only loopback."""
+
+import os
+import pickle
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import cv2
+import numpy as np
+import pytest
+
+from benchmarks.graphs import records_in, summary_of
+from tests.integrations.discs import LEFT, RADIUS, RIGHT, disc, overlap, picture
+from tests.integrations.launching import start
+from tests.requirements import TOOLS, require, require_program
+
+ROOT, ROS = Path(__file__).parents[2], TOOLS / "ros/bin"
+ENCODINGS = ["rgb8", "bgr8", "mono8", "mono16"]
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    require((ROS / "colcon").exists(), "needs rclpy and colcon in .tools/ros, as .ci/run makes it")
+    workspace = tmp_path_factory.mktemp("workspace")
+    shutil.copytree(ROOT / "ros", workspace / "src")
+    subprocess.run([ROS / "colcon", "build", "--merge-install"], cwd=workspace, check=True)
+    return workspace / "install"
+
+
+def in_ros(installed, folder, *command):
+    """ROS finds its peers by multicast, which must not leave the test."""
+    apart = [require_program("unshare"), "--net", *["--map-root-user"] * (os.geteuid() != 0)]
+    require(subprocess.call([*apart, "true"]) == 0, "needs the right to make network namespaces")
+    apart += ["sh", "-c", '"$0" link set lo up && exec "$@"', require_program("ip")]
+    packages = [ROOT, *installed.glob("lib/*/site-packages")]
+    environment = {"PYTHONPATH": os.pathsep.join(map(str, packages)), "ROS_HOME": str(folder)}
+    return subprocess.run(
+        [*apart, *map(str, command)], env=os.environ | environment, capture_output=True, text=True
+    )
+
+
+def launched(installed, **given):
+    """The command that the launch file stands for. ROS's `launch` itself is not on PyPI."""
+    launch = ElementTree.parse(installed / "share/contourflow_ros/launch/bridge.launch.xml")
+    values = {arg.get("name"): arg.get("default") for arg in launch.iter("arg")} | given
+    node = launch.find("node")
+    words = [f"-r={each.get('from')}:={each.get('to')}" for each in node.iter("remap")]
+    words += [f"-p={each.get('name')}:={each.get('value')}" for each in node.iter("param")]
+    words = [re.sub(r"\$\(var (\w+)\)", lambda name: str(values[name[1]]), word) for word in words]
+    program = installed / "lib" / node.get("pkg") / node.get("exec")
+    return [program, "--ros-args", *(part for word in words for part in word.split("=", 1))]
+
+
+def robot_sees(installed, folder, encodings, bridge):
+    robot = [ROS / "python", "-m", "tests.integrations.ros_robot", folder, *encodings]
+    ended = in_ros(installed, folder, *robot, "--", *bridge)
+    assert ended.returncode == 0 and "Traceback" not in ended.stderr, ended.stderr
+    return pickle.loads((folder / "seen").read_bytes())
+
+
+@pytest.fixture(scope="module")
+def raw_run(installed, tmp_path_factory):
+    folder, program = tmp_path_factory.mktemp("raw"), Path(sys.executable).with_name("contourflow")
+    bridge = launched(installed, program=program, out=folder / "out")
+    return robot_sees(installed, folder, ENCODINGS, bridge), next((folder / "out").iterdir())
+
+
+def check_results(seen):
+    assert set(seen["headers"]) <= set(seen["sent"])
+    x, y, ids = np.array(seen["outline"]).T
+    assert np.hypot(x - LEFT[0], y - LEFT[1]) == pytest.approx(RADIUS, abs=3)
+    assert set(ids) == {seen["id"]}
+    encoding, height, step, data = seen["labels"]
+    labels = np.frombuffer(data, "<u2").reshape(height, step // 2)
+    assert encoding == "mono16" and overlap(labels == seen["id"], disc(LEFT)) > 0.9
+    (corrected,) = seen["corrected"]
+    assert corrected["id"] == seen["id"] and corrected["centroid"] == pytest.approx(RIGHT, abs=2)
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_best_effort_camera_with_padded_rows_gets_outlines_with_its_stamps(raw_run, encoding):
+    check_results(raw_run[0][encoding])
+
+
+def test_the_label_image_has_the_trackers_pixels_and_ctrl_c_leaves_whole_results(raw_run):
+    seen, out = raw_run[0]["bgr8"], raw_run[1]
+    seconds, nanoseconds, _ = seen["headers"][0]
+    (record,) = [r for r in records_in(out) if abs(r["time"] - seconds - nanoseconds / 1e9) < 1e-5]
+    rows, columns = np.nonzero(np.frombuffer(seen["labels"][3], "<u2").reshape(270, 480))
+
+    (found,) = record["objects"]
+    assert len(rows) == pytest.approx(found["area"], rel=0.005)
+    assert [columns.mean() + 0.5, rows.mean() + 0.5] == pytest.approx(found["centroid"], abs=0.1)
+    assert summary_of(out)["frames"] == len(records_in(out))
+
+
+def test_compressed_images_reach_a_tracker_that_runs_by_itself(installed, tmp_path):
+    source = f"zmq+ipc://{tmp_path}/f"
+    cv2.imwrite(str(tmp_path / "disc.jpg"), picture())
+    bridge = launched(installed, compressed="true")
+    bridge += ["-p", f"source:={source}", "-p", f"graph:={tmp_path}/out"]
+    with start(tmp_path, {"main": {"source": source, "overlay": False}}, "--in-process"):
+        check_results(robot_sees(installed, tmp_path, ["jpeg"], bridge)["jpeg"])
+
+
+def test_a_missing_tracker_is_named_with_the_remedy(installed, tmp_path):
+    ended = in_ros(installed, tmp_path, *launched(installed, program=tmp_path / "absent"))
+    assert ended.returncode == 2 and "set the parameter `program`" in ended.stderr

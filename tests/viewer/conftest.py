@@ -1,0 +1,37 @@
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from benchmarks.browsers import launch_chromium
+from benchmarks.graphs import PATIENCE_S
+from tests.requirements import require_program
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="package")
+def browser():
+    program = require_program("chromium")
+    with sync_playwright() as playwright:
+        yield launch_chromium(playwright, program)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page. The test fails if a page throws, or asks another site for anything."""
+    contexts, faults = [], []
+
+    def open_page(url, **options):
+        contexts.append(
+            browser.new_context(**{"viewport": {"width": 1100, "height": 700}} | options)
+        )
+        page = contexts[-1].new_page()
+        page.set_default_timeout(1000 * PATIENCE_S)
+        page.on("pageerror", faults.append)
+        page.on("request", lambda asked: "//127.0.0.1:" in asked.url or faults.append(asked.url))
+        page.goto(url)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not faults
