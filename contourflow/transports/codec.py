@@ -23,6 +23,7 @@ _DTYPES = {
     np.dtype(code).newbyteorder("<").str: np.dtype(code).newbyteorder("<")
     for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 }
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 T = TypeVar("T")
 Body = dict[str, Any]
@@ -57,15 +58,15 @@ def encode(message: Message, max_bytes: float = MAX_MESSAGE_BYTES) -> list[Part]
     parts: list[Part] = [b""]
 
     def pack_array(value: Any) -> msgpack.ExtType:
-        if type(value) is not np.ndarray or value.dtype.str not in _DTYPES:
+        if type(value) is not np.ndarray or value.dtype not in _CODES:
             raise TypeError(f"it holds {getattr(value, 'dtype', type(value).__name__)} data")
         content: bytes | int
         if value.nbytes <= _INLINE_BYTES:
             content = value.tobytes()
         else:
             content = len(parts)
-            parts.append(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
-        description = msgpack.packb([value.dtype.str, value.shape, content])
+            parts.append(np.ascontiguousarray(value).data.cast("B"))
+        description = msgpack.packb([_CODES[value.dtype], value.shape, content])
         return msgpack.ExtType(ARRAY_EXTENSION, description)
 
     header = {"v": VERSION, "kind": message.kind, "id": message.id, "body": message.body}
@@ -120,7 +121,7 @@ def _unpack_array(code: int, description: bytes, unused: dict[int, Part]) -> np.
     data = content if type(content) is bytes else unused.pop(content, None)
     if data is None or len(data) != math.prod(shape) * _DTYPES[name].itemsize:
         raise ValueError(f"an array of shape {shape} lacks its data, or has too much")
-    array = np.frombuffer(data, _DTYPES[name]).reshape(shape)
+    array = np.ndarray(shape, _DTYPES[name], data)
     if array.dtype.kind == "b":
         return np.asarray(array.view(np.uint8) != 0)
     # Sums can round differently at another alignment. Bytes, as in whole frames, need no copy.

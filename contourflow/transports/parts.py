@@ -11,6 +11,7 @@ HEARTBEAT_MS = 250
 SILENCE_MS = 5000
 # ZeroMQ hangs up on a longer part without a word. Below this, the codec can name the cause.
 _MAX_PART_BYTES = MAX_MESSAGE_BYTES + MAX_MESSAGE_BYTES // 4
+_LOCAL_BUFFER_BYTES = 2 * 2**20  # A 480p frame then crosses in one piece.
 # Plain numbers: arithmetic on pyzmq's flags costs more than the send itself.
 _LAST, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
 _EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
@@ -22,6 +23,8 @@ def open_socket(context: zmq.Context, kind: int, endpoint: Endpoint) -> zmq.Sock
     socket.linger = 0
     socket.ipv6 = endpoint.is_ipv6
     socket.maxmsgsize = _MAX_PART_BYTES
+    if endpoint.address.startswith("ipc://"):
+        socket.sndbuf = _LOCAL_BUFFER_BYTES  # TCP sizes its own.
     socket.heartbeat_ivl = HEARTBEAT_MS
     socket.heartbeat_timeout = socket.handshake_ivl = SILENCE_MS
     if keys is not None:
