@@ -29,7 +29,7 @@ PRIORS: dict[str, type[ShapePrior]] = {
 }
 TRUSTED_CONFIDENCE = 0.5
 OCCLUDED_SHARE = 0.4
-STEADY_AREA = 0.05
+STEADY_AREA = 0.92  # Of the area at the last look.
 
 
 @portable
@@ -54,7 +54,7 @@ class ShapeStage(Stage[State]):
         trained = read_shape_model(Path(shape.model)) if shape.model else None
         if shape.prior == "none":
             return None
-        return Refiner(PRIORS[shape.prior](), trained, shape.trim, shape.update)
+        return Refiner(PRIORS[shape.prior](), trained, shape.trim, shape.update, shape.every == 1)
 
     def prepare(self) -> None:
         if self.refiner is None:
@@ -95,7 +95,7 @@ def _follow(
     if shaped is None or shaped.started != track.started:
         return track, Shaped(track.started, track.seen, area_px2, refiner.start(track.outline))
     elapsed, trusted = max(track.seen - shaped.seen, 1), track.confidence >= TRUSTED_CONFIDENCE
-    if elapsed < every and not shaped.acted and abs(area_px2 / shaped.area_px2 - 1) < STEADY_AREA:
+    if elapsed < every and not shaped.acted and area_px2 > STEADY_AREA * shaped.area_px2:
         return track, shaped
     others = [
         other.outline

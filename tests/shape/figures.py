@@ -1,5 +1,7 @@
 """Masks of known shapes, and a way to run the shape stage on them."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -11,7 +13,7 @@ from contourflow.nodes.shape import ShapeStage
 from contourflow.settings import make_settings
 
 ROWS, COLUMNS = 200, 260
-Y, X = np.indices((ROWS, COLUMNS)) + 0.5
+Y, X = np.indices((ROWS, COLUMNS), np.float32) + 0.5
 FRAME = Window(0.0, 0.0, 1.0, COLUMNS, ROWS)
 STRIDE_FRAMES = 12
 
@@ -47,8 +49,13 @@ def pixels(outline):
     return outline.on(FRAME) < 0
 
 
-def track_of(mask, frame, object_id=1, started=0, confidence=0.9):
-    return Track(object_id, "tracked", confidence, Outline.of_mask(mask), started, frame)
+@lru_cache(32)
+def _outline(mask_bytes):
+    return Outline.of_mask(np.frombuffer(mask_bytes, bool).reshape(ROWS, COLUMNS))
+
+
+def track_of(mask, frame, started=0, confidence=0.9):
+    return Track(1, "tracked", confidence, _outline(mask.tobytes()), started, frame)
 
 
 def stage_with(**shape):

@@ -16,7 +16,7 @@ def test_the_prior_learns_what_batch_pca_does_when_it_forgets_nothing(monkeypatc
 
     model = prior.start(shapes[0], None)
     for shape in shapes[1:]:
-        model = prior.learn(model, shape, acted=False)
+        model = prior.learn(model, shape, urgent=False)
 
     batch = PCA(4, svd_solver="full").fit(np.reshape(shapes, (13, -1)).astype(float))
     assert model.subspace.mean == pytest.approx(batch.mean_, abs=1e-4)

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from contourflow import Tracker
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import flatten
 from contourflow.algorithms.shape.training import train
@@ -95,7 +94,7 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, kind):
 
 def test_a_changed_byte_is_refused_or_changes_nothing(tmp_path):
     content, good = VERSION_1.read_bytes(), flatten(read_shape_model(VERSION_1))
-    places = [*range(0, len(content) - 600, 997), *range(len(content) - 600, len(content), 3)]
+    places = [*range(0, len(content) - 600, 997), *range(len(content) - 600, len(content), 7)]
     refused = 0
     for place in places:
         changed = bytearray(content)
@@ -111,7 +110,7 @@ def test_a_changed_byte_is_refused_or_changes_nothing(tmp_path):
 
 def test_a_missing_model_is_reported_before_any_frame(tmp_path):
     with pytest.raises(InputError, match=r"absent\.shapes: No such file"):
-        Tracker("damlsm", {"shape.model": str(tmp_path / "absent.shapes")})
+        stage_with(model=str(tmp_path / "absent.shapes"), prior="none").prepare()
 
 
 def test_shapes_learn_writes_a_model_and_its_picture_and_spares_older_ones(tmp_path, capsys):

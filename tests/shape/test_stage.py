@@ -37,7 +37,7 @@ def test_a_post_that_creeps_over_the_object_is_seen_through():
 
 
 def test_a_lasting_loss_becomes_the_new_shape_unless_updates_are_off():
-    masks = [blob()] * 6 + [blob() & ~BITE] * 150
+    masks = [blob()] * 6 + [blob() & ~BITE] * 90
 
     assert run(stage_with(), masks)[1][-1].whole is None
     assert run(stage_with(update=False), masks)[1][-1].whole is not None
@@ -79,8 +79,8 @@ def test_doubtful_frames_teach_nothing():
 
 
 def test_auto_turns_dynamic_for_a_walker_only():
-    walking, _ = run(stage_with(), map(strider, range(100)))
-    turning, _ = run(stage_with(), (blob(angle=0.01 * n) for n in range(100)))
+    walking, _ = run(stage_with(), map(strider, range(66)))
+    turning, _ = run(stage_with(), (blob(angle=0.01 * n) for n in range(66)))
 
     assert walking[1].memory.model.dynamic is not None
     assert turning[1].memory.model.dynamic is None
@@ -96,8 +96,8 @@ def arrays_in(plain):
 @pytest.mark.parametrize("prior", PRIORS)
 def test_state_stays_small_and_survives_leaving_the_process(prior):
     stage = stage_with(prior=prior, trim=True, every=1)
-    state, _ = run(stage, map(strider, range(120)))
-    inputs = {"tracks": (track_of(strider(120) & ~disc(130, 45, 28), 120),)}
+    state, _ = run(stage, map(strider, range(72)))
+    inputs = {"tracks": (track_of(strider(72) & ~disc(130, 45, 28), 72),)}
 
     direct, replayed = stage.step(state, inputs), stage.step(restore(flatten(state)), inputs)
 

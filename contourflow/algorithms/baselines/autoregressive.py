@@ -52,8 +52,8 @@ class AutoregressivePrior(ShapePrior[AutoregressiveModel]):
         predicted = model.adaptive.subspace.reconstruct(predict_next(model.series))
         return fuse(observed, predicted.reshape(observed.shape), tolerance(model.adaptive))
 
-    def learn(self, model: AutoregressiveModel, shape: Field, acted: bool) -> AutoregressiveModel:
-        adaptive = self._adaptive.learn(model.adaptive, shape, acted)
+    def learn(self, model: AutoregressiveModel, shape: Field, urgent: bool) -> AutoregressiveModel:
+        adaptive = self._adaptive.learn(model.adaptive, shape, urgent)
         old, new = model.adaptive.subspace, adaptive.subspace
         carried = model.series[1 - SERIES_FRAMES :] @ (old.basis @ new.basis.T)
         series = np.vstack([carried + new.project(old.mean), new.project(shape.ravel())])

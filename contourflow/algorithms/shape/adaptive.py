@@ -78,9 +78,9 @@ class AdaptivePrior(ShapePrior[AdaptiveModel]):
         expected = expected_shape(model.subspace, observed, model.last)
         return fuse(observed, expected, tolerance(model))
 
-    def learn(self, model: AdaptiveModel, shape: Field, acted: bool) -> AdaptiveModel:
+    def learn(self, model: AdaptiveModel, shape: Field, urgent: bool) -> AdaptiveModel:
         subspace, pending, usual = model.subspace, (*model.pending, shape), model.usual_surprise
-        if acted or len(pending) >= FRAMES_PER_UPDATE:
+        if urgent or len(pending) >= FRAMES_PER_UPDATE:
             usual += RATE * len(pending) * (surprise(subspace, shape) - usual)
             forgetting = FORGETTING ** (len(pending) / FRAMES_PER_UPDATE)
             subspace = subspace.updated(np.reshape(pending, (len(pending), -1)), RANK, forgetting)

@@ -42,9 +42,9 @@ class AutomaticPrior(ShapePrior[AutomaticModel]):
             return None
         return self._dynamic.refine(model.dynamic, observed)
 
-    def learn(self, model: AutomaticModel, shape: Field, acted: bool) -> AutomaticModel:
-        adaptive = self._adaptive.learn(model.adaptive, shape, acted)
-        dynamic = model.dynamic and self._dynamic.learn(model.dynamic, shape, acted)
+    def learn(self, model: AutomaticModel, shape: Field, urgent: bool) -> AutomaticModel:
+        adaptive = self._adaptive.learn(model.adaptive, shape, urgent)
+        dynamic = model.dynamic and self._dynamic.learn(model.dynamic, shape, urgent)
         history = dynamic.history if dynamic else remember(model.history, shape)
         learned = AutomaticModel(adaptive, dynamic, () if dynamic else history, model.frames + 1)
         if learned.frames % FRAMES_PER_CHECK or (dynamic and dynamic.trained):

@@ -104,7 +104,7 @@ class DynamicPrior(ShapePrior[DynamicModel]):
             observed, mean + LAST_SHARE * lag, np.sqrt(sigma**2 + WIDENING * lag**2)
         )
 
-    def learn(self, model: DynamicModel, shape: Field, acted: bool) -> DynamicModel:
+    def learn(self, model: DynamicModel, shape: Field, urgent: bool) -> DynamicModel:
         history = remember(model.history, shape)
         usual = model.usual_step + RATE * (_step(model, shape) - model.usual_step)
         if model.stale + 1 >= min(self.frames_per_clustering, len(history) // 2):

@@ -56,7 +56,9 @@ def learn_modes(shapes: Field) -> Modes:
     labels = dominant_sets(
         distances, max(SIMILARITY_SCALE * float(np.median(distances)), noise), MOST_MODES
     )
-    count = labels.max() + 1
+    # Numbered as they first occur, a cycle reads off the matrix's diagonal.
+    firsts = np.unique(labels, return_index=True)[1]
+    labels, count = firsts.argsort().argsort()[labels], len(firsts)
     clusters = [shapes[labels == mode] for mode in range(count)]
     means = np.stack([cluster.mean(axis=0) for cluster in clusters])
     sigmas = np.sqrt(np.stack([cluster.var(axis=0) for cluster in clusters]) + LEAST_SIGMA_CELLS**2)

@@ -25,5 +25,5 @@ class ShapePrior(ABC, Generic[Model]):
         """The observed shape, mended; or None if it is plausible as it is."""
 
     @abstractmethod
-    def learn(self, model: Model, shape: Field, acted: bool) -> Model:
-        """Take in a frame's final shape. `acted` says whether `refine` changed it."""
+    def learn(self, model: Model, shape: Field, urgent: bool) -> Model:
+        """Take in a frame's final shape. If `urgent`, do not wait to gather more."""

@@ -46,12 +46,13 @@ class Refiner:
     trained: ShapeModel | None = None
     trims: bool = True
     updates: bool = True
+    eager: bool = True  # Whether to refit on each frame that the prior mends, as in the paper.
 
     def start(self, outline: Outline) -> ShapeMemory:
         """An object that is nothing like the trained shapes gets a model of its own."""
         if self.trained:
             mean = self.trained.mean
-            pose = align(outline, mean)
+            pose = align(outline, mean, outline.area_px2)
             shape = shape_of(outline, pose, mean.shape)
             common, either = area(np.maximum(shape, mean)), area(np.minimum(shape, mean))
             if common >= LEAST_TRAINED_OVERLAP * either:
@@ -103,7 +104,7 @@ class Refiner:
             learned = balance.released(shape, final)
         model = memory.model
         if self.updates and (trusted or mended):
-            model = self.prior.learn(model, learned, mended is not None)
+            model = self.prior.learn(model, learned, self.eager and mended is not None)
         cells = balance.next_usual_cells(memory.cells, shape, learned)
         drift = _steered(memory.drift, pose, coasted, template.shape, elapsed)
         return ShapeMemory(model, pose, cells, memory.first_cells, drift), mended

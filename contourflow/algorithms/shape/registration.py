@@ -150,9 +150,3 @@ def centred(pose: Affine, template: Field, outline: Outline) -> Affine:
     shifted = pose.copy()
     shifted[:2, 2] = outline.centroid - pose[:2, :2] @ centroid
     return shifted
-
-
-def pose_by_moments(template: Field, outline: Outline) -> Affine:
-    """An upright pose that matches area and centroid: a guess when there is no earlier pose."""
-    scale = math.sqrt(outline.area_px2 / max(int(np.count_nonzero(template < 0)), 1))
-    return centred(np.diag([scale, scale, 1.0]), template, outline)

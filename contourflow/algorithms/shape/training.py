@@ -1,21 +1,25 @@
 """Both shape models, from the masks of a training sequence: Hu et al. (2013), V-B and VI-A."""
 
+import math
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Affine, Field
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.shape.canvas import canvas_around, shape_of
+from contourflow.algorithms.shape.canvas import area, canvas_around, shape_of
 from contourflow.algorithms.shape.modes import Modes, learn_modes
 from contourflow.algorithms.shape.periodicity import period
-from contourflow.algorithms.shape.registration import contour_points, pose_by_moments, register
+from contourflow.algorithms.shape.registration import centred, contour_points, register
 from contourflow.algorithms.subspace import Subspace
 
 RANK = 20
 ALIGNMENT_ROUNDS = 2
-STIFFNESS = 5.0
+STIFFNESS = 30.0
+SIZE_FRAMES = 15
+MOST_AREA_SWING = 1.25
 
 
 @portable
@@ -30,9 +34,10 @@ class ShapeModel:
         return self.subspace.mean.reshape(self.modes.means.shape[1:])
 
 
-def align(outline: Outline, template: Field) -> Affine:
-    """The template's pose on an outline of which nothing is known."""
-    guess = pose_by_moments(template, outline)
+def align(outline: Outline, template: Field, area_px2: float) -> Affine:
+    """The template's pose on an outline of about that area, when there is no earlier pose."""
+    scale = math.sqrt(area_px2 / max(area(template), 1))
+    guess = centred(np.diag([scale, scale, 1.0]), template, outline)
     return register(contour_points(outline), template, [guess], STIFFNESS)
 
 
@@ -41,8 +46,12 @@ def train(outlines: Sequence[Outline]) -> ShapeModel:
     typical = sorted(outlines, key=lambda outline: outline.area_px2)[len(outlines) // 2]
     canvas = canvas_around(typical.box)
     template = shape_of(typical, canvas.frame_from_cell, canvas.shape)
+    # Limbs change the area within a stride; the object's size follows its mean over several frames.
+    areas = np.array([outline.area_px2 for outline in outlines])
+    steady = cv2.blur(areas[None], (SIZE_FRAMES, 1))[0]
+    steady = steady.clip(areas / MOST_AREA_SWING, areas * MOST_AREA_SWING)
     for _ in range(ALIGNMENT_ROUNDS):
-        poses = [align(outline, template) for outline in outlines]
+        poses = [align(each, template, size) for each, size in zip(outlines, steady, strict=True)]
         pairs = zip(outlines, poses, strict=True)
         shapes = np.stack([shape_of(outline, pose, canvas.shape) for outline, pose in pairs])
         template = shapes.mean(axis=0)
