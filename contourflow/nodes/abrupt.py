@@ -25,10 +25,10 @@ from contourflow.nodes.stage import Cut, Ports, Stage
 
 TRUSTED_CONFIDENCE = 0.6
 FRAMES_PER_LESSON = 2  # Neighbouring frames teach much the same.
-ABRUPT_SHARE = 0.85  # Of the usual match.
+ABRUPT_SHARE = 0.78  # Of the usual match.
 ABRUPT_SHIFT_CELLS = REACH_CELLS - 1.5
 FIRST_USUAL_MATCH = 0.9
-LEAST_USUAL_MATCH = 0.65  # Or a run of jolts would come to seem usual.
+LEAST_USUAL_MATCH = 0.72  # Or a run of jolts would come to seem usual.
 USUAL_RATE = 0.15
 
 

@@ -1,21 +1,22 @@
 """The lives of the objects that `--auto` started: birth, correction and retirement."""
 
 from dataclasses import replace
+from typing import Any
 
-import cv2
 import numpy as np
 
 from contourflow.algorithms.affine import translation
 from contourflow.algorithms.arrays import Array, Box, Mask
 from contourflow.algorithms.detection.blobs import share_out
+from contourflow.algorithms.detection.grid import box_of, outline_of, paint
 from contourflow.algorithms.detection.movers import Mover
-from contourflow.algorithms.outline import MARGIN_CELLS, Outline, signed_distance
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import Window
 from contourflow.limits import MAX_OBJECTS
 from contourflow.nodes.ports import Command, Remove, Start, Tick, Track
 
 SIGHTINGS_TO_BIRTH = 3
+SAME_OBJECT_SHARE = 0.2  # Of the smaller of a moving region and an outline.
 # In processed frames.
 PROBATION = 24  # To be seen moving again after a start from optical flow.
 LOST_PATIENCE = 50
@@ -23,7 +24,7 @@ LEAVING_PATIENCE = 4  # When last seen at the frame's edge.
 UNBACKED_PATIENCE = 4  # For an outline that lies on the background.
 INFANCY = 8  # An object this young that joins another was a piece of it.
 # Overlaps with the foreground under which an outline is corrected.
-ALONE_OVERLAP = 0.75
+ALONE_OVERLAP = 0.7
 CROWDED_OVERLAP = 0.4  # Where objects touch, their looks tell them apart better.
 
 
@@ -64,7 +65,8 @@ class Census:
         self._expected = np.zeros(window.shape, np.uint8)
         for number, track in enumerate(tracks, 1):
             if track.status != "lost":
-                self._draw(number, track)
+                shift = np.multiply(self.wards.get(track.id, track).velocity, tick.elapsed)
+                paint(window, self._expected, track.outline, translation(*shift), number)
 
     @property
     def covered(self) -> Mask:
@@ -72,15 +74,20 @@ class Census:
 
     def admit_movers(self, movers: list[Mover], as_boxes: bool, at_once: bool) -> None:
         """Start objects on what optical flow found, `at_once` or after several sightings."""
-        fresh = []
+        count = len(self._tracks) + 1
+        areas, fresh = np.bincount(self._expected.ravel(), minlength=count)[1:], []
         for mover in movers:
-            numbers = np.bincount(self._expected[mover.inside], minlength=len(self._tracks) + 1)
-            for number in np.flatnonzero(numbers[1:] > 0.1 * numbers.sum()):
-                self._change(self._tracks[number].id, proven=True)
-            if numbers[0] > 0.8 * numbers.sum():
+            shared = np.bincount(self._expected[mover.inside], minlength=count)[1:]
+            smaller = np.minimum(areas, np.count_nonzero(mover.inside))
+            explaining = np.flatnonzero(shared > SAME_OBJECT_SHARE * smaller)
+            for position in explaining:
+                self._change(self._tracks[position].id, proven=True)
+            if not len(explaining):
                 fresh.append(mover.inside)
         for inside in fresh if at_once else self._confirmed(fresh):
-            rough = self._outline(inside)
+            if self._revives(inside):
+                continue
+            rough = outline_of(self._window, inside)
             start = Start(0, box=rough.box) if as_boxes else Start(0, rough=rough)
             self._give_birth(start, Ward(rough.box, proven=False))
 
@@ -98,20 +105,27 @@ class Census:
             if common <= 0.1 * area:
                 self._change(track.id, missing=ward.missing + 1)
                 continue
+            # A speck left behind on the scenery hardly changes the overlap, but stretches the box.
+            spans = [np.prod(box_of(self._window, each)[2:]) for each in (owned, expected)]
+            overlap = min(common / (area + sizes[number] - common), spans[0] / spans[1])
             proven = ward.proven or bool(np.count_nonzero(owned & known) > 0.2 * area)
             self._change(track.id, missing=0, proven=proven)
-            if ward.age < INFANCY and any(m < number and sizes[m] > sizes[number] for m in others):
+            piece = ward.age < INFANCY and any(
+                sizes[m] > sizes[number] for m in others if m < number
+            )
+            # Found again, but far from where it could have got to: that is somebody else.
+            impostor = ward.missing and not _near(self._due(ward), track.outline.box)
+            if piece or impostor:
                 self._retire(track.id)
-            elif common < (CROWDED_OVERLAP if others else ALONE_OVERLAP) * (
-                area + sizes[number] - common
-            ):
-                self.commands.append(Start(track.id, outline=self._outline(owned)))
+            elif overlap < (CROWDED_OVERLAP if others else ALONE_OVERLAP):
+                self.commands.append(Start(track.id, outline=outline_of(self._window, owned)))
         strays = [inside for inside in shares.strays if not self._revives(inside)]
         for inside in self._confirmed(strays):
-            outline = self._outline(inside)
+            outline = outline_of(self._window, inside)
             self._give_birth(Start(0, outline=outline), Ward(outline.box))
 
     def count_the_lost(self, only_lost_are_missing: bool) -> None:
+        """Without a background model, an object that is not lost is taken to be there."""
         for track in self._tracks:
             if (ward := self.wards.get(track.id)) is not None:
                 if track.status == "lost":
@@ -129,9 +143,9 @@ class Census:
             if ward.missing > patience or (ward.age > PROBATION and not ward.proven):
                 self._retire(track.id)
 
-    def _change(self, object_id: int, **changes: int) -> None:
+    def _change(self, object_id: int, **changes: Any) -> None:
         if object_id in self.wards:
-            self.wards[object_id] = replace(self.wards[object_id], **changes)  # type: ignore[arg-type]
+            self.wards[object_id] = replace(self.wards[object_id], **changes)
 
     def _retire(self, object_id: int) -> None:
         del self.wards[object_id]
@@ -148,10 +162,9 @@ class Census:
         """The regions seen often enough in a row. The rest become the candidates."""
         ripe, waiting = [], []
         for inside in regions:
-            box = self._box(inside)
-            sightings = 1 + max(
-                (c.sightings for c in self.candidates if _near(c.box, box)), default=0
-            )
+            box = box_of(self._window, inside)
+            earlier = [each.sightings for each in self.candidates if _near(each.box, box)]
+            sightings = 1 + max(earlier, default=0)
             if sightings >= SIGHTINGS_TO_BIRTH:
                 ripe.append(inside)
             else:
@@ -161,50 +174,23 @@ class Census:
 
     def _revives(self, inside: Mask) -> bool:
         """Give a blob to a missing object that should be about there, if there is one."""
-        box = self._box(inside)
+        box = box_of(self._window, inside)
         for object_id, ward in self.wards.items():
-            if not ward.missing:
-                continue
-            x, y = np.multiply(ward.velocity, ward.missing * self._tick.elapsed) + ward.box[:2]
-            if _near((x, y, *ward.box[2:]), box):
+            if ward.missing and _near(self._due(ward), box):
                 self.wards[object_id] = replace(ward, box=box, missing=0)
-                self.commands.append(Start(object_id, outline=self._outline(inside)))
+                self.commands.append(Start(object_id, outline=outline_of(self._window, inside)))
                 return True
         return False
+
+    def _due(self, ward: Ward) -> Box:
+        """Where a missing object would be by now."""
+        x, y = np.multiply(ward.velocity, ward.missing * self._tick.elapsed) + ward.box[:2]
+        return x, y, ward.box[2], ward.box[3]
 
     def _at_edge(self, box: Box) -> bool:
         x, y, width, height = box
         right, bottom = self._tick.size
         return min(x, y, right - x - width, bottom - y - height) < 0.02 * max(right, bottom)
-
-    def _box(self, inside: Mask) -> Box:
-        x, y, width, height = cv2.boundingRect(inside.view(np.uint8))
-        return self._part(x, y, width, height).box
-
-    def _part(self, x: int, y: int, columns: int, rows: int) -> Window:
-        whole, side = self._window, self._window.cell_px
-        return Window(whole.x + x * side, whole.y + y * side, side, columns, rows)
-
-    def _outline(self, inside: Mask) -> Outline:
-        x, y, width, height = cv2.boundingRect(inside.view(np.uint8))
-        phi = signed_distance(np.pad(inside[y : y + height, x : x + width], MARGIN_CELLS))
-        return Outline(self._part(x - MARGIN_CELLS, y - MARGIN_CELLS, *phi.shape[::-1]), phi)
-
-    def _draw(self, number: int, track: Track) -> None:
-        window, ward = self._window, self.wards.get(track.id)
-        shift: Array = np.multiply((ward or track).velocity, self._tick.elapsed)
-        x, y, width, height = track.outline.box
-        corners = (
-            np.array([(x, y), (x + width, y + height)]) + shift - window.box[:2]
-        ) / window.cell_px
-        (left, top), (right, bottom) = (
-            np.clip(np.add(corners, [[0], [1]]), 0, window.shape[::-1]).astype(int).tolist()
-        )
-        if right > left and bottom > top:
-            phi = track.outline.on(
-                self._part(left, top, right - left, bottom - top), translation(*shift)
-            )
-            self._expected[top:bottom, left:right][phi < 0] = number
 
 
 def _followed(ward: Ward, track: Track, tick: Tick) -> Ward:

@@ -24,6 +24,7 @@ FEWEST_CELLS_A_SIDE = 32  # Optical flow needs this many.
 # In processed frames.
 FLOW_EVERY = 4
 STILL_TO_BE_FIXED = 10
+MOST_DOUBTS = 10  # A gust or a passing lorry should not cost the model.
 ANCHOR_EVERY = 100
 MOST_FOREGROUND = 0.6  # Of the frame; more is a light switched on, or another scene.
 
@@ -35,6 +36,7 @@ class Scenery:
     anchor: Image  # Grey. Drift would go unnoticed between one frame and the next.
     background: Background
     frames: int = 0
+    doubts: int = 0  # Frames in a row on which it seemed to have moved.
 
 
 @portable
@@ -62,7 +64,8 @@ class DetectStage(Stage[Watch]):
             Background.unseen(blank.shape[:2]).observe(blank, _grey(blank) > 0)
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
-        window = Window.over((0, 0, *inputs["tick"].size), CELLS, FEWEST_CELLS_A_SIDE // 8, 1.0)
+        width, height = inputs["tick"].size
+        window = Window.over((0, 0, width, height), CELLS, finest_px=1.0)
         columns, rows = (max(cells, FEWEST_CELLS_A_SIDE) for cells in (window.columns, window.rows))
         window = replace(window, columns=columns, rows=rows)
         return {"now": Cut(window), "next": Cut(window, "following")}
@@ -103,7 +106,7 @@ def _grey(pixels: Image) -> Image:
 
 
 def _is_fixed(scenery: Scenery | None) -> bool:
-    return scenery is not None and scenery.frames > STILL_TO_BE_FIXED
+    return scenery is not None and scenery.frames > STILL_TO_BE_FIXED and not scenery.doubts
 
 
 def _watch_scenery(
@@ -113,7 +116,8 @@ def _watch_scenery(
     if scenery is None:
         return Scenery(grey, Background.unseen(grey.shape))
     if not camera_is_still(scenery.anchor, grey):
-        return None
+        doubtful = replace(scenery, doubts=scenery.doubts + 1)
+        return doubtful if doubtful.doubts <= min(scenery.frames, MOST_DOUBTS) else None
     background, foreground = scenery.background.observe(now.pixels, census.covered)
     if foreground.mean() > MOST_FOREGROUND:
         return None

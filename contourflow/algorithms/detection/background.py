@@ -13,7 +13,7 @@ LEAST_VARIANCE = 30.0
 THRESHOLD = 12.0  # On the squared difference, in variances.
 # A colour becomes the background once it has been seen for longer, or for this many frames.
 MEMORY_FRAMES = 500
-DARKEST_SHADOW = 0.33
+DARKEST_SHADOW = 0.37
 SHADOW_TINT = 0.08
 NEW_EDGE = 0.3
 GHOST_EDGE_RATIO = 1.5
@@ -45,8 +45,10 @@ def _compare_and_learn(
         limit = THRESHOLD * max(model[n, 3], LEAST_VARIANCE)
         kinds[n] = SAME
         if ages[n, 0] == 0:
-            rate = 0.0 if covered[n] else 1.0
-            ages[n, 0] = not covered[n]
+            ages[n, 1] += 1
+            rate = 0.0
+            if not covered[n] or ages[n, 1] > MEMORY_FRAMES:
+                rate, ages[n, 0], ages[n, 1] = 1.0, 1, 0
         elif error < limit:
             ages[n, 0] = min(ages[n, 0] + 1, MEMORY_FRAMES)
             ages[n, 1] = max(ages[n, 1] - 1, 0)
@@ -106,7 +108,7 @@ class Background:
             return after, np.zeros_like(covered)
         now = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY).astype(np.float32)
         empty = cv2.cvtColor(after.model, cv2.COLOR_BGRA2GRAY)
-        foreground = _without_shadows(kinds, now, empty)
+        foreground = _without_shadows(kinds, covered, now, empty)
         ghosts = _ghosts(foreground, now, empty)
         if ghosts.any():
             after.ages[cv2.dilate(ghosts.view(np.uint8), _SMALL).view(bool)] = 0
@@ -127,13 +129,13 @@ def _edges(plane: Field) -> Field:
     return cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, _SMALL)
 
 
-def _without_shadows(kinds: Array, now: Field, empty: Field) -> Mask:
-    """A shadow dims the ground evenly. Shaded cells count only between others that are not."""
+def _without_shadows(kinds: Array, covered: Mask, now: Field, empty: Field) -> Mask:
+    """A shadow dims the ground evenly. Shaded cells count only among others, or on an object."""
     differs = (kinds != SAME).view(np.uint8)
     inner = cv2.erode(differs, _SMALL).view(bool)
     sharp = _edges(cv2.log((now + 20) / (empty + 20))) > NEW_EDGE
     solid = (kinds == CHANGED) | (inner & sharp)
-    solid |= _uncast(differs, inner, solid, sharp)
+    solid |= _uncast(differs, inner, solid, sharp) | (covered & inner)
     body = cv2.morphologyEx(cv2.medianBlur(solid.view(np.uint8), 3), cv2.MORPH_CLOSE, _LARGE)
     body = cv2.morphologyEx(cv2.dilate(body, _SMALL) & differs, cv2.MORPH_CLOSE, _SMALL)
     outlines, _ = cv2.findContours(body, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)

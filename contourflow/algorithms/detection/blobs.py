@@ -8,7 +8,9 @@ import numpy as np
 from contourflow.algorithms.arrays import Array, Mask
 
 FEWEST_CELLS = 30  # Of a new object.
-NEAR_SHARE = 0.15  # Of an object's size: a piece this near to its main one is part of it.
+SMALL_SHARE = 0.25
+# In an object's sizes: a blob this near to its main one is a piece of it, such as a foot.
+NEAR_FOR_SMALL, NEAR_FOR_LARGE = 0.7, 0.15
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -30,19 +32,22 @@ def share_out(foreground: Mask, expected: Array) -> Shares:
     low, high = stats[:, :2], stats[:, :2] + stats[:, 2:4]
     main = {n: int(overlaps[n].argmax()) for n in range(1, objects) if overlaps[n].any()}
 
+    def is_piece(blob: int, number: int) -> bool:
+        home = main[number]
+        gap = np.maximum(low[blob] - high[home], low[home] - high[blob]).max() / areas[home] ** 0.5
+        if areas[blob] < SMALL_SHARE * areas[home]:
+            return bool(gap < NEAR_FOR_SMALL)
+        return bool(gap < NEAR_FOR_LARGE and overlaps[number, blob] > 0.3 * areas[blob])
+
     owners, strays = np.zeros_like(expected), []
     for blob in range(1, count):
         part = np.s_[low[blob, 1] : high[blob, 1], low[blob, 0] : high[blob, 0]]
         cells = foreground[part] & (blobs[part] == blob)
-        claimants = [n for n in main if main[n] == blob] or [
-            n
-            for n, home in main.items()
-            if overlaps[n, blob] > 0.3 * areas[blob]
-            and np.maximum(low[blob] - high[home], low[home] - high[blob]).max()
-            < NEAR_SHARE * np.sqrt(areas[home])
-        ]
-        if claimants:
+        if claimants := [n for n in main if main[n] == blob]:
             owners[part][cells] = _nearest(expected[part], claimants)[cells]
+        elif wholes := [n for n in main if is_piece(blob, n)]:
+            # A speck beside an object is no new object, but is not added to its outline either.
+            owners[part][cells] = expected[part][cells] * np.isin(expected[part][cells], wholes)
         elif areas[blob] >= FEWEST_CELLS:
             strays.append(foreground & (blobs == blob))
     companions = {n: [m for m in main if m != n and main[m] == main[n]] for n in main}

@@ -6,20 +6,20 @@ import numpy as np
 from contourflow.algorithms.arrays import Array, Field, Image
 
 FITTED_POINTS = 300
-WATCHED_POINTS = 80
 FEWEST_POINTS = 10
 TOLERANCE_CELLS = 0.4
-STILL_SHARE = 0.4  # Of the points; passing objects may cover the rest.
+BLOCK_CELLS = 8
+MOST_NOISE, LEAST_TEXTURE = 3.0, 3.0  # In grey levels.
+STILL_CHANGE = 0.16  # Of a block's texture: what a shift of about half a cell gives.
+STILL_SHARE = 0.18  # Of the blocks; passing objects may cover the rest.
 
 
-def _follow_grid(first: Image, second: Image, count: int) -> tuple[Array, Array]:
-    """Those of about `count` evenly spread points that have texture, and where they went."""
+def _follow_grid(first: Image, second: Image) -> tuple[Array, Array]:
+    """Those of some evenly spread points that have texture, and where they went."""
     rows, columns = first.shape
-    step = (first.size / count) ** 0.5
+    step = (first.size / FITTED_POINTS) ** 0.5
     points = np.mgrid[step / 2 : columns : step, step / 2 : rows : step].reshape(2, -1).T
     points = np.ascontiguousarray(points, np.float32)
-    if not len(points):
-        return points, points
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
     moved, found, _ = cv2.calcOpticalFlowPyrLK(
         first, second, points, points.copy(), winSize=(11, 11), criteria=stop, minEigThreshold=3e-4
@@ -28,15 +28,26 @@ def _follow_grid(first: Image, second: Image, count: int) -> tuple[Array, Array]
 
 
 def camera_is_still(first: Image, second: Image) -> bool:
-    """Whether two grey frames show the same view. A blank one counts as still."""
-    points, moved = _follow_grid(first, second, WATCHED_POINTS)
-    steps = moved - points
-    if len(points) < FEWEST_POINTS or (np.hypot(*steps.T) < TOLERANCE_CELLS).mean() >= STILL_SHARE:
-        return True
-    # On plain ground, noise throws single points about, but in no one direction.
-    quarters = (2 * points > first.shape[::-1]) @ (1, 2)
-    drifts = [np.median(steps[quarters == quarter], axis=0) for quarter in np.unique(quarters)]
-    return sum(np.hypot(*drift) < TOLERANCE_CELLS for drift in drifts) >= 3
+    """Whether two grey frames show the same view. A blank one counts as still.
+
+    Only blocks with texture in both are asked, which leaves out plain ground and most of what
+    passes over it.
+    """
+    one, other = (cv2.blur(image.astype(np.float32), (3, 3)) for image in (first, second))
+    other *= (np.median(one[::4, ::4]) + 1) / (np.median(other[::4, ::4]) + 1)
+    square = np.ones((3, 3), np.uint8)
+    edges = [cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, square) for plane in (one, other)]
+    change, texture, other_texture = (
+        cv2.resize(
+            plane, None, fx=1 / BLOCK_CELLS, fy=1 / BLOCK_CELLS, interpolation=cv2.INTER_AREA
+        )
+        for plane in (cv2.absdiff(one, other), *edges)
+    )
+    texture = np.minimum(texture, other_texture)
+    noise = min(float(np.percentile(change, 10)), MOST_NOISE)
+    asked = texture > LEAST_TEXTURE + 3 * noise
+    unchanged = change[asked] - noise < STILL_CHANGE * texture[asked]
+    return len(unchanged) < FEWEST_POINTS or bool(unchanged.mean() >= STILL_SHARE)
 
 
 def camera_homography(first: Image, second: Image) -> Array:
@@ -45,7 +56,7 @@ def camera_homography(first: Image, second: Image) -> Array:
     Points are spread evenly and not put on corners, which crowd on the object. Those near the
     frame's edge count double, as cameras keep their subject in the middle.
     """
-    points, moved = _follow_grid(first, second, FITTED_POINTS)
+    points, moved = _follow_grid(first, second)
     if len(points) < FEWEST_POINTS:
         return np.eye(3)
     outer = np.abs(points / first.shape[::-1] - 0.5).max(axis=1) > 0.3

@@ -16,21 +16,21 @@ from contourflow.algorithms.window import View, Window
 SCAN_CELLS_ACROSS = 11
 PEAKS = 5
 LOST_SCALES = (0.7, 1.0, 1.4)
+JUMP_REACH = 0.6  # In the look's sizes: a longer jump costs no more.
 ITERATIONS = 8
 # Per pose parameter; x and y are shares of the look's size.
 SEED_SPREAD = np.array([0.04, 0.04, 0.06, 0.06, 0.03, 0.02])
 # A change by this much costs 0.01 of match: the flow that follows copes better with too little
 # turning and stretching than with too much.
 CHEAP_WARP = np.array([0.05, 0.05, 0.04, 0.03])
-MOST_ELAPSED = 6
-LOOSENING = 0.35
-LEAST_PROMISE = 0.02
-LEAST_LEAD = 0.03
-JUMP_COST = 0.15
+MOST_ELAPSED = 6  # Warps grow with the root of the frames skipped, up to this many.
+# The rest are in units of match.
+JUMP_COST = 0.2
 PARTIAL_JUMP_COST = 0.5  # A sliver of an object matches too many things.
-JUMP_REACH = 0.6
 CAMERA_COST = 0.03
 TWIN_COST = 0.8
+LEAST_PROMISE = 0.02  # Of some seed over the prediction, for the swarm to fly at all.
+LEAST_LEAD = 0.03  # Of the swarm's best over the prediction.
 LEAST_MATCH = 0.35
 LEAST_LOST_MATCH = 0.55
 
@@ -64,7 +64,7 @@ class SwarmSeeker(Seeker):
         def nearest_seed(poses: Array) -> Array:
             return np.square(poses[:, None, :2] - seeds[:, :2]).sum(axis=2).argmin(axis=1)
 
-        looseness = min(search.elapsed, MOST_ELAPSED) ** LOOSENING
+        looseness = math.sqrt(min(search.elapsed, MOST_ELAPSED))
         free = CHEAP_WARP * looseness * (1, 4 if search.lost else 1, 1, 1)
 
         def fitness(poses: Array) -> Array:
