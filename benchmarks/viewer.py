@@ -122,9 +122,7 @@ def measure(setup: str, clip: Clip, out: Path, program: str, rounds: int) -> flo
         )
     costs = sorted(1 - late.fps / early.fps for early, late in zip(alone, watched, strict=True))
     cost = statistics.median(costs)
-    print(
-        f"{setup:7}cost    {cost:6.1%} of the frame rate (rounds: {costs[0]:.1%} to {costs[-1]:.1%})"
-    )
+    print(f"{setup:7}cost    {cost:6.1%} of the frame rate ({costs[0]:.1%} to {costs[-1]:.1%})")
     return cost
 
 

@@ -10,6 +10,7 @@ import socket
 from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 
+import psutil
 from pydantic import BaseModel, ConfigDict, Field
 
 from contourflow.client import Client
@@ -59,7 +60,9 @@ def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[s
             "port %d is taken, so the page is on %d; --view-port sets it", USUAL_PORTS[0], port
         )
     bound = ipaddress.ip_address(address)
-    host = socket.gethostname() if bound.is_unspecified else options.host
+    host = options.host
+    if bound.is_unspecified:
+        host = _outward_address() if bound.version == 4 else socket.gethostname()
     url = f"http://[{address}]:{port}/" if ":" in host else f"http://{host}:{port}/"
     token = _chosen_token(options)
     if token is None and not bound.is_loopback:
@@ -70,7 +73,18 @@ def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[s
         for stream, client in clients.items()
     }
     announce(f"Watch and steer at {url}")
-    asyncio.run(run_server(listener, feeds, token, options.host))
+    try:
+        asyncio.run(run_server(listener, feeds, token, options.host))
+    finally:
+        for client in clients.values():
+            client.close()  # Or a thread that waits for a picture would keep the process.
+
+
+def _outward_address() -> str:
+    """A phone seldom knows a machine's name."""
+    found = (each for card in psutil.net_if_addrs().values() for each in card)
+    addresses = (each.address for each in found if each.family == socket.AF_INET)
+    return next((each for each in addresses if not each.startswith("127.")), "127.0.0.1")
 
 
 def _chosen_token(options: Options) -> str | None:

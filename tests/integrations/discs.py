@@ -1,7 +1,8 @@
-"""Pictures of discs at known places, as files or pushed to a graph. Needs only numpy to draw."""
+"""Pictures of discs at known places. ROS's Python imports this too, and has no OpenCV."""
 
 import threading
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -37,25 +38,10 @@ def overlap(one, other):
     return (one & other).sum() / (one | other).sum()
 
 
-def write_frames(folder, pictures):
-    import cv2
-
-    folder.mkdir()
-    for number, image in enumerate(pictures):
-        cv2.imwrite(str(folder / f"{number:03d}.png"), image)
-    return folder
-
-
-class Camera:
-    """Sends `image`, whatever it is at the time, until stopped."""
-
-    def __init__(self, image):
-        self.image = image
-
-
 @contextmanager
 def pushing(source, image, fps=12):
-    camera, stopped = Camera(image), threading.Event()
+    """Gives a camera, whose `image` is sent again and again and may be replaced."""
+    camera, stopped = SimpleNamespace(image=image), threading.Event()
 
     def push():
         with FrameSender(source) as sender:

@@ -1,13 +1,24 @@
-"""Starts graphs from launch files, and reads their refusals."""
+"""Writes what graphs run on, starts them, and reads their refusals."""
 
 import subprocess
 import sys
 
+import cv2
 import tomli_w
 
 from benchmarks.graphs import Running
 
 _WITHOUT = "import sys; sys.modules[sys.argv[1]] = None; from contourflow.cli.main import main; "
+
+
+def write_video(path, pictures):
+    writer = cv2.VideoWriter(
+        str(path), cv2.VideoWriter.fourcc(*"mp4v"), 25, pictures[0].shape[1::-1]
+    )
+    for image in pictures:
+        writer.write(image)
+    writer.release()
+    return path
 
 
 def write_launch(folder, streams, **tables):

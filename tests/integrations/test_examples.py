@@ -10,11 +10,15 @@ import pytest
 
 from benchmarks.graphs import Running, records_in
 from contourflow.io.live.sender import FrameSender
-from tests.integrations.discs import LEFT, RADIUS, box_around, picture, pushing, write_frames
-from tests.integrations.launching import start
-from tests.live.feeds import write_clip
+from tests.integrations.discs import LEFT, RADIUS, box_around, picture, pushing
+from tests.integrations.launching import start, write_video
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def drifting(x, y):
+    """At one pixel a frame."""
+    return [picture((x + number, y), None) for number in range(12)]
 
 
 def lines_from(example, *arguments):
@@ -23,10 +27,10 @@ def lines_from(example, *arguments):
 
 
 def test_the_webcam_loop_follows_the_middle_object_in_ten_lines(tmp_path):
-    lines = lines_from("webcam.py", write_clip(tmp_path / "clip.mp4", 12))
+    lines = lines_from("webcam.py", write_video(tmp_path / "clip.mp4", drifting(240, 135)))
 
     assert [line[:2] for line in lines] == [["1", "tracked"]] * 11
-    assert list(map(int, lines[-1][3:])) == pytest.approx([131, 90, 69, 69], abs=3)
+    assert list(map(int, lines[-1][3:])) == pytest.approx([215, 99, 72, 72], abs=3)
     assert len([line for line in (EXAMPLES / "webcam.py").read_text().splitlines() if line]) <= 10
 
 
@@ -35,7 +39,7 @@ def test_a_detector_starts_each_object_once(tmp_path):
     for frame in frames[5:]:
         frame[200:240, 400:440] = (20, 20, 220)
 
-    lines = lines_from("own_detector.py", write_frames(tmp_path / "frames", frames))
+    lines = lines_from("own_detector.py", write_video(tmp_path / "clip.mp4", frames))
 
     assert [int(line[0]) for line in lines if line[1] == "1"] == list(range(22))
     assert [int(line[0]) for line in lines if line[1] != "1"] == list(range(10, 22))
@@ -47,14 +51,13 @@ def test_a_detector_starts_each_object_once(tmp_path):
 def test_the_custom_node_widens_the_outline_in_a_process_of_its_own(tmp_path):
     for path in EXAMPLES.glob("custom_node.*"):
         shutil.copy(path, tmp_path)
-    write_clip(tmp_path / "video.mp4", 12)
+    write_video(tmp_path / "video.mp4", drifting(160, 120))
 
     with Running(tmp_path / "results", "run", tmp_path / "custom_node.toml") as run:
         run.finish()
 
-    # The clip's disc has a radius of 34 pixels, and moves by one pixel a frame at most.
     radius = np.sqrt(records_in(run.out)[-1]["objects"][0]["area"] / np.pi)
-    assert 34 + 5 < radius < 34 + 10
+    assert radius == pytest.approx(RADIUS + 6 + 2 * 1, abs=2)
 
 
 def test_a_subscriber_prints_records_until_the_run_ends(tmp_path):

@@ -18,8 +18,8 @@ from contourflow.integrations.mqtt.connection import Connection
 from contourflow.integrations.mqtt.options import PASSWORD_VARIABLE, broker_of
 from contourflow.integrations.mqtt.outbox import Letter
 from tests.integrations.brokers import PASSWORD, USER, Mosquitto
-from tests.integrations.discs import LEFT, box_around, picture, pushing, write_frames
-from tests.integrations.launching import refusal, start
+from tests.integrations.discs import LEFT, box_around, picture, pushing
+from tests.integrations.launching import refusal, start, write_video
 from tests.live.feeds import free_port
 
 ODD_NAME, ODD_LEVEL = "a/b+#{{ 7 }} é", "a%2Fb%2B%23{{ 7 }} é"
@@ -51,7 +51,7 @@ def entities(listener):
 def test_a_file_gives_its_records_events_and_sensors(tmp_path, broker):
     frames = [picture((120 + 8 * number, 110), None) for number in range(26)]
     stream = {
-        "source": str(write_frames(tmp_path / "frames", frames)),
+        "source": str(write_video(tmp_path / "clip.mp4", frames)),
         "box": box_around(LEFT),
         "zones": [WEST, {"name": ODD_NAME, "polygon": [280, 0, 480, 0, 480, 270, 280, 270]}],
         "lines": [{"name": "gate", "points": [230, 270, 230, 0]}],
@@ -89,11 +89,13 @@ def test_it_outlives_the_broker_and_the_broker_tells_of_its_death(tmp_path, brok
     base, source = "contourflow/site/main", f"zmq+ipc://{tmp_path}/f"
     stream = {"source": source, "box": box_around(LEFT), "zones": [WEST], "overlay": False}
     listener = broker.listen()
+    listener.client.publish(f"{base}/zones/of an earlier run", b"{}", retain=True)
     with (
         start(tmp_path, {"main": stream}, "--in-process", mqtt={"url": url}) as run,
         pushing(source, picture()),
     ):
         until(lambda: entities(listener).get("west occupied") == "ON")
+        until(lambda: listener.heard(f"{base}/zones/of an earlier run") == [b"{}", b""], 30)
 
         broker.kill()
         until(lambda: "is away" in run.stderr, 30)
@@ -125,7 +127,7 @@ def test_it_outlives_the_broker_and_the_broker_tells_of_its_death(tmp_path, brok
 
 def test_a_frozen_broker_costs_the_oldest_records_and_no_event(broker, caplog):
     listener = broker.listen()
-    connection = Connection(broker_of(Options(url=broker.url)), "up", ["unused"], 1e6)
+    connection = Connection(broker_of(Options(url=broker.url)), "up", [], 1e6)
     connection.send([Letter("state", "up", b"online")])
     until(lambda: listener.heard("up"), 30)
     broker.process.send_signal(signal.SIGSTOP)
@@ -143,6 +145,21 @@ def test_a_frozen_broker_costs_the_oldest_records_and_no_event(broker, caplog):
     assert f"oldest {600 - len(numbers)} records were dropped" in caplog.text
 
 
+def test_a_late_broker_gets_what_waited_and_a_late_will_is_put_right(broker, caplog):
+    broker.kill()
+    connection = Connection(broker_of(Options(url=broker.url)), "up", [], 1e6)
+    connection.send([Letter("state", "up", b"online")])
+    until(lambda: "is away" in caplog.text, 30)
+    broker.start()
+    listener = broker.listen()
+    until(lambda: listener.heard("up") == [b"online"], 30)
+
+    listener.client.publish("up", b"offline", retain=True)
+
+    until(lambda: listener.heard("up") == [b"online", b"offline", b"online"], 30)
+    connection.close(30)
+
+
 def test_tls_carries_messages_with_a_client_certificate(broker):
     options = Options(
         url=f"mqtts://{USER}@127.0.0.1:{broker.mutual_port}",
@@ -152,7 +169,7 @@ def test_tls_carries_messages_with_a_client_certificate(broker):
     )
     check(options)
     listener = broker.listen()
-    Connection(broker_of(options), "up", ["unused"], 1e6).close(30)
+    Connection(broker_of(options), "up", [], 1e6).close(30)
     until(lambda: listener.heard("up") == [b"offline"], 30)
 
 

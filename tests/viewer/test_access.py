@@ -111,6 +111,13 @@ def test_the_token_is_asked_for_once_and_never_printed(guarded, visit):
     assert "horse" not in guarded.stdout + guarded.stderr
 
 
+def test_ctrl_c_ends_the_node_while_a_page_waits_for_a_picture(tmp_path, visit):
+    with view_node(tmp_path, port=0) as run:
+        expect(visit(page_address(run)).locator("#state")).to_have_text("Starting")
+        run.send_all(signal.SIGINT)
+        assert (run.popen.wait(30), run.stderr) == (0, "")
+
+
 def test_another_sites_page_can_neither_connect_nor_frame_it(plain, visit, tmp_path):
     url = page_address(plain)
     channel = url.replace("http", "ws") + "socket"
@@ -129,7 +136,7 @@ def test_another_sites_page_can_neither_connect_nor_frame_it(plain, visit, tmp_p
 def test_beyond_loopback_a_token_is_made_and_outlives_the_node(tmp_path):
     log = tmp_path / "log"
     with two_hosts() as (server, visitor):
-        options = ["--view-host", server.address, "--in-process", "--out", tmp_path / "out"]
+        options = ["--view-host", "0.0.0.0", "--in-process", "--out", tmp_path / "out"]
         command = server.command(*CONTOURFLOW, "track", f"zmq+ipc://{tmp_path}/f", *options)
         with running(command, log) as process:
 
@@ -141,6 +148,7 @@ def test_beyond_loopback_a_token_is_made_and_outlives_the_node(tmp_path):
                 return int(subprocess.check_output(asking))
 
             ((place, path),) = until(addresses)
+            assert place == f"{server.address}:8765"
             assert status_from_afar(place, "/") == 401
             children = psutil.Process(process.pid).children()
             (node,) = [child for child in children if child.cmdline()[-1] == "view"]

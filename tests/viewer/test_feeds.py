@@ -1,20 +1,33 @@
 """The page on a graph with two live streams, in Chromium."""
 
+import base64
+import json
 import signal
 import tempfile
 from contextlib import ExitStack
+from io import BytesIO
 from itertools import islice
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tomli
+from PIL import Image
 from playwright.sync_api import expect
 
 from benchmarks.browsers import page_address
 from benchmarks.graphs import until
 from contourflow.client import Client
-from tests.integrations.discs import LEFT, RADIUS, RIGHT, box_around, picture, pushing
+from tests.integrations.discs import (
+    LEFT,
+    RADIUS,
+    RIGHT,
+    box_around,
+    disc,
+    overlap,
+    picture,
+    pushing,
+)
 from tests.integrations.launching import start
 from tests.live.feeds import free_port
 from tests.viewer.hands import click, corners, drag, on_screen, press
@@ -104,6 +117,27 @@ def test_the_brush_moves_an_outline_under_the_same_id(door, visit):
 
     (found,) = record_where(door, lambda objects: is_disc(objects[0], RIGHT))
     assert found["id"] == object_id
+
+
+def test_paint_follows_an_object_that_moves_on_behind_the_still_picture(door, visit):
+    door.client.add(box=box_around(LEFT))
+    page, moved = visit("about:blank"), (LEFT[0] + 30, LEFT[1])
+    with page.expect_websocket() as opened:
+        page.goto(door.url)
+    press(page, "Correct")
+    click(page, LEFT)
+    still = page.locator("#stage").get_attribute("data-frame")
+    door.camera.image = picture(moved)
+    record_where(door, lambda objects: is_disc(objects[0], moved))
+    for _ in range(3):  # The last is asked for only when one with the moved disc has been taken in.
+        opened.value.wait_for_event("framereceived", lambda got: isinstance(got, bytes))
+    assert page.locator("#stage").get_attribute("data-frame") == still
+
+    with opened.value.expect_event("framesent", lambda sent: '"mask"' in sent) as order:
+        press(page, "Apply")
+
+    painted = Image.open(BytesIO(base64.b64decode(json.loads(order.value)["mask"])))
+    assert overlap(np.array(painted)[..., 3] > 127, disc(moved)) > 0.85
 
 
 def test_a_new_box_corrects_an_object(door, visit):

@@ -8,15 +8,16 @@ from playwright.sync_api import expect
 from benchmarks.browsers import page_address
 from benchmarks.graphs import Running, film, until
 from contourflow.client import Client
-from tests.integrations.discs import LEFT, RIGHT, box_around, disc, overlap, picture, write_frames
+from tests.integrations.discs import LEFT, RIGHT, box_around, disc, overlap, picture
+from tests.integrations.launching import write_video
 from tests.viewer.hands import click, corners, drag, press
 
 VIEW = ["--view", "--view-port", 0, "--no-overlay", "--in-process"]
 
 
 def test_a_file_waits_for_a_box_and_a_click_on_its_first_frame(tmp_path, visit):
-    frames = write_frames(tmp_path / "frames", [picture((120 + n, 110)) for n in range(10)])
-    with Running(tmp_path / "out", "track", frames, "--out", tmp_path / "out", *VIEW) as run:
+    clip = write_video(tmp_path / "clip.mp4", [picture((120 + n, 110)) for n in range(10)])
+    with Running(tmp_path / "out", "track", clip, "--out", tmp_path / "out", *VIEW) as run:
         page = visit(page_address(run))
         page.get_by_text("Waiting for you").wait_for()
         press(page, "Pause")

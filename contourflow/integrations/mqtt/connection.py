@@ -176,7 +176,7 @@ class Connection:
             return
         if self._trouble:
             log.warning("the broker at %s is back", self._broker)
-        client.subscribe([(topic, 0) for topic in self._owned])
+        client.subscribe([(topic, 0) for topic in (self._availability, *self._owned)])
         with self._changed:
             self._connected, self._in_flight, self._trouble = True, 0, None
             self._outbox.repeat_states()
@@ -194,9 +194,13 @@ class Connection:
             self._changed.notify_all()
 
     def _on_message(self, _client: Any, _data: Any, message: paho.MQTTMessage) -> None:
-        if message.retain:
-            with self._changed:
-                self._found.add(message.topic)
+        with self._changed:
+            if message.topic != self._availability:
+                self._found |= {message.topic} if message.retain else set()
+            elif message.payload == OFFLINE and self._outbox.state_of(message.topic) == ONLINE:
+                # The will of a node whose machine died comes late, after its successor's word.
+                self._outbox.repeat_states()
+                self._changed.notify_all()
 
     def _complain(self, trouble: str) -> None:
         if trouble != self._trouble:

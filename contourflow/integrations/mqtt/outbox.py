@@ -59,6 +59,9 @@ class Outbox:
             return self._unsent.pop(next(iter(self._unsent)))
         return next(queue for queue in self._queues.values() if queue.letters).take()
 
+    def state_of(self, topic: str) -> bytes:
+        return self._states[topic].payload if topic in self._states else b""
+
     def repeat_states(self) -> None:
         """A broker that was restarted may have forgotten what it retained."""
         self._unsent = self._states | self._unsent

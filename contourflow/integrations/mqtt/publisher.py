@@ -30,9 +30,9 @@ class Publisher:
     def publish_records(self) -> None:
         """Returns when the run ends, or the client is closed."""
         try:
-            for count, record in enumerate(self._client.records()):
-                if count == 0:
-                    self._survey()  # Or a short file could end before its zones are known.
+            surveyed = self._survey()  # Or a short file could end before its zones are known.
+            for record in self._client.records():
+                surveyed = surveyed or self._survey()
                 with self._lock:
                     letters = self._tally.follow(record)
                     if self._options.tracks:
@@ -45,13 +45,12 @@ class Publisher:
             self._connection.close(_FAREWELL_S)
 
     def publish_state(self) -> None:
-        while not self._ended.is_set():
+        while not self._ended.wait(_SURVEY_PERIOD_S):
             answers = self._survey()
             with self._lock:
                 if not (answers or self._ended.is_set()):
                     self._connection.send([Letter("state", self.topics.availability, OFFLINE)])
             self._connection.report_drops()
-            self._ended.wait(_SURVEY_PERIOD_S)
 
     def _survey(self) -> bool:
         """Tell what records do not: the source's state, and which zones and lines there are."""
@@ -67,14 +66,12 @@ class Publisher:
             self._tally.know_places(zones, lines)
             letters = self._discovery.letters(zones, lines) if self._options.discovery else []
             letters += self._tally.places()
-            # Zones that were deleted, in this run or since an earlier one, must not linger.
-            before = self._retained | self._connection.pop_found()
-            self._retained = {each.topic for each in letters}
+            if status["state"] != "starting":  # Until then, zones that were drawn may be missing.
+                letters += self._deletions({each.topic for each in letters})
             self._connection.send(
                 [
                     Letter("state", self.topics.availability, ONLINE),
                     *letters,
-                    *(Letter("state", topic, b"") for topic in before - self._retained),
                     *self._tally.objects(),
                     letter(
                         "state", self.topics.status, health | {"fps": round(status["fps"] or 0)}
@@ -82,3 +79,8 @@ class Publisher:
                 ]
             )
         return True
+
+    def _deletions(self, kept: set[str]) -> list[Letter]:
+        """Zones that were deleted, in this run or since an earlier one, must not linger."""
+        before, self._retained = self._retained | self._connection.pop_found(), kept
+        return [Letter("state", topic, b"") for topic in before - kept]

@@ -30,9 +30,14 @@ export class Brush {
     const { stage } = this.page;
     const [width, height] = stage.record.size;
     const zoom = Math.min(1, LONGEST_SIDE_PX / Math.max(width, height));
-    Object.assign(this.#canvas, { width: Math.round(width * zoom), height: Math.round(height * zoom) });
+    Object.assign(this.#canvas, {
+      width: Math.round(width * zoom),
+      height: Math.round(height * zoom),
+    });
     this.#paint.scale(this.#canvas.width / width, this.#canvas.height / height);
-    this.#paint.fillStyle = this.#paint.strokeStyle = this.target ? stage.colourOf(this.target) : "#fff";
+    this.#paint.fillStyle = this.#paint.strokeStyle = this.target
+      ? stage.colourOf(this.target)
+      : "#fff";
     this.#paint.lineCap = "round";
     this.#paint.fill(new Path2D(outlineOf(this.#objectIn(stage.record))), "evenodd");
   }
@@ -69,7 +74,9 @@ export class Brush {
     const { size } = page.stage.record;
     // The object may have moved on while the picture stood still: the paint follows it.
     const [then, now] = [page.stage.record, page.latest].map((r) => this.#objectIn(r)?.centroid);
-    const shift = [0, 1].map((axis) => (then && now ? ((now[axis] - then[axis]) * width) / size[0] : 0));
+    const shift = [0, 1].map((axis) =>
+      then && now ? ((now[axis] - then[axis]) * width) / size[0] : 0,
+    );
     const moved = Object.assign(document.createElement("canvas"), { width, height });
     moved.getContext("2d").drawImage(this.#canvas, ...shift);
     await page.start(this.target, { mask: moved.toDataURL().split(",")[1], size });

@@ -15,7 +15,13 @@ export function showGraph({ nodes, edges }, health = (process) => (process.alive
   const processes = Object.entries(nodes)
     .map(([name, process]) => ({ ...process, name, health: health(process) }))
     .sort((one, other) => rank(one) - rank(other));
-  mirror(byId("nodes"), processes, (p) => p.name, () => fromTemplate("node-row"), fillRow);
+  mirror(
+    byId("nodes"),
+    processes,
+    (p) => p.name,
+    () => fromTemplate("node-row"),
+    fillRow,
+  );
   const troubles = processes.filter((p) => p.health === "down" && p.problem);
   setText(byId("problems"), troubles.map((p) => `${p.name} ${p.problem}`).join("\n"));
   const shape = JSON.stringify([edges, processes.map((p) => [p.node, p.health])]);
@@ -50,14 +56,21 @@ function fillRow(row, { name, health, rate, latency_ms: latency, restarts }) {
 function drawEdges(processes, edges) {
   const heightOf = (row) => (row + 0.5) * ROW_PX;
   const arcs = edges.flatMap((edge) => {
-    const [from, to] = [edge.from, edge.to].map((node) => processes.findIndex((p) => p.node === node));
+    const [from, to] = [edge.from, edge.to].map((node) =>
+      processes.findIndex((p) => p.node === node),
+    );
     if (from < 0 || to < 0) return [];
     const rowsPassed = Math.abs(to - from) - (edge.feedback ? -1 : 1);
     const x = DOT_X - Math.min(rowsPassed ? 8 + 10 * rowsPassed : 0, 54);
     const [top, bottom] = [heightOf(from), heightOf(to)];
     const d = `M${DOT_X},${top}C${x},${top} ${x},${bottom} ${DOT_X},${bottom}`;
-    return svg("path", { d, class: edge.feedback ? "feedback" : edge.conditional ? "conditional" : "" });
+    return svg("path", {
+      d,
+      class: edge.feedback ? "feedback" : edge.conditional ? "conditional" : "",
+    });
   });
-  const dots = processes.map((p, row) => svg("circle", { cx: DOT_X, cy: heightOf(row), r: 5.5, class: p.health }));
+  const dots = processes.map((p, row) =>
+    svg("circle", { cx: DOT_X, cy: heightOf(row), r: 5.5, class: p.health }),
+  );
   byId("edges").replaceChildren(...arcs, ...dots);
 }

@@ -16,13 +16,16 @@ const reporting = (action) => async (event) => {
 };
 
 function onPointer(type, step) {
-  stage.addEventListener(type, reporting((event) => {
-    if (!page.stage.record || event.button > 0) return;
-    // A second finger means a pinch to zoom, not a shape.
-    if (!event.isPrimary) return page.tool.abandon?.();
-    if (step === "down") stage.setPointerCapture(event.pointerId);
-    return page.tool[step]?.(page.stage.pointOf(event), event);
-  }));
+  stage.addEventListener(
+    type,
+    reporting((event) => {
+      if (!page.stage.record || event.button > 0) return;
+      // A second finger means a pinch to zoom, not a shape.
+      if (!event.isPrimary) return page.tool.abandon?.();
+      if (step === "down") stage.setPointerCapture(event.pointerId);
+      return page.tool[step]?.(page.stage.pointOf(event), event);
+    }),
+  );
 }
 
 function useTool(name) {
@@ -58,14 +61,18 @@ byId("cancel").onclick = KEYS.Escape;
 byId("erase").onclick = toggleErase;
 byId("streams").onchange = (event) => (location.hash = event.target.value);
 
-addEventListener("keydown", reporting((event) => {
-  const { key, target } = event;
-  const isTyping = target.matches("#place-name, select") && !["Enter", "Escape"].includes(key);
-  const isPressing = target.matches("button, summary") && [" ", "Enter"].includes(key);
-  if (!KEYS[key] || isTyping || isPressing || event.ctrlKey || event.metaKey || event.altKey) return;
-  event.preventDefault();
-  return KEYS[key]();
-}));
+addEventListener(
+  "keydown",
+  reporting((event) => {
+    const { key, target } = event;
+    const isTyping = target.matches("#place-name, select") && !["Enter", "Escape"].includes(key);
+    const isPressing = target.matches("button, summary") && [" ", "Enter"].includes(key);
+    if (!KEYS[key] || isTyping || isPressing || event.ctrlKey || event.metaKey || event.altKey)
+      return;
+    event.preventDefault();
+    return KEYS[key]();
+  }),
+);
 addEventListener("hashchange", () => page.open(location.hash.slice(1)));
 
 // A cookie stands for the token by now, so it need not show in the address bar or the history.

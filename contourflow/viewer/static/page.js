@@ -62,7 +62,8 @@ export class Page {
   // Starts an object, or corrects `target`. The mark stands in for it until the next frame.
   async start(target, shape, mark, markKind) {
     const frame = this.latest.frame;
-    const id = (await this.link.ask(target ? "correct" : "add", { object: target, ...shape })) ?? target;
+    const id =
+      (await this.link.ask(target ? "correct" : "add", { object: target, ...shape })) ?? target;
     if (this.latest?.frame !== frame) return;
     if (mark) this.stage.promise(id, mark, markKind);
     this.#promise(id, target ? "corrected" : "starting");
@@ -109,7 +110,9 @@ export class Page {
     this.#ended = false;
     this.#stream = stream;
     this.stage.colours = colours;
-    byId("streams").replaceChildren(...streams.map((name) => new Option(name, name, false, name === stream)));
+    byId("streams").replaceChildren(
+      ...streams.map((name) => new Option(name, name, false, name === stream)),
+    );
     byId("streams").hidden = streams.length < 2;
     document.title = streams.length < 2 ? "contourflow" : `${stream} · contourflow`;
   }
@@ -146,17 +149,22 @@ export class Page {
     byId("pause").hidden = source.live;
     // A waiting file does not say whether it is paused too, so the button keeps its own mind.
     if (state !== "waiting") this.#showPaused(isHeld);
-    this.places = ["zones", "lines"].flatMap((kind) => status[kind].map((each) => ({ kind, ...each })));
+    this.places = ["zones", "lines"].flatMap((kind) =>
+      status[kind].map((each) => ({ kind, ...each })),
+    );
     this.stage.showPlaces(this.places);
     showPlaces(this.places, this.#stream, ({ kind, name }) => {
-      this.link.ask("remove-place", { kind, place: { name } }).catch((error) => toast(error.message));
+      this.link
+        .ask("remove-place", { kind, place: { name } })
+        .catch((error) => toast(error.message));
     });
   }
 
   #lose(why) {
     this.#ended ||= why === "finished";
     showState(this.#ended ? "finished" : why === "away" && !this.#status ? "starting" : why);
-    const isDown = (process) => !this.#ended && process.node === (why === "away" ? "coordinator" : "view");
+    const isDown = (process) =>
+      !this.#ended && process.node === (why === "away" ? "coordinator" : "view");
     if (this.#status) showGraph(this.#status, (process) => (isDown(process) ? "down" : "unknown"));
   }
 }

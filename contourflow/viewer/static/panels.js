@@ -44,13 +44,22 @@ export function showObjects(objects, stage, act) {
     row.onclick = (event) => act(event.target.dataset.do ?? "select", id);
     return row;
   };
-  mirror(byId("objects"), objects, (object) => object.id, make, (row, object) => {
-    if (row.dataset.status !== object.status) row.dataset.status = object.status;
-    row.classList.toggle("selected", object.id === stage.selected);
-    setText(row.querySelector(".status"), object.status);
-    setText(row.querySelector(".confidence"), object.confidence == null ? "" : percent(object.confidence));
-    row.querySelector(".gauge span").style.transform = `scaleX(${object.confidence ?? 0})`;
-  });
+  mirror(
+    byId("objects"),
+    objects,
+    (object) => object.id,
+    make,
+    (row, object) => {
+      if (row.dataset.status !== object.status) row.dataset.status = object.status;
+      row.classList.toggle("selected", object.id === stage.selected);
+      setText(row.querySelector(".status"), object.status);
+      setText(
+        row.querySelector(".confidence"),
+        object.confidence == null ? "" : percent(object.confidence),
+      );
+      row.querySelector(".gauge span").style.transform = `scaleX(${object.confidence ?? 0})`;
+    },
+  );
 }
 
 export function showPlaces(places, stream, remove) {
@@ -61,7 +70,13 @@ export function showPlaces(places, stream, remove) {
     row.querySelector("button").onclick = () => remove(place);
     return row;
   };
-  mirror(byId("place-list"), places, (place) => `${place.kind} ${place.name}`, make, () => {});
+  mirror(
+    byId("place-list"),
+    places,
+    (place) => `${place.kind} ${place.name}`,
+    make,
+    () => {},
+  );
   // JSON's strings, numbers and arrays are TOML's too.
   const tables = places.map(({ kind, ...fields }) => {
     const lines = Object.entries(fields).map(([key, value]) => `${key} = ${JSON.stringify(value)}`);

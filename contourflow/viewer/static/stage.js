@@ -50,15 +50,30 @@ export class Stage {
       element.style.setProperty("--colour", this.colourOf(object.id));
       return element;
     };
-    mirror(byId("outlines"), shown, idOf, (o) => coloured(svg("path"), o), (path, object) => {
-      path.setAttribute("d", outlineOf(object));
-      path.setAttribute("class", object.status + (object.id === this.selected ? " selected" : ""));
-    });
-    mirror(byId("object-tags"), shown, idOf, (o) => coloured(makeTag(), o), (tag, object) => {
-      const doubt = object.status === "tracked" ? "" : ` ${object.status}`;
-      const [x, y, width] = object.bbox;
-      this.#pin(tag, `${object.id}${doubt} · ${percent(object.confidence)}`, [x + width / 2, y]);
-    });
+    mirror(
+      byId("outlines"),
+      shown,
+      idOf,
+      (o) => coloured(svg("path"), o),
+      (path, object) => {
+        path.setAttribute("d", outlineOf(object));
+        path.setAttribute(
+          "class",
+          object.status + (object.id === this.selected ? " selected" : ""),
+        );
+      },
+    );
+    mirror(
+      byId("object-tags"),
+      shown,
+      idOf,
+      (o) => coloured(makeTag(), o),
+      (tag, object) => {
+        const doubt = object.status === "tracked" ? "" : ` ${object.status}`;
+        const [x, y, width] = object.bbox;
+        this.#pin(tag, `${object.id}${doubt} · ${percent(object.confidence)}`, [x + width / 2, y]);
+      },
+    );
   }
 
   showPlaces(places) {
@@ -66,17 +81,32 @@ export class Stage {
     const shown = this.record ? places : [];
     const cornersOf = (place) => place.polygon ?? place.points;
     const keyOf = (place) => `${place.kind} ${place.name}`;
-    mirror(byId("places"), shown, keyOf, () => svg("path"), (path, place) => {
-      path.setAttribute("d", ring(cornersOf(place)) + (place.points ? arrowhead(place.points) : ""));
-    });
+    mirror(
+      byId("places"),
+      shown,
+      keyOf,
+      () => svg("path"),
+      (path, place) => {
+        path.setAttribute(
+          "d",
+          ring(cornersOf(place)) + (place.points ? arrowhead(place.points) : ""),
+        );
+      },
+    );
     mirror(byId("place-tags"), shown, keyOf, makeTag, (tag, place) => {
-      this.#pin(tag, place.name, cornersOf(place).reduce((a, b) => (b[1] < a[1] ? b : a)));
+      this.#pin(
+        tag,
+        place.name,
+        cornersOf(place).reduce((a, b) => (b[1] < a[1] ? b : a)),
+      );
     });
   }
 
   // What a tool is in the middle of: paths as [outline, class].
   sketch(...paths) {
-    byId("sketch").replaceChildren(...paths.map(([d, kind = ""]) => svg("path", { d, class: kind })));
+    byId("sketch").replaceChildren(
+      ...paths.map(([d, kind = ""]) => svg("path", { d, class: kind })),
+    );
   }
 
   // Stands in for an object until the next frame brings its outline.
@@ -127,5 +157,9 @@ function makeTag() {
 // Left and right are as seen along a line, so its direction has to show.
 function arrowhead([[x0, y0], [x1, y1]]) {
   const [dx, dy] = [(x1 - x0) / 20, (y1 - y0) / 20];
-  return ring([[x1, y1], [x1 - dx - dy / 2, y1 - dy + dx / 2], [x1 - dx + dy / 2, y1 - dy - dx / 2]]);
+  return ring([
+    [x1, y1],
+    [x1 - dx - dy / 2, y1 - dy + dx / 2],
+    [x1 - dx + dy / 2, y1 - dy - dx / 2],
+  ]);
 }

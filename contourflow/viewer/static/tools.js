@@ -6,7 +6,13 @@ import { byId, ring } from "./dom.js";
 const CLICK_REACH_PX = 6;
 const CORNER_REACH_PX = 14;
 const dot = (point) => [`M${point}h0`, "dot"];
-const rectangle = ([x0, y0], [x1, y1]) => ring([[x0, y0], [x1, y0], [x1, y1], [x0, y1]]);
+const rectangle = ([x0, y0], [x1, y1]) =>
+  ring([
+    [x0, y0],
+    [x1, y0],
+    [x1, y1],
+    [x0, y1],
+  ]);
 
 // Starts an object; with `target`, says where that object is.
 export class Pick {
@@ -112,6 +118,9 @@ export class Place {
 
   #draw(loose) {
     const corners = this.#corners;
-    this.page.stage.sketch(...(corners.length ? [[ring([...corners, ...loose])]] : []), ...corners.map(dot));
+    this.page.stage.sketch(
+      ...(corners.length ? [[ring([...corners, ...loose])]] : []),
+      ...corners.map(dot),
+    );
   }
 }
