@@ -13,6 +13,8 @@ import numpy as np
 T = TypeVar("T")
 TAG = "$"
 _CLASSES: dict[str, type] = {}
+_FIELDS: dict[type, tuple[str, ...]] = {}
+_LEAVES = frozenset({type(None), bool, int, float, str, bytes, np.ndarray})
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
@@ -30,14 +32,22 @@ def portable(cls: type[T]) -> type[T]:
         raise TypeError(f"{cls.__name__} is already a portable class of {known.__module__}")
     made = dataclass(frozen=True, slots=True, eq=False)(cls)
     _CLASSES[cls.__name__] = made
+    _FIELDS[made] = tuple(field.name for field in fields(made))  # type: ignore[arg-type]
     return made
 
 
 def flatten(value: Any) -> Any:
     """Give the plain form. Arrays are shared, not copied."""
     kind = type(value)
-    if value is None or kind in (bool, int, float, str, bytes, np.ndarray):
+    if kind in _LEAVES:
         return value
+    if kind in _FIELDS:
+        plain = {TAG: kind.__name__}
+        for name in _FIELDS[kind]:
+            # This runs on every hop of every frame, and most fields need no call.
+            item = getattr(value, name)
+            plain[name] = item if type(item) in _LEAVES else flatten(item)
+        return plain
     if kind is list:
         return [flatten(item) for item in value]
     if kind is tuple:
@@ -48,10 +58,6 @@ def flatten(value: Any) -> Any:
         return {TAG: "dict", "items": [[flatten(k), flatten(v)] for k, v in value.items()]}
     if isinstance(value, np.generic):
         return {TAG: "scalar", "items": np.array([value])}
-    if _CLASSES.get(kind.__name__) is kind:
-        return {TAG: kind.__name__} | {
-            f.name: flatten(getattr(value, f.name)) for f in fields(kind)
-        }
     raise TypeError(f"{kind.__name__} cannot leave a process: declare it with @portable")
 
 
@@ -68,8 +74,10 @@ def _restore(plain: Any) -> Any:
         return [_restore(item) for item in plain]
     if type(plain) is not dict:
         return plain
-    content = {key: _restore(item) for key, item in plain.items() if key != TAG}
-    match plain.get(TAG):
+    content = {
+        key: item if type(item) in _LEAVES else _restore(item) for key, item in plain.items()
+    }
+    match content.pop(TAG, None):
         case None:
             return content
         case "tuple":

@@ -30,7 +30,7 @@ from contourflow.algorithms.window import Window, regrid
 CUE_COUNT = 28
 HISTOGRAM_RATE = 0.1
 HABIT_RATE = 0.15
-HIDDEN_HABIT = 0.5
+HINTED_HABIT = 0.5  # Within the box or polygon of a start.
 DOUBT_DECAY = 0.93
 # Motion mends a guessed outline within a few frames; until then nothing is kept for good.
 SETTLED_BELOW_DOUBT = 0.7
@@ -70,12 +70,6 @@ def lab_on_grid(pixels: Image, window: Window) -> Image:
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2Lab)
 
 
-def _with_hidden_parts(habit: Field, sight: Sight) -> Field:
-    if sight.restored is None:
-        return habit
-    return np.maximum(habit, np.clip(0.5 - sight.restored, 0, 1) * np.float32(HIDDEN_HABIT))
-
-
 def first_memory(sight: Sight) -> Memory:
     lab = lab_on_grid(sight.pixels, sight.window)
     probability = np.clip(0.5 - sight.predicted, 0, 1)
@@ -84,10 +78,13 @@ def first_memory(sight: Sight) -> Memory:
     )
     roughness = colour.texture_bins(cv2.extractChannel(lab, 0))
     hidden = np.maximum(probability, ~sight.in_frame)
+    habit = probability
+    if sight.restored is not None:
+        habit = np.maximum(habit, np.clip(0.5 - sight.restored, 0, 1) * np.float32(HINTED_HABIT))
     return Memory(
         window=sight.window,
         probability=probability,
-        habit=_with_hidden_parts(probability, sight),
+        habit=habit,
         colours=colours,
         textures=colour.histograms(roughness, probability, sight.in_frame, colour.TEXTURE_BINS),
         first_colours=colour.log_ratios(colours),
@@ -104,7 +101,6 @@ def read_cues(memory: Memory, sight: Sight, planes_in_all: int = CUE_COUNT) -> R
     planes = colour.planes_of(lab)
     placed = regrid(memory.probability, memory.window, window, sight.motion, fill=0.0)
     habit = regrid(memory.habit, memory.window, window, sight.motion, fill=0.0)
-    habit = _with_hidden_parts(habit, sight)
 
     lightness = cv2.extractChannel(lab, 0)
     flow = dense_flow(lightness, cv2.extractChannel(before, 0), fine=True)
