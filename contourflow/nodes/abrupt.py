@@ -51,10 +51,8 @@ class AbruptStage(Stage[Memories]):
     outputs = ("motions", "searches")
 
     def prepare(self) -> None:
-        window = look_window((0, 0, 8, 8))
-        pixels, phi = np.zeros((*window.shape, 3), np.uint8), np.zeros(window.shape, np.float32)
-        look = Appearance.first(window, pixels, phi, phi == 0).look
-        match_nearby(look, np.zeros((*_widened(window, np.zeros(2)).shape, 3), np.uint8))
+        look = Appearance.blank().look
+        match_nearby(look, np.zeros((*np.add(look.window.shape, 2 * REACH_CELLS), 3), np.uint8))
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         cuts = {}
@@ -68,7 +66,7 @@ class AbruptStage(Stage[Memories]):
     def step(self, state: Memories | None, inputs: Ports) -> tuple[Memories, dict[str, Any]]:
         tracks, views, tick = inputs["tracks"], inputs["views"], inputs["tick"]
         seeker = SEEKERS.get(self.settings.motion.search)
-        memories, motions, searches = {}, {}, []
+        memories, motions, searches, in_view, abrupt = {}, {}, [], [], []
         for track in tracks:
             memory = (state or {}).get(track.id)
             if memory is not None and memory.started != track.started:
@@ -78,7 +76,7 @@ class AbruptStage(Stage[Memories]):
                 if memory is not None:
                     memories[track.id] = memory
                     searches.append(
-                        _search(track, tracks, memory, memory.key_look, np.zeros(2), tick)
+                        _search(tracks, tick, track, memory, memory.key_look, np.zeros(2))
                     )
                 continue
 
@@ -90,13 +88,15 @@ class AbruptStage(Stage[Memories]):
             elif match > 0.5 * memory.usual_match:
                 shift = shift + nudge * look.window.cell_px
             motions[track.id] = Motion(translation(*shift), match)
-            if (
-                match < ABRUPT_SHARE * memory.usual_match
-                or np.abs(nudge).max() > ABRUPT_SHIFT_CELLS
-            ):
-                searches.append(_search(track, tracks, memory, look, shift, tick))
+            in_view.append((track, memory, look, shift))
+            unlike = match < ABRUPT_SHARE * memory.usual_match
+            if unlike or np.abs(nudge).max() > ABRUPT_SHIFT_CELLS:
+                abrupt.append(in_view[-1])
             usual = memory.usual_match + USUAL_RATE * (match - memory.usual_match)
             memories[track.id] = replace(memory, usual_match=max(usual, LEAST_USUAL_MATCH))
+        # When half of them jump it is the camera, and the rest may have landed on look-alikes.
+        sought = in_view if 2 * len(abrupt) >= len(in_view) else abrupt
+        searches += [_search(tracks, tick, *each) for each in sought]
         return memories, {"motions": motions, "searches": tuple(searches) if seeker else ()}
 
 
@@ -130,12 +130,12 @@ def _remember(
 
 
 def _search(
-    track: Track,
     tracks: tuple[Track, ...],
+    tick: Tick,
+    track: Track,
     memory: MotionMemory,
     look: Look,
     expected: Array,
-    tick: Tick,
 ) -> Search:
     boxes = np.reshape(
         [t.outline.box for t in tracks if t is not track and t.status != "lost"], (-1, 4)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from contourflow.algorithms.motion.baselines import ParticleFilterSeeker
-from contourflow.algorithms.motion.look import Appearance, look_window
+from contourflow.algorithms.motion.look import Appearance
 from contourflow.algorithms.motion.pose import pose_matrix
 from contourflow.algorithms.motion.seeker import Search, Seeker
 from contourflow.algorithms.motion.swarm_seeker import SwarmSeeker
@@ -22,11 +22,10 @@ class SearchStage(Stage[None]):
 
     def prepare(self) -> None:
         if self.settings.motion.search in SEEKERS:
-            window = look_window((0, 0, 8, 8))
-            pixels, phi = np.zeros((*window.shape, 3), np.uint8), np.zeros(window.shape, np.float32)
-            blank, still = Appearance.first(window, pixels, phi, phi == 0), np.zeros(2)
-            search = Search(0, blank.look, blank.subspace, still, True, np.zeros((0, 4)))
-            self._seeker().seek(search, View(window, pixels), None, np.random.default_rng(0))
+            blank = Appearance.blank()
+            search = Search(0, blank.look, blank.subspace, np.zeros(2), True, np.zeros((0, 4)))
+            view = View(blank.look.window, np.zeros((*blank.look.window.shape, 3), np.uint8))
+            self._seeker().seek(search, view, None, np.random.default_rng(0))
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         tick, cuts = inputs["tick"], {}

@@ -58,7 +58,9 @@ def test_two_objects_start_on_the_first_frame_under_a_moving_camera(finder):
 @pytest.mark.parametrize("trouble", ["noise", "flicker", "pan", "blank"])
 def test_nothing_starts_in_a_still_scene(finder, trouble):
     def frame(n):
-        scene = backdrop("coffee", (2 * n * (trouble == "pan"), 0)) * (trouble != "blank")
+        scene = backdrop(
+            "rocket" if trouble == "flicker" else "coffee", (2 * n * (trouble == "pan"), 0)
+        ) * (trouble != "blank")
         return noisy(scene * (1 - 0.08 * (n % 2) * (trouble == "flicker")), n, sigma=8)
 
     assert not any(result.objects for result in run(map(frame, range(16)), finder=finder))

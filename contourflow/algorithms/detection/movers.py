@@ -7,7 +7,11 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Field, Image, Mask
-from contourflow.algorithms.detection.camera import camera_homography, without_camera_motion
+from contourflow.algorithms.detection.camera import (
+    camera_homography,
+    exposed_like,
+    without_camera_motion,
+)
 from contourflow.algorithms.detection.classic_flow import warp_back
 
 FEWEST_CELLS = 24
@@ -42,16 +46,13 @@ class MotionFinder(ABC):
     def find(self, first: Image, second: Image) -> list[Mover]:
         """What moves against the background between two grey frames, the strongest first."""
         steadied, known = without_camera_motion(second, camera_homography(first, second))
-        steadied = np.where(known, steadied, first)
+        steadied = np.where(known, exposed_like(first, steadied), first)
         flow = self.flow(first, steadied)
-        # Noise and flicker give flow too, but that flow does not explain the change.
+        # Noise gives flow too, but that flow does not explain the change.
         first, steadied = (
             cv2.GaussianBlur(f.astype(np.float32), (3, 3), 0) for f in (first, steadied)
         )
-        change = first - steadied
-        brightening = np.median(change[::4, ::4])
-        change = np.abs(change - brightening)
-        unexplained = np.abs(first - warp_back(steadied, flow) - brightening)
+        change, unexplained = np.abs(first - steadied), np.abs(first - warp_back(steadied, flow))
         least = 2 * np.median(change[::4, ::4]) + LEAST_CHANGE
         movers = []
         for mover in self.regions(flow):

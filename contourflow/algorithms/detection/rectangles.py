@@ -23,7 +23,7 @@ class RectangleFinder(MotionFinder):
     def flow(self, first: Image, second: Image) -> Field:
         # Horn and Schunck's method fills plain ground with its neighbours' flow, and fits noise.
         change = cv2.blur(first.astype(np.float32) - second, (3, 3))
-        change = cv2.blur(np.abs(change - np.median(change[::4, ::4])), (9, 9))
+        change = cv2.blur(np.abs(change), (9, 9))
         changed = change > NOISE_MARGIN * np.median(change[::4, ::4])
         return combined_flow(first, second) * changed[..., None]
 

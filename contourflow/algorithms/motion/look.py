@@ -107,6 +107,13 @@ class Appearance:
         look = see(window, pixels, phi, in_frame, _posterior(colours))
         return Appearance(colours, look, Subspace.fit(_patch(look)[None], RANK))
 
+    @staticmethod
+    def blank() -> "Appearance":
+        """Of a small black object, for compiling kernels."""
+        window = look_window((0, 0, 8, 8))
+        phi = np.zeros(window.shape, np.float32)
+        return Appearance.first(window, np.zeros((*window.shape, 3), np.uint8), phi, phi == 0)
+
     def learn(self, window: Window, pixels: Image, phi: Field, in_frame: Mask) -> "Appearance":
         colours = self.colours + COLOUR_RATE * (
             _count_colours(pixels, phi, in_frame) - self.colours

@@ -56,7 +56,8 @@ class SwarmSeeker(Seeker):
             seed_costs = _jump_costs(search, seeds, camera) + _taken_costs(search, seeds, camera)
             matches = matcher(seeds)
             # Mostly the object has only changed its look, and nothing elsewhere comes close.
-            if search.elapsed == 1 and (matches - seed_costs).max() < matches[0] + LEAST_PROMISE:
+            merits = matches - seed_costs
+            if search.elapsed == 1 and merits.max() < merits[0] + LEAST_PROMISE:
                 return Finding(expected, float(matches[0]), False)
             earlier_matcher = PoseMatcher(look, search.subspace, now.window, earlier)
             seed_costs += _twin_costs(search, seeds, camera, matches, earlier_matcher)
@@ -129,7 +130,9 @@ def _taken_costs(search: Search, seeds: Array, camera: Array) -> Array:
     offsets = (search.look.centre + seeds[:, :2] - camera)[:, None] - search.others[:, :2] - halves
     taken = (np.abs(offsets) < halves).all(axis=2)
     if not search.lost:
-        own_gaps = [np.linalg.norm(seeds[:, :2] - at, axis=1) for at in (camera, search.expected)]
+        own_gaps = [
+            np.linalg.norm(seeds[:, :2] - at, axis=1) for at in (camera, camera + search.expected)
+        ]
         taken &= np.linalg.norm(offsets, axis=2) < np.minimum(*own_gaps)[:, None]
     return TWIN_COST * taken.any(axis=1)
 
