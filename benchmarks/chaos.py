@@ -51,7 +51,7 @@ def _deal(
         if rng.random() < _BURST_SHARE:
             time.sleep(rng.uniform(0.05, 1.0))
         else:
-            run.wait_for_records(rng.randint(8, 30), step_s=0.002)
+            run.wait_for_records(rng.randint(3, 15), step_s=0.005)
     return False
 
 

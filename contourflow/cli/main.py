@@ -1,6 +1,7 @@
 """The `contourflow` command: finds sub-commands, and turns failures into one line and a status."""
 
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -54,6 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status = contourflow.main(arguments, "contourflow", standalone_mode=False)
         return status if isinstance(status, int) else 0
     except Exception as error:
+        from contourflow.io.live.credentials import redact
         from contourflow.pipeline.failures import FAILED, explain, one_line
 
         if isinstance(error, click.ClickException):
@@ -63,6 +65,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         elif explained := explain(error):
             status, text = explained
         else:
-            raise
+            # A library's message may quote a camera's address.
+            print(*map(redact, traceback.format_exc().splitlines()), sep="\n", file=sys.stderr)
+            return FAILED
     print(f"contourflow: {text}", file=sys.stderr)
     return status

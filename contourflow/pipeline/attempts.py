@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -55,19 +55,20 @@ class CrashRecord:
     that, so kills and freezes from outside leave no mark.
     """
 
-    def __init__(self, path: Path, hang_s: float) -> None:
+    def __init__(self, path: Path, hang_s: float, after_crash: bool) -> None:
+        """`after_crash` is a supervisor's word for an end that left no traceback, as by `exit`."""
         self._hang_s = hang_s
         self._call: str | None = None
         self._crashes: dict[str, int] = {}
         self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         left = path.read_bytes()
-        if traceback := left[_HEADER_BYTES:].decode(errors="replace").strip():
+        with suppress(ValueError):  # There is no header yet.
             call, self._crashes = json.loads(left[:_HEADER_BYTES])
-            if call is not None:
+            traceback = left[_HEADER_BYTES:].decode(errors="replace").strip()
+            if call is not None and (traceback or after_crash):
                 self._crashes[call] = self._crashes.pop(call, 0) + 1
+            if traceback:
                 log.warning("the last process crashed or hung:\n%s", traceback)
-        elif left:
-            self._crashes = json.loads(left)[1]
         self._crashes = dict(list(self._crashes.items())[-_REMEMBERED_CALLS:])
         self._note(None)
         os.ftruncate(self._file, _HEADER_BYTES)

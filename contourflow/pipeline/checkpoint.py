@@ -98,7 +98,7 @@ class Checkpoints:
         stream, graph = self._launch.streams[self._stream], self._launch.graph_of(self._stream)
         facts: Body = {"release": version("contourflow")}
         facts |= stream.model_dump(exclude=_FREE_KEYS) | portable_settings(self._launch)
-        facts["source"] = redact(stream.source) if stream.endless else Path(stream.source).name
+        facts["source"] = redact(stream.source) if stream.endless else _likeness(stream.source)
         facts["stream name"] = self._stream
         facts["graph"] = [graph.result, *(repr(node) for node in graph.nodes.items())]
         return {
@@ -109,6 +109,12 @@ class Checkpoints:
 
 def _history(snapshot: Any, backlog: list[Any], token: str | None) -> History:
     return History(snapshot, tuple(backlog), token)
+
+
+def _likeness(source: str) -> list[object]:
+    """A video is too long to read through, and a folder of pictures may have grown."""
+    path = Path(source)
+    return [path.name, path.stat().st_size if path.is_file() else None]
 
 
 def _of_file(path: Path) -> str:

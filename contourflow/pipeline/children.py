@@ -29,7 +29,8 @@ class Child:
         self.retired = False  # Its work is done, so it is not started again.
         self.problem: str | None = None
         self.due = 0.0
-        self.crashes = 0  # Of its own doing, in a row.
+        self.crashed = False  # Whether its last end was its own doing.
+        self.crashes = 0  # In a row.
         self.false_starts = 0  # Deaths in a row before it was ready.
         self._began = 0.0
         self._frozen_since: float | None = None
@@ -99,16 +100,16 @@ class Child:
         self._pipes.close()
         if time.monotonic() - self._began > _STEADY_S:
             self.crashes = 0
-        self.crashes += status not in _FROM_OUTSIDE
+        self.crashed = status not in _FROM_OUTSIDE
+        self.crashes += self.crashed
         self.false_starts = 0 if self.ready else self.false_starts + 1
         self.ready = False
         self.problem = self.problem or _describe_exit(status)
-        doublings = max(self.crashes - 2, self.false_starts - _FREE_KILLS - 1)
-        if status in _FROM_OUTSIDE and self.false_starts <= _FREE_KILLS:
-            doublings = -1
-        delay_s = 0 if doublings < 0 else _FIRST_DELAY_S * 2 ** min(doublings, 10)
-        self.due = time.monotonic() + min(delay_s, _LONGEST_DELAY_S)
-        return min(delay_s, _LONGEST_DELAY_S)
+        doublings = self.crashes - 2 if self.crashed else self.false_starts - _FREE_KILLS - 1
+        delay_s = min(_FIRST_DELAY_S * 2 ** min(doublings, 10), _LONGEST_DELAY_S)
+        delay_s = delay_s if doublings >= 0 else 0
+        self.due = time.monotonic() + delay_s
+        return delay_s
 
     def entry(self) -> dict[str, Any]:
         """Its part of `nodes.json`."""

@@ -21,7 +21,7 @@ _FILLING = "{l_bar}{bar}| {n_fmt}/{total_fmt} frames [{elapsed}<{remaining}{post
 
 class Console:
     def __init__(self, launch: Launch) -> None:
-        self.started = False  # Whether any stream has got past the checks of its input.
+        self.started: set[str | None] = set()  # Streams that have got past their checks.
         self.finished: set[str | None] = set()  # Streams that have reached their end.
         self._bars: dict[str, tqdm[Any]] = {}
         self._last_line: dict[str, float] = {}
@@ -31,7 +31,7 @@ class Console:
 
     def show(self, process: Process, event: str, facts: dict[str, Any]) -> None:
         if event == "started":
-            self.started = True
+            self.started.add(process.stream)
         elif event == "finished":
             self.finished.add(process.stream)
         elif event == "progress":

@@ -57,10 +57,11 @@ class Stop:
 
 @dataclass(frozen=True, slots=True)
 class Duty:
-    report: Report
+    report: Report = lambda event, facts: None
     stop: Stop = field(default_factory=Stop)
     run: str = ""  # Shared by the processes of one `track` or `run`; empty under `node`.
     overwrite: bool = False
     resume: bool = False
     restarts: int = 0
+    after_crash: bool = False  # Whether the last process ended by its own doing.
     wait_for_camera: bool = True  # If not, a camera that is down at the start is an error.

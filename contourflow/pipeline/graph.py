@@ -43,6 +43,7 @@ def standard_graph(auto: bool = False) -> Graph:
     levelset: dict[str, tuple[str, ...]] = {
         "tracks": last_tracks,
         "motions": ("pso.motions", "abrupt.motions"),
+        "predictions": ("abrupt.motions",),
         "commands": (COMMANDS,),
     }
     nodes = {}

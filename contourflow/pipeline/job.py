@@ -16,7 +16,7 @@ from typing import Any
 from contourflow.errors import InputError, nearest_name
 from contourflow.io.output.layout import NODES, STATE, SUMMARY, check_output
 from contourflow.pipeline.console import Console
-from contourflow.pipeline.duty import Duty, RunError, Stop, Stopped
+from contourflow.pipeline.duty import Duty, RunError, Stopped
 from contourflow.pipeline.launch import Launch, blaming
 from contourflow.pipeline.locks import RUN_LOCK, exclusive
 from contourflow.pipeline.placement import Process, make_socket_folder
@@ -41,8 +41,6 @@ def run_launch(
 
     Raises InputError for bad input, and RunError if the run fails or a file's is interrupted.
     """
-    if overwrite and resume:
-        raise InputError("--overwrite and --resume exclude each other")
     processes = _chosen(launch, host)
     coordinators = [each for each in processes if each.role == "coordinator"]
     streams = [each.stream for each in coordinators if each.stream]
@@ -54,7 +52,10 @@ def run_launch(
     _check_starts(launch)
     console = Console(launch)
     duty = Duty(
-        lambda *_: None, Stop(), secrets.token_hex(8), overwrite, resume, 0, wait_for_camera
+        run=secrets.token_hex(8),
+        overwrite=overwrite,
+        resume=resume,
+        wait_for_camera=wait_for_camera,
     )
     with ExitStack() as stack:
         sockets = stack.enter_context(_own_sockets(launch, host))
@@ -77,18 +78,18 @@ def run_launch(
     if any(s not in console.finished and not launch.streams[s].endless for s in streams):
         kept = ": the results so far are whole, and --resume goes on from them"
         raise RunError("interrupted" + (kept if console.started else ""))
-    paths = {stream: launch.out_of(stream) / SUMMARY for stream in streams}
+    ran = [stream for stream in streams if stream in console.started]
+    paths = {stream: launch.out_of(stream) / SUMMARY for stream in ran}
     return {
-        s: json.loads(p.read_bytes()) for s, p in paths.items() if console.started and p.exists()
+        stream: json.loads(path.read_bytes()) for stream, path in paths.items() if path.exists()
     }
 
 
 def run_node(launch: Launch, name: str, *, overwrite: bool = False) -> None:
     """Run one process, for a supervisor of the user's own. A coordinator resumes by itself."""
     if name not in launch.processes:
-        raise InputError(
-            f"{launch.file} has no node {name!r}: {nearest_name(name, launch.processes)}"
-        )
+        hint = nearest_name(name, launch.processes)
+        raise InputError(f"{launch.file} has no node {name!r}: {hint}")
     process = launch.processes[name]
     _check_starts(launch)
     console = Console(launch)

@@ -92,7 +92,8 @@ class Supervisor:
             "overwrite": duty.overwrite,
             "resume": duty.resume,
             "restarts": restarts,
-            "wait_for_camera": duty.wait_for_camera or self._console.started,
+            "after_crash": child.crashed,
+            "wait_for_camera": duty.wait_for_camera or bool(self._console.started),
         }
         place = {"folder": str(launch.folder), "file": launch.file}
         try:

@@ -39,7 +39,7 @@ class Worker:
         with reporting_compilation(duty.report):
             self._stage.prepare()
         crash_file = make_socket_folder(launch) / f"{process.name}.crash"
-        self._crashes = CrashRecord(crash_file, launch.hang_seconds)
+        self._crashes = CrashRecord(crash_file, launch.hang_seconds, duty.after_crash)
 
     def answer(self, server: Server, request: Request) -> None:
         message = request.message

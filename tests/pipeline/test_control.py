@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import msgpack
@@ -136,6 +137,21 @@ def _send_nonsense(run, client):
             for parts in ([b"\xc1"], [msgpack.packb({"v": 9})], [bytes(9 * 2**20)]):
                 plain.send_multipart(parts)
                 assert msgpack.unpackb(plain.recv())["kind"] == "refused"
+
+
+def test_the_manuals_reader_without_the_client_works(toys):
+    manual = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
+    [code] = [part.partition("```")[0] for part in manual.split("```python") if "zmq.REQ" in part]
+    with toys.start(toys.write("results"), "--in-process", delay_s=0.1) as run:
+        run.wait_for_records()
+        command = [sys.executable, "-u", "-c", code]
+        with subprocess.Popen(command, cwd=toys.folder, stdout=subprocess.PIPE) as reader:
+            frames = [int(reader.stdout.readline())]
+            run.popen.terminate()
+            frames += map(int, reader.stdout)
+        run.finish(status=1)
+    assert reader.returncode == 0
+    assert frames == [record["frame"] for record in records_in(run.out)][frames[0] :]
 
 
 def test_a_graph_that_is_not_there_is_said_to_be_so(toys, refusal, tmp_path):

@@ -7,7 +7,13 @@ import pytest
 
 from benchmarks.graphs import Running, differences, overlay_frames, records_in, summary_of, until
 from contourflow.client import Client
-from tests.pipeline.conftest import FRAMES, TOY_GRAPH
+from tests.pipeline.conftest import FRAMES, TOY_GRAPH, Toys
+
+
+@pytest.fixture(scope="module")
+def skipping(tmp_path_factory, clip):
+    toys = Toys(tmp_path_factory.mktemp("skipping"), clip.video)
+    return toys.run(toys.write(frames=9), "--in-process", faults="4:raise")
 
 
 def test_every_process_can_be_killed_or_restarted_by_hand(toys, calm_toys):
@@ -15,6 +21,11 @@ def test_every_process_can_be_killed_or_restarted_by_hand(toys, calm_toys):
     with toys.start(toys.write(), delay_s=0.02) as run:
         for name, blow in [*blows, ("coordinator", signal.SIGTERM)]:
             run.wait_for_records(12)
+            if name == "draw":
+                # Nodes must come back without the process that they were forked from, too.
+                listed = {run.popen.pid, *(node["pid"] for node in run.nodes().values())}
+                for nursery in (each for each in run.processes() if each.pid not in listed):
+                    nursery.kill()
             assert run.send(name, blow)
         run.finish()
     assert differences(run.out, calm_toys) == []
@@ -63,23 +74,37 @@ def test_a_run_resumes_after_ctrl_c_sigterm_and_its_supervisors_death(toys, calm
     assert summary_of(run.out)["frames"] == overlay_frames(run.out) == FRAMES
 
 
-def test_a_frame_that_fails_a_stage_is_skipped_with_a_record(toys):
-    launch = toys.write(top={"hang_seconds": 1}, frames=12)
-    with toys.start(launch, faults="0:raise,4:crash,7:hang") as run:
+@pytest.mark.parametrize(
+    ("fault", "reason", "restarts"),
+    [
+        ("raise", "ZeroDivisionError: no luck (toy_stages.py", 0),
+        ("crash", "crashed or hung", 3),
+        ("exit", "crashed or hung", 3),
+        ("hang", "crashed or hung", 3),
+    ],
+)
+def test_a_frame_that_fails_a_stage_is_skipped_with_a_record(
+    toys, skipping, fault, reason, restarts
+):
+    with toys.start(toys.write(top={"hang_seconds": 1}, frames=9), faults=f"4:{fault}") as run:
         run.finish()
-        assert "skipped frame 0" in run.stderr and "toy_stages.py" in run.stderr
+        assert "skipped frame 4" in run.stderr
     records = records_in(run.out)
-    reasons = {record["frame"]: record["skipped"] for record in records if "skipped" in record}
-    assert list(reasons) == [0, 4, 7] and "ZeroDivisionError: no luck" in reasons[0]
-    assert [each["status"] for each in records[4]["objects"]] == ["lost"]
-    assert [each["status"] for each in records[5]["objects"]] == ["tracked"]
-    assert (summary_of(run.out)["skipped"], summary_of(run.out)["restarts"]) == (3, 6)
+    assert [record["frame"] for record in records if "skipped" in record] == [4]
+    assert reason in records[4]["skipped"]
+    assert [record["objects"][0]["status"] for record in records[3:6]] == [
+        "tracked",
+        "lost",
+        "tracked",
+    ]
+    assert (summary_of(run.out)["skipped"], summary_of(run.out)["restarts"]) == (1, restarts)
+    # The frame leaves no mark on any stage's state, in either way to run.
+    assert set(differences(run.out, skipping)) <= {"tracks.jsonl"}
 
-    # A skipped frame leaves no mark on any stage's state, in either way to run.
-    direct = toys.run(
-        toys.write("direct", frames=12), "--in-process", faults="0:raise,4:raise,7:raise"
-    )
-    assert differences(run.out, direct) == ["tracks.jsonl"]
+
+def test_the_start_waits_for_a_frame_that_works(toys):
+    out = toys.run(toys.write(frames=2), "--in-process", faults="0:raise")
+    assert [len(record["objects"]) for record in records_in(out)] == [0, 1]
 
 
 def test_a_run_in_which_nothing_worked_is_no_success(toys):

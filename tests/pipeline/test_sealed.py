@@ -1,7 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from contourflow import InputError
+from contourflow.algorithms.portable import restore
+from contourflow.pipeline.checkpoint import Progress
 from contourflow.pipeline.sealed import SealedFile
 
 
@@ -20,6 +24,15 @@ def test_a_torn_write_falls_back_to_the_one_before(tmp_path):
     for torn in (b"", whole[:30], whole[:300], whole[:300] + b"\xff" + whole[301:]):
         (tmp_path / "state.b").write_bytes(torn)
         assert read(stem)["frame"] == 2
+
+
+def test_a_version_1_checkpoint_is_still_read():
+    body = read(Path(__file__).with_name("formats") / "checkpoint-1")
+    progress = Progress(**restore(body["progress"]))
+    assert (progress.position, progress.frames, progress.first) == (2, 3, (0, (32, 18)))
+    assert progress.loop.image.shape == (18, 32, 3)
+    assert [(track.id, track.outline.phi.shape) for track in progress.tracks] == [(1, (25, 25))]
+    assert body["stages"]["draw"][:2] == [3, []]
 
 
 def test_another_version_is_named(tmp_path):

@@ -64,6 +64,8 @@ class Draw(Stage):
                 raise ZeroDivisionError("no luck")
             case "crash":
                 os.abort()
+            case "exit":
+                os._exit(3)
             case "hang":
                 time.sleep(600)
         rows, columns = np.mgrid[-12:13, -12:13]
