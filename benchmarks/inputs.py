@@ -103,7 +103,8 @@ def _cost(folder: Path, frames: int) -> tuple[float, float, float]:
                 for process in processes:
                     cpu_last[process.pid] = sum(process.cpu_times()[:2])
                     cpu_first.setdefault(process.pid, cpu_last[process.pid])
-                peak_mb = max(peak_mb, sum(p.memory_full_info().pss for p in processes) / 1e6)
+                # Not PSS, which moves as other programs start and stop sharing the libraries.
+                peak_mb = max(peak_mb, sum(p.memory_info().rss for p in processes) / 1e6)
             time.sleep(0.1)
         run.finish()
     return summary_of(out)["seconds"], sum(cpu_last.values()) - sum(cpu_first.values()), peak_mb
@@ -115,7 +116,9 @@ def length(frames: int) -> None:
     """A video and one ten times as long, through the processes, with masks and overlay."""
     with tempfile.TemporaryDirectory() as folder:
         short, long = (_cost(Path(folder), count) for count in (frames, 10 * frames))
-    for name, one, ten in zip(("seconds", "CPU seconds", "peak PSS, MB"), short, long, strict=True):
+    for name, one, ten in zip(
+        ("seconds", "CPU seconds", "summed RSS, MB"), short, long, strict=True
+    ):
         click.echo(f"{name:14} {one:8.1f} {ten:8.1f}   ratio {ten / one:.2f}")
 
 
