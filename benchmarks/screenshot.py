@@ -1,0 +1,44 @@
+"""Retakes docs/images/viewer.png, on the demo's scene: python -m benchmarks.screenshot"""
+
+import shutil
+import tempfile
+from io import BytesIO
+from pathlib import Path
+
+import tomli_w
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from benchmarks.browsers import launch_chromium, page_address
+from benchmarks.graphs import PATIENCE_S, Running, film
+
+PICTURE = Path(__file__).parents[1] / "docs/images/viewer.png"
+# The object is between its jump and the post. The clip starts over every 238 frames.
+IS_THE_MOMENT = "() => Math.abs(document.getElementById('stage').dataset.frame % 238 - 54) < 6"
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
+        page = launch_chromium(playwright, shutil.which("chromium") or "chromium").new_page(
+            viewport={"width": 1120, "height": 572}
+        )
+        clip, launch = film(Path(name), 5000), Path(name, "launch.toml")
+        stream = {
+            "source": str(clip.video),
+            "mask": str(clip.mask),
+            "overlay": False,
+            "zones": [{"name": "launch pad", "polygon": [40, 300, 250, 280, 270, 455, 30, 455]}],
+        }
+        table = {"version": 1, "out": "out", "streams": {"main": stream}, "view": {"port": 0}}
+        launch.write_text(tomli_w.dumps(table))
+        with Running(Path(name, "out"), "run", launch) as run:
+            page.goto(page_address(run))
+            page.wait_for_function(IS_THE_MOMENT, timeout=1000 * PATIENCE_S)
+            page.evaluate("window.requestAnimationFrame = () => {}")  # No further pictures.
+            shot = Image.open(BytesIO(page.screenshot())).convert("RGB")
+    palette = shot.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2)
+    shot.quantize(palette=palette).save(PICTURE, optimize=True)  # Only this form dithers.
+
+
+if __name__ == "__main__":
+    main()
