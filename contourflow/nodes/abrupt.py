@@ -145,6 +145,7 @@ def _search(
         look=look,
         subspace=memory.appearance.subspace,
         expected=expected,
+        frame_size=tick.size,
         lost=track.status == "lost",
         others=boxes,
         elapsed=tick.elapsed,

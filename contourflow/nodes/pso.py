@@ -23,14 +23,15 @@ class SearchStage(Stage[None]):
     def prepare(self) -> None:
         if self.settings.motion.search in SEEKERS:
             blank = Appearance.blank()
-            search = Search(0, blank.look, blank.subspace, np.zeros(2), True, np.zeros((0, 4)))
+            still, nobody = np.zeros(2), np.zeros((0, 4))
+            search = Search(0, blank.look, blank.subspace, still, (8, 8), True, nobody)
             view = View(blank.look.window, np.zeros((*blank.look.window.shape, 3), np.uint8))
             self._seeker().seek(search, view, None, np.random.default_rng(0))
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         tick, cuts = inputs["tick"], {}
         for search in inputs["searches"]:
-            window = search.window(tick.size, tick.index)
+            window = search.window(tick.index)
             cuts[f"{search.id}/now"] = Cut(window)
             if not search.lost:
                 cuts[f"{search.id}/before"] = Cut(window, "previous")

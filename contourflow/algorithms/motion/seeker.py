@@ -24,15 +24,16 @@ class Search:
     look: Look  # On the previous frame or, if lost, on the frame of the track's outline.
     subspace: Subspace
     expected: Array  # The predicted shift of the look, in pixels.
+    frame_size: tuple[int, int]
     lost: bool
     others: Array  # The boxes of the other objects in view, as (n, 4), on the previous frame.
     elapsed: int = 1  # Source frames since the previous processed one.
     whole: bool = True  # False if the look shows just a part of the object.
 
-    def window(self, frame_size: tuple[int, int], frame_index: int) -> Window:
+    def window(self, frame_index: int) -> Window:
         """The whole frame or, for a very small object, as much of it as the budget covers."""
         _, _, look_width, look_height = self.look.window.box
-        extent = np.add(frame_size, (look_width, look_height))
+        extent = np.add(self.frame_size, (look_width, look_height))
         cell_px = min(
             math.sqrt(extent.prod() / MOST_CELLS), self.look.size_px / FEWEST_CELLS_ACROSS
         )

@@ -29,10 +29,11 @@ JUMP_COST = 0.2
 PARTIAL_JUMP_COST = 0.5  # A sliver of an object matches too many things.
 CAMERA_COST = 0.03
 TWIN_COST = 0.8
+OUTSIDE_COST, FAR_COST, CHANCE_COST = 0.3, 0.2, 0.08
 LEAST_PROMISE = 0.02  # Of some seed over the prediction, for the swarm to fly at all.
 LEAST_LEAD = 0.03  # Of the swarm's best over the prediction.
 LEAST_MATCH = 0.35
-LEAST_LOST_MATCH = 0.55
+LEAST_LOST_MATCH = 0.52
 
 
 class SwarmSeeker(Seeker):
@@ -48,7 +49,9 @@ class SwarmSeeker(Seeker):
         scales = LOST_SCALES if search.lost else (1.0,)
         seeds = np.vstack([expected, *(_peaks(look, now.window, features, s) for s in scales)])
         if before is None:
-            seed_costs = _taken_costs(search, seeds, np.zeros(2))
+            seed_costs = _taken_costs(search, seeds, np.zeros(2)) + _return_costs(
+                search, seeds, rng
+            )
         else:
             earlier, _ = describe(before.pixels, look.posterior)
             camera = _camera_shift(earlier[0], features[0]) * now.window.cell_px
@@ -82,7 +85,8 @@ class SwarmSeeker(Seeker):
         best = swarm_maximum(fitness, particles, ITERATIONS, rng)[None]
         match, merit = float(matcher(best)[0]), float(fitness(best)[0])
         if search.lost:
-            return Finding(best[0], match, merit > LEAST_LOST_MATCH)
+            taken = _taken_costs(search, best, np.zeros(2))[0]
+            return Finding(best[0], match, match - taken > LEAST_LOST_MATCH)
         return Finding(best[0], match, match > LEAST_MATCH and merit > seed_fitness[0] + LEAST_LEAD)
 
 
@@ -122,6 +126,19 @@ def _jump_costs(search: Search, seeds: Array, camera: Array) -> Array:
         return most * (1 - np.exp(-np.square(gaps / JUMP_REACH)))
 
     return np.minimum(cost(search.expected), CAMERA_COST + cost(camera))
+
+
+def _return_costs(search: Search, seeds: Array, rng: np.random.Generator) -> Array:
+    """A lost object more likely returns near where it went, and a match needs real pixels.
+
+    The random part gives each near-best place its turn: the best may fail its check on every frame.
+    """
+    extent = np.exp(seeds[:, [LOG_SCALE]]) * search.look.window.box[2:]
+    corners = search.look.centre + seeds[:, :2] - extent / 2
+    visible = np.minimum(corners + extent, search.frame_size) - np.maximum(corners, 0)
+    outside = 1 - np.maximum(visible / extent, 0).prod(axis=1)
+    far = np.linalg.norm(seeds[:, :2], axis=1) / math.hypot(*search.frame_size)
+    return OUTSIDE_COST * outside + FAR_COST * far + CHANCE_COST * rng.random(len(seeds))
 
 
 def _taken_costs(search: Search, seeds: Array, camera: Array) -> Array:
