@@ -12,7 +12,7 @@ from contourflow.evaluation.scenes import portrait_scene, random_scene
 
 LEAST_AREA_PX2 = 60
 FIRST_PORTRAIT = 320
-SCENES = range(390)
+SCENES = range(350)
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ QUALITY_WEIGHT = 0.15
 
 
 def _orthogonalised(gradient: Tensor) -> Tensor:
-    """Muon's Newton–Schulz step (Jordan et al., 2024). PyTorch's own uses bfloat16, slow on CPUs."""
+    """Muon's Newton–Schulz step (Jordan et al., 2024). PyTorch's uses bfloat16, slow on CPUs."""
     matrix = gradient.flatten(1)
     matrix = matrix / (matrix.norm() + 1e-9)
     for _ in range(5):

@@ -19,7 +19,7 @@ from contourflow.algorithms.starts import outliner
 from contourflow.algorithms.starts.hint import HINT_CUE_COUNT, Hint, HintReader, first_guess
 from contourflow.algorithms.window import Window, cut
 from contourflow.pipeline.local import one_thread
-from training.clips import SCENES, generated_clip, play
+from training.clips import FIRST_PORTRAIT, generated_clip, play
 from training.fit import fit
 from training.net import FusionNet, export
 from training.samples import Sample, load_samples, make_sample, save_samples
@@ -59,7 +59,7 @@ def _samples(
     cache: Path, count: int, fusion: runtime.Fusion | None, rng: np.random.Generator
 ) -> Iterator[Sample]:
     """The first pass on each picture and, once there is a net, the passes that follow from it."""
-    clips = [generated_clip(scene, cache) for scene in SCENES]
+    clips = [generated_clip(scene, cache) for scene in range(FIRST_PORTRAIT)]
     for chosen in rng.integers(len(clips), size=count):
         for image, truth in play(clips[chosen], rng, longest=1):
             window, hint = _random_hint(truth, rng)

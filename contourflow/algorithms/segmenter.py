@@ -43,6 +43,7 @@ class Segmenter(ABC, Generic[Model]):
     cells = 120 * 120  # In a window, about.
     detail = 1.0  # Pixels of a sight per cell, a side.
     finest_px = 0.0  # Cells are never smaller.
+    judges_placements = False  # Whether its confidence can tell the better of two places.
 
     @abstractmethod
     def start(self, sight: Sight) -> Model:

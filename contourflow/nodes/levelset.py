@@ -2,28 +2,27 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from contourflow.algorithms.affine import move_box
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.region import search_window
-from contourflow.algorithms.rivalry import compete
+from contourflow.algorithms.rivalry import NO_CLAIM, compete
 from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
 from contourflow.algorithms.starts.outliner import Outliner
-from contourflow.algorithms.window import View, Window, recut, regrid
+from contourflow.algorithms.window import View, Window, recut
 from contourflow.nodes.forces import make_segmenter
 from contourflow.nodes.hints import first_outline, hinted_region, outlining_window
-from contourflow.nodes.ports import Motion, Remove, Start, Tick, Track
+from contourflow.nodes.placements import Placement, placements_of
+from contourflow.nodes.ports import Remove, Start, Tick, Track
 from contourflow.nodes.presence import followed_track, judge, lost_track, next_usual_area
 from contourflow.nodes.rehearsal import rehearse
 from contourflow.nodes.stage import Cut, Ports, Stage
 
-# More objects than this share their cells, down to a least share each.
-OBJECTS_AT_FULL_DETAIL = 3
-LEAST_DETAIL_SHARE = 0.25
+# In confidence, when a jump that the search found is weighed against staying put.
+SEARCH_ADVANTAGE = 0.03
 
 
 @portable
@@ -43,12 +42,18 @@ class Followed:
     usual_area_px2: float
 
 
+class _Attempt(NamedTuple):
+    placement: Placement
+    sight: Sight
+    evidence: Evidence
+
+
 State = dict[int, Followed]
 
 
 class LevelSetStage(Stage[State]):
     inputs = ("tracks", "motions", "commands")
-    optional_inputs = ("proposals",)
+    optional_inputs = ("predictions", "proposals")
     outputs = ("tracks",)
 
     @cached_property
@@ -67,11 +72,8 @@ class LevelSetStage(Stage[State]):
         tracks, starts = _apply_commands(inputs)
         cuts = {}
         for track in tracks:
-            motion = inputs["motions"][track.id].matrix
-            window = self._window(track, inputs).refined(self.method.detail)
-            cuts[f"now {track.id}"] = Cut(window)
-            if track.status != "lost":
-                cuts[f"before {track.id}"] = Cut(window, "previous", motion)
+            for placement in placements_of(track, inputs, self.method):
+                cuts |= placement.cuts(self.method.detail)
         for start in starts:
             if start.outline is None:
                 cuts[f"hint {start.id}"] = Cut(outlining_window(start, tick.size))
@@ -83,61 +85,47 @@ class LevelSetStage(Stage[State]):
     def step(self, state: State | None, inputs: Ports) -> tuple[State, dict[str, Any]]:
         known = state or {}
         tracks, starts = _apply_commands(inputs)
-        sights = [self._sight(track, known[track.id], inputs) for track in tracks]
-        readings = [
-            self.method.assess(known[track.id].model, sight)
-            for track, sight in zip(tracks, sights, strict=True)
-        ]
+        tried = [self._best_attempt(track, known[track.id], inputs) for track in tracks]
+        attempts = [attempt for attempt in tried if attempt]
         claims = compete(
-            [sight.window for sight in sights],
-            [np.where(s.in_frame, e.log_odds, -8) for s, e in zip(sights, readings, strict=True)],
-            [track.status != "lost" for track in tracks],
+            [each.sight.window for each in attempts],
+            [each.evidence.log_odds for each in attempts],
+            [each.placement.track.status != "lost" for each in attempts],
         )
-        results = [
-            self._conclude(track, known[track.id], sight, replace(reading, log_odds=claim), inputs)
-            for track, sight, reading, claim in zip(tracks, sights, readings, claims, strict=True)
-        ]
-        results += [self._begin(start, inputs) for start in starts]
-        results.sort(key=lambda pair: pair[0].id)
-        return {track.id: followed for track, followed in results}, {
-            "tracks": tuple(track for track, _ in results)
-        }
+        results = {track.id: (track, known[track.id]) for track in tracks}
+        for (placement, sight, evidence), claim in zip(attempts, claims, strict=True):
+            attempt = _Attempt(placement, sight, replace(evidence, log_odds=claim))
+            results[placement.track.id] = self._conclude(attempt, known[placement.track.id], inputs)
+        results |= {start.id: self._begin(start, inputs) for start in starts}
+        ids = sorted(results)
+        return {n: results[n][1] for n in ids}, {"tracks": tuple(results[n][0] for n in ids)}
 
-    def _window(self, track: Track, inputs: Ports) -> Window:
-        box = move_box(inputs["motions"][track.id].matrix, (track.whole or track.outline).box)
-        share = min(max(OBJECTS_AT_FULL_DETAIL / len(inputs["tracks"]), LEAST_DETAIL_SHARE), 1)
-        cells, finest_px = round(self.method.cells * share), self.method.finest_px
-        return search_window(box, inputs["tick"].size, track.region, cells, finest_px)
+    def _best_attempt(self, track: Track, followed: Followed, inputs: Ports) -> _Attempt | None:
+        attempts = []
+        for placement in placements_of(track, inputs, self.method):
+            sight = placement.sight(inputs, followed.keyframe.view)
+            evidence = self.method.assess(followed.model, sight)
+            log_odds = np.where(sight.in_frame, evidence.log_odds, np.float32(NO_CLAIM))
+            attempts.append(_Attempt(placement, sight, replace(evidence, log_odds=log_odds)))
+
+        def merit(attempt: _Attempt) -> float:
+            placement, sight, evidence = attempt
+            confidence = self.method.confidence(
+                followed.model, sight, evidence, evidence.log_odds > 0
+            )
+            return confidence + SEARCH_ADVANTAGE * placement.motion.searched
+
+        return max(attempts, key=merit) if len(attempts) > 1 else next(iter(attempts), None)
 
     def _first_window(self, outline: Outline, tick: Tick) -> Window:
         return search_window(outline.box, tick.size, None, self.method.cells, self.method.finest_px)
 
-    def _sight(self, track: Track, followed: Followed, inputs: Ports) -> Sight:
-        tick: Tick = inputs["tick"]
-        motion = inputs["motions"][track.id].matrix
-        window = self._window(track, inputs)
-        now: View = inputs["views"][f"now {track.id}"]
-        if track.status == "lost":
-            old = followed.keyframe.view
-            before = regrid(old.pixels, old.window, now.window, motion)
-        else:
-            before = inputs["views"][f"before {track.id}"].pixels
-        return Sight(
-            window=window,
-            pixels=now.pixels,
-            before=before,
-            motion=motion,
-            predicted=track.outline.on(window, motion),
-            restored=track.whole and track.whole.on(window, motion),
-            in_frame=window.within(tick.size),
-            rng=tick.rng("levelset", track.id),
-        )
-
     def _conclude(
-        self, track: Track, followed: Followed, sight: Sight, evidence: Evidence, inputs: Ports
+        self, attempt: _Attempt, followed: Followed, inputs: Ports
     ) -> tuple[Track, Followed]:
         tick: Tick = inputs["tick"]
-        motion: Motion = inputs["motions"][track.id]
+        placement, sight, evidence = attempt
+        track, motion = placement.track, placement.motion
         outline = self.method.evolve(sight, evidence)
         inside = (outline.on(sight.window) < 0) & sight.in_frame
         confidence = self.method.confidence(followed.model, sight, evidence, inside)
@@ -152,7 +140,7 @@ class LevelSetStage(Stage[State]):
         outline = outline.trimmed()
         model = self.method.learn(followed.model, sight, evidence, inside, verdict.trusted)
         if verdict.exemplary:
-            keyframe = Keyframe(tick.index, inputs["views"][f"now {track.id}"], outline, model)
+            keyframe = Keyframe(tick.index, placement.view(inputs), outline, model)
         usual_area_px2 = next_usual_area(followed.usual_area_px2, area_px2, verdict, tick.elapsed)
         found = followed_track(track, verdict, outline, sight.window, motion, tick)
         return found, Followed(model, keyframe, usual_area_px2)

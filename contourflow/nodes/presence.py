@@ -8,9 +8,10 @@ from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window
 from contourflow.nodes.ports import Motion, Status, Tick, Track
 
-LOST_BELOW = 0.25
-TRUSTED_FROM = 0.5
-FOUND_FROM = 0.6
+LOST_BELOW = 0.15
+TRUSTED_FROM = 0.35
+TRACKED_FROM = 0.5
+FOUND_FROM = 0.55
 EXEMPLARY_FROM = 0.6
 SURE_MATCH = 0.75
 # Shares of the object's usual area.
@@ -43,7 +44,9 @@ def judge(
     elif confidence < LOST_BELOW:
         return Verdict("lost", confidence)
     trusted = confidence >= TRUSTED_FROM
-    if not trusted or area_share < (LEAVING_BELOW_AREA if at_edge else OCCLUDED_BELOW_AREA):
+    if confidence < TRACKED_FROM or area_share < (
+        LEAVING_BELOW_AREA if at_edge else OCCLUDED_BELOW_AREA
+    ):
         return Verdict("occluded", confidence, trusted)
     usual_size = EXEMPLARY_AREAS[0] <= area_share <= EXEMPLARY_AREAS[1]
     exemplary = usual_size and min(confidence, motion.match) >= EXEMPLARY_FROM
@@ -53,7 +56,7 @@ def judge(
 def _found_again(motion: Motion, confidence: float, area_share: float) -> bool:
     """The outline must convince by itself, or be fair where the search is sure."""
     if motion.searched and motion.match >= SURE_MATCH and area_share >= OCCLUDED_BELOW_AREA:
-        return confidence >= LOST_BELOW
+        return confidence >= TRUSTED_FROM
     return confidence >= FOUND_FROM
 
 

@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from contourflow.algorithms.arrays import Field, Mask
 from contourflow.algorithms.deep.features import Backbone, FeatureMap, Features, unit_rows
 from contourflow.algorithms.deep.ridge import Ridge, RidgeParams, first_ridge, refit_ridge
@@ -20,7 +18,12 @@ from contourflow.algorithms.fused.cues import (
     remember,
 )
 from contourflow.algorithms.fused.net import WEIGHTS, Fusion, FusionNet
-from contourflow.algorithms.fused.segmenter import confidence_of, probability_of, settle_contour
+from contourflow.algorithms.fused.segmenter import (
+    confidence_of,
+    force_of,
+    probability_of,
+    settle_contour,
+)
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
@@ -84,6 +87,7 @@ class DeepSegmenter(Segmenter[DeepMemory]):
     cells = 120 * 120
     detail = 1.5
     finest_px = 0.5
+    judges_placements = True
 
     def __init__(self, find_backbone: Callable[[], Path], fusion: Fusion | None = None) -> None:
         self._backbone = Backbone(find_backbone)
@@ -107,7 +111,11 @@ class DeepSegmenter(Segmenter[DeepMemory]):
             coarse.spread(MATCH_GAIN * recent, sight.window),
         ]
         log_odds, quality = self._fusion(reading.cues)
-        return Evidence(log_odds, reading.advected, _Working(reading, quality, features))
+        return Evidence(
+            force_of(log_odds, reading, sight),
+            reading.advected,
+            _Working(reading, quality, features),
+        )
 
     def evolve(self, sight: Sight, evidence: Evidence) -> Outline:
         return settle_contour(sight, evidence)

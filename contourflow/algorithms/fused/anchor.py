@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from contourflow.algorithms.affine import invert
+from contourflow.algorithms.affine import invert, scale_of
 from contourflow.algorithms.arrays import Affine, Field, Image
 from contourflow.algorithms.fused.colour import colour_distance
 from contourflow.algorithms.fused.flow import dense_flow, fit_affine, nearest_similarity, pull
@@ -30,6 +30,7 @@ RETURN_FIT = 0.82
 class Anchor:
     window: Window
     picture: Image  # L, a, b, and the probability of the object times 255.
+    area_px2: float
     pose: Affine  # From its own frame to the latest.
     misfits: int = 0
     # The anchor from the start, once replaced. Its pose leads to this anchor's frame.
@@ -49,13 +50,24 @@ def drop_anchor(
     window: Window, lab: Image, probability: Field, replaced: Anchor | None = None
 ) -> Anchor:
     picture = np.dstack([lab, (probability * 255).astype(np.uint8)])
-    return Anchor(window, picture, np.eye(3), original=replaced and _original_now(replaced))
+    area_px2 = float(probability.sum()) * window.cell_px**2
+    return Anchor(
+        window, picture, area_px2, np.eye(3), original=replaced and _original_now(replaced)
+    )
 
 
 def _original_now(anchor: Anchor) -> Anchor:
     if anchor.original is None:
         return replace(anchor, misfits=0)
     return replace(anchor.original, pose=anchor.pose @ anchor.original.pose)
+
+
+def expected_area_px2(anchor: Anchor) -> float:
+    """The area at the start, times the change of scale that flow has shown since."""
+    original = _original_now(anchor)
+    growth = scale_of(original.pose) ** 2
+    # What comes nearer also shows new sides, so flow accounts for only part of its growth.
+    return original.area_px2 * max(growth, growth**2)
 
 
 def match_anchor(

@@ -30,6 +30,7 @@ from contourflow.algorithms.window import Window, regrid
 CUE_COUNT = 28
 HISTOGRAM_RATE = 0.1
 HABIT_RATE = 0.15
+SCENERY_GAP_CELLS = 21
 HINTED_HABIT = 0.5  # Within the box or polygon of a start.
 DOUBT_DECAY = 0.93
 # Motion mends a guessed outline within a few frames; until then nothing is kept for good.
@@ -46,6 +47,7 @@ class Memory:
     first_colours: Field  # Log ratios on the first frame.
     backdrop: Backdrop
     anchor: Anchor
+    passing_px: Array  # The step back to where the scenery was, as seen from the object.
     doubt: float  # 1 after a start from a guessed outline, fading to 0.
 
 
@@ -55,7 +57,7 @@ class Reading:
 
     cues: Field
     lab: Image
-    flow: Field  # From this frame's cells to the moved previous frame's.
+    passing_px: Array
     advected: Field  # The last contour's φ, carried along the flow.
     habit: Field
     colour_bins: Array
@@ -90,6 +92,7 @@ def first_memory(sight: Sight) -> Memory:
         first_colours=colour.log_ratios(colours),
         backdrop=learn_backdrop(blank_backdrop(sight.window, lab), lab, hidden),
         anchor=drop_anchor(sight.window, lab, probability),
+        passing_px=np.zeros(2),
         doubt=float(sight.guessed),
     )
 
@@ -103,14 +106,22 @@ def read_cues(memory: Memory, sight: Sight, planes_in_all: int = CUE_COUNT) -> R
     habit = regrid(memory.habit, memory.window, window, sight.motion, fill=0.0)
 
     lightness = cv2.extractChannel(lab, 0)
-    flow = dense_flow(lightness, cv2.extractChannel(before, 0), fine=True)
+    # Fast scenery is out of the flow's reach, unless it starts from the last frame's speed.
+    passing = (memory.passing_px / window.cell_px).astype(np.float32)
+    guess = cv2.merge([(1 - placed) * step for step in passing])
+    flow = dense_flow(lightness, cv2.extractChannel(before, 0), fine=True, guess=guess)
     carried, habit, distance, matched = pull(flow, placed, habit, sight.predicted, before)
     edges = colour.edge_strength(lab)
     mismatch = colour.colour_distance(lab, matched)
     # Flow means most where there is texture, and where it found a match.
     reliable = np.minimum(edges, 1.5) * np.exp(-mismatch) * sight.in_frame
     own = fit_affine(flow, reliable * carried)
-    camera = fit_affine(flow, reliable * (1 - cv2.dilate(carried, np.ones((5, 5), np.uint8))))
+    # Parts of the object that the outline has missed lie near it, and must not pass for scenery.
+    near = cv2.blur(np.maximum(carried, habit), (SCENERY_GAP_CELLS, SCENERY_GAP_CELLS))
+    camera = fit_affine(flow, reliable * np.maximum(1 - 5 * near, 0.02), passing)
+    middle = (window.columns / 2, window.rows / 2, 1)
+    reach = min(window.shape) / 3
+    passing_px = np.clip(((camera - own) @ middle)[:2], -reach, reach) * window.cell_px
     from_own, from_camera = residual(flow, own), residual(flow, camera)
 
     def in_frame_terms(back: Affine) -> Affine:
@@ -154,7 +165,7 @@ def read_cues(memory: Memory, sight: Sight, planes_in_all: int = CUE_COUNT) -> R
     cues[24] = anchor.anchor.original is None
     cues[25], cues[26] = 4 * anchor.fit - 3, 2 * memory.doubt
     np.multiply(~sight.in_frame, np.float32(-2), out=cues[27])
-    return Reading(cues, lab, flow, distance, habit, bins, roughness, backdrop, anchor)
+    return Reading(cues, lab, passing_px, distance, habit, bins, roughness, backdrop, anchor)
 
 
 def remember(
@@ -169,6 +180,7 @@ def remember(
         habit=cv2.addWeighted(reading.habit, 1 - HABIT_RATE, probability, HABIT_RATE, 0),
         backdrop=reading.backdrop,
         anchor=reading.anchor.anchor,
+        passing_px=reading.passing_px,
         doubt=memory.doubt * DOUBT_DECAY,
     )
     if not trusted:

@@ -12,15 +12,15 @@ FIT_ROUNDS = 4
 RIDGE = 20.0
 
 
-def dense_flow(source: Image, target: Image, fine: bool) -> Field:
-    """For each cell of `source`, the step to its match in `target`."""
+def dense_flow(source: Image, target: Image, fine: bool, guess: Field | None = None) -> Field:
+    """For each cell of `source`, the step to its match in `target`. Overwrites `guess`."""
     # A fresh matcher, since a used one remembers the sizes that it has seen.
     matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     matcher.setFinestScale(0 if fine else 1)
     matcher.setPatchStride(6 if fine else 4)
     matcher.setGradientDescentIterations(5)
     matcher.setVariationalRefinementIterations(0)
-    return matcher.calc(source, target, None)  # type: ignore[call-overload]
+    return matcher.calc(source, target, guess)  # type: ignore[call-overload]
 
 
 @kernel
@@ -68,9 +68,13 @@ def _fit(flow: Field, weights: Field, fit: Array) -> None:
             fit[row, 2] = total / sw - fit[row, 0] * mean_x - fit[row, 1] * mean_y
 
 
-def fit_affine(flow: Field, weights: Field) -> Affine:
-    """The map from cells to their matches that most of the weight agrees with."""
+def fit_affine(flow: Field, weights: Field, guess: Array | None = None) -> Affine:
+    """The map from cells to their matches that most of the weight agrees with.
+
+    Of several such maps it finds the one nearest to the step `guess`.
+    """
     matrix = np.zeros((3, 3))
+    matrix[:2, 2] = 0 if guess is None else guess
     _fit(flow, weights, matrix)
     matrix += np.eye(3)
     sane = 0.4 < matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0] < 2.5

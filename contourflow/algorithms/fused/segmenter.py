@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from contourflow.algorithms.arrays import Field, Mask
-from contourflow.algorithms.fused.anchor import soft_overlap
+from contourflow.algorithms.fused.anchor import expected_area_px2, soft_overlap
 from contourflow.algorithms.fused.cues import Memory, Reading, first_memory, read_cues, remember
 from contourflow.algorithms.fused.net import WEIGHTS, Fusion, FusionNet
+from contourflow.algorithms.fused.restraint import restrain, without_specks
 from contourflow.algorithms.levelset import evolve, redistance
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
@@ -24,6 +25,11 @@ class Working(NamedTuple):
 def probability_of(log_odds: Field) -> Field:
     # Sharpened, or doubt would spread a little further on every frame.
     return 1 / (1 + np.exp(np.clip(log_odds * np.float32(-2), -20, 20)))
+
+
+def force_of(log_odds: Field, reading: Reading, sight: Sight) -> Field:
+    expected_cells = expected_area_px2(reading.anchor.anchor) / sight.window.cell_px**2
+    return without_specks(restrain(log_odds, expected_cells))
 
 
 def confidence_of(reading: Reading, quality: float, inside: Mask) -> float:
@@ -51,6 +57,7 @@ def settle_contour(sight: Sight, evidence: Evidence) -> Outline:
 class FusedSegmenter(Segmenter[Memory]):
     cells = 112 * 112
     finest_px = 0.5
+    judges_placements = True
 
     def __init__(self, fusion: Fusion | None = None) -> None:
         self._fusion = fusion or FusionNet(WEIGHTS / "default.onnx")
@@ -61,7 +68,9 @@ class FusedSegmenter(Segmenter[Memory]):
     def assess(self, model: Memory, sight: Sight) -> Evidence:
         reading = read_cues(model, sight)
         log_odds, quality = self._fusion(reading.cues)
-        return Evidence(log_odds, reading.advected, Working(reading, quality))
+        return Evidence(
+            force_of(log_odds, reading, sight), reading.advected, Working(reading, quality)
+        )
 
     def evolve(self, sight: Sight, evidence: Evidence) -> Outline:
         return settle_contour(sight, evidence)

@@ -8,7 +8,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Array, Field, Image
 
-# All CC0 or public domain; docs/training.md has the credits.
+# docs/tracking.md has the credits and terms.
 COLOUR_PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "ihc.png")
 GREY_PHOTOGRAPHS = ("camera.png", "brick.png", "grass.png", "gravel.png", "coins.png", "moon.png")
 

@@ -1,0 +1,47 @@
+"""Keeps an outline from swelling or scattering over hundreds of frames.
+
+The net sees one frame at a time, and trusts the last outline. So a leak that nothing speaks
+against stays, and leaks add up.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Field
+
+FREE_GROWTH = 1.25
+# Growth that got this far against the pull is real.
+REAL_GROWTH = 2.5
+PULL_PER_DOUBLING = 4.0
+STRONGEST_PULL = 3.0  # In log-odds: clear evidence still wins.
+SPECK_SHARE = 0.1
+SPECK_LOG_ODDS = 3.0
+
+
+def restrain(log_odds: Field, expected_cells: float) -> Field:
+    """Lower the log-odds of outlying cells while the object is larger than its scale explains."""
+    sums = cv2.moments((log_odds > 0).view(np.uint8), binaryImage=True)
+    excess = sums["m00"] / max(FREE_GROWTH * expected_cells, 1)
+    if not 1 < excess < REAL_GROWTH:
+        return log_odds
+    pull = min(PULL_PER_DOUBLING * math.log2(excess), STRONGEST_PULL)
+    rows, columns = (np.arange(count, dtype=np.float32) for count in log_odds.shape)
+    down, across = rows - sums["m01"] / sums["m00"], columns - sums["m10"] / sums["m00"]
+    # 1 at the rim of a disc of the expected area.
+    outlying = (down[:, None] ** 2 + across**2) * (math.pi / max(expected_cells, 1))
+    return log_odds - pull * np.clip(outlying - 0.5, 0, 1)
+
+
+def without_specks(log_odds: Field) -> Field:
+    """Drop small pieces that lie apart from the rest, unless their evidence is clear."""
+    inside = (log_odds > 0).view(np.uint8)
+    count, pieces, facts, _ = cv2.connectedComponentsWithStats(inside)
+    if count <= 2:
+        return log_odds
+    areas = facts[:, cv2.CC_STAT_AREA]
+    clear = np.bincount(pieces[log_odds > SPECK_LOG_ODDS], minlength=count) > 0
+    specks = (areas < SPECK_SHARE * areas[1:].max()) & ~clear
+    specks[0] = False
+    return np.where(specks.take(pieces), np.float32(-0.5), log_odds)
