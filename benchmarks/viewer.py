@@ -30,6 +30,7 @@ from benchmarks.browsers import launch_chromium, page_address
 from benchmarks.graphs import Clip, Running, film
 
 LAP_FRAMES = 238  # The scene forwards and back.
+SHORTEST_TIMING_S = 5
 MOST_COST = 0.10
 COUNT_PICTURES = """() => {
   window.pictures = 0;
@@ -87,7 +88,8 @@ def time_lap(run: Running, browsers: list[Browser], pages: list[Page]) -> Lap:
         return time.monotonic(), run.count(), cpu_s(graph), cpu_s(others), pictures
 
     before = reading()
-    run.wait_for_records(2 * LAP_FRAMES, step_s=0.05)
+    while time.monotonic() - before[0] < SHORTEST_TIMING_S:
+        run.wait_for_records(LAP_FRAMES, step_s=0.05)
     seconds, frames, graph_s, browser_s, pictures = (
         late - early for early, late in zip(before, reading(), strict=True)
     )
@@ -106,7 +108,7 @@ def measure(setup: str, clip: Clip, out: Path, program: str, rounds: int) -> flo
         os.sched_setaffinity(0, cores - graph_cores or cores)
         with sync_playwright() as playwright:
             browsers = [launch_chromium(playwright, program) for _ in range(3)]
-            run.wait_for_records(LAP_FRAMES, step_s=0.05)
+            run.wait_for_records(LAP_FRAMES // 2, step_s=0.05)
             for _ in range(rounds):
                 alone.append(time_lap(run, browsers, []))
                 with watching(browsers, page_address(run)) as pages:

@@ -1,7 +1,8 @@
 """One image topic of a ROS 1 bag, a ROS 2 bag or an MCAP file. `BAG#TOPIC` says which."""
 
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from itertools import islice
 from pathlib import Path
@@ -86,15 +87,30 @@ class Bag(Stills):
         raise InputError(f"{self._path}: no images on {wanted!r}: {nearest_name(name, topics)}")
 
     def _rate(self) -> float:
-        with self._blaming("the bag"):
-            first = islice(self._reader.messages(self._connections), _RATE_FRAMES)
-            times_ns = [time_ns for _, time_ns, _ in first]
+        times_ns = []
+        with suppress(Exception):  # Damage is reported when its turn comes.
+            for _, time_ns, _ in islice(self._reader.messages(self._connections), _RATE_FRAMES):
+                times_ns.append(time_ns)
         span_ns = max(times_ns, default=0) - min(times_ns, default=0)
         return (len(times_ns) - 1) * 1e9 / span_ns if span_ns else DEFAULT_FPS
 
     def _rewind(self) -> None:
-        self._messages = self._reader.messages(self._connections)
-        self._position = 0
+        self._messages, self._position = self._walk(), 0
+
+    def _walk(self) -> Iterator[Any]:
+        """Each message in turn. In a damaged stretch, an error stands for each frame period."""
+        start_ns = latest_ns = self._reader.start_time
+        while start_ns < self._reader.end_time:
+            try:
+                for message in self._reader.messages(self._connections, start=start_ns):
+                    latest_ns = message[1]
+                    yield message
+                return
+            except Exception as error:
+                period_ns = math.ceil(1e9 / self.fps)
+                latest_ns += period_ns
+                start_ns = latest_ns + period_ns // 2
+                yield error
 
     def _read(self, index: int) -> tuple[Array, float]:
         # Bags seek by time alone, and times may repeat, so messages are counted from the start.
@@ -102,9 +118,9 @@ class Bag(Stills):
             self._rewind()
         skipped, self._position = index - self._position, index + 1
         with self._blaming(f"frame {index}"):
-            found = next(islice(self._messages, skipped, None), None)
-            if found is None:
-                raise InputError("it lies past damage in the bag")
+            found = next(islice(self._messages, skipped, None), InputError("the bag lacks it"))
+            if isinstance(found, Exception):
+                raise found
             connection, logged_ns, data = found
             message: Any = self._reader.deserialize(data, connection.msgtype)
             pixels = unpack_image(message) if connection.msgtype == _RAW else _decode(message)

@@ -131,6 +131,21 @@ def test_a_damaged_message_is_reported_and_passed(bag):
     assert len(warnings) == 1 and "frame 1" in warnings[0]
 
 
+def test_damage_to_the_bag_itself_is_reported_and_passed(tmp_path):
+    path, warnings = tmp_path / "drive.bag", []
+    with recording(path) as write:
+        write("/camera", [raw(image) for image in FRAMES])
+    # The third message's record gets a type that does not exist.
+    spoilt = path.read_bytes().replace(b"op=\x02", b"op=\x63", 3)
+    path.write_bytes(spoilt.replace(b"op=\x63", b"op=\x02", 2))
+
+    frames = read(path, warn=warnings.append)
+
+    assert [frame.index for frame in frames] == [0, 1, 3, 4, 5]
+    assert np.array_equal(frames[-1].image, FRAMES[5])
+    assert len(warnings) == 1 and "frame 2" in warnings[0]
+
+
 @pytest.mark.parametrize("name", ["cut.mcap", "cut.bag", "cut.db3"])
 def test_a_broken_file_is_named(tmp_path, bag, name):
     (tmp_path / name).write_bytes(next(bag.glob("*.mcap")).read_bytes()[:5000])
