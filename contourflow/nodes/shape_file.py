@@ -29,7 +29,7 @@ AXES = {
     "period": "",
 }
 POSITIVE = ("singular_values", "mode_sigmas", "mode_rates", "transitions")
-LEAST_LENGTHS = {"y": 2, "x": 2, "k": 0, "n": 1, "m": 1}
+LEAST_LENGTHS = {"y": 2, "x": 2, "k": 0, "n": 2, "m": 1}
 
 
 def encode_shape_model(model: ShapeModel) -> bytes:

@@ -21,7 +21,8 @@ MOST_LOG_ODDS = 3.0
 STEPS = 20
 LEARNED_CELLS = 1500  # Of a region, on each frame.
 PRIOR_LOG_ODDS = -0.7  # The even odds of eq. (8) let the contour run into shared colours.
-FOREIGN_LOG_RATIO = -7.0  # Well known as background, and never seen on the object.
+STRANGE_LOG_RATIO = -4.5  # Never seen on the object.
+FOREIGN_LOG_RATIO = -7.0  # And well known as background, too.
 
 
 @portable
@@ -85,7 +86,8 @@ class MixtureSegmenter(Segmenter[RegionMixtures]):
         if not trusted:
             return model
         reading: _Reading = evidence.working
-        own = _sample(inside & (evidence.initial < 0))
+        # What covers the object's middle for a moment must not become one of its colours.
+        own = _sample(inside & (evidence.initial < 0) & (reading.log_ratio > STRANGE_LOG_RATIO))
         object_ = gaussians.update_mixture(model.object, reading.terms.take(own, 1), RATE)
         other = _sample(~inside & sight.in_frame)
         terms = reading.terms.take(other, 1)

@@ -61,8 +61,13 @@ def tolerance(model: AdaptiveModel) -> Field:
 
 class AdaptivePrior(ShapePrior[AdaptiveModel]):
     def start(self, shape: Field, trained: ShapeModel | None) -> AdaptiveModel:
-        subspace = trained.subspace if trained else Subspace.fit(shape.reshape(1, -1), RANK)
-        return AdaptiveModel(subspace, (), shape, 0.0, np.full_like(shape, FIRST_CHANGE_CELLS**2))
+        if not trained:
+            change = np.full_like(shape, FIRST_CHANGE_CELLS**2)
+            return AdaptiveModel(Subspace.fit(shape.reshape(1, -1), RANK), (), shape, 0.0, change)
+        shapes = trained.last_shapes
+        usual = float(np.mean([surprise(trained.subspace, each) for each in shapes]))
+        change = (np.diff(shapes, axis=0) ** 2).mean(axis=0)
+        return AdaptiveModel(trained.subspace, (), shape, usual, change)
 
     def template(self, model: AdaptiveModel) -> Field:
         return (model.subspace.mean.reshape(model.last.shape) + model.last) / 2

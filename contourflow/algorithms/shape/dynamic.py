@@ -2,13 +2,19 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Field, Mask
 from contourflow.algorithms.levelset import evolve
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.shape.canvas import area, distance_map
-from contourflow.algorithms.shape.modes import Modes, learn_modes, mode_log_posteriors
+from contourflow.algorithms.shape.modes import (
+    Modes,
+    learn_modes,
+    mode_log_posteriors,
+    shape_distances,
+)
 from contourflow.algorithms.shape.prior import ShapePrior
 from contourflow.algorithms.shape.training import ShapeModel
 
@@ -17,8 +23,8 @@ LEVELS_PER_CELL = 25  # The history holds φ in bytes.
 SIGMAS = 2.0
 LEAST_MISFIT = 0.02  # Of the area.
 STEPS, DT = 20, 0.65
-# A mode is a mean over many frames, so it is drawn towards the last shape and widened by the gap.
-LAST_SHARE, WIDENING = 0.4, 0.1
+MOST_LAST_SHARE = 0.5
+WIDENING = 0.25
 SUDDEN_CELLS = 3.0
 GATE_OVER_USUAL = 1.2
 RATE = 0.2
@@ -33,6 +39,7 @@ class DynamicModel:
     last: Field
     mode: tuple[int, ...]  # The last shape's mode in each of `chains`.
     usual_step: float = 0.0  # The distance from one shape to the next.
+    usual_miss: float = 0.0  # And from a shape to its mode.
 
     @property
     def chains(self) -> list[Modes]:
@@ -75,12 +82,13 @@ def evolve_under_mode(observed: Field, mean: Field, sigma: Field) -> Field | Non
     misfit = _misfit(observed, mean, sigma)
     if misfit is None:
         return None
-    evolved = evolve(observed, -mean / sigma**2 * misfit, STEPS, DT)
+    force = cv2.blur((-mean / sigma**2).clip(-1, 1) * misfit, (3, 3))
+    evolved = evolve(observed, force, STEPS, DT)
     return np.where(misfit, distance_map(evolved), observed)
 
 
-def _step(model: DynamicModel, shape: Field) -> int:
-    return int(np.count_nonzero((shape < 0) != (model.last < 0)))
+def _distance(one: Field, other: Field) -> int:
+    return int(np.count_nonzero((one < 0) != (other < 0)))
 
 
 class DynamicPrior(ShapePrior[DynamicModel]):
@@ -88,31 +96,49 @@ class DynamicPrior(ShapePrior[DynamicModel]):
         self.frames_per_clustering = frames_per_clustering
 
     def start(self, shape: Field, trained: ShapeModel | None) -> DynamicModel:
-        return from_history(remember((), shape), trained.modes if trained else None)
+        model = from_history(remember((), shape), trained.modes if trained else None)
+        if not trained:
+            return model
+        shapes = trained.last_shapes
+        step = float(shape_distances(shapes, shapes).diagonal(1).mean())
+        miss = float(shape_distances(shapes, trained.modes.means).min(axis=1).mean())
+        return replace(model, usual_step=step, usual_miss=miss)
 
     def template(self, model: DynamicModel) -> Field:
         return (model.online.means[model.mode[0]] + model.last) / 2
 
     def refine(self, model: DynamicModel, observed: Field) -> Field | None:
-        if _step(model, observed) <= GATE_OVER_USUAL * model.usual_step:
-            return None
-        # A hidden part is far from every mode, and would hand the choice to the loosest one.
-        seen = np.where(np.abs(observed - model.last) > SUDDEN_CELLS, model.last, observed)
+        # A mode is a mean over many frames. For a slow object the last shape is the better guess.
+        miss, step = model.usual_miss**2, model.usual_step**2
+        share = MOST_LAST_SHARE * miss / (miss + step + 1)
+        seen = observed
+        if miss > step:
+            if _distance(model.last, observed) <= GATE_OVER_USUAL * model.usual_step:
+                return None
+            # A hidden part is far from every mode, and would hand the choice to the loosest one.
+            seen = np.where(np.abs(observed - model.last) > SUDDEN_CELLS, model.last, observed)
         mean, sigma = predict_mode(model, seen)
+        if _distance(mean, observed) <= GATE_OVER_USUAL * model.usual_miss:
+            return None
         lag = model.last - mean
-        return evolve_under_mode(
-            observed, mean + LAST_SHARE * lag, np.sqrt(sigma**2 + WIDENING * lag**2)
-        )
+        widened = np.sqrt(sigma**2 + WIDENING * share * lag**2)
+        return evolve_under_mode(observed, mean + share * lag, widened)
 
     def learn(self, model: DynamicModel, shape: Field, urgent: bool) -> DynamicModel:
         history = remember(model.history, shape)
-        usual = model.usual_step + RATE * (_step(model, shape) - model.usual_step)
-        if model.stale + 1 >= min(self.frames_per_clustering, len(history) // 2):
-            return replace(from_history(history, model.trained), usual_step=usual)
         mode = tuple(
             int(mode_log_posteriors(chain, shape, previous).argmax())
             for chain, previous in zip(model.chains, model.mode, strict=True)
         )
-        return DynamicModel(
-            model.trained, model.online, history, model.stale + 1, shape, mode, usual
+        miss = min(_distance(c.means[m], shape) for c, m in zip(model.chains, mode, strict=True))
+        if model.stale + 1 >= min(self.frames_per_clustering, len(history) // 2):
+            learned = from_history(history, model.trained)
+        else:
+            learned = DynamicModel(
+                model.trained, model.online, history, model.stale + 1, shape, mode
+            )
+        return replace(
+            learned,
+            usual_step=model.usual_step + RATE * (_distance(model.last, shape) - model.usual_step),
+            usual_miss=model.usual_miss + RATE * (miss - model.usual_miss),
         )

@@ -18,6 +18,7 @@ from contourflow.algorithms.subspace import Subspace
 RANK = 20
 ALIGNMENT_ROUNDS = 2
 STIFFNESS = 30.0
+CALIBRATION_FRAMES = 48
 SIZE_FRAMES = 15
 MOST_AREA_SWING = 1.25
 
@@ -32,6 +33,12 @@ class ShapeModel:
     @property
     def mean(self) -> Field:
         return self.subspace.mean.reshape(self.modes.means.shape[1:])
+
+    @property
+    def last_shapes(self) -> Field:
+        """The end of the training sequence, on which the priors calibrate their gates."""
+        shapes = self.subspace.reconstruct(self.coefficients[-CALIBRATION_FRAMES:])
+        return shapes.reshape(len(shapes), *self.mean.shape)
 
 
 def align(outline: Outline, template: Field, area_px2: float) -> Affine:
