@@ -18,6 +18,7 @@ from contourflow.algorithms.shape.mending import Mended
 from contourflow.algorithms.shape.prior import ShapePrior
 from contourflow.algorithms.shape.refiner import Refiner, ShapeMemory
 from contourflow.nodes.ports import Track
+from contourflow.nodes.presence import TRACKED_FROM
 from contourflow.nodes.shape_file import read_shape_model
 from contourflow.nodes.stage import Ports, Stage
 
@@ -27,7 +28,6 @@ PRIORS: dict[str, type[ShapePrior]] = {
     "dynamic": DynamicPrior,
     "autoregressive": AutoregressivePrior,
 }
-TRUSTED_CONFIDENCE = 0.5
 OCCLUDED_SHARE = 0.4
 STEADY_AREA = 0.92  # Of the area at the last look.
 
@@ -94,7 +94,7 @@ def _follow(
         return track, shaped
     if shaped is None or shaped.started != track.started:
         return track, Shaped(track.started, track.seen, area_px2, refiner.start(track.outline))
-    elapsed, trusted = max(track.seen - shaped.seen, 1), track.confidence >= TRUSTED_CONFIDENCE
+    elapsed, trusted = max(track.seen - shaped.seen, 1), track.confidence >= TRACKED_FROM
     if elapsed < every and not shaped.acted and area_px2 > STEADY_AREA * shaped.area_px2:
         return track, shaped
     others = [

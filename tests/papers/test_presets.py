@@ -1,6 +1,8 @@
 """The papers' methods as users run them, on generated scenes."""
 
 import json
+import subprocess
+import sys
 from functools import cache
 
 import cv2
@@ -108,3 +110,12 @@ def test_the_experiments_run_on_a_users_folder(tmp_path, monkeypatch):
     (finding,) = json.loads((out / "results.json").read_text())
     assert finding["reproduced"] and finding["curves"]["mine"]["DAMLSM"]["AR"] > 0.6
     assert len(list(out.glob("*.png"))) == 1
+
+
+def test_asking_a_force_for_its_window_size_does_not_load_scikit_learn():
+    script = (
+        "import sys, contourflow.nodes.shape, contourflow.algorithms.baselines.independent;"
+        "sys.exit('sklearn' in sys.modules)"
+    )
+
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -8,8 +8,6 @@ import warnings
 
 import cv2
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
 
 from contourflow.algorithms.arrays import Array, Field, Image
 from contourflow.algorithms.papers.texture import cooccurrence_features
@@ -44,6 +42,10 @@ def feature_terms(pixels: Image) -> Field:
 
 def fit_mixture(terms: Field, components: int, rng: np.random.Generator) -> Array:
     """Steps 1 to 3: fit colour, label the cells, and give each label's sufficient statistics."""
+    # Here, since the coordinator loads this module too, only to learn a force's window size.
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.mixture import GaussianMixture
+
     count = min(terms.shape[1], MOST_FITTED_CELLS)
     if count < 2 * components:
         return np.tile(terms.sum(axis=1, dtype=float) / max(count, 1) / components, (components, 1))
