@@ -146,6 +146,7 @@ def latency(bench: Bench) -> None:
 
 def recovery(bench: Bench) -> None:
     def longest_gap_s(run: Running, name: str, blow: signal.Signals) -> float:
+        run.wait_for_records()
         until(lambda: all(node["state"] == "ready" for node in run.nodes().values()))
         run.wait_for_records(24)
         run.send(name, blow)

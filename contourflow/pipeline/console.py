@@ -1,6 +1,7 @@
 """What the user sees of a run: progress, notices and warnings, all without passwords."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -71,8 +72,11 @@ class Console:
             return
         if stream not in self._bars:
             layout = _FILLING if total else _COUNTING
+            # tqdm draws nothing on a terminal that states no size, as in some containers.
+            columns, rows = os.get_terminal_size(sys.stderr.fileno())
+            size: dict[str, Any] = {"ncols": (columns or 80) - 1, "nrows": rows or 24}
             self._bars[stream] = tqdm(
-                desc=stream, initial=frames, total=total, bar_format=layout, dynamic_ncols=True
+                desc=stream, initial=frames, total=total, bar_format=layout, **size
             )
         bar = self._bars[stream]
         bar.total, bar.n = total, frames

@@ -20,7 +20,7 @@ from contourflow.transports.link import Disconnected
 _REPLAY_BUDGET_S = 0.05
 # ...but not so often that large states crowd out the work, nor so rarely that inputs pile up.
 _SHORTEST_BACKLOG, _LONGEST_BACKLOG = 3, 48
-_LEAST_PATIENCE_S = 0.1
+_LEAST_PATIENCE_S = 0.075
 _PATIENCE_FACTOR = 4
 
 

@@ -1,6 +1,10 @@
 """Several streams, nodes that are started by hand, and keys."""
 
+import os
+import re
 import socket
+import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -27,6 +31,17 @@ def test_streams_that_share_workers_do_not_touch_each_other(toys, calm_toys):
         run.finish()
     assert differences(run.out / "main", calm_toys) == []
     assert [len(record["objects"]) for record in records_in(run.out / "yard")] == [2] * 50
+
+
+def test_a_terminal_gets_a_bar_with_the_frame_rate(toys):
+    screen, terminal = os.openpty()
+    command = [sys.executable, "-m", "contourflow", "run", toys.write(frames=5), "--in-process"]
+    subprocess.run(command, stderr=terminal, check=True)
+    os.write(terminal, b"\n")
+    shown = os.read(screen, 2**16).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert re.search(r"100%.* 5/5 frames .*\d fps", shown)
 
 
 def test_a_paced_file_drops_what_it_has_no_time_for_and_counts_it(toys):
