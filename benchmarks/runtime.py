@@ -176,7 +176,7 @@ def recovery(bench: Bench) -> None:
 
 
 def memory(bench: Bench) -> None:
-    def sample(run: Running, frame: int) -> tuple[float, int]:
+    def sample(run: Running, frame: int) -> tuple[float, float]:
         """Medians, since buffers come and go with each frame."""
         until(lambda: run.count() >= frame or run.ended, 3600, step_s=0.1)
         samples, processes = [], run.processes()

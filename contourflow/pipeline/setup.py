@@ -63,7 +63,7 @@ class Setup:
             self._plan(saved[0].first if saved else None)
             self.stages.load(saved[1] if saved else {})
         self.progress = self._resumed(saved[0]) if saved else self._fresh()
-        self._open_results(facts.name, facts.fps)
+        self._open_results(facts.name, facts.fps, resumed=saved is not None)
         self.board.progress, self.board.phase = self.progress, "running"
         duty.report("started", {})
 
@@ -155,7 +155,7 @@ class Setup:
         progress.run = self.duty.run
         return progress
 
-    def _open_results(self, source: str, fps: float) -> None:
+    def _open_results(self, source: str, fps: float, resumed: bool) -> None:
         progress, spec = self.progress, self.launch.output_of(self.stream_name)
         writer = self._stack.enter_context(ResultWriter(spec, source, fps, progress.written))
         written = last_lines(self._folder / TRACKS)
@@ -164,7 +164,7 @@ class Setup:
         if self.stream.drops_frames and writer.last_index not in (None, progress.position):
             # Those frames cannot be had again, but their records stand.
             saved = -1 if progress.position is None else progress.position
-            progress.frames += sum(index > saved for index, _ in written)
+            progress.frames += sum(index > saved for index, _ in written) if resumed else 0
             progress.position = writer.last_index
             self._ahead.clear()
         self.publisher = Publisher(

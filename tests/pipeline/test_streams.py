@@ -5,14 +5,18 @@ import re
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack
+from itertools import pairwise
 
+import numpy as np
 import pytest
 
 from benchmarks.graphs import differences, records_in, summary_of, until
 from contourflow import InputError
 from contourflow.cli.main import main
 from contourflow.client import Client, Unavailable
+from contourflow.io.live.sender import FrameSender
 from tests.pipeline.conftest import FRAMES
 
 NAMES = ("capture", "wander", "draw", "coordinator")
@@ -49,6 +53,32 @@ def test_a_paced_file_drops_what_it_has_no_time_for_and_counts_it(toys):
     frames, summary = [record["frame"] for record in records_in(out)], summary_of(out)
     assert (frames[0], frames[-1]) == (110, FRAMES - 1)
     assert summary["frames"] == len(frames) == 40 - summary["dropped"] < 20
+
+
+def test_a_feed_ends_with_0_and_keeps_its_results_when_its_settings_change(toys):
+    counts = [0]
+    with tempfile.TemporaryDirectory() as short_path:
+        source = f"zmq+ipc://{short_path}/frames"
+        for seed in (1, 2):
+            launch = toys.write(source=source, top={"settings": {"seed": seed}})
+            with (
+                toys.start(launch, "--resume", "--in-process") as run,
+                FrameSender(source) as sender,
+            ):
+
+                def has_tracked_enough(run=run, sender=sender):
+                    sender.send(np.zeros((96, 160, 3), np.uint8))
+                    return run.count() >= counts[-1] + 3 or run.ended
+
+                until(has_tracked_enough, step_s=0.05)
+                run.popen.terminate()
+                run.finish()
+                assert ("its seed has changed" in run.stderr) == (seed == 2)
+                counts.append(run.count())
+    records = records_in(run.out)
+    assert all(one["frame"] < other["frame"] for one, other in pairwise(records))
+    assert all(record["objects"][0]["status"] == "tracked" for record in records)
+    assert summary_of(run.out)["frames"] == counts[2] - counts[1] >= 3
 
 
 def test_nodes_started_by_hand_serve_allowed_keys_only(toys, calm_toys, tmp_path):
