@@ -80,7 +80,8 @@ def watching(browsers: list[Browser], url: str) -> Iterator[list[Page]]:
 
 
 def time_lap(run: Running, browsers: list[Browser], pages: list[Page]) -> Lap:
-    graph, others = run.processes(), [p for browser in browsers for p in processes_of(browser)]
+    # The last browser may be frozen, and would never answer.
+    graph, others = run.processes(), [p for each in browsers[:-1] for p in processes_of(each)]
     time.sleep(2)  # Pages have loaded, or closed, and the picture rate has settled.
 
     def reading() -> tuple[float, ...]:

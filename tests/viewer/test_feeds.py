@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import signal
 import tempfile
 from contextlib import ExitStack
@@ -227,10 +228,15 @@ def test_a_killed_node_shows_as_down_and_then_as_back(door, visit):
     row = page.locator("#nodes tr[data-key=levelset]")
     expect(row.locator("td").first).to_contain_text("/s")
 
-    assert door.run.send("levelset", signal.SIGKILL)
+    door.run.popen.send_signal(signal.SIGSTOP)  # Or the restart may fit between two looks.
+    try:
+        assert door.run.send("levelset", signal.SIGKILL)
+        expect(row).to_contain_text("down")
+    finally:
+        door.run.popen.send_signal(signal.SIGCONT)
 
-    row.get_by_text("down").wait_for(timeout=30_000)
-    expect(row).to_have_class("up")
+    expect(row).to_have_class(re.compile("back|up"))
+    expect(row.locator("td").first).to_contain_text("/s")
     expect(row.locator("td").last).to_have_text("1")
 
 

@@ -3,17 +3,27 @@
 import { byId, fromTemplate, mirror, setText, svg } from "./dom.js";
 
 const ROW_PX = 28;
+const BACK_MS = 4000;
 const DOT_X = 42;
 const LAST_ROLES = ["coordinator", "service"];
 
 let drawn = "";
+const restartsSeen = new Map();
+
+// A restart can fit between two looks, so a process that is just back stands out for a while.
+function healthOf({ name, alive, restarts }) {
+  const seen = restartsSeen.get(name) ?? { restarts, at: -Infinity };
+  const at = restarts > seen.restarts ? performance.now() : seen.at;
+  restartsSeen.set(name, { restarts, at });
+  return !alive ? "down" : performance.now() - at < BACK_MS ? "back" : "up";
+}
 
 // `health` may overrule what each process says of itself, since the status may be old.
-export function showGraph({ nodes, edges }, health = (process) => (process.alive ? "up" : "down")) {
+export function showGraph({ nodes, edges }, health = healthOf) {
   const depths = depthsOf(edges);
   const rank = (p) => 1000 * LAST_ROLES.indexOf(p.role) + (depths.get(p.node) ?? 0);
   const processes = Object.entries(nodes)
-    .map(([name, process]) => ({ ...process, name, health: health(process) }))
+    .map(([name, process]) => ({ ...process, name, health: health({ ...process, name }) }))
     .sort((one, other) => rank(one) - rank(other));
   mirror(
     byId("nodes"),
@@ -42,7 +52,7 @@ function depthsOf(edges) {
 }
 
 function fillRow(row, { name, health, rate, latency_ms: latency, restarts }) {
-  const known = (value) => health === "up" && value !== null;
+  const known = (value) => ["up", "back"].includes(health) && value !== null;
   const texts = [
     name,
     health === "down" ? "down" : known(rate) ? `${rate.toFixed(rate && rate < 10 ? 1 : 0)}/s` : "–",
