@@ -20,6 +20,7 @@ from contourflow.algorithms.arrays import Field
 from contourflow.algorithms.deep.segmenter import DEEP_CUE_COUNT, DeepSegmenter
 from contourflow.algorithms.fused import net as runtime
 from contourflow.algorithms.fused.cues import CUE_COUNT
+from contourflow.algorithms.fused.segmenter import BOLDNESS
 from contourflow.evaluation.datasets import Sequence, list_sequences
 from contourflow.evaluation.scores import mean_scores, read_truth, score_frames
 from contourflow.frames import Frame
@@ -52,7 +53,7 @@ def _method(fusion: runtime.Fusion) -> DeepSegmenter:
 
 def _with_deep_cues(shallow: runtime.Fusion, cues: Field) -> tuple[Field, float]:
     log_odds, quality = shallow(cues[:CUE_COUNT])
-    return log_odds + np.tensordot(FIRST_DEEP_WEIGHTS, cues[CUE_COUNT:], 1), quality
+    return log_odds + BOLDNESS + np.tensordot(FIRST_DEEP_WEIGHTS, cues[CUE_COUNT:], 1), quality
 
 
 def _frames(sequence: Sequence) -> Iterator[Frame]:
@@ -101,7 +102,7 @@ def main(data: Path, work: Path, seed: int) -> None:
     torch.set_num_threads(1)
     sequences, last = list_sequences(data), work / f"default-{len(default.ROUNDS) - 1}"
     # No net that saw real footage drives the roll-outs, so nothing leaks between the folds.
-    driver = partial(_with_deep_cues, runtime.FusionNet(last.with_suffix(".onnx")))
+    driver = partial(_with_deep_cues, runtime.FusionNet(runtime.WEIGHTS / "default.onnx"))
     folds = [sequences[fold::FOLDS] for fold in range(FOLDS)]
     stems = [work / f"accurate-{fold}" for fold in range(FOLDS)]
     for number, (fold, stem) in enumerate(zip(folds, stems, strict=True)):
@@ -111,7 +112,7 @@ def main(data: Path, work: Path, seed: int) -> None:
             runs = (play(c, rng, LONGEST_RUN) for c in clips for _ in range(RUNS_PER_SEQUENCE))
             save_samples(roll_out(_method(driver), runs, rng), stem)
 
-    base, real = _widened(last.with_suffix(".pt")), [load_samples(stem) for stem in stems]
+    base, real = _widened(work / "default.pt"), [load_samples(stem) for stem in stems]
     generated = load_samples(last)
     step = max(round(len(generated) / (GENERATED_SHARE * sum(map(len, real)))), 1)
     generated = [_without_deep_cues(sample) for sample in generated[::step]]

@@ -3,7 +3,6 @@
 usage: python -m training.default WORK_FOLDER
 """
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -69,7 +68,11 @@ def main(work: Path, seed: int) -> None:
             torch.save(net.state_dict(), stem.with_suffix(".pt"))
             export(net, stem.with_suffix(".onnx"))
         fusion = runtime.FusionNet(stem.with_suffix(".onnx"))
-    shutil.copy(stem.with_suffix(".onnx"), runtime.WEIGHTS / "default.onnx")
+    # The mean of the last two rounds carries over to real footage better than either does.
+    latest, earlier = net.state_dict(), torch.load(work / f"default-{len(ROUNDS) - 2}.pt")
+    net.load_state_dict({name: (latest[name] + earlier[name]) / 2 for name in latest})
+    torch.save(net.state_dict(), work / "default.pt")
+    export(net, runtime.WEIGHTS / "default.onnx")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,9 @@ from contourflow.algorithms.levelset import evolve, redistance
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
 
+# Real objects change more than generated ones, so the net left alone lets them waste away.
+BOLDNESS = 0.7
+GUESS_BOLDNESS = 0.0
 INERTIA = 0.2
 EVOLUTION_STEPS = 1
 
@@ -68,6 +71,7 @@ class FusedSegmenter(Segmenter[Memory]):
     def assess(self, model: Memory, sight: Sight) -> Evidence:
         reading = read_cues(model, sight)
         log_odds, quality = self._fusion(reading.cues)
+        log_odds += BOLDNESS + GUESS_BOLDNESS * model.doubt
         return Evidence(
             force_of(log_odds, reading, sight), reading.advected, Working(reading, quality)
         )
