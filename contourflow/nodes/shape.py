@@ -93,7 +93,8 @@ def _follow(
     if track.status == "lost" or not (area_px2 := track.outline.area_px2):
         return track, shaped
     if shaped is None or shaped.started != track.started:
-        return track, Shaped(track.started, track.seen, area_px2, refiner.start(track.outline))
+        # No area is steady yet: with a trained model, the first outline may itself lack parts.
+        return track, Shaped(track.started, track.seen, np.inf, refiner.start(track.outline))
     elapsed, trusted = max(track.seen - shaped.seen, 1), track.confidence >= TRACKED_FROM
     if elapsed < every and not shaped.acted and area_px2 > STEADY_AREA * shaped.area_px2:
         return track, shaped

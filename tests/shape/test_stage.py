@@ -39,7 +39,9 @@ def test_a_post_that_creeps_over_the_object_is_seen_through():
 def test_a_lasting_loss_becomes_the_new_shape_unless_updates_are_off():
     masks = [blob()] * 6 + [blob() & ~BITE] * 90
 
-    assert run(stage_with(), masks)[1][-1].whole is None
+    restored = [track.whole is not None for track in run(stage_with(), masks)[1]]
+
+    assert all(restored[6:36]) and not any(restored[60:])
     assert run(stage_with(update=False), masks)[1][-1].whole is not None
 
 

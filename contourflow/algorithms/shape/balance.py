@@ -15,6 +15,7 @@ LEAST_CHANGE, LEAST_HIDDEN = 0.03, 0.06
 NET_LOSS, NET_CREEP, NET_LEAK = 0.4, 0.5, 0.4
 # How much of a loss or a leak is learned on each frame, so that a true change wins in the end.
 LOSS_RELEASE, LEAK_RELEASE = np.float32(0.03), np.float32(0.1)
+ABSENCE_DECAY, GONE_FROM = 0.98, 0.6  # A part that is missed for 45 frames on end is given up.
 AREA_RISE_RATE, AREA_FALL_RATE = 0.3, 0.1
 
 
@@ -50,6 +51,19 @@ def held(observed: Field, template: Field, usual_cells: float) -> Field:
     if min(area(template), usual_cells) - area(observed) <= NET_CREEP * missing:
         return observed
     return released(observed, np.minimum(observed, template))
+
+
+def next_absence(absence: Field, observed: Field, template: Field, elapsed: int) -> Field:
+    """For each cell, the share of recent frames on which the template was missed there."""
+    rate = np.float32(1 - ABSENCE_DECAY**elapsed)
+    return absence + rate * ((observed > template + 0.5) - absence)
+
+
+def without_gone(shape: Field, observed: Field, absence: Field) -> Field:
+    """`shape`, less what it restores of parts that were given up."""
+    if shape is observed:
+        return shape
+    return np.where(absence > GONE_FROM, np.maximum(shape, observed), shape)
 
 
 def next_usual_cells(usual_cells: float, observed: Field, learned: Field) -> float:

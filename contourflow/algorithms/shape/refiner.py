@@ -20,6 +20,7 @@ from contourflow.algorithms.shape.registration import centred, contour_points, r
 from contourflow.algorithms.shape.training import ShapeModel, align
 
 STIFFNESS = 50.0  # Size and tilt change little from one frame to the next.
+FIRST_STIFFNESS = 5.0  # The first outline's area may be that of a part.
 DRIFT_RATE = 0.5
 MOST_SWERVE_CELLS = 4.0
 # An outline that strays from its template, or is a mere speck of it, for long is learned afresh.
@@ -36,6 +37,7 @@ class ShapeMemory:
     pose: Affine
     cells: float  # The whole shape's usual area on the canvas.
     first_cells: float
+    absence: Field
     drift: tuple[float, float] = (0.0, 0.0)  # The pose's pixels per frame.
     misfits: int = 0  # Frames in a row on which the model did not explain the outline.
 
@@ -52,7 +54,7 @@ class Refiner:
         """An object that is nothing like the trained shapes gets a model of its own."""
         if self.trained:
             mean = self.trained.mean
-            pose = align(outline, mean, outline.area_px2)
+            pose = align(outline, mean, outline.area_px2, FIRST_STIFFNESS)
             shape = shape_of(outline, pose, mean.shape)
             common, either = area(np.maximum(shape, mean)), area(np.minimum(shape, mean))
             if common >= LEAST_TRAINED_OVERLAP * either:
@@ -64,7 +66,9 @@ class Refiner:
         return self._first(shape_of(outline, pose, canvas.shape), pose, None)
 
     def _first(self, shape: Field, pose: Affine, trained: ShapeModel | None) -> ShapeMemory:
-        return ShapeMemory(self.prior.start(shape, trained), pose, area(shape), area(shape))
+        return ShapeMemory(
+            self.prior.start(shape, trained), pose, area(shape), area(shape), np.zeros_like(shape)
+        )
 
     def step(
         self,
@@ -93,13 +97,18 @@ class Refiner:
         if others:
             near = others_on_canvas(others, pose, template.shape)
             shape = settled(observed, template, near, self.trims)
-        final = self._by_prior(memory, shape)
+        absence = memory.absence
+        if self.updates:
+            absence = balance.next_absence(absence, shape, template, elapsed)
+        final = balance.without_gone(self._by_prior(memory, shape), shape, absence)
         mended = mend(outline, pose, observed, final, balance.LEAST_CHANGE * memory.cells)
         if may_restart and not mended and _outgrown(template, memory):
             return self.start(outline), None
 
         if final is shape:
-            learned = balance.held(shape, template, memory.cells)
+            learned = balance.without_gone(
+                balance.held(shape, template, memory.cells), shape, absence
+            )
         else:
             learned = balance.released(shape, final)
         model = memory.model
@@ -107,7 +116,7 @@ class Refiner:
             model = self.prior.learn(model, learned, self.eager and mended is not None)
         cells = balance.next_usual_cells(memory.cells, shape, learned)
         drift = _steered(memory.drift, pose, coasted, template.shape, elapsed)
-        return ShapeMemory(model, pose, cells, memory.first_cells, drift), mended
+        return ShapeMemory(model, pose, cells, memory.first_cells, absence, drift), mended
 
     def _by_prior(self, memory: ShapeMemory, observed: Field) -> Field:
         """The shape as the prior mends it, or `observed` itself."""

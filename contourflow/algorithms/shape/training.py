@@ -41,11 +41,11 @@ class ShapeModel:
         return shapes.reshape(len(shapes), *self.mean.shape)
 
 
-def align(outline: Outline, template: Field, area_px2: float) -> Affine:
+def align(outline: Outline, template: Field, area_px2: float, stiffness: float) -> Affine:
     """The template's pose on an outline of about that area, when there is no earlier pose."""
     scale = math.sqrt(area_px2 / max(area(template), 1))
     guess = centred(np.diag([scale, scale, 1.0]), template, outline)
-    return register(contour_points(outline), template, [guess], STIFFNESS)
+    return register(contour_points(outline), template, [guess], stiffness)
 
 
 def train(outlines: Sequence[Outline]) -> ShapeModel:
@@ -58,7 +58,10 @@ def train(outlines: Sequence[Outline]) -> ShapeModel:
     steady = cv2.blur(areas[None], (SIZE_FRAMES, 1))[0]
     steady = steady.clip(areas / MOST_AREA_SWING, areas * MOST_AREA_SWING)
     for _ in range(ALIGNMENT_ROUNDS):
-        poses = [align(each, template, size) for each, size in zip(outlines, steady, strict=True)]
+        poses = [
+            align(each, template, size, STIFFNESS)
+            for each, size in zip(outlines, steady, strict=True)
+        ]
         pairs = zip(outlines, poses, strict=True)
         shapes = np.stack([shape_of(outline, pose, canvas.shape) for outline, pose in pairs])
         template = shapes.mean(axis=0)
