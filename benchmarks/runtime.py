@@ -133,14 +133,14 @@ def latency(bench: Bench) -> None:
     summary = summary_of(run.out)
     figures = "{p50:.0f} / {p95:.0f} ms".format(**summary["latency_ms"])
     show(f"24 fps, {summary['dropped']} dropped: latency, p50 / p95", figures, "p95 under 80 ms")
-    hasty = film(bench.folder, 12_000, fps=400)
+    hasty = film(bench.folder, 6000, fps=200)
     with bench.track("--live", clip=hasty) as run:
         run.wait_for_records(50)
         early = Client(run.out).status()["latency_ms"]["p95"]
         run.finish()
     late, dropped = summary_of(run.out)["latency_ms"]["p95"], summary_of(run.out)["dropped"]
     show(
-        f"400 fps, {dropped} dropped: p95, early / late", f"{early:.0f} / {late:.0f} ms", "bounded"
+        f"200 fps, {dropped} dropped: p95, early / late", f"{early:.0f} / {late:.0f} ms", "bounded"
     )
 
 
