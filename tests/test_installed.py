@@ -1,0 +1,65 @@
+"""The package as users get it: from a wheel or a git URL, away from the checkout."""
+
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from tests.requirements import require, require_program
+
+ROOT = Path(__file__).parents[1]
+
+
+def install(requirement, folder):
+    """An environment with the package alone; the dependencies are borrowed from this one."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+    subprocess.run([*pip, "install", "--quiet", "--no-deps", requirement], check=True)
+    (site,) = folder.glob("lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return site / "contourflow"
+
+
+def files_of(package):
+    return {path.relative_to(package) for path in package.rglob("*.*") if path.suffix != ".pyc"}
+
+
+@pytest.fixture(scope="module")
+def from_wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", folder]
+    subprocess.run([*build, ROOT], check=True)
+    return install(next(folder.glob("*.whl")), folder / "venv")
+
+
+def test_the_demo_runs_from_a_read_only_install(from_wheel, tmp_path):
+    environment = from_wheel.parents[3]
+    # A mount, since permissions do not stop root.
+    apart = [require_program("unshare"), "--mount", *["--map-root-user"] * (os.geteuid() != 0)]
+    require(subprocess.call([*apart, "true"]) == 0, "needs the right to make mount namespaces")
+    script = 'mount --bind -o ro "$0" "$0" && exec "$0/bin/contourflow" demo'
+
+    done = subprocess.run(
+        [*apart, "sh", "-c", script, environment],
+        cwd=tmp_path,
+        env=os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")},
+        capture_output=True,
+        text=True,
+    )
+
+    assert done.returncode == 0, done.stderr
+    assert "compiling" in done.stderr.lower()
+    assert float(re.search(r"^J ([\d.]+)", done.stdout, re.M)[1]) >= 0.85
+    assert list((tmp_path / "cache").rglob("*.nbi"))
+
+
+def test_a_git_url_installs_the_same_files(from_wheel, tmp_path):
+    require((ROOT / ".git").exists(), "needs a git checkout")
+
+    from_git = install(f"git+{ROOT.as_uri()}", tmp_path / "venv")
+
+    assert files_of(from_git) == files_of(from_wheel) == files_of(ROOT / "contourflow")
