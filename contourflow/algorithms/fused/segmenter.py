@@ -15,7 +15,8 @@ from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
 
 # Real objects change more than generated ones, so the net left alone lets them waste away.
 BOLDNESS = 0.7
-GUESS_BOLDNESS = 0.0
+# Where it is sure they do not, and boldness would only feed leaks.
+SURE_QUALITY = 0.95
 INERTIA = 0.2
 EVOLUTION_STEPS = 1
 
@@ -71,7 +72,7 @@ class FusedSegmenter(Segmenter[Memory]):
     def assess(self, model: Memory, sight: Sight) -> Evidence:
         reading = read_cues(model, sight)
         log_odds, quality = self._fusion(reading.cues)
-        log_odds += BOLDNESS + GUESS_BOLDNESS * model.doubt
+        log_odds += BOLDNESS * min(max((SURE_QUALITY - quality) / 0.2, 0), 1.3)
         return Evidence(
             force_of(log_odds, reading, sight), reading.advected, Working(reading, quality)
         )
