@@ -17,7 +17,7 @@ from contourflow.settings import Settings, dotted
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FRAMES = 122
-# These need a camera, a running graph or a person. Other tests run their like; here they are parsed.
+# These need a camera, a running graph or a person. Other tests run their like; here they parse.
 NEEDS_MORE = re.compile(r"://|--view|\.mcap|\.toml|^(control|status|demo|track 0)\b")
 
 

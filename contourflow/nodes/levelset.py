@@ -70,7 +70,7 @@ class LevelSetStage(Stage[State]):
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         tick: Tick = inputs["tick"]
         tracks, starts = _apply_commands(inputs)
-        cuts = {}
+        cuts: dict[str, Cut] = {}
         for track in tracks:
             for placement in placements_of(track, inputs, self.method):
                 cuts |= placement.cuts(self.method.detail)

@@ -48,7 +48,7 @@ class Placement:
             before=before,
             motion=matrix,
             predicted=track.outline.on(window, matrix),
-            restored=track.whole and track.whole.on(window, matrix),
+            restored=track.whole.on(window, matrix) if track.whole else None,
             in_frame=window.within(tick.size),
             rng=tick.rng("levelset", track.id),
         )

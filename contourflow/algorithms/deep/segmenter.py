@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from contourflow.algorithms.arrays import Field, Mask
 from contourflow.algorithms.deep.features import Backbone, FeatureMap, Features, unit_rows
 from contourflow.algorithms.deep.ridge import Ridge, RidgeParams, first_ridge, refit_ridge
@@ -103,7 +105,7 @@ class DeepSegmenter(Segmenter[DeepMemory]):
         reading, features = read_cues(model.shallow, sight, DEEP_CUE_COUNT), self._features(sight)
         fine, middle, coarse = features.fine, features.middle, features.coarse
         vectors = unit_rows(coarse.vectors - model.centre)
-        recent = sum(_match(vectors, each) for each in model.recent) / len(model.recent)
+        recent = np.mean([_match(vectors, each) for each in model.recent], axis=0)
         reading.cues[CUE_COUNT:] = [
             fine.spread(SCORE_GAIN * model.fine.score(fine.vectors), sight.window),
             middle.spread(SCORE_GAIN * model.middle.score(middle.vectors), sight.window),

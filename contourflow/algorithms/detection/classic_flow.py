@@ -59,7 +59,7 @@ def _lucas_kanade(dx: Field, dy: Field, dt: Field, flow: Field) -> Field:
 
 def _coarse_to_fine(first: Image, second: Image, solve: Solver) -> Field:
     """Both methods assume motion of under a cell, so they run on a pyramid."""
-    pyramid = [(first.astype(np.float32), second.astype(np.float32))]
+    pyramid: list[tuple[Field, Field]] = [(first.astype(np.float32), second.astype(np.float32))]
     while len(pyramid) < LEVELS and min(pyramid[-1][0].shape) >= 16:
         pyramid.append((cv2.pyrDown(pyramid[-1][0]), cv2.pyrDown(pyramid[-1][1])))
     flow: Field = np.zeros((*pyramid[-1][0].shape, 2), np.float32)
@@ -76,5 +76,6 @@ def _coarse_to_fine(first: Image, second: Image, solve: Solver) -> Field:
 def combined_flow(first: Image, second: Image) -> Field:
     """Horn and Schunck's magnitude in Lucas and Kanade's direction, between two grey frames."""
     magnitude = cv2.magnitude(*cv2.split(_coarse_to_fine(first, second, _horn_schunck)))
-    direction = cv2.phase(*cv2.split(_coarse_to_fine(first, second, _lucas_kanade)))
+    across, down = cv2.split(_coarse_to_fine(first, second, _lucas_kanade))
+    direction = cv2.phase(across, down)
     return cv2.merge(cv2.polarToCart(magnitude, direction))

@@ -78,7 +78,7 @@ def _best_place(sums: Array, side: int) -> list[Array]:
 def _best_size(sums: Array, sides: list[Array]) -> list[Array]:
     """Step 3, eq. (4). Each side moves by itself, as the first centre is seldom the object's."""
     for which in (0, 1, 2, 3) * 3:
-        opposite, end = sides[which - 2], sums.shape[1 - which % 2]
+        opposite, end = int(sides[which - 2]), sums.shape[1 - which % 2]
         choices = np.arange(opposite) if which < 2 else np.arange(opposite + 1, end)
         sides[which] = choices
         sides[which] = choices[_weight(sums, *sides).argmax()]

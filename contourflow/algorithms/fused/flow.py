@@ -20,7 +20,7 @@ def dense_flow(source: Image, target: Image, fine: bool, guess: Field | None = N
     matcher.setPatchStride(6 if fine else 4)
     matcher.setGradientDescentIterations(5)
     matcher.setVariationalRefinementIterations(0)
-    return matcher.calc(source, target, guess)  # type: ignore[call-overload]
+    return matcher.calc(source, target, guess)  # type: ignore[arg-type]
 
 
 @kernel
@@ -35,7 +35,7 @@ def pull(flow: Field, *maps: Array) -> list[Array]:
     to = np.empty_like(flow)
     _positions(flow, to)
     edge = cv2.BORDER_REPLICATE
-    return [cv2.remap(each, to, None, cv2.INTER_LINEAR, None, edge) for each in maps]  # type: ignore[call-overload]
+    return [cv2.remap(each, to, None, cv2.INTER_LINEAR, None, edge) for each in maps]
 
 
 @kernel

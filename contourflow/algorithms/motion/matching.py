@@ -21,7 +21,7 @@ UNEXPLAINED_SHARE = 0.3
 
 
 @kernel
-def _centre(features: Field, mean: Field, most_energy: float, planes: Field) -> None:
+def _centre(features: Field, mean: Field, most_energy: np.float32, planes: Field) -> None:
     for n in range(features.shape[1]):
         a, b = features[0, n] - mean[0], features[1, n] - mean[1]
         c, d = features[2, n] - mean[2], features[3, n] - mean[3]

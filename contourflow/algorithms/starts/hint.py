@@ -39,7 +39,7 @@ def barrier_distance(lab: Image, seeds: Mask) -> Field:
     total = np.zeros(seeds.shape, np.float32)
     for plane, weight in zip(cv2.split(lab), (1, 2, 2), strict=True):
         unreached = np.where(seeds, 0, 255).astype(np.uint8)
-        maps = [plane, unreached, plane * seeds, plane | unreached]
+        maps = [plane, unreached, plane * seeds, np.maximum(plane, unreached)]
         # Turning the maps over between passes sweeps in all four diagonal directions.
         for axis in (-1, 0, -1, 0):
             _barrier_pass(*maps)
@@ -67,7 +67,7 @@ class HintReader:
         depth = max(-float(hint.phi.min()), 1.0)
         core = hint.phi <= hint.phi.min() * 0.8
         outside = hint.phi > (40 if hint.kind == "point" else 2)
-        rows, columns = np.indices(hint.phi.shape, np.float32)
+        rows, columns = hint.phi.shape
         self._fixed = fixed = np.empty((HINT_CUE_COUNT, *hint.phi.shape), np.float32)
         fixed[5] = np.clip(hint.phi * (-2 / depth if hint.kind != "point" else -0.05), -3, 2)
         fixed[6] = np.clip(-hint.phi, -1, 1)
@@ -79,8 +79,8 @@ class HintReader:
         colour.local_contrast(lab, self._planes, fixed[11:14])
         fixed[14] = colour.edge_strength(lab) - 1
         fixed[15:18] = (self._planes - 128) / np.array([60, 20, 20], np.float32)[:, None, None]
-        fixed[18] = rows * (4 / len(rows)) - 2
-        fixed[19] = np.abs(columns * (4 / columns.shape[1]) - 2) - 1
+        fixed[18] = np.linspace(-2, 2, rows, endpoint=False)[:, None]
+        fixed[19] = np.abs(np.linspace(-2, 2, columns, endpoint=False)) - 1
         fixed[20], fixed[21] = hint.kind == "rough", hint.kind == "point"
         fixed[22] = ~hint.in_frame * -2.0
 

@@ -21,6 +21,8 @@ POINT_RADIUS_CELLS = 2.5
 POINT_SCALES = (0.15, 0.25, 0.4, 0.65, 1.0, 1.5)
 GROWTH_STEPS = (0.2, 0.5, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0)
 SPANNED_SHARE = 0.9
+# In log-odds. Motion soon cuts off what is too much, but is slow to add what was missed.
+BOLDNESS = 0.6
 # A hint is never answered with less than this share of its area.
 LEAST_SHARE = 0.05
 
@@ -95,7 +97,7 @@ class Outliner:
         # The net leans on shapes that it knows; its mirror image leans differently.
         mirrored = Hint(kind, cv2.flip(region.phi, 1), region.in_frame[:, ::-1].copy())
         other = self.guess(View(view.window, cv2.flip(view.pixels, 1)), mirrored)
-        phi = -(self.guess(view, region).log_odds + other.log_odds[:, ::-1]) / 2
+        phi = -(self.guess(view, region).log_odds + other.log_odds[:, ::-1]) / 2 - BOLDNESS
         if kind == "box":
             phi = _spanning(phi, hint.on(view.window))
         if np.count_nonzero(phi < 0) <= LEAST_SHARE * np.count_nonzero(region.phi < 0):

@@ -28,20 +28,20 @@ def portrait_scene(seed: int, frames: int = 40, size: tuple[int, int] = (480, 32
     a, b = rng.uniform(0.25, 0.5, 2)
     features = [
         Part(
-            oval(rng, *rng.uniform(0.03, 0.1, 2), 0.2), cv2.convertScaleAbs(skin, alpha=0.4), (x, y)
+            oval(rng, rng.uniform(0.03, 0.1, 2), 0.2), cv2.convertScaleAbs(skin, alpha=0.4), (x, y)
         )
         for x, y in rng.uniform(-0.5, 0.5, (rng.integers(5), 2)) * (a, b)
     ]
-    head = [Part(oval(rng, a, b, 0.08, rng.uniform(2, 5)), skin), *features]
-    trunk = oval(rng, *rng.uniform(0.5, 1, 2), 0.2, 3)
+    head = [Part(oval(rng, (a, b), 0.08, rng.uniform(2, 5)), skin), *features]
+    trunk = oval(rng, rng.uniform(0.5, 1, 2), 0.2, 3)
     rest = [Part(trunk + np.array([0, b + 0.5]), paint(0.4), swing=rng.uniform(0, 0.3))]
     if rng.random() < 0.7:
-        around = oval(rng, a * rng.uniform(1, 1.5), b * rng.uniform(1, 1.4), 0.2)
+        around = oval(rng, (a * rng.uniform(1, 1.5), b * rng.uniform(1, 1.4)), 0.2)
         rest.append(
             Part(around + rng.normal(0, 0.1, 2), skin if rng.random() < 0.5 else paint(0.2))
         )
     if rng.random() < 0.4:
-        rest.append(Part(oval(rng, a * 0.5, b, 0.1, 4), skin, (0, b)))
+        rest.append(Part(oval(rng, (a * 0.5, b), 0.1, 4), skin, (0, b)))
     actors = list(scene.actors)
     actors[position : position + 1] = (
         replace(target, parts=rest, label=0),
@@ -54,6 +54,6 @@ def portrait_scene(seed: int, frames: int = 40, size: tuple[int, int] = (480, 32
         way = np.array([np.cos(angle := rng.uniform(0, 7)), np.sin(angle)])
         offsets = way * (1.5 - near * rng.uniform(0.7, 1.4)) + drift(rng, frames, 4, 2) * 0.03
         places = target.places @ placements(offsets, np.zeros(frames), np.ones(frames))
-        card = Part(oval(rng, 0.5, 0.55, 0.02, 9), paint(0.7))
+        card = Part(oval(rng, (0.5, 0.55), 0.02, 9), paint(0.7))
         actors.append(Actor([card], places, np.zeros(frames), np.zeros(frames)))
     return replace(scene, actors=actors)

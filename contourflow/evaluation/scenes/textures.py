@@ -46,8 +46,8 @@ def _photograph_piece(
 ) -> Field:
     source = photograph(names[rng.integers(len(names))])
     angle = rng.choice([0, 90, 180, rng.uniform(0, 360)])
-    centre = rng.uniform(0.2, 0.8, 2) * source.shape[1::-1]
-    matrix = cv2.getRotationMatrix2D(tuple(centre), angle, np.exp(rng.uniform(-0.6, 0.6)))
+    centre: Array = rng.uniform(0.2, 0.8, 2) * source.shape[1::-1]
+    matrix: Array = cv2.getRotationMatrix2D(tuple(centre), angle, np.exp(rng.uniform(-0.6, 0.6)))
     matrix[:, 2] += np.divide(size, 2) - centre
     return cv2.warpAffine(source, matrix, size, borderMode=cv2.BORDER_REFLECT).astype(np.float32)
 

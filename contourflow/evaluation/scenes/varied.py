@@ -152,10 +152,11 @@ def _planes(
 def _bystanders(stage: _Set, target: Actor) -> tuple[list[Actor], list[Actor]]:
     rng, frames = stage.rng, stage.frames
     paint = partial(stage.paint, 0.25)
-    behind, ahead = [], []
+    behind: list[Actor] = []
+    ahead: list[Actor] = []
     for _ in range(rng.integers(0, 4)):
         parts = bodies.KINDS[rng.integers(len(bodies.KINDS))](rng, paint)
-        behind.append(stage.fixture(parts, rng.integers(frames), 0.7, 0))
+        behind.append(stage.fixture(parts, int(rng.integers(frames)), 0.7, 0))
     for _ in range(rng.choice([0, 0, 1, 1, 2])):
         alike = rng.random() < 0.3
         parts = target.parts if alike else bodies.KINDS[rng.integers(len(bodies.KINDS))](rng, paint)
@@ -172,7 +173,7 @@ def _bystanders(stage: _Set, target: Actor) -> tuple[list[Actor], list[Actor]]:
     for _ in range(rng.choice([0, 0, 0, 0, 1, 1, 3])):
         parts = (bodies.pole if rng.random() < 0.6 else bodies.bush)(rng, paint)
         parallax = rng.choice([0, rng.uniform(0, 0.8)])
-        ahead.append(stage.fixture(parts, rng.integers(frames // 5, frames), 0.3, parallax))
+        ahead.append(stage.fixture(parts, int(rng.integers(frames // 5, frames)), 0.3, parallax))
     if rng.random() < 0.15:
         # Dust or spray at its heels.
         spray = np.full((2, 2, 3), everyday_colour(rng) * 0.4 + 150, np.uint8)
