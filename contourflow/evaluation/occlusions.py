@@ -1,7 +1,4 @@
-"""Spoils footage as Hu et al. (2013) do in section VIII-D, to test the shape priors.
-
-The first frame is left as it is, since tracking starts from it.
-"""
+"""Spoils footage as Hu et al. (2013) do in section VIII-D, to test the shape priors."""
 
 from collections.abc import Iterable, Iterator
 
@@ -15,7 +12,7 @@ LONG_AXIS, SHORT_AXIS = (0.3, 0.5), (0.18, 0.3)
 
 
 def ellipse_covers(objects: Iterable[Mask], seed: int = 0, hold: int = 1) -> Iterator[Mask]:
-    """A random ellipse on the object in each frame. Each travels with it for `hold` frames."""
+    """A random ellipse on the object in each frame but the first, kept for `hold` frames."""
     rng = np.random.default_rng(seed)
     place = None
     for index, inside in enumerate(objects):
@@ -44,10 +41,9 @@ def covered(
 def salted(pictures: Iterable[Image], share: float = 0.2, seed: int = 0) -> Iterator[Image]:
     """Salt-and-pepper noise: `share` of the pixels turn white or black."""
     rng = np.random.default_rng(seed)
-    for index, picture in enumerate(pictures):
+    for picture in pictures:
         noisy = picture.copy()
-        if index > 0:
-            draw = rng.random(picture.shape[:2], np.float32)
-            noisy[draw < share] = 255
-            noisy[draw < share / 2] = 0
+        draw = rng.random(picture.shape[:2], np.float32)
+        noisy[draw < share] = 255
+        noisy[draw < share / 2] = 0
         yield noisy

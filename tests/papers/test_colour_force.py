@@ -4,6 +4,7 @@ from scipy.stats import multivariate_normal
 from skimage.feature import graycomatrix, graycoprops
 
 from contourflow.algorithms.levelset import evolve
+from contourflow.algorithms.outline import signed_distance
 from contourflow.algorithms.papers import gaussians, mrf
 from contourflow.algorithms.papers.texture import GREY_LEVELS, cooccurrence_features
 
@@ -106,3 +107,11 @@ def test_the_printed_time_step_barely_moves_the_front():
 
     assert radius_of(evolve(RADIUS - 15, push, 20, dt=0.001)) < 15.1
     assert radius_of(evolve(RADIUS - 15, push, 20)) == pytest.approx(15 + 20 * 0.45, abs=0.7)
+
+
+def test_distances_from_whole_cells_on_every_step_pin_the_front():
+    phi = RADIUS - 15
+    for _ in range(20):
+        phi = signed_distance(evolve(phi, np.ones_like(phi), 1) < 0)
+
+    assert radius_of(phi) < 15 + 20 * 0.45 / 3

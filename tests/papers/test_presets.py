@@ -81,15 +81,14 @@ def test_overlapping_objects_of_one_colour_keep_their_own_outlines(preset):
     assert follow(clip, with_prior("auto", preset)).J.min() > 0.9
 
 
-def test_spoiling_is_seeded_and_spares_the_first_frame():
+def test_spoiling_is_seeded_and_of_the_stated_size():
     clip = walker(0, 48)
     masks = np.array(clip.objects[0])
     covers, again, other = (np.array(list(ellipse_covers(masks, seed))) for seed in (1, 1, 2))
-    first, noisy = salted(clip.images[:2], share=0.2)
+    _, noisy = salted(clip.images[:2], share=0.2)
 
     assert (covers == again).all() and (covers != other).any() and not covers[0].any()
     assert 0.1 < (covers & masks).sum() / masks.sum() < 0.3
-    assert (first == clip.images[0]).all()
     assert (noisy != clip.images[1]).any(axis=2).mean() == pytest.approx(0.2, abs=0.01)
 
 
