@@ -43,6 +43,8 @@ LONGEST_RUN = 50
 STEPS = 1300
 RATE = 0.005
 GENERATED_SHARE = 0.25
+# Going part of the way back to the default net's weights holds up better on other kinds of footage.
+KEPT_OF_DEFAULT = 0.35
 # Of the two ridge regressions and two matches, until a net has learned better.
 FIRST_DEEP_WEIGHTS = np.array([0.15, 0.35, 0.1, 0.1], np.float32)
 
@@ -121,6 +123,9 @@ def main(data: Path, work: Path, seed: int) -> None:
         net = copy.deepcopy(base)
         samples = [each for fold, part in enumerate(real) if fold != left_out for each in part]
         fit(net, samples + generated, STEPS, RATE, seed)
+        with torch.no_grad():
+            for tuned, original in zip(net.parameters(), base.parameters(), strict=True):
+                tuned.lerp_(original, KEPT_OF_DEFAULT)
         export(net, model)
         return model
 

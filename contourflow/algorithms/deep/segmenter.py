@@ -25,6 +25,7 @@ from contourflow.algorithms.fused.segmenter import (
     force_of,
     probability_of,
     settle_contour,
+    unsureness,
 )
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
@@ -34,6 +35,7 @@ from contourflow.algorithms.window import View, Window
 DEEP_CUE_COUNT = CUE_COUNT + 4
 FINE = RidgeParams(penalty=0.01, rate=0.4, first_share=0.15)
 MIDDLE = RidgeParams(penalty=0.05, rate=0.1, first_share=0.3)
+BOLDNESS = 0.2  # Less than the default net needs, since this one has seen real objects.
 SCORE_GAIN = 3
 MATCH_GAIN = 6
 KEPT_EXEMPLARS = 3
@@ -113,8 +115,9 @@ class DeepSegmenter(Segmenter[DeepMemory]):
             coarse.spread(MATCH_GAIN * recent, sight.window),
         ]
         log_odds, quality = self._fusion(reading.cues)
+        log_odds += BOLDNESS * unsureness(quality)
         return Evidence(
-            force_of(log_odds, reading, sight),
+            force_of(log_odds, model.shallow, reading, sight),
             reading.advected,
             _Working(reading, quality, features),
         )

@@ -139,5 +139,6 @@ def keep_anchor(
     else:
         misfits = PATIENCE_FRAMES if settling else anchor.misfits + (1 if agrees else 3)
     if misfits >= PATIENCE_FRAMES:
-        return drop_anchor(window, lab, probability, anchor)
+        # A guess that stops fitting at once held scenery, and must not come back.
+        return drop_anchor(window, lab, probability, None if settling else anchor)
     return replace(anchor, misfits=misfits)

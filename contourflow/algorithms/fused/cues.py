@@ -58,6 +58,7 @@ class Reading:
     cues: Field
     lab: Image
     passing_px: Array
+    stirring: Field  # How far, in cells, each cell moved against the scenery.
     advected: Field  # The last contour's φ, carried along the flow.
     habit: Field
     colour_bins: Array
@@ -165,7 +166,9 @@ def read_cues(memory: Memory, sight: Sight, planes_in_all: int = CUE_COUNT) -> R
     cues[24] = anchor.anchor.original is None
     cues[25], cues[26] = 4 * anchor.fit - 3, 2 * memory.doubt
     np.multiply(~sight.in_frame, np.float32(-2), out=cues[27])
-    return Reading(cues, lab, passing_px, distance, habit, bins, roughness, backdrop, anchor)
+    return Reading(
+        cues, lab, passing_px, from_camera, distance, habit, bins, roughness, backdrop, anchor
+    )
 
 
 def remember(

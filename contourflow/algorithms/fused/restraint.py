@@ -16,6 +16,10 @@ FREE_GROWTH = 1.25
 REAL_GROWTH = 2.5
 PULL_PER_DOUBLING = 4.0
 STRONGEST_PULL = 3.0  # In log-odds: clear evidence still wins.
+LEAST_DOUBT = 0.2
+MOVING_QUANTILE = 0.75
+CLEAR_PACE_CELLS = 0.6
+SCENERY_PULL = 3.0
 SPECK_SHARE = 0.1
 SPECK_LOG_ODDS = 3.0
 
@@ -45,3 +49,15 @@ def without_specks(log_odds: Field) -> Field:
     specks = (areas < SPECK_SHARE * areas[1:].max()) & ~clear
     specks[0] = False
     return np.where(specks.take(pieces), np.float32(-0.5), log_odds)
+
+
+def without_scenery(log_odds: Field, stirring: Field, doubt: float) -> Field:
+    """While a guessed outline is in doubt and part of it moves, cut the part that does not."""
+    inside = log_odds > 0
+    if doubt < LEAST_DOUBT or not inside.any():
+        return log_odds
+    # Motion that only much of the outline reaches: one swinging limb does not condemn the rest.
+    pace = float(np.quantile(stirring[inside], MOVING_QUANTILE))
+    clarity = min(max(pace / CLEAR_PACE_CELLS - 0.3, 0), 1)
+    stillness = np.clip(1.5 - stirring * np.float32(4 / max(pace, 1e-3)), 0, 1)
+    return log_odds - SCENERY_PULL * doubt * clarity * stillness

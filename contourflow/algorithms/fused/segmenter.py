@@ -8,7 +8,7 @@ from contourflow.algorithms.arrays import Field, Mask
 from contourflow.algorithms.fused.anchor import expected_area_px2, soft_overlap
 from contourflow.algorithms.fused.cues import Memory, Reading, first_memory, read_cues, remember
 from contourflow.algorithms.fused.net import WEIGHTS, Fusion, FusionNet
-from contourflow.algorithms.fused.restraint import restrain, without_specks
+from contourflow.algorithms.fused.restraint import restrain, without_scenery, without_specks
 from contourflow.algorithms.levelset import evolve, redistance
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
@@ -31,8 +31,13 @@ def probability_of(log_odds: Field) -> Field:
     return 1 / (1 + np.exp(np.clip(log_odds * np.float32(-2), -20, 20)))
 
 
-def force_of(log_odds: Field, reading: Reading, sight: Sight) -> Field:
+def unsureness(quality: float) -> float:
+    return min(max((SURE_QUALITY - quality) / 0.2, 0), 1.3)
+
+
+def force_of(log_odds: Field, memory: Memory, reading: Reading, sight: Sight) -> Field:
     expected_cells = expected_area_px2(reading.anchor.anchor) / sight.window.cell_px**2
+    log_odds = without_scenery(log_odds, reading.stirring, memory.doubt)
     return without_specks(restrain(log_odds, expected_cells))
 
 
@@ -72,9 +77,9 @@ class FusedSegmenter(Segmenter[Memory]):
     def assess(self, model: Memory, sight: Sight) -> Evidence:
         reading = read_cues(model, sight)
         log_odds, quality = self._fusion(reading.cues)
-        log_odds += BOLDNESS * min(max((SURE_QUALITY - quality) / 0.2, 0), 1.3)
+        log_odds += BOLDNESS * unsureness(quality)
         return Evidence(
-            force_of(log_odds, reading, sight), reading.advected, Working(reading, quality)
+            force_of(log_odds, model, reading, sight), reading.advected, Working(reading, quality)
         )
 
     def evolve(self, sight: Sight, evidence: Evidence) -> Outline:

@@ -11,7 +11,13 @@ from contourflow.algorithms.fused.net import WEIGHTS, Fusion, FusionNet
 from contourflow.algorithms.levelset import redistance
 from contourflow.algorithms.outline import Outline, signed_distance
 from contourflow.algorithms.region import search_window
-from contourflow.algorithms.starts.hint import Hint, HintKind, HintReader, first_guess
+from contourflow.algorithms.starts.hint import (
+    Hint,
+    HintKind,
+    HintReader,
+    barrier_distance,
+    first_guess,
+)
 from contourflow.algorithms.window import View, Window, recut
 
 CELLS = 112 * 112
@@ -22,7 +28,9 @@ POINT_SCALES = (0.15, 0.25, 0.4, 0.65, 1.0, 1.5)
 GROWTH_STEPS = (0.2, 0.5, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0)
 SPANNED_SHARE = 0.9
 # In log-odds. Motion soon cuts off what is too much, but is slow to add what was missed.
-BOLDNESS = 0.6
+BOLDNESS = 0.4
+OPEN_BELOW = 0.6
+OPEN_PENALTY = 3.0
 # A hint is never answered with less than this share of its area.
 LEAST_SHARE = 0.05
 
@@ -99,7 +107,12 @@ class Outliner:
         other = self.guess(View(view.window, cv2.flip(view.pixels, 1)), mirrored)
         phi = -(self.guess(view, region).log_odds + other.log_odds[:, ::-1]) / 2 - BOLDNESS
         if kind == "box":
-            phi = _spanning(phi, hint.on(view.window))
+            lab = cv2.cvtColor(view.pixels, cv2.COLOR_BGR2Lab)
+            # What can be reached from outside the box without crossing an edge is scenery.
+            openness = np.clip(
+                OPEN_BELOW - barrier_distance(lab, (region.phi > 2) & region.in_frame), 0, 1
+            )
+            phi = _spanning(phi + OPEN_PENALTY * openness, hint.on(view.window))
         if np.count_nonzero(phi < 0) <= LEAST_SHARE * np.count_nonzero(region.phi < 0):
             return hint
         return Outline(view.window, redistance(phi)).trimmed()
