@@ -96,7 +96,9 @@ def _follow(
         # No area is steady yet: with a trained model, the first outline may itself lack parts.
         return track, Shaped(track.started, track.seen, np.inf, refiner.start(track.outline))
     elapsed, trusted = max(track.seen - shaped.seen, 1), track.confidence >= TRACKED_FROM
-    if elapsed < every and not shaped.acted and area_px2 > STEADY_AREA * shaped.area_px2:
+    change = area_px2 / shaped.area_px2
+    steady = change > STEADY_AREA and not (refiner.trims and change > 1 / STEADY_AREA)
+    if elapsed < every and not shaped.acted and steady:
         return track, shaped
     others = [
         other.outline

@@ -90,7 +90,7 @@ def _first_lesson(shallow: Memory, features: Features) -> DeepMemory:
 class DeepSegmenter(Segmenter[DeepMemory]):
     cells = 120 * 120
     detail = 1.5
-    finest_px = 0.5
+    finest_px = 0.8
     judges_placements = True
 
     def __init__(self, find_backbone: Callable[[], Path], fusion: Fusion | None = None) -> None:
