@@ -59,10 +59,10 @@ def desk(tmp_path_factory):
 
 
 def parse(words):
-    command, context = contourflow, click.Context(contourflow)
+    command = contourflow
     while isinstance(command, click.Group):
-        command, words = command.get_command(context, words[0]), words[1:]
-    return command.make_parser(context).parse_args(list(words))
+        command, words = command.get_command(click.Context(command), words[0]), words[1:]
+    return command.make_parser(click.Context(command)).parse_args(list(words))
 
 
 @pytest.mark.parametrize("command", COMMANDS)
