@@ -21,6 +21,7 @@ from contourflow.nodes.ports import Track
 from contourflow.nodes.presence import TRACKED_FROM
 from contourflow.nodes.shape_file import read_shape_model
 from contourflow.nodes.stage import Ports, Stage
+from contourflow.settings.shape import ShapeSettings
 
 PRIORS: dict[str, type[ShapePrior]] = {
     "auto": AutomaticPrior,
@@ -29,6 +30,9 @@ PRIORS: dict[str, type[ShapePrior]] = {
     "autoregressive": AutoregressivePrior,
 }
 OCCLUDED_SHARE = 0.4
+# What is left of a hidden object is still seen clearly. Below this confidence a smaller outline is
+# more often a change of shape, and restoring the old one would only mislead the next frame.
+CLEAR_FROM = 0.8
 STEADY_AREA = 0.92  # Of the area at the last look.
 
 
@@ -78,7 +82,7 @@ class ShapeStage(Stage[State]):
                 self.refiner,
                 track,
                 known.get(track.id),
-                self.settings.shape.every,
+                self.settings.shape,
                 inputs["tracks"],
             )
             tracks.append(track)
@@ -88,7 +92,11 @@ class ShapeStage(Stage[State]):
 
 
 def _follow(
-    refiner: Refiner, track: Track, shaped: Shaped | None, every: int, tracks: Sequence[Track]
+    refiner: Refiner,
+    track: Track,
+    shaped: Shaped | None,
+    shape: ShapeSettings,
+    tracks: Sequence[Track],
 ) -> tuple[Track, Shaped | None]:
     if track.status == "lost" or not (area_px2 := track.outline.area_px2):
         return track, shaped
@@ -98,7 +106,7 @@ def _follow(
     elapsed, trusted = max(track.seen - shaped.seen, 1), track.confidence >= TRACKED_FROM
     change = area_px2 / shaped.area_px2
     steady = change > STEADY_AREA and not (refiner.trims and change > 1 / STEADY_AREA)
-    if elapsed < every and not shaped.acted and steady:
+    if elapsed < shape.every and not shaped.acted and steady:
         return track, shaped
     others = [
         other.outline
@@ -108,10 +116,12 @@ def _follow(
         and other.outline.window.overlaps(track.outline.window)
     ]
     memory, mended = refiner.step(shaped.memory, track.outline, elapsed, trusted, others)
+    latest = Shaped(track.started, track.seen, area_px2, memory, mended is not None)
+    if not (shape.output == "whole" or shape.trim or others or track.confidence >= CLEAR_FROM):
+        return track, latest
     if mended or shaped.acted:
         # The visible part's centroid jumps as parts are hidden and shown; the pose does not.
         track = replace(track, velocity=memory.drift)
-    latest = Shaped(track.started, track.seen, area_px2, memory, mended is not None)
     return _mended(track, mended) if mended else track, latest
 
 
