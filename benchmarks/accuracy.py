@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from tqdm import tqdm
 
 from benchmarks.peers import PEERS
-from benchmarks.trial import Conditions, Trial, load, run_trial
+from benchmarks.trial import OCCLUDERS, Conditions, Trial, load, run_trial
 from contourflow.evaluation.datasets import Sequence, list_sequences
 from contourflow.evaluation.scores import mean_scores
 from contourflow.settings.presets import PRESETS
@@ -79,7 +79,7 @@ def _plot(points: dict[str, tuple[float, float]], path: Path) -> None:
 @click.option("--from-box", is_flag=True, help="Start from the first mask's box.")
 @click.option("--every", default=1, help="Use every Nth frame.")
 @click.option("--jolt", "jolt_px", default=0, help="Shift frames by up to this many pixels.")
-@click.option("--occlude", is_flag=True, help="Hide parts of the object behind ellipses.")
+@click.option("--occlude", type=click.Choice(list(OCCLUDERS)), help="Hide parts of the object.")
 @click.option("--masks-out", type=click.Path(path_type=Path), help="Keep the masks here.")
 @click.option("--only", multiple=True, help="A sequence's name.  [default: all]")
 @click.option("--jobs", default=1, help="Sequences at a time.")

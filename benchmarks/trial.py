@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -15,12 +16,12 @@ from contourflow.algorithms.arrays import Array, Image
 from contourflow.evaluation.automatic import box_overlap
 from contourflow.evaluation.datasets import Sequence
 from contourflow.evaluation.jolts import jolt_offsets, jolted
-from contourflow.evaluation.occlusions import covered, ellipse_covers
+from contourflow.evaluation.occlusions import covered, ellipse_covers, post_covers
 from contourflow.evaluation.scores import Scores, read_truth, score_masks
 from contourflow.io.sources import open_source
 from contourflow.pipeline.local import one_thread
 
-COVER_FRAMES = 8  # How long each ellipse travels with the object.
+OCCLUDERS = {"posts": post_covers, "ellipses": partial(ellipse_covers, hold=8)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,7 @@ class Conditions:
     from_box: bool = False
     every: int = 1
     jolt_px: int = 0
-    occlude: bool = False
+    occlude: str | None = None
     masks_out: Path | None = None
 
 
@@ -52,7 +53,7 @@ def load(sequence: Sequence, conditions: Conditions) -> list[tuple[Image, Array]
     else:
         truths = [_drawn(box, images[0]) for box in sequence.boxes[:: conditions.every]]
     if conditions.occlude:
-        covers = list(ellipse_covers((truth > 0 for truth in truths), hold=COVER_FRAMES))
+        covers = list(OCCLUDERS[conditions.occlude](truth > 0 for truth in truths))
         images = list(covered(images, covers))
         truths = [truth * ~cover for truth, cover in zip(truths, covers, strict=True)]
     if conditions.jolt_px:

@@ -25,7 +25,11 @@ def install(requirement, folder):
 
 
 def files_of(package):
-    return {path.relative_to(package) for path in package.rglob("*.*") if path.suffix != ".pyc"}
+    return {
+        path.relative_to(package)
+        for path in package.rglob("*.*")
+        if "__pycache__" not in str(path.parent)
+    }
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +56,7 @@ def test_the_demo_runs_from_a_read_only_install(from_wheel, tmp_path):
     )
 
     assert done.returncode == 0, done.stderr
-    assert "compiling" in done.stderr.lower()
+    assert "compiling" in done.stdout.lower()
     assert float(re.search(r"^J ([\d.]+)", done.stdout, re.M)[1]) >= 0.85
     assert list((tmp_path / "cache").rglob("*.nbi"))
 

@@ -1,4 +1,4 @@
-"""Spoils footage as Hu et al. (2013) do in section VIII-D, to test the shape priors."""
+"""Spoils footage to test the shape priors. Ellipses and noise are those of Hu et al. (2013)."""
 
 from collections.abc import Iterable, Iterator
 
@@ -9,6 +9,7 @@ from contourflow.algorithms.arrays import Image, Mask
 
 # The semi-axes, in sides of a square of the object's area. They hide about a fifth of it.
 LONG_AXIS, SHORT_AXIS = (0.3, 0.5), (0.18, 0.3)
+POST_THICKNESS = 0.4
 
 
 def ellipse_covers(objects: Iterable[Mask], seed: int = 0, hold: int = 1) -> Iterator[Mask]:
@@ -27,6 +28,17 @@ def ellipse_covers(objects: Iterable[Mask], seed: int = 0, hold: int = 1) -> Ite
             box = (centre + size * offset).tolist(), (size * axes).tolist(), degrees
             cv2.ellipse(cover, box, (1,), cv2.FILLED)
         yield cover.view(bool)
+
+
+def post_covers(objects: Iterable[Mask], frames_per_pass: int = 30) -> Iterator[Mask]:
+    """An upright post that crosses the object again and again, as when it walks behind a row."""
+    for index, mask in enumerate(objects):
+        x, _, width, _ = cv2.boundingRect(mask.view(np.uint8))
+        thickness = POST_THICKNESS * np.sqrt(np.count_nonzero(mask))
+        progress = index % frames_per_pass / frames_per_pass
+        left = x - 2 * thickness + progress * (width + 3 * thickness)
+        columns = np.arange(mask.shape[1])
+        yield np.broadcast_to((columns >= left) & (columns < left + thickness), mask.shape)
 
 
 def covered(

@@ -59,7 +59,8 @@ def test_a_file_gives_its_records_events_and_sensors(tmp_path, broker):
     listener = broker.listen()
     with start(tmp_path, {"yard": stream}, "--in-process", mqtt={"url": broker.url}) as run:
         run.finish()
-    until(lambda: listener.heard("contourflow/yard/availability") == [b"online", b"offline"], 10)
+    until(lambda: b"offline" in listener.heard("contourflow/yard/availability"), 10)
+    assert listener.heard("contourflow/yard/availability") == [b"online", b"offline"]
 
     assert list(map(json.loads, listener.heard("contourflow/yard/tracks"))) == records_in(run.out)
     events = list(map(json.loads, listener.heard("contourflow/yard/events")))

@@ -8,7 +8,7 @@ from tests.requirements import require_program
 expect.set_options(timeout=60_000)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     program = require_program("chromium")
     with sync_playwright() as playwright:

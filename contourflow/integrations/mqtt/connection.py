@@ -146,6 +146,8 @@ class Connection:
         self.report_drops()
         if delivered:  # Otherwise the last will speaks for us.
             self._client.disconnect()
+            # Paho's thread sends the goodbye; without it the broker would send the will too.
+            self._client.loop_stop()
         else:
             log.warning("%s did not get the last messages", self._broker)
 
