@@ -74,6 +74,7 @@ def _box_of(mask: Array) -> tuple[int, ...]:
 
 
 def _by_peer(name: str, shots: list[tuple[Image, Array]], trial: Trial) -> Iterator[tuple]:
+    cv2.ipp.setUseIPP(True)  # As a user of OpenCV has it.
     follow = PEERS[name](shots[0][0], shots[0][1] > 0)
     for image, _ in shots[1:]:
         began = time.thread_time()

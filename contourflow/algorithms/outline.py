@@ -20,7 +20,9 @@ def signed_distance(inside: Mask) -> Field:
     ones = inside.astype(np.uint8)
     depth = cv2.distanceTransform(ones, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     gap = cv2.distanceTransform(1 - ones, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    return np.where(inside, 0.5 - depth, gap - 0.5).astype(np.float32)
+    # The squares are whole numbers. OpenCV's roots vary in the last bit from run to run.
+    distance = np.sqrt(np.rint(np.square(depth + gap, dtype=np.float64))) - 0.5
+    return np.where(inside, -distance, distance).astype(np.float32)
 
 
 @portable

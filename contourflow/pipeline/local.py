@@ -19,14 +19,19 @@ def _thread_pools() -> ThreadpoolController:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Rounding depends on how work is split, and arrays this small gain nothing from threads."""
-    opencv_threads = cv2.getNumThreads()
+    """Rounding depends on how work is split, and arrays this small gain nothing from threads.
+
+    Intel's IPP is off too: its rounding depends on where in memory an array happens to lie.
+    """
+    opencv_threads, used_ipp = cv2.getNumThreads(), cv2.ipp.useIPP()
     cv2.setNumThreads(1)
+    cv2.ipp.setUseIPP(False)
     try:
         with _thread_pools().limit(limits=1):
             yield
     finally:
         cv2.setNumThreads(opencv_threads)
+        cv2.ipp.setUseIPP(used_ipp)
 
 
 class LocalStages:

@@ -53,6 +53,17 @@ def test_the_signed_distance_of_a_mask_is_the_exact_distance_transform():
     )
 
 
+def test_the_signed_distance_does_not_depend_on_where_arrays_lie_in_memory():
+    inside, ballast, results = circle(23.4) < 0, [], set()
+
+    for size in range(32):
+        ballast.append(np.empty(inside.size + 4 * size, np.float32))
+        ballast.append(signed_distance(inside))
+        results.add(ballast[-1].tobytes())
+
+    assert len(results) == 1
+
+
 def test_an_unstable_step_is_refused():
     with pytest.raises(ValueError, match="unstable"):
         evolve(circle(5), circle(5), 1, dt=2.0)
