@@ -114,8 +114,9 @@ def test_it_outlives_the_broker_and_the_broker_tells_of_its_death(tmp_path, brok
 
         listener.messages.clear()
         assert run.send("mqtt", signal.SIGKILL)
-        until(lambda: listener.heard(f"{base}/availability") == [b"offline", b"online"], 60)
+        until(lambda: b"online" in listener.heard(f"{base}/availability"), 60)
         until(lambda: listener.state(f"{base}/zones/west") == {"count": 1, "ids": [1]}, 30)
+        assert listener.heard(f"{base}/availability") == [b"offline", b"online"]
 
         Client(run.out).set_zones([WEST | {"name": "new"}])
         until(lambda: entities(listener).get("new occupied") == "ON", 30)

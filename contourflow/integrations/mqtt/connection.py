@@ -199,6 +199,8 @@ class Connection:
         with self._changed:
             if message.topic != self._availability:
                 self._found |= {message.topic} if message.retain else set()
+            elif message.retain:
+                return  # From before this connection, whose own word is on its way.
             elif message.payload == OFFLINE and self._outbox.state_of(message.topic) == ONLINE:
                 # The will of a node whose machine died comes late, after its successor's word.
                 self._outbox.repeat_states()
