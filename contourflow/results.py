@@ -11,7 +11,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Array, Mask
 from contourflow.algorithms.contours import trace_contours
-from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.outline import Outline, centroid_of
 from contourflow.frames import Frame
 from contourflow.nodes.ports import Status, Track
 
@@ -168,16 +168,15 @@ def _describe(
     x, y, width, height = cv2.boundingRect(claim.pixels.view(np.uint8))
     patch = claim.pixels[y : y + height, x : x + width]
     left, top = claim.x + x, claim.y + y
-    sums = cv2.moments(patch.astype(np.uint8), binaryImage=True)
-    area = sums["m00"]
+    column, row = centroid_of(patch)
     return TrackedObject(
         id=track.id,
         status=track.status,
         confidence=float(track.confidence),
         aided_by=track.aided_by,
         bbox=(left, top, width, height),
-        centroid=(left + sums["m10"] / area + 0.5, top + sums["m01"] / area + 0.5),
-        area=int(area),
+        centroid=(left + column + 0.5, top + row + 0.5),
+        area=int(np.count_nonzero(patch)),
         contours=[np.clip(contour * zoom, 0, size) for contour in trace_contours(shown)],
         patch=patch,
         frame_size=size,

@@ -33,7 +33,8 @@ def move_points(matrix: Affine, points: Array) -> Array:
 
 def move_box(matrix: Affine, box: Box) -> Box:
     """The upright box around a moved box."""
-    x, y, width, height = box
-    corners = np.array([[x, y], [x + width, y], [x, y + height], [x + width, y + height]])
-    xs, ys = move_points(matrix, corners).T.tolist()
-    return min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)
+    x, y, width, height = map(float, box)
+    (a, b, u), (c, d, v), _ = matrix.tolist()
+    left = a * x + b * y + u + min(a * width, 0) + min(b * height, 0)
+    top = c * x + d * y + v + min(c * width, 0) + min(d * height, 0)
+    return left, top, abs(a * width) + abs(b * height), abs(c * width) + abs(d * height)

@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from skimage.measure import find_contours
+from contourpy import contour_generator
 
 from contourflow.algorithms.affine import move_points
 from contourflow.algorithms.arrays import Array
@@ -14,10 +14,10 @@ TOLERANCE_CELLS = 0.1
 def trace_contours(outline: Outline) -> list[Array]:
     """Polygons in frame coordinates, largest first. Holes have a negative shoelace area."""
     # The border closes contours that reach the window's edge; zero itself counts as outside.
-    padded = np.pad(outline.phi, 1, constant_values=1.0)
+    padded = cv2.copyMakeBorder(outline.phi, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(1.0,))
     polygons = []
-    for path in find_contours(padded, -1e-6, positive_orientation="high"):
-        cells = (path[:-1, ::-1] - 1).astype(np.float32)
+    for path in contour_generator(z=-padded, line_type="Separate").lines(1e-6):
+        cells = (path[:-1] - 1).astype(np.float32)
         simple = cv2.approxPolyDP(cells, TOLERANCE_CELLS, closed=True)[:, 0]
         polygons.append(simple if len(simple) >= 3 else cells)
     polygons.sort(key=cv2.contourArea, reverse=True)

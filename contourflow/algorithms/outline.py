@@ -25,6 +25,14 @@ def signed_distance(inside: Mask) -> Field:
     return np.where(inside, -distance, distance).astype(np.float32)
 
 
+def centroid_of(inside: Mask) -> tuple[float, float]:
+    """The mean column and row of the marked cells, or of all cells if none is marked."""
+    sums = cv2.moments(inside.view(np.uint8))
+    if not sums["m00"]:
+        return (inside.shape[1] - 1) / 2, (inside.shape[0] - 1) / 2
+    return sums["m10"] / sums["m00"], sums["m01"] / sums["m00"]
+
+
 @portable
 class Outline:
     """`phi` is negative inside. It is a distance in cells near the contour, and may level off."""
@@ -63,15 +71,13 @@ class Outline:
     @property
     def centroid(self) -> tuple[float, float]:
         """In frame coordinates. An empty outline gives its window's centre."""
-        window = self.window
-        moments = cv2.moments((self.phi < 0).view(np.uint8), binaryImage=True)
-        column, row = (window.columns - 1) / 2, (window.rows - 1) / 2
-        if moments["m00"]:
-            column, row = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
+        window, (column, row) = self.window, centroid_of(self.phi < 0)
         return window.x + (column + 0.5) * window.cell_px, window.y + (row + 0.5) * window.cell_px
 
     def on(self, window: Window, motion: Affine | None = None) -> Field:
         """φ on another window, in that window's cells, after `motion`."""
+        if window is self.window and motion is None:
+            return self.phi
         growth = self.window.cell_px / window.cell_px * (1 if motion is None else scale_of(motion))
         outside = max(float(self.phi.max()), 1.0)
         return regrid(self.phi, self.window, window, motion, outside) * np.float32(growth)

@@ -16,6 +16,8 @@ def compete(
     windows: Sequence[Window], log_odds: Sequence[Field], present: Sequence[bool]
 ) -> list[Field]:
     """Each object's log-odds against the background or its strongest rival, whichever is more."""
+    if len(windows) == 1:
+        return list(log_odds)
     settled = []
     for position, (window, own) in enumerate(zip(windows, log_odds, strict=True)):
         rival = np.zeros(window.shape, np.float32)

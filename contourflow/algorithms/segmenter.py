@@ -1,6 +1,7 @@
 """The interface between the level-set stage and the methods that give it a force."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -24,7 +25,7 @@ class Sight:
     predicted: Field  # The last visible contour's φ, moved likewise, on `window`.
     restored: Field | None  # The same with hidden parts, if the shape prior restored any.
     in_frame: Mask
-    rng: np.random.Generator
+    rng: Callable[[], np.random.Generator]  # Seeding is slow, and most methods draw nothing.
     guessed: bool = False  # At a start: `predicted` was found from a hint, which `restored` holds.
 
 

@@ -6,16 +6,14 @@ are array indices: the centre of cell (0, 0) is at (0, 0).
 
 import math
 
-import cv2
 import numpy as np
 
-from contourflow.algorithms.affine import invert, scale_of, translation
 from contourflow.algorithms.arrays import Affine, Array, Box, Image, Mask
 from contourflow.algorithms.portable import portable
+from contourflow.algorithms.resampling import Lookup, resample
 
 # One bilinear tap averages two pixels a side; wider cells would alias.
 WIDEST_SINGLE_TAP_PX = 2.3
-PIXEL_INDEX_FROM_FRAME = translation(-0.5, -0.5)
 
 
 @portable
@@ -54,7 +52,9 @@ class Window:
 
     @property
     def cell_from_frame(self) -> Affine:
-        return invert(self.frame_from_cell)
+        zoom = 1 / self.cell_px
+        left, top = -self.x * zoom - 0.5, -self.y * zoom - 0.5
+        return np.array([[zoom, 0.0, left], [0.0, zoom, top], [0.0, 0.0, 1.0]])
 
     def overlaps(self, other: "Window") -> bool:
         (x, y, width, height), (u, v, wide, high) = self.box, other.box
@@ -80,33 +80,27 @@ class View:
     pixels: Image
 
 
-def _sample(values: Array, index_from_cell: Affine, window: Window, fill: float | None) -> Array:
-    return cv2.warpAffine(
-        values,
-        index_from_cell[:2],
-        (window.columns, window.rows),
-        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE if fill is None else cv2.BORDER_CONSTANT,
-        borderValue=(fill or 0.0,) * 4,
-    )
+def _lookup(source: Window, target: Window, motion: Affine | None) -> Lookup:
+    """In plain numbers: this runs twenty times a frame, and 3×3 arrays cost more than the rest."""
+    a, b, u, c, d, v = (1, 0, 0, 0, 1, 0) if motion is None else motion[:2].ravel().tolist()
+    x, y = target.x + target.cell_px / 2 - u, target.y + target.cell_px / 2 - v
+    det, side = a * d - b * c, source.cell_px
+    zoom = target.cell_px / side / det
+    left = ((d * x - b * y) / det - source.x) / side - 0.5
+    top = ((a * y - c * x) / det - source.y) / side - 0.5
+    return Lookup(d * zoom, -b * zoom, left, -c * zoom, a * zoom, top)
 
 
 def cut(image: Image, window: Window, motion: Affine | None = None) -> View:
     """Fill `window` from `image`, as it looks after `motion`. The frame's edge is repeated."""
-    index_from_frame = PIXEL_INDEX_FROM_FRAME
-    if motion is not None:
-        index_from_frame = index_from_frame @ invert(motion)
-    if scale_of(index_from_frame) * window.cell_px <= WIDEST_SINGLE_TAP_PX:
-        return View(window, _sample(image, index_from_frame @ window.frame_from_cell, window, None))
-    fine = window.refined(2)
-    pixels = _sample(image, index_from_frame @ fine.frame_from_cell, fine, None)
-    size = (window.columns, window.rows)
-    return View(window, cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+    return recut(View(Window(0.0, 0.0, 1.0, image.shape[1], image.shape[0]), image), window, motion)
 
 
-def recut(view: View, window: Window) -> View:
+def recut(view: View, window: Window, motion: Affine | None = None) -> View:
     """Fill `window` from a view, as one would from the frame."""
-    return cut(view.pixels, window, view.window.frame_from_cell @ PIXEL_INDEX_FROM_FRAME)
+    lookup = _lookup(view.window, window, motion)
+    wide = abs(lookup.a * lookup.d - lookup.b * lookup.c) > WIDEST_SINGLE_TAP_PX**2
+    return View(window, resample(view.pixels, lookup, window.shape, averaged=wide))
 
 
 def regrid(
@@ -117,5 +111,4 @@ def regrid(
     fill: float | None = None,
 ) -> Array:
     """Carry per-cell values through `motion` to another window; `fill=None` repeats the edge."""
-    back = source.cell_from_frame if motion is None else source.cell_from_frame @ invert(motion)
-    return _sample(values, back @ target.frame_from_cell, target, fill)
+    return resample(values, _lookup(source, target, motion), target.shape, fill)

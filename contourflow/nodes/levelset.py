@@ -1,7 +1,7 @@
 """The level-set stage: moves each contour from its predicted place to the object's edge."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -160,7 +160,7 @@ class LevelSetStage(Stage[State]):
             predicted=outline.on(window),
             restored=region.on(window) if region and not start.outline else None,
             in_frame=window.within(tick.size),
-            rng=tick.rng("levelset", start.id),
+            rng=partial(tick.rng, "levelset", start.id),
             guessed=start.outline is None,
         )
         model = self.method.start(sight)

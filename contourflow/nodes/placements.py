@@ -1,6 +1,7 @@
 """The places at which the level-set stage tries an object, and what it sees there."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from contourflow.algorithms.affine import move_box
 from contourflow.algorithms.region import search_window
@@ -50,7 +51,7 @@ class Placement:
             predicted=track.outline.on(window, matrix),
             restored=track.whole.on(window, matrix) if track.whole else None,
             in_frame=window.within(tick.size),
-            rng=tick.rng("levelset", track.id),
+            rng=partial(tick.rng, "levelset", track.id),
         )
 
 

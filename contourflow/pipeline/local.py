@@ -9,6 +9,7 @@ from typing import Any
 import cv2
 from threadpoolctl import ThreadpoolController
 
+from contourflow.algorithms.resampling import prepare_resampling
 from contourflow.nodes.stage import Ports, Stage
 
 
@@ -41,6 +42,7 @@ class LocalStages:
         self.stages = stages
         self.states: dict[str, Any] = {}
         with one_thread():
+            prepare_resampling()
             for stage in stages.values():
                 stage.prepare()
         # Preparing may have loaded libraries with thread pools of their own.

@@ -13,17 +13,11 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
-from contourflow.algorithms.kernel import kernel
+from contourflow.algorithms.resampling import prepare_resampling
 from contourflow.pipeline import child
 from contourflow.pipeline.spawner import PID
 
 _PR_SET_NAME = 15
-
-
-@kernel
-def _nothing() -> int:
-    """The first kernel that a process loads makes numba build its tables, which is slow."""
-    return 0
 
 
 def _fork(name: bytes, stdin: int, stdout: int) -> bytes:
@@ -48,8 +42,8 @@ def _fork(name: bytes, stdin: int, stdout: int) -> bytes:
 def main(modules: list[str]) -> None:
     for module in modules:
         import_module(module)
-    if any(module.startswith("contourflow.nodes.") for module in modules):
-        _nothing()
+    # The first kernel that a process loads also makes numba build its tables, which is slow.
+    prepare_resampling()
     gc.freeze()  # A collection would write to every page, and so end the sharing.
     supervisor = socket.socket(fileno=0)
     with suppress(ConnectionError):

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from contourflow.algorithms.portable import flatten, restore
+from contourflow.algorithms.resampling import prepare_resampling
 from contourflow.nodes.stage import Ports
 from contourflow.pipeline.attempts import StageFailed
 from contourflow.pipeline.history import History, Stages
@@ -98,6 +99,7 @@ class RemoteStages(Stages):
         self._committed: dict[str, History] = {}
 
     def prepare(self) -> None:
+        prepare_resampling()  # The cuts are made here.
         for replicas in self._replicas.values():
             first_ready(replicas.peers)
 

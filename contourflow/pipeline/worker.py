@@ -10,6 +10,7 @@ from contextlib import closing
 from typing import Any
 
 from contourflow.algorithms.portable import flatten, restore
+from contourflow.algorithms.resampling import prepare_resampling
 from contourflow.errors import InputError
 from contourflow.pipeline.attempts import CrashRecord, StageFailed, attempt, describe
 from contourflow.pipeline.compiling import reporting_compilation
@@ -37,6 +38,7 @@ class Worker:
         ]
         self._stage = kind(launch.full_settings)
         with reporting_compilation(duty.report):
+            prepare_resampling()
             self._stage.prepare()
         crash_file = make_socket_folder(launch) / f"{process.name}.crash"
         self._crashes = CrashRecord(crash_file, launch.hang_seconds, duty.after_crash)

@@ -50,7 +50,8 @@ class MumfordShahSegmenter(Segmenter[ContourParticles]):
 
     def assess(self, model: ContourParticles, sight: Sight) -> Evidence:
         colours, predicted = _colours(sight), redistance(sight.predicted)
-        moves = PERSISTENCE * model.moves + sight.rng.normal(0, DIFFUSION_CELLS, model.moves.shape)
+        rng = sight.rng()
+        moves = PERSISTENCE * model.moves + rng.normal(0, DIFFUSION_CELLS, model.moves.shape)
         candidates, fits = [], []
         for across, down in moves:
             shift = np.array([[1, 0, across], [0, 1, down]])
@@ -61,7 +62,7 @@ class MumfordShahSegmenter(Segmenter[ContourParticles]):
             fits.append(two_phase_fit(colours, candidates[-1] < 0))
         energies = np.array([energy for _, energy in fits])
         weights = np.exp((energies.min() - energies) / ENERGY_SCALE)
-        survivors = sight.rng.choice(moves, PARTICLES, p=weights / weights.sum())
+        survivors = rng.choice(moves, PARTICLES, p=weights / weights.sum())
         best = int(energies.argmin())
         return Evidence(fits[best][0], candidates[best], survivors)
 

@@ -13,6 +13,7 @@ from contourflow.algorithms.affine import invert, scale_of
 from contourflow.algorithms.arrays import Affine, Field, Image
 from contourflow.algorithms.fused.colour import colour_distance
 from contourflow.algorithms.fused.flow import dense_flow, fit_affine, nearest_similarity, pull
+from contourflow.algorithms.kernel import kernel
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import Window, regrid
 
@@ -64,8 +65,8 @@ def _original_now(anchor: Anchor) -> Anchor:
 
 def expected_area_px2(anchor: Anchor) -> float:
     """The area at the start, times the change of scale that flow has shown since."""
-    original = _original_now(anchor)
-    growth = scale_of(original.pose) ** 2
+    original = anchor.original or anchor
+    growth = (scale_of(anchor.pose) * (1 if original is anchor else scale_of(original.pose))) ** 2
     # What comes nearer also shows new sides, so flow accounts for only part of its growth.
     return original.area_px2 * max(growth, growth**2)
 
@@ -85,10 +86,9 @@ def match_anchor(
 def _match(anchor: Anchor, window: Window, lab: Image, step: Affine) -> AnchorMatch:
     pose = step @ anchor.pose
     placed = regrid(anchor.picture, anchor.window, window, pose)
-    lightness = cv2.extractChannel(lab, 0)
     near = _surroundings(cv2.extractChannel(placed, 3))
     flow = np.zeros((*window.shape, 2), np.float32)
-    flow[near] = dense_flow(lightness[near].copy(), placed[near][..., 0].copy(), fine=False)
+    flow[near] = dense_flow(*(cv2.extractChannel(each[near], 0) for each in (lab, placed)), False)
     (matched,) = pull(flow, placed)
     probability = cv2.extractChannel(matched, 3) * np.float32(1 / 255)
     distance = colour_distance(lab, cv2.cvtColor(matched, cv2.COLOR_BGRA2BGR))
@@ -96,8 +96,8 @@ def _match(anchor: Anchor, window: Window, lab: Image, step: Affine) -> AnchorMa
     slip = fit_affine(flow, probability * np.exp(-distance))
     slip = nearest_similarity(slip, (window.columns / 2, window.rows / 2))
     pose = window.frame_from_cell @ invert(slip) @ window.cell_from_frame @ pose
-    fit = _correlation(lightness, cv2.extractChannel(matched, 0), probability)
-    if not 0.2 < np.hypot(pose[0, 0], pose[1, 0]) < 5:
+    fit = _correlation(lab, matched, probability)
+    if not 0.2 < scale_of(pose) < 5:
         pose, fit = anchor.pose, 0.0
     return AnchorMatch(replace(anchor, pose=pose, age=anchor.age + 1), probability, distance, fit)
 
@@ -113,20 +113,27 @@ def _surroundings(probability: Image) -> tuple[slice, slice]:
     return span(y, height, probability.shape[0]), span(x, width, probability.shape[1])
 
 
+@kernel
 def _correlation(one: Image, other: Image, probability: Field) -> float:
-    one, other, inside = one[::2, ::2], other[::2, ::2], probability[::2, ::2] > 0.5
-    if np.count_nonzero(inside) < 4:
+    """Of the first channels, over the object."""
+    count = a = b = aa = ab = bb = 0
+    for y in range(0, probability.shape[0], 2):
+        for x in range(0, probability.shape[1], 2):
+            if probability[y, x] > 0.5:
+                p, q = np.int64(one[y, x, 0]), np.int64(other[y, x, 0])
+                count, a, b = count + 1, a + p, b + q
+                aa, ab, bb = aa + p * p, ab + p * q, bb + q * q
+    if count < 4:
         return 0.0
-    a, b = one[inside].astype(np.float32), other[inside].astype(np.float32)
-    a -= a.mean()
-    b -= b.mean()
     # The floor makes two flat patches alike, rather than undefined.
-    floor = 9.0 * len(a)
-    return (float(a @ b) + floor) / ((float(a @ a) + floor) * (float(b @ b) + floor)) ** 0.5
+    floor = 9.0 * count
+    spreads = (aa - a * a / count + floor) * (bb - b * b / count + floor)
+    return (ab - a * b / count + floor) / np.sqrt(spreads)
 
 
 def soft_overlap(one: Field, other: Field) -> float:
-    return float(np.minimum(one, other).sum()) / max(float(np.maximum(one, other).sum()), 1.0)
+    other = other.astype(np.float32, copy=False)
+    return cv2.sumElems(cv2.min(one, other))[0] / max(cv2.sumElems(cv2.max(one, other))[0], 1.0)
 
 
 def keep_anchor(

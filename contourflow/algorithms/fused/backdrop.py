@@ -1,10 +1,12 @@
 """What the background looks like around and behind the object."""
 
+from itertools import product
+
 import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Affine, Field, Image
-from contourflow.algorithms.fused.colour import colour_distance, planes_of
+from contourflow.algorithms.fused.colour import colour_distance
 from contourflow.algorithms.kernel import kernel
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import Window, regrid
@@ -12,6 +14,7 @@ from contourflow.algorithms.window import Window, regrid
 # Less camera motion than this is noise in the flow, and resampling for it would only blur.
 STILL_CELLS = 0.15
 RATE = 0.2
+_LOGS = np.log(np.arange(513, dtype=np.float32).clip(1))
 
 
 @portable
@@ -27,8 +30,12 @@ def blank_backdrop(window: Window, lab: Image) -> Backdrop:
 
 def move_backdrop(backdrop: Backdrop, window: Window, camera: Affine) -> Backdrop:
     x, y, width, height = window.box
-    corners = np.array([[x, x + width, x, x + width], [y, y, y + height, y + height], [1, 1, 1, 1]])
-    still = np.abs(camera @ corners - corners).mean() * 1.5 < STILL_CELLS * window.cell_px
+    (a, b, u), (c, d, v), _ = camera.tolist()
+    travel_px = sum(
+        abs((a - 1) * p + b * q + u) + abs(c * p + (d - 1) * q + v)
+        for p, q in product((x, x + width), (y, y + height))
+    )
+    still = travel_px / 8 < STILL_CELLS * window.cell_px
     motion = None if still else camera
     known = regrid(backdrop.known, backdrop.window, window, motion, fill=0.0)
     # A moving camera piles up error behind the object, where nothing refreshes the picture.
@@ -36,31 +43,42 @@ def move_backdrop(backdrop: Backdrop, window: Window, camera: Affine) -> Backdro
     return Backdrop(window, regrid(backdrop.lab, backdrop.window, window, motion), known * fading)
 
 
-def compare_backdrop(backdrop: Backdrop, lab: Image, planes: Field, out: Field) -> None:
+@kernel
+def _compare(
+    lab: Image, old: Image, known: Field, distance: Field, logs: Field, out: Field
+) -> None:
+    one, two, three = np.float32(1), np.float32(2), np.float32(3)
+    for n in range(len(known)):
+        darkening = logs[np.uint32(lab[3 * n] + 8)] - logs[np.uint32(old[3 * n] + 8)]
+        red = abs(np.int32(lab[3 * n + 1]) - np.int32(old[3 * n + 1]))
+        yellow = abs(np.int32(lab[3 * n + 2]) - np.int32(old[3 * n + 2]))
+        out[0, n] = known[n] * two * (distance[n] - one)
+        out[1, n] = known[n] * min(max(three * darkening, -three), three)
+        out[2, n] = known[n] * (logs[np.uint32(2 + red + yellow)] - logs[2])
+        out[3, n] = two * known[n] - one
+
+
+def compare_backdrop(backdrop: Backdrop, lab: Image, out: Field) -> None:
     """Four cues: colour distance, darkening and change of hue (a shadow has none), and trust."""
-    old = planes_of(backdrop.lab)
-    np.multiply(colour_distance(lab, backdrop.lab) - 1, 2, out=out[0])
-    np.clip(3 * np.log((planes[0] + 8) / (old[0] + 8)), -3, 3, out=out[1])
-    np.log(1 + np.abs(planes[1:] - old[1:]).sum(axis=0) / 2, out=out[2])
-    out[:3] *= backdrop.known
-    np.subtract(2 * backdrop.known, 1, out=out[3])
+    maps = lab, backdrop.lab, backdrop.known, colour_distance(lab, backdrop.lab)
+    _compare(*(each.ravel() for each in maps), _LOGS, out.reshape(4, -1))
 
 
 @kernel
 def _blend(old: Image, known: Field, lab: Image, hidden: Field, new: Image, surer: Field) -> None:
-    for y in range(known.shape[0]):
-        for x in range(known.shape[1]):
-            seen = hidden[y, x] < 0.15
-            rate = max(1 - known[y, x] * 1.6, RATE) if seen else 0.0
-            surer[y, x] = min(known[y, x] + 0.25, 1.0) if seen else known[y, x]
-            for channel in range(3):
-                mixed = (1 - rate) * old[y, x, channel] + rate * lab[y, x, channel]
-                new[y, x, channel] = np.uint8(mixed + 0.5)
+    one, zero = np.float32(1), np.float32(0)
+    for n in range(len(known)):
+        seen = hidden[n] < np.float32(0.15)
+        rate = max(one - known[n] * np.float32(1.6), np.float32(RATE)) if seen else zero
+        surer[n] = min(known[n] + np.float32(0.25), one) if seen else known[n]
+        for channel in range(3):
+            was, now = np.float32(old[3 * n + channel]), np.float32(lab[3 * n + channel])
+            new[3 * n + channel] = np.uint8(was + rate * (now - was) + np.float32(0.5))
 
 
 def learn_backdrop(backdrop: Backdrop, lab: Image, hidden: Field) -> Backdrop:
     """Take in the cells of `lab` that are clear of `hidden`, a probability."""
     new, surer = np.empty_like(lab), np.empty_like(hidden)
     widened = cv2.dilate(hidden, np.ones((3, 3), np.uint8))
-    _blend(backdrop.lab, backdrop.known, lab, widened, new, surer)
+    _blend(*(each.ravel() for each in (backdrop.lab, backdrop.known, lab, widened, new, surer)))
     return Backdrop(backdrop.window, new, surer)

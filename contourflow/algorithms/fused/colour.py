@@ -1,4 +1,4 @@
-"""Colour evidence on 8-bit Lab pictures: histograms, nearby samples and differences."""
+"""Colour evidence on 8-bit Lab pictures: histograms and differences."""
 
 import cv2
 import numpy as np
@@ -14,7 +14,6 @@ _CHROMA = np.arange(256) - 128.0
 _CHROMA_BIN = np.clip(12 + 7 * np.arcsinh(_CHROMA / 22), 0, 23).astype(np.int32)
 _ROUGHNESS_BIN = np.minimum(np.log1p(np.arange(256) * 0.7) * 2.2, 7).astype(np.uint8)
 _LOG_DISTANCE = np.log1p(np.arange(256, dtype=np.float32) / 8)
-_LIGHTNESS_BIN = np.arange(256, dtype=np.int32) * 12 // 256
 
 
 @kernel
@@ -26,9 +25,15 @@ def _colour_bins(lab: Image, chroma_bin: Array, out: Array) -> None:
 
 
 def colour_bins(lab: Image) -> Array:
-    bins = np.empty(lab.shape[:2], np.int32)
+    bins = np.empty(lab.shape[:2], np.uint16)
     _colour_bins(lab, _CHROMA_BIN, bins)
     return bins
+
+
+@kernel
+def _texture_bins(mean: Image, across: Image, down: Image, roughness: Array, out: Array) -> None:
+    for n in range(len(out)):
+        out[n] = (mean[n] * 12 >> 8) * 64 + roughness[across[n]] * 8 + roughness[down[n]]
 
 
 def texture_bins(lightness: Image) -> Array:
@@ -36,8 +41,19 @@ def texture_bins(lightness: Image) -> Array:
     padded = cv2.copyMakeBorder(lightness, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
     across = cv2.blur(cv2.absdiff(padded[1:-1, 2:], padded[1:-1, :-2]), (5, 5))
     down = cv2.blur(cv2.absdiff(padded[2:, 1:-1], padded[:-2, 1:-1]), (5, 5))
-    roughness = cv2.LUT(across, _ROUGHNESS_BIN * 8) + cv2.LUT(down, _ROUGHNESS_BIN)
-    return cv2.LUT(cv2.blur(lightness, (3, 3)), _LIGHTNESS_BIN * 64) + roughness
+    mean, bins = cv2.blur(lightness, (3, 3)), np.empty(lightness.shape, np.uint16)
+    _texture_bins(mean.ravel(), across.ravel(), down.ravel(), _ROUGHNESS_BIN, bins.ravel())
+    return bins
+
+
+@kernel
+def _look_up(table: Field, bins: Array, out: Field) -> None:
+    for n in range(len(out)):
+        out[n] = table[bins[n]]
+
+
+def look_up(table: Field, bins: Array, out: Field) -> None:
+    _look_up(table, bins.ravel(), out.reshape(-1))
 
 
 @kernel
@@ -46,7 +62,7 @@ def _count(bins: Array, probability: Field, counted: Mask, counts: Field) -> Non
         for x in range(bins.shape[1]):
             if counted[y, x]:
                 counts[0, bins[y, x]] += probability[y, x]
-                counts[1, bins[y, x]] += 1 - probability[y, x]
+                counts[1, bins[y, x]] += np.float32(1) - probability[y, x]
 
 
 @kernel
@@ -71,67 +87,52 @@ def histograms(
     _spread(counts, 1, spare)
     _spread(spare, shape[2], counts)
     _spread(counts, shape[1] * shape[2], spare)
-    return spare * np.float32(14400 / bins.size)
+    spare *= np.float32(14400 / bins.size)
+    return spare
+
+
+@kernel
+def _ratios(counts: Field, out: Field) -> None:
+    floor, least, most = np.float32(0.3), np.float32(np.exp(-LIMIT)), np.float32(np.exp(LIMIT))
+    for n in range(len(out)):
+        ratio = (counts[0, n] + floor) / (np.float32(0.6) * counts[1, n] + floor)
+        out[n] = min(max(ratio, least), most)
 
 
 def log_ratios(counts: Field) -> Field:
     """Object against surroundings, per bin."""
-    ratio = (counts[0] + np.float32(0.3)) / (np.float32(0.6) * counts[1] + np.float32(0.3))
-    return np.clip(np.log(ratio), -LIMIT, LIMIT)
+    ratios = np.empty(counts.shape[1], np.float32)
+    _ratios(counts, ratios)
+    return np.log(ratios, out=ratios)
 
 
 @kernel
-def _vote(now: Field, samples: Field, step: int, out: Field) -> None:
-    _, rows, columns = now.shape
-    one, floor = np.float32(1), np.float32(0.1)
-    # Rows of its own and unsigned indices let the inner loop be vectorised.
-    votes, weights = np.empty(columns, np.float32), np.empty(columns, np.float32)
-    for y in range(rows):
-        for x in range(columns):
-            votes[x], weights[x] = 0, 0
-        for sample in range(25):
-            v, shift = np.uint64(y + sample // 5 * step), np.uint64(sample % 5 * step)
-            for x in range(columns):
-                u = np.uint64(x) + shift
-                light = now[0, y, x] - samples[0, v, u]
-                red, yellow = now[1, y, x] - samples[1, v, u], now[2, y, x] - samples[2, v, u]
-                chroma = red * red + yellow * yellow
-                spread = one + light * light * np.float32(0.006) + chroma * np.float32(0.033)
-                likeness = one / (spread * spread)
-                votes[x] += likeness * samples[3, v, u]
-                weights[x] += likeness
-        for x in range(columns):
-            out[y, x] = (votes[x] + floor) / (weights[x] - votes[x] + floor)
-
-
-def nearby_log_ratio(now: Field, samples: list[Field], step: int, out: Field) -> None:
-    """Let 5×5 samples, `step` cells apart, vote on each cell by likeness of colour.
-
-    `now` holds planes of L, a and b; `samples` the same, then the probability of the object.
-    """
-    reach = 2 * step
-    padded = np.empty((4, out.shape[0] + 2 * reach, out.shape[1] + 2 * reach), np.float32)
-    for plane, room in zip(samples, padded, strict=True):
-        cv2.copyMakeBorder(plane, reach, reach, reach, reach, cv2.BORDER_REPLICATE, room)
-    _vote(now, padded, step, out)
-    np.log(out, out=out)
+def _distances(one: Image, other: Image, table: Field, out: Field) -> None:
+    for n in range(len(out)):
+        light = abs(np.int32(one[3 * n]) - np.int32(other[3 * n]))
+        red = abs(np.int32(one[3 * n + 1]) - np.int32(other[3 * n + 1]))
+        yellow = abs(np.int32(one[3 * n + 2]) - np.int32(other[3 * n + 2]))
+        out[n] = table[np.uint32(min(light + 2 * (red + yellow), 255))]
 
 
 def colour_distance(one: Image, other: Image) -> Field:
     """ln(1 + L1 / 8), with chroma counted twice."""
-    light, red, yellow = cv2.split(cv2.absdiff(one, other))
-    chroma = cv2.add(red, yellow)
-    return cv2.LUT(cv2.add(light, cv2.add(chroma, chroma)), _LOG_DISTANCE)
+    out = np.empty(one.shape[:2], np.float32)
+    _distances(one.ravel(), other.ravel(), _LOG_DISTANCE, out.ravel())
+    return out
 
 
-def planes_of(lab: Image) -> Field:
-    return np.array(cv2.split(lab), np.float32)
+@kernel
+def _contrast(lab: Image, mean: Image, out: Field) -> None:
+    for n in range(out.shape[1]):
+        out[0, n] = (np.float32(lab[3 * n]) - np.float32(mean[3 * n])) / np.float32(20)
+        out[1, n] = (np.float32(lab[3 * n + 1]) - np.float32(mean[3 * n + 1])) / np.float32(6)
+        out[2, n] = (np.float32(lab[3 * n + 2]) - np.float32(mean[3 * n + 2])) / np.float32(6)
 
 
-def local_contrast(lab: Image, planes: Field, out: Field) -> None:
+def local_contrast(lab: Image, out: Field) -> None:
     """L, a and b less their 9×9 means."""
-    np.subtract(planes, planes_of(cv2.blur(lab, (9, 9))), out=out)
-    out *= np.array([1 / 20, 1 / 6, 1 / 6], np.float32)[:, None, None]
+    _contrast(lab.ravel(), cv2.blur(lab, (9, 9)).ravel(), out.reshape(3, -1))
 
 
 def edge_strength(lab: Image) -> Field:

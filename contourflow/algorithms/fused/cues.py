@@ -23,6 +23,7 @@ from contourflow.algorithms.fused.backdrop import (
     move_backdrop,
 )
 from contourflow.algorithms.fused.flow import dense_flow, fit_affine, pull, residual
+from contourflow.algorithms.fused.votes import nearby_log_ratios
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.segmenter import Sight
 from contourflow.algorithms.window import Window, regrid
@@ -73,6 +74,10 @@ def lab_on_grid(pixels: Image, window: Window) -> Image:
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2Lab)
 
 
+def _padded(lab: Image) -> Image:
+    return cv2.cvtColor(lab, cv2.COLOR_BGR2BGRA)
+
+
 def first_memory(sight: Sight) -> Memory:
     lab = lab_on_grid(sight.pixels, sight.window)
     probability = np.clip(0.5 - sight.predicted, 0, 1)
@@ -102,7 +107,6 @@ def read_cues(memory: Memory, sight: Sight, planes_in_all: int = CUE_COUNT) -> R
     """Planes past `CUE_COUNT` are left for the caller to fill."""
     window = sight.window
     lab, before = lab_on_grid(sight.pixels, window), lab_on_grid(sight.before, window)
-    planes = colour.planes_of(lab)
     placed = regrid(memory.probability, memory.window, window, sight.motion, fill=0.0)
     habit = regrid(memory.habit, memory.window, window, sight.motion, fill=0.0)
 
@@ -111,7 +115,10 @@ def read_cues(memory: Memory, sight: Sight, planes_in_all: int = CUE_COUNT) -> R
     passing = (memory.passing_px / window.cell_px).astype(np.float32)
     guess = cv2.merge([(1 - placed) * step for step in passing])
     flow = dense_flow(lightness, cv2.extractChannel(before, 0), fine=True, guess=guess)
-    carried, habit, distance, matched = pull(flow, placed, habit, sight.predicted, before)
+    # OpenCV fetches four channels faster than three, and much faster than one at a time.
+    maps, matched = pull(flow, cv2.merge([placed, habit, sight.predicted, placed]), _padded(before))
+    carried, habit, distance, _ = cv2.split(maps)
+    matched = cv2.cvtColor(matched, cv2.COLOR_BGRA2BGR)
     edges = colour.edge_strength(lab)
     mismatch = colour.colour_distance(lab, matched)
     # Flow means most where there is texture, and where it found a match.
@@ -147,20 +154,18 @@ def read_cues(memory: Memory, sight: Sight, planes_in_all: int = CUE_COUNT) -> R
         cv2.addWeighted(chance, 4, chance, 0, -2, cues[slot])
     np.clip(distance * np.float32(-0.5), -2, 2, out=cues[5])
     # Whose colour and texture a cell has.
-    colour.log_ratios(memory.colours).take(bins, out=cues[6], mode="clip")
-    memory.first_colours.take(bins, out=cues[7], mode="clip")
-    colour.log_ratios(memory.textures).take(roughness, out=cues[8], mode="clip")
-    samples = [*colour.planes_of(before), placed]
-    colour.nearby_log_ratio(planes, samples, 2, cues[9])
-    colour.nearby_log_ratio(planes, samples, 6, cues[10])
+    colour.look_up(colour.log_ratios(memory.colours), bins, cues[6])
+    colour.look_up(memory.first_colours, bins, cues[7])
+    colour.look_up(colour.log_ratios(memory.textures), roughness, cues[8])
+    nearby_log_ratios(lab, before, placed, (2, 6), cues[9:11])
     # Whose motion it has, and how well each motion explains it.
     np.log((from_camera + np.float32(0.3)) / (from_own + np.float32(0.3)), out=cues[11])
     np.log(1 + 2 * from_camera, out=cues[12])
     cues[13], cues[14] = mismatch, anchor.distance
     cues[15] = colour.colour_distance(lab, if_background(before))
-    compare_backdrop(backdrop, lab, planes, cues[16:20])
+    compare_backdrop(backdrop, lab, cues[16:20])
     # What the picture looks like there.
-    colour.local_contrast(lab, planes, cues[20:23])
+    colour.local_contrast(lab, cues[20:23])
     cues[23] = edges - 1
     # What holds for the frame.
     cues[24] = anchor.anchor.original is None

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from contourflow.algorithms.affine import translation
 from contourflow.algorithms.arrays import Affine, Array, Field, Image
 from contourflow.algorithms.kernel import kernel
 
@@ -26,8 +27,10 @@ def dense_flow(source: Image, target: Image, fine: bool, guess: Field | None = N
 @kernel
 def _positions(flow: Field, out: Field) -> None:
     for y in range(flow.shape[0]):
+        steps, places = flow[y].ravel(), out[y].ravel()
         for x in range(flow.shape[1]):
-            out[y, x, 0], out[y, x, 1] = flow[y, x, 0] + x, flow[y, x, 1] + y
+            places[2 * x] = steps[2 * x] + np.float32(x)
+            places[2 * x + 1] = steps[2 * x + 1] + np.float32(y)
 
 
 def pull(flow: Field, *maps: Array) -> list[Array]:
@@ -50,8 +53,8 @@ def _fit(flow: Field, weights: Field, fit: Array) -> None:
                 if weights[y, x] < 0.01:
                     continue
                 u, v = flow[y, x, 0], flow[y, x, 1]
-                du = u - (fit[0, 0] * x + fit[0, 1] * y + fit[0, 2])
-                dv = v - (fit[1, 0] * x + fit[1, 1] * y + fit[1, 2])
+                du = x + u - (fit[0, 0] * x + fit[0, 1] * y + fit[0, 2])
+                dv = y + v - (fit[1, 0] * x + fit[1, 1] * y + fit[1, 2])
                 w = weights[y, x] / (1 + (du * du + dv * dv) * narrowness)
                 wx, wy = w * x, w * y
                 sw, sx, sy, su, sv = sw + w, sx + wx, sy + wy, su + w * u, sv + w * v
@@ -66,6 +69,7 @@ def _fit(flow: Field, weights: Field, fit: Array) -> None:
             fit[row, 0] = (yy * along_x - xy * along_y) / (xx * yy - xy * xy)
             fit[row, 1] = (xx * along_y - xy * along_x) / (xx * yy - xy * xy)
             fit[row, 2] = total / sw - fit[row, 0] * mean_x - fit[row, 1] * mean_y
+            fit[row, row] += 1
 
 
 def fit_affine(flow: Field, weights: Field, guess: Array | None = None) -> Affine:
@@ -73,20 +77,19 @@ def fit_affine(flow: Field, weights: Field, guess: Array | None = None) -> Affin
 
     Of several such maps it finds the one nearest to the step `guess`.
     """
-    matrix = np.zeros((3, 3))
-    matrix[:2, 2] = 0 if guess is None else guess
+    x, y = (0, 0) if guess is None else guess
+    matrix = translation(x, y)
     _fit(flow, weights, matrix)
-    matrix += np.eye(3)
     sane = 0.4 < matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0] < 2.5
     return matrix if sane else np.eye(3)
 
 
 def nearest_similarity(matrix: Affine, centre: tuple[float, float]) -> Affine:
     """Drop shear and stretch, which pile up on deforming objects, and keep where `centre` goes."""
-    cosine, sine = (matrix[0, 0] + matrix[1, 1]) / 2, (matrix[1, 0] - matrix[0, 1]) / 2
-    similar = np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1.0]])
-    similar[:, 2] += (matrix - similar) @ (*centre, 1)
-    return similar
+    (a, b, u), (c, d, v), _ = matrix.tolist()
+    cosine, sine, (x, y) = (a + d) / 2, (c - b) / 2, centre
+    u, v = u + (a - cosine) * x + (b + sine) * y, v + (c - sine) * x + (d - cosine) * y
+    return np.array([[cosine, -sine, u], [sine, cosine, v], [0.0, 0.0, 1.0]])
 
 
 @kernel
@@ -95,9 +98,10 @@ def _residual(flow: Field, matrix: Array, out: Field) -> None:
         base_u = np.float32(matrix[0, 1] * y + matrix[0, 2])
         base_v = np.float32((matrix[1, 1] - 1) * y + matrix[1, 2])
         slope_u, slope_v = np.float32(matrix[0, 0] - 1), np.float32(matrix[1, 0])
+        steps = flow[y].ravel()
         for x in range(out.shape[1]):
-            du = flow[y, x, 0] - slope_u * np.float32(x) - base_u
-            dv = flow[y, x, 1] - slope_v * np.float32(x) - base_v
+            du = steps[2 * x] - slope_u * np.float32(x) - base_u
+            dv = steps[2 * x + 1] - slope_v * np.float32(x) - base_v
             out[y, x] = np.sqrt(du * du + dv * dv)
 
 

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Field
+from contourflow.algorithms.outline import centroid_of
 
 FREE_GROWTH = 1.25
 # Growth that got this far against the pull is real.
@@ -26,13 +27,14 @@ SPECK_LOG_ODDS = 3.0
 
 def restrain(log_odds: Field, expected_cells: float) -> Field:
     """Lower the log-odds of outlying cells while the object is larger than its scale explains."""
-    sums = cv2.moments((log_odds > 0).view(np.uint8), binaryImage=True)
-    excess = sums["m00"] / max(FREE_GROWTH * expected_cells, 1)
+    inside = log_odds > 0
+    excess = np.count_nonzero(inside) / max(FREE_GROWTH * expected_cells, 1)
     if not 1 < excess < REAL_GROWTH:
         return log_odds
     pull = min(PULL_PER_DOUBLING * math.log2(excess), STRONGEST_PULL)
+    x, y = centroid_of(inside)
     rows, columns = (np.arange(count, dtype=np.float32) for count in log_odds.shape)
-    down, across = rows - sums["m01"] / sums["m00"], columns - sums["m10"] / sums["m00"]
+    down, across = rows - y, columns - x
     # 1 at the rim of a disc of the expected area.
     outlying = (down[:, None] ** 2 + across**2) * (math.pi / max(expected_cells, 1))
     return log_odds - pull * np.clip(outlying - 0.5, 0, 1)
@@ -41,14 +43,16 @@ def restrain(log_odds: Field, expected_cells: float) -> Field:
 def without_specks(log_odds: Field) -> Field:
     """Drop small pieces that lie apart from the rest, unless their evidence is clear."""
     inside = (log_odds > 0).view(np.uint8)
-    count, pieces, facts, _ = cv2.connectedComponentsWithStats(inside)
+    count, pieces = cv2.connectedComponents(inside)
     if count <= 2:
         return log_odds
-    areas = facts[:, cv2.CC_STAT_AREA]
-    clear = np.bincount(pieces[log_odds > SPECK_LOG_ODDS], minlength=count) > 0
-    specks = (areas < SPECK_SHARE * areas[1:].max()) & ~clear
-    specks[0] = False
-    return np.where(specks.take(pieces), np.float32(-0.5), log_odds)
+    cells = np.flatnonzero(inside.view(bool))
+    owners, odds = pieces.take(cells), log_odds.take(cells)
+    areas, clear = np.bincount(owners), np.bincount(owners, odds > SPECK_LOG_ODDS)
+    specks = (areas < SPECK_SHARE * areas.max()) & (clear == 0)
+    log_odds = log_odds.copy()
+    log_odds.put(cells[specks[owners]], -0.5)
+    return log_odds
 
 
 def without_scenery(log_odds: Field, stirring: Field, doubt: float) -> Field:

@@ -48,8 +48,9 @@ class MixtureSegmenter(Segmenter[RegionMixtures]):
         terms = gaussians.feature_terms(sight.pixels)
         inside = sight.predicted < 0
         outside = ~inside & sight.in_frame
-        object_ = gaussians.fit_mixture(terms[:, inside.ravel()], OBJECT_COMPONENTS, sight.rng)
-        around = gaussians.fit_mixture(terms[:, outside.ravel()], BACKGROUND_COMPONENTS, sight.rng)
+        rng = sight.rng()
+        object_ = gaussians.fit_mixture(terms[:, inside.ravel()], OBJECT_COMPONENTS, rng)
+        around = gaussians.fit_mixture(terms[:, outside.ravel()], BACKGROUND_COMPONENTS, rng)
         log_ratio = _read(object_, around, sight).log_ratio
         return RegionMixtures(object_, around, Likeness.measure(sight, log_ratio, inside))
 

@@ -8,7 +8,7 @@ import numpy as np
 from contourflow.algorithms.affine import translation
 from contourflow.algorithms.arrays import Array, Mask
 from contourflow.algorithms.levelset import redistance
-from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.outline import Outline, centroid_of
 from contourflow.algorithms.papers import discriminative
 from contourflow.algorithms.papers.binary_levelset import edge_strength, evolve_binary
 from contourflow.algorithms.papers.likeness import Likeness
@@ -48,9 +48,7 @@ class _Reading:
 
 def centre_and_size(inside: Mask) -> tuple[Array, float]:
     """In cells. The size is the side of a square of the same area."""
-    moments = cv2.moments(inside.astype(np.uint8), binaryImage=True)
-    area = max(moments["m00"], 1.0)
-    return np.array([moments["m10"], moments["m01"]]) / area, area**0.5
+    return np.array(centroid_of(inside)), max(np.count_nonzero(inside), 1) ** 0.5
 
 
 def find_patch(
@@ -87,7 +85,7 @@ class PatchSegmenter(Segmenter[PatchTarget]):
         bins = discriminative.hsv_bins(sight.pixels)
         centre, size = centre_and_size(sight.predicted < 0)
         expected = centre + size * model.offset
-        found, particles = find_patch(bins, model.patch, expected + model.scatter, sight.rng)
+        found, particles = find_patch(bins, model.patch, expected + model.scatter, sight.rng())
         # R depends only on the contour's centre, and this move maximises it.
         placed = cv2.warpAffine(
             sight.predicted,

@@ -7,13 +7,12 @@ at each of the contour's points. Least squares is dragged by an occlusion, so th
 import math
 from collections.abc import Iterable
 
-import cv2
 import numpy as np
 
 from contourflow.algorithms.affine import invert, move_points
 from contourflow.algorithms.arrays import Affine, Array, Field
 from contourflow.algorithms.kernel import kernel
-from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.outline import Outline, centroid_of
 
 SCAN_LINES = 32  # Across the outline, each way.
 # The loss's width narrows from step to step: wide finds the basin, narrow ignores what is hidden.
@@ -145,8 +144,6 @@ def register(
 
 def centred(pose: Affine, template: Field, outline: Outline) -> Affine:
     """`pose`, shifted to put the template's centroid on the outline's."""
-    moments = cv2.moments((template < 0).view(np.uint8), binaryImage=True)
-    centroid = np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1.0)
     shifted = pose.copy()
-    shifted[:2, 2] = outline.centroid - pose[:2, :2] @ centroid
+    shifted[:2, 2] = outline.centroid - pose[:2, :2] @ centroid_of(template < 0)
     return shifted

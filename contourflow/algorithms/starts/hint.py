@@ -8,6 +8,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Field, Image, Mask
 from contourflow.algorithms.fused import colour
+from contourflow.algorithms.fused.votes import nearby_log_ratios
 from contourflow.algorithms.kernel import kernel
 
 HINT_CUE_COUNT = 24
@@ -61,7 +62,7 @@ class HintReader:
     def __init__(self, pixels: Image, hint: Hint) -> None:
         lab = cv2.cvtColor(pixels, cv2.COLOR_BGR2Lab)
         self._in_frame = hint.in_frame
-        self._planes = colour.planes_of(lab)
+        self._lab = lab
         self._bins = colour.colour_bins(lab)
         self._roughness = colour.texture_bins(cv2.extractChannel(lab, 0))
         depth = max(-float(hint.phi.min()), 1.0)
@@ -76,9 +77,9 @@ class HintReader:
         fixed[9] = barrier_distance(lab, core)
         typical = np.median(lab[core], axis=0).astype(np.uint8)
         fixed[10] = colour.colour_distance(lab, np.full_like(lab, typical)) - 1
-        colour.local_contrast(lab, self._planes, fixed[11:14])
+        colour.local_contrast(lab, fixed[11:14])
         fixed[14] = colour.edge_strength(lab) - 1
-        fixed[15:18] = (self._planes - 128) / np.array([60, 20, 20], np.float32)[:, None, None]
+        fixed[15:18] = np.moveaxis((lab - np.float32(128)) / (60, 20, 20), 2, 0)
         fixed[18] = np.linspace(-2, 2, rows, endpoint=False)[:, None]
         fixed[19] = np.abs(np.linspace(-2, 2, columns, endpoint=False)) - 1
         fixed[20], fixed[21] = hint.kind == "rough", hint.kind == "point"
@@ -93,6 +94,5 @@ class HintReader:
         cues[0], cues[1], cues[23] = 4 * guess - 2, self._colour_odds(guess), first
         textures = colour.histograms(self._roughness, guess, self._in_frame, colour.TEXTURE_BINS)
         cues[2] = colour.log_ratios(textures).take(self._roughness)
-        for slot, step in ((3, 3), (4, 8)):
-            colour.nearby_log_ratio(self._planes, [*self._planes, guess], step, cues[slot])
+        nearby_log_ratios(self._lab, self._lab, guess, (3, 8), cues[3:5])
         return cues

@@ -1,0 +1,63 @@
+"""Lets nearby cells, whose side is known, vote on each cell by likeness of colour."""
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Field, Image
+from contourflow.algorithms.kernel import kernel
+
+SIDE = 5  # Of the square of voters.
+LIGHTNESS_GAIN, CHROMA_GAIN = 0.006**0.5, 0.033**0.5
+
+
+@kernel
+def _scale(lab: Image, planes: Field) -> None:
+    for n in range(planes.shape[1]):
+        planes[0, n] = np.float32(LIGHTNESS_GAIN) * lab[3 * n]
+        planes[1, n] = np.float32(CHROMA_GAIN) * lab[3 * n + 1]
+        planes[2, n] = np.float32(CHROMA_GAIN) * lab[3 * n + 2]
+
+
+@kernel
+def _vote(cells: Field, voters: Field, sides: Field, step: int, out: Field) -> None:
+    rows, columns = out.shape
+    first = (len(sides) - rows) // 2 - SIDE // 2 * step
+    one, floor = np.float32(1), np.float32(0.1)
+    # Rows of its own and unsigned indices let the loop along x be vectorised.
+    votes, weights = np.empty(columns, np.float32), np.empty(columns, np.float32)
+    for y in range(rows):
+        votes[:], weights[:] = 0, 0
+        for down in range(SIDE):
+            v = np.uint64(first + y + down * step)
+            for x in range(columns):
+                vote = weight = np.float32(0)
+                for across in range(SIDE):
+                    u = np.uint64(first + x + across * step)
+                    light = cells[0, y, x] - voters[0, v, u]
+                    red, yellow = cells[1, y, x] - voters[1, v, u], cells[2, y, x] - voters[2, v, u]
+                    spread = one + light * light + red * red + yellow * yellow
+                    likeness = one / (spread * spread)
+                    vote += likeness * sides[v, u]
+                    weight += likeness
+                votes[x] += vote
+                weights[x] += weight
+        for x in range(columns):
+            out[y, x] = (votes[x] + floor) / (max(weights[x] - votes[x], np.float32(0)) + floor)
+
+
+def _planes(lab: Image) -> Field:
+    planes = np.empty((3, *lab.shape[:2]), np.float32)
+    _scale(lab.ravel(), planes.reshape(3, -1))
+    return planes
+
+
+def nearby_log_ratios(
+    lab: Image, voters: Image, probability: Field, steps: tuple[int, ...], out: Field
+) -> None:
+    """A plane for each distance between voters. `probability` is theirs, of the object."""
+    border = (*[SIDE // 2 * max(steps)] * 4, cv2.BORDER_REPLICATE)
+    cells, sides = _planes(lab), cv2.copyMakeBorder(probability, *border)
+    voters = _planes(cv2.copyMakeBorder(voters, *border))
+    for step, plane in zip(steps, out, strict=True):
+        _vote(cells, voters, sides, step, plane)
+    np.log(out, out=out)
