@@ -46,7 +46,7 @@ class Upright:
             self._levels = self._levels or Levels.spanning([pixels])
             image = cv2.cvtColor(self._levels.to_bytes(pixels), cv2.COLOR_GRAY2BGR)
         else:
-            image = self._reformatter.reformat(frame, format="bgr24").to_ndarray()
+            image = self._reformatter.reformat(frame, format="bgr24", threads=1).to_ndarray()
         if width != frame.width:
             image = cv2.resize(image, (width, frame.height))
         return np.ascontiguousarray(self._turn(image, frame))

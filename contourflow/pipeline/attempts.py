@@ -3,6 +3,7 @@
 import faulthandler
 import json
 import logging
+import mmap
 import os
 import threading
 import time
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 ATTEMPTS = 3
+LONGEST_CALL_NAME = 32
 _HEADER_BYTES = 512
 _REMEMBERED_CALLS = 8
 _TICK_S = 0.25
@@ -63,16 +65,18 @@ class CrashRecord:
         self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         left = path.read_bytes()
         with suppress(ValueError):  # There is no header yet.
-            call, self._crashes = json.loads(left[:_HEADER_BYTES])
+            call = left[:LONGEST_CALL_NAME].decode().strip()
+            self._crashes = json.loads(left[LONGEST_CALL_NAME:_HEADER_BYTES])
             traceback = left[_HEADER_BYTES:].decode(errors="replace").strip()
-            if call is not None and (traceback or after_crash):
+            if call and (traceback or after_crash):
                 self._crashes[call] = self._crashes.pop(call, 0) + 1
             if traceback:
                 log.warning("the last process crashed or hung:\n%s", traceback)
         self._crashes = dict(list(self._crashes.items())[-_REMEMBERED_CALLS:])
-        self._note(None)
+        header = " " * LONGEST_CALL_NAME + json.dumps(self._crashes)
+        os.write(self._file, header.encode().ljust(_HEADER_BYTES))
         os.ftruncate(self._file, _HEADER_BYTES)
-        os.lseek(self._file, _HEADER_BYTES, os.SEEK_SET)
+        self._header = mmap.mmap(self._file, _HEADER_BYTES)  # Spares each call two writes.
         faulthandler.enable(self._file, all_threads=False)
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
@@ -88,7 +92,7 @@ class CrashRecord:
 
     def _note(self, call: str | None) -> None:
         self._call = call
-        os.pwrite(self._file, json.dumps([call, self._crashes]).encode().ljust(_HEADER_BYTES), 0)
+        self._header[:LONGEST_CALL_NAME] = (call or "").encode().ljust(LONGEST_CALL_NAME)
 
     def _watch(self) -> None:
         # Ticks are counted, and not seconds, since no tick passes while the process is frozen.

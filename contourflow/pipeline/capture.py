@@ -4,13 +4,14 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import asdict
 
 from contourflow.errors import InputError
 from contourflow.frames import Frame
 from contourflow.io.sources import open_source
 from contourflow.io.starts import check_inputs
+from contourflow.pipeline.cores import on_any_core, step_aside
 from contourflow.pipeline.duty import Duty
 from contourflow.pipeline.feed import Feed, Shot, SourceFacts
 from contourflow.pipeline.greeting import greeting
@@ -91,8 +92,12 @@ class _Reader:
             self._read(shot.frame.index)
 
     def _read(self, after: int | None) -> None:
-        self._reading = (after, self._thread.submit(self._feed.take, after))
+        self._reading = (after, self._thread.submit(self._take, after))
         self._reading[1].add_done_callback(lambda _: self._server.wake())
+
+    def _take(self, after: int | None) -> Shot | None:
+        with on_any_core() if self._reads_ahead else nullcontext():
+            return self._feed.take(after)
 
 
 def serve_capture(launch: Launch, process: Process, duty: Duty) -> None:
@@ -101,6 +106,8 @@ def serve_capture(launch: Launch, process: Process, duty: Duty) -> None:
     if duty.run and not (stream.endless or duty.restarts or duty.resume):
         # The coordinator would find the same mistakes, but it takes longer to start.
         check_inputs(stream.source, stream, stream.start, stream.every)
+    if not stream.drops_frames:
+        step_aside()
     with (
         closing(Server(endpoint_of(launch, process, process.host))) as server,
         closing(DirectFeed(launch, process, duty)) as feed,

@@ -4,7 +4,10 @@ import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import zmq
+
 from contourflow.frames import Frame
+from contourflow.pipeline.cores import step_aside, step_back
 from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.peers import Peer, accepted, first_ready
 from contourflow.pipeline.placement import Process
@@ -50,6 +53,9 @@ class Feed(ABC):
     def take(self, after: int | None) -> Shot | None:
         """A file's frame after that index, or a live source's newest. None at the end."""
 
+    def ask_ahead(self) -> None:  # noqa: B027 - a frame that is read here has no way to go.
+        """Let the frame after the last one travel while that one is tracked."""
+
     @abstractmethod
     def close(self) -> None: ...
 
@@ -57,9 +63,15 @@ class Feed(ABC):
 class RemoteFeed(Feed):
     def __init__(self, launch: Launch, capture: Process, caller_host: str) -> None:
         assert capture.stream is not None
-        self._peer = Peer(launch, capture, caller_host)
+        # A context of its own has a thread of its own, so frames do not delay the stages' calls.
+        step_aside()
+        try:
+            self._peer = Peer(launch, capture, caller_host, zmq.Context())
+        finally:
+            step_back()
         self._asks_ahead = not launch.streams[capture.stream].drops_frames
         self._asked: Body | None = None
+        self._following: Body | None = None  # The request that is likely to come next.
 
     def facts(self) -> SourceFacts:
         greeting = first_ready([self._peer]).greeting
@@ -67,13 +79,16 @@ class RemoteFeed(Feed):
         return SourceFacts(**greeting["source"])
 
     def take(self, after: int | None) -> Shot | None:
+        self._following = None
         body = self._fetch({"after": after})
         if body.get("ended"):
             return None
-        if self._asks_ahead:
-            # The next frame then travels while this one is tracked.
-            self._send({"after": body["index"]})
+        self._following = {"after": body["index"]} if self._asks_ahead else None
         return Shot.of(body)
+
+    def ask_ahead(self) -> None:
+        if self._following is not None and self._asked is None:
+            self._send(self._following)
 
     def close(self) -> None:
         self._peer.link.close()

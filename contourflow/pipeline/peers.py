@@ -4,6 +4,8 @@ import logging
 import time
 from collections.abc import Sequence
 
+import zmq
+
 from contourflow.errors import InputError
 from contourflow.pipeline.greeting import recipe
 from contourflow.pipeline.launch import Launch
@@ -19,10 +21,12 @@ _FIRST_COMPLAINT_S = 60  # Longer than a first run takes to compile.
 class Peer:
     """A link that greets its process on each new connection. A process answers once it is ready."""
 
-    def __init__(self, launch: Launch, process: Process, caller_host: str) -> None:
+    def __init__(
+        self, launch: Launch, process: Process, caller_host: str, context: zmq.Context | None = None
+    ) -> None:
         self.process = process
         self.greeting: Body | None = None
-        self.link = Link(endpoint_of(launch, process, caller_host))
+        self.link = Link(endpoint_of(launch, process, caller_host), context)
         self._recipe = recipe(launch, process)
         self.greet()
 

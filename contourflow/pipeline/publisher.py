@@ -1,6 +1,7 @@
 """Draws, writes and publishes each frame's result in a thread, beside the loop."""
 
 import json
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -14,10 +15,13 @@ from contourflow.io.output.writer import ResultWriter
 from contourflow.io.zones import State, judge
 from contourflow.nodes.ports import Track
 from contourflow.pipeline.bulletin import KEPT_BYTES, Bulletin
+from contourflow.pipeline.cores import on_any_core
 from contourflow.pipeline.feed import Shot
 from contourflow.pipeline.places import Places
 from contourflow.pipeline.status import Meter
 from contourflow.results import render
+
+_LONGEST_HOLD_S = 0.02
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -41,17 +45,31 @@ class Publisher:
         whole: bool,
         zone_state: State | None,
         depth: int,
+        holds: bool,
     ) -> None:
+        """If it `holds`, a delivery waits briefly for `release`."""
         self.writer = writer
         self.zone_state = zone_state
         self._bulletin, self._meter, self._whole, self._depth = bulletin, meter, whole, depth
         self._thread = ThreadPoolExecutor(1, "publisher")
         self._jobs: deque[Future[None]] = deque()
+        self._holds, self._released = holds, threading.Event()
         self._failed = False
         self._cpu_s = self._cpu_s_taken = 0.0
 
     def deliver(self, delivery: Delivery) -> None:
-        self.then(lambda: self._publish(delivery))
+        self.release()
+        released = self._released = threading.Event()
+
+        def publish() -> None:
+            released.wait(_LONGEST_HOLD_S if self._holds else 0)
+            with on_any_core():
+                self._publish(delivery)
+
+        self.then(publish)
+
+    def release(self) -> None:
+        self._released.set()
 
     def then(self, job: Callable[[], None]) -> None:
         """Waits while `depth` jobs are pending, which bounds memory and latency."""
@@ -60,6 +78,7 @@ class Publisher:
         self._jobs.append(self._thread.submit(self._run, job))
 
     def drain(self) -> None:
+        self.release()
         while self._jobs:
             self._jobs.popleft().result()
 

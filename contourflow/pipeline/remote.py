@@ -3,7 +3,7 @@
 import itertools
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from contourflow.algorithms.portable import flatten, restore
@@ -17,12 +17,14 @@ from contourflow.pipeline.placement import Process, peers_of
 from contourflow.transports.codec import Body
 from contourflow.transports.link import Disconnected
 
-# A snapshot is taken when replay would cost this much, which bounds a replica's takeover...
-_REPLAY_BUDGET_S = 0.05
+# A snapshot is taken when replay would cost this much, which bounds the time to recover. A
+# replica stands ready, whereas a worker that has to be started takes some tenths of a second...
+_REPLAY_BUDGET_S, _LONE_REPLAY_BUDGET_S = 0.05, 0.3
 # ...but not so often that large states crowd out the work, nor so rarely that inputs pile up.
 _SHORTEST_BACKLOG, _LONGEST_BACKLOG = 3, 48
 _LEAST_PATIENCE_S = 0.075
 _PATIENCE_FACTOR = 4
+_LULL_S = 0.002  # A call that has lasted this long is a long one, and under way.
 
 
 class _Miss(Exception):
@@ -32,9 +34,9 @@ class _Miss(Exception):
 class _Replicas:
     """The workers of one node. A stream stays with one of them, since that one has its state."""
 
-    def __init__(self, peers: list[Peer], stream: str) -> None:
+    def __init__(self, peers: list[Peer], stream: str, on_lull: Callable[[], None]) -> None:
         self.peers = peers  # In this stream's order of preference.
-        self._stream = stream
+        self._stream, self._on_lull = stream, on_lull
         self.current = peers[0]
         self._slowest_s = 0.0
 
@@ -68,7 +70,9 @@ class _Replicas:
         peer, began = self.current, time.monotonic()
         peer.link.send("step", {"stream": self._stream, **request})
         patience_s = max(_LEAST_PATIENCE_S, _PATIENCE_FACTOR * self._slowest_s)
-        while (reply := peer.link.wait(patience_s)) is None:
+        if (reply := peer.link.wait(_LULL_S)) is None:
+            self._on_lull()
+        while (reply := reply or peer.link.wait(patience_s)) is None:
             # A frozen worker or a cut link takes seconds to show, and a replica can answer now.
             if spare := next((p for p in self.peers if p is not peer and p.is_ready()), None):
                 # If the frame is merely slow, growing patience stops it being passed to and fro.
@@ -86,7 +90,8 @@ class _Replicas:
 
 
 class RemoteStages(Stages):
-    def __init__(self, launch: Launch, coordinator: Process) -> None:
+    def __init__(self, launch: Launch, coordinator: Process, on_lull: Callable[[], None]) -> None:
+        """`on_lull` is called when there is nothing to do but wait for a worker."""
         assert coordinator.stream is not None
         workers = [each for each in peers_of(launch, coordinator) if each.role == "worker"]
         rank = list(launch.streams).index(coordinator.stream)
@@ -94,7 +99,8 @@ class RemoteStages(Stages):
         for node, group in itertools.groupby(workers, lambda worker: worker.node):
             peers = [Peer(launch, worker, coordinator.host) for worker in group]
             first = rank % len(peers)  # Spreads the streams over the replicas.
-            self._replicas[node] = _Replicas(peers[first:] + peers[:first], coordinator.stream)
+            peers = peers[first:] + peers[:first]
+            self._replicas[node] = _Replicas(peers, coordinator.stream, on_lull)
         self._histories: dict[str, History] = {}
         self._committed: dict[str, History] = {}
 
@@ -106,7 +112,7 @@ class RemoteStages(Stages):
     def __call__(self, name: str, inputs: Ports) -> tuple[Ports, float]:
         history = self._histories.get(name) or History()
         plain, token = flatten(inputs), secrets.token_hex(8)
-        request = {"token": token, "inputs": plain, "snapshot": self._snapshot_due(history)}
+        request = {"token": token, "inputs": plain, "snapshot": self._snapshot_due(name, history)}
         reply = self._replicas[name].step(history, request)
         self._histories[name] = _extended(history, plain, token, reply)
         return restore(reply["outputs"]), reply["cpu_s"]
@@ -132,9 +138,10 @@ class RemoteStages(Stages):
             for peer in replicas.peers:
                 peer.link.close()
 
-    def _snapshot_due(self, history: History) -> bool:
-        length = len(history.backlog)
-        costly = length >= _SHORTEST_BACKLOG and history.replay_s >= _REPLAY_BUDGET_S
+    def _snapshot_due(self, node: str, history: History) -> bool:
+        length, lone = len(history.backlog), len(self._replicas[node].peers) == 1
+        budget_s = _LONE_REPLAY_BUDGET_S if lone else _REPLAY_BUDGET_S
+        costly = length >= _SHORTEST_BACKLOG and history.replay_s >= budget_s
         return self.want_snapshots or costly or length >= _LONGEST_BACKLOG
 
 

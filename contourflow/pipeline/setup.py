@@ -134,8 +134,13 @@ class Setup:
 
             self.stages = DirectStages(self.engine.stages, self.duty.report)
         else:
-            self.stages = RemoteStages(launch, self.process)
+            self.stages = RemoteStages(launch, self.process, self._use_lull)
         self._stack.callback(self.stages.close)
+
+    def _use_lull(self) -> None:
+        """Work that is not urgent waits for a long call: beside the short ones it delays them."""
+        self.publisher.release()
+        self._feed.ask_ahead()
 
     def _fresh(self) -> Progress:
         progress = Progress(self.duty.run, self.checkpoints.recipe(), first=self._first)
@@ -174,5 +179,6 @@ class Setup:
             whole=self.launch.full_settings.shape.output == "whole",
             zone_state=progress.zone_state,
             depth=_PENDING_LIVE_WRITES if self.stream.drops_frames else _PENDING_WRITES,
+            holds=not (self._in_process or self.stream.drops_frames),
         )
         self._stack.callback(self.publisher.close)

@@ -12,7 +12,13 @@ from typing import Any
 from contourflow.algorithms.portable import flatten, restore
 from contourflow.algorithms.resampling import prepare_resampling
 from contourflow.errors import InputError
-from contourflow.pipeline.attempts import CrashRecord, StageFailed, attempt, describe
+from contourflow.pipeline.attempts import (
+    LONGEST_CALL_NAME,
+    CrashRecord,
+    StageFailed,
+    attempt,
+    describe,
+)
 from contourflow.pipeline.compiling import reporting_compilation
 from contourflow.pipeline.duty import Duty
 from contourflow.pipeline.graph import stage_class
@@ -22,8 +28,6 @@ from contourflow.pipeline.local import one_thread
 from contourflow.pipeline.placement import Process, endpoint_of, make_socket_folder
 from contourflow.transports.codec import Body, Message, MessageError
 from contourflow.transports.server import Request, Server
-
-_LONGEST_TOKEN = 32
 
 
 class Worker:
@@ -37,7 +41,7 @@ class Worker:
             spec for stream in launch.streams for spec in launch.graph_of(stream).nodes.items()
         ]
         self._stage = kind(launch.full_settings)
-        with reporting_compilation(duty.report):
+        with reporting_compilation(duty.report), one_thread():
             prepare_resampling()
             self._stage.prepare()
         crash_file = make_socket_folder(launch) / f"{process.name}.crash"
@@ -65,8 +69,8 @@ class Worker:
         stream, token = message.field("stream", str), message.field("token", str)
         if stream not in self._streams:
             raise MessageError(f"this worker's launch file has no stream {stream!r}")
-        if len(token) > _LONGEST_TOKEN or not (token.isascii() and token.isalnum()):
-            raise MessageError(f"a token is up to {_LONGEST_TOKEN} letters and digits")
+        if len(token) > LONGEST_CALL_NAME or not (token.isascii() and token.isalnum()):
+            raise MessageError(f"a token is up to {LONGEST_CALL_NAME} letters and digits")
         if (base := message.optional("base", str)) is None:
             state = self._restore(message.body.get("state"))
         else:

@@ -7,6 +7,7 @@ arrays of numbers. Nothing in a message can name code to run.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import index
 from typing import Any, TypeVar
 
 import msgpack
@@ -16,8 +17,8 @@ VERSION = 1
 MAX_MESSAGE_BYTES = 256 * 2**20
 MAX_HEADER_BYTES = 8 * 2**20
 ARRAY_EXTENSION = 1
-# Below this a part of its own costs more than a copy into the header.
-_INLINE_BYTES = 256
+# Below this a part of its own costs more than a copy into the header, while there is room.
+_INLINE_BYTES, _INLINE_ROOM_BYTES = 2**16, 2**20
 _MOST_DIMENSIONS = 8
 _DTYPES = {
     np.dtype(code).newbyteorder("<").str: np.dtype(code).newbyteorder("<")
@@ -56,13 +57,15 @@ class Message:
 def encode(message: Message, max_bytes: float = MAX_MESSAGE_BYTES) -> list[Part]:
     """The message's parts. They share memory with its arrays."""
     parts: list[Part] = [b""]
+    room = _INLINE_ROOM_BYTES
 
     def pack_array(value: Any) -> msgpack.ExtType:
+        nonlocal room
         if type(value) is not np.ndarray or value.dtype not in _CODES:
             raise TypeError(f"it holds {getattr(value, 'dtype', type(value).__name__)} data")
         content: bytes | int
-        if value.nbytes <= _INLINE_BYTES:
-            content = value.tobytes()
+        if value.nbytes <= min(_INLINE_BYTES, room):
+            content, room = value.tobytes(), room - value.nbytes
         else:
             content = len(parts)
             parts.append(np.ascontiguousarray(value).data.cast("B"))
@@ -96,8 +99,10 @@ def decode(parts: Sequence[Part], max_bytes: float = MAX_MESSAGE_BYTES) -> Messa
         raise MessageError(f"the message is of version {header['v']}; this side speaks {VERSION}")
     if unused:
         raise MessageError(f"part {min(unused)} belongs to no array")
-    fields = Message("header", 0, header)
-    return Message(fields.field("kind", str), fields.field("id", int), fields.field("body", dict))
+    for name, kind in (("kind", str), ("id", int), ("body", dict)):
+        if type(header.get(name)) is not kind:
+            raise MessageError(f"the header lacks its field {name!r}, a {kind.__name__}")
+    return Message(header["kind"], header["id"], header["body"])
 
 
 def _check_size(parts: Sequence[Part], max_bytes: float) -> None:
@@ -115,7 +120,7 @@ def _unpack_array(code: int, description: bytes, unused: dict[int, Part]) -> np.
         raise ValueError(f"arrays of type {str(name)[:20]!r} are not allowed")
     if type(shape) is not list or len(shape) > _MOST_DIMENSIONS:
         raise ValueError(f"an array's shape must list at most {_MOST_DIMENSIONS} sides")
-    if not all(type(side) is int and side >= 0 for side in shape):
+    if min(map(index, shape), default=0) < 0:
         raise ValueError("an array's sides must be whole numbers")
     # A part serves once, so that a small message cannot unfold into a large one.
     data = content if type(content) is bytes else unused.pop(content, None)

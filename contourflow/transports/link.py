@@ -29,8 +29,9 @@ class Disconnected(ConnectionError):
 class Link:
     """Connects whenever the server is there. For one thread at a time."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, context: zmq.Context | None = None) -> None:
         self.endpoint = endpoint
+        self._context = context or zmq.Context.instance()
         self.refused = False  # Whether the server has turned down this side's key.
         self._server_key = endpoint.guard and endpoint.guard.public(endpoint.host)
         self._request_id = 0
@@ -103,9 +104,8 @@ class Link:
         raise Disconnected(self.endpoint.address)
 
     def _open(self) -> None:
-        context: zmq.Context = zmq.Context.instance()
         self._answered = False
-        self._socket: zmq.Socket = open_socket(context, zmq.DEALER, self.endpoint)
+        self._socket: zmq.Socket = open_socket(self._context, zmq.DEALER, self.endpoint)
         self._socket.reconnect_ivl = _RECONNECT_MS
         self._socket.reconnect_ivl_max = _SLOWEST_RECONNECT_MS
         self._socket.connect_timeout = 1000  # Or a mended link waits out the kernel's back-off.
@@ -113,7 +113,7 @@ class Link:
             self._socket.curve_serverkey = self._server_key
         events = f"inproc://link-events-{next(_monitor_numbers)}"
         self._socket.monitor(events, zmq.EVENT_DISCONNECTED | _REFUSED)
-        self._monitor: zmq.Socket = context.socket(zmq.PAIR)
+        self._monitor: zmq.Socket = self._context.socket(zmq.PAIR)
         self._monitor.rcvhwm = 0  # A full monitor would block every socket of the process.
         self._monitor.connect(events)
         self._socket.connect(self.endpoint.address)

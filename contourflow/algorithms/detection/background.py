@@ -133,7 +133,7 @@ def _without_shadows(kinds: Array, covered: Mask, now: Field, empty: Field) -> M
     """A shadow dims the ground evenly. Shaded cells count only among others, or on an object."""
     differs = (kinds != SAME).view(np.uint8)
     inner = cv2.erode(differs, _SMALL).view(bool)
-    sharp = _edges(cv2.log((now + 20) / (empty + 20))) > NEW_EDGE
+    sharp = _edges(np.log((now + 20) / (empty + 20))) > NEW_EDGE
     solid = (kinds == CHANGED) | (inner & sharp)
     solid |= _uncast(differs, inner, solid, sharp) | (covered & inner)
     body = cv2.morphologyEx(cv2.medianBlur(solid.view(np.uint8), 3), cv2.MORPH_CLOSE, _LARGE)
