@@ -157,7 +157,8 @@ class Running:
 
 
 def records_in(out: Path) -> list[dict[str, Any]]:
-    return list(map(json.loads, (out / "tracks.jsonl").read_bytes().splitlines()))
+    """The whole lines, of a log that may still be growing."""
+    return list(map(json.loads, (out / "tracks.jsonl").read_bytes().split(b"\n")[:-1]))
 
 
 def summary_of(out: Path) -> dict[str, Any]:

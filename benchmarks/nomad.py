@@ -21,10 +21,11 @@ from typing import Any
 
 import psutil
 
+from benchmarks.graphs import records_in, until
 from contourflow.client import Client
 from tests.deployment.hosts import NOBODY, Host, two_hosts
-from tests.live.feeds import BOX, RtspFeed, wait_for, write_clip
-from tests.live.running import CONTOURFLOW, START_S, records, running, wait_for_records
+from tests.live.feeds import BOX, RtspFeed, write_clip
+from tests.live.running import CONTOURFLOW, START_S, running, wait_for_records
 from tests.requirements import require_program
 
 PASSWORD = "p@ss word"
@@ -87,7 +88,7 @@ class Cluster:
             agent = host.command(require_program("nomad"), *words, user=NOBODY)
             log = self.folder / f"agent-{name}.log"
             cleanup.enter_context(running(agent, log, env=self._environment, cwd=self.folder))
-        wait_for(lambda: list(self.states().values()) == ["ready", "ready"])
+        until(lambda: list(self.states().values()) == ["ready", "ready"])
 
     def nomad(self, *words: object) -> str:
         command = self.hosts["main"].command(require_program("nomad"), *words, user=NOBODY)
@@ -116,7 +117,7 @@ class Cluster:
 
 
 def timed(what: str, condition: Callable[[], object], since: float) -> None:
-    wait_for(condition, 120)
+    until(condition, 120)
     print(f"{what}: {time.monotonic() - since:.2f} s", flush=True)
 
 
@@ -174,13 +175,13 @@ def experiment(folder: Path, hosts: dict[str, Host], python: str) -> None:
         cluster.nomad("job", "run", "-detach", "job.nomad.hcl")
         cleanup.callback(cluster.nomad, "job", "stop", "job")
         wait_for_records(out, 48, START_S)
-        wait_for(lambda: all(cluster.node(name)["alive"] for name in ["levelset", "levelset-2"]))
+        until(lambda: all(cluster.node(name)["alive"] for name in ["levelset", "levelset-2"]))
         upset(cluster, out)
 
-    indices = [record["frame"] for record in records(out)]
-    tracked = sum(record["objects"][0]["status"] == "tracked" for record in records(out))
+    indices = [record["frame"] for record in records_in(out)]
+    tracked = sum(record["objects"][0]["status"] == "tracked" for record in records_in(out))
     print(f"{len(indices)} records, {tracked} tracked; load average {os.getloadavg()[0]:.1f}")
-    if indices != sorted(set(indices)) or records(out)[-1]["objects"][0]["status"] != "tracked":
+    if indices != sorted(set(indices)) or records_in(out)[-1]["objects"][0]["status"] != "tracked":
         sys.exit("frames were repeated, or the object was lost")
 
 

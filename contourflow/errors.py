@@ -1,11 +1,21 @@
 """The error that users can mend, and help with wording it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
     """Bad usage or input. The message is one line that names the cause; commands exit with 2."""
+
+
+@contextmanager
+def blaming(file: object) -> Iterator[None]:
+    """Name the file, if there is one, in the mistakes found within."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{file}: {error}" if file else str(error)) from None
 
 
 def nearest_name(wrong: str, valid: Iterable[str]) -> str:

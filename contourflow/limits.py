@@ -8,7 +8,6 @@ MIN_FRAME_SIDE_PX = 16
 MAX_OBJECTS = 255  # At a time.
 MAX_OBJECT_ID = 65_535  # That a user may choose; the most that a 16-bit PNG holds.
 MAX_TEXT_FILE_BYTES = 128 * 2**20  # Polygon and detection files.
-MAX_MESSAGE_BYTES = 256 * 2**20
 
 
 def check_frame_size(width: int, height: int, name: str) -> None:

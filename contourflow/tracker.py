@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
 from contourflow.algorithms.arrays import Image
+from contourflow.algorithms.channels import as_bgr
 from contourflow.errors import InputError
 from contourflow.frames import Frame
 from contourflow.limits import MAX_OBJECTS, check_frame_size
@@ -84,7 +84,7 @@ class Tracker:
         """Follow every object to `frame`, which comes `elapsed` frames after the latest."""
         if elapsed < 1:
             raise InputError(f"elapsed must be 1 or more frames, not {elapsed}")
-        self._advance(_as_bgr(frame), elapsed)
+        self._advance(_own_copy(frame), elapsed)
         return self.objects
 
     @property
@@ -106,7 +106,7 @@ class Tracker:
             raise InputError(f"no object has id {object_id}; the ids are {sorted(self._ids)}")
 
     def _start(self, object_id: int | None, frame: Image, **shape: ArrayLike | None) -> int:
-        image = _as_bgr(frame)
+        image = _own_copy(frame)
         start = make_start(0, (image.shape[1], image.shape[0]), **shape)
         if self._frame is None or not np.array_equal(image, self._frame.image):
             self._advance(image, 1)
@@ -136,16 +136,12 @@ class Tracker:
         return self._outcome
 
 
-def _as_bgr(frame: Image) -> Image:
-    """A private copy, since callers reuse their buffers."""
+def _own_copy(frame: Image) -> Image:
+    """Callers reuse their buffers."""
     if not isinstance(frame, np.ndarray) or frame.dtype != np.uint8:
         found = frame.dtype if isinstance(frame, np.ndarray) else type(frame).__name__
         raise InputError(f"a frame must be a uint8 array, not {found}")
     if frame.ndim < 2 or frame.shape[2:] not in ((), (1,), (3,), (4,)):
         raise InputError(f"a frame must be grey, BGR or BGRA, not of shape {frame.shape}")
     check_frame_size(frame.shape[1], frame.shape[0], "the frame")
-    if frame.shape[2:] == (3,):
-        return frame.copy()
-    return cv2.cvtColor(
-        frame, cv2.COLOR_BGRA2BGR if frame.shape[2:] == (4,) else cv2.COLOR_GRAY2BGR
-    )
+    return as_bgr(frame.copy())

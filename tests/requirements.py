@@ -16,7 +16,8 @@ def require(available, reason):
 
 def require_program(name):
     """The program's path, from PATH or from where `.ci/run` installs it."""
-    folders = os.pathsep.join([os.environ["PATH"], str(TOOLS / "bin"), "/usr/sbin", "/sbin"])
+    installed = [str(TOOLS / "bin"), str(TOOLS / name / "bin"), "/usr/sbin", "/sbin"]
+    folders = os.pathsep.join([os.environ["PATH"], *installed])
     path = shutil.which(name, path=folders)
     require(path, f"needs the program {name}")
     return path

@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
@@ -15,12 +14,11 @@ ROOT = Path(__file__).parents[1]
 
 
 def install(requirement, folder):
-    """An environment with the package alone; the dependencies are borrowed from this one."""
+    """An environment with the package alone."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
     subprocess.run([*pip, "install", "--quiet", "--no-deps", requirement], check=True)
     (site,) = folder.glob("lib/*/site-packages")
-    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     return site / "contourflow"
 
 
@@ -33,15 +31,20 @@ def files_of(package):
 
 
 @pytest.fixture(scope="module")
-def from_wheel(tmp_path_factory):
+def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", folder]
     subprocess.run([*build, ROOT], check=True)
-    return install(next(folder.glob("*.whl")), folder / "venv")
+    return next(folder.glob("*.whl"))
 
 
-def test_the_demo_runs_from_a_read_only_install(from_wheel, tmp_path):
-    environment = from_wheel.parents[3]
+# The oldest Python that is promised, and the newest that numba supports.
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("version", ["3.10", "3.15"])
+def test_the_demo_runs_from_a_read_only_install(wheel, version, tmp_path):
+    python, environment = require_program(f"python{version}"), tmp_path / "venv"
+    subprocess.run([python, "-m", "venv", environment], check=True)
+    subprocess.run([environment / "bin/pip", "install", "--quiet", wheel], check=True)
     # A mount, since permissions do not stop root.
     apart = [require_program("unshare"), "--mount", *["--map-root-user"] * (os.geteuid() != 0)]
     require(subprocess.call([*apart, "true"]) == 0, "needs the right to make mount namespaces")
@@ -61,9 +64,10 @@ def test_the_demo_runs_from_a_read_only_install(from_wheel, tmp_path):
     assert list((tmp_path / "cache").rglob("*.nbi"))
 
 
-def test_a_git_url_installs_the_same_files(from_wheel, tmp_path):
+def test_a_wheel_and_a_git_url_install_the_same_files(wheel, tmp_path):
     require((ROOT / ".git").exists(), "needs a git checkout")
 
-    from_git = install(f"git+{ROOT.as_uri()}", tmp_path / "venv")
+    from_wheel = install(wheel, tmp_path / "wheel")
+    from_git = install(f"git+{ROOT.as_uri()}", tmp_path / "git")
 
     assert files_of(from_git) == files_of(from_wheel) == files_of(ROOT / "contourflow")

@@ -45,7 +45,8 @@ class FusionNet(nn.Module):
         quarter = relu(quarter + self.at4(quarter))
         eighth = relu(self.at8(relu(self.down8(quarter))))
         # What holds for the whole window, such as which cues are reliable on this frame.
-        eighth = relu(eighth + self.overall(eighth.mean((2, 3), keepdim=True)))
+        # Subtracted, since OpenCV takes any sum with a convolution for a residual, of one shape.
+        eighth = relu(eighth - self.overall(eighth.mean((2, 3), keepdim=True)))
         eighth = relu(eighth + self.wide8(eighth))
         quarter = relu(self.up4(relu(quarter + _doubled(self.from8(eighth)))))
         half = relu(self.up2(relu(self.at2(half) + _doubled(self.from4(quarter)))))

@@ -17,7 +17,7 @@ def trace_contours(outline: Outline) -> list[Array]:
     padded = cv2.copyMakeBorder(outline.phi, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(1.0,))
     polygons = []
     for path in contour_generator(z=-padded, line_type="Separate").lines(1e-6):
-        cells = (path[:-1] - 1).astype(np.float32)
+        cells = np.asarray(path, np.float32)[:-1] - 1
         simple = cv2.approxPolyDP(cells, TOLERANCE_CELLS, closed=True)[:, 0]
         polygons.append(simple if len(simple) >= 3 else cells)
     polygons.sort(key=cv2.contourArea, reverse=True)

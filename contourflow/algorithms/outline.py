@@ -65,8 +65,7 @@ class Outline:
         x, y, width, height = cv2.boundingRect((self.phi < 0).view(np.uint8))
         if width == 0:
             return self.window.box
-        side = self.window.cell_px
-        return self.window.x + x * side, self.window.y + y * side, width * side, height * side
+        return self.window.part(x, y, width, height).box
 
     @property
     def centroid(self) -> tuple[float, float]:
@@ -87,6 +86,4 @@ class Outline:
         x, y, width, height = cv2.boundingRect((self.phi < 0).view(np.uint8))
         left, top = max(x - MARGIN_CELLS, 0), max(y - MARGIN_CELLS, 0)
         phi = self.phi[top : y + height + MARGIN_CELLS, left : x + width + MARGIN_CELLS].copy()
-        old, side = self.window, self.window.cell_px
-        rows, columns = phi.shape
-        return Outline(Window(old.x + left * side, old.y + top * side, side, columns, rows), phi)
+        return Outline(self.window.part(left, top, *phi.shape[::-1]), phi)

@@ -60,6 +60,11 @@ class Window:
         (x, y, width, height), (u, v, wide, high) = self.box, other.box
         return x < u + wide and u < x + width and y < v + high and v < y + height
 
+    def part(self, column: int, row: int, columns: int, rows: int) -> "Window":
+        """Some cells of the same lattice, which may lie beyond this window."""
+        side = self.cell_px
+        return Window(self.x + column * side, self.y + row * side, side, columns, rows)
+
     def refined(self, factor: float) -> "Window":
         """The same area, with `factor` times as many cells a side."""
         columns, rows = round(self.columns * factor), round(self.rows * factor)

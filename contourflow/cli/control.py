@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from contourflow.cli.options import PATH, Numbers, client_options, together
-from contourflow.errors import InputError
+from contourflow.errors import InputError, blaming
 
 if TYPE_CHECKING:
     from contourflow.client import Client
@@ -75,7 +75,6 @@ def play(client: "Client") -> None:
 def zones(client: "Client", file: Path | None) -> None:
     """Print the zones and lines as JSON."""
     if file is not None:
-        from contourflow.pipeline.launch import blaming
         from contourflow.pipeline.places import Places
         from contourflow.pipeline.tables import check_table
 

@@ -6,22 +6,23 @@ from pathlib import Path
 
 import click
 
+from contourflow.cli.options import PATH
 from contourflow.errors import InputError
 
 
 @click.command("deploy")
 @click.argument("scheduler", type=click.Choice(["nomad", "systemd", "compose"]))
-@click.argument("launch_file", metavar="LAUNCH.toml", type=click.Path(path_type=Path))
-@click.option("--out", type=click.Path(path_type=Path), help="Default: deploy/SCHEDULER.")
+@click.argument("launch_file", metavar="LAUNCH.toml", type=PATH)
+@click.option("--out", type=PATH, help="Default: deploy/SCHEDULER.")
 @click.option("--name", help="Of the job, units or project. Default: from the launch file's name.")
 @click.option(
     "--root",
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="Where the launch file's folder lies on the machines. Default: where it is here.",
 )
 @click.option(
     "--python",
-    type=click.Path(path_type=Path),
+    type=PATH,
     default=sys.executable,
     help="The machines' Python that has contourflow. Default: this one.",
 )

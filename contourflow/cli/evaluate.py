@@ -6,10 +6,12 @@ from pathlib import Path
 
 import click
 
+from contourflow.cli.options import PATH
+
 
 @click.command("eval")
-@click.argument("truth", type=click.Path(path_type=Path))
-@click.argument("result", type=click.Path(path_type=Path))
+@click.argument("truth", type=PATH)
+@click.argument("result", type=PATH)
 @click.option("--every", type=click.IntRange(min=1), default=1, help="Score every Nth frame.")
 @click.option("--per-object", is_flag=True, help="Score each label against the same label.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")

@@ -4,13 +4,14 @@ from pathlib import Path
 
 import click
 
+from contourflow.cli.options import PATH
 from contourflow.errors import InputError
 
 DEFAULT_NAMES = {"csv": "tracks.csv", "coco": "coco.json", "mot": "mot.txt", "cutout": "cutout"}
 
 
 @click.command("export")
-@click.argument("result", type=click.Path(path_type=Path))
+@click.argument("result", type=PATH)
 @click.option("--format", "form", type=click.Choice(list(DEFAULT_NAMES)), required=True)
 @click.option(
     "--out",

@@ -13,7 +13,7 @@ from contourflow.cli.options import PATH
 @click.option("--overwrite", is_flag=True, help="A coordinator starts afresh, and does not resume.")
 def command(name: str, launch_file: Path, overwrite: bool) -> None:
     """Run one process of a launch file, for another machine or supervisor."""
-    from contourflow.pipeline.job import run_node
     from contourflow.pipeline.launch import load_launch
+    from contourflow.pipeline.supervision.job import run_node
 
     run_node(load_launch(launch_file), name, overwrite=overwrite)

@@ -45,7 +45,7 @@ client_options = together(
 
 
 def run_and_tell(launch: "Launch", **options: Any) -> None:
-    from contourflow.pipeline.job import run_launch
+    from contourflow.pipeline.supervision.job import run_launch
 
     for stream, summary in run_launch(launch, **options).items():
         counts = [f"{summary[key]} {key}" for key in ("dropped", "skipped") if summary[key]]

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import click
 
+from contourflow.cli.options import PATH
+
 
 @click.command("report")
-@click.argument("result", type=click.Path(path_type=Path))
+@click.argument("result", type=PATH)
 @click.option(
     "--out",
     type=click.Path(path_type=Path, allow_dash=True),

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from contourflow.cli.options import PATH
 from contourflow.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,11 +21,11 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("masks", type=click.Path(path_type=Path))
+@click.argument("masks", type=PATH)
 @click.option(
     "--out",
     required=True,
-    type=click.Path(path_type=Path),
+    type=PATH,
     metavar="MODEL",
     help="The model's file. Its picture goes to MODEL.png.",
 )

@@ -39,8 +39,7 @@ class Advice(Exception):
 def machine_checks() -> Iterator[Check]:
     yield "machine", _machine
     yield from ((name, partial(_library, name)) for name in _LIBRARIES)
-    # Not imported, as that would start its telemetry.
-    yield "onnxruntime", partial(metadata.version, "onnxruntime")
+    yield "nets", _nets
     yield "opencv builds", _opencv_builds
     yield "video", _video
     yield "encryption", _encryption
@@ -96,6 +95,12 @@ def _library(name: str) -> str:
         return str(import_module(name).__version__)
     except ImportError as error:
         raise InputError(f"{error}: reinstall contourflow in a fresh environment") from None
+
+
+def _nets() -> str:
+    if not _installed("onnxruntime"):
+        raise Advice("OpenCV runs them, more slowly than ONNX Runtime, which is not installed")
+    return f"ONNX Runtime {metadata.version('onnxruntime')}"
 
 
 def _installed(distribution: str) -> bool:

@@ -9,17 +9,16 @@ from threading import Event
 from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from contourflow.client import Client, Record, Unavailable
 from contourflow.errors import InputError
+from contourflow.io.table import Table
 
 _STATUS_TIMEOUT_S = 2.0
 
 
-class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class Options(Table):
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=9464, ge=0, le=65535)
 

@@ -3,17 +3,13 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
 from contourflow.algorithms.arrays import Array
 from contourflow.errors import InputError, nearest_name
-from contourflow.io.pictures import picture_errors, pixels_of
+from contourflow.io.pictures import decode_picture
 from contourflow.io.ros_images import seconds_of, unpack_image
 from contourflow.io.source import DEFAULT_FPS, Selection, Warn
 from contourflow.io.stills import Stills
@@ -123,7 +119,10 @@ class Bag(Stills):
                 raise found
             connection, logged_ns, data = found
             message: Any = self._reader.deserialize(data, connection.msgtype)
-            pixels = unpack_image(message) if connection.msgtype == _RAW else _decode(message)
+            if connection.msgtype == _RAW:
+                pixels = unpack_image(message)
+            else:
+                pixels = decode_picture(message.data.tobytes(), f"format {message.format!r}")
         return pixels, seconds_of(message.header.stamp) or logged_ns / 1e9
 
     @contextmanager
@@ -135,10 +134,3 @@ class Bag(Stills):
         except Exception as error:  # Each storage and compression library has errors of its own.
             cause = " ".join(str(error).split()) or type(error).__name__
             raise InputError(f"{self._path}: {part} cannot be read: {cause}") from None
-
-
-def _decode(message: Any) -> Array:
-    name = Path(f"format {message.format!r}")
-    content = BytesIO(np.asarray(message.data).tobytes())
-    with picture_errors(name), Image.open(content, formats=["JPEG", "PNG"]) as image:
-        return pixels_of(image, name)

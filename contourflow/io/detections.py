@@ -1,10 +1,10 @@
-"""A user's own detector: reads its MOTChallenge text, and matches its boxes to tracks."""
+"""Reads the boxes of a user's own detector, as MOTChallenge text."""
 
 import csv
 import math
 import re
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from io import StringIO
 from pathlib import Path
 
@@ -14,7 +14,6 @@ from contourflow.algorithms.arrays import Array, Box
 from contourflow.errors import InputError
 from contourflow.io.text import read_text
 from contourflow.nodes.commands import MIN_BOX_SIDE_PX
-from contourflow.nodes.ports import Track
 
 # The names that a header may give each column, without case or punctuation.
 COLUMNS = {
@@ -29,9 +28,6 @@ COLUMNS = {
 LAYOUT = ",".join(COLUMNS)
 NUMBER = re.compile(r"[-+]?[.\d]+([eE][-+]?\d+)?")
 NO_SCORE = -1
-COVERED_SHARE = 0.5  # Of the smaller of two boxes.
-REVIVAL_SIZE_RATIO = 2.0
-REVIVAL_REACH_PER_FRAME = 0.1  # In diagonals of the lost object, on top of one.
 
 
 class Detections:
@@ -134,34 +130,3 @@ def _row(cells: list[str], order: list[int | None]) -> list[float]:
     if min(values[4:6]) < 0:
         raise ValueError(f"the box's size is negative; the columns are {LAYOUT}")
     return values
-
-
-def expected_box(track: Track, index: int) -> Box:
-    x, y, width, height = track.outline.box
-    frames = 0 if track.status == "lost" else index - track.seen
-    return x + track.velocity[0] * frames, y + track.velocity[1] * frames, width, height
-
-
-def is_covered(box: Box, others: Sequence[Box]) -> bool:
-    boxes = np.reshape(others, (-1, 4))
-    low = np.maximum(boxes[:, :2], box[:2])
-    high = np.minimum(boxes[:, :2] + boxes[:, 2:], np.add(box[:2], box[2:]))
-    common = (high - low).clip(0).prod(axis=1)
-    smaller = np.minimum(boxes[:, 2:].prod(axis=1), box[2] * box[3])
-    return bool((common >= COVERED_SHARE * smaller).any())
-
-
-def likeliest_lost(box: Box, lost: Sequence[Track], index: int) -> Track | None:
-    """The nearest lost object of about this size that could have come this far."""
-
-    def share_of_reach(track: Track) -> float:
-        x, y, width, height = track.outline.box
-        growth = math.sqrt(box[2] * box[3] / (width * height))
-        if max(growth, 1 / growth) > REVIVAL_SIZE_RATIO:
-            return math.inf
-        way = math.dist((x + width / 2, y + height / 2), (box[0] + box[2] / 2, box[1] + box[3] / 2))
-        reach = math.hypot(width, height) * (1 + REVIVAL_REACH_PER_FRAME * (index - track.seen))
-        return way / reach
-
-    nearest = min(lost, key=share_of_reach, default=None)
-    return nearest if nearest is not None and share_of_reach(nearest) <= 1 else None

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from contourflow.algorithms.arrays import Array, Mask
-from contourflow.errors import InputError
+from contourflow.errors import InputError, blaming
 from contourflow.io.palette import MASK_PALETTE
 from contourflow.io.pictures import open_picture
 from contourflow.limits import MAX_OBJECT_ID
@@ -31,11 +31,8 @@ def read_labels(path: Path, size: tuple[int, int] | None = None) -> Array:
         image = ImageOps.exif_transpose(stored)
     if size is not None and image.size != size:
         raise _other_size(path, image.size, size)
-    try:
-        labels = _labels_of(image, lossy)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    return labels.astype(np.uint16, copy=False)
+    with blaming(path):
+        return _labels_of(image, lossy).astype(np.uint16, copy=False)
 
 
 def _other_size(path: Path, found: tuple[int, int], size: tuple[int, int]) -> InputError:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 
 import cv2
@@ -58,6 +59,12 @@ def pixels_of(image: Image.Image, path: Path) -> Array:
         return np.asarray(image)
     colour = image if image.mode == "RGB" else image.convert("RGB")
     return cv2.cvtColor(np.asarray(colour), cv2.COLOR_RGB2BGR)
+
+
+def decode_picture(content: bytes, name: str) -> Array:
+    """The pixels of a JPEG or PNG that came in a message. `name` is for errors."""
+    with picture_errors(Path(name)), Image.open(BytesIO(content), formats=["JPEG", "PNG"]) as image:
+        return pixels_of(image, Path(name))
 
 
 def _is_deep_colour(image: Image.Image) -> bool:

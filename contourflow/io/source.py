@@ -47,6 +47,7 @@ class Source(ABC):
     fps: float  # Nominal: of the source itself, before any frames are skipped.
     frame_count: int | None = None  # How many frames `frames()` yields; an estimate.
     live: bool = False
+    arrived: float | None = None  # When a live source got its last frame, by `time.monotonic`.
     dropped: int = 0  # Frames that a live source passed over to stay current.
 
     @abstractmethod

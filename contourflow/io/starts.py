@@ -1,7 +1,6 @@
 """Turns what a user says about objects into the commands for each frame."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -9,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Box
-from contourflow.errors import InputError
+from contourflow.errors import InputError, blaming
 from contourflow.frames import Frame
 from contourflow.io.annotations import Shape, read_annotations
-from contourflow.io.detections import Detections, expected_box, is_covered, likeliest_lost
+from contourflow.io.association import expected_box, is_covered, likeliest_lost
+from contourflow.io.detections import Detections
 from contourflow.io.folder import list_frames
 from contourflow.io.masks import read_labels
 from contourflow.io.source import Selection
@@ -134,7 +134,7 @@ class StartPlan:
         starts = self._from_mask(marks.mask) if marks.mask else []
         if marks.annotations:
             shapes = read_annotations(marks.annotations, self._size, index, self._file_of(index))
-            with _naming(marks.annotations):
+            with blaming(marks.annotations):
                 starts += [make_start(UNNUMBERED, self._size, **shape) for shape in shapes]
         typed: list[Shape] = [
             {kind: numbers}
@@ -146,7 +146,7 @@ class StartPlan:
 
     def _from_mask(self, path: Path) -> list[Start]:
         labels = read_labels(path, self._size)
-        with _naming(path):
+        with blaming(path):
             boxes = _label_boxes(labels)
             if not boxes:
                 raise InputError("the mask is empty: it marks no pixel as object")
@@ -191,14 +191,6 @@ def _label_boxes(labels: Array) -> dict[int, tuple[slice, slice]]:
         top, bottom = rows[own][[0, -1]].tolist()
         boxes[label] = slice(top, bottom + 1), slice(int(lefts[own].min()), int(rights[own].max()))
     return boxes
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _as_rough(command: Command) -> Command:

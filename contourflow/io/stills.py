@@ -4,10 +4,10 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
 
-import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array
+from contourflow.algorithms.channels import as_bgr
 from contourflow.errors import InputError
 from contourflow.frames import Frame
 from contourflow.io.depth import Levels, spread_over
@@ -46,9 +46,7 @@ class Stills(Source):
         if pixels.dtype != np.uint8:
             self._levels = self._levels or Levels.spanning(self._deep_samples())
             pixels = self._levels.to_bytes(pixels)
-        if pixels.ndim == 2:
-            pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
-        return Frame(index, time, np.ascontiguousarray(pixels))
+        return Frame(index, time, as_bgr(pixels))
 
     def _deep_samples(self) -> Iterator[Array]:
         for index in spread_over(self._total):

@@ -7,6 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from contourflow.algorithms.nets import has_onnxruntime
 from contourflow.errors import InputError
 
 REPOSITORY = "timm/resnet18.a1_in1k"
@@ -16,18 +17,20 @@ GRAPH_VERSION = 1
 
 
 def backbone_path(folder: str | None) -> Path:
-    """The quantised graph, built on first use from `folder` or from the hub."""
+    """The graph, built on first use from `folder` or from the hub."""
     weights = None if folder is None else _in_folder(Path(folder))
     origin = "hub" if weights is None else hashlib.sha256(weights.read_bytes()).hexdigest()[:16]
     cache = user_cache_path("contourflow", ensure_exists=True)
-    path = cache / f"resnet18-{origin}-v{GRAPH_VERSION}.onnx"
+    # OpenCV takes longer over 8-bit weights than over exact ones.
+    quantised = has_onnxruntime()
+    path = cache / f"resnet18-{origin}{'' if quantised else '-exact'}-v{GRAPH_VERSION}.onnx"
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
             if not all(map(find_spec, ("onnx", "safetensors", "huggingface_hub"))):
                 raise InputError(
                     "the accurate preset needs its extra: pip install '.[accurate]' in the checkout"
                 )
-            _build(weights or _download(), path)
+            _build(weights or _download(), path, quantised)
     return path
 
 
@@ -50,15 +53,15 @@ def _download() -> Path:
         ) from error
 
 
-def _build(weights: Path, path: Path) -> None:
+def _build(weights: Path, path: Path, quantised: bool) -> None:
     from safetensors import SafetensorError
     from safetensors.numpy import load_file
 
-    from contourflow.algorithms.deep.resnet import write_quantised
+    from contourflow.algorithms.deep.resnet import write_exact, write_quantised
 
     partial = path.with_suffix(".partial")
     try:
-        write_quantised(load_file(weights), partial)
+        (write_quantised if quantised else write_exact)(load_file(weights), partial)
     except (SafetensorError, KeyError) as error:
         raise InputError(f"{weights} is damaged, or is not {REPOSITORY}: {error}") from error
     partial.replace(path)

@@ -26,16 +26,18 @@ def hinted_region(start: Start, size: tuple[int, int]) -> Outline | None:
     return start.outline or start.rough
 
 
-def outlining_window(start: Start, size: tuple[int, int]) -> Window:
+def outlining_window(start: Start, region: Outline | None, size: tuple[int, int]) -> Window:
     """What must be seen to outline a start that gives no exact outline."""
-    if (region := hinted_region(start, size)) is not None:
+    if region is not None:
         return hint_window(region, size)
     assert start.point is not None
     return point_window(start.point, max(POINT_SCALES) * min(size), AROUND_POINT_CELLS)
 
 
-def first_outline(start: Start, view: View, outliner: Outliner, size: tuple[int, int]) -> Outline:
-    if (region := hinted_region(start, size)) is not None:
+def first_outline(
+    start: Start, region: Outline | None, view: View, outliner: Outliner, size: tuple[int, int]
+) -> Outline:
+    if region is not None:
         return outliner.from_region(view, "rough" if start.box is None else "box", region, size)
     assert start.point is not None
     return outliner.from_point(view, start.point, size)

@@ -75,9 +75,10 @@ class LevelSetStage(Stage[State]):
             for placement in placements_of(track, inputs, self.method):
                 cuts |= placement.cuts(self.method.detail)
         for start in starts:
+            region = hinted_region(start, tick.size)
             if start.outline is None:
-                cuts[f"hint {start.id}"] = Cut(outlining_window(start, tick.size))
-            if (region := hinted_region(start, tick.size)) is not None:
+                cuts[f"hint {start.id}"] = Cut(outlining_window(start, region, tick.size))
+            if region is not None:
                 window = self._first_window(region, tick)
                 cuts[f"now {start.id}"] = Cut(window.refined(self.method.detail))
         return cuts
@@ -149,7 +150,7 @@ class LevelSetStage(Stage[State]):
         tick: Tick = inputs["tick"]
         views, region = inputs["views"], hinted_region(start, tick.size)
         around = views.get(f"hint {start.id}")
-        outline = start.outline or first_outline(start, around, self.outliner, tick.size)
+        outline = start.outline or first_outline(start, region, around, self.outliner, tick.size)
         window = self._first_window(region or outline, tick)
         view = views.get(f"now {start.id}") or recut(around, window.refined(self.method.detail))
         sight = Sight(

@@ -51,7 +51,7 @@ class DirectFeed(Feed):
             return None
         dropped, self._dropped = source.dropped - self._dropped, source.dropped
         self._latest = frame.index
-        decoded = getattr(source, "arrived", None) or time.monotonic()
+        decoded = source.arrived or time.monotonic()
         return Shot(frame, decoded, dropped, time.thread_time() - began)
 
     def close(self) -> None:

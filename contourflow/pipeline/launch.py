@@ -1,7 +1,6 @@
 """The launch file: streams, the graph, where processes run, and services. See docs/launch.md."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Annotated, Any
 import tomli
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
-from contourflow.errors import InputError, nearest_name
+from contourflow.errors import InputError, blaming, nearest_name
 from contourflow.io.live import is_live_address
 from contourflow.io.output.layout import OutputSpec
 from contourflow.io.start_spec import StartSpec
@@ -170,15 +169,6 @@ class Launch(Table):
     def as_table(self) -> dict[str, Any]:
         """What `make_launch` takes, with absolute paths. It holds passwords, if the file did."""
         return self.model_dump(mode="json", exclude_unset=True)
-
-
-@contextmanager
-def blaming(file: str) -> Iterator[None]:
-    """Name the launch file, if there is one, in the mistakes found within."""
-    try:
-        yield
-    except ValueError as error:
-        raise InputError(f"{file}: {error}" if file else str(error)) from None
 
 
 def make_launch(table: Mapping[str, Any], folder: Path, file: str = "") -> Launch:

@@ -11,7 +11,7 @@ from typing import Any
 
 from contourflow.algorithms.portable import flatten, restore
 from contourflow.algorithms.resampling import prepare_resampling
-from contourflow.errors import InputError
+from contourflow.errors import InputError, blaming
 from contourflow.pipeline.attempts import (
     LONGEST_CALL_NAME,
     CrashRecord,
@@ -23,7 +23,7 @@ from contourflow.pipeline.compiling import reporting_compilation
 from contourflow.pipeline.duty import Duty
 from contourflow.pipeline.graph import stage_class
 from contourflow.pipeline.greeting import greeting, spec_of
-from contourflow.pipeline.launch import Launch, blaming
+from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.local import one_thread
 from contourflow.pipeline.placement import Process, endpoint_of, make_socket_folder
 from contourflow.transports.codec import Body, Message, MessageError

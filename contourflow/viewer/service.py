@@ -11,11 +11,12 @@ from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 
 import psutil
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from contourflow.client import Client
 from contourflow.errors import InputError
 from contourflow.io.live.credentials import reveal
+from contourflow.io.table import Table
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +27,7 @@ _SHORTEST_TOKEN = 12
 _NICENESS = 5
 
 
-class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class Options(Table):
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int | None = Field(default=None, ge=0, le=65535)
     token: str | None = Field(default=None, repr=False)

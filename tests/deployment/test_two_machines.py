@@ -3,12 +3,13 @@ import shutil
 import subprocess
 from contextlib import ExitStack
 
+from benchmarks.graphs import records_in, until
 from contourflow.client import Client
 from contourflow.pipeline.launch import load_launch
 from contourflow.transports.keys import create_keys
 from tests.deployment.hosts import two_hosts
-from tests.live.feeds import BOX, wait_for, write_clip
-from tests.live.running import CONTOURFLOW, START_S, records, running, wait_for_records
+from tests.live.feeds import BOX, write_clip
+from tests.live.running import CONTOURFLOW, START_S, running, wait_for_records
 
 FRAMES = 150
 LAUNCH = """
@@ -58,8 +59,8 @@ def test_a_cut_cable_and_a_stranger_change_no_mask(tmp_path):
         wait_for_records(out, 5)
         helper.unplug()
         with Client(files["main"]) as client:
-            wait_for(lambda: not client.status()["nodes"]["levelset"]["alive"])
-        assert len(records(out)) < FRAMES
+            until(lambda: not client.status()["nodes"]["levelset"]["alive"])
+        assert len(records_in(out)) < FRAMES
         helper.plug_in()
         assert started["coordinator"].wait(START_S) == 0
 
@@ -70,7 +71,7 @@ def test_a_cut_cable_and_a_stranger_change_no_mask(tmp_path):
             for name in ["main", "stranger"]
         }
 
-    assert [record["frame"] for record in records(out)] == list(range(FRAMES))
+    assert [record["frame"] for record in records_in(out)] == list(range(FRAMES))
     assert masks(out) == masks(tmp_path / "calm")
     assert (
         json.loads((out / "summary.json").read_text())["stages"]["levelset"]["calls"] >= FRAMES - 1

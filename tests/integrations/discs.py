@@ -34,10 +34,6 @@ def picture(red=LEFT, yellow=RIGHT, size=SIZE):
     return image
 
 
-def overlap(one, other):
-    return (one & other).sum() / (one | other).sum()
-
-
 @contextmanager
 def pushing(source, image, fps=12):
     """Gives a camera, whose `image` is sent again and again and may be replaced."""

@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 
 from benchmarks.graphs import records_in, summary_of
-from tests.integrations.discs import LEFT, RADIUS, RIGHT, disc, overlap, picture
+from contourflow.evaluation.scores import region_overlap
+from tests.integrations.discs import LEFT, RADIUS, RIGHT, disc, picture
 from tests.integrations.launching import start
 from tests.requirements import TOOLS, require, require_program
 
@@ -76,7 +77,7 @@ def check_results(seen):
     assert set(ids) == {seen["id"]}
     encoding, height, step, data = seen["labels"]
     labels = np.frombuffer(data, "<u2").reshape(height, step // 2)
-    assert encoding == "mono16" and overlap(labels == seen["id"], disc(LEFT)) > 0.9
+    assert encoding == "mono16" and region_overlap(labels == seen["id"], disc(LEFT)) > 0.9
     (corrected,) = seen["corrected"]
     assert corrected["id"] == seen["id"] and corrected["centroid"] == pytest.approx(RIGHT, abs=2)
 

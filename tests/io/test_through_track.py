@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from contourflow.evaluation.scores import region_overlap
-from contourflow.pipeline.job import run_launch
 from contourflow.pipeline.launch import load_launch
+from contourflow.pipeline.supervision.job import run_launch
 from tests.io.made import disc
 from tests.io.media import HEIGHT, WIDTH, ffmpeg, frame_times
 

@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import cv2
 import numpy as np
 
+from benchmarks.graphs import until
 from tests.requirements import require_program
 
 FPS = 24
@@ -53,14 +54,6 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_for(condition, seconds=60):
-    give_up = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < give_up, f"not within {seconds} s"
-        time.sleep(0.02)
-    return value
-
-
 def listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
@@ -90,7 +83,7 @@ class RtspFeed:
     def start(self):
         server = [require_program("mediamtx"), self._settings]
         self._processes.append(subprocess.Popen(server, cwd=self._settings.parent))
-        wait_for(lambda: listening(self.port))
+        until(lambda: listening(self.port))
         publisher = [require_program("ffmpeg"), "-nostdin", "-v", "fatal", "-re"]
         publisher += ["-stream_loop", "-1", "-i", self._clip, "-c", "copy"]
         publisher += ["-f", "rtsp", "-rtsp_transport", "tcp", self.address]

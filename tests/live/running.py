@@ -1,11 +1,10 @@
 """Starts `contourflow` as a user does, and watches what it writes."""
 
-import json
 import subprocess
 import sys
 from contextlib import contextmanager
 
-from tests.live.feeds import wait_for
+from benchmarks.graphs import until
 
 CONTOURFLOW = [sys.executable, "-m", "contourflow"]
 # A first run compiles its kernels, perhaps on a busy machine.
@@ -26,12 +25,6 @@ def running(command, log, **options):
             process.kill()
 
 
-def records(out):
-    path = out / "tracks.jsonl"
-    whole_lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return list(map(json.loads, whole_lines))
-
-
 def count_records(out):
     path = out / "tracks.jsonl"
     return path.read_bytes().count(b"\n") if path.exists() else 0
@@ -39,4 +32,4 @@ def count_records(out):
 
 def wait_for_records(out, more=1, seconds=START_S):
     enough = count_records(out) + more
-    wait_for(lambda: count_records(out) >= enough, seconds)
+    until(lambda: count_records(out) >= enough, seconds)

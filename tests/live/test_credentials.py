@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from contourflow.errors import InputError
-from contourflow.io.live.credentials import conceal, redact, reveal
+from contourflow.io.live.credentials import redact, reveal
 
 TYPED = [
     "hunter2",
@@ -55,10 +55,9 @@ def test_a_password_typed_unescaped_is_hidden_and_still_works(password, monkeypa
         redact(f"Failed: {address} (401)") == "Failed: rtsp://user:***@cam:554/live?token=*** (401)"
     )
 
-    public, variables = conceal(address, "S")
-    assert public == "rtsp://user:${S_1}@cam:554/live?token=${S_2}"
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
+    public = "rtsp://user:${S_1}@cam:554/live?token=${S_2}"
+    monkeypatch.setenv("S_1", password)
+    monkeypatch.setenv("S_2", "a%2Bb")
     assert reveal(public) == reveal(address)
     assert password_in(reveal(public)) == password
     assert reveal(public).endswith("@cam:554/live?token=a%2Bb")
@@ -69,7 +68,6 @@ def test_a_password_typed_unescaped_is_hidden_and_still_works(password, monkeypa
 def test_any_escaped_password_survives(password):
     address = f"http://user:{quote(password, safe='')}@cam/v"
     assert redact(address) == "http://user:***@cam/v"
-    assert conceal(address, "S")[1] == {"S_1": password}
     assert password_in(reveal(address)) == password
 
 

@@ -11,10 +11,11 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.graphs import records_in, until
 from contourflow import Tracker
 from contourflow.io.live.sender import FrameSender
-from tests.live.feeds import BOX, MjpegFeed, RtspFeed, free_port, picture, wait_for
-from tests.live.running import CONTOURFLOW, START_S, records, running, wait_for_records
+from tests.live.feeds import BOX, MjpegFeed, RtspFeed, free_port, picture
+from tests.live.running import CONTOURFLOW, START_S, count_records, running, wait_for_records
 
 START = ["--box", ",".join(map(str, BOX))]
 PASSWORD = "Zq7 p@ss+Xw9ö$'#Kv3"
@@ -36,16 +37,16 @@ def test_a_run_outlives_its_camera_and_its_capture_and_shows_no_password(tmp_pat
         track = [*CONTOURFLOW, "track", address, *START, "--out", out, "--metrics", port]
         with running(track, log) as run:
             wait_for_records(out, 10)
-            wait_for(lambda: metrics in log.read_text())
+            until(lambda: metrics in log.read_text())
             children = psutil.Process(run.pid).children(recursive=True)
             seen = [" ".join(child.cmdline()).encode() for child in children]
             listening = [c.laddr for p in children for c in p.net_connections() if not c.raddr]
             before = scrape(metrics)
 
             feed.kill()
-            wait_for(lambda: "reconnecting" in log.read_text())
+            until(lambda: "reconnecting" in log.read_text())
             os.kill(json.loads((out / "nodes.json").read_text())["capture"]["pid"], signal.SIGKILL)
-            wait_for(lambda: scrape(metrics).get(("contourflow_source_up", None)) == 0)
+            until(lambda: scrape(metrics).get(("contourflow_source_up", None)) == 0)
             for flags in [[], ["--json"]]:
                 status = subprocess.run([*CONTOURFLOW, "status", out, *flags], capture_output=True)
                 assert b"capture" in status.stdout
@@ -64,9 +65,9 @@ def test_a_run_outlives_its_camera_and_its_capture_and_shows_no_password(tmp_pat
     whole = [PASSWORD.encode(), quote(PASSWORD, safe="").encode(), TOKEN.encode()]
     assert not [p for p in out.rglob("*") for w in whole if p.is_file() and w in p.read_bytes()]
 
-    steps = [later["frame"] - earlier["frame"] for earlier, later in pairwise(records(out))]
+    steps = [later["frame"] - earlier["frame"] for earlier, later in pairwise(records_in(out))]
     assert min(steps) >= 1 and max(steps) > 12
-    (disc,) = records(out)[-1]["objects"]
+    (disc,) = records_in(out)[-1]["objects"]
     assert disc["centroid"] == pytest.approx((160, 120), abs=10)
     assert listening == [("127.0.0.1", port)]
     assert before["contourflow_source_up", None] == before["contourflow_node_up", "levelset"] == 1
@@ -92,12 +93,12 @@ def test_pushed_frames_come_back_with_their_own_stamps(tmp_path):
     with running(track, tmp_path / "log") as run, FrameSender(address) as sender:
         for number, stamp in enumerate(stamps):
             sender.send(picture(number), stamp)
-            wait_for(lambda number=number: len(records(out)) > number, START_S)
+            until(lambda number=number: count_records(out) > number, START_S)
         assert sender.close(end=True, timeout_s=30)
         assert run.wait(30) == 0
 
-    assert [record["time"] for record in records(out)] == [round(stamp, 6) for stamp in stamps]
+    assert [record["time"] for record in records_in(out)] == [round(stamp, 6) for stamp in stamps]
     tracker = Tracker()
     tracker.add(picture(0), box=BOX)
     areas = [tracker.update(picture(number))[0].mask.sum() for number in range(1, len(stamps))]
-    assert [record["objects"][0]["area"] for record in records(out)[1:]] == areas
+    assert [record["objects"][0]["area"] for record in records_in(out)[1:]] == areas

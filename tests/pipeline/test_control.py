@@ -164,7 +164,7 @@ def test_a_graph_that_is_not_there_is_said_to_be_so(toys, refusal, tmp_path):
     ("module", "unwanted"),
     [
         ("contourflow.client", {"pydantic", "cv2", "numba", "av", "tomli", "click"}),
-        ("contourflow.pipeline.job", {"numpy", "cv2", "numba", "av"}),
+        ("contourflow.pipeline.supervision.job", {"numpy", "cv2", "numba", "av"}),
     ],
 )
 def test_the_client_and_the_supervisor_are_light(module, unwanted):

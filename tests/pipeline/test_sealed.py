@@ -5,8 +5,8 @@ import pytest
 
 from contourflow import InputError
 from contourflow.algorithms.portable import restore
-from contourflow.pipeline.checkpoint import Progress
-from contourflow.pipeline.sealed import SealedFile
+from contourflow.pipeline.stream.checkpoint import Progress
+from contourflow.pipeline.stream.sealed import SealedFile
 
 
 def read(stem):

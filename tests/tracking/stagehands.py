@@ -14,10 +14,6 @@ GRAVEL = cv2.cvtColor(data.gravel()[: SIZE[1], : SIZE[0]], cv2.COLOR_GRAY2BGR)
 FUR = np.ascontiguousarray(data.chelsea()[..., ::-1])
 
 
-def overlap(one, other):
-    return (one & other).sum() / (one | other).sum()
-
-
 def picture(*centres, radius=28, backdrop=GRAVEL):
     """Furry discs, the last in front, and their labels."""
     image, labels = backdrop.copy(), np.zeros(SIZE[::-1], np.uint8)

@@ -14,9 +14,10 @@ from contourflow import InputError, Tracker
 from contourflow.algorithms.deep.features import network_input
 from contourflow.algorithms.deep.resnet import float_graph
 from contourflow.algorithms.deep.ridge import RidgeParams, first_ridge
-from contourflow.algorithms.fused.net import open_session
+from contourflow.algorithms.nets import open_net
+from contourflow.evaluation.scores import region_overlap
 from contourflow.nodes.backbone import REPOSITORY, WEIGHTS_FILE
-from tests.tracking.stagehands import demo_opening, overlap
+from tests.tracking.stagehands import demo_opening
 
 
 @pytest.fixture
@@ -34,14 +35,14 @@ def test_it_tracks_with_weights_from_a_folder(weights, tmp_path, monkeypatch):
     for shot in later:
         (found,) = tracker.update(shot.image)
 
-    assert overlap(found.mask, shot.labels > 0) > 0.93
+    assert region_overlap(found.mask, shot.labels > 0) > 0.93
 
 
 def test_quantised_features_point_the_way_of_exact_ones(backbone, weights):
     feed = {"picture": network_input(cv2.resize(demo_opening()[0].image, (64, 48)))}
 
     exact = ReferenceEvaluator(float_graph(load_file(weights))).run(None, feed)
-    quantised = open_session(backbone).run(None, feed)
+    quantised = open_net(backbone)(feed["picture"])
 
     for one, other in zip(exact, quantised, strict=True):
         assert np.corrcoef(one.ravel(), other.ravel())[0, 1] > 0.93

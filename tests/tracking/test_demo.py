@@ -8,7 +8,7 @@ import pytest
 
 from contourflow import Tracker
 from contourflow.evaluation.scenes import JUMP_FRAME, OCCLUDED_FRAMES, demo_scene, random_scene
-from tests.tracking.stagehands import overlap
+from contourflow.evaluation.scores import region_overlap
 
 
 @pytest.mark.parametrize("seed", range(1, 5))
@@ -20,7 +20,7 @@ def test_pso_takes_the_jump_and_the_prior_the_occlusion(seed):
     overlaps, aided = [], {"search": set(), "prior": set()}
     for index, shot in enumerate(shots, 1):
         (found,) = tracker.update(shot.image)
-        overlaps.append(overlap(found.mask, shot.labels > 0))
+        overlaps.append(region_overlap(found.mask, shot.labels > 0))
         for aid in found.aided_by:
             aided[aid].add(index)
 

@@ -8,8 +8,9 @@ import pytest
 
 from contourflow import InputError, Tracker
 from contourflow.algorithms.portable import flatten, restore
+from contourflow.evaluation.scores import region_overlap
 from contourflow.transports import codec
-from tests.tracking.stagehands import GRAVEL, demo_opening, overlap, picture
+from tests.tracking.stagehands import GRAVEL, demo_opening, picture
 
 
 def hints_of(mask):
@@ -34,7 +35,7 @@ def test_each_kind_of_start_leads_to_the_true_outline(kind):
         (found,) = tracker.update(shot.image)
 
     assert found.status == "tracked"
-    assert overlap(found.mask, shot.labels > 0) > 0.9
+    assert region_overlap(found.mask, shot.labels > 0) > 0.9
 
 
 def test_grey_frames_and_a_reused_buffer_work():
@@ -47,7 +48,7 @@ def test_grey_frames_and_a_reused_buffer_work():
         cv2.cvtColor(shot.image, cv2.COLOR_BGR2GRAY, buffer)
         (found,) = tracker.update(buffer)
 
-    assert overlap(found.mask, shot.labels > 0) > 0.9
+    assert region_overlap(found.mask, shot.labels > 0) > 0.9
 
 
 def test_look_alikes_that_cross_keep_their_ids_and_share_no_pixel():
@@ -61,7 +62,9 @@ def test_look_alikes_that_cross_keep_their_ids_and_share_no_pixel():
         assert not (one.mask & other.mask).any()
 
     assert [one.id, other.id] == ids == [1, 2]
-    assert min(overlap(one.mask, labels == 1), overlap(other.mask, labels == 2)) > 0.85
+    assert (
+        min(region_overlap(one.mask, labels == 1), region_overlap(other.mask, labels == 2)) > 0.85
+    )
 
 
 def test_an_object_is_lost_on_a_cut_and_comes_back_under_its_id():
@@ -80,7 +83,7 @@ def test_an_object_is_lost_on_a_cut_and_comes_back_under_its_id():
     assert [each.status for each in away] == ["lost"] * 10
     assert (away[-1].bbox, away[-1].contours, away[-1].mask.any()) == (None, None, False)
     assert (found.id, found.status) == (1, "tracked")
-    assert overlap(found.mask, labels > 0) > 0.85
+    assert region_overlap(found.mask, labels > 0) > 0.85
 
 
 def test_a_still_object_keeps_its_outline_through_a_thousand_noisy_frames():
@@ -91,7 +94,7 @@ def test_a_still_object_keeps_its_outline_through_a_thousand_noisy_frames():
     for _ in range(1000):
         grain = rng.standard_normal(image.shape, np.float32) * 10
         (found,) = tracker.update(cv2.add(image, grain, dtype=cv2.CV_8U))
-        least = min(least, overlap(found.mask, labels > 0))
+        least = min(least, region_overlap(found.mask, labels > 0))
 
     assert least > 0.9
 
@@ -108,7 +111,7 @@ def test_correct_moves_an_id_and_remove_ends_it():
     tracker.remove(first)
 
     assert corrected.id == first
-    assert overlap(corrected.mask, labels == 2) > 0.9
+    assert region_overlap(corrected.mask, labels == 2) > 0.9
     assert tracker.update(image) == []
     assert tracker.add(image, mask=labels == 1) == first + 1
 

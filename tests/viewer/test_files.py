@@ -8,7 +8,8 @@ from playwright.sync_api import expect
 from benchmarks.browsers import page_address
 from benchmarks.graphs import Running, film, until
 from contourflow.client import Client
-from tests.integrations.discs import LEFT, RIGHT, box_around, disc, overlap, picture
+from contourflow.evaluation.scores import region_overlap
+from tests.integrations.discs import LEFT, RIGHT, box_around, disc, picture
 from tests.integrations.launching import write_video
 from tests.viewer.hands import click, corners, drag, press
 
@@ -31,9 +32,9 @@ def test_a_file_waits_for_a_box_and_a_click_on_its_first_frame(tmp_path, visit):
         expect(page.locator("#state")).to_have_text("Finished")
 
     first, last = (np.array(Image.open(run.out / f"masks/{n:05d}.png")) for n in (0, 9))
-    assert overlap(first == 1, disc(LEFT)) > 0.9
-    assert overlap(first == 2, disc(RIGHT)) > 0.9
-    assert overlap(last == 1, disc((129, 110))) > 0.9
+    assert region_overlap(first == 1, disc(LEFT)) > 0.9
+    assert region_overlap(first == 2, disc(RIGHT)) > 0.9
+    assert region_overlap(last == 1, disc((129, 110))) > 0.9
 
 
 @pytest.fixture(scope="module")

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Field, Image
-from contourflow.algorithms.fused.net import open_session
+from contourflow.algorithms.nets import Net, open_net
 from contourflow.algorithms.window import View, Window, regrid
 
 LAYER_CHANNELS = (64, 128, 256)
@@ -56,11 +55,11 @@ class Backbone:
         self._find_model = find_model
 
     @cached_property
-    def _session(self) -> Any:
-        return open_session(self._find_model())
+    def _net(self) -> Net:
+        return open_net(self._find_model())
 
     def __call__(self, view: View) -> Features:
-        outputs = self._session.run(None, {"picture": network_input(view.pixels)})
+        outputs = self._net(network_input(view.pixels))
         fine, second, third = (
             _feature_map(maps[0], stride, view.window)
             for maps, stride in zip(outputs, LAYER_STRIDES, strict=True)

@@ -1,9 +1,8 @@
-"""Builds an 8-bit ONNX graph of ResNet-18's first three layers from timm's weights."""
+"""Builds an ONNX graph of ResNet-18's first three layers from timm's weights."""
 
 import logging
 import tempfile
 from collections.abc import Iterator, Mapping
-from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,9 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from contourflow.algorithms.arrays import Array
 from contourflow.algorithms.deep.features import LAYER_CHANNELS, network_input
-from contourflow.algorithms.quiet_onnxruntime import onnxruntime
-
-quantization = import_module(f"{onnxruntime.__name__}.quantization")
+from contourflow.algorithms.nets import import_onnxruntime
 
 BATCH_NORM_EPSILON = 1e-5
 CALIBRATION_PICTURES = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "camera.png")
@@ -96,12 +93,17 @@ class _Calibration:
             yield {"picture": network_input(small)}
 
 
+def write_exact(tensors: Mapping[str, Array], path: Path) -> None:
+    path.write_bytes(float_graph(tensors).SerializeToString())
+
+
 def write_quantised(tensors: Mapping[str, Array], path: Path) -> None:
+    quantization = import_onnxruntime("onnxruntime.quantization")
     # The quantiser advises, through the root logger, a step that this graph does not need.
     logging.disable(logging.WARNING)
     try:
         with tempfile.TemporaryDirectory() as folder:
-            onnx.save(float_graph(tensors), Path(folder, "float.onnx"))
+            write_exact(tensors, Path(folder, "float.onnx"))
             quantization.quantize_static(
                 Path(folder, "float.onnx"),
                 path,

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,28 +13,19 @@ from contourflow.algorithms.fused.cues import (
     CUE_COUNT,
     SETTLED_BELOW_DOUBT,
     Memory,
-    Reading,
     first_memory,
     read_cues,
     remember,
 )
 from contourflow.algorithms.fused.net import WEIGHTS, Fusion, FusionNet
-from contourflow.algorithms.fused.segmenter import (
-    confidence_of,
-    force_of,
-    probability_of,
-    settle_contour,
-    unsureness,
-)
-from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.fused.segmenter import LearnedSegmenter, probability_of
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
+from contourflow.algorithms.segmenter import Evidence, Sight
 from contourflow.algorithms.window import View, Window
 
 DEEP_CUE_COUNT = CUE_COUNT + 4
 FINE = RidgeParams(penalty=0.01, rate=0.4, first_share=0.15)
 MIDDLE = RidgeParams(penalty=0.05, rate=0.1, first_share=0.3)
-BOLDNESS = 0.2  # Less than the default net needs, since this one has seen real objects.
 SCORE_GAIN = 3
 MATCH_GAIN = 6
 KEPT_EXEMPLARS = 3
@@ -61,12 +51,6 @@ class DeepMemory:
     lessons: int = 0
 
 
-class _Working(NamedTuple):
-    reading: Reading
-    quality: float
-    features: Features
-
-
 def _exemplar(coarse: FeatureMap, centre: Field, probability: Field, window: Window) -> Exemplar:
     share, vectors = coarse.gather(probability, window), unit_rows(coarse.vectors - centre)
     return Exemplar(vectors[share >= 0.6 * share.max()], vectors[share <= share.min() + 0.2])
@@ -87,15 +71,15 @@ def _first_lesson(shallow: Memory, features: Features) -> DeepMemory:
     return DeepMemory(shallow, fine, middle, centre, exemplar, (exemplar,))
 
 
-class DeepSegmenter(Segmenter[DeepMemory]):
+class DeepSegmenter(LearnedSegmenter[DeepMemory]):
     cells = 120 * 120
     detail = 1.5
     finest_px = 0.8
-    judges_placements = True
+    boldness = 0.2  # Less than the default net needs, since this one has seen real objects.
 
     def __init__(self, find_backbone: Callable[[], Path], fusion: Fusion | None = None) -> None:
+        super().__init__(fusion or FusionNet(WEIGHTS / "accurate.onnx"))
         self._backbone = Backbone(find_backbone)
-        self._fusion = fusion or FusionNet(WEIGHTS / "accurate.onnx")
 
     def _features(self, sight: Sight) -> Features:
         return self._backbone(View(sight.window.refined(self.detail), sight.pixels))
@@ -114,26 +98,12 @@ class DeepSegmenter(Segmenter[DeepMemory]):
             coarse.spread(MATCH_GAIN * _match(vectors, model.first), sight.window),
             coarse.spread(MATCH_GAIN * recent, sight.window),
         ]
-        log_odds, quality = self._fusion(reading.cues)
-        log_odds += BOLDNESS * unsureness(quality)
-        return Evidence(
-            force_of(log_odds, model.shallow, reading, sight),
-            reading.advected,
-            _Working(reading, quality, features),
-        )
-
-    def evolve(self, sight: Sight, evidence: Evidence) -> Outline:
-        return settle_contour(sight, evidence)
-
-    def confidence(
-        self, model: DeepMemory, sight: Sight, evidence: Evidence, inside: Mask
-    ) -> float:
-        return confidence_of(evidence.working.reading, evidence.working.quality, inside)
+        return self.fuse(model.shallow, sight, reading, features)
 
     def learn(
         self, model: DeepMemory, sight: Sight, evidence: Evidence, inside: Mask, trusted: bool
     ) -> DeepMemory:
-        reading, _, features = evidence.working
+        reading, features = evidence.working.reading, evidence.working.more
         probability, window = probability_of(evidence.log_odds), sight.window
         shallow = remember(model.shallow, sight, reading, probability, trusted)
         if not trusted:

@@ -9,19 +9,14 @@ from contourflow.algorithms.outline import MARGIN_CELLS, Outline, signed_distanc
 from contourflow.algorithms.window import Window
 
 
-def _part(grid: Window, x: int, y: int, columns: int, rows: int) -> Window:
-    side = grid.cell_px
-    return Window(grid.x + x * side, grid.y + y * side, side, columns, rows)
-
-
 def box_of(grid: Window, inside: Mask) -> Box:
-    return _part(grid, *cv2.boundingRect(inside.view(np.uint8))).box
+    return grid.part(*cv2.boundingRect(inside.view(np.uint8))).box
 
 
 def outline_of(grid: Window, inside: Mask) -> Outline:
     x, y, width, height = cv2.boundingRect(inside.view(np.uint8))
     phi = signed_distance(np.pad(inside[y : y + height, x : x + width], MARGIN_CELLS))
-    return Outline(_part(grid, x - MARGIN_CELLS, y - MARGIN_CELLS, *phi.shape[::-1]), phi)
+    return Outline(grid.part(x - MARGIN_CELLS, y - MARGIN_CELLS, *phi.shape[::-1]), phi)
 
 
 def paint(grid: Window, cells: Array, outline: Outline, motion: Affine, value: int) -> None:
@@ -30,5 +25,5 @@ def paint(grid: Window, cells: Array, outline: Outline, motion: Affine, value: i
     left, right = max(int(x), 0), min(int(x + width) + 1, grid.columns)
     top, bottom = max(int(y), 0), min(int(y + height) + 1, grid.rows)
     if right > left and bottom > top:
-        phi = outline.on(_part(grid, left, top, right - left, bottom - top), motion)
+        phi = outline.on(grid.part(left, top, right - left, bottom - top), motion)
         cells[top:bottom, left:right][phi < 0] = value

@@ -88,7 +88,8 @@ def _match(anchor: Anchor, window: Window, lab: Image, step: Affine) -> AnchorMa
     placed = regrid(anchor.picture, anchor.window, window, pose)
     near = _surroundings(cv2.extractChannel(placed, 3))
     flow = np.zeros((*window.shape, 2), np.float32)
-    flow[near] = dense_flow(*(cv2.extractChannel(each[near], 0) for each in (lab, placed)), False)
+    now, then = (cv2.extractChannel(each[near], 0) for each in (lab, placed))
+    flow[near] = dense_flow(now, then, fine=False)
     (matched,) = pull(flow, placed)
     probability = cv2.extractChannel(matched, 3) * np.float32(1 / 255)
     distance = colour_distance(lab, cv2.cvtColor(matched, cv2.COLOR_BGRA2BGR))
@@ -116,11 +117,11 @@ def _surroundings(probability: Image) -> tuple[slice, slice]:
 @kernel
 def _correlation(one: Image, other: Image, probability: Field) -> float:
     """Of the first channels, over the object."""
-    count = a = b = aa = ab = bb = 0
+    count = a = b = aa = ab = bb = 0.0
     for y in range(0, probability.shape[0], 2):
         for x in range(0, probability.shape[1], 2):
             if probability[y, x] > 0.5:
-                p, q = np.int64(one[y, x, 0]), np.int64(other[y, x, 0])
+                p, q = float(one[y, x, 0]), float(other[y, x, 0])
                 count, a, b = count + 1, a + p, b + q
                 aa, ab, bb = aa + p * p, ab + p * q, bb + q * q
     if count < 4:

@@ -60,8 +60,8 @@ def _compare(
 
 def compare_backdrop(backdrop: Backdrop, lab: Image, out: Field) -> None:
     """Four cues: colour distance, darkening and change of hue (a shadow has none), and trust."""
-    maps = lab, backdrop.lab, backdrop.known, colour_distance(lab, backdrop.lab)
-    _compare(*(each.ravel() for each in maps), _LOGS, out.reshape(4, -1))
+    old, known, distance = backdrop.lab, backdrop.known, colour_distance(lab, backdrop.lab)
+    _compare(lab.ravel(), old.ravel(), known.ravel(), distance.ravel(), _LOGS, out.reshape(4, -1))
 
 
 @kernel

@@ -112,7 +112,7 @@ def _distances(one: Image, other: Image, table: Field, out: Field) -> None:
         light = abs(np.int32(one[3 * n]) - np.int32(other[3 * n]))
         red = abs(np.int32(one[3 * n + 1]) - np.int32(other[3 * n + 1]))
         yellow = abs(np.int32(one[3 * n + 2]) - np.int32(other[3 * n + 2]))
-        out[n] = table[np.uint32(min(light + 2 * (red + yellow), 255))]
+        out[n] = table[np.uint32(np.minimum(light + 2 * (red + yellow), 255))]
 
 
 def colour_distance(one: Image, other: Image) -> Field:

@@ -55,9 +55,12 @@ def nearby_log_ratios(
     lab: Image, voters: Image, probability: Field, steps: tuple[int, ...], out: Field
 ) -> None:
     """A plane for each distance between voters. `probability` is theirs, of the object."""
-    border = (*[SIDE // 2 * max(steps)] * 4, cv2.BORDER_REPLICATE)
-    cells, sides = _planes(lab), cv2.copyMakeBorder(probability, *border)
-    voters = _planes(cv2.copyMakeBorder(voters, *border))
+    reach = SIDE // 2 * max(steps)
+    voters, sides = (
+        cv2.copyMakeBorder(each, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
+        for each in (voters, probability)
+    )
+    cells, voters = _planes(lab), _planes(voters)
     for step, plane in zip(steps, out, strict=True):
         _vote(cells, voters, sides, step, plane)
     np.log(out, out=out)

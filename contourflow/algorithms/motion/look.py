@@ -136,10 +136,8 @@ def see(window: Window, pixels: Image, phi: Field, in_frame: Mask, posterior: Fi
     gap = cv2.distanceTransform(1 - inside, cv2.DIST_L2, 3)
     weights = np.maximum(inside, (gap <= RIM_CELLS) * np.float32(RIM_WEIGHT))
     weights *= np.maximum(in_frame[core], np.float32(1e-3))
-    side = window.cell_px
-    rows, columns = weights.shape
     return Look(
-        Window(window.x + trim * side, window.y + trim * side, side, columns, rows),
+        window.part(trim, trim, *weights.shape[::-1]),
         describe(np.ascontiguousarray(pixels[core]), posterior)[0],
         weights,
         posterior,

@@ -48,7 +48,7 @@ class _Reading:
 
 def centre_and_size(inside: Mask) -> tuple[Array, float]:
     """In cells. The size is the side of a square of the same area."""
-    return np.array(centroid_of(inside)), max(np.count_nonzero(inside), 1) ** 0.5
+    return np.array(centroid_of(inside)), max(int(np.count_nonzero(inside)), 1) ** 0.5
 
 
 def find_patch(

@@ -10,7 +10,6 @@ from contourflow.algorithms.affine import move_box
 from contourflow.algorithms.arrays import Affine, Field
 from contourflow.algorithms.outline import MARGIN_CELLS, Outline
 from contourflow.algorithms.shape.canvas import REACH_CELLS, area, place
-from contourflow.algorithms.window import Window
 
 LEAST_SHIFT_CELLS = 0.25
 
@@ -46,7 +45,7 @@ def _without_leaks(outline: Outline, pose: Affine, observed: Field, fused: Field
 def _with_hidden_parts(outline: Outline, pose: Affine, observed: Field, fused: Field) -> Outline:
     """Fill where `fused` lies deeper inside than `observed`. The window grows to hold it."""
     parts = np.where(fused < observed - LEAST_SHIFT_CELLS, fused, np.float32(REACH_CELLS))
-    old, side = outline.window, outline.window.cell_px
+    old = outline.window
     column, row, columns, rows = cv2.boundingRect((parts < 0).view(np.uint8))
     x, y, width, height = move_box(
         old.cell_from_frame @ pose, (column - 1, row - 1, columns + 1, rows + 1)
@@ -56,5 +55,5 @@ def _with_hidden_parts(outline: Outline, pose: Affine, observed: Field, fused: F
     phi = cv2.copyMakeBorder(
         outline.phi, top, bottom, left, right, cv2.BORDER_CONSTANT, value=(MARGIN_CELLS,)
     )
-    window = Window(old.x - left * side, old.y - top * side, side, phi.shape[1], phi.shape[0])
+    window = old.part(-left, -top, *phi.shape[::-1])
     return Outline(window, np.minimum(phi, place(parts, pose, window), out=phi))

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from contourflow.errors import InputError
 from contourflow.io.live import credentials
+from contourflow.io.table import Table
 
 PASSWORD_VARIABLE = "CONTOURFLOW_MQTT_PASSWORD"
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
@@ -18,9 +19,7 @@ _USER_ALONE = re.compile(r"^(\w+://[^/:]+)@(?=[^@]*$)")
 _TOPIC = r"^[^/+#$\x00-\x1f]+(/[^/+#\x00-\x1f]+)*$"
 
 
-class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class Options(Table):
     url: str = Field(repr=False)
     ca_file: Path | None = None
     cert_file: Path | None = None

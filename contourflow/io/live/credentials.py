@@ -6,7 +6,6 @@ of the file that NAME_FILE names. Such an address is safe to store and to pass a
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -28,24 +27,7 @@ _USER_ALONE = re.compile(r"^([^/]+://[^/:?]+)@(?=[^@/]*(?:[/?]|$))")
 
 def redact(text: str) -> str:
     """Hide the passwords and tokens of every URL in `text`."""
-    return _replace_tokens(_replace(_PASSWORD, text, lambda _: HIDDEN), lambda _: HIDDEN)
-
-
-def conceal(address: str, prefix: str = "CONTOURFLOW_SECRET") -> tuple[str, dict[str, str]]:
-    """Move an address's secrets into variables: the address without them, and the variables.
-
-    `reveal` undoes this in a process that has the variables. Give each address its own `prefix`.
-    """
-    _refuse_ambiguous(address)
-    variables: dict[str, str] = {}
-
-    def store(secret: str) -> str:
-        name = f"{prefix}_{len(variables) + 1}"
-        variables[name] = secret
-        return f"${{{name}}}"
-
-    address = _replace(_PASSWORD, address, lambda secret: store(unquote(secret)))
-    return _replace_tokens(address, store), variables
+    return _AFTER_HOST.sub(_hide_tokens, _hide(_PASSWORD, text))
 
 
 def reveal(address: str) -> str:
@@ -68,23 +50,19 @@ def variables_of(address: str, for_a_user_alone: str = PASSWORD_VARIABLE) -> lis
     return implied + _REFERENCE.findall(address)
 
 
-def _replace(pattern: re.Pattern[str], text: str, stand_in: Callable[[str], str]) -> str:
+def _hide(pattern: re.Pattern[str], text: str) -> str:
     def swap(match: re.Match[str]) -> str:
         if _REFERENCE.fullmatch(match["secret"]):
             return match[0]
         start, end = match.span("secret")
-        return text[match.start() : start] + stand_in(match["secret"]) + text[end : match.end()]
+        return text[match.start() : start] + HIDDEN + text[end : match.end()]
 
     return pattern.sub(swap, text)
 
 
-def _replace_tokens(text: str, stand_in: Callable[[str], str]) -> str:
-    def swap(url: re.Match[str]) -> str:
-        path, mark, query = url[2].partition("?")
-        path = _replace(_NAMED_TOKEN, path, stand_in)
-        return url[1] + path + _replace(_QUERY_VALUE, mark + query, stand_in)
-
-    return _AFTER_HOST.sub(swap, text)
+def _hide_tokens(url: re.Match[str]) -> str:
+    path, mark, query = url[2].partition("?")
+    return url[1] + _hide(_NAMED_TOKEN, path) + _hide(_QUERY_VALUE, mark + query)
 
 
 def _refuse_ambiguous(address: str) -> None:

@@ -31,7 +31,6 @@ class LiveSource(Source):
     """Reading starts with the first pull. The first frame is kept; after it the newest wins."""
 
     live = True
-    arrived = 0.0  # When the frame last yielded came in, by `time.monotonic`.
 
     def __init__(self, name: str, fps: float, every: int = 1) -> None:
         self.name, self.fps, self._every = name, fps, every

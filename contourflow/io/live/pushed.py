@@ -6,20 +6,18 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
-from io import BytesIO
 from pathlib import Path
 
-import cv2
 import numpy as np
-from PIL import Image
 
 from contourflow.algorithms.arrays import Array
+from contourflow.algorithms.channels import as_bgr
 from contourflow.errors import InputError
 from contourflow.io.depth import Levels
 from contourflow.io.live.newest import LiveSource, Shot
 from contourflow.io.live.sender import check_pixels, push_endpoint
 from contourflow.io.live.timeline import Timeline
-from contourflow.io.pictures import picture_errors, pixels_of
+from contourflow.io.pictures import decode_picture
 from contourflow.io.source import DEFAULT_FPS, Warn
 from contourflow.transports.codec import Message, MessageError
 from contourflow.transports.endpoint import DEFAULT_HOST, AddressError
@@ -86,10 +84,10 @@ class PushedSource(LiveSource):
             raise MessageError("field 'time' must be a finite number of seconds")
         if not 0 <= missed < _MOST_MISSED:
             raise MessageError("field 'missed' must be a count of frames")
-        encoded = message.optional("encoded", np.ndarray)
-        pixels = (
-            message.field("image", np.ndarray) if encoded is None else _decode(encoded.tobytes())
-        )
+        if (encoded := message.optional("encoded", np.ndarray)) is None:
+            pixels = message.field("image", np.ndarray)
+        else:
+            pixels = decode_picture(encoded.tobytes(), "a pushed frame")
         check_pixels(pixels)
         number, _ = timeline.place(stamp, missed)
         return Shot(number, float(stamp), partial(self._bgr, pixels), missed)
@@ -98,15 +96,7 @@ class PushedSource(LiveSource):
         if pixels.dtype != np.uint8:
             self._levels = self._levels or Levels.spanning([pixels])
             pixels = self._levels.to_bytes(pixels)
-        if pixels.ndim == 2:
-            return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
-        return pixels if pixels.shape[2] == 3 else cv2.cvtColor(pixels, cv2.COLOR_BGRA2BGR)
-
-
-def _decode(encoded: bytes) -> Array:
-    name = Path("a pushed frame")
-    with picture_errors(name), Image.open(BytesIO(encoded), formats=["JPEG", "PNG"]) as image:
-        return pixels_of(image, name)
+        return as_bgr(pixels)
 
 
 def _refuse_taken_path(path: Path) -> None:

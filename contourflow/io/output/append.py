@@ -58,3 +58,12 @@ def log_end(path: Path) -> tuple[int, int | None]:
         return begin + len(lines) + 1, int(json.loads(lines.rpartition(b"\n")[2])["frame"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path}: its last line is not a record; was it edited?") from None
+
+
+def last_lines(log: Path, most_bytes: int) -> list[tuple[int, bytes]]:
+    """The end of a track log, as each line with its frame."""
+    with log.open("rb") as file:
+        if file.seek(max(log.stat().st_size - most_bytes, 0)):
+            file.readline()
+        # A record begins with its frame, and parsing the contours would take long.
+        return [(json.loads(line.partition(b",")[0] + b"}")["frame"], line) for line in file]

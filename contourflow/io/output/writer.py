@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import PIL.Image
-from pydantic_core import to_json
+from pydantic import TypeAdapter
 
 from contourflow.algorithms.arrays import Array
 from contourflow.errors import InputError
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from contourflow.io.zones import Line, Zone
 
 Position = dict[str, int | None]
+_RECORD = TypeAdapter(dict[str, Any])  # Four times as fast as the json module.
 
 
 class ResultWriter:
@@ -64,29 +65,26 @@ class ResultWriter:
                 "start again with --overwrite"
             )
 
-    def write(self, result: FrameResult, record: dict[str, Any] | bytes) -> bool:
-        """Add what the folder lacks of this frame. Says whether the record was new.
-
-        The record may come as one line of JSON already, without its line break.
-        """
+    def write(self, result: FrameResult, record: dict[str, Any]) -> bytes | None:
+        """Add what the folder lacks of this frame. Gives the record's line, if that was new."""
         frame = result.frame
         if frame.index <= self._archived_index:
-            return False
+            return None
         if self._described != list(self.places):
             self._describe(frame.size)
-        new = self.last_index is None or frame.index > self.last_index
-        if new:
+        line = None
+        if self.last_index is None or frame.index > self.last_index:
             self._rotate_if_full()
             # The mask first, so that whoever follows the log finds it there.
             if self._spec.writes_masks:
                 png = encode_mask(result.labels)
                 layout.write_whole(self._folder / layout.MASKS / layout.mask_name(frame.index), png)
                 self._mask_bytes += rotation.on_disk(len(png))
-            self._log.append((record if isinstance(record, bytes) else to_json(record)) + b"\n")
+            self._log.append(line := _RECORD.dump_json(record) + b"\n")
             self.last_index = frame.index
         if self._movie and self._movie.lacks(frame.index):
             self._movie.add(draw_result(result, self.places), frame.index, frame.time)
-        return new
+        return line
 
     def sync(self) -> Position:
         """Call before a checkpoint: from then on, a kill loses no frame written so far."""

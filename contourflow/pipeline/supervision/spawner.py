@@ -14,7 +14,7 @@ import psutil
 from contourflow.pipeline.greeting import spec_of
 from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.placement import Process
-from contourflow.pipeline.roles import ONE_THREAD
+from contourflow.pipeline.supervision.roles import ONE_THREAD, SERVERS
 
 PID = struct.Struct("<i")
 # Capture needs other libraries, and finds a bad source while the nursery is still loading.
@@ -27,7 +27,7 @@ class Spawner:
     def __init__(self, launch: Launch, processes: Sequence[Process]) -> None:
         forked = [process for process in processes if process.role in _FORKED_ROLES]
         stages = [spec_of(launch, each.node).stage for each in forked if each.role == "worker"]
-        modules = [f"contourflow.pipeline.{process.role}" for process in forked]
+        modules = [SERVERS[process.role].partition(":")[0] for process in forked]
         modules += [s.partition(":")[0] for s in stages if s.startswith("contourflow.nodes.")]
         self._modules = list(dict.fromkeys(modules))
         self._nursery: tuple[int, socket.socket] | None = None
@@ -89,7 +89,7 @@ def is_frozen(pid: int) -> bool:
 def _spawn(module: str, arguments: list[str], stdin: int, stdout: int) -> int:
     return os.posix_spawn(
         sys.executable,
-        [sys.executable, "-u", "-m", f"contourflow.pipeline.{module}", *arguments],
+        [sys.executable, "-u", "-m", f"{__package__}.{module}", *arguments],
         # The same modules as here, and none that merely lie in the working folder.
         os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"},
         file_actions=[

@@ -10,10 +10,10 @@ from contourflow.algorithms.portable import flatten, restore
 from contourflow.algorithms.resampling import prepare_resampling
 from contourflow.nodes.stage import Ports
 from contourflow.pipeline.attempts import StageFailed
-from contourflow.pipeline.history import History, Stages
 from contourflow.pipeline.launch import Launch
-from contourflow.pipeline.peers import Peer, accepted, first_ready
 from contourflow.pipeline.placement import Process, peers_of
+from contourflow.pipeline.stream.history import History, Stages
+from contourflow.pipeline.stream.peers import Peer, accepted, first_ready
 from contourflow.transports.codec import Body
 from contourflow.transports.link import Disconnected
 

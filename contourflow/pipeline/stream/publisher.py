@@ -1,24 +1,20 @@
 """Draws, writes and publishes each frame's result in a thread, beside the loop."""
 
-import json
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from pathlib import Path
-
-from pydantic_core import to_json
 
 from contourflow.io.output.writer import ResultWriter
 from contourflow.io.zones import State, judge
 from contourflow.nodes.ports import Track
-from contourflow.pipeline.bulletin import KEPT_BYTES, Bulletin
 from contourflow.pipeline.cores import on_any_core
 from contourflow.pipeline.feed import Shot
 from contourflow.pipeline.places import Places
-from contourflow.pipeline.status import Meter
+from contourflow.pipeline.stream.bulletin import Bulletin
+from contourflow.pipeline.stream.status import Meter
 from contourflow.results import render
 
 _LONGEST_HOLD_S = 0.02
@@ -109,16 +105,6 @@ class Publisher:
             if places.zones or places.lines:
                 record["events"] = events
         self.writer.places = [*places.zones, *places.lines]
-        line = to_json(record)  # Four times as fast as the json module.
-        if self.writer.write(result, line):
-            self._bulletin.post(frame, line + b"\n")
+        if line := self.writer.write(result, record):
+            self._bulletin.post(frame, line)
             self._meter.note(time.monotonic() - delivery.shot.decoded)
-
-
-def last_lines(log: Path) -> list[tuple[int, bytes]]:
-    """The end of a track log, as each line with its frame."""
-    with log.open("rb") as file:
-        if file.seek(max(log.stat().st_size - KEPT_BYTES, 0)):
-            file.readline()
-        # A record begins with its frame, and parsing the contours would take long.
-        return [(json.loads(line.partition(b",")[0] + b"}")["frame"], line) for line in file]

@@ -8,8 +8,8 @@ from contourflow.nodes.stage import Ports, Stage
 from contourflow.pipeline.attempts import attempt
 from contourflow.pipeline.compiling import reporting_compilation
 from contourflow.pipeline.duty import Report
-from contourflow.pipeline.history import History, Stages
 from contourflow.pipeline.local import LocalStages
+from contourflow.pipeline.stream.history import History, Stages
 
 
 class DirectStages(Stages):

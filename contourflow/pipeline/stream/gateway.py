@@ -7,9 +7,9 @@ from collections import deque
 from contextlib import closing
 from functools import partial
 
-from contourflow.pipeline.bulletin import Bulletin
-from contourflow.pipeline.desk import ORDERS, Desk
-from contourflow.pipeline.status import StatusBoard
+from contourflow.pipeline.stream.bulletin import Bulletin
+from contourflow.pipeline.stream.desk import ORDERS, Desk
+from contourflow.pipeline.stream.status import StatusBoard
 from contourflow.transports.codec import Body, MessageError
 from contourflow.transports.endpoint import Endpoint
 from contourflow.transports.server import Request, Server

@@ -15,13 +15,13 @@ from contourflow.pipeline.attempts import ATTEMPTS, StageFailed, describe
 from contourflow.pipeline.duty import Duty, RunError, Stopped
 from contourflow.pipeline.engine import LoopState, Outcome
 from contourflow.pipeline.feed import Shot
-from contourflow.pipeline.history import History
 from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.local import one_thread
 from contourflow.pipeline.placement import Process
-from contourflow.pipeline.publisher import Delivery
-from contourflow.pipeline.setup import Setup
-from contourflow.pipeline.summary import write_summary
+from contourflow.pipeline.stream.history import History
+from contourflow.pipeline.stream.publisher import Delivery
+from contourflow.pipeline.stream.setup import Setup
+from contourflow.pipeline.stream.summary import write_summary
 
 log = logging.getLogger(__name__)
 

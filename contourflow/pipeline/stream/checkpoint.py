@@ -19,9 +19,9 @@ from contourflow.nodes.ports import Track
 from contourflow.pipeline.duty import Duty
 from contourflow.pipeline.engine import LoopState
 from contourflow.pipeline.greeting import portable_settings
-from contourflow.pipeline.history import History
 from contourflow.pipeline.launch import Launch
-from contourflow.pipeline.sealed import SealedFile
+from contourflow.pipeline.stream.history import History
+from contourflow.pipeline.stream.sealed import SealedFile
 from contourflow.transports.codec import Body
 
 log = logging.getLogger(__name__)

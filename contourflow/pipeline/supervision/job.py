@@ -13,16 +13,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from contourflow.errors import InputError, nearest_name
+from contourflow.errors import InputError, blaming, nearest_name
 from contourflow.io.output.layout import NODES, STATE, SUMMARY, check_output
-from contourflow.pipeline.console import Console
 from contourflow.pipeline.duty import Duty, RunError, Stopped
-from contourflow.pipeline.launch import Launch, blaming
+from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.locks import RUN_LOCK, exclusive
 from contourflow.pipeline.placement import Process, make_socket_folder
-from contourflow.pipeline.roles import find_stages_beside, serve, tune_process
 from contourflow.pipeline.services import check_service
-from contourflow.pipeline.supervisor import Supervisor
+from contourflow.pipeline.supervision.console import Console
+from contourflow.pipeline.supervision.roles import find_stages_beside, serve, tune_process
+from contourflow.pipeline.supervision.supervisor import Supervisor
 from contourflow.transports.notice import NOTICE
 
 Summary = dict[str, Any]
@@ -137,7 +137,7 @@ def _run_here(
 ) -> None:
     """The coordinator with direct calls, while a thread looks after the services."""
     tune_process()
-    from contourflow.pipeline.coordinator import serve_coordinator
+    from contourflow.pipeline.stream.coordinator import serve_coordinator
 
     find_stages_beside(launch)
     duty.stop.ends_run = True

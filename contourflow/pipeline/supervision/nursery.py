@@ -14,8 +14,8 @@ from contextlib import suppress
 from importlib import import_module
 
 from contourflow.algorithms.resampling import prepare_resampling
-from contourflow.pipeline import child
-from contourflow.pipeline.spawner import PID
+from contourflow.pipeline.supervision import child
+from contourflow.pipeline.supervision.spawner import PID
 
 _PR_SET_NAME = 15
 

@@ -8,25 +8,27 @@ import time
 from collections import deque
 from contextlib import ExitStack, closing
 
-from contourflow.errors import InputError
+from contourflow.errors import InputError, blaming
 from contourflow.frames import Frame
+from contourflow.io.output.append import last_lines
 from contourflow.io.output.layout import STATE, TRACKS, clear_output, write_json, writing
 from contourflow.io.output.writer import ResultWriter
 from contourflow.io.starts import StartPlan
-from contourflow.pipeline.bulletin import Bulletin
-from contourflow.pipeline.checkpoint import Checkpoints, Progress
-from contourflow.pipeline.desk import Desk
 from contourflow.pipeline.duty import Duty
 from contourflow.pipeline.engine import Engine
-from contourflow.pipeline.feed import Feed, RemoteFeed, Shot
-from contourflow.pipeline.gateway import Gateway
-from contourflow.pipeline.history import Stages
-from contourflow.pipeline.launch import Launch, blaming
+from contourflow.pipeline.feed import Feed, Shot
+from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.locks import RUN_LOCK, exclusive
 from contourflow.pipeline.placement import Process, endpoint_of, peers_of
-from contourflow.pipeline.publisher import Publisher, last_lines
-from contourflow.pipeline.remote import RemoteStages
-from contourflow.pipeline.status import StatusBoard
+from contourflow.pipeline.stream.bulletin import KEPT_BYTES, Bulletin
+from contourflow.pipeline.stream.checkpoint import Checkpoints, Progress
+from contourflow.pipeline.stream.desk import Desk
+from contourflow.pipeline.stream.gateway import Gateway
+from contourflow.pipeline.stream.history import Stages
+from contourflow.pipeline.stream.publisher import Publisher
+from contourflow.pipeline.stream.remote import RemoteStages
+from contourflow.pipeline.stream.remote_feed import RemoteFeed
+from contourflow.pipeline.stream.status import StatusBoard
 from contourflow.transports.notice import NOTICE, notice_of
 
 # An earlier coordinator whose supervisor was killed may still be closing its results.
@@ -130,7 +132,7 @@ class Setup:
             self.engine = Engine(launch.graph_of(name), launch.full_settings, name)
         self.stages: Stages
         if self._in_process:
-            from contourflow.pipeline.direct import DirectStages
+            from contourflow.pipeline.stream.direct import DirectStages
 
             self.stages = DirectStages(self.engine.stages, self.duty.report)
         else:
@@ -163,7 +165,7 @@ class Setup:
     def _open_results(self, source: str, fps: float, resumed: bool) -> None:
         progress, spec = self.progress, self.launch.output_of(self.stream_name)
         writer = self._stack.enter_context(ResultWriter(spec, source, fps, progress.written))
-        written = last_lines(self._folder / TRACKS)
+        written = last_lines(self._folder / TRACKS, KEPT_BYTES)
         self.bulletin.open(progress.epoch, written)
         self.desk.load(progress.orders_done, writer.last_index, progress.epoch)
         if self.stream.drops_frames and writer.last_index not in (None, progress.position):

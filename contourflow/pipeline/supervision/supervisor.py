@@ -10,13 +10,13 @@ from typing import Any
 
 from contourflow.errors import InputError
 from contourflow.io.output.layout import OutputError, write_json
-from contourflow.pipeline.children import GRACE_S, Child
-from contourflow.pipeline.console import Console
 from contourflow.pipeline.duty import Duty, RunError
 from contourflow.pipeline.failures import BAD_INPUT, one_line
 from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.placement import Process
-from contourflow.pipeline.spawner import Spawner
+from contourflow.pipeline.supervision.children import GRACE_S, Child
+from contourflow.pipeline.supervision.console import Console
+from contourflow.pipeline.supervision.spawner import Spawner
 
 _POLL_S, _STARTING_POLL_S = 0.1, 0.02
 _FREEZE_CHECK_S = 0.5

@@ -1,9 +1,9 @@
 """`summary.json`."""
 
 from contourflow.io.output.layout import FORMAT, SUMMARY, write_json
-from contourflow.pipeline.checkpoint import Progress
 from contourflow.pipeline.launch import Launch
-from contourflow.pipeline.status import StatusBoard, tracking_ms
+from contourflow.pipeline.stream.checkpoint import Progress
+from contourflow.pipeline.stream.status import StatusBoard, tracking_ms
 
 
 def write_summary(

@@ -20,7 +20,7 @@ from contourflow.nodes.commands import make_start, zoomed
 from contourflow.nodes.ports import Command, Remove, Start
 from contourflow.pipeline.launch import StreamTable
 from contourflow.pipeline.places import Places, check_places
-from contourflow.pipeline.sealed import SealedFile
+from contourflow.pipeline.stream.sealed import SealedFile
 from contourflow.transports.codec import Body, Message
 
 ORDERS = ("add", "correct", "remove", "set-zones", "pause", "play")

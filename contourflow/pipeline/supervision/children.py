@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from contourflow.pipeline.placement import Process
-from contourflow.pipeline.spawner import Spawner, is_frozen
+from contourflow.pipeline.supervision.spawner import Spawner, is_frozen
 
 EVENT_MARK = b"\x1e"
 GRACE_S = 15  # For the coordinator to close its results.

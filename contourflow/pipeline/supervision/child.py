@@ -1,4 +1,4 @@
-"""The entry of a supervised process: `python -m contourflow.pipeline.child NAME`.
+"""The entry of a supervised process: `python -m contourflow.pipeline.supervision.child NAME`.
 
 Its orders come as a line of JSON on stdin, so passwords stay out of its arguments and off the
 disk. The end of stdin means that the run is over or the supervisor is dead. Events go to stdout.
@@ -18,11 +18,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from contourflow.pipeline.attempts import describe
-from contourflow.pipeline.children import EVENT_MARK, GRACE_S
 from contourflow.pipeline.duty import Duty, Stop
 from contourflow.pipeline.failures import FAILED, explain
 from contourflow.pipeline.launch import make_launch
-from contourflow.pipeline.roles import serve
+from contourflow.pipeline.supervision.children import EVENT_MARK, GRACE_S
+from contourflow.pipeline.supervision.roles import serve
 
 
 def _report(event: str, facts: dict[str, Any]) -> None:

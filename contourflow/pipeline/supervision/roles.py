@@ -9,11 +9,11 @@ from contourflow.pipeline.duty import Duty
 from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.placement import Process, make_socket_folder
 
-_SERVERS = {
+SERVERS = {
     "capture": "contourflow.pipeline.capture:serve_capture",
-    "coordinator": "contourflow.pipeline.coordinator:serve_coordinator",
+    "coordinator": "contourflow.pipeline.stream.coordinator:serve_coordinator",
     "worker": "contourflow.pipeline.worker:serve_worker",
-    "service": "contourflow.pipeline.services:serve_service",
+    "service": "contourflow.integrations.host:serve_service",
 }
 # Read when the libraries load. Each pool would otherwise start a thread for every core.
 ONE_THREAD = dict.fromkeys(
@@ -33,7 +33,7 @@ def serve(launch: Launch, process: Process, duty: Duty) -> None:
     tune_process()
     make_socket_folder(launch)
     find_stages_beside(launch)
-    resolve_name(_SERVERS[process.role])(launch, process, duty)
+    resolve_name(SERVERS[process.role])(launch, process, duty)
 
 
 def tune_process() -> None:

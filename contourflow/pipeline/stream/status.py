@@ -12,12 +12,12 @@ import numpy as np
 from contourflow.errors import InputError
 from contourflow.io.live.credentials import redact
 from contourflow.io.output.layout import NODES
-from contourflow.pipeline.checkpoint import Progress
-from contourflow.pipeline.desk import Desk
 from contourflow.pipeline.graph import FEEDBACK, Graph
 from contourflow.pipeline.launch import Launch
-from contourflow.pipeline.peers import Peer
 from contourflow.pipeline.placement import Process, peers_of
+from contourflow.pipeline.stream.checkpoint import Progress
+from contourflow.pipeline.stream.desk import Desk
+from contourflow.pipeline.stream.peers import Peer
 
 _RATE_WINDOW_S = 3
 _KEPT_CALLS = 512

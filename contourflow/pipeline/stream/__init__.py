@@ -1,0 +1,1 @@
+"""The coordinator of one stream: its loop, its state, and what it tells clients."""
