@@ -6,11 +6,12 @@ import numpy as np
 from benchmarks.papers.footage import Clip
 from contourflow.algorithms.affine import translation
 from contourflow.algorithms.arrays import Array, Image, Mask
+from contourflow.algorithms.photographs import photograph
 from contourflow.evaluation.scenes.actors import Actor, draw
 from contourflow.evaluation.scenes.bodies import TEXTURE_SIDE_PX, Part
 from contourflow.evaluation.scenes.paths import drift, placements
 from contourflow.evaluation.scenes.scene import Film, Plane, Scene
-from contourflow.evaluation.scenes.textures import clouds, photograph
+from contourflow.evaluation.scenes.textures import clouds
 
 SIZE = (400, 280)
 MIDDLE = np.array(SIZE) / 2
@@ -50,7 +51,7 @@ def _whole_masks(actor: Actor) -> list[Mask]:
 def _film(name: str, seed: int, actors: list[Actor], backdrop: Image | None = None) -> Clip:
     frames = len(actors[0].gait)
     pan = np.array([translation(-2.0 * index - 40 * seed, -60) for index in range(frames)])
-    plane = Plane(photograph("rocket.jpg") if backdrop is None else backdrop, pan)
+    plane = Plane(photograph("rocket") if backdrop is None else backdrop, pan)
     scene = Scene(seed, SIZE, [plane], actors, Film(np.ones(frames), noise=3.0))
     objects = [_whole_masks(actor) for actor in actors if actor.label]
     return Clip(f"{name} {seed}", [shot.image for shot in scene], objects)

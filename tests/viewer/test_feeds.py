@@ -19,13 +19,13 @@ from playwright.sync_api import expect
 from benchmarks.browsers import page_address
 from benchmarks.graphs import until
 from contourflow.client import Client
+from contourflow.evaluation.scores import region_overlap
 from tests.integrations.discs import (
     LEFT,
     RADIUS,
     RIGHT,
     box_around,
     disc,
-    overlap,
     picture,
     pushing,
 )
@@ -138,7 +138,7 @@ def test_paint_follows_an_object_that_moves_on_behind_the_still_picture(door, vi
         press(page, "Apply")
 
     painted = Image.open(BytesIO(base64.b64decode(json.loads(order.value)["mask"])))
-    assert overlap(np.array(painted)[..., 3] > 127, disc(moved)) > 0.85
+    assert region_overlap(np.array(painted)[..., 3] > 127, disc(moved)) > 0.85
 
 
 def test_a_new_box_corrects_an_object(door, visit):

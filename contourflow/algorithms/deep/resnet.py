@@ -3,7 +3,6 @@
 import logging
 import tempfile
 from collections.abc import Iterator, Mapping
-from importlib.resources import files
 from pathlib import Path
 
 import cv2
@@ -14,9 +13,10 @@ from onnx import TensorProto, helper, numpy_helper
 from contourflow.algorithms.arrays import Array
 from contourflow.algorithms.deep.features import LAYER_CHANNELS, network_input
 from contourflow.algorithms.nets import import_onnxruntime
+from contourflow.algorithms.photographs import photograph
 
 BATCH_NORM_EPSILON = 1e-5
-CALIBRATION_PICTURES = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "camera.png")
+CALIBRATION_PICTURES = ("astronaut", "chelsea", "coffee", "rocket", "camera")
 
 
 class _Builder:
@@ -87,9 +87,7 @@ class _Calibration:
     @staticmethod
     def _pictures() -> Iterator[dict[str, Array]]:
         for name in CALIBRATION_PICTURES:
-            data = np.frombuffer((files("skimage") / "data" / name).read_bytes(), np.uint8)
-            picture = np.asarray(cv2.imdecode(data, cv2.IMREAD_COLOR))
-            small = cv2.resize(picture, (192, 192), interpolation=cv2.INTER_AREA)
+            small = cv2.resize(photograph(name), (192, 192), interpolation=cv2.INTER_AREA)
             yield {"picture": network_input(small)}
 
 

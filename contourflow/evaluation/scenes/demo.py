@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.affine import translation
+from contourflow.algorithms.photographs import photograph
 from contourflow.evaluation.scenes.actors import Actor
 from contourflow.evaluation.scenes.bodies import TEXTURE_SIDE_PX, Part
 from contourflow.evaluation.scenes.paths import drift, placements, views
 from contourflow.evaluation.scenes.scene import Film, Plane, Scene
-from contourflow.evaluation.scenes.textures import photograph
 
 FRAMES = 120
 JUMP_FRAME = 40
@@ -32,7 +32,7 @@ def demo_scene(seed: int = 0, size: tuple[int, int] = (640, 400)) -> Scene:
     waves = sum(rng.uniform(0.03, 0.08) * np.cos(n * around + rng.uniform(0, 7)) for n in (2, 3, 5))
     radius = 0.45 * (1 + waves)
     shape = np.column_stack([radius * np.cos(around), 0.85 * radius * np.sin(around)])
-    cat = photograph("chelsea.png")[:, 90:390]
+    cat = photograph("chelsea")[:, 90:390]
     fur = cv2.resize(cat, (TEXTURE_SIDE_PX, TEXTURE_SIDE_PX), interpolation=cv2.INTER_AREA)
     body = placements(path, drift(rng, FRAMES, 12) * 0.15, np.full(FRAMES, EXTENT_PX))
     still = np.zeros(FRAMES)
@@ -41,6 +41,6 @@ def demo_scene(seed: int = 0, size: tuple[int, int] = (640, 400)) -> Scene:
     middle = path[(OCCLUDED_FRAMES.start + OCCLUDED_FRAMES.stop) // 2]
     plank = np.array([[-0.13, 0.0], [0.13, 0.0], [0.13, 3.0], [-0.13, 3.0]]) - (0, 0.6)
     place = translation(*middle) @ np.diag([EXTENT_PX, EXTENT_PX, 1])
-    post = Actor([Part(plank, photograph("brick.png"))], cameras @ place, still, still)
+    post = Actor([Part(plank, photograph("brick"))], cameras @ place, still, still)
     film = Film(gain=np.exp(drift(rng, FRAMES, 15) * 0.04), shutter=0.2, noise=2.0)
-    return Scene(seed, size, [Plane(photograph("rocket.jpg"), backdrop)], [target, post], film)
+    return Scene(seed, size, [Plane(photograph("rocket"), backdrop)], [target, post], film)

@@ -1,22 +1,13 @@
 """Surfaces for bodies and backgrounds."""
 
-from functools import cache
-from importlib.resources import files
-
 import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Field, Image
+from contourflow.algorithms.photographs import photograph
 
-# docs/tracking.md has the credits and terms.
-COLOUR_PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "ihc.png")
-GREY_PHOTOGRAPHS = ("camera.png", "brick.png", "grass.png", "gravel.png", "coins.png", "moon.png")
-
-
-@cache
-def photograph(name: str) -> Image:
-    data = (files("skimage") / "data" / name).read_bytes()
-    return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR))
+COLOUR_PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "rocket", "immunohistochemistry")
+GREY_PHOTOGRAPHS = ("camera", "brick", "grass", "gravel", "coins", "moon")
 
 
 def clouds(
