@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import asdict
 
 from contourflow.errors import InputError
@@ -58,17 +58,50 @@ class DirectFeed(Feed):
         self._source.close()
 
 
-class _Reader:
+def _answer(server: Server, request: Request, outcome: Shot | InputError | None) -> None:
+    if isinstance(outcome, InputError):
+        server.reply(request, {"text": str(outcome)}, "bad-input")
+    else:
+        server.reply(request, {"ended": True} if outcome is None else outcome.body())
+
+
+def _read(feed: Feed, after: int | None) -> Shot | InputError | None:
+    try:
+        return feed.take(after)
+    except InputError as error:
+        return error
+
+
+class _FileReader:
+    """Reads the next frame as soon as one is handed over."""
+
+    def __init__(self, feed: Feed, server: Server) -> None:
+        self._feed, self._server = feed, server
+        self._ahead: dict[int | None, Shot | InputError | None] = {}
+
+    def ask(self, after: int | None, request: Request) -> None:
+        outcome = self._ahead[after] if after in self._ahead else _read(self._feed, after)
+        _answer(self._server, request, outcome)
+        self._ahead = {}
+        if isinstance(outcome, Shot):
+            with on_any_core():
+                self._ahead[outcome.frame.index] = _read(self._feed, outcome.frame.index)
+
+    def advance(self) -> None:
+        """No request is ever left waiting."""
+
+
+class _LiveReader:
     """Reads in a thread, since a dead camera blocks for as long as it is dead."""
 
-    def __init__(self, feed: Feed, server: Server, reads_ahead: bool) -> None:
-        self._feed, self._server, self._reads_ahead = feed, server, reads_ahead
+    def __init__(self, feed: Feed, server: Server) -> None:
+        self._feed, self._server = feed, server
         self._thread = ThreadPoolExecutor(1, "reader")
-        self._reading: tuple[int | None, Future[Shot | None]] | None = None
+        self._reading: tuple[int | None, Future[Shot | InputError | None]] | None = None
         self._asked: deque[tuple[int | None, Request]] = deque(maxlen=8)
 
-    def ask(self, request: Request) -> None:
-        self._asked.append((request.message.optional("after", int), request))
+    def ask(self, after: int | None, request: Request) -> None:
+        self._asked.append((after, request))
 
     def advance(self) -> None:
         """Answer the oldest request if its frame is there, or see that it is being read."""
@@ -76,28 +109,14 @@ class _Reader:
             return
         after, request = self._asked[0]
         if self._reading is None or self._reading[0] != after:
-            self._read(after)
+            self._reading = (after, self._thread.submit(_read, self._feed, after))
+            self._reading[1].add_done_callback(lambda _: self._server.wake())
             return
-        outcome, self._reading = self._reading[1], None
+        outcome, self._reading = self._reading[1].result(), None
         self._asked.popleft()
         if self._asked:
             self._server.wake()
-        try:
-            shot = outcome.result()
-        except InputError as error:
-            self._server.reply(request, {"text": str(error)}, "bad-input")
-            return
-        self._server.reply(request, {"ended": True} if shot is None else shot.body())
-        if shot is not None and self._reads_ahead:
-            self._read(shot.frame.index)
-
-    def _read(self, after: int | None) -> None:
-        self._reading = (after, self._thread.submit(self._take, after))
-        self._reading[1].add_done_callback(lambda _: self._server.wake())
-
-    def _take(self, after: int | None) -> Shot | None:
-        with on_any_core() if self._reads_ahead else nullcontext():
-            return self._feed.take(after)
+        _answer(self._server, request, outcome)
 
 
 def serve_capture(launch: Launch, process: Process, duty: Duty) -> None:
@@ -113,7 +132,7 @@ def serve_capture(launch: Launch, process: Process, duty: Duty) -> None:
         closing(DirectFeed(launch, process, duty)) as feed,
     ):
         hello = greeting(launch, process) | {"source": asdict(feed.facts())}
-        reader = _Reader(feed, server, not stream.drops_frames)
+        reader = (_LiveReader if stream.drops_frames else _FileReader)(feed, server)
         duty.report("ready", {})
         while True:
             if request := server.receive(1):
@@ -121,7 +140,7 @@ def serve_capture(launch: Launch, process: Process, duty: Duty) -> None:
                     if request.message.kind == "hello":
                         server.reply(request, hello)
                     elif request.message.kind == "next":
-                        reader.ask(request)
+                        reader.ask(request.message.optional("after", int), request)
                     else:
                         raise MessageError(f"capture takes no {request.message.kind!r}")
                 except MessageError as error:

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Field, Image
+from contourflow.algorithms.kernel import kernel
 from contourflow.algorithms.nets import Net, open_net
 from contourflow.algorithms.window import View, Window, regrid
 
@@ -20,12 +21,26 @@ IMAGENET_SPREAD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None] * 2
 
 def network_input(pixels: Image) -> Field:
     rgb = np.array(cv2.split(pixels)[::-1], np.float32)
-    return ((rgb - IMAGENET_MEAN) / IMAGENET_SPREAD)[None]
+    rgb -= IMAGENET_MEAN
+    rgb /= IMAGENET_SPREAD
+    return rgb[None]
+
+
+@kernel
+def _normalise(vectors: Field, out: Field) -> None:
+    for row in range(len(vectors)):
+        energy = np.float32(0)
+        for n in range(vectors.shape[1]):
+            energy += vectors[row, n] * vectors[row, n]
+        gain = np.float32(1) / (np.sqrt(energy) + np.float32(1e-6))
+        for n in range(vectors.shape[1]):
+            out[row, n] = gain * vectors[row, n]
 
 
 def unit_rows(vectors: Field) -> Field:
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) + np.float32(1e-6)
-    return vectors / lengths[:, None]
+    units = np.empty_like(vectors)
+    _normalise(vectors, units)
+    return units
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -64,17 +79,25 @@ class Backbone:
             _feature_map(maps[0], stride, view.window)
             for maps, stride in zip(outputs, LAYER_STRIDES, strict=True)
         )
+        joined = np.empty((len(second.vectors), sum(LAYER_CHANNELS[1:])), np.float32)
         deep = third.vectors.reshape(*third.window.shape, -1)
-        rows, columns = second.window.shape
-        deep = _halfway(_halfway(deep, rows).swapaxes(0, 1), columns).swapaxes(0, 1)
-        joined = np.hstack([second.vectors, deep.reshape(rows * columns, -1)])
+        _join(second.vectors, second.window.columns, deep, joined)
         return Features(fine, FeatureMap(second.window, joined), third)
 
 
-def _halfway(maps: Field, count: int) -> Field:
-    """Twice as many cells along the first axis; the old ones keep their places."""
-    index = np.arange(count)
-    return (maps[index // 2] + maps[np.minimum((index + 1) // 2, len(maps) - 1)]) * np.float32(0.5)
+@kernel
+def _join(own: Field, columns: int, deep: Field, out: Field) -> None:
+    """`deep` has half as many cells a side, each in the place of every other one of `own`."""
+    for cell in range(len(own)):
+        y, x = divmod(cell, columns)
+        upper, lower = deep[y // 2], deep[min((y + 1) // 2, len(deep) - 1)]
+        left, right = x // 2, min((x + 1) // 2, deep.shape[1] - 1)
+        a, b, c, d = upper[left], upper[right], lower[left], lower[right]
+        mean = out[cell, own.shape[1] :]
+        for n in range(own.shape[1]):
+            out[cell, n] = own[cell, n]
+        for n in range(len(mean)):
+            mean[n] = np.float32(0.25) * (a[n] + b[n] + c[n] + d[n])
 
 
 def _feature_map(maps: Field, stride: int, seen: Window) -> FeatureMap:

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Field
+from contourflow.algorithms.kernel import kernel
 from contourflow.algorithms.portable import portable
 
 FIRST_ITERATIONS = 40
@@ -30,12 +32,20 @@ class Ridge:
         return vectors @ self.weights[:-1] + self.weights[-1]
 
 
+@kernel
+def _weigh(vectors: Field, probability: Field, roots: Field, rows: Field) -> None:
+    for row in range(len(vectors)):
+        for n in range(vectors.shape[1]):
+            rows[row, n] = roots[row] * vectors[row, n]
+        rows[row, -2], rows[row, -1] = roots[row], roots[row] * (2 * probability[row] - 1)
+
+
 def _moments(vectors: Field, probability: Field) -> Field:
     share = min(max(float(probability.mean()), 0.01), 0.99)
     # Square-root balancing: a small object counts for more, but not for half.
     balance = probability / share**0.5 + (1 - probability) / (1 - share) ** 0.5
-    rows = np.column_stack([vectors, np.ones_like(probability), 2 * probability - 1])
-    rows *= np.sqrt(balance / balance.sum())[:, None]
+    rows = np.empty((len(vectors), vectors.shape[1] + 2), np.float32)
+    _weigh(vectors, probability, np.sqrt(balance / balance.sum()), rows)
     return rows.T @ rows
 
 
@@ -65,8 +75,7 @@ def first_ridge(vectors: Field, probability: Field, params: RidgeParams) -> Ridg
 
 def refit_ridge(ridge: Ridge, vectors: Field, probability: Field, params: RidgeParams) -> Ridge:
     moments = _moments(vectors, probability)
-    moments *= np.float32(params.rate * (1 - params.first_share))
-    moments += np.float32(params.rate * params.first_share) * ridge.first
-    moments += np.float32(1 - params.rate) * ridge.moments
+    fresh = cv2.addWeighted(moments, 1 - params.first_share, ridge.first, params.first_share, 0)
+    cv2.addWeighted(fresh, params.rate, ridge.moments, 1 - params.rate, 0, moments)
     weights = _solve(moments, ridge.weights, params.penalty, LATER_ITERATIONS)
     return Ridge(ridge.first, moments, weights)

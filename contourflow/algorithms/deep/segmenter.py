@@ -25,7 +25,8 @@ from contourflow.algorithms.window import View, Window
 
 DEEP_CUE_COUNT = CUE_COUNT + 4
 FINE = RidgeParams(penalty=0.01, rate=0.4, first_share=0.15)
-MIDDLE = RidgeParams(penalty=0.05, rate=0.1, first_share=0.3)
+MIDDLE = RidgeParams(penalty=0.05, rate=0.19, first_share=0.3)
+FRAMES_PER_MIDDLE_FIT = 2  # It is the costly one, and its features change slowly.
 SCORE_GAIN = 3
 MATCH_GAIN = 6
 KEPT_EXEMPLARS = 3
@@ -58,6 +59,12 @@ def _exemplar(coarse: FeatureMap, centre: Field, probability: Field, window: Win
 
 def _match(vectors: Field, exemplar: Exemplar) -> Field:
     return (exemplar.inside @ vectors.T).max(axis=0) - (exemplar.outside @ vectors.T).max(axis=0)
+
+
+def _refitted(
+    ridge: Ridge, maps: FeatureMap, probability: Field, window: Window, params: RidgeParams
+) -> Ridge:
+    return refit_ridge(ridge, maps.vectors, maps.gather(probability, window), params)
 
 
 def _first_lesson(shallow: Memory, features: Features) -> DeepMemory:
@@ -110,13 +117,9 @@ class DeepSegmenter(LearnedSegmenter[DeepMemory]):
             return replace(model, shallow=shallow)
         if shallow.doubt > SETTLED_BELOW_DOUBT:
             return _first_lesson(shallow, features)
-        fine, middle = (
-            refit_ridge(ridge, maps.vectors, maps.gather(probability, window), params)
-            for ridge, maps, params in (
-                (model.fine, features.fine, FINE),
-                (model.middle, features.middle, MIDDLE),
-            )
-        )
+        fine, middle = _refitted(model.fine, features.fine, probability, window, FINE), model.middle
+        if model.lessons % FRAMES_PER_MIDDLE_FIT == 0:
+            middle = _refitted(middle, features.middle, probability, window, MIDDLE)
         kept = model.recent if model.lessons % FRAMES_PER_EXEMPLAR == 0 else model.recent[:-1]
         recent = (
             *kept[-KEPT_EXEMPLARS:],
