@@ -1,4 +1,4 @@
-"""Keeps an outline from swelling or scattering over hundreds of frames.
+"""Keeps an outline from swelling over hundreds of frames.
 
 The net sees one frame at a time, and trusts the last outline. So a leak that nothing speaks
 against stays, and leaks add up.
@@ -6,7 +6,6 @@ against stays, and leaks add up.
 
 import math
 
-import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Field
@@ -21,8 +20,6 @@ LEAST_DOUBT = 0.2
 MOVING_QUANTILE = 0.75
 CLEAR_PACE_CELLS = 0.6
 SCENERY_PULL = 3.0
-SPECK_SHARE = 0.1
-SPECK_LOG_ODDS = 3.0
 
 
 def restrain(log_odds: Field, expected_cells: float) -> Field:
@@ -38,21 +35,6 @@ def restrain(log_odds: Field, expected_cells: float) -> Field:
     # 1 at the rim of a disc of the expected area.
     outlying = (down[:, None] ** 2 + across**2) * (math.pi / max(expected_cells, 1))
     return log_odds - pull * np.clip(outlying - 0.5, 0, 1)
-
-
-def without_specks(log_odds: Field) -> Field:
-    """Drop small pieces that lie apart from the rest, unless their evidence is clear."""
-    inside = (log_odds > 0).view(np.uint8)
-    count, pieces = cv2.connectedComponents(inside)
-    if count <= 2:
-        return log_odds
-    cells = np.flatnonzero(inside.view(bool))
-    owners, odds = pieces.take(cells), log_odds.take(cells)
-    areas, clear = np.bincount(owners), np.bincount(owners, odds > SPECK_LOG_ODDS)
-    specks = (areas < SPECK_SHARE * areas.max()) & (clear == 0)
-    log_odds = log_odds.copy()
-    log_odds.put(cells[specks[owners]], -0.5)
-    return log_odds
 
 
 def without_scenery(log_odds: Field, stirring: Field, doubt: float) -> Field:

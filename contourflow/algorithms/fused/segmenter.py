@@ -9,7 +9,8 @@ from contourflow.algorithms.arrays import Field, Mask
 from contourflow.algorithms.fused.anchor import expected_area_px2, soft_overlap
 from contourflow.algorithms.fused.cues import Memory, Reading, first_memory, read_cues, remember
 from contourflow.algorithms.fused.net import WEIGHTS, Fusion, FusionNet
-from contourflow.algorithms.fused.restraint import restrain, without_scenery, without_specks
+from contourflow.algorithms.fused.pieces import without_strays
+from contourflow.algorithms.fused.restraint import restrain, without_scenery
 from contourflow.algorithms.levelset import evolve, redistance
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.segmenter import Evidence, Model, Segmenter, Sight
@@ -48,7 +49,8 @@ class LearnedSegmenter(Segmenter[Model]):
         log_odds += self.boldness * min(max((SURE_QUALITY - quality) / 0.2, 0), 1.3)
         log_odds = without_scenery(log_odds, reading.stirring, memory.doubt)
         expected_cells = expected_area_px2(reading.anchor.anchor) / sight.window.cell_px**2
-        log_odds = without_specks(restrain(log_odds, expected_cells))
+        log_odds = restrain(log_odds, expected_cells)
+        log_odds = without_strays(log_odds, sight.in_frame, reading, sight.window.cell_px)
         return Evidence(log_odds, reading.advected, Working(reading, quality, more))
 
     def evolve(self, sight: Sight, evidence: Evidence) -> Outline:
