@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import Any
 
 import click
@@ -23,6 +23,7 @@ from benchmarks.graphs import Clip, Running, differences, film, summary_of, unti
 from contourflow.client import Client
 
 MB = 2**20
+OVERLAYS = {"no overlay": False, "overlay": True}
 
 
 @dataclass
@@ -73,7 +74,8 @@ def _whole_run(bench: Bench, *options: str) -> tuple[Path, float]:
 
 
 def overhead(bench: Bench) -> None:
-    for label, options in (("no overlay", ["--no-overlay"]), ("overlay", [])):
+    for label, overlay in OVERLAYS.items():
+        options = [] if overlay else ["--no-overlay"]
         rates, costs, loop_costs = [], [], []
         modes = [options, [*options, "--in-process"]]
         fixed_s = [_whole_run(bench, *mode, "--frames", "1")[1] for mode in modes]
@@ -98,17 +100,29 @@ def streams(bench: Bench) -> None:
         starts = [end - summary_of(out)["seconds"] for end, out in zip(ends, outs, strict=True)]
         return sum(summary_of(out)["frames"] for out in outs) / (max(ends) - min(starts))
 
-    with ExitStack() as stack:
-        runs = [stack.enter_context(bench.track("--no-overlay", "--in-process")) for _ in range(4)]
-        for run in runs:
+    def separate_fps(overlay: bool) -> float:
+        options = ["--in-process"] if overlay else ["--in-process", "--no-overlay"]
+        with ExitStack() as stack:
+            runs = [stack.enter_context(bench.track(*options)) for _ in range(4)]
+            for run in runs:
+                run.finish()
+        return total_fps([run.out for run in runs])
+
+    def shared_fps(overlay: bool, replicas: int) -> float:
+        with bench.launch(4, replicas, overlay=overlay) as run:
             run.finish()
-    separate = total_fps([run.out for run in runs])
-    show("four separate in-process runs: total fps", f"{separate:.0f}")
-    for replicas in (1, 2):
-        with bench.launch(4, replicas) as run:
-            run.finish()
-        ratio = total_fps(list(run.out.iterdir())) / separate
-        show(f"four streams, {replicas} shared levelset: ratio", f"{ratio:.2f}", "0.8 or more")
+        return total_fps(list(run.out.iterdir()))
+
+    for label, overlay in OVERLAYS.items():
+        rounds = [
+            (shared_fps(overlay, 1), separate_fps(overlay), shared_fps(overlay, 2))
+            for _ in range(bench.repeats)
+        ]
+        one, separate, two = map(mean, zip(*rounds, strict=True))
+        show(f"{label}: four separate in-process runs, total fps", f"{separate:.0f}")
+        for replicas, fps in ((1, one), (2, two)):
+            what = f"{label}: four streams, {replicas} shared levelset: ratio"
+            show(what, f"{fps / separate:.2f}", "0.8 or more")
 
 
 def start(bench: Bench) -> None:

@@ -1,6 +1,7 @@
 """The client and the control channel, on the toy graph."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from contourflow.cli.main import main
 from contourflow.client import Client, Unavailable
 from contourflow.transports.link import Link
 from tests.pipeline.conftest import FRAMES
+from tests.requirements import require
 
 ZONE = {"name": "gate", "polygon": [[180, 80], [240, 80], [240, 140], [180, 140]], "overlap": 0.1}
 
@@ -160,14 +162,29 @@ def test_a_graph_that_is_not_there_is_said_to_be_so(toys, refusal, tmp_path):
         Client(toys.write(), timeout=0.1).status()
 
 
+def test_helpers_sleep_off_the_first_core_and_the_loop_keeps_them_all(toys):
+    allowed = os.sched_getaffinity(0)
+    require(len(allowed) > 1, "needs two cores")
+
+    with toys.start(toys.write(), delay_s=0.05) as run:
+        run.wait_for_records(3)
+        Client(run.out).pause()
+        pids = {name: node["pid"] for name, node in run.nodes().items()}
+
+        until(lambda: os.sched_getaffinity(pids["capture"]) == allowed - {min(allowed)}, 10)
+        for name in ("coordinator", "draw"):
+            assert os.sched_getaffinity(pids[name]) == allowed
+
+
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [
         ("contourflow.client", {"pydantic", "cv2", "numba", "av", "tomli", "click"}),
+        ("contourflow.pipeline.capture", {"numba"}),
         ("contourflow.pipeline.supervision.job", {"numpy", "cv2", "numba", "av"}),
     ],
 )
-def test_the_client_and_the_supervisor_are_light(module, unwanted):
+def test_the_client_capture_and_the_supervisor_are_light(module, unwanted):
     code = f"import sys, {module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert module in loaded and unwanted.isdisjoint(loaded)

@@ -12,6 +12,7 @@ from benchmarks.chaos import batter
 from benchmarks.graphs import Running, differences, film, overlay_frames, records_in, summary_of
 from contourflow import Tracker
 from contourflow.io.sources import open_source
+from tests.motion.stagecraft import noisy, shot, sprite
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,20 @@ def test_the_python_tracker_gives_the_command_lines_masks(long_clip, calm):
             [found] = tracker.update(next(frames).image)
     assert found.area > 1000
     assert np.array_equal(found.mask, np.asarray(PIL.Image.open(calm / "masks/00050.png")) == 1)
+
+
+def test_automatic_starts_on_a_fixed_camera_are_the_same_in_one_process_and_in_many(tmp_path):
+    for index in range(40):
+        walkers = [(sprite(1), (8 * index - 150, 120))]
+        cv2.imwrite(str(tmp_path / f"{index:02}.png"), noisy(shot(*walkers)[0], index))
+
+    for name, *options in (["many"], ["one", "--in-process"]):
+        out = tmp_path / name
+        with Running(out, "track", tmp_path, "--auto", "--out", out, *options) as run:
+            run.finish()
+
+    assert [each["status"] for each in records_in(out)[-1]["objects"]] == ["tracked"]
+    assert differences(tmp_path / "many", out) == []
 
 
 def test_kills_and_a_freeze_leave_no_trace_in_the_results(long_clip, calm, tmp_path):

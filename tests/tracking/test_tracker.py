@@ -86,6 +86,28 @@ def test_an_object_is_lost_on_a_cut_and_comes_back_under_its_id():
     assert region_overlap(found.mask, labels > 0) > 0.85
 
 
+def twins(gap, radius=22):
+    """Two discs that look the same, and their labels."""
+    image, labels = picture((60, 120), radius=radius)
+    moved = np.roll(labels, gap + 2 * radius, axis=1) > 0
+    image[moved], labels[moved] = image[labels > 0], 2
+    return image, labels
+
+
+@pytest.mark.parametrize(("first_gap", "kept"), [(-6, 1), (20, 2)])
+def test_a_piece_that_goes_far_off_is_dropped_unless_it_was_started_apart(first_gap, kept):
+    image, labels = twins(first_gap)
+    tracker = Tracker()
+    tracker.add(image, mask=labels)
+
+    for gap in range(first_gap, 130, 2):
+        image, labels = twins(gap)
+        (found,) = tracker.update(image)
+
+    shares = sorted(found.mask[labels == label].mean() for label in (1, 2))
+    assert shares == pytest.approx([kept - 1, 1], abs=0.15)
+
+
 def test_a_still_object_keeps_its_outline_through_a_thousand_noisy_frames():
     image, labels = picture((150, 120), radius=22, backdrop=cv2.blur(GRAVEL, (3, 3)))
     rng, tracker, least = np.random.default_rng(0), Tracker(), 1.0
