@@ -15,9 +15,9 @@ def require(available, reason):
 
 
 def require_program(name):
-    """The program's path, from PATH or from where `.ci/run` installs it."""
-    installed = [str(TOOLS / "bin"), str(TOOLS / name / "bin"), "/usr/sbin", "/sbin"]
-    folders = os.pathsep.join([os.environ["PATH"], *installed])
+    """The program's path, from where `.ci/run` installs it or from PATH."""
+    installed = [str(TOOLS / "bin"), str(TOOLS / name / "bin")]
+    folders = os.pathsep.join([*installed, os.environ["PATH"], "/usr/sbin", "/sbin"])
     path = shutil.which(name, path=folders)
     require(path, f"needs the program {name}")
     return path

@@ -43,7 +43,8 @@ def wheel(tmp_path_factory):
 @pytest.mark.parametrize("version", ["3.10", "3.15"])
 def test_the_demo_runs_from_a_read_only_install(wheel, version, tmp_path):
     python, environment = require_program(f"python{version}"), tmp_path / "venv"
-    subprocess.run([python, "-m", "venv", environment], check=True)
+    # A version manager leaves stand-ins on PATH for Pythons that are not in use.
+    require(subprocess.call([python, "-m", "venv", environment]) == 0, f"needs Python {version}")
     subprocess.run([environment / "bin/pip", "install", "--quiet", wheel], check=True)
     # A mount, since permissions do not stop root.
     apart = [require_program("unshare"), "--mount", *["--map-root-user"] * (os.geteuid() != 0)]
