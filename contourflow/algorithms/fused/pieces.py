@@ -15,8 +15,7 @@ SPECK_LOG_ODDS = 3.0
 # Gaps to the main piece, in sides of a square of the object's area.
 WIDEST_GAP = 0.7
 WIDEST_DOUBTFUL_GAP = 0.35  # For a piece that is new, or lies still while the object moves.
-WIDEST_HIDDEN_GAP = 1.2  # While most of the object is hidden, it may show again beyond its cover.
-HIDDEN_BELOW = 0.5  # Of its first area.
+GAP_PER_MISSING_AREA = 1.7  # What is hidden may show again beyond its cover.
 NEW_BELOW_HABIT = 0.2
 ANCHORED_FROM = 0.4
 MOVING_CELLS, STILL_SHARE = 0.6, 0.3
@@ -71,8 +70,7 @@ def _too_far(pieces: _Pieces, reading: Reading, cell_px: float) -> Mask:
     pace = pieces.means(reading.stirring)
     still = (pace[main] > MOVING_CELLS) & (pace < STILL_SHARE * pace[main])
     widest = np.where(new | still, WIDEST_DOUBTFUL_GAP, WIDEST_GAP)
-    if pieces.areas[main] < HIDDEN_BELOW * first_cells:
-        widest[:] = WIDEST_HIDDEN_GAP
+    widest += GAP_PER_MISSING_AREA * max(1 - pieces.areas[main] / max(first_cells, 1), 0)
     far = pieces.gaps_to(sure) > widest * max(pieces.areas[main], first_cells) ** 0.5
     # What was started in pieces may drift apart.
     return far & new if far.any() and _is_in_pieces(first) else far
