@@ -8,6 +8,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from contourflow.algorithms.arrays import Array, Image
+from contourflow.algorithms.channels import as_bgr
 from contourflow.io.depth import Levels
 from contourflow.limits import check_frame_size
 
@@ -44,7 +45,7 @@ class Upright:
         if is_deep_grey(frame):
             pixels = deep_pixels(frame)
             self._levels = self._levels or Levels.spanning([pixels])
-            image = cv2.cvtColor(self._levels.to_bytes(pixels), cv2.COLOR_GRAY2BGR)
+            image = as_bgr(self._levels.to_bytes(pixels))
         else:
             image = self._reformatter.reformat(frame, format="bgr24", threads=1).to_ndarray()
         if width != frame.width:
