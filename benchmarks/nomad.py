@@ -88,7 +88,7 @@ class Cluster:
             agent = host.command(require_program("nomad"), *words, user=NOBODY)
             log = self.folder / f"agent-{name}.log"
             cleanup.enter_context(running(agent, log, env=self._environment, cwd=self.folder))
-        until(lambda: list(self.states().values()) == ["ready", "ready"])
+        until(lambda: list(self.states().values()) == ["ready", "ready"], 60)
 
     def nomad(self, *words: object) -> str:
         command = self.hosts["main"].command(require_program("nomad"), *words, user=NOBODY)
@@ -175,7 +175,7 @@ def experiment(folder: Path, hosts: dict[str, Host], python: str) -> None:
         cluster.nomad("job", "run", "-detach", "job.nomad.hcl")
         cleanup.callback(cluster.nomad, "job", "stop", "job")
         wait_for_records(out, 48, START_S)
-        until(lambda: all(cluster.node(name)["alive"] for name in ["levelset", "levelset-2"]))
+        until(lambda: all(cluster.node(name)["alive"] for name in ["levelset", "levelset-2"]), 60)
         upset(cluster, out)
 
     indices = [record["frame"] for record in records_in(out)]

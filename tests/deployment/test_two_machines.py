@@ -59,7 +59,7 @@ def test_a_cut_cable_and_a_stranger_change_no_mask(tmp_path):
         wait_for_records(out, 5)
         helper.unplug()
         with Client(files["main"]) as client:
-            until(lambda: not client.status()["nodes"]["levelset"]["alive"])
+            until(lambda: not client.status()["nodes"]["levelset"]["alive"], 60)
         assert len(records_in(out)) < FRAMES
         helper.plug_in()
         assert started["coordinator"].wait(START_S) == 0

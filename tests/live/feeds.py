@@ -83,7 +83,7 @@ class RtspFeed:
     def start(self):
         server = [require_program("mediamtx"), self._settings]
         self._processes.append(subprocess.Popen(server, cwd=self._settings.parent))
-        until(lambda: listening(self.port))
+        until(lambda: listening(self.port), 60)
         publisher = [require_program("ffmpeg"), "-nostdin", "-v", "fatal", "-re"]
         publisher += ["-stream_loop", "-1", "-i", self._clip, "-c", "copy"]
         publisher += ["-f", "rtsp", "-rtsp_transport", "tcp", self.address]

@@ -51,18 +51,18 @@ def test_frames_return_after_a_kill_and_after_a_freeze(feed):
         reader.start()
         for fail, mend in [(feed.kill, feed.start), (feed.freeze, feed.thaw)]:
             before = len(frames)
-            until(lambda before=before: len(frames) > before + 8)
+            until(lambda before=before: len(frames) > before + 8, 60)
             warnings.clear()
             fail()
-            until(lambda: any("reconnecting" in warning for warning in warnings))
+            until(lambda: any("reconnecting" in warning for warning in warnings), 60)
             time.sleep(0.6)
             mend()
-            until(lambda: any("back after" in warning for warning in warnings))
+            until(lambda: any("back after" in warning for warning in warnings), 60)
             assert all(
                 line.startswith(feed.address.replace("://", "://user:***@")) for line in warnings
             )
         before = len(frames)
-        until(lambda: len(frames) > before)
+        until(lambda: len(frames) > before, 60)
     reader.join()
 
     assert (frames[0].index, frames[0].size) == (0, SIZE)
@@ -85,7 +85,7 @@ def test_a_slow_reader_gets_the_first_frame_and_then_the_newest(lengths):
     with MjpegFeed(lengths=lengths) as feed, open_live(feed.address, warn=print) as source:
         time.sleep(0.2)
         assert source.size == SIZE
-        until(lambda: source.dropped >= 5)
+        until(lambda: source.dropped >= 5, 60)
         first, second = islice(source.frames(), 2)
 
     assert (first.index, number_of(first.image)) == (0, 0)

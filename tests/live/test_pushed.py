@@ -83,7 +83,7 @@ def test_bad_frames_are_refused_with_a_cause_and_stop_nothing(address):
         for kind, body, cause in bad:
             assert cause in link.ask(kind, body, 30).body["text"]
         link.ask("frame", {"image": picture(0), "time": 7}, 30)
-        assert until(lambda: frames)[0].time == 7.0
+        assert until(lambda: frames, 60)[0].time == 7.0
 
 
 def test_a_file_or_a_busy_socket_at_the_path_is_left_alone(address, tmp_path):
@@ -111,8 +111,8 @@ def test_only_a_sender_with_an_allowed_key_gets_frames_in(tmp_path, caplog):
         threading.Thread(target=lambda: frames.extend(source.frames())).start()
         with FrameSender(address, keys=stranger) as sender:
             sender.send(picture(0), 1.0)
-            until(lambda: "refuses this key" in caplog.text)
+            until(lambda: "refuses this key" in caplog.text, 60)
             assert not sender.close(timeout_s=0)
         with FrameSender(address, keys=tracker) as sender:
             sender.send(picture(0), 2.0)
-            assert [frame.time for frame in until(lambda: frames)] == [2.0]
+            assert [frame.time for frame in until(lambda: frames, 60)] == [2.0]

@@ -37,16 +37,16 @@ def test_a_run_outlives_its_camera_and_its_capture_and_shows_no_password(tmp_pat
         track = [*CONTOURFLOW, "track", address, *START, "--out", out, "--metrics", port]
         with running(track, log) as run:
             wait_for_records(out, 10)
-            until(lambda: metrics in log.read_text())
+            until(lambda: metrics in log.read_text(), 60)
             children = psutil.Process(run.pid).children(recursive=True)
             seen = [" ".join(child.cmdline()).encode() for child in children]
             listening = [c.laddr for p in children for c in p.net_connections() if not c.raddr]
             before = scrape(metrics)
 
             feed.kill()
-            until(lambda: "reconnecting" in log.read_text())
+            until(lambda: "reconnecting" in log.read_text(), 60)
             os.kill(json.loads((out / "nodes.json").read_text())["capture"]["pid"], signal.SIGKILL)
-            until(lambda: scrape(metrics).get(("contourflow_source_up", None)) == 0)
+            until(lambda: scrape(metrics).get(("contourflow_source_up", None)) == 0, 60)
             for flags in [[], ["--json"]]:
                 status = subprocess.run([*CONTOURFLOW, "status", out, *flags], capture_output=True)
                 assert b"capture" in status.stdout
