@@ -23,6 +23,7 @@ from contourflow.io.runlength import decode_runs, encode_runs
 from contourflow.io.zones import Line, Zone, judge
 from tests.io.made import X, Y, disc, result
 from tests.io.media import numbered
+from tests.io.written import write
 from tests.requirements import require_program
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
@@ -198,8 +199,6 @@ def test_results_of_format_1_still_open(tmp_path):
 
 def test_the_report_and_a_killed_runs_overlay_in_a_browser(run, tmp_path):
     from playwright.sync_api import sync_playwright
-
-    from tests.io.test_output import write
 
     write(killed := tmp_path / "killed", range(30), close=False)
     write(killed, range(25, 60), close=False)

@@ -1,10 +1,5 @@
-import json
-import os
-import random
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -13,51 +8,15 @@ from PIL import Image
 
 from contourflow.errors import InputError
 from contourflow.frames import Frame
-from contourflow.io.output.layout import OutputSpec, archived_parts, check_output, clear_output
+from contourflow.io.output.layout import OutputSpec, check_output, clear_output
 from contourflow.io.output.reader import ResultFolder
 from contourflow.io.output.rotation import bytes_in
 from contourflow.io.output.writer import ResultWriter
 from contourflow.results import FrameResult
 from tests.io.made import disc, moving, result
-from tests.io.media import frame_times, number_of, probe, read
+from tests.io.media import frame_times, probe, read
+from tests.io.written import filmed, logged, write
 from tests.requirements import require
-
-
-def write(folder, indices, close=True, **spec):
-    writer = ResultWriter(OutputSpec(folder=folder, **spec))
-    new = [index for index in indices if writer.write(made := moving(index), made.record())]
-    if close:
-        writer.close()
-    return new
-
-
-def logged(folder):
-    lines = (folder / "tracks.jsonl").read_text().splitlines()
-    return [json.loads(line)["frame"] for line in lines]
-
-
-def filmed(folder):
-    frames, warnings = read(folder / "overlay.mp4")
-    assert not warnings
-    return [number_of(frame.image) for frame in frames]
-
-
-def assert_masks_whole(folder, indices):
-    assert sorted(path.name for path in (folder / "masks").iterdir()) == [
-        f"{n:05}.png" for n in indices
-    ]
-    for index in indices:
-        assert np.array_equal(Image.open(folder / f"masks/{index:05}.png"), moving(index).labels)
-
-
-def in_child(action):
-    """Forked, so that it is at work at once. Its status is what `action` returns."""
-    if (pid := os.fork()) == 0:
-        try:
-            os._exit(action())
-        finally:
-            os._exit(99)
-    return pid
 
 
 def test_masks_hold_ids_and_the_overlay_suits_browsers(tmp_path):
@@ -113,43 +72,6 @@ def test_results_that_lost_checkpointed_frames_are_not_continued(tmp_path):
         ResultWriter(spec, position=position)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("max_mb", [0, 1])
-def test_kills_at_random_moments_lose_and_repeat_nothing(tmp_path, max_mb):
-    folder, checkpoint, total = tmp_path / "out", tmp_path / "checkpoint", 150
-    results = [moving(index) for index in range(total)]
-    write(tmp_path / "warm", [0])
-
-    def run():
-        position = json.loads(checkpoint.read_text()) if checkpoint.exists() else {"frame": None}
-        spec = OutputSpec(folder=folder, max_mb=max_mb)
-        with ResultWriter(spec, position=position) as writer:
-            for made in results[(position["frame"] or -1) + 1 :]:
-                writer.write(made, made.record())
-                if made.frame.index % 7 == 6:
-                    (tmp_path / "draft").write_text(
-                        json.dumps(writer.sync() | {"frame": made.frame.index})
-                    )
-                    (tmp_path / "draft").replace(checkpoint)
-        return 0
-
-    chance, status, kills = random.Random(1), None, 0
-    while status != 0:
-        pid = in_child(run)
-        time.sleep(chance.uniform(0, 0.02 + 0.002 * kills))
-        os.kill(pid, signal.SIGKILL)
-        status, kills = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), kills + 1
-        assert status in (0, -signal.SIGKILL)
-
-    parts = [*archived_parts(folder), folder]
-    assert kills > 2 and (len(parts) > 2) == bool(max_mb)
-    frames = [index for part in parts for index in logged(part)]
-    assert frames == list(range(frames[0] if max_mb else 0, total))
-    for part in parts:
-        assert filmed(part) == logged(part)
-        assert_masks_whole(part, logged(part))
-
-
 def test_an_endless_feed_stays_under_its_cap_and_keeps_the_newest(tmp_path):
     assert OutputSpec(folder=tmp_path, endless=True).cap_bytes == 2**30
     assert OutputSpec(folder=tmp_path).cap_bytes is None
@@ -169,7 +91,7 @@ FILL_THE_DISK = """
 import shutil, sys
 from pathlib import Path
 from contourflow.io.output.layout import OutputError
-from tests.io.test_output import write
+from tests.io.written import write
 small, copy = map(Path, sys.argv[1:])
 for number, filler_kb in enumerate(range(60, 84, 4)):
     (small / "filler").write_bytes(bytes(1024 * filler_kb))

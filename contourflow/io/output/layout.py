@@ -53,6 +53,10 @@ def mask_name(index: int) -> str:
     return f"{index:05}.png"
 
 
+def masks_in(folder: Path) -> list[Path]:
+    return sorted(path for path in (folder / MASKS).glob("*") if MASK_NAME.fullmatch(path.name))
+
+
 def archived_parts(folder: Path) -> list[Path]:
     """Oldest first."""
     return sorted(log.parent for log in (folder / ARCHIVE).glob(f"{'[0-9]' * 8}/{TRACKS}"))
@@ -138,14 +142,13 @@ def _as_folder(folder: Path) -> Iterator[None]:
 
 def _results_in(folder: Path) -> list[Path]:
     """The log comes last: while it is there, a half-cleared folder is still known as a run's."""
-    masks = [path for path in (folder / MASKS).glob("*") if MASK_NAME.fullmatch(path.name)]
     parts = (folder / ARCHIVE).glob("[0-9]" * 8 + "*")
     parts = (
         path for path in parts if path.suffix in (MOVING, DROPPING) or (path / TRACKS).exists()
     )
     state = [path for path in (folder / STATE).glob("[!.]*") if path.suffix != ".lock"]
     named = [folder / name for name in (OVERLAY, SUMMARY, SOURCE, TRACKS)]
-    return [*state, *sorted(masks), *parts, *(path for path in named if path.exists())]
+    return [*state, *masks_in(folder), *parts, *(path for path in named if path.exists())]
 
 
 def is_result_file(folder: Path, given: Path) -> bool:

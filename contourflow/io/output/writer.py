@@ -64,6 +64,7 @@ class ResultWriter:
                 f"{self._log.path}: ends before frame {wanted}, which the run had reached; "
                 "start again with --overwrite"
             )
+        self._trim()
 
     def write(self, result: FrameResult, record: dict[str, Any]) -> bytes | None:
         """Add what the folder lacks of this frame. Gives the record's line, if that was new."""
@@ -118,13 +119,24 @@ class ResultWriter:
         length, last = log_end(folder / layout.TRACKS)
         self.last_index = archived if last is None else last
         self._log = GrowingFile(folder / layout.TRACKS, length)
-        self._mask_bytes = rotation.bytes_in(folder / layout.MASKS) if self._spec.cap_bytes else 0
         self._movie = None
         if self._spec.overlay:
             from contourflow.io.output import movie
 
             progress = folder / layout.STATE / "overlay.json"
             self._movie = movie.Movie(folder / layout.OVERLAY, progress, self._fps)
+
+    def _trim(self) -> None:
+        """Drop masks that a kill left without a record, and the parts that pass the cap."""
+        masks, cap = self._folder / layout.MASKS, self._spec.cap_bytes
+        with layout.writing(masks):
+            for path in layout.masks_in(self._folder) if self._spec.writes_masks else ():
+                if self.last_index is None or int(path.stem) > self.last_index:
+                    path.unlink()
+        self._mask_bytes = rotation.bytes_in(masks) if cap else 0
+        if cap:
+            # Room for the open part, which passes its share by up to a frame.
+            rotation.drop_oldest(self._folder, cap - 2 * cap // rotation.PARTS_UNDER_CAP)
 
     def _describe(self, size: tuple[int, int]) -> None:
         path = self._folder / layout.SOURCE
@@ -148,11 +160,11 @@ class ResultWriter:
         used = self._log.length + self._mask_bytes + (self._movie.length if self._movie else 0)
         if cap is None or not self._log.length or used < cap / rotation.PARTS_UNDER_CAP:
             return
+        self.sync()  # The next checkpoint syncs only the next part.
         self.close()
         rotation.archive_part(self._folder)
-        # Room for the next part, which passes its share by up to a frame.
-        rotation.drop_oldest(self._folder, cap - 2 * cap // rotation.PARTS_UNDER_CAP)
         self._open_part()
+        self._trim()
 
 
 def encode_mask(labels: Array) -> bytes:
