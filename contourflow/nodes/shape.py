@@ -20,7 +20,7 @@ from contourflow.algorithms.shape.refiner import Refiner, ShapeMemory
 from contourflow.nodes.ports import Track
 from contourflow.nodes.presence import TRACKED_FROM
 from contourflow.nodes.shape_file import read_shape_model
-from contourflow.nodes.stage import Ports, Stage
+from contourflow.nodes.stage import NOTE, Ports, Stage
 from contourflow.settings.shape import ShapeSettings
 
 PRIORS: dict[str, type[ShapePrior]] = {
@@ -46,6 +46,7 @@ class Shaped:
 
 
 State = dict[int, Shaped]
+Glance = tuple[int, int, float, bool]  # All of `Shaped` but its memory.
 
 
 class ShapeStage(Stage[State]):
@@ -73,9 +74,17 @@ class ShapeStage(Stage[State]):
             for outline in (whole, whole, bitten):
                 memory, _ = refiner.step(memory, outline, 1, trusted=True)
 
+    def shortcut(self, note: dict[int, Glance], inputs: Ports) -> dict[str, Any] | None:
+        tracks, shape = inputs["tracks"], self.settings.shape
+        rests = shape.prior == "none" or (
+            note.keys() == {track.id for track in tracks}
+            and all(_rests(track, note[track.id], shape) for track in tracks)
+        )
+        return {"tracks": tracks} if rests else None
+
     def step(self, state: State | None, inputs: Ports) -> tuple[State, dict[str, Any]]:
         if self.refiner is None:
-            return {}, {"tracks": inputs["tracks"]}
+            return {}, {"tracks": inputs["tracks"], NOTE: {}}
         known, shaped, tracks = state or {}, {}, []
         for track in inputs["tracks"]:
             track, latest = _follow(
@@ -88,7 +97,22 @@ class ShapeStage(Stage[State]):
             tracks.append(track)
             if latest is not None:
                 shaped[track.id] = latest
-        return shaped, {"tracks": tuple(tracks)}
+        return shaped, {"tracks": tuple(tracks), NOTE: {n: _glance(s) for n, s in shaped.items()}}
+
+
+def _glance(shaped: Shaped) -> Glance:
+    return shaped.started, shaped.seen, shaped.area_px2, shaped.acted
+
+
+def _rests(track: Track, last: Glance, shape: ShapeSettings) -> bool:
+    """Whether the prior need not look at the track on this frame."""
+    started, seen, area_px2, acted = last
+    if track.status == "lost":
+        return True
+    if started != track.started or acted or max(track.seen - seen, 1) >= shape.every:
+        return False
+    change = track.outline.area_px2 / area_px2
+    return change > STEADY_AREA and not (shape.trim and change > 1 / STEADY_AREA)
 
 
 def _follow(
@@ -103,11 +127,9 @@ def _follow(
     if shaped is None or shaped.started != track.started:
         # No area is steady yet: with a trained model, the first outline may itself lack parts.
         return track, Shaped(track.started, track.seen, np.inf, refiner.start(track.outline))
-    elapsed, trusted = max(track.seen - shaped.seen, 1), track.confidence >= TRACKED_FROM
-    change = area_px2 / shaped.area_px2
-    steady = change > STEADY_AREA and not (refiner.trims and change > 1 / STEADY_AREA)
-    if elapsed < shape.every and not shaped.acted and steady:
+    if _rests(track, _glance(shaped), shape):
         return track, shaped
+    elapsed, trusted = max(track.seen - shaped.seen, 1), track.confidence >= TRACKED_FROM
     others = [
         other.outline
         for other in tracks

@@ -11,6 +11,7 @@ from contourflow.settings import Settings
 
 State = TypeVar("State")
 Ports = Mapping[str, Any]
+NOTE = "note"  # An output that goes to no other stage: see `Stage.shortcut`.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -44,6 +45,13 @@ class Stage(ABC, Generic[State]):
 
     def prepare(self) -> None:
         """Load models and compile kernels, so that no frame waits. May raise InputError."""
+
+    def shortcut(self, note: Any, inputs: Ports) -> dict[str, Any] | None:
+        """What `step` would give, if it would leave its state as it is. This spares the call.
+
+        It is asked only if the last `step` gave a `NOTE`, and gets neither state nor views.
+        """
+        return None
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         """The parts of the frame that `step` needs. Whole frames never travel to a stage."""

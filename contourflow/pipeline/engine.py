@@ -1,7 +1,7 @@
 """Fires a graph's stages for one frame. It does not know whether they run here or elsewhere."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,11 +9,11 @@ import cv2
 
 from contourflow.algorithms.arrays import Image
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.window import cut
+from contourflow.algorithms.window import View, cut
 from contourflow.frames import Frame
 from contourflow.nodes.commands import zoomed
 from contourflow.nodes.ports import Command, Start, Tick, Track
-from contourflow.nodes.stage import Ports
+from contourflow.nodes.stage import NOTE, Cut, Ports
 from contourflow.pipeline.graph import COMMANDS, FEEDBACK, Graph, firing_order, stage_class
 from contourflow.settings import Settings
 
@@ -29,6 +29,7 @@ class LoopState:
     image: Image | None = None  # At the size of the run's first frame, like all geometry.
     feedback: dict[str, Any] = field(default_factory=dict)
     next_id: int = 1
+    notes: dict[str, Any] = field(default_factory=dict)  # By node, from its latest call.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -75,22 +76,22 @@ class Engine:
         # Before the first frame, every feedback edge holds an empty tuple.
         values: dict[str, Any] = dict.fromkeys(self._fed_back, ())
         values |= loop.feedback | {COMMANDS: tuple(commands)}
-        cpu_seconds = {}
-        for name in self.stages:
+        cpu_seconds, notes = {}, dict(loop.notes)
+        for name, stage in self.stages.items():
             inputs = self._gather(name, values)
             if inputs is None:
                 continue
-            began = time.thread_time()
-            inputs["tick"] = tick
-            inputs["views"] = {
-                key: cut(image, wanted.window, wanted.motion)
-                for key, wanted in self.stages[name].cuts(inputs).items()
-                if (image := images[wanted.frame]) is not None
-            }
-            cutting = time.thread_time() - began
-            outputs, computing = call(name, inputs)
+            began, computing = time.thread_time(), 0.0
+            inputs["tick"], note = tick, notes.get(name)
+            outputs: Ports | None = None if note is None else stage.shortcut(note, inputs)
+            if outputs is None:
+                inputs["views"] = _views(stage.cuts(inputs), images)
+            preparing = time.thread_time() - began
+            if outputs is None:
+                outputs, computing = call(name, inputs)
+                notes[name] = outputs.get(NOTE)
+            cpu_seconds[name] = preparing + computing
             values |= {f"{name}.{port}": value for port, value in outputs.items()}
-            cpu_seconds[name] = cutting + computing
 
         tracks: tuple[Track, ...] = tuple(values.get(self.graph.result, ()))
         loop = replace(
@@ -99,6 +100,7 @@ class Engine:
             image=images["current"],
             feedback={e: values.get(e.removeprefix(FEEDBACK), values[e]) for e in self._fed_back},
             next_id=max([next_id, *(track.id + 1 for track in tracks)]),
+            notes=notes,
         )
         return Outcome(loop, tracks, size, cpu_seconds)
 
@@ -112,6 +114,14 @@ class Engine:
             if ready := [edge for edge in edges if edge in values]:
                 inputs[port] = values[ready[0]]
         return inputs if inputs.keys() >= set(self.stages[name].inputs) else None
+
+
+def _views(cuts: dict[str, Cut], images: Mapping[str, Image | None]) -> dict[str, View]:
+    return {
+        key: cut(image, wanted.window, wanted.motion)
+        for key, wanted in cuts.items()
+        if (image := images[wanted.frame]) is not None
+    }
 
 
 def _at_size(frame: Frame, size: tuple[int, int]) -> Image:

@@ -67,7 +67,8 @@ def test_a_correction_starts_afresh_and_lost_and_removed_objects_are_left_alone(
     lost = replace(track_of(blob() & ~BITE, 6), status="lost")
 
     assert stage.step(state, {"tracks": (corrected,)})[1]["tracks"] == (corrected,)
-    assert stage.step(state, {"tracks": (lost,)}) == (state, {"tracks": (lost,)})
+    kept, outputs = stage.step(state, {"tracks": (lost,)})
+    assert (kept, outputs["tracks"]) == (state, (lost,))
     assert stage.step(state, {"tracks": ()})[0] == {}
 
 
