@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import asdict
 
 from contourflow.errors import InputError
@@ -19,6 +19,11 @@ from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.placement import Process, endpoint_of
 from contourflow.transports.codec import MessageError
 from contourflow.transports.server import Request, Server
+
+# A file's small frames travel a few at a time, since each request costs most of a millisecond.
+_BATCH_FRAMES, _BATCH_BYTES = 4, 6 * 2**20
+
+Reading = list[Shot] | InputError  # No shots at the end of the source.
 
 
 class DirectFeed(Feed):
@@ -58,37 +63,50 @@ class DirectFeed(Feed):
         self._source.close()
 
 
-def _answer(server: Server, request: Request, outcome: Shot | InputError | None) -> None:
-    if isinstance(outcome, InputError):
-        server.reply(request, {"text": str(outcome)}, "bad-input")
+def _answer(server: Server, request: Request, reading: Reading) -> None:
+    if isinstance(reading, InputError):
+        server.reply(request, {"text": str(reading)}, "bad-input")
     else:
-        server.reply(request, {"ended": True} if outcome is None else outcome.body())
+        server.reply(request, {"frames": [shot.body() for shot in reading]})
 
 
-def _read(feed: Feed, after: int | None) -> Shot | InputError | None:
+def _read(feed: Feed, after: int | None) -> Reading:
     try:
-        return feed.take(after)
+        return [shot] if (shot := feed.take(after)) else []
     except InputError as error:
         return error
 
 
 class _FileReader:
-    """Reads the next frame as soon as one is handed over."""
+    """Reads the next few frames as soon as some are handed over."""
 
     def __init__(self, feed: Feed, server: Server) -> None:
         self._feed, self._server = feed, server
-        self._ahead: dict[int | None, Shot | InputError | None] = {}
+        self._ahead: dict[int | None, Reading] = {}  # By the index that it follows.
+        self._handed: Frame | None = None
 
     def ask(self, after: int | None, request: Request) -> None:
-        outcome = self._ahead[after] if after in self._ahead else _read(self._feed, after)
-        _answer(self._server, request, outcome)
-        self._ahead = {}
-        if isinstance(outcome, Shot):
-            with on_any_core():
-                self._ahead[outcome.frame.index] = _read(self._feed, outcome.frame.index)
+        if after not in self._ahead:
+            self._ahead = {after: _read(self._feed, after)}
+        reading = self._ahead[after]
+        _answer(self._server, request, reading)
+        self._handed = reading[-1].frame if isinstance(reading, list) and reading else None
 
     def advance(self) -> None:
-        """No request is ever left waiting."""
+        """Read what follows the frames that were handed over, unless that is known."""
+        if self._handed is None or self._handed.index in self._ahead:
+            return
+        after, batch = self._handed.index, list[Shot]()
+        count = min(max(_BATCH_BYTES // self._handed.image.nbytes, 1), _BATCH_FRAMES)
+        self._ahead = {after: batch}
+        with on_any_core() if count == 1 else nullcontext():
+            for _ in range(count):
+                reading = _read(self._feed, after)
+                if isinstance(reading, InputError) or not reading:
+                    self._ahead[after] = reading  # The frames before it are tracked first.
+                    return
+                batch += reading
+                after = batch[-1].frame.index
 
 
 class _LiveReader:
@@ -97,7 +115,7 @@ class _LiveReader:
     def __init__(self, feed: Feed, server: Server) -> None:
         self._feed, self._server = feed, server
         self._thread = ThreadPoolExecutor(1, "reader")
-        self._reading: tuple[int | None, Future[Shot | InputError | None]] | None = None
+        self._reading: tuple[int | None, Future[Reading]] | None = None
         self._asked: deque[tuple[int | None, Request]] = deque(maxlen=8)
 
     def ask(self, after: int | None, request: Request) -> None:

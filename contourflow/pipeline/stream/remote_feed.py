@@ -1,5 +1,7 @@
 """Frames from the capture node."""
 
+from collections import deque
+
 import zmq
 
 from contourflow.pipeline.cores import step_aside, step_back
@@ -22,7 +24,8 @@ class RemoteFeed(Feed):
             step_back()
         self._asks_ahead = not launch.streams[capture.stream].drops_frames
         self._asked: Body | None = None
-        self._following: Body | None = None  # The request that is likely to come next.
+        self._shots: deque[Shot] = deque()
+        self._taken: int | None = None  # The frame that `_shots` follow.
 
     def facts(self) -> SourceFacts:
         greeting = first_ready([self._peer]).greeting
@@ -30,16 +33,15 @@ class RemoteFeed(Feed):
         return SourceFacts(**greeting["source"])
 
     def take(self, after: int | None) -> Shot | None:
-        self._following = None
-        body = self._fetch({"after": after})
-        if body.get("ended"):
-            return None
-        self._following = {"after": body["index"]} if self._asks_ahead else None
-        return Shot.of(body)
+        if not self._shots or after != self._taken:
+            self._shots = deque(map(Shot.of, self._fetch({"after": after})["frames"]))
+        shot = self._shots.popleft() if self._shots else None
+        self._taken = shot.frame.index if shot else None
+        return shot
 
     def ask_ahead(self) -> None:
-        if self._following is not None and self._asked is None:
-            self._send(self._following)
+        if self._asks_ahead and self._taken is not None and not (self._shots or self._asked):
+            self._send({"after": self._taken})
 
     def close(self) -> None:
         self._peer.link.close()

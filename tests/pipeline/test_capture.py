@@ -1,0 +1,32 @@
+"""What the capture node hands over of a file."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from contourflow.pipeline.launch import load_launch
+from contourflow.pipeline.stream.remote_feed import RemoteFeed
+
+
+@pytest.mark.parametrize("size", [(64, 48), (2400, 1200)])
+def test_the_frame_after_any_given_one_comes_next_whatever_was_read_ahead(toys, size):
+    (pictures := toys.folder / "pictures").mkdir()
+    for index in range(11):
+        Image.new("L", size, index).save(pictures / f"{index}.png")
+    path = toys.write(source=str(pictures))
+    launch = load_launch(path)
+
+    with (
+        toys.start(path, node="capture"),
+        closing(RemoteFeed(launch, launch.processes["capture"], "main")) as feed,
+    ):
+        for after in [None, *range(11), 10, 2, 2, 3, 7, 0, 1, 9, 10, None]:
+            shot = feed.take(after)
+            feed.ask_ahead()
+            if after == 10:
+                assert shot is None
+            else:
+                assert shot.frame.index == (0 if after is None else after + 1)
+                assert np.all(shot.frame.image == shot.frame.index)
