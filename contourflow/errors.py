@@ -14,7 +14,7 @@ def blaming(file: object) -> Iterator[None]:
     """Name the file, if there is one, in the mistakes found within."""
     try:
         yield
-    except ValueError as error:
+    except InputError as error:
         raise InputError(f"{file}: {error}" if file else str(error)) from None
 
 

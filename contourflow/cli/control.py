@@ -79,11 +79,13 @@ def zones(client: "Client", file: Path | None) -> None:
         from contourflow.pipeline.tables import check_table
 
         try:
-            content = file.read_bytes()
+            content = json.loads(file.read_bytes())
         except OSError as error:
             raise InputError(f"{file}: {error.strerror}") from None
+        except ValueError as error:
+            raise InputError(f"{file}: not valid JSON: {error}") from None
         with blaming(str(file)):
-            places = check_table(Places, json.loads(content), file.parent)
+            places = check_table(Places, content, file.parent)
         client.set_zones(**places.model_dump(mode="json"))
     click.echo(json.dumps(client.zones()))
 

@@ -1,9 +1,12 @@
 """The base of the launch file's tables, and how their paths are read."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+
+from contourflow.errors import InputError
 
 
 class Table(BaseModel):
@@ -14,11 +17,13 @@ def located(path: str | Path, folder: Path) -> Path:
     """A path as a launch file in `folder` means it, be it written on Windows or not."""
     text = str(path)
     if not text:
-        raise ValueError("is empty")
+        raise InputError("is empty")
     if any(character < " " for character in text):
-        raise ValueError("holds a control character: write / in paths, or use 'single quotes'")
-    literal = folder / Path(text).expanduser()
-    return literal if literal.exists() else folder / Path(text.replace("\\", "/")).expanduser()
+        raise InputError("holds a control character: write / in paths, or use 'single quotes'")
+    # Unlike pathlib's, this leaves a name such as `~clip.mp4` alone, as a shell does.
+    spellings = map(os.path.expanduser, (text, text.replace("\\", "/")))
+    literal, with_slashes = (folder / spelling for spelling in spellings)
+    return literal if literal.exists() else with_slashes
 
 
 def _locate(path: Path, info: ValidationInfo) -> Path:
