@@ -43,14 +43,14 @@ class Bench:
             out, "track", *(clip or self.clip).arguments(), "--out", out, *options, **popen
         )
 
-    def launch(self, streams: int, replicas: int, **stream: Any) -> Running:
+    def launch(self, streams: int, replicas: int | None, **stream: Any) -> Running:
         out = Path(tempfile.mkdtemp(dir=self.folder))
         start = {"source": str(self.clip.video), "mask": str(self.clip.mask), "overlay": False}
         table = {
             "version": 1,
             "out": str(out),
             "streams": {f"s{number}": start | stream for number in range(streams)},
-            "nodes": {"levelset": {"replicas": replicas}},
+            "nodes": {"levelset": {"replicas": replicas}} if replicas else {},
         }
         out.with_suffix(".toml").write_text(tomli_w.dumps(table))
         return Running(out, "run", out.with_suffix(".toml"))
@@ -108,21 +108,20 @@ def streams(bench: Bench) -> None:
                 run.finish()
         return total_fps([run.out for run in runs])
 
-    def shared_fps(overlay: bool, replicas: int) -> float:
+    def shared_fps(overlay: bool, replicas: int | None) -> float:
         with bench.launch(4, replicas, overlay=overlay) as run:
             run.finish()
         return total_fps(list(run.out.iterdir()))
 
     for label, overlay in OVERLAYS.items():
         rounds = [
-            (shared_fps(overlay, 1), separate_fps(overlay), shared_fps(overlay, 2))
+            (shared_fps(overlay, None), separate_fps(overlay), shared_fps(overlay, 1))
             for _ in range(bench.repeats)
         ]
-        one, separate, two = map(mean, zip(*rounds, strict=True))
+        usual, separate, lone = map(mean, zip(*rounds, strict=True))
         show(f"{label}: four separate in-process runs, total fps", f"{separate:.0f}")
-        for replicas, fps in ((1, one), (2, two)):
-            what = f"{label}: four streams, {replicas} shared levelset: ratio"
-            show(what, f"{fps / separate:.2f}", "0.8 or more")
+        show(f"{label}: on shared workers, ratio", f"{usual / separate:.2f}", "0.8 or more")
+        show(f"{label}: the same with only one levelset", f"{lone / separate:.2f}")
 
 
 def start(bench: Bench) -> None:

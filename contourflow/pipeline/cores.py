@@ -12,6 +12,10 @@ from contextlib import contextmanager, suppress
 _ALLOWED = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
 
+def core_count() -> int:
+    return len(_ALLOWED) or os.cpu_count() or 1
+
+
 def step_aside() -> None:
     _keep_to(_ALLOWED[1:])
 

@@ -23,6 +23,7 @@ from contourflow.transports.keys import NAME
 
 VERSION = 1
 MAX_LAUNCH_BYTES = 4 * 2**20
+MOST_REPLICAS = 64
 # A table of one of these names starts a service node from that module.
 SERVICES = {
     "view": "contourflow.viewer.service",
@@ -83,7 +84,7 @@ class NodeTable(Table):
     stage: str | None = None
     inputs: dict[str, Edges] = Field(default_factory=dict)
     when: str | None = None
-    replicas: int = Field(default=1, ge=1, le=64)
+    replicas: int = Field(default=1, ge=1, le=MOST_REPLICAS)
 
 
 class GraphTable(Table):
@@ -179,6 +180,19 @@ def make_launch(table: Mapping[str, Any], folder: Path, file: str = "") -> Launc
         launch._folder, launch._file = folder.absolute(), file
         _ = launch.full_settings, launch.processes  # Working them out checks them.
     return launch
+
+
+def spread_over(launch: Launch, cores: int) -> Launch:
+    """With a `levelset` for each stream or core, unless the file counts or places its processes.
+
+    One of them can use only one core, and is half of every stream's work.
+    """
+    replicas = min(len(launch.streams), cores, MOST_REPLICAS)
+    if replicas == 1 or launch.placement or not launch.graph.standard:
+        return launch
+    table = launch.as_table()
+    table.setdefault("nodes", {}).setdefault("levelset", {}).setdefault("replicas", replicas)
+    return make_launch(table, launch.folder, launch.file)
 
 
 def load_launch(path: Path | str) -> Launch:

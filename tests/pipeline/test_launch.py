@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from contourflow import InputError
-from contourflow.pipeline.launch import load_launch, make_launch
+from contourflow.pipeline.launch import load_launch, make_launch, spread_over
 from tests.pipeline.conftest import TOY_GRAPH
 
 FIXTURE = Path(__file__).with_name("formats") / "launch-1.toml"
@@ -32,6 +32,35 @@ def test_a_version_1_file_means_what_it_meant():
         "tcp://b.example:5601",
     )
     assert make_launch(launch.as_table(), launch.folder).processes == launch.processes
+
+
+def test_a_tilde_is_the_home_folder_only_where_a_shell_would_take_it_so(tmp_path):
+    table = {"version": 1, "out": "~/out", "streams": {"main": {"source": "~clip 1.mp4"}}}
+    launch = make_launch(table, tmp_path)
+    assert launch.out == Path.home() / "out"
+    assert launch.streams["main"].source == str(tmp_path / "~clip 1.mp4")
+
+
+@pytest.mark.parametrize(
+    ("streams", "cores", "more", "replicas"),
+    [
+        (1, 8, {}, 1),
+        (3, 8, {}, 3),
+        (3, 2, {}, 2),
+        (70, 128, {}, 64),
+        (3, 8, {"nodes": {"levelset": {"replicas": 1}}}, 1),
+        (3, 8, {"nodes": {"shape": {"replicas": 2}}}, 3),
+        (3, 8, {"placement": {"shape": {"address": "tcp://127.0.0.1:5601"}}}, 1),
+        (3, 8, TOY_GRAPH, 0),
+    ],
+)
+def test_streams_get_a_levelset_for_each_core_unless_told(tmp_path, streams, cores, more, replicas):
+    sources = {f"s{number}": {"source": "a.mp4"} for number in range(streams)}
+    launch = make_launch({"version": 1, "out": "out", "streams": sources} | more, tmp_path)
+    spread = spread_over(launch, cores)
+    assert [each.node for each in spread.processes.values()].count("levelset") == replicas
+    assert spread.processes.items() >= launch.processes.items()
+    assert spread.graph_of("s0") == launch.graph_of("s0")
 
 
 def test_a_file_saved_on_windows_is_the_same(tmp_path):

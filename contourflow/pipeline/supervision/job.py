@@ -15,8 +15,9 @@ from typing import Any
 
 from contourflow.errors import InputError, blaming, nearest_name
 from contourflow.io.output.layout import NODES, STATE, SUMMARY, check_output
+from contourflow.pipeline.cores import core_count
 from contourflow.pipeline.duty import Duty, RunError, Stopped
-from contourflow.pipeline.launch import Launch
+from contourflow.pipeline.launch import Launch, spread_over
 from contourflow.pipeline.locks import RUN_LOCK, exclusive
 from contourflow.pipeline.placement import Process, make_socket_folder
 from contourflow.pipeline.services import check_service
@@ -41,6 +42,7 @@ def run_launch(
 
     Raises InputError for bad input, and RunError if the run fails or a file's is interrupted.
     """
+    launch = spread_over(launch, core_count())
     processes = _chosen(launch, host)
     coordinators = [each for each in processes if each.role == "coordinator"]
     streams = [each.stream for each in coordinators if each.stream]
