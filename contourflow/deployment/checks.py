@@ -98,9 +98,11 @@ def _library(name: str) -> str:
 
 
 def _nets() -> str:
-    if not _installed("onnxruntime"):
+    from contourflow.algorithms.nets import has_onnxruntime, import_onnxruntime
+
+    if not has_onnxruntime():
         raise Advice("OpenCV runs them, more slowly than ONNX Runtime, which is not installed")
-    return f"ONNX Runtime {metadata.version('onnxruntime')}"
+    return f"ONNX Runtime {import_onnxruntime().__version__}"
 
 
 def _installed(distribution: str) -> bool:

@@ -1,7 +1,7 @@
 """Calls stages directly, in this process."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -35,18 +35,22 @@ def one_thread() -> Iterator[None]:
         cv2.ipp.setUseIPP(used_ipp)
 
 
+def prepare_stages(stages: Iterable[Stage]) -> None:
+    with one_thread():
+        prepare_resampling()
+        for stage in stages:
+            stage.prepare()
+    # Preparing may have loaded libraries with thread pools of their own.
+    _thread_pools.cache_clear()
+
+
 class LocalStages:
     """An `engine.Call`. States are immutable, so a copy of `states` is a snapshot."""
 
     def __init__(self, stages: Mapping[str, Stage]) -> None:
         self.stages = stages
         self.states: dict[str, Any] = {}
-        with one_thread():
-            prepare_resampling()
-            for stage in stages.values():
-                stage.prepare()
-        # Preparing may have loaded libraries with thread pools of their own.
-        _thread_pools.cache_clear()
+        prepare_stages(stages.values())
 
     def __call__(self, name: str, inputs: Ports) -> tuple[Ports, float]:
         began = time.thread_time()

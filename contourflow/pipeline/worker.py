@@ -10,7 +10,6 @@ from contextlib import closing
 from typing import Any
 
 from contourflow.algorithms.portable import flatten, restore
-from contourflow.algorithms.resampling import prepare_resampling
 from contourflow.errors import InputError, blaming
 from contourflow.pipeline.attempts import (
     LONGEST_CALL_NAME,
@@ -24,7 +23,7 @@ from contourflow.pipeline.duty import Duty
 from contourflow.pipeline.graph import stage_class
 from contourflow.pipeline.greeting import greeting, spec_of
 from contourflow.pipeline.launch import Launch
-from contourflow.pipeline.local import one_thread
+from contourflow.pipeline.local import one_thread, prepare_stages
 from contourflow.pipeline.placement import Process, endpoint_of, make_socket_folder
 from contourflow.transports.codec import Body, Message, MessageError
 from contourflow.transports.server import Request, Server
@@ -41,9 +40,8 @@ class Worker:
             spec for stream in launch.streams for spec in launch.graph_of(stream).nodes.items()
         ]
         self._stage = kind(launch.full_settings)
-        with reporting_compilation(duty.report), one_thread():
-            prepare_resampling()
-            self._stage.prepare()
+        with reporting_compilation(duty.report):
+            prepare_stages([self._stage])
         crash_file = make_socket_folder(launch) / f"{process.name}.crash"
         self._crashes = CrashRecord(crash_file, launch.hang_seconds, duty.after_crash)
 

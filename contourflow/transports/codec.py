@@ -7,7 +7,6 @@ arrays of numbers. Nothing in a message can name code to run.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import index
 from typing import Any, TypeVar
 
 import msgpack
@@ -99,10 +98,8 @@ def decode(parts: Sequence[Part], max_bytes: float = MAX_MESSAGE_BYTES) -> Messa
         raise MessageError(f"the message is of version {header['v']}; this side speaks {VERSION}")
     if unused:
         raise MessageError(f"part {min(unused)} belongs to no array")
-    for name, kind in (("kind", str), ("id", int), ("body", dict)):
-        if type(header.get(name)) is not kind:
-            raise MessageError(f"the header lacks its field {name!r}, a {kind.__name__}")
-    return Message(header["kind"], header["id"], header["body"])
+    field = Message("", 0, header).field
+    return Message(field("kind", str), field("id", int), field("body", dict))
 
 
 def _check_size(parts: Sequence[Part], max_bytes: float) -> None:
@@ -120,7 +117,7 @@ def _unpack_array(code: int, description: bytes, unused: dict[int, Part]) -> np.
         raise ValueError(f"arrays of type {str(name)[:20]!r} are not allowed")
     if type(shape) is not list or len(shape) > _MOST_DIMENSIONS:
         raise ValueError(f"an array's shape must list at most {_MOST_DIMENSIONS} sides")
-    if min(map(index, shape), default=0) < 0:
+    if not all(type(side) is int and side >= 0 for side in shape):
         raise ValueError("an array's sides must be whole numbers")
     # A part serves once, so that a small message cannot unfold into a large one.
     data = content if type(content) is bytes else unused.pop(content, None)

@@ -121,6 +121,7 @@ def test_the_documented_bytes_are_understood():
         ([header(array("|O", [1], bytes(8)))], "not allowed"),
         ([header(array("<f8", [2**40], 1)), bytes(8)], "lacks its data"),
         ([header(array("|u1", [-1], 1)), bytes(8)], "whole numbers"),
+        ([header(array("|u1", [True], 1)), bytes(1)], "whole numbers"),
         ([header({"b": [array("|u1", [8], 1)] * 2}), bytes(8)], "lacks its data"),
         ([header({"a": msgpack.ExtType(9, b"")})], "extension type 9"),
         ([b"\x91" * 100_000], "malformed"),
