@@ -20,10 +20,8 @@ def located(path: str | Path, folder: Path) -> Path:
         raise InputError("is empty")
     if any(character < " " for character in text):
         raise InputError("holds a control character: write / in paths, or use 'single quotes'")
-    # Unlike pathlib's, this leaves a name such as `~clip.mp4` alone, as a shell does.
-    spellings = map(os.path.expanduser, (text, text.replace("\\", "/")))
-    literal, with_slashes = (folder / spelling for spelling in spellings)
-    return literal if literal.exists() else with_slashes
+    literal = folder / os.path.expanduser(text)
+    return literal if literal.exists() else folder / os.path.expanduser(text.replace("\\", "/"))
 
 
 def _locate(path: Path, info: ValidationInfo) -> Path:

@@ -24,7 +24,8 @@ class OwnTracker:
 def own_tracker(
     program: str, out: str, preset: str, auto: bool, view: bool
 ) -> Iterator[OwnTracker]:
-    results = Path(out).expanduser().absolute() / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    results = Path(os.path.expanduser(out), name).absolute()
     with tempfile.TemporaryDirectory(prefix="contourflow-ros-") as private:
         source, launch = f"zmq+ipc://{private}/frames", Path(private, "ros.toml")
         keys = {
@@ -41,7 +42,7 @@ def own_tracker(
         # ROS's own packages, built for another Python and NumPy, must not shadow the tracker's.
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         try:
-            command = [str(Path(program).expanduser()), "run", str(launch)]
+            command = [os.path.expanduser(program), "run", str(launch)]
             process = subprocess.Popen(command, env=environment)
         except OSError as error:
             raise InputError(
