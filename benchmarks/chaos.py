@@ -3,6 +3,7 @@
 python -m benchmarks.chaos [--kills 200] [--freezes 20]
 """
 
+import math
 import random
 import signal
 import sys
@@ -15,7 +16,7 @@ from typing import Any
 
 import click
 
-from benchmarks.graphs import Running, differences, film, overlay_frames, records_in
+from benchmarks.graphs import Running, differences, film, overlay_frames, records_in, until
 
 SUPERVISOR = "supervisor"
 _BURST_SHARE = 0.35  # Of blows come without waiting for the graph to recover from the last.
@@ -48,11 +49,15 @@ def _deal(
         # A frozen process is never thawed: the graph must get past it by itself.
         if names and run.send(name := rng.choice(names), blows[-1]):
             dealt[blows.pop().name, name] += 1
-        if rng.random() < _BURST_SHARE:
-            time.sleep(rng.uniform(0.05, 1.0))
-        else:
-            run.wait_for_records(rng.randint(3, 15), step_s=0.005)
+        _pause(run, rng)
     return False
+
+
+def _pause(run: Running, rng: random.Random) -> None:
+    """For a few frames at most, so that a fast machine gets as many blows as a slow one."""
+    enough = run.count() + rng.randint(3, 15)
+    due = time.monotonic() + (rng.uniform(0.05, 1.0) if rng.random() < _BURST_SHARE else math.inf)
+    until(lambda: run.count() >= enough or run.ended or time.monotonic() >= due, step_s=0.005)
 
 
 @click.command(help=__doc__)
