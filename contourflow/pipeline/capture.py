@@ -107,6 +107,8 @@ class _FileReader:
                     return
                 batch += reading
                 after = batch[-1].frame.index
+                if batch[-1].frame.size != self._handed.size:
+                    return  # Several frames of the new size may not fit in a message.
 
 
 class _LiveReader:

@@ -1,6 +1,6 @@
 """What the capture node hands over of a file."""
 
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
@@ -10,18 +10,24 @@ from contourflow.pipeline.launch import load_launch
 from contourflow.pipeline.stream.remote_feed import RemoteFeed
 
 
-@pytest.mark.parametrize("size", [(64, 48), (2400, 1200)])
-def test_the_frame_after_any_given_one_comes_next_whatever_was_read_ahead(toys, size):
+@contextmanager
+def feed_of(toys, sizes):
+    """Each picture is filled with its index."""
     (pictures := toys.folder / "pictures").mkdir()
-    for index in range(11):
+    for index, size in enumerate(sizes):
         Image.new("L", size, index).save(pictures / f"{index}.png")
     path = toys.write(source=str(pictures))
     launch = load_launch(path)
-
     with (
         toys.start(path, node="capture"),
         closing(RemoteFeed(launch, launch.processes["capture"], "main")) as feed,
     ):
+        yield feed
+
+
+@pytest.mark.parametrize("size", [(64, 48), (2400, 1200)])
+def test_the_frame_after_any_given_one_comes_next_whatever_was_read_ahead(toys, size):
+    with feed_of(toys, [size] * 11) as feed:
         for after in [None, *range(11), 10, 2, 2, 3, 7, 0, 1, 9, 10, None]:
             shot = feed.take(after)
             feed.ask_ahead()
@@ -30,3 +36,9 @@ def test_the_frame_after_any_given_one_comes_next_whatever_was_read_ahead(toys, 
             else:
                 assert shot.frame.index == (0 if after is None else after + 1)
                 assert np.all(shot.frame.image == shot.frame.index)
+
+
+def test_frames_that_grow_do_not_travel_together_past_the_limit_of_a_message(toys):
+    sizes = [(64, 48), (64, 48), (8192, 5600), (8192, 5600), (64, 48)]
+    with feed_of(toys, sizes) as feed:
+        assert [feed.take(after).frame.size for after in [None, *range(4)]] == sizes
