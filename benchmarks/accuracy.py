@@ -80,6 +80,7 @@ def _plot(points: dict[str, tuple[float, float]], path: Path) -> None:
 @click.option("--every", default=1, help="Use every Nth frame.")
 @click.option("--jolt", "jolt_px", default=0, help="Shift frames by up to this many pixels.")
 @click.option("--occlude", type=click.Choice(list(OCCLUDERS)), help="Hide parts of the object.")
+@click.option("--variant", default=0, help="Crop N/2 pixels, and mirror if N is odd.")
 @click.option("--masks-out", type=click.Path(path_type=Path), help="Keep the masks here.")
 @click.option("--only", multiple=True, help="A sequence's name.  [default: all]")
 @click.option("--jobs", default=1, help="Sequences at a time.")

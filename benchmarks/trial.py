@@ -30,6 +30,7 @@ class Conditions:
     every: int = 1
     jolt_px: int = 0
     occlude: str | None = None
+    variant: int = 0
     masks_out: Path | None = None
 
 
@@ -52,6 +53,8 @@ def load(sequence: Sequence, conditions: Conditions) -> list[tuple[Image, Array]
         truths = [read_truth(path) for path in sequence.masks[:: conditions.every]]
     else:
         truths = [_drawn(box, images[0]) for box in sequence.boxes[:: conditions.every]]
+    if conditions.variant:
+        images, truths = ([_varied(one, conditions.variant) for one in a] for a in (images, truths))
     if conditions.occlude:
         covers = list(OCCLUDERS[conditions.occlude](truth > 0 for truth in truths))
         images = list(covered(images, covers))
@@ -60,6 +63,12 @@ def load(sequence: Sequence, conditions: Conditions) -> list[tuple[Image, Array]
         offsets = jolt_offsets(len(images), conditions.jolt_px)
         images, truths = list(jolted(images, offsets)), list(jolted(truths, offsets, labels=True))
     return list(zip(images, truths, strict=False))
+
+
+def _varied(picture: Array, variant: int) -> Array:
+    """A change that should not matter, and so shows how much of a score is chance."""
+    cut_px, mirrored = divmod(variant, 2)
+    return picture[cut_px:, cut_px:][:, :: -1 if mirrored else 1].copy()
 
 
 def _drawn(box: Array, image: Image) -> Array:
