@@ -63,7 +63,7 @@ def _plot(points: dict[str, tuple[float, float]], path: Path) -> None:
     axes.set(xscale="log", xlabel="CPU milliseconds per frame, one thread", ylabel="mean J")
     axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
     axes.set_xticks([5, 10, 20, 50, 100, 200])
-    axes.margins(x=0.2, y=0.1)
+    axes.margins(x=0.3, y=0.1)
     axes.grid(alpha=0.3)
     figure.savefig(path, dpi=100)
 
