@@ -51,6 +51,8 @@ def test_a_replica_takes_over_from_a_frozen_worker_and_a_killed_one(toys, calm_t
 def test_a_run_resumes_after_ctrl_c_sigterm_and_its_supervisors_death(toys, calm_toys):
     launch = toys.write()
     with toys.start(launch, delay_s=0.03) as run:
+        run.wait_for_records()
+        assert run.send("draw", signal.SIGKILL)
         run.wait_for_records(10)
         run.send_all(signal.SIGINT)
         run.finish(status=1)
@@ -72,6 +74,7 @@ def test_a_run_resumes_after_ctrl_c_sigterm_and_its_supervisors_death(toys, calm
     toys.run(launch, "--resume")
     assert differences(run.out, calm_toys) == []
     assert summary_of(run.out)["frames"] == overlay_frames(run.out) == FRAMES
+    assert summary_of(run.out)["restarts"] == summary_of(run.out)["restarts_by_node"]["draw"] == 1
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import secrets
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
@@ -48,10 +49,16 @@ class Progress:
     skipped: int = 0
     seconds: float = 0.0
     costs: dict[str, tuple[int, float]] = field(default_factory=dict)  # Calls and CPU seconds.
-    restarts: dict[str, int] = field(default_factory=dict)
+    restarts: dict[str, int] = field(default_factory=dict)  # By process, during `run`.
+    earlier_restarts: dict[str, int] = field(default_factory=dict)  # During the runs before it.
     saved_at: float = 0.0  # Seconds since 1970.
     zone_state: dict[str, Any] | None = None
     written: dict[str, int | None] | None = None  # The result writer's position.
+
+    def all_restarts(self) -> dict[str, int]:
+        total = Counter(self.restarts)
+        total.update(self.earlier_restarts)
+        return dict(total)
 
 
 class Checkpoints:

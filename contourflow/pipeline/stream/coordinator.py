@@ -176,7 +176,7 @@ class Coordinator:
 
     def _checkpoint(self) -> None:
         setup, progress = self._setup, self._progress
-        progress.restarts = dict(setup.board.seen_restarts)
+        progress.restarts = setup.board.restarts()
         saved, histories = replace(progress, saved_at=time.time()), setup.stages.save()
         # The other of the two files may be the one that survives, and needs the orders since.
         forgettable, self._orders_saved = self._orders_saved, progress.orders_done

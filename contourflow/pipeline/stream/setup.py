@@ -157,6 +157,8 @@ class Setup:
         if progress.run == self.duty.run:
             restarts = progress.restarts | {name: progress.restarts.get(name, 0) + 1}
             self.board.seen_restarts |= restarts
+        else:
+            progress.earlier_restarts, progress.restarts = progress.all_restarts(), {}
         if progress.run == self.duty.run != "" and progress.frames:
             progress.seconds += max(time.time() - progress.saved_at, 0)
         progress.run = self.duty.run

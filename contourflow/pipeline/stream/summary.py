@@ -9,7 +9,7 @@ from contourflow.pipeline.stream.status import StatusBoard, tracking_ms
 def write_summary(
     launch: Launch, stream: str, progress: Progress, board: StatusBoard, finished: bool
 ) -> None:
-    graph, restarts = launch.graph_of(stream), board.restarts()
+    graph, restarts = launch.graph_of(stream), progress.all_restarts()
     stages = {}
     for node in ("capture", *graph.nodes, "coordinator"):
         calls, cpu_s = progress.costs.get(node, (0, 0.0))
