@@ -1,5 +1,6 @@
 """The capture node: reads a stream's source, and hands over the frame after a given one."""
 
+import os
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ from contourflow.transports.server import Request, Server
 
 # A file's small frames travel a few at a time, since each request costs most of a millisecond.
 _BATCH_FRAMES, _BATCH_BYTES = 4, 6 * 2**20
+# Reading ahead must give way to the coordinator, whose threads may wake on the same core.
+_READ_AHEAD_NICENESS = 5
 
 Reading = list[Shot] | InputError  # No shots at the end of the source.
 
@@ -147,6 +150,7 @@ def serve_capture(launch: Launch, process: Process, duty: Duty) -> None:
         check_inputs(stream.source, stream, stream.start, stream.every)
     if not stream.drops_frames:
         step_aside()
+        os.nice(_READ_AHEAD_NICENESS)
     with (
         closing(Server(endpoint_of(launch, process, process.host))) as server,
         closing(DirectFeed(launch, process, duty)) as feed,
