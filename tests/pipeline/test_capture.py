@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from contourflow.pipeline.launch import load_launch
+from contourflow.pipeline.stream.peers import Peers
 from contourflow.pipeline.stream.remote_feed import RemoteFeed
 
 
@@ -20,7 +21,7 @@ def feed_of(toys, sizes):
     launch = load_launch(path)
     with (
         toys.start(path, node="capture"),
-        closing(RemoteFeed(launch, launch.processes["capture"], "main")) as feed,
+        closing(RemoteFeed(launch, launch.processes["capture"], Peers(launch, "main"))) as feed,
     ):
         yield feed
 

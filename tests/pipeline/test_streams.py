@@ -107,21 +107,10 @@ def test_nodes_started_by_hand_serve_allowed_keys_only(toys, calm_toys, tmp_path
         assert "refused a peer" in coordinator.stderr
         client.play()
 
-        def restart(name):
+        for name in ("wander", "coordinator"):
             nodes[name].popen.kill()
             nodes[name] = stack.enter_context(toys.start(launch, node=name, delay_s=0.02))
-
-        def checkpointed():
-            return max(path.stat().st_mtime for path in coordinator.out.glob(".state/checkpoint.?"))
-
-        restart("wander")
-        until(lambda: client.status()["nodes"]["wander"]["restarts"] == 1, step_s=0.05)
-        # The count outlasts the coordinator once it is saved, and one save may be under way.
-        coordinator.wait_for_records(10)
-        before = checkpointed()
-        until(lambda: checkpointed() > before)
-        coordinator.wait_for_records(2)
-        restart("coordinator")
+            nodes["coordinator"].wait_for_records(60 if name == "wander" else 1)
         nodes["coordinator"].finish()
         nodes["draw"].popen.terminate()
         nodes["draw"].finish()

@@ -21,13 +21,11 @@ _FIRST_COMPLAINT_S = 60  # Longer than a first run takes to compile.
 class Peer:
     """A link that greets its process on each new connection. A process answers once it is ready."""
 
-    def __init__(
-        self, launch: Launch, process: Process, caller_host: str, context: zmq.Context | None = None
-    ) -> None:
-        self.process = process
+    def __init__(self, process: Process, link: Link, recipe: str, instances: set[str]) -> None:
+        """Each instance of the process that answers is added to `instances`."""
+        self.process, self.link = process, link
         self.greeting: Body | None = None
-        self.link = Link(endpoint_of(launch, process, caller_host), context)
-        self._recipe = recipe(launch, process)
+        self._recipe, self._instances = recipe, instances
         self.greet()
 
     def greet(self) -> None:
@@ -51,7 +49,24 @@ class Peer:
                 f"{where} is another node, or has other settings: "
                 "start every node from the same launch file"
             )
+        self._instances.add(reply.body["instance"])
         return reply.body
+
+
+class Peers:
+    """Makes one coordinator's connections, from any of its threads."""
+
+    def __init__(self, launch: Launch, caller_host: str) -> None:
+        self._launch, self._host = launch, caller_host
+        self._instances: dict[str, set[str]] = {name: set() for name in launch.processes}
+
+    def connect(self, process: Process, context: zmq.Context | None = None) -> Peer:
+        link = Link(endpoint_of(self._launch, process, self._host), context)
+        return Peer(process, link, recipe(self._launch, process), self._instances[process.name])
+
+    def restarts(self, name: str) -> int:
+        """Counted by who has answered, which also works with another host's supervisor."""
+        return max(len(self._instances[name]) - 1, 0)
 
 
 def first_ready(peers: Sequence[Peer]) -> Peer:

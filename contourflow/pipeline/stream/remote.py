@@ -13,7 +13,7 @@ from contourflow.pipeline.attempts import StageFailed
 from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.placement import Process, peers_of
 from contourflow.pipeline.stream.history import History, Stages
-from contourflow.pipeline.stream.peers import Peer, accepted, first_ready
+from contourflow.pipeline.stream.peers import Peer, Peers, accepted, first_ready
 from contourflow.transports.codec import Body
 from contourflow.transports.link import Disconnected
 
@@ -90,17 +90,19 @@ class _Replicas:
 
 
 class RemoteStages(Stages):
-    def __init__(self, launch: Launch, coordinator: Process, on_lull: Callable[[], None]) -> None:
+    def __init__(
+        self, launch: Launch, coordinator: Process, peers: Peers, on_lull: Callable[[], None]
+    ) -> None:
         """`on_lull` is called when there is nothing to do but wait for a worker."""
         assert coordinator.stream is not None
         workers = [each for each in peers_of(launch, coordinator) if each.role == "worker"]
         rank = list(launch.streams).index(coordinator.stream)
         self._replicas = {}
         for node, group in itertools.groupby(workers, lambda worker: worker.node):
-            peers = [Peer(launch, worker, coordinator.host) for worker in group]
-            first = rank % len(peers)  # Spreads the streams over the replicas.
-            peers = peers[first:] + peers[:first]
-            self._replicas[node] = _Replicas(peers, coordinator.stream, on_lull)
+            replicas = [peers.connect(worker) for worker in group]
+            first = rank % len(replicas)  # Spreads the streams over the replicas.
+            replicas = replicas[first:] + replicas[:first]
+            self._replicas[node] = _Replicas(replicas, coordinator.stream, on_lull)
         self._histories: dict[str, History] = {}
         self._committed: dict[str, History] = {}
 

@@ -8,18 +8,18 @@ from contourflow.pipeline.cores import step_aside, step_back
 from contourflow.pipeline.feed import Feed, Shot, SourceFacts
 from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.placement import Process
-from contourflow.pipeline.stream.peers import Peer, accepted, first_ready
+from contourflow.pipeline.stream.peers import Peers, accepted, first_ready
 from contourflow.transports.codec import Body
 from contourflow.transports.link import Disconnected
 
 
 class RemoteFeed(Feed):
-    def __init__(self, launch: Launch, capture: Process, caller_host: str) -> None:
+    def __init__(self, launch: Launch, capture: Process, peers: Peers) -> None:
         assert capture.stream is not None
         # A context of its own has a thread of its own, so frames do not delay the stages' calls.
         step_aside()
         try:
-            self._peer = Peer(launch, capture, caller_host, zmq.Context())
+            self._peer = peers.connect(capture, zmq.Context())
         finally:
             step_back()
         self._asks_ahead = not launch.streams[capture.stream].drops_frames

@@ -25,6 +25,7 @@ from contourflow.pipeline.stream.checkpoint import Checkpoints, Progress
 from contourflow.pipeline.stream.desk import Desk
 from contourflow.pipeline.stream.gateway import Gateway
 from contourflow.pipeline.stream.history import Stages
+from contourflow.pipeline.stream.peers import Peers
 from contourflow.pipeline.stream.publisher import Publisher
 from contourflow.pipeline.stream.remote import RemoteStages
 from contourflow.pipeline.stream.remote_feed import RemoteFeed
@@ -49,6 +50,7 @@ class Setup:
         self._capture = next(p for p in peers_of(launch, process) if p.role == "capture")
         self._first: tuple[int, tuple[int, int]] | None = None
         self._ahead: deque[Shot] = deque()
+        self._peers = Peers(launch, process.host)
         self.checkpoints = Checkpoints(launch, self.stream_name)
         with duty.stop.interruptible():
             self._open_gateway()
@@ -98,7 +100,9 @@ class Setup:
             state.mkdir(parents=True, exist_ok=True)
         stack.enter_context(exclusive(state / RUN_LOCK, self._folder, _LOCK_PATIENCE_S))
         self.desk, self.bulletin = Desk(self.stream, self._folder), Bulletin()
-        self.board = StatusBoard(self.launch, self.process, self.desk, self._in_process)
+        self.board = StatusBoard(
+            self.launch, self.process, self.desk, self._peers, self._in_process
+        )
         endpoint = endpoint_of(self.launch, self.process, self.process.host)
         self._gateway = Gateway(endpoint, self.desk, self.bulletin, self.board)
         stack.callback(self._gateway.close)
@@ -109,7 +113,7 @@ class Setup:
 
     def _open_feed(self) -> Feed:
         if not self._in_process:
-            return RemoteFeed(self.launch, self._capture, self.process.host)
+            return RemoteFeed(self.launch, self._capture, self._peers)
         from contourflow.pipeline.capture import DirectFeed
 
         return DirectFeed(self.launch, self._capture, self.duty)
@@ -136,7 +140,7 @@ class Setup:
 
             self.stages = DirectStages(self.engine.stages, self.duty.report)
         else:
-            self.stages = RemoteStages(launch, self.process, self._use_lull)
+            self.stages = RemoteStages(launch, self.process, self._peers, self._use_lull)
         self._stack.callback(self.stages.close)
 
     def _use_lull(self) -> None:
@@ -156,7 +160,7 @@ class Setup:
         name = self.process.name
         if progress.run == self.duty.run:
             restarts = progress.restarts | {name: progress.restarts.get(name, 0) + 1}
-            self.board.seen_restarts |= restarts
+            self.board.inherited_restarts = restarts
         else:
             progress.earlier_restarts, progress.restarts = progress.all_restarts(), {}
         if progress.run == self.duty.run != "" and progress.frames:

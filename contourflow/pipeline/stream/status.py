@@ -17,7 +17,7 @@ from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.placement import Process, peers_of
 from contourflow.pipeline.stream.checkpoint import Progress
 from contourflow.pipeline.stream.desk import Desk
-from contourflow.pipeline.stream.peers import Peer
+from contourflow.pipeline.stream.peers import Peers
 
 _RATE_WINDOW_S = 3
 _KEPT_CALLS = 512
@@ -51,19 +51,19 @@ class Meter:
 class StatusBoard:
     """The loop writes its attributes; the gateway's thread reads them, and owns the sockets."""
 
-    def __init__(self, launch: Launch, process: Process, desk: Desk, in_process: bool) -> None:
+    def __init__(
+        self, launch: Launch, process: Process, desk: Desk, peers: Peers, in_process: bool
+    ) -> None:
         assert process.stream is not None
         self._launch, self._process, self._desk = launch, process, desk
         self._stream = launch.streams[process.stream]
         self._graph = launch.graph_of(process.stream)
         self._others = peers_of(launch, process)
-        self._peers = {
-            o.name: Peer(launch, o, process.host) for o in self._others if not in_process
-        }
-        self._instances: dict[str, str] = {}
+        self._peers = {o.name: peers.connect(o) for o in self._others if not in_process}
+        self._seen_restarts = peers.restarts
         self._next_look = 0.0
         self.meters: defaultdict[str, Meter] = defaultdict(Meter)
-        self.seen_restarts: dict[str, int] = {}
+        self.inherited_restarts: dict[str, int] = {}  # From an earlier coordinator of this run.
         self.progress = Progress("", {})
         self.phase = "starting"
         self.frame_count: int | None = None
@@ -71,23 +71,22 @@ class StatusBoard:
         self.asked_for_frame: float | None = time.monotonic()
 
     def look_around(self) -> None:
-        """Count restarts by who answers, which also works with another host's supervisor."""
+        """Keep in touch with every process, also those that the loop seldom calls."""
         if time.monotonic() < self._next_look:
             return
         self._next_look = time.monotonic() + _LOOK_S
-        for name, peer in self._peers.items():
+        for peer in self._peers.values():
             with suppress(InputError):  # The loop meets the same stranger, and reports it.
-                if peer.is_ready() and peer.greeting:
-                    instance = peer.greeting["instance"]
-                    if self._instances.setdefault(name, instance) != instance:
-                        self.seen_restarts[name] = self.seen_restarts.get(name, 0) + 1
-                        self._instances[name] = instance
+                peer.is_ready()
 
     def restarts(self) -> dict[str, int]:
         listed = self._listed()
         services = [name for name in self._launch.services if name in listed]
         return {
-            name: max(self.seen_restarts.get(name, 0), listed.get(name, {}).get("restarts", 0))
+            name: max(
+                self.inherited_restarts.get(name, 0) + self._seen_restarts(name),
+                listed.get(name, {}).get("restarts", 0),
+            )
             for name in [self._process.name, *(other.name for other in self._others), *services]
         }
 
