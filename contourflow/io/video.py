@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -30,6 +31,10 @@ MOST_HELD_BYTES = 64 * 2**20
 # FFmpeg would play text as a terminal's screen.
 NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf"}
 DECODER_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS)}
+# Before 19, which needs Python 3.12, PyAV refuses a file whose tags are not UTF-8 unless told so.
+LENIENT_METADATA: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
+)
 
 # It makes FFmpeg read an AVI by its index. Otherwise frames lost to damage leave no trace.
 CONTAINER_OPTIONS = {"fflags": "+sortdts"}
@@ -123,9 +128,9 @@ class VideoFile(Source):
             try:
                 container = av.open(
                     str(self._address),
-                    metadata_errors="replace",
                     options=DECODER_OPTIONS | CONTAINER_OPTIONS,
                     timeout=None if isinstance(self._address, Path) else NETWORK_TIMEOUT_S,
+                    **LENIENT_METADATA,
                 )
             except av.FFmpegError as error:
                 self._refuse_if_huge(logs)

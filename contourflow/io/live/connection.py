@@ -11,7 +11,7 @@ from av.container import InputContainer
 from contourflow.errors import InputError, nearest_name
 from contourflow.io.live import DEVICE
 from contourflow.io.live.credentials import redact, reveal
-from contourflow.io.video import DECODER_OPTIONS
+from contourflow.io.video import DECODER_OPTIONS, LENIENT_METADATA
 
 SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "srt", "udp", "tcp")
 _OPEN_TIMEOUT_S = 5.0
@@ -66,7 +66,7 @@ def connect(address: str, stall_s: float) -> InputContainer:
                 container_options={"analyzeduration": "200000", "fpsprobesize": "0", **options},
                 options=DECODER_OPTIONS.copy(),
                 timeout=(max(_OPEN_TIMEOUT_S, stall_s), stall_s),
-                metadata_errors="replace",
+                **LENIENT_METADATA,
             )
     except av.FFmpegError as error:
         failure = CameraError.of(error)
