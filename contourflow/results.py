@@ -1,7 +1,7 @@
 """Tracks as users see them: pixels, contours and the record of a frame."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from contourflow.algorithms.arrays import Array, Mask
 from contourflow.algorithms.contours import trace_contours
 from contourflow.algorithms.outline import Outline, centroid_of
 from contourflow.frames import Frame
+from contourflow.limits import MAX_OBJECT_ID
 from contourflow.nodes.ports import Status, Track
 
 
@@ -76,7 +77,35 @@ class FrameResult:
     def record(self) -> dict[str, Any]:
         """The frame's line of `tracks.jsonl`."""
         objects = [each.record() for each in self.objects]
-        return {"frame": self.frame.index, "time": round(self.frame.time, 6), "objects": objects}
+        values = mask_values(each.id for each in self.objects)
+        for each in objects:
+            if each["id"] > MAX_OBJECT_ID:
+                each["mask_value"] = values[each["id"]]
+        return {
+            "frame": self.frame.index,
+            "time": round(self.frame.time, 6),
+            "size": list(self.frame.size),
+            "objects": objects,
+        }
+
+
+def wrapped_id(object_id: int) -> int:
+    """The id, starting over at 1 past what a 16-bit mask holds."""
+    return (object_id - 1) % MAX_OBJECT_ID + 1
+
+
+def mask_values(ids: Iterable[int]) -> dict[int, int]:
+    """Each id's value in one frame's mask: its wrapped id, or the highest free value."""
+    ordered = sorted(ids)
+    owners = {wrapped_id(object_id): object_id for object_id in reversed(ordered)}
+    values = {object_id: value for value, object_id in owners.items()}
+    free = (value for value in range(MAX_OBJECT_ID, 0, -1) if value not in owners)
+    return {object_id: values.get(object_id) or next(free) for object_id in ordered}
+
+
+def rescaled(point: Sequence[float], old: Sequence[int], new: Sequence[int]) -> tuple[float, float]:
+    """A point of a frame of size `old`, in a frame of size `new`."""
+    return point[0] * new[0] / old[0], point[1] * new[1] / old[1]
 
 
 @dataclass(slots=True)

@@ -7,12 +7,12 @@ import click
 from contourflow.cli.options import PATH
 from contourflow.errors import InputError
 
-DEFAULT_NAMES = {"csv": "tracks.csv", "coco": "coco.json", "mot": "mot.txt", "cutout": "cutout"}
+FORMATS = ("csv", "coco", "mot", "cutout")
 
 
 @click.command("export")
 @click.argument("result", type=PATH)
-@click.option("--format", "form", type=click.Choice(list(DEFAULT_NAMES)), required=True)
+@click.option("--format", "form", type=click.Choice(FORMATS), required=True)
 @click.option(
     "--out",
     type=click.Path(path_type=Path, allow_dash=True),
@@ -29,10 +29,11 @@ def command(
     from contourflow.io.export.cutout import write_cutouts
     from contourflow.io.export.tables import write_csv, write_mot
     from contourflow.io.export.target import STANDARD_OUTPUT, choose_target, text_target
+    from contourflow.io.output.layout import EXPORT_NAMES
     from contourflow.io.output.reader import ResultFolder
 
     results = ResultFolder(result)
-    target = choose_target(results, out, DEFAULT_NAMES[form], overwrite)
+    target = choose_target(results, out, EXPORT_NAMES[form], overwrite)
     if form == "cutout":
         if target == STANDARD_OUTPUT:
             raise InputError("cutout writes a folder of pictures; name one with --out")

@@ -19,11 +19,12 @@ from contourflow.cli.options import PATH
 def command(result: Path, out: Path | None, overwrite: bool, source: str | None) -> None:
     """Write one HTML page: trajectories, area and confidence over time, and outlined frames."""
     from contourflow.io.export.target import STANDARD_OUTPUT, choose_target, text_target
+    from contourflow.io.output.layout import EXPORT_NAMES
     from contourflow.io.output.reader import ResultFolder
     from contourflow.io.report.page import render_report
 
     results = ResultFolder(result)
-    target = choose_target(results, out, "report.html", overwrite)
+    target = choose_target(results, out, EXPORT_NAMES["report"], overwrite)
     page = render_report(results, source)
     with text_target(target) as file:
         file.write(page)

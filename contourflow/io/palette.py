@@ -1,10 +1,6 @@
 """The colour of each object id, in pictures and in masks."""
 
-from typing import Any
-
 import numpy as np
-
-from contourflow.limits import MAX_OBJECT_ID
 
 # Bright enough to carry dark text, and with neighbours far apart in hue.
 OBJECT_COLOURS = (
@@ -23,8 +19,3 @@ MASK_PALETTE = np.sum(
 def colour_of(object_id: int) -> str:
     """As CSS writes it."""
     return OBJECT_COLOURS[(object_id - 1) % len(OBJECT_COLOURS)]
-
-
-def mask_value(ids: Any) -> Any:
-    """What stands for an id in a mask: the id, which starts over at 1 past what a PNG holds."""
-    return np.where(ids > MAX_OBJECT_ID, (ids - 1) % MAX_OBJECT_ID + 1, ids)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Event = dict[str, Any]
 # By zone or line, then by object id as text: True for inside, or what `_follow` keeps.
+# Under "frame" is the size that the centres in it refer to.
 State = dict[str, dict[str, Any]]
 
 MARGIN_PX = 2.0
@@ -119,8 +120,13 @@ def judge(
                 {"type": kind, "zone": zone.name, "id": int(at)} for at in one if at not in other
             ]
     for line in lines:
-        key = f"line {line.name}"
-        was = before.get(key, {})
+        key, size = f"line {line.name}", result.frame.size
+        after["frame"] = {"size": list(size)}
+        zoom = np.divide(size, before.get("frame", after["frame"])["size"])
+        was = {
+            at: [side, (zoom * centre).tolist(), touched]
+            for at, (side, centre, touched) in before.get(key, {}).items()
+        }
         # A lost object keeps its side: it may cross while it is hidden.
         after[key] = {at: was[at] for each in result.objects if (at := str(each.id)) in was}
         for at, shape in shapes.items():

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapely
-from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
@@ -23,7 +22,7 @@ from contourflow.io.runlength import decode_runs, encode_runs
 from contourflow.io.zones import Line, Zone, judge
 from tests.io.made import X, Y, disc, result
 from tests.io.media import numbered
-from tests.io.written import write
+from tests.io.written import call, write
 from tests.requirements import require_program
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
@@ -69,12 +68,6 @@ def source(tmp_path_factory):
 @pytest.fixture
 def run(tmp_path, source):
     return record_run(tmp_path / "run", source)
-
-
-def call(module, *arguments):
-    done = CliRunner().invoke(module.command, list(map(str, arguments)), catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return done.output
 
 
 def exported(folder, form, *options):

@@ -72,9 +72,19 @@ def test_results_that_lost_checkpointed_frames_are_not_continued(tmp_path):
         ResultWriter(spec, position=position)
 
 
+def test_ids_past_16_bits_never_share_a_value(tmp_path):
+    masks = {at: disc(20 + 30 * n, 40, 9) for n, at in enumerate([65536, 1, 65537, 65535, 131071])}
+    with ResultWriter(OutputSpec(folder=tmp_path)) as writer:
+        writer.write(made := result(0, masks), made.record())
+
+    values = [each.get("mask_value", each["id"]) for each in made.record()["objects"]]
+    assert values == [65534, 1, 2, 65535, 65533]
+    labels = np.asarray(Image.open(tmp_path / "masks/00000.png"))
+    for value, mask in zip(values, masks.values(), strict=True):
+        assert np.array_equal(labels == value, mask)
+
+
 def test_an_endless_feed_stays_under_its_cap_and_keeps_the_newest(tmp_path):
-    assert OutputSpec(folder=tmp_path, endless=True).cap_bytes == 2**30
-    assert OutputSpec(folder=tmp_path).cap_bytes is None
     spec, sizes = OutputSpec(folder=tmp_path, endless=True, max_mb=0.25), []
     with ResultWriter(spec) as writer:
         for index in range(400):

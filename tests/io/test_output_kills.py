@@ -15,12 +15,14 @@ from PIL import Image
 
 from contourflow.errors import InputError
 from contourflow.io.output.layout import OutputSpec, archived_parts
+from contourflow.io.output.reader import ResultFolder
 from contourflow.io.output.rotation import bytes_in
 from contourflow.io.output.writer import ResultWriter
 from tests.io.made import moving
 from tests.io.written import filmed, logged, write
 
 DISK_CALLS = {"write", "replace", "rename", "mkdir", "unlink", "rmdir", "truncate", "sendfile"}
+ENTER = {"type": "enter", "zone": "door", "id": 1}
 
 
 def run(home, results, max_mb):
@@ -28,7 +30,7 @@ def run(home, results, max_mb):
     position = json.loads(checkpoint.read_text()) if checkpoint.exists() else {"frame": None}
     with ResultWriter(OutputSpec(folder=home / "out", max_mb=max_mb), position=position) as writer:
         for made in results[(position["frame"] or -1) + 1 :]:
-            writer.write(made, made.record())
+            writer.write(made, made.record() | {"events": [ENTER] * (made.frame.index % 3)})
             if made.frame.index % 7 == 6:
                 draft.write_text(json.dumps(writer.sync() | {"frame": made.frame.index}))
                 draft.replace(checkpoint)
@@ -79,6 +81,8 @@ def frames_by_part(folder):
     """Checks on the way that each part's masks, log and film tell of the same frames."""
     parts = [*archived_parts(folder), folder]
     for part in parts:
+        if part != folder and not (part / "overlay.mp4").exists():
+            continue  # The cap has deleted it, and the masks go next.
         assert masks_in(part) == filmed(part) == logged(part)
         for index in logged(part):
             mask = Image.open(part / f"masks/{index:05}.png")
@@ -86,19 +90,32 @@ def frames_by_part(folder):
     return [logged(part) for part in parts]
 
 
-def test_a_kill_after_any_step_leaves_whole_parts_under_the_cap(tmp_path):
-    results, max_mb = [moving(index) for index in range(11)], 0.1
+# Parts of two frames lose their video and masks; or parts of one frame lose their records too.
+@pytest.mark.parametrize(("max_mb", "count", "first_part"), [(0.1, 9, [0, 1]), (0.04, 6, [2])])
+def test_a_kill_after_any_step_leaves_whole_parts_under_the_cap(
+    tmp_path, max_mb, count, first_part
+):
+    results = [moving(index) for index in range(count)]
     write(tmp_path / "warm", [0])
 
     homes = all_that_a_kill_could_leave(tmp_path / "calm", results, max_mb)
 
     assert len(homes) > 3 * len(results)
     calm = frames_by_part(tmp_path / "calm/out")
-    assert calm[0][0] > 0 and len(calm[0]) > 1, "the run must drop parts of several frames"
+    assert calm[0] == first_part and not (tmp_path / "calm/out/archive/00000001/masks").exists()
+    events = (tmp_path / "calm/out/events.jsonl").read_text()
+    expected = [index for index in range(count) for _ in range(index % 3)]
+    assert [json.loads(line)["frame"] for line in events.split()] == expected
     for home in homes:
+        if logs := [log for log in home.rglob("tracks.jsonl") if log.stat().st_size]:
+            kept = [
+                n for log in logs if log.parent.suffix != ".dropping" for n in logged(log.parent)
+            ]
+            assert [record.frame for record in ResultFolder(home / "out").records()] == sorted(kept)
         run(home, results, max_mb)
         frames = list(itertools.chain(*frames_by_part(home / "out")))
         assert frames == list(range(frames[0], len(results)))
+        assert (home / "out/events.jsonl").read_text() == events
         assert bytes_in(home / "out/archive") <= 0.75 * max_mb * 2**20
 
 

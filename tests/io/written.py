@@ -2,6 +2,8 @@
 
 import json
 
+from click.testing import CliRunner
+
 from contourflow.io.output.layout import OutputSpec
 from contourflow.io.output.writer import ResultWriter
 from tests.io.made import moving
@@ -14,6 +16,12 @@ def write(folder, indices, close=True, **spec):
     if close:
         writer.close()
     return new
+
+
+def call(module, *arguments):
+    done = CliRunner().invoke(module.command, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.output
 
 
 def logged(folder):

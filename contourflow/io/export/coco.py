@@ -35,7 +35,7 @@ def _images(results: ResultFolder) -> Iterator[dict[str, Any]]:
     paths = list_frames(source, lambda _: None) if source.is_absolute() and source.is_dir() else []
     for record in results.records():
         index = record.frame
-        width, height = results.size_of(index)
+        width, height = results.size_of(record)
         name = paths[index].name if index < len(paths) else mask_name(index)
         yield {
             "id": index,
@@ -49,12 +49,10 @@ def _images(results: ResultFolder) -> Iterator[dict[str, Any]]:
 def _annotations(results: ResultFolder) -> Iterator[dict[str, Any]]:
     numbers = count(1)
     for record in results.records():
-        width, height = results.size_of(record.frame)
+        width, height = results.size_of(record)
         for each, patch in results.patches(record):
             assert each.bbox is not None
             x, y = each.bbox[:2]
-            # Without masks, a frame that grew mid-stream is known only by the first one's size.
-            patch = patch[: max(height - y, 0), : max(width - x, 0)]
             if not patch.any():
                 continue
             yield {

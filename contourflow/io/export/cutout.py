@@ -1,7 +1,6 @@
 """The objects on a transparent background, as PNG pictures."""
 
 import math
-import re
 from collections.abc import Iterator
 from functools import reduce
 from pathlib import Path
@@ -14,8 +13,6 @@ from contourflow.errors import InputError
 from contourflow.io.output import layout
 from contourflow.io.output.reader import Record, ResultFolder
 from contourflow.io.sources import open_source
-
-OWN_NAME = re.compile(r"\d{5,}(-\d+)?\.png")
 
 
 def write_cutouts(results: ResultFolder, folder: Path, source: str, crop: bool) -> None:
@@ -50,9 +47,10 @@ def _with_frames(results: ResultFolder, source: str) -> Iterator[tuple[Record, I
                 raise InputError(
                     f"{source}: has no frame {record.frame}; is it the tracked source?"
                 )
-            if frame.size != results.size_of(record.frame) and (
-                record.frame == first or results.mask_path(record.frame)
-            ):
+            size = results.stated_size(record)
+            if size is None and record.frame == first:
+                size = results.about.size
+            if size not in (None, frame.size):
                 raise InputError(
                     f"{source}: its size is not the results'; is it the tracked source?"
                 )
@@ -63,7 +61,7 @@ def _clear(folder: Path) -> None:
     with layout.writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         for path in folder.iterdir():
-            if OWN_NAME.fullmatch(path.name):
+            if layout.CUTOUT_NAME.fullmatch(path.name):
                 path.unlink()
 
 

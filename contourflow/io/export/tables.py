@@ -7,12 +7,14 @@ from collections.abc import Iterable
 from typing import Any, TextIO
 
 from contourflow.io.export.measures import orientation_deg, perimeter_px
-from contourflow.io.output.reader import Record, ResultFolder, StoredObject
+from contourflow.io.output.reader import Record, ResultFolder, StoredEvent, StoredObject
+from contourflow.results import rescaled
 
 COLUMNS = (
     *("frame", "time", "id", "status", "confidence", "area", "perimeter"),
     *("centroid_x", "centroid_y", "orientation", "speed"),
     *("bbox_x", "bbox_y", "bbox_width", "bbox_height", "zones", "events"),
+    *("frame_width", "frame_height"),
 )
 # Some spreadsheets also begin a cell after a semicolon, a tab or a line break.
 FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@])""")
@@ -22,24 +24,36 @@ def write_csv(results: ResultFolder, file: TextIO) -> None:
     table = csv.DictWriter(file, COLUMNS)
     table.writeheader()
     inside: dict[tuple[int, str], None] = {}  # Object and zone, in the order of entry.
+    for deleted in results.earlier_events():
+        _follow_zones(inside, deleted)
     before: Record | None = None
+    old_size = results.about.size
     for record in results.records():
-        earlier = {each.id: each.centroid for each in before.objects} if before else {}
+        size = results.size_of(record)
+        earlier = {
+            each.id: rescaled(each.centroid, old_size, size)
+            for each in (before.objects if before else ())
+            if each.centroid
+        }
         seconds = record.time - before.time if before else 0
         rows = {each.id: _row(each, earlier.get(each.id), seconds) for each in record.objects}
         for event in record.events:
             rows.setdefault(event.id, {"id": event.id, "status": "removed"})
-            if event.type == "enter":
-                inside[event.id, event.place] = None
-            elif event.type == "leave":
-                inside.pop((event.id, event.place), None)
+            _follow_zones(inside, event)
+        shared = {"frame": record.frame, "time": record.time}
+        shared |= {"frame_width": size[0], "frame_height": size[1]}
         for object_id, row in rows.items():
             zones = _as_text(zone for at, zone in inside if at == object_id)
             events = _as_text(f"{e.action}: {e.place}" for e in record.events if e.id == object_id)
-            table.writerow(
-                row | {"frame": record.frame, "time": record.time, "zones": zones, "events": events}
-            )
-        before = record
+            table.writerow(row | shared | {"zones": zones, "events": events})
+        before, old_size = record, size
+
+
+def _follow_zones(inside: dict[tuple[int, str], None], event: StoredEvent) -> None:
+    if event.type == "enter":
+        inside[event.id, event.place] = None
+    elif event.type == "leave":
+        inside.pop((event.id, event.place), None)
 
 
 def _row(

@@ -10,14 +10,13 @@ from contourflow.errors import InputError
 from contourflow.io.output import layout
 from contourflow.io.output.reader import ResultFolder
 
-EXPORTS = "export"
 STANDARD_OUTPUT = Path("-")
 
 
 def choose_target(results: ResultFolder, out: Path | None, name: str, overwrite: bool) -> Path:
     """By default `name` among the result's exports, which are made afresh each time."""
     if out is None:
-        return results.folder / EXPORTS / name
+        return results.folder / layout.EXPORTS / name
     if out == STANDARD_OUTPUT:
         return out
     wants_folder = not Path(name).suffix

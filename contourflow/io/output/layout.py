@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from contourflow.io.table import LocatedPath, Table
 
 FORMAT = 1
 TRACKS = "tracks.jsonl"
+EVENTS = "events.jsonl"
 MASKS = "masks"
 OVERLAY = "overlay.mp4"
 SUMMARY = "summary.json"
@@ -24,8 +25,17 @@ SOURCE = "source.json"
 ARCHIVE = "archive"  # Older parts of a capped run, each a result folder.
 STATE = ".state"  # What a restart needs: checkpoints, and how far the overlay got.
 MOVING, DROPPING = ".moving", ".dropping"  # Suffixes of parts on their way in and out.
+EXPORTS = "export"
+EXPORT_NAMES = {
+    "csv": "tracks.csv",
+    "coco": "coco.json",
+    "mot": "mot.txt",
+    "cutout": "cutout",
+    "report": "report.html",
+}
 ENDLESS_CAP_MB = 1024
 MASK_NAME = re.compile(r"\d{5,}\.png")
+CUTOUT_NAME = re.compile(r"\d{5,}(-\d+)?\.png")
 
 
 class OutputError(RuntimeError):
@@ -36,17 +46,12 @@ class OutputSpec(Table):
     folder: LocatedPath
     overlay: bool = True
     masks: bool | None = None  # By default for files, and not for endless feeds.
-    max_mb: float | None = Field(default=None, ge=0)  # 0 is no cap, the default for files.
+    max_mb: float | None = Field(default=None, ge=0)  # 0 is no cap; None is the folder's own.
     endless: bool = False  # A camera or a feed, not a file.
 
     @property
     def writes_masks(self) -> bool:
         return not self.endless if self.masks is None else self.masks
-
-    @property
-    def cap_bytes(self) -> int | None:
-        default = ENDLESS_CAP_MB if self.endless else 0
-        return round((default if self.max_mb is None else self.max_mb) * 2**20) or None
 
 
 def mask_name(index: int) -> str:
@@ -102,7 +107,7 @@ def check_output(
 
     `inputs` are the files that the run reads.
     """
-    folder = spec.folder
+    folder, inputs = spec.folder, list(inputs)
     if overwrite and resume:
         raise InputError("give --overwrite or --resume, not both")
     with _as_folder(folder):
@@ -113,6 +118,10 @@ def check_output(
         if taken := next((path for path in inputs if is_result_file(folder, path)), None):
             raise InputError(f"{taken}: results in {folder} would replace it; choose another --out")
         found = _results_in(folder)
+        exports = [path.resolve() for path in _exports_in(folder)] if found and overwrite else []
+        doomed = {*exports, *(path.parent for path in exports if CUTOUT_NAME.fullmatch(path.name))}
+        if taken := next((path for path in inputs if path.resolve() in doomed), None):
+            raise InputError(f"{taken}: --overwrite would delete this export; move it first")
     if found and not any(
         path.name == TRACKS or path.parent.name in (STATE, ARCHIVE) for path in found
     ):
@@ -125,10 +134,14 @@ def check_output(
 
 
 def clear_output(spec: OutputSpec) -> None:
-    """Remove an earlier run's results, and nothing else. Only after `check_output`."""
+    """Remove an earlier run's results and exports, and nothing else. Only after `check_output`."""
     with _as_folder(spec.folder):
-        for path in _results_in(spec.folder):
+        found = _results_in(spec.folder)
+        for path in [*_exports_in(spec.folder), *found] if found else []:
             shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        for emptied in (Path(EXPORTS, EXPORT_NAMES["cutout"]), EXPORTS):
+            with suppress(OSError):
+                (spec.folder / emptied).rmdir()
         (spec.folder / STATE).mkdir(parents=True, exist_ok=True)
 
 
@@ -147,8 +160,16 @@ def _results_in(folder: Path) -> list[Path]:
         path for path in parts if path.suffix in (MOVING, DROPPING) or (path / TRACKS).exists()
     )
     state = [path for path in (folder / STATE).glob("[!.]*") if path.suffix != ".lock"]
-    named = [folder / name for name in (OVERLAY, SUMMARY, SOURCE, TRACKS)]
+    named = [folder / name for name in (OVERLAY, SUMMARY, EVENTS, SOURCE, TRACKS)]
     return [*state, *masks_in(folder), *parts, *(path for path in named if path.exists())]
+
+
+def _exports_in(folder: Path) -> list[Path]:
+    """Those under their default names. What the user named is the user's."""
+    named = [folder / EXPORTS / name for name in EXPORT_NAMES.values()]
+    cutouts = (folder / EXPORTS / EXPORT_NAMES["cutout"]).glob("*.png")
+    named += [path for path in cutouts if CUTOUT_NAME.fullmatch(path.name)]
+    return [path for path in named if path.is_file()]
 
 
 def is_result_file(folder: Path, given: Path) -> bool:
@@ -158,5 +179,5 @@ def is_result_file(folder: Path, given: Path) -> bool:
         return bool(MASK_NAME.fullmatch(path.name))
     if path.is_relative_to((folder / ARCHIVE).resolve()):
         return any(path.is_relative_to(part.resolve()) for part in archived_parts(folder))
-    named = (MASKS, STATE, OVERLAY, TRACKS, SUMMARY, NODES, SOURCE)
+    named = (MASKS, STATE, OVERLAY, TRACKS, EVENTS, SUMMARY, NODES, SOURCE)
     return any(path == (folder / name).resolve() for name in named)

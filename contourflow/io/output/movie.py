@@ -125,9 +125,10 @@ def _encoder(width: int, height: int, step_s: float) -> av.VideoStream:
     rate = Fraction(1 / min(max(step_s, SHORTEST_STEP_S), LONGEST_STEP_S)).limit_denominator(1001)
     stream = container.add_stream("libx264", rate, options=dict(ENCODER))
     assert isinstance(stream, av.VideoStream)
-    stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
-    stream.time_base = stream.codec_context.time_base = Fraction(1, TICKS_PER_S)
-    stream.codec_context.colorspace, stream.codec_context.color_range = BT601, LIMITED_RANGE
+    codec = stream.codec_context
+    codec.width, codec.height, codec.pix_fmt = width, height, "yuv420p"
+    stream.time_base = codec.time_base = Fraction(1, TICKS_PER_S)
+    codec.colorspace, codec.color_range = BT601, LIMITED_RANGE
     container.start_encoding()
     return stream
 

@@ -1,20 +1,27 @@
 """Reads a result folder, even one that is still being written or was cut short."""
 
-import json
+import io
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
 import numpy as np
+import PIL.Image
 import shapely
 from pydantic import BaseModel, ValidationError
 
 from contourflow.algorithms.arrays import Array, Mask
 from contourflow.errors import InputError
 from contourflow.io.output import layout
-from contourflow.io.palette import mask_value
-from contourflow.io.pictures import open_picture
-from contourflow.io.text import read_text
+from contourflow.io.output.description import Size, first_fault, read_about, read_versioned
+from contourflow.io.output.snapshot import snapshot
+from contourflow.io.pictures import picture_errors
+from contourflow.limits import check_frame_size
+from contourflow.results import wrapped_id
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class StoredObject(BaseModel):
@@ -26,6 +33,7 @@ class StoredObject(BaseModel):
     area: int | None = None
     contours: list[list[tuple[float, float]]] | None = None
     aided_by: list[str] = []
+    mask_value: int | None = None
 
     @property
     def rings(self) -> list[Array]:
@@ -48,28 +56,25 @@ class StoredEvent(BaseModel):
         return f"{self.type} to {self.to}" if self.to else self.type
 
 
+class LoggedEvent(StoredEvent):
+    frame: int
+    time: float
+
+
 class Record(BaseModel):
     frame: int
     time: float
+    size: Size | None = None  # Older records lack it: ask `ResultFolder.size_of`.
     objects: list[StoredObject]
     events: list[StoredEvent] = []
+    # The reader sets the rest.
+    elapsed: float = 0.0  # Seconds since the first record. Unlike `time`, it never goes back.
+    part: int = 0  # The index in `ResultFolder.parts`.
+    line: int = 0  # In that part's log, from 0.
 
     @property
     def visible(self) -> list[StoredObject]:
         return [each for each in self.objects if each.bbox is not None]
-
-
-class StoredPlace(BaseModel):
-    name: str
-    polygon: list[tuple[float, float]] = []
-    points: list[tuple[float, float]] = []
-
-
-class About(BaseModel):
-    source: str
-    size: tuple[int, int]
-    endless: bool = False
-    places: list[StoredPlace] = []
 
 
 class ResultFolder:
@@ -77,22 +82,17 @@ class ResultFolder:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.parts = [*layout.archived_parts(folder), folder]
-        if not (folder / layout.TRACKS).is_file():
+        # Fixed now, so that every pass over a running graph's results sees the same records.
+        self.parts = snapshot(folder)
+        if not self.parts:
             inner = next(iter(sorted(folder.glob(f"*/{layout.TRACKS}"))), None)
             hint = f"; name one stream's folder, such as {inner.parent}" if inner else ""
             raise InputError(f"{folder}: not a result folder: it has no {layout.TRACKS}{hint}")
-        self.summary = (
-            _versioned(folder / layout.SUMMARY) if (folder / layout.SUMMARY).exists() else {}
-        )
-        # Fixed now, so that every pass over a running graph's results sees the same records.
-        self._lengths = {part: (part / layout.TRACKS).stat().st_size for part in self.parts}
-        if not any(self._lengths.values()):
+        summary = folder / layout.SUMMARY
+        self.summary = read_versioned(summary) if summary.exists() else {}
+        if not any(next(part.lines(), None) for part in self.parts):
             raise InputError(f"{folder}: no frame has been tracked yet")
-        try:
-            self.about = About.model_validate(_versioned(folder / layout.SOURCE))
-        except ValidationError as error:
-            raise InputError(f"{folder / layout.SOURCE}: {_first_fault(error)}") from None
+        self.about = read_about(folder)
 
     def source_file(self, moved_to: str | None = None) -> str:
         """Where the tracked frames can be read again."""
@@ -104,45 +104,74 @@ class ResultFolder:
         return str(Path(source).absolute())
 
     def records(self) -> Iterator[Record]:
-        for part in self.parts:
-            yield from self.records_of(part)
+        before, step_s = None, 0.0
+        for position, part in enumerate(self.parts):
+            for number, line in enumerate(part.lines()):
+                record = _parsed(Record, line, part.log, number)
+                record.part, record.line = position, number
+                if before is not None:
+                    # Where the clock was set back, the step before stands in for the unknown one.
+                    step_s = record.time - before.time if record.time >= before.time else step_s
+                    record.elapsed = before.elapsed + step_s
+                yield (before := record)
 
-    def records_of(self, part: Path) -> Iterator[Record]:
-        path, unread = part / layout.TRACKS, self._lengths[part]
-        with path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                unread -= len(line)
-                if unread < 0 or not line.endswith(b"\n"):
-                    return  # Written since, or torn by a kill.
-                try:
-                    yield Record.model_validate_json(line)
-                except ValidationError as error:
-                    raise InputError(f"{path}: line {number}: {_first_fault(error)}") from None
+    def earlier_events(self) -> Iterator[LoggedEvent]:
+        """The events whose records a cap has deleted."""
+        path, first = self.folder / layout.EVENTS, next(self.records()).frame
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            lines = enumerate(line for line in file if line.endswith(b"\n"))
+            events = (_parsed(LoggedEvent, line, path, number) for number, line in lines)
+            yield from takewhile(lambda event: event.frame < first, events)
 
-    def mask_path(self, index: int) -> Path | None:
-        paths = (part / layout.MASKS / layout.mask_name(index) for part in reversed(self.parts))
-        return next((path for path in paths if path.exists()), None)
+    def stated_size(self, record: Record) -> Size | None:
+        """The frame's size, if its record or its mask tells it."""
+        if record.size is None and (mask := self._mask(record, decode=False)) is not None:
+            record.size = mask.size
+        return record.size
 
-    def size_of(self, index: int) -> tuple[int, int]:
-        """A frame's own size, if its mask tells it, and otherwise the first frame's."""
-        if (path := self.mask_path(index)) is None:
-            return self.about.size
-        with open_picture(path) as image:
-            return image.size
+    def size_of(self, record: Record) -> Size:
+        """Where it is not stated, the first frame's size, grown to hold every object."""
+        if size := self.stated_size(record):
+            return size
+        width, height = self.about.size
+        for x, y, wide, high in (each.bbox for each in record.objects if each.bbox):
+            width, height = max(width, x + wide), max(height, y + high)
+        return width, height
 
     def patches(self, record: Record) -> Iterator[tuple[StoredObject, Mask]]:
         """Each visible object's pixels within its box: from the mask, or else its contours."""
-        labels = None
-        if record.visible and (path := self.mask_path(record.frame)):
-            with open_picture(path) as image:
-                labels = np.asarray(image)
-        for each in record.visible:
+        mask = self._mask(record, decode=True) if record.visible else None
+        labels = None if mask is None else np.asarray(mask)
+        values = [each.mask_value or wrapped_id(each.id) for each in record.visible]
+        for each, value in zip(record.visible, values, strict=True):
             assert each.bbox is not None
             x, y, width, height = each.bbox
-            if labels is None:
+            if labels is None or values.count(value) > 1:  # Older masks may share a value.
                 yield each, _filled([ring - (x, y) for ring in each.rings], width, height)
             else:
-                yield each, labels[y : y + height, x : x + width] == mask_value(each.id)
+                yield each, labels[y : y + height, x : x + width] == value
+
+    def _mask(self, record: Record, decode: bool) -> PIL.Image.Image | None:
+        for folder in self.parts[record.part].folders:
+            path, content = folder / layout.MASKS / layout.mask_name(record.frame), None
+            with picture_errors(path):
+                # One step, since a rotation may move the file at any moment.
+                with suppress(FileNotFoundError):
+                    content = path.read_bytes()
+                if content is not None:
+                    image = PIL.Image.open(io.BytesIO(content))
+                    check_frame_size(*image.size, str(path))
+                    if decode:
+                        image.load()
+                    return image
+        return None
+
+
+def _parsed(model: type[Model], line: bytes, path: Path, number: int) -> Model:
+    try:
+        return model.model_validate_json(line)
+    except ValidationError as error:
+        raise InputError(f"{path}: line {number + 1}: {first_fault(error)}") from None
 
 
 def _filled(rings: list[Array], width: int, height: int) -> Mask:
@@ -153,21 +182,3 @@ def _filled(rings: list[Array], width: int, height: int) -> Mask:
         if len(ring) >= 3:
             patch ^= shapely.contains_xy(shapely.Polygon(ring), columns + 0.5, rows + 0.5)
     return patch
-
-
-def _versioned(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}: not valid JSON: {error}") from None
-    version = content.get("format") if isinstance(content, dict) else None
-    if version != layout.FORMAT:
-        raise InputError(
-            f"{path}: its format is {version!r}, but this release reads {layout.FORMAT}"
-        )
-    return content
-
-
-def _first_fault(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    return ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))

@@ -1,22 +1,47 @@
-"""Keeps a result folder under a size cap, by archiving it in parts and dropping the oldest."""
+"""Keeps a result folder under a size cap, by archiving it in parts and deleting the oldest."""
 
+import logging
 import shutil
 from pathlib import Path
 
+from contourflow.io.output.description import About
 from contourflow.io.output.layout import (
     ARCHIVE,
     DROPPING,
+    ENDLESS_CAP_MB,
+    EVENTS,
     MASKS,
     MOVING,
     OVERLAY,
     SOURCE,
     TRACKS,
+    OutputSpec,
     archived_parts,
     writing,
 )
 
+log = logging.getLogger(__name__)
+
 PARTS_UNDER_CAP = 8
 DISK_BLOCK_BYTES = 4096
+
+
+def choose_cap_mb(spec: OutputSpec, earlier: About | None, has_records: bool) -> float | None:
+    """The cap that is given, or else the folder's own. None if the folder does not state one."""
+    if spec.max_mb is not None:
+        return spec.max_mb
+    if earlier is not None and earlier.max_mb is not None:
+        return earlier.max_mb
+    if not spec.endless:
+        return 0
+    if not has_records:
+        return ENDLESS_CAP_MB
+    log.warning(
+        "%s does not state its size cap, so nothing is deleted and it grows; "
+        "give --max-mb or max_mb once (0 is no cap)",
+        spec.folder,
+    )
+    return None
 
 
 def on_disk(length: int) -> int:
@@ -49,10 +74,26 @@ def finish_archiving(folder: Path) -> None:
             shutil.rmtree(part)
 
 
-def drop_oldest(folder: Path, room_bytes: int) -> None:
-    """The newest part always stays: it tells a restart which frames are done."""
-    for age, part in enumerate(reversed(archived_parts(folder))):
-        room_bytes -= bytes_in(part)
-        if room_bytes < 0 and age:
+def delete_oldest(folder: Path, cap_bytes: int) -> None:
+    """Video and masks go first, then records. Events and the summary stay."""
+    parts = archived_parts(folder)
+    # Room for the open part, which passes its share by up to a frame.
+    room = cap_bytes - 2 * cap_bytes // PARTS_UNDER_CAP - on_disk((folder / EVENTS).stat().st_size)
+    excess = sum(map(bytes_in, parts)) - room
+    cap = f"to stay under {round(cap_bytes / 2**20, 3):g} MB"
+    for part in parts:
+        media = [part / name for name in (OVERLAY, MASKS) if (part / name).exists()]
+        if excess > 0 and media:
             with writing(part):
+                excess -= bytes_in(part)
+                for path in media:
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+                excess += bytes_in(part)
+            log.warning("deleted %s %s", " and ".join(map(str, media)), cap)
+    # The newest log always stays: it tells a restart which frames are done.
+    for part in parts[:-1]:
+        if excess > 0:
+            with writing(part):
+                excess -= bytes_in(part)
                 shutil.rmtree(part.rename(part.with_suffix(DROPPING)))
+            log.warning("deleted the records in %s %s; their events stay", part, cap)

@@ -1,7 +1,6 @@
 """Writes each frame's mask, record and overlay exactly once, however often it is restarted."""
 
 import io
-import json
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,15 +11,17 @@ import numpy as np
 import PIL.Image
 from pydantic import TypeAdapter
 
-from contourflow.algorithms.arrays import Array
 from contourflow.errors import InputError
 from contourflow.io.output import layout, rotation
 from contourflow.io.output.append import GrowingFile, log_end
+from contourflow.io.output.description import Size, earlier_about
+from contourflow.io.output.events import event_lines, open_events
 from contourflow.io.output.layout import OutputError, OutputSpec
+from contourflow.io.output.place_sizes import PlaceSizes
 from contourflow.io.overlay import draw_result
-from contourflow.io.palette import MASK_PALETTE, mask_value
+from contourflow.io.palette import MASK_PALETTE
 from contourflow.io.source import DEFAULT_FPS
-from contourflow.results import FrameResult
+from contourflow.results import FrameResult, mask_values
 
 if TYPE_CHECKING:
     from contourflow.io.output.movie import Movie
@@ -39,6 +40,7 @@ class ResultWriter:
 
     last_index: int | None  # Of the latest record.
     _log: GrowingFile
+    _events: GrowingFile
     _movie: "Movie | None"
     _mask_bytes: int
     _archived_index: int
@@ -55,49 +57,68 @@ class ResultWriter:
         self._spec, self._folder = spec, spec.folder
         self._source, self._fps = source, fps
         self._described: list[Zone | Line] | None = None  # The places that are on record.
+        earlier = earlier_about(self._folder)
+        self._first_size = earlier.size if earlier else None
+        self._place_sizes = PlaceSizes(earlier)
+        self._scaled: tuple[Size, list[Zone | Line]] | None = None
         rotation.finish_archiving(self._folder)
         self._open_part()
         wanted = (position or {}).get("frame")
         if wanted is not None and (self.last_index is None or self.last_index < wanted):
-            self.close()
+            self._close_part()
             raise InputError(
                 f"{self._log.path}: ends before frame {wanted}, which the run had reached; "
                 "start again with --overwrite"
             )
+        self._cap_mb = rotation.choose_cap_mb(spec, earlier, self.last_index is not None)
+        self._cap_bytes = round((self._cap_mb or 0) * 2**20)
+        self._events = open_events(self._folder, self.last_index)
+        self._events_synced = 0
         self._trim()
+
+    def places_at(self, size: Size) -> list["Zone | Line"]:
+        """`places` in the pixels of the frame that comes next, which has `size`."""
+        if self._described != list(self.places):
+            self._describe(size)
+            self._scaled = None
+        if self._scaled is None or self._scaled[0] != size:
+            self._scaled = size, [self._place_sizes.scaled(place, size) for place in self.places]
+        return self._scaled[1]
 
     def write(self, result: FrameResult, record: dict[str, Any]) -> bytes | None:
         """Add what the folder lacks of this frame. Gives the record's line, if that was new."""
         frame = result.frame
         if frame.index <= self._archived_index:
             return None
-        if self._described != list(self.places):
-            self._describe(frame.size)
+        places = self.places_at(frame.size)
         line = None
         if self.last_index is None or frame.index > self.last_index:
             self._rotate_if_full()
-            # The mask first, so that whoever follows the log finds it there.
+            # The record last, so that whoever follows the log finds the rest there.
             if self._spec.writes_masks:
-                png = encode_mask(result.labels)
+                png = encode_mask(result)
                 layout.write_whole(self._folder / layout.MASKS / layout.mask_name(frame.index), png)
                 self._mask_bytes += rotation.on_disk(len(png))
+            self._events.append(event_lines(record))
             self._log.append(line := _RECORD.dump_json(record) + b"\n")
             self.last_index = frame.index
         if self._movie and self._movie.lacks(frame.index):
-            self._movie.add(draw_result(result, self.places), frame.index, frame.time)
+            self._movie.add(draw_result(result, places), frame.index, frame.time)
         return line
 
     def sync(self) -> Position:
         """Call before a checkpoint: from then on, a kill loses no frame written so far."""
         if self._movie:
             self._movie.flush()
+        if self._events_synced != self._events.length:
+            self._events.sync()
+            self._events_synced = self._events.length
         self._log.sync()
         return {"frame": self.last_index}
 
     def close(self) -> None:
-        self._log.close()
-        if self._movie:
-            self._movie.close()
+        self._events.close()
+        self._close_part()
 
     def __enter__(self) -> "ResultWriter":
         return self
@@ -126,54 +147,62 @@ class ResultWriter:
             progress = folder / layout.STATE / "overlay.json"
             self._movie = movie.Movie(folder / layout.OVERLAY, progress, self._fps)
 
+    def _close_part(self) -> None:
+        self._log.close()
+        if self._movie:
+            self._movie.close()
+
     def _trim(self) -> None:
         """Drop masks that a kill left without a record, and the parts that pass the cap."""
-        masks, cap = self._folder / layout.MASKS, self._spec.cap_bytes
+        masks, cap = self._folder / layout.MASKS, self._cap_bytes
         with layout.writing(masks):
             for path in layout.masks_in(self._folder) if self._spec.writes_masks else ():
                 if self.last_index is None or int(path.stem) > self.last_index:
                     path.unlink()
         self._mask_bytes = rotation.bytes_in(masks) if cap else 0
         if cap:
-            # Room for the open part, which passes its share by up to a frame.
-            rotation.drop_oldest(self._folder, cap - 2 * cap // rotation.PARTS_UNDER_CAP)
+            rotation.delete_oldest(self._folder, cap)
 
-    def _describe(self, size: tuple[int, int]) -> None:
-        path = self._folder / layout.SOURCE
-        with suppress(OSError, ValueError):
-            size = json.loads(path.read_bytes())["size"]  # Still that of the run's first frame.
+    def _describe(self, size: Size) -> None:
+        self._first_size = self._first_size or size
         is_path = self._source and not self._spec.endless
         source = str(Path(self._source).absolute()) if is_path else self._source
         content = {
             "format": layout.FORMAT,
             "source": source,
             "endless": self._spec.endless,
-            "size": size,
+            "size": self._first_size,
             "fps": self._fps,
-            "places": [place.model_dump() for place in self.places],
+            "max_mb": self._cap_mb,
+            "places": self._place_sizes.keep(self.places, size),
         }
-        layout.write_json(path, content)
+        layout.write_json(self._folder / layout.SOURCE, content)
         self._described = list(self.places)
 
     def _rotate_if_full(self) -> None:
-        cap = self._spec.cap_bytes
+        cap = self._cap_bytes
         used = self._log.length + self._mask_bytes + (self._movie.length if self._movie else 0)
-        if cap is None or not self._log.length or used < cap / rotation.PARTS_UNDER_CAP:
+        if not cap or not self._log.length or used < cap / rotation.PARTS_UNDER_CAP:
             return
         self.sync()  # The next checkpoint syncs only the next part.
-        self.close()
+        self._close_part()
         rotation.archive_part(self._folder)
         self._open_part()
         self._trim()
 
 
-def encode_mask(labels: Array) -> bytes:
+def encode_mask(result: FrameResult) -> bytes:
     """A palette PNG, or a 16-bit grey one when an id is above 255."""
+    labels = result.labels
     if labels.dtype == np.uint8:
         image = PIL.Image.fromarray(labels)
         image.putpalette(MASK_PALETTE.tobytes())
     else:
-        image = PIL.Image.fromarray(mask_value(labels).astype(np.uint16))
+        pixels = labels.astype(np.uint16)
+        for object_id, value in mask_values(each.id for each in result.objects).items():
+            if value != object_id:
+                pixels[labels == object_id] = value
+        image = PIL.Image.fromarray(pixels)
     content = io.BytesIO()
     image.save(content, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
     return content.getvalue()

@@ -2,9 +2,11 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from contourflow.io.output.reader import Record, ResultFolder, StoredEvent, StoredObject
+from contourflow.results import rescaled
 
 MOST_SAMPLES = 600  # Of an object.
 MOST_LISTED_EVENTS = 200
@@ -51,15 +53,21 @@ class Life:
 
 
 class History:
-    """`charted` are the objects that were visible longest; only they have samples."""
+    """`charted` are the objects that were visible longest; only they have samples.
+
+    Positions and areas are in the pixels of the first record's frame, which has `size`.
+    """
 
     def __init__(self, results: ResultFolder, most_charted: int) -> None:
         self.lives: dict[int, Life] = {}
         self.event_counts: Counter[tuple[str, str]] = Counter()
         self.events: list[tuple[Record, StoredEvent]] = []
         self.first = self.last = next(results.records())
+        self.size = results.size_of(self.first)
         self.frames = 0
-        for record in results.records():
+        self.event_counts.update((each.place, each.action) for each in results.earlier_events())
+        self.earlier_events = self.event_counts.total()
+        for record in self._at_one_size(results):
             self._count(record)
         longest = sorted(self.lives.values(), key=lambda life: -life.visible_frames)
         self.charted = sorted(longest[:most_charted], key=lambda life: life.id)
@@ -67,7 +75,16 @@ class History:
 
     @property
     def seconds(self) -> float:
-        return self.last.time - self.first.time
+        return self.last.elapsed
+
+    def _at_one_size(self, results: ResultFolder) -> Iterator[Record]:
+        for record in results.records():
+            if (size := results.size_of(record)) != self.size:
+                for each in record.objects:
+                    each.centroid = each.centroid and rescaled(each.centroid, size, self.size)
+                    zoom = math.prod(self.size) / math.prod(size)
+                    each.area = each.area and round(each.area * zoom)
+            yield record
 
     def _count(self, record: Record) -> None:
         self.last, self.frames = record, self.frames + 1
@@ -84,12 +101,11 @@ class History:
         """Each stretch of frames is shown by its least confident one, so that no loss is hidden."""
         strides = {life.id: math.ceil(life.frames / MOST_SAMPLES) for life in self.charted}
         seen: Counter[int] = Counter()
-        for record in results.records():
+        for record in self._at_one_size(results):
             for each in record.objects:
                 if each.id not in strides:
                     continue
-                seconds = record.time - self.first.time
-                sample = Sample(seconds, each.area, each.confidence, each.centroid)
+                sample = Sample(record.elapsed, each.area, each.confidence, each.centroid)
                 samples = self.lives[each.id].samples
                 if seen[each.id] % strides[each.id] == 0:
                     samples.append(sample)

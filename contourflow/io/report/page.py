@@ -12,6 +12,7 @@ from contourflow.io.output.reader import ResultFolder
 from contourflow.io.palette import OBJECT_COLOURS, colour_of
 from contourflow.io.report.history import History
 from contourflow.io.report.strip import make_strip
+from contourflow.results import rescaled
 
 MOST_LISTED_OBJECTS = 500
 Point = Sequence[float]
@@ -38,9 +39,14 @@ def render_report(results: ResultFolder, moved_to: str | None = None) -> str:
     )
     templates.filters |= {"colour": colour_of, "path": svg_path, "number": _number}
     about = results.about
+    places = []
+    for place in about.places:
+        corners = place.polygon + place.polygon[:1] + place.points
+        drawn_on = place.size or about.size
+        places.append((place.name, [rescaled(at, drawn_on, history.size) for at in corners]))
     return templates.get_template("report.html").render(
         title=(about.source if about.endless else Path(about.source).name) or results.folder.name,
-        about=about,
+        places=places,
         summary=results.summary,
         history=history,
         lives=list(history.lives.values())[:MOST_LISTED_OBJECTS],

@@ -3,7 +3,6 @@
 import base64
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 
@@ -27,25 +26,23 @@ class Still:
 
 
 def make_strip(results: ResultFolder, frames: int, moved_to: str | None) -> list[Still]:
-    wanted, stills, position = set(spread_over(frames)), [], 0
-    for part in results.parts:
-        for within, record in enumerate(results.records_of(part)):
-            if position in wanted:
-                stills.append(_still(results, record, moved_to, part / OVERLAY, within))
-            position += 1
-    return stills
+    wanted = set(spread_over(frames))
+    records = (record for position, record in enumerate(results.records()) if position in wanted)
+    return [_still(results, record, moved_to) for record in records]
 
 
-def _still(
-    results: ResultFolder, record: Record, moved_to: str | None, overlay: Path, within: int
-) -> Still:
+def _still(results: ResultFolder, record: Record, moved_to: str | None) -> Still:
     """From the source; failing that from the overlay, and failing that without a picture."""
-    size = results.size_of(record.frame)
+    size = results.size_of(record)
     # A source that the user names must be readable.
     with suppress(*([] if moved_to else [InputError])):
         return Still(record, size, _picture(results.source_file(moved_to), record.frame))
-    with suppress(InputError):
-        return Still(record, size, _picture(str(overlay.absolute()), within), outlined=True)
+    part = results.parts[record.part]
+    for folder in part.folders:
+        with suppress(InputError, OSError):
+            picture = _picture(str((folder / OVERLAY).absolute()), record.line)
+            if part.is_in(folder):  # Otherwise the overlay there is a later part's.
+                return Still(record, size, picture, outlined=True)
     return Still(record, size)
 
 

@@ -6,7 +6,10 @@ import time
 from collections import deque
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
+from contourflow.io.output.description import earlier_about
+from contourflow.io.output.place_sizes import PlaceSizes
 from contourflow.pipeline.stream.bulletin import Bulletin
 from contourflow.pipeline.stream.desk import ORDERS, Desk
 from contourflow.pipeline.stream.status import StatusBoard
@@ -25,9 +28,9 @@ _LINGER_S = {"records": 3.0, "picture": 0.3}
 
 class Gateway:
     def __init__(
-        self, endpoint: Endpoint, desk: Desk, bulletin: Bulletin, board: StatusBoard
+        self, endpoint: Endpoint, desk: Desk, bulletin: Bulletin, board: StatusBoard, folder: Path
     ) -> None:
-        self._server = Server(endpoint)
+        self._server, self._folder = Server(endpoint), folder
         self._desk, self._bulletin, self._board = desk, bulletin, board
         self._held: deque[tuple[float, Request]] = deque(maxlen=_MOST_READERS)
         self._answers: deque[tuple[Request, Body, str]] = deque()
@@ -74,12 +77,21 @@ class Gateway:
             elif kind == "status":
                 self._server.reply(request, self._board.status())
             elif kind == "zones":
-                self._server.reply(request, self._desk.places().model_dump(mode="json"))
+                self._server.reply(request, self._places_now())
             else:
                 self._server.refuse(request, f"a coordinator takes no {kind!r}")
         except Exception as error:
             log.debug("a request failed", exc_info=True)
             self._server.refuse(request, f"{kind}: {error}")
+
+    def _places_now(self) -> Body:
+        """In the current frame's pixels, as clients draw them and send them back."""
+        places, size = self._desk.places(), self._board.size
+        if size is not None:
+            sizes = PlaceSizes(earlier_about(self._folder))
+            scaled = {kind: tuple(sizes.scaled(p, size) for p in each) for kind, each in places}
+            places = places.model_copy(update=scaled)
+        return places.model_dump(mode="json")
 
     def _answer_later(self, request: Request, body: Body, kind: str) -> None:
         self._answers.append((request, body, kind))

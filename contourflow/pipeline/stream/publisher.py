@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from contourflow.io.output.writer import ResultWriter
-from contourflow.io.zones import State, judge
+from contourflow.io.zones import Line, State, Zone, judge
 from contourflow.nodes.ports import Track
 from contourflow.pipeline.cores import on_any_core
 from contourflow.pipeline.feed import Shot
@@ -98,13 +98,16 @@ class Publisher:
             tracks = [replace(t, status="lost", confidence=0.0, aided_by=()) for t in tracks]
         result = render(frame, tracks, delivery.size, self._whole)
         record = result.record()
+        self.writer.places = [*places.zones, *places.lines]
         if delivery.skipped:
             record["skipped"] = delivery.skipped  # Nothing was seen, so nothing entered or left.
         else:
-            self.zone_state, events = judge(places.zones, places.lines, self.zone_state, result)
+            scaled = self.writer.places_at(frame.size)
+            zones = [place for place in scaled if isinstance(place, Zone)]
+            lines = [place for place in scaled if isinstance(place, Line)]
+            self.zone_state, events = judge(zones, lines, self.zone_state, result)
             if places.zones or places.lines:
                 record["events"] = events
-        self.writer.places = [*places.zones, *places.lines]
         if line := self.writer.write(result, record):
             self._bulletin.post(frame, line)
             self._meter.note(time.monotonic() - delivery.shot.decoded)

@@ -104,7 +104,7 @@ class Setup:
             self.launch, self.process, self.desk, self._peers, self._in_process
         )
         endpoint = endpoint_of(self.launch, self.process, self.process.host)
-        self._gateway = Gateway(endpoint, self.desk, self.bulletin, self.board)
+        self._gateway = Gateway(endpoint, self.desk, self.bulletin, self.board, self._folder)
         stack.callback(self._gateway.close)
         write_json(self._folder / NOTICE, notice_of(self.stream_name, endpoint))
         if not self.duty.run:  # Otherwise the supervisor does, so that it outlasts restarts.

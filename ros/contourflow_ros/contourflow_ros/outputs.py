@@ -10,8 +10,6 @@ from geometry_msgs.msg import Point32, Polygon, PolygonStamped
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header, String
 
-from contourflow.io.palette import mask_value
-
 Record = dict[str, Any]
 
 
@@ -38,7 +36,7 @@ def labels(record: Record, header: Header, size: Sequence[int]) -> Image:
             x, y, wide, high = each["bbox"]
             patch = pixels[y : y + high, x : x + wide]
             inside = _fill([np.subtract(c, (x, y)) for c in each["contours"]], patch.shape)
-            patch[inside] = mask_value(np.array(each["id"]))
+            patch[inside] = each.get("mask_value", each["id"])
     # Given anything but an array, rclpy would check each byte in Python.
     data = array.array("B", pixels.tobytes())
     return Image(

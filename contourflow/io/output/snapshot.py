@@ -1,0 +1,78 @@
+"""A folder's records as they are at one moment, though a run goes on rotating and deleting them."""
+
+import os
+import re
+import weakref
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from contourflow.errors import InputError
+from contourflow.io.output.layout import ARCHIVE, MOVING, TRACKS
+
+PART_NAME = re.compile(rf"\d{{8}}({re.escape(MOVING)})?")
+# An open log outlasts its deletion, and the oldest go first. macOS allows 256 open files.
+MOST_OPEN_LOGS = 100
+
+
+class Part:
+    """`folders` are where its files may be, in the order in which a rotation moves them."""
+
+    def __init__(self, folders: list[Path], keep_open: bool) -> None:
+        self.folders, self.log = folders, folders[0] / TRACKS
+        self._file = self.log.open("rb") if keep_open else None
+        if self._file:
+            weakref.finalize(self, self._file.close)
+        self._stat = os.fstat(self._file.fileno()) if self._file else self.log.stat()
+        self.length = self._stat.st_size
+
+    def is_in(self, folder: Path) -> bool:
+        with suppress(FileNotFoundError):
+            return os.path.samestat(self._stat, (folder / TRACKS).stat())
+        return False
+
+    def lines(self) -> Iterator[bytes]:
+        try:
+            file = self._file or self.log.open("rb")
+        except FileNotFoundError:
+            raise InputError(f"{self.log}: the run's cap has just deleted it; try again") from None
+        try:
+            offset = 0
+            while offset < self.length:
+                file.seek(offset)  # Several passes may share the file.
+                line = file.readline(self.length - offset)
+                if not line.endswith(b"\n"):
+                    return  # Torn by a kill, or still being written.
+                offset += len(line)
+                yield line
+        finally:
+            if file is not self._file:
+                file.close()
+
+
+def snapshot(folder: Path) -> list[Part]:
+    """Oldest first. Empty if the folder has no log."""
+    while True:
+        names = _part_names(folder)
+        parts = _open_parts(folder, names)
+        if names == _part_names(folder):
+            return parts
+
+
+def _part_names(folder: Path) -> list[str]:
+    return sorted(p.name for p in (folder / ARCHIVE).glob("*") if PART_NAME.fullmatch(p.name))
+
+
+def _open_parts(folder: Path, names: list[str]) -> list[Part]:
+    parts: list[Part] = []
+    for name in names:
+        if not name.endswith(MOVING):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                parts.append(Part([folder / ARCHIVE / name], len(parts) < MOST_OPEN_LOGS))
+    number = int(parts[-1].folders[0].name) + 1 if parts else 1
+    archived = folder / ARCHIVE / f"{number:08}"
+    folders = [folder, archived.with_suffix(MOVING), archived]
+    for first in (0, 1):  # The newest log is at the top, or on its way into the archive.
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return [*parts, Part(folders[first:], keep_open=True)]
+    return parts
