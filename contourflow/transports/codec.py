@@ -39,6 +39,7 @@ class Message:
     kind: str
     id: int  # Chosen by whoever asks, and repeated in the reply.
     body: Body
+    pieces: bool = False  # Whether the asker takes its reply in pieces: see `parts.split`.
 
     def field(self, name: str, kind: type[T]) -> T:
         found = self.optional(name, kind)
@@ -72,6 +73,8 @@ def encode(message: Message, max_bytes: float = MAX_MESSAGE_BYTES) -> list[Part]
         return msgpack.ExtType(ARRAY_EXTENSION, description)
 
     header = {"v": VERSION, "kind": message.kind, "id": message.id, "body": message.body}
+    if message.pieces:
+        header["pieces"] = True
     try:
         parts[0] = msgpack.packb(header, default=pack_array, unicode_errors="backslashreplace")
     except (TypeError, ValueError, OverflowError) as error:
@@ -99,7 +102,8 @@ def decode(parts: Sequence[Part], max_bytes: float = MAX_MESSAGE_BYTES) -> Messa
     if unused:
         raise MessageError(f"part {min(unused)} belongs to no array")
     field = Message("", 0, header).field
-    return Message(field("kind", str), field("id", int), field("body", dict))
+    pieces = header.get("pieces") is True
+    return Message(field("kind", str), field("id", int), field("body", dict), pieces)
 
 
 def _check_size(parts: Sequence[Part], max_bytes: float) -> None:

@@ -12,7 +12,7 @@ from zmq.utils.monitor import parse_monitor_message
 
 from contourflow.transports.codec import Body, Message, MessageError, decode, encode
 from contourflow.transports.endpoint import Endpoint
-from contourflow.transports.parts import has_message, open_socket, receive_parts, send_parts
+from contourflow.transports.parts import has_message, join, open_socket, receive_parts, send_parts
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,8 @@ class Link:
 
     def send(self, kind: str, body: Body) -> None:
         self._request_id += 1
-        parts = encode(Message(kind, self._request_id, body))
+        may_be_slow = self.endpoint.address.startswith("tcp://")
+        parts = encode(Message(kind, self._request_id, body, pieces=may_be_slow))
         try:
             send_parts(self._socket, parts)
         except zmq.Again:
@@ -51,7 +52,7 @@ class Link:
         """The reply to the latest request, if it has come."""
         while has_message(self._socket):
             try:
-                reply = decode(receive_parts(self._socket))
+                reply = decode(join(receive_parts(self._socket)))
             except MessageError as error:
                 log.warning("refused a reply from %s: %s", self.endpoint.address, error)
                 self._give_up(pause=True)

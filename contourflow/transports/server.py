@@ -12,7 +12,7 @@ import zmq
 from contourflow.transports.codec import Body, Message, MessageError, decode, encode
 from contourflow.transports.endpoint import AddressError, Endpoint
 from contourflow.transports.keys import Keyring
-from contourflow.transports.parts import open_socket, receive_parts, send_parts
+from contourflow.transports.parts import open_socket, receive_parts, send_parts, split
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,9 @@ class Server:
 
     def reply(self, request: Request, body: Body, kind: str = "ok") -> None:
         """Never blocks: a reply to a peer that is gone or stalled is dropped."""
-        send_parts(self._socket, [*request.route, *encode(Message(kind, request.message.id, body))])
+        parts = encode(Message(kind, request.message.id, body))
+        sent = split(parts) if request.message.pieces else parts
+        send_parts(self._socket, [*request.route, *sent])
 
     def refuse(self, request: Request, cause: str) -> None:
         self._refusals.note(f"refused a message: {cause[:200]}")

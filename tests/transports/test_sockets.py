@@ -1,12 +1,14 @@
 import socket
 import threading
-from contextlib import closing, contextmanager
+import time
+from contextlib import closing, contextmanager, suppress
 
 import msgpack
 import numpy as np
 import pytest
 import zmq
 
+from contourflow.transports import parts
 from contourflow.transports.endpoint import AddressError, Endpoint
 from contourflow.transports.keys import Keyring, KeysError, create_keys
 from contourflow.transports.link import Disconnected, Link
@@ -54,6 +56,60 @@ def test_a_request_waits_for_its_server_and_outlives_it(address):
             link.wait(10)
         with echoing(Endpoint(address)):
             assert link.ask("echo", {"n": 2}, 10).body == {"n": 2}
+
+
+@contextmanager
+def slow_link(address, bytes_per_s):
+    """Relays one connection. Gives its address, and an event that makes it pass nothing on."""
+    cut = threading.Event()
+
+    def relay(source, target):
+        with suppress(OSError), source:
+            while data := source.recv(16384):
+                time.sleep(len(data) / bytes_per_s)
+                target.sendall(b"" if cut.is_set() else data)
+
+    def accept():
+        near = entrance.accept()[0]
+        far = socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])))
+        threading.Thread(target=relay, args=(near, far), daemon=True).start()
+        relay(far, near)
+
+    with socket.create_server(("127.0.0.1", 0)) as entrance:
+        threading.Thread(target=accept, daemon=True).start()
+        yield f"tcp://127.0.0.1:{entrance.getsockname()[1]}", cut
+
+
+def test_a_message_may_outlast_the_heartbeat_but_silence_may_not(address, tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "HEARTBEAT_MS", 50)
+    monkeypatch.setattr(parts, "SILENCE_MS", 800)
+    create_keys(tmp_path, "main")
+    keys = Keyring(tmp_path, "main")
+    image = np.random.default_rng(0).integers(0, 256, (700, 700, 3), np.uint8)
+    with (
+        echoing(Endpoint(address, keys)),
+        slow_link(address, 1e6) as (entrance, cut),
+        closing(Link(Endpoint(entrance, keys))) as link,
+    ):
+        link.send("echo", {"image": image})
+        echoed = link.wait(60).body["image"]
+        assert np.array_equal(echoed, image) and echoed.flags.writeable
+        cut.set()
+        with pytest.raises(Disconnected):
+            link.wait(60)
+
+
+def test_only_those_who_ask_get_a_reply_in_pieces(address):
+    body = {"text": "a" * 100_000}
+    with echoing(Endpoint(address)), zmq.Context.instance().socket(zmq.REQ) as plain:
+        plain.rcvtimeo = 10_000
+        plain.connect(address)
+        replies = []
+        for more in ({}, {"pieces": True}):
+            plain.send(msgpack.packb({"v": 1, "kind": "echo", "id": 5, "body": body} | more))
+            replies.append(plain.recv_multipart())
+    (whole,), pieces = replies
+    assert pieces == [b"", whole[: 2**16], whole[2**16 :]]
 
 
 def test_a_plain_req_socket_is_served_and_told_why_it_is_refused(address, caplog):
