@@ -46,6 +46,11 @@ class Mosquitto:
         self._listeners = []
         self.start()
 
+    def restart_with(self, setting):
+        self.kill()
+        self._config.write_text(f"{setting}\n{self._config.read_text()}")
+        self.start()
+
     def start(self):
         self.process = subprocess.Popen([require_program("mosquitto"), "-c", self._config])
         until(self._accepts, 30)

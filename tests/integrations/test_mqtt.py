@@ -147,6 +147,27 @@ def test_a_frozen_broker_costs_the_oldest_records_and_no_event(broker, caplog):
     assert f"oldest {600 - len(numbers)} records were dropped" in caplog.text
 
 
+@pytest.mark.parametrize("kind", ["state", "event", "record"])
+def test_a_message_past_the_brokers_limit_stops_no_other(broker, caplog, monkeypatch, kind):
+    monkeypatch.setattr("contourflow.integrations.mqtt.connection._RETRY_S", 0.05)
+    broker.restart_with("max_packet_size 2000")
+    listener = broker.listen()
+    connection = Connection(broker_of(Options(url=broker.url)), "up", [], 1e6)
+    connection.send([Letter("state", "up", b"online")])
+    events = [bytes(190 * number) for number in range(1, 11)]
+    for number, event in enumerate(events):
+        large = Letter(kind, "large", bytes(3000 + number))
+        connection.send([large, Letter("event", "events", event), Letter("record", "tracks", b"r")])
+    until(lambda: len(listener.heard("tracks")) >= 10, 30)
+    connection.send([Letter(kind, "large", b"small again")])
+    until(lambda: listener.heard("large") == [b"small again"], 30)
+
+    assert listener.heard("events") == events
+    assert listener.latest()["up"] == b"online"
+    assert caplog.text.count("bytes or more on large are left out") == 1
+    connection.close(30)
+
+
 def test_a_late_broker_gets_what_waited_and_a_late_will_is_put_right(broker, caplog):
     broker.kill()
     connection = Connection(broker_of(Options(url=broker.url)), "up", [], 1e6)

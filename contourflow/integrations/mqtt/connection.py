@@ -6,7 +6,7 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from paho.mqtt import client as paho
@@ -15,13 +15,14 @@ from paho.mqtt.enums import CallbackAPIVersion
 from contourflow.errors import InputError
 from contourflow.integrations.mqtt.options import PASSWORD_VARIABLE, Broker
 from contourflow.integrations.mqtt.outbox import Letter, Outbox
+from contourflow.integrations.mqtt.size_limit import SizeLimit
 
 log = logging.getLogger(__name__)
 
 ONLINE, OFFLINE = b"online", b"offline"
 _KEEPALIVE_S = 10
 _ANSWER_S = 5
-_LONGEST_RETRY_S = 4
+_RETRY_S = 1
 # Paho would queue without end for a broker that has stopped reading, so it gets few at a time.
 _WINDOW = 32
 
@@ -30,8 +31,12 @@ class Unreachable(InputError):
     """The broker is not there, which may pass, unlike a refusal."""
 
 
-def _make_client(broker: Broker) -> paho.Client:
-    client = paho.Client(CallbackAPIVersion.VERSION2, f"contourflow{secrets.token_hex(6)}")
+def _new_client_id() -> str:
+    return f"contourflow{secrets.token_hex(6)}"
+
+
+def _make_client(broker: Broker, client_id: str) -> paho.Client:
+    client = paho.Client(CallbackAPIVersion.VERSION2, client_id, reconnect_on_failure=False)
     client.connect_timeout = _ANSWER_S
     if broker.user:
         client.username_pw_set(broker.user, broker.password)
@@ -42,7 +47,7 @@ def _make_client(broker: Broker) -> paho.Client:
 
 def try_broker(broker: Broker) -> None:
     """Log in once. Raises InputError with the cause and the remedy."""
-    client, answers = _make_client(broker), []
+    client, answers = _make_client(broker, _new_client_id()), []
     client.on_connect = lambda _client, _data, _flags, reason, _more: answers.append(reason)
     deadline = time.monotonic() + _ANSWER_S
     try:
@@ -98,20 +103,15 @@ class Connection:
         self._outbox = Outbox(queue_bytes)
         self._changed = threading.Condition()
         self._found: set[str] = set()
-        self._connected = False
-        self._in_flight = 0
+        self._connected = self._lost = self._closed = False
+        self._in_flight: list[Letter] = []  # Taken from the outbox, and not yet delivered.
+        self._published: set[int] = set()  # Paho's ids for those that it has just delivered.
+        self._by_id: dict[int, Letter] = {}
+        self._limit = SizeLimit()
+        self._too_large: set[str] = set()  # Topics that were warned of.
         self._trouble: str | None = None
-        self._closed = False
-        self._client = client = _make_client(broker)
-        client.will_set(availability, OFFLINE, qos=1, retain=True)
-        client.reconnect_delay_set(1, _LONGEST_RETRY_S)
-        client.max_queued_messages_set(32 * _WINDOW)
-        client.on_connect, client.on_disconnect = self._on_connect, self._on_loss
-        client.on_connect_fail = self._on_loss
-        client.on_publish, client.on_message = self._on_publish, self._on_message
-        client.connect_async(broker.host, broker.port, _KEEPALIVE_S)
-        client.loop_start()
-        threading.Thread(target=self._pump, name="mqtt", daemon=True).start()
+        self._client_id = _new_client_id()
+        threading.Thread(target=self._run, name="mqtt", daemon=True).start()
 
     def send(self, letters: Sequence[Letter]) -> None:
         with self._changed:
@@ -154,21 +154,83 @@ class Connection:
     def _is_idle(self) -> bool:
         return self._connected and not self._outbox and not self._in_flight
 
-    def _can_send(self) -> bool:
-        return self._connected and self._in_flight < _WINDOW and bool(self._outbox)
+    def _open(self) -> None:
+        """A new client for each connection, as paho would repeat a refused message for ever."""
+        self._client = client = _make_client(self._broker, self._client_id)
+        client.will_set(self._availability, OFFLINE, qos=1, retain=True)
+        client.on_connect, client.on_disconnect = self._on_connect, self._on_loss
+        client.on_publish, client.on_message = self._on_publish, self._on_message
+        try:
+            client.connect(self._broker.host, self._broker.port, _KEEPALIVE_S)
+        except (OSError, ValueError):
+            self._on_loss()
+        else:
+            client.loop_start()
 
-    def _pump(self) -> None:
+    def _run(self) -> None:
         while True:
+            self._open()
+            while letter := self._next_letter():
+                self._publish(letter)
             with self._changed:
-                self._changed.wait_for(lambda: self._closed or self._can_send())
-                if self._closed:
+                if self._changed.wait_for(lambda: self._closed, _RETRY_S):
                     return
+                self._limit.note_loss(self._in_flight)
+                for letter in reversed(self._in_flight):
+                    self._outbox.put_back(letter)
+                self._in_flight, self._by_id, self._published = [], {}, set()
+                self._lost = False
+
+    def _wait_for(self, condition: Callable[[], object]) -> bool:
+        """False if the connection ends first. The caller holds the lock."""
+        self._changed.wait_for(lambda: self._closed or self._lost or condition())
+        return not (self._closed or self._lost)
+
+    def _can_send(self) -> bool:
+        is_trying = any(map(self._limit.is_untried, self._in_flight))
+        has_room = len(self._in_flight) < _WINDOW and not is_trying
+        return self._connected and has_room and bool(self._outbox)
+
+    def _next_letter(self) -> Letter | None:
+        with self._changed:
+            while self._wait_for(self._can_send):
                 letter = self._outbox.take()
-                self._in_flight += 1
-            # Outside the lock, since paho holds its own while it calls back.
-            qos, retain = int(letter.kind != "record"), letter.kind == "state"
-            if self._client.publish(letter.topic, letter.payload, qos, retain).rc:
-                self._on_publish()
+                if self._limit.excludes(letter):
+                    self._warn_of_size(letter)
+                    self._changed.notify_all()
+                elif self._limit.is_untried(letter) and self._in_flight:
+                    self._outbox.put_back(letter)
+                    self._wait_for(lambda: not self._in_flight)
+                else:
+                    self._in_flight.append(letter)
+                    return letter
+        return None
+
+    def _publish(self, letter: Letter) -> None:
+        qos = int(letter.kind != "record" or self._limit.is_untried(letter))
+        # Outside the lock, since paho holds its own while it calls back.
+        sent = self._client.publish(letter.topic, letter.payload, qos, letter.kind == "state")
+        with self._changed:
+            self._by_id[sent.mid] = letter
+            self._clear_delivered()
+
+    def _clear_delivered(self) -> None:
+        """Paho may report a delivery before `publish` has given its id."""
+        for message_id in self._published & self._by_id.keys():
+            self._published.remove(message_id)
+            letter = self._by_id.pop(message_id)
+            self._in_flight.remove(letter)
+            self._limit.note_accepted(letter)
+        self._changed.notify_all()
+
+    def _warn_of_size(self, letter: Letter) -> None:
+        if letter.topic not in self._too_large:
+            self._too_large.add(letter.topic)
+            log.warning(
+                "%s hangs up on large messages, so those of about %d bytes or more on %s are left "
+                "out: raise its limit (max_packet_size in Mosquitto) and restart it",
+                *(self._broker, letter.size, letter.topic),
+            )
 
     def _on_connect(
         self, client: paho.Client, _data: Any, _flags: Any, reason: Any, _: Any
@@ -180,20 +242,21 @@ class Connection:
             log.warning("the broker at %s is back", self._broker)
         client.subscribe([(topic, 0) for topic in (self._availability, *self._owned)])
         with self._changed:
-            self._connected, self._in_flight, self._trouble = True, 0, None
+            self._connected, self._trouble = True, None
             self._outbox.repeat_states()
             self._changed.notify_all()
 
     def _on_loss(self, *_: Any) -> None:
         with self._changed:
-            self._connected = False
+            self._connected, self._lost = False, True
+            self._changed.notify_all()
         if not (self._closed or self._trouble):
             self._complain(f"the broker at {self._broker} is away; queueing and trying again")
 
-    def _on_publish(self, *_: Any) -> None:
+    def _on_publish(self, _client: Any, _data: Any, message_id: int, *_: Any) -> None:
         with self._changed:
-            self._in_flight = max(self._in_flight - 1, 0)
-            self._changed.notify_all()
+            self._published.add(message_id)
+            self._clear_delivered()
 
     def _on_message(self, _client: Any, _data: Any, message: paho.MQTTMessage) -> None:
         with self._changed:

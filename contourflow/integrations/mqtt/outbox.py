@@ -15,6 +15,10 @@ class Letter:
     topic: str
     payload: bytes
 
+    @property
+    def size(self) -> int:
+        return len(self.topic.encode()) + len(self.payload)
+
 
 class _Queue:
     def __init__(self, most_bytes: float) -> None:
@@ -28,6 +32,10 @@ class _Queue:
         while self._room < 0 and len(self.letters) > 1:
             self.take()
             self.dropped += 1
+
+    def put_back(self, letter: Letter) -> None:
+        self.letters.appendleft(letter)
+        self._room -= len(letter.payload)
 
     def take(self) -> Letter:
         letter = self.letters.popleft()
@@ -58,6 +66,13 @@ class Outbox:
         if self._unsent:
             return self._unsent.pop(next(iter(self._unsent)))
         return next(queue for queue in self._queues.values() if queue.letters).take()
+
+    def put_back(self, letter: Letter) -> None:
+        """Undo `take`, unless a newer value of the same state has come since."""
+        if letter.kind != "state":
+            self._queues[letter.kind].put_back(letter)
+        else:
+            self._unsent.setdefault(letter.topic, self._states.get(letter.topic, letter))
 
     def state_of(self, topic: str) -> bytes:
         return self._states[topic].payload if topic in self._states else b""
