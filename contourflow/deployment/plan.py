@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from contourflow.integrations.mqtt.options import PASSWORD_VARIABLE as MQTT_PASSWORD
+from contourflow.io.bags import bag_named
 from contourflow.io.live import DEVICE, PUSH_PREFIX
 from contourflow.io.live.credentials import variables_of
 from contourflow.pipeline.launch import PATH_SETTINGS, Launch
@@ -51,6 +52,8 @@ def plan_of(launch: Launch, name: str, root: Path | None = None) -> Plan:
     """`root` is where the launch file's folder lies on the machines, if not where it is here."""
     root = Path(os.path.normpath(root or launch.folder))
     extras = [service for service in launch.services if service != "metrics"]
+    if any(not each.endless and bag_named(Path(each.source)) for each in launch.streams.values()):
+        extras.append("bags")
     return Plan(
         name=name,
         launch_file=root / Path(launch.file).name,
@@ -78,7 +81,7 @@ def _task(launch: Launch, process: Process, root: Path) -> Task:
         if stream.endless:
             variables, device = variables_of(stream.source), _device(stream.source)
         else:
-            reads.append(Path(stream.source))
+            reads.append(bag_named(Path(stream.source)) or Path(stream.source))
         if stream.source.startswith(_PUSHED_OVER_IPC):
             writes.append(Path(stream.source.removeprefix(_PUSHED_OVER_IPC)).parent)
     elif stream:

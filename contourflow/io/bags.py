@@ -27,6 +27,16 @@ def is_bag(path: Path) -> bool:
     return bag.suffix in _SUFFIXES and bag.is_file()
 
 
+def bag_named(path: Path) -> Path | None:
+    """The bag, without its topic, that `path` may name here or on another machine."""
+    bag, _ = _split_topic(path)
+    if path.suffix or ("#" not in path.name and path.parent.exists()):
+        bag = path  # The `#` is in a folder's name, since a topic has no dot and is no folder.
+    if bag.exists():
+        return bag if is_bag(path) else None
+    return bag if bag.suffix in (*_SUFFIXES, "") else None
+
+
 def _split_topic(path: Path) -> tuple[Path, str | None]:
     bag, mark, topic = str(path).rpartition("#")
     return (Path(bag), topic) if mark and not path.exists() else (path, None)

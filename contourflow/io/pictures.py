@@ -43,13 +43,19 @@ def open_picture(path: Path) -> Iterator[Image.Image]:
         yield image
 
 
-def pixels_of(image: Image.Image, path: Path) -> Array:
-    """The current page, upright, as grey or BGR, at the depth at which it is stored."""
+def pixels_of(image: Image.Image, path: Path, content: bytes | None = None) -> Array:
+    """The current page, upright, as grey or BGR, at the depth at which it is stored.
+
+    `content` is the encoded image, if it is not in the file `path`.
+    """
     check_frame_size(*image.size, str(path))
     if _is_deep_colour(image):
         # Pillow would keep only the high byte, which is nearly black for a 12-bit sensor.
         flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
-        read, pages = cv2.imreadmulti(str(path), image.tell(), 1, flags=flags)
+        if content is None:
+            read, pages = cv2.imreadmulti(str(path), image.tell(), 1, flags=flags)
+        else:
+            read, pages = cv2.imdecodemulti(np.frombuffer(content, np.uint8), flags)
         if not read:
             raise OSError("its pixels cannot be decoded")
         return pages[0]
@@ -64,7 +70,7 @@ def pixels_of(image: Image.Image, path: Path) -> Array:
 def decode_picture(content: bytes, name: str) -> Array:
     """The pixels of a JPEG or PNG that came in a message. `name` is for errors."""
     with picture_errors(Path(name)), Image.open(BytesIO(content), formats=["JPEG", "PNG"]) as image:
-        return pixels_of(image, Path(name))
+        return pixels_of(image, Path(name), content)
 
 
 def _is_deep_colour(image: Image.Image) -> bool:

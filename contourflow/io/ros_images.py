@@ -16,6 +16,10 @@ _PLAIN: dict[str, tuple[str, int, int | slice]] = {
     **dict.fromkeys(["bgra8", "8uc4"], ("u1", 4, _BGR)),
     "rgb8": ("u1", 3, _RGB),
     "rgba8": ("u1", 4, _RGB),
+    **dict.fromkeys(["bgr16", "16uc3"], ("u2", 3, _BGR)),
+    **dict.fromkeys(["bgra16", "16uc4"], ("u2", 4, _BGR)),
+    "rgb16": ("u2", 3, _RGB),
+    "rgba16": ("u2", 4, _RGB),
 }
 # Which of a pixel's two bytes is its brightness.
 _LUMA_AT = {"yuv422": 1, "uyvy": 1, "yuv422_yuy2": 0, "yuyv": 0}
@@ -29,7 +33,7 @@ def seconds_of(stamp: Any) -> float:
 
 
 def unpack_image(image: Any) -> np.ndarray:
-    """A `sensor_msgs/Image` as 8-bit BGR, or as 8- or 16-bit grey. It may share `data`."""
+    """A `sensor_msgs/Image` as BGR or grey, of 8 or 16 bits. It may share `data`."""
     check_frame_size(image.width, image.height, "an image message")
     encoding = image.encoding.lower()
     if encoding in _PLAIN:

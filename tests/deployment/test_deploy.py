@@ -189,3 +189,17 @@ def test_what_cannot_be_written_safely_is_refused(scheduler, folder, options, ca
     with pytest.raises(InputError, match=cause):
         deploy(scheduler, launch_file, tmp_path / "out", *options)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("source", ["drive.mcap#/camera/image", "drive#/camera/image", "drive"])
+def test_compose_mounts_a_bag_and_installs_its_reader(tmp_path, source):
+    (tmp_path / "site").mkdir()
+    launch_file = tmp_path / "site/launch.toml"
+    launch_file.write_text(f'version = 1\nout = "r"\n[streams.a]\nsource = "../{source}"')
+
+    deploy("compose", launch_file, tmp_path / "out")
+
+    written = (tmp_path / "out/compose.yaml").read_text()
+    assert f'source: "{tmp_path / source.partition("#")[0]}"' in written
+    assert "camera" not in written
+    assert "rosbags" in (tmp_path / "out/image/requirements.txt").read_text()

@@ -205,3 +205,17 @@ def test_a_mosaic_of_one_colour_gives_that_colour(order):
 def test_an_unknown_encoding_is_named():
     with pytest.raises(InputError, match="'32FC1'"):
         unpacked(np.zeros((20, 20), np.float32), "32FC1")
+
+
+def deep_png(image):
+    return png(image) | {"format": "rgb16; png compressed bgr16"}
+
+
+@pytest.mark.parametrize("pack", [deep_png, lambda image: fields(image[..., ::-1], "rgb16")])
+def test_twelve_bit_colour_keeps_its_colours_and_its_range(tmp_path, pack):
+    image = np.zeros((32, 32, 3), np.uint8)
+    image[16:] = (255, 100, 7)
+    with recording(tmp_path / "deep") as write:
+        write("/camera", [pack(image.astype(np.uint16) * 16)] * 2)
+
+    assert np.array_equal([frame.image for frame in read(tmp_path / "deep")], [image] * 2)

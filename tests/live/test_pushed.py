@@ -42,12 +42,16 @@ def test_a_sender_that_starts_first_keeps_its_first_and_newest_frame(address):
 def test_every_form_of_picture_arrives_as_bgr(address):
     bgr = picture(0)
     grey = np.repeat(np.arange(256, dtype=np.uint8), 4)[None].repeat(16, axis=0)
+    colour = np.dstack([grey, grey // 2, 255 - grey])
+    deep = colour.astype(np.uint16) * 4 + 7000
     forms = [
         (cv2.cvtColor(bgr, cv2.COLOR_BGR2BGRA), bgr),
         (cv2.imencode(".png", bgr)[1].tobytes(), bgr),
         (bgr[::2, ::-1], bgr[::2, ::-1]),
         (grey, np.dstack([grey] * 3)),
         (grey.astype(np.uint16) * 4 + 7000, np.dstack([grey] * 3)),
+        (deep, colour),
+        (cv2.imencode(".png", deep)[1].tobytes(), colour),
     ]
     with open_live(address, warn=print) as source, FrameSender(address) as sender:
         frames = source.frames()

@@ -94,6 +94,7 @@ class PushedSource(LiveSource):
 
     def _bgr(self, pixels: Array) -> Array:
         if pixels.dtype != np.uint8:
+            pixels = pixels[..., :3] if pixels.ndim == 3 else pixels  # Alpha is no brightness.
             self._levels = self._levels or Levels.spanning([pixels])
             pixels = self._levels.to_bytes(pixels)
         return as_bgr(pixels)

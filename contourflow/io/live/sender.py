@@ -34,10 +34,10 @@ def push_endpoint(address: str, keys: str | Path | None, identity: str, host: st
 
 
 def check_pixels(pixels: np.ndarray) -> None:
-    colour = pixels.ndim == 3 and pixels.shape[2] in (3, 4) and pixels.dtype == np.uint8
-    if not (colour or (pixels.ndim == 2 and pixels.dtype in (np.uint8, np.uint16))):
+    colour = pixels.ndim == 3 and pixels.shape[2] in (3, 4)
+    if not (colour or pixels.ndim == 2) or pixels.dtype not in (np.uint8, np.uint16):
         raise InputError(
-            "a pushed frame must be uint8 BGR or BGRA, or uint8 or uint16 grey, "
+            "a pushed frame must be uint8 or uint16, and grey, BGR or BGRA, "
             f"not {pixels.dtype} of shape {pixels.shape}"
         )
     check_frame_size(pixels.shape[1], pixels.shape[0], "a pushed frame")
@@ -66,7 +66,7 @@ class FrameSender:
     def send(self, image: np.ndarray | bytes, time: float | None = None) -> None:
         """Never waits: while the tracker is away, the first and the newest frame are kept.
 
-        `image` is an array as OpenCV gives, 16-bit grey, or the bytes of a JPEG or PNG file.
+        `image` is an array as OpenCV gives, of 8 or 16 bits, or the bytes of a JPEG or PNG file.
         `time`, in seconds, comes back in the frame's record; by default it is the present.
         """
         if self._closed:
