@@ -20,15 +20,17 @@ def command(truth: Path, result: Path, every: int, per_object: bool, as_json: bo
 
     TRUTH is a folder of PNG masks, or holds one for each sequence. RESULT mirrors it, with the
     masks in place or under masks/. The first and last frames are left out, a missing mask counts
-    as empty, and sequences count equally.
+    as empty, and void pixels (label 255 beside other labels) are not scored. In the mean,
+    sequences count equally; with --per-object, objects do, as in DAVIS.
     """
     from contourflow.evaluation.scores import Scores, mean_scores, score_folders
 
     def plain(scores: Scores) -> dict[str, float | None]:
         return {key: None if math.isnan(n) else n for key, n in scores._asdict().items()}
 
-    sequences = score_folders(truth, result, every, per_object)
-    mean = mean_scores(sequences.values())
+    scored = score_folders(truth, result, every, per_object)
+    sequences = {name: mean_scores(labels.values()) for name, labels in scored.items()}
+    mean = mean_scores(scores for labels in scored.values() for scores in labels.values())
     if as_json:
         named = {name: plain(scores) for name, scores in sequences.items()}
         click.echo(json.dumps({"sequences": named, "mean": plain(mean)}))

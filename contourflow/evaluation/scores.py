@@ -15,10 +15,11 @@ import numpy as np
 from contourflow.algorithms.arrays import Array, Mask
 from contourflow.errors import InputError
 from contourflow.io.folder import list_images
-from contourflow.io.masks import read_labels
+from contourflow.io.masks import VOID_LABEL, has_void, is_numbered, read_labels
 from contourflow.io.pictures import open_picture
 
 BOUNDARY_TOLERANCE = 0.008  # Of the frame's diagonal.
+ALL_OBJECTS = 0  # In place of a label.
 
 
 class Scores(NamedTuple):
@@ -75,55 +76,83 @@ def mean_scores(scores: Iterable[Scores]) -> Scores:
 
 
 def read_truth(path: Path) -> Array:
-    """The stored values of a grey or palette mask, or the ids of a coloured one."""
+    """The stored values of a grey or palette mask, or the ids of a coloured one. Void is 0."""
+    with open_picture(path) as image:
+        void = has_void(image)
+    labels = _stored_labels(path)
+    return labels * (labels != VOID_LABEL) if void else labels
+
+
+def _stored_labels(path: Path) -> Array:
     with open_picture(path) as image:
         pixels = np.asarray(image)
     return pixels if pixels.ndim == 2 else read_labels(path)
+
+
+def _is_numbered(path: Path) -> bool:
+    with open_picture(path) as image:
+        return is_numbered(image)
 
 
 def mask_files(folder: Path) -> list[Path]:
     return [path for path in list_images(folder) if path.suffix.lower() == ".png"]
 
 
-def score_frames(
-    truth: Path, result: Path, every: int = 1, per_object: bool = False
-) -> Iterator[Scores]:
-    """One sequence's frames, bar the first and last as in DAVIS. A missing mask is empty."""
+def score_frames(truth: Path, result: Path, every: int = 1) -> Iterator[Scores]:
+    """One sequence's frames, with all objects taken as one."""
+    return (frame[ALL_OBJECTS] for frame in _score_labels(truth, result, every, per_object=False))
+
+
+def _score_labels(
+    truth: Path, result: Path, every: int, per_object: bool
+) -> Iterator[dict[int, Scores]]:
+    """Each frame but the first and last, as in DAVIS. A missing mask is empty."""
     paths = mask_files(truth)
     if not paths[every:-1:every]:
         raise InputError(
             f"{truth}: holds {len(paths)} PNG masks, and the first and last are not scored"
         )
     result = result / "masks" if (result / "masks").is_dir() else result
-    labels = [label for label in np.unique(read_truth(paths[0])) if label] if per_object else []
+    first = _stored_labels(paths[0])
+    # Decided for the sequence: a frame whose objects are hidden may hold nothing but void.
+    with_void = any(map(_is_numbered, paths))
+    labels = [int(n) for n in np.unique(first) if n and not (with_void and n == VOID_LABEL)]
     if per_object and not labels:
         raise InputError(f"{paths[0]}: the first mask is empty, so it names no object to score")
     for path in paths[every:-1:every]:
-        wanted, other = read_truth(path), result / path.name
-        found = read_truth(other) if other.exists() else np.zeros_like(wanted)
+        wanted, other = _stored_labels(path), result / path.name
+        found = _stored_labels(other) if other.exists() else np.zeros_like(wanted)
         if found.shape != wanted.shape:
             sizes = [f"{each.shape[1]}x{each.shape[0]}" for each in (found, wanted)]
             raise InputError(f"{other}: its size is {sizes[0]}, but the truth's is {sizes[1]}")
-        if per_object:
-            yield from (score_masks(wanted == label, found == label) for label in labels)
+        if with_void:
+            scored = wanted != VOID_LABEL
+            wanted, found = wanted * scored, found * scored
+        if not per_object:
+            yield {ALL_OBJECTS: score_masks(wanted != 0, found != 0)}
+        elif labels == [255]:  # Black and white, which as a start is object 1.
+            yield {1: score_masks(wanted == 255, (found == 1) | (found == 255))}
         else:
-            yield score_masks(wanted != 0, found != 0)
+            yield {label: score_masks(wanted == label, found == label) for label in labels}
 
 
 def score_folders(
     truth: Path, result: Path, every: int = 1, per_object: bool = False
-) -> dict[str, Scores]:
-    """Scores by sequence. `truth` holds a folder of masks for each, or is one such folder."""
+) -> dict[str, dict[int, Scores]]:
+    """Mean scores by sequence, and then by label or under `ALL_OBJECTS`.
+
+    `truth` holds a folder of masks for each sequence, or is one such folder.
+    """
     for folder in (truth, result):
         if not folder.is_dir():
             raise InputError(f"{folder}: no such folder")
     folders = [] if mask_files(truth) else sorted(truth.glob("[!.]*"))
     pairs = {each.name: (each, result / each.name) for each in folders if each.is_dir()}
     pairs = pairs or {truth.absolute().name: (truth, result)}
-    scores = {
-        name: mean_scores(score_frames(wanted, found, every, per_object))
-        for name, (wanted, found) in pairs.items()
-    }
+    scores = {}
+    for name, (wanted, found) in pairs.items():
+        frames = list(_score_labels(wanted, found, every, per_object))
+        scores[name] = {label: mean_scores(each[label] for each in frames) for label in frames[0]}
     if not any(_shares_names(*pair) for pair in pairs.values()):
         wanted, found = next(iter(pairs.values()))
         example = found / "masks" / mask_files(wanted)[0].name

@@ -32,7 +32,28 @@ def read_labels(path: Path, size: tuple[int, int] | None = None) -> Array:
     if size is not None and image.size != size:
         raise _other_size(path, image.size, size)
     with blaming(path):
+        if not lossy and has_void(image):
+            labels = np.asarray(image).astype(np.uint16)
+            return labels * (labels != VOID_LABEL)
         return _labels_of(image, lossy).astype(np.uint16, copy=False)
+
+
+def has_void(image: Image.Image) -> bool:
+    """Whether the mask holds 255 as the void label, and not as an object."""
+    return image.mode in ("P", "L") and image.histogram()[VOID_LABEL] > 0 and is_numbered(image)
+
+
+def is_numbered(image: Image.Image) -> bool:
+    """Whether the mask numbers its objects from 1 up, so that 255 would be the void label."""
+    if image.mode not in ("P", "L"):
+        return False
+    labels = np.flatnonzero(image.histogram()[1:VOID_LABEL]) + 1
+    if not labels.size or labels[-1] == VOID_LABEL - 1:
+        return False
+    if labels[-1] <= BRIGHTEST_LONE_LABEL:
+        return True
+    colours = np.reshape(image.getpalette() or [], (-1, 3))
+    return len(colours) > labels[-1] and bool((colours[labels] == MASK_PALETTE[labels]).all())
 
 
 def _other_size(path: Path, found: tuple[int, int], size: tuple[int, int]) -> InputError:
@@ -67,9 +88,7 @@ def _palette_labels(image: Image.Image) -> Array | None:
     palette[: len(stored)] = stored
     used = np.flatnonzero(image.histogram())
     labelled = (palette[used] == MASK_PALETTE[used]).all()
-    if labelled and len(used) > 2:
-        indices[indices == VOID_LABEL] = 0
-    elif not labelled:
+    if not labelled:
         shown = np.asarray(image.convert("RGBA"))
         background_first = used[0] == 0 and not shown[indices == 0][0, :3].any()
         grey = (palette[used] == palette[used, :1]).all() and palette[used].any()

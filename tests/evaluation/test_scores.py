@@ -11,7 +11,8 @@ from scipy.spatial.distance import cdist
 from contourflow.cli.evaluate import command
 from contourflow.errors import InputError
 from contourflow.evaluation.datasets import list_sequences
-from contourflow.evaluation.scores import boundary_measure, score_masks
+from contourflow.evaluation.scores import boundary_measure, read_truth, score_masks
+from contourflow.io.palette import MASK_PALETTE
 
 
 def square(left, side=40):
@@ -20,11 +21,14 @@ def square(left, side=40):
     return mask
 
 
-def save(folder, masks):
+def save(folder, masks, palette=None):
     folder.mkdir(parents=True)
     for index, mask in enumerate(masks):
         if mask is not None:
-            Image.fromarray(mask.astype(np.uint8)).save(folder / f"{index:05}.png")
+            image = Image.fromarray(mask.astype(np.uint8))
+            if palette is not None:
+                image.putpalette(palette.ravel().tolist())
+            image.save(folder / f"{index:05}.png")
 
 
 def evaluate(*arguments):
@@ -80,6 +84,36 @@ def test_swapped_ids_count_only_per_object(tmp_path):
 
     assert evaluate(tmp_path / "truth", tmp_path / "found")["mean"]["J"] == 1
     assert evaluate(tmp_path / "truth", tmp_path / "found", "--per-object")["mean"]["J"] == 0
+
+
+@pytest.mark.parametrize("options", [[], ["--per-object"]])
+@pytest.mark.parametrize("palette", [MASK_PALETTE, None])
+def test_void_is_not_scored_but_white_is(tmp_path, palette, options):
+    void, nothing = 255 * square(50), 0 * square(10)
+    save(tmp_path / "truth", [square(10) + void, square(10) + void, void, void], palette)
+    save(tmp_path / "found", [square(10), square(20) | square(10), nothing, nothing], palette)
+    save(tmp_path / "white", [255 * square(10)] * 3, palette)
+    save(tmp_path / "shifted", [square(20)] * 3, palette)
+
+    scores = evaluate(tmp_path / "truth", tmp_path / "found", *options)["mean"]
+
+    assert scores == {"J": 1, "F": 1, "AR": 1}
+    assert evaluate(tmp_path / "white", tmp_path / "shifted", *options)["mean"]["J"] == 0.6
+    assert evaluate(tmp_path / "white", tmp_path / "white", *options)["mean"]["J"] == 1
+    assert np.array_equal(read_truth(tmp_path / "truth/00000.png"), square(10))
+
+
+def test_per_object_counts_objects_equally(tmp_path):
+    three = square(10) + 2 * square(60) + 3 * square(110)
+    save(tmp_path / "truth/three", [three] * 3)
+    save(tmp_path / "found/three", [three] * 3)
+    save(tmp_path / "truth/one", [square(10)] * 5)
+    save(tmp_path / "found/one", [square(20)] * 5)
+
+    scores = evaluate(tmp_path / "truth", tmp_path / "found", "--per-object")
+
+    assert scores["mean"]["J"] == pytest.approx((3 + 0.6) / 4)
+    assert scores["sequences"]["three"]["J"] == 1
 
 
 def test_mistakes_are_not_scored_as_zero(tmp_path):

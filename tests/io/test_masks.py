@@ -111,9 +111,13 @@ def test_a_mosaic_of_small_touching_labels_is_not_taken_for_a_blur(tmp_path):
     assert np.array_equal(saved(tmp_path, "cells.png", Image.fromarray(labels)), labels)
 
 
-def test_the_void_band_of_voc_is_no_object(tmp_path):
+@pytest.mark.parametrize(
+    "palette", [MASK_PALETTE, [(0, 0, 0), (200, 0, 0), *[(255,) * 3] * 254], None]
+)
+def test_the_void_band_is_no_object(tmp_path, palette):
     band = np.hypot(X - 50, Y - 60) < 34
-    image = with_palette(np.where(DISC, 1, band * 255), MASK_PALETTE)
+    labels = np.where(DISC, 1, band * 255).astype(np.uint8)
+    image = Image.fromarray(labels) if palette is None else with_palette(labels, palette)
     assert np.array_equal(saved(tmp_path, "voc.png", image), DISC)
 
 
