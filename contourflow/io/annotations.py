@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import logging
 import math
 import re
 from collections import defaultdict
@@ -12,6 +13,7 @@ from typing import Any, Literal
 import numpy as np
 import PIL.Image
 import shapely
+import shapely.affinity
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from contourflow.algorithms.arrays import Array, Mask
@@ -19,11 +21,17 @@ from contourflow.errors import InputError
 from contourflow.io.runlength import decode_runs
 from contourflow.io.text import read_text
 from contourflow.limits import check_object_count
+from contourflow.nodes.commands import MIN_BOX_SIDE_PX, MIN_POLYGON_AREA_PX2
+
+log = logging.getLogger(__name__)
 
 # Keyword arguments of `make_start`: a mask, a box, a polygon or a point.
 Shape = dict[str, Any]
 Size = tuple[int, int]
 CIRCLE_CORNERS = 64
+_NOT_OBJECTS = ("__ignore__", "_background_")  # LabelMe's reserved labels.
+# What Label Studio puts before the name of an uploaded file, and Roboflow after it.
+_UPLOAD_MARKS = re.compile(r"^[0-9a-f]{8}-|_[A-Za-z]{3,4}\.rf\.\w+$")
 
 
 class _Lenient(BaseModel):
@@ -62,10 +70,28 @@ class _Runs(_Lenient):
     counts: list[int] | str
 
 
+class _CvatAttributes(_Lenient):
+    occluded: Any = None  # CVAT always writes it.
+    rotation: float | None = None  # Of `bbox` about its centre, in degrees clockwise.
+
+
 class _CocoObject(_Lenient):
     image_id: int | str
     segmentation: list[list[float]] | _Runs | None = None
     bbox: list[float] | None = None
+    iscrowd: bool | None = None
+    attributes: _CvatAttributes | list[Any] | None = None
+
+    @property
+    def cvat(self) -> _CvatAttributes:
+        given = self.attributes
+        return given if isinstance(given, _CvatAttributes) else _CvatAttributes()
+
+    @property
+    def is_crowd(self) -> bool:
+        """CVAT sets `iscrowd` on every painted mask, only to say that it is stored as runs."""
+        painted = isinstance(self.segmentation, _Runs) and self.cvat.occluded is not None
+        return bool(self.iscrowd) and not painted
 
 
 class _Coco(_Lenient):
@@ -77,7 +103,7 @@ def read_annotations(path: Path, size: Size, frame: int, frame_file: str = "") -
     """A shape for each object, in the file's order.
 
     Of a COCO file's several images, that is taken which is named `frame_file` or, for a video,
-    whose name ends in the number `frame`.
+    whose name ends in the frame's number.
     """
     text = read_text(path)
     try:
@@ -96,9 +122,26 @@ def read_annotations(path: Path, size: Size, frame: int, frame_file: str = "") -
         raise InputError(f"{path}: {key}: {fault['msg']}") from None
     except (ValueError, OSError) as error:
         raise InputError(f"{path}: {error}") from None
-    if not shapes:
-        raise InputError(f"{path}: marks no object on frame {frame}; lines enclose none")
-    return shapes
+    usable = [shape for shape in shapes if not _is_sliver(shape)]
+    if not usable:
+        raise InputError(
+            f"{path}: marks no object on frame {frame}; an outline needs three or more corners "
+            "around an area, and crowds and ignored regions are left out"
+        )
+    if slivers := len(shapes) - len(usable):
+        log.warning("%s: left out %d of its objects, too thin to track", path, slivers)
+    return usable
+
+
+def _is_sliver(shape: Shape) -> bool:
+    if "mask" in shape:
+        return not shape["mask"].any()
+    if "box" in shape:
+        return len(shape["box"]) == 4 and 0 <= min(shape["box"][2:]) < MIN_BOX_SIDE_PX
+    if (corners := shape.get("polygon")) is None:
+        return False
+    area = shapely.make_valid(shapely.Polygon(corners)).area if len(corners) >= 3 else 0
+    return bool(area < MIN_POLYGON_AREA_PX2)
 
 
 def _check_size(width: int | None, height: int | None, size: Size) -> None:
@@ -112,7 +155,8 @@ def _from_labelme(file: _LabelMe, size: Size) -> list[Shape]:
     _check_size(file.imageWidth, file.imageHeight, size)
     groups = defaultdict(list)
     for position, shape in enumerate(file.shapes):
-        if shape.shape_type not in ("line", "linestrip", "points"):
+        is_line = shape.shape_type in ("line", "linestrip", "points")
+        if not is_line and shape.label not in _NOT_OBJECTS:
             alone = shape.group_id is None
             groups[position if alone else (shape.label, shape.group_id)].append(shape)
     check_object_count(len(groups))
@@ -162,7 +206,7 @@ def _pasted(shape: _LabelMeShape, size: Size) -> Mask:
 def _filled(corners: Array, size: Size) -> Mask:
     """The pixels whose centres lie in the polygon."""
     if len(corners) < 3:
-        raise InputError("a polygon must be three or more X,Y pairs")
+        return np.zeros(size[::-1], bool)
     left, top = np.clip(corners.min(axis=0), 0, size).astype(int)
     right, bottom = np.ceil(np.clip(corners.max(axis=0), 0, size)).astype(int)
     rows, columns = np.ogrid[top:bottom, left:right]
@@ -174,21 +218,50 @@ def _filled(corners: Array, size: Size) -> Mask:
 
 
 def _from_coco(file: _Coco, size: Size, frame: int, frame_file: str) -> list[Shape]:
-    image = file.images[0] if len(file.images) == 1 else _image_of(file.images, frame, frame_file)
+    image = file.images[0] if len(file.images) == 1 else _image_of(file, frame, frame_file)
     _check_size(image.width, image.height, size)
     objects = [each for each in file.annotations if str(each.image_id) == str(image.id)]
+    objects = [each for each in objects if not each.is_crowd]
     check_object_count(len(objects))
     return [_coco_object(each, size) for each in objects]
 
 
-def _image_of(images: list[_CocoImage], frame: int, frame_file: str) -> _CocoImage:
+def _image_of(file: _Coco, frame: int, frame_file: str) -> _CocoImage:
+    images = file.images
     stems = [PureWindowsPath(image.file_name).stem for image in images]
-    wanted = re.escape(Path(frame_file).stem) if frame_file else rf"(.*\D)?0*{frame}"
-    found = [image for image, stem in zip(images, stems, strict=True) if re.fullmatch(wanted, stem)]
-    if len(found) != 1:
-        name = f"named {frame_file}" if frame_file else f"named with the frame's number, {frame}"
-        raise InputError(f"{len(found)} of its {len(images)} images are {name}; one must be")
-    return found[0]
+    plain = [_UPLOAD_MARKS.sub("", stem) for stem in stems]
+    if frame_file:
+        wanted, name = Path(frame_file).stem, f"named {frame_file}"
+        matches = [stem == wanted for stem in (stems if wanted in stems else plain)]
+    else:
+        numbers = [int(end[0]) if (end := re.search(r"\d+$", stem)) else None for stem in plain]
+        by_cvat = any(each.cvat.occluded is not None for each in file.annotations)
+        first = _first_number({each for each in numbers if each is not None}, frame, by_cvat)
+        number = frame + first
+        name = f"named with the frame's number, {number}"
+        matches = [each == number for each in numbers]
+    if sum(matches) != 1:
+        raise InputError(f"{sum(matches)} of its {len(images)} images are {name}; one must be")
+    return images[matches.index(True)]
+
+
+def _first_number(numbers: set[int], frame: int, by_cvat: bool) -> int:
+    """The number that a video's first frame has in the names: 0 from CVAT, but 1 from FFmpeg."""
+    if 0 in numbers or (by_cvat and 1 not in numbers) or not numbers & {frame, frame + 1}:
+        return 0
+    if min(numbers) == 1 and (frame == 0 or max(numbers) == len(numbers)):
+        return 1
+    doubt = (
+        f"the images may be numbered from 0 or from 1, so frame {frame} may be image {frame} or "
+        f"{frame + 1}"
+    )
+    if 1 in numbers or frame + 1 in numbers:
+        raise InputError(
+            f"{doubt}: keep only this frame's image in the file, or number them from 0 "
+            "and list an image 0"
+        )
+    log.warning("%s; the annotations of image %d are used", doubt, frame)
+    return 0
 
 
 def _coco_object(given: _CocoObject, size: Size) -> Shape:
@@ -196,14 +269,18 @@ def _coco_object(given: _CocoObject, size: Size) -> Shape:
     if isinstance(parts, _Runs):
         _check_size(parts.size[1], parts.size[0], size)
         return {"mask": decode_runs(parts.counts, size)}
-    if not parts:
+    if not parts or not any(parts):
         if given.bbox is None:
             raise InputError("an annotation has neither a segmentation nor a bbox")
-        return {"box": given.bbox}
-    if len(parts) == 1:
-        return {"polygon": parts[0]}
+        if not given.cvat.rotation or len(given.bbox) != 4:
+            return {"box": given.bbox}
+        x, y, width, height = given.bbox
+        box = shapely.affinity.rotate(shapely.box(x, y, x + width, y + height), given.cvat.rotation)
+        return {"polygon": shapely.get_coordinates(box)[:-1]}
     if any(len(part) % 2 for part in parts):
         raise InputError("a segmentation must be X,Y pairs")
+    if len(parts) == 1:
+        return {"polygon": np.reshape(parts[0], (-1, 2))}
     mask = np.zeros(size[::-1], bool)
     for part in parts:
         mask |= _filled(np.reshape(part, (-1, 2)), size)

@@ -12,6 +12,7 @@ from contourflow.errors import InputError
 from contourflow.nodes.ports import Command, Remove, Start
 
 MIN_BOX_SIDE_PX = 2
+MIN_POLYGON_AREA_PX2 = 1
 
 
 def make_start(
@@ -98,12 +99,12 @@ def _corners_in_frame(numbers: Array, size: tuple[int, int]) -> Array:
     if len(numbers) < 6 or len(numbers) % 2:
         raise InputError(f"polygon {_spell(numbers)} must be three or more X,Y pairs")
     corners = numbers.reshape(-1, 2)
-    if cv2.contourArea(cv2.convexHull(corners.astype(np.float32))) < 1:
+    if cv2.contourArea(cv2.convexHull(corners.astype(np.float32))) < MIN_POLYGON_AREA_PX2:
         raise InputError(f"polygon {_spell(numbers)} encloses no area")
     import shapely  # Late: it is slow to load, and few runs start from polygons.
 
     frame = shapely.box(0, 0, *size)
-    if shapely.make_valid(shapely.Polygon(corners)).intersection(frame).area < 1:
+    if shapely.make_valid(shapely.Polygon(corners)).intersection(frame).area < MIN_POLYGON_AREA_PX2:
         raise InputError(f"polygon {_spell(numbers)} lies outside the {size[0]}x{size[1]} frame")
     return corners
 

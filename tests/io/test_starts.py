@@ -160,10 +160,81 @@ def test_coco_images_are_matched_to_frames_by_name(tmp_path):
     for name in ("f1.png", "f2.png"):
         png(tmp_path / name, LEFT)
 
-    assert first_starts(1, annotations=path)[0].box[0] == 1
+    assert first_starts(0, annotations=path)[0].box[0] == 1
     assert first_starts(1, annotations=path, source=str(tmp_path))[0].box[0] == 2
-    with pytest.raises(InputError, match="0 of its 3 images are named with the frame's number, 0"):
-        plan(annotations=path)
+    with pytest.raises(InputError, match="0 of its 3 images are named with the frame's number, 5"):
+        plan(5, annotations=path)
+
+
+def numbered(folder, names, **more):
+    """A COCO file in which the left of each image's box is the image's position in `names`."""
+    images = [{"id": at, "file_name": name} for at, name in enumerate(names)]
+    objects = [{"image_id": at, "bbox": [at, 0, 20, 20]} | more for at in range(len(names))]
+    return text(folder / "a.json", {"images": images, "annotations": objects})
+
+
+@pytest.mark.parametrize(
+    ("numbers", "index", "wanted"),
+    [((0, 1, 2), 1, 1), ((1, 2, 3), 0, 1), ((1, 2, 3), 2, 3), ((1, 11), 0, 1), ((0, 10), 10, 10)],
+)
+def test_images_may_be_numbered_from_0_or_1(tmp_path, caplog, numbers, index, wanted):
+    path = numbered(tmp_path, [f"out{number:04}.png" for number in numbers])
+    assert first_starts(index, annotations=path)[0].box[0] == numbers.index(wanted)
+    assert not caplog.text
+
+
+def test_a_doubtful_numbering_is_named(tmp_path, caplog):
+    for names, index in [(["1.png", "11.png"], 11), (["11.png", "12.png"], 11)]:
+        with pytest.raises(InputError, match="from 0 or from 1, so frame 11 may be image 11 or 12"):
+            plan(index, annotations=numbered(tmp_path, names))
+    by_cvat = numbered(tmp_path, ["11.png", "12.png"], attributes={"occluded": False})
+    assert first_starts(11, annotations=by_cvat)[0].box[0] == 0
+    assert not caplog.text
+    assert first_starts(21, annotations=numbered(tmp_path, ["11.png", "21.png"]))[0].box[0] == 1
+    assert "from 0 or from 1" in caplog.text
+
+
+@pytest.mark.parametrize("form", ["..\\upload\\3\\0a1b2c3d-{}.png", "{}_png.rf.9f3c07.jpg"])
+def test_names_that_a_labelling_tool_changed_still_match(tmp_path, form):
+    path = numbered(tmp_path, [form.format(stem) for stem in ("00", "10", "01")])
+    for name in ("00.png", "01.png"):
+        png(tmp_path / name, LEFT)
+    assert first_starts(1, annotations=path, source=str(tmp_path))[0].box[0] == 2
+    assert first_starts(1, annotations=path)[0].box[0] == 2
+
+
+def coco_starts(folder, *objects):
+    content = {"images": [{"id": 1}], "annotations": [{"image_id": 1} | each for each in objects]}
+    return first_starts(annotations=text(folder / "a.json", content))
+
+
+def test_crowds_and_ignored_regions_are_no_objects(tmp_path):
+    runs = coco.encode(np.asfortranarray(LEFT.astype(np.uint8)))
+    crowd = {"segmentation": runs | {"counts": runs["counts"].decode()}, "iscrowd": 1}
+    (box,) = coco_starts(tmp_path, crowd, {"bbox": [5, 5, 20, 20], "iscrowd": 0})
+    assert (box.id, box.box) == (1, (5, 5, 20, 20))
+    (painted_in_cvat,) = coco_starts(tmp_path, crowd | {"attributes": {"occluded": False}})
+    assert np.array_equal(pixels(painted_in_cvat), LEFT)
+
+    shapes = [{"label": label, "points": TRIANGLE} for label in ("__ignore__", "_background_")]
+    shapes.append({"label": "cat", "points": [[7, 8]], "shape_type": "point"})
+    (cat,) = first_starts(annotations=text(tmp_path / "b.json", {"shapes": shapes}))
+    assert (cat.id, cat.point) == (1, (7, 8))
+
+
+def test_slivers_cost_no_other_object(tmp_path, caplog):
+    square, line = [10, 10, 30, 10, 30, 30, 10, 30], [50, 50, 60, 60]
+    slivers = [{"segmentation": each} for each in ([line], [[*line, 70, 70.01]], [line, line])]
+    slivers.append({"bbox": [5, 5, 30, 0.5]})
+    (start,) = coco_starts(tmp_path, *slivers, {"segmentation": [square, line]})
+    assert np.array_equal(np.argwhere(pixels(start))[[0, -1]], [[10, 10], [29, 29]])
+    assert "left out 4 of its objects" in caplog.text
+
+
+def test_a_rotated_box_turns_clockwise_about_its_centre(tmp_path):
+    turn = {"rotation": np.degrees(np.arctan2(3, 4))}
+    (start,) = coco_starts(tmp_path, {"bbox": [30, 45, 40, 10], "attributes": turn})
+    assert sorted(start.polygon.round(6).tolist()) == [[31, 42], [37, 34], [63, 66], [69, 58]]
 
 
 @pytest.mark.parametrize(
