@@ -1,7 +1,9 @@
 """The Python interface: the same graph as the command line's, called directly."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,11 +22,14 @@ from contourflow.pipeline.local import LocalStages, one_thread
 from contourflow.results import TrackedObject, render
 from contourflow.settings import make_settings
 
+MAX_ELAPSED = 2**31
+
 
 class Tracker:
     """Follows the outlines of objects through frames: uint8, BGR or grey, as OpenCV gives them.
 
     `settings` takes the names of `--set`. With `auto`, moving objects are started by themselves.
+    A copy, by `pickle` or `copy`, goes on exactly as the original would.
     """
 
     def __init__(
@@ -35,8 +40,8 @@ class Tracker:
         auto: bool = False,
     ) -> None:
         self.settings = make_settings(preset, settings)
-        self._engine = Engine(standard_graph(auto), self.settings)
-        self._stages = LocalStages(self._engine.stages)
+        self._auto = auto
+        self._load_stages()
         # The latest frame can be run again with more commands, from what it started with.
         self._frame: Frame | None = None
         self._commands: list[Command] = []
@@ -44,6 +49,18 @@ class Tracker:
         self._outcome: Outcome | None = None
         self._ids: set[int] = set()
         self._next_id = 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        """All but the stages, whose models cannot be pickled and are loaded again."""
+        state = vars(self) | {"_commands": list(self._commands), "_ids": set(self._ids)}
+        del state["_engine"], state["_stages"]
+        return state | {"stage_states": dict(self._stages.states)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_stages" not in vars(self):
+            self._load_stages()
+        self._stages.states = vars(self).pop("stage_states")
 
     def add(
         self,
@@ -70,22 +87,24 @@ class Tracker:
         point: ArrayLike | None = None,
     ) -> None:
         """Say where an object is on `frame`. It keeps its id, and is learned afresh."""
-        self._check_id(object_id)
-        self._start(object_id, frame, box=box, mask=mask, polygon=polygon, point=point)
+        self._start(
+            self._known_id(object_id), frame, box=box, mask=mask, polygon=polygon, point=point
+        )
 
     def remove(self, object_id: int) -> None:
         """Stop following an object. Its id is not used again."""
-        self._check_id(object_id)
+        object_id = self._known_id(object_id)
         self._ids.remove(object_id)
         self._commands.append(Remove(object_id))
         self._outcome = None
 
     def update(self, frame: Image, *, elapsed: int = 1) -> list[TrackedObject]:
         """Follow every object to `frame`, which comes `elapsed` frames after the latest."""
-        if elapsed < 1:
-            raise InputError(f"elapsed must be 1 or more frames, not {elapsed}")
-        self._advance(_own_copy(frame), elapsed)
-        return self.objects
+        if not (isinstance(elapsed, Real) and 1 <= elapsed <= MAX_ELAPSED and elapsed % 1 == 0):
+            raise InputError(f"elapsed must be 1 or more whole frames, not {elapsed!r}")
+        with self._undone_on_error():
+            self._advance(_own_copy(frame), int(elapsed))
+            return self.objects
 
     @property
     def objects(self) -> list[TrackedObject]:
@@ -101,9 +120,23 @@ class Tracker:
         """What each stage that ran spent on the latest frame."""
         return {} if self._frame is None else self._settle().cpu_seconds
 
-    def _check_id(self, object_id: int) -> None:
+    def _load_stages(self) -> None:
+        self._engine = Engine(standard_graph(self._auto), self.settings)
+        self._stages = LocalStages(self._engine.stages)
+
+    @contextmanager
+    def _undone_on_error(self) -> Iterator[None]:
+        before = self.__getstate__()
+        try:
+            yield
+        except BaseException:
+            self.__setstate__(before)
+            raise
+
+    def _known_id(self, object_id: int) -> int:
         if object_id not in self._ids:
             raise InputError(f"no object has id {object_id}; the ids are {sorted(self._ids)}")
+        return int(object_id)
 
     def _start(self, object_id: int | None, frame: Image, **shape: ArrayLike | None) -> int:
         image = _own_copy(frame)

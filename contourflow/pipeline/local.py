@@ -1,21 +1,68 @@
 """Calls stages directly, in this process."""
 
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
+from itertools import filterfalse
 from typing import Any
 
 import cv2
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from contourflow.algorithms.resampling import prepare_resampling
 from contourflow.nodes.stage import Ports, Stage
 
 
 @cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+def _thread_pools() -> list[LibController]:
+    return list(ThreadpoolController().lib_controllers)
+
+
+def _is_per_thread(pool: LibController) -> bool:
+    uses_openmp = getattr(pool, "threading_layer", None) == "openmp"
+    return uses_openmp or pool.internal_api in ("openmp", "mkl")
+
+
+def _resize(pool: LibController, threads: int) -> None:
+    pool.set_num_threads(threads)
+    # From threadpoolctl 3.8, the thread that sets OpenBLAS's limit keeps all others from it.
+    if hasattr(pool, "clear_controlling_thread"):
+        pool.clear_controlling_thread()
+
+
+def _limit(pools: Iterable[LibController], undo: ExitStack) -> None:
+    for pool in pools:
+        if (threads := pool.num_threads) not in (1, None):
+            _resize(pool, 1)
+            undo.callback(_resize, pool, threads)
+
+
+class _SharedLimit:
+    """The limits that hold for the whole process. The last thread to leave lifts them."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._undo = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._undo.callback(cv2.setNumThreads, cv2.getNumThreads())
+                cv2.setNumThreads(1)
+            _limit(filterfalse(_is_per_thread, _thread_pools()), self._undo)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._undo.close()
+
+
+_shared_limit = _SharedLimit()
 
 
 @contextmanager
@@ -24,15 +71,11 @@ def one_thread() -> Iterator[None]:
 
     Intel's IPP is off too: its rounding depends on where in memory an array happens to lie.
     """
-    opencv_threads, used_ipp = cv2.getNumThreads(), cv2.ipp.useIPP()
-    cv2.setNumThreads(1)
-    cv2.ipp.setUseIPP(False)
-    try:
-        with _thread_pools().limit(limits=1):
-            yield
-    finally:
-        cv2.setNumThreads(opencv_threads)
-        cv2.ipp.setUseIPP(used_ipp)
+    with _shared_limit, ExitStack() as undo:
+        undo.callback(cv2.ipp.setUseIPP, cv2.ipp.useIPP())  # Each thread has its own switch.
+        cv2.ipp.setUseIPP(False)
+        _limit(filter(_is_per_thread, _thread_pools()), undo)
+        yield
 
 
 def prepare_stages(stages: Iterable[Stage]) -> None:

@@ -1,14 +1,19 @@
+import copy
 import os
+import pickle
 import subprocess
 import sys
+import threading
 
 import cv2
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from contourflow import InputError, Tracker
 from contourflow.algorithms.portable import flatten, restore
 from contourflow.evaluation.scores import region_overlap
+from contourflow.pipeline.local import one_thread
 from contourflow.transports import codec
 from tests.tracking.stagehands import GRAVEL, demo_opening, picture
 
@@ -214,3 +219,69 @@ def test_it_opens_no_socket_starts_no_process_and_leaves_no_device_id(tmp_path):
 
     assert printed.strip() == "False [] []"
     assert not list(tmp_path.rglob("Microsoft"))
+
+
+def following(tracker, shots):
+    found = [each for shot in shots for each in tracker.update(shot.image)]
+    return [(each.id, each.confidence, each.mask.tobytes()) for each in found]
+
+
+@pytest.mark.parametrize("auto", [False, True])
+def test_a_copy_goes_on_with_the_same_masks(auto):
+    shots = demo_opening()[:5]
+    tracker = Tracker(auto=auto)
+    tracker.add(shots[0].image, mask=shots[0].labels)
+    following(tracker, shots[1:3])
+    tracker.add(shots[2].image, box=(5, 5, 30, 30))  # Still to be applied when it is copied.
+
+    copies = [pickle.loads(pickle.dumps(tracker)), copy.deepcopy(tracker), copy.copy(tracker)]
+
+    expected = following(tracker, shots[3:])
+    assert len(expected) >= 4
+    assert all(following(each, shots[3:]) == expected for each in copies)
+
+
+def test_a_refused_or_interrupted_call_changes_nothing(monkeypatch):
+    first, *later = demo_opening()[:3]
+    tracker, other = Tracker(), later[1].image
+    tracker.add(first.image, mask=first.labels)
+    expected = following(copy.deepcopy(tracker), later)
+
+    for elapsed in (np.nan, np.inf, 0, 1.5, 10**400, "1", None):
+        with pytest.raises(InputError, match="elapsed"):
+            tracker.update(other, elapsed=elapsed)
+    for shape in ({"box": (0, 0, np.nan, 9)}, {"point": (-1, 0)}, {"mask": 0 * first.labels}):
+        with pytest.raises(InputError):
+            tracker.correct(1, other, **shape)
+    with monkeypatch.context() as patched, pytest.raises(TypeError):
+        patched.setattr("contourflow.tracker.render", None)
+        tracker.update(other)
+
+    assert following(tracker, later) == expected
+
+
+def test_overlapping_threads_stay_limited_and_give_the_hosts_pools_back():
+    def pools():
+        return {cv2.getNumThreads(), *(each["num_threads"] for each in threadpool_info())}
+
+    def overlap():
+        with one_thread():
+            entered.set()
+            left.wait(30)
+            seen.append(pools())
+
+    Tracker()
+    entered, left, seen, before = threading.Event(), threading.Event(), [], cv2.getNumThreads()
+    other = threading.Thread(target=overlap)
+    cv2.setNumThreads(2)
+    try:
+        with threadpool_limits(2):
+            hosts = pools()
+            with one_thread():
+                other.start()
+                entered.wait(30)
+            left.set()
+            other.join()
+            assert seen == [{1}] and pools() == hosts and cv2.getNumThreads() == 2
+    finally:
+        cv2.setNumThreads(before)
