@@ -2,14 +2,20 @@
 
 import json
 
+import cv2
 import numpy as np
 from PIL import Image
 
+from benchmarks.graphs import records_in, until
+from contourflow.client import Client
 from contourflow.evaluation.scores import region_overlap
+from contourflow.io.live.sender import FrameSender
 from contourflow.pipeline.launch import load_launch
 from contourflow.pipeline.supervision.job import run_launch
 from tests.io.made import disc
 from tests.io.media import HEIGHT, WIDTH, ffmpeg, frame_times
+from tests.live.feeds import BOX, free_port, picture
+from tests.live.running import CONTOURFLOW, START_S, count_records, running
 
 LAUNCH = """
 version = 1
@@ -52,3 +58,30 @@ def test_a_phone_video_with_later_marks_detections_and_a_zone(tmp_path):
     assert events == [{"type": "enter", "zone": "far", "id": 1}]
     found = np.asarray(Image.open(tmp_path / "out/masks/00015.png"))
     assert min(region_overlap(truth(15) == at, found == at) for at in (1, 2, 3)) > 0.8
+
+
+def test_a_client_reads_and_sends_zones_at_the_feeds_current_size(tmp_path):
+    out, address = tmp_path / "out", f"zmq+tcp://127.0.0.1:{free_port()}"
+    box = ",".join(map(str, BOX))
+    track = [*CONTOURFLOW, "track", address, "--box", box, "--out", out, "--in-process"]
+    with running(track, tmp_path / "log") as run, FrameSender(address) as sender:
+
+        def push(zoom):
+            count = count_records(out)
+            sender.send(cv2.resize(picture(0), None, fx=zoom, fy=zoom), count / 25)
+            until(lambda: count_records(out) > count, START_S)
+
+        push(1)
+        with Client(out) as client:
+            client.set_zones([{"name": "bay", "polygon": [120, 80, 210, 80, 210, 160, 120, 160]}])
+            for zoom in (1, 2, 2):
+                push(zoom)
+            (zone,) = client.zones()["zones"]
+            assert zone["polygon"] == [[240, 160], [420, 160], [420, 320], [240, 320]]
+            client.set_zones([zone])  # As the page does when another zone is added.
+            for zoom in (2, 1):
+                push(zoom)
+        assert sender.close(end=True, timeout_s=30) and run.wait(30) == 0
+
+    events = [event for record in records_in(out) for event in record.get("events", [])]
+    assert events == [{"type": "enter", "zone": "bay", "id": 1}]
