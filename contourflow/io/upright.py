@@ -12,6 +12,10 @@ from contourflow.algorithms.channels import as_bgr
 from contourflow.io.depth import Levels
 from contourflow.limits import check_frame_size
 
+# Scaling to a rounded size leaves aspects such as 1281:1280. Video that is meant to be stretched
+# is at least 6% from square (16:15).
+SQUARE_TOLERANCE = 0.01
+
 
 def is_deep_grey(frame: av.VideoFrame) -> bool:
     """Such video comes from sensors that use a narrow part of their range."""
@@ -33,7 +37,8 @@ class Upright:
         self, name: str, pixel_aspect: Fraction | None = None, levels: Levels | None = None
     ) -> None:
         self._name = name
-        self._pixel_aspect = float(pixel_aspect or 1)
+        aspect = float(pixel_aspect or 1)
+        self._pixel_aspect = aspect if abs(aspect - 1) > SQUARE_TOLERANCE else 1.0
         self._levels = levels
         self._reformatter = VideoReformatter()
         self._rotation: int | None = None

@@ -99,6 +99,15 @@ def test_pixels_become_square_and_odd_sizes_stay(tmp_path):
     assert read(odd)[0][1].size == (161, 97)
 
 
+@pytest.mark.parametrize(
+    ("aspect", "width"), [("1281/1280", 1920), ("1279/1280", 1920), ("16/15", 2048)]
+)
+def test_an_aspect_left_by_rounding_counts_as_square(tmp_path, aspect, width):
+    path = clip(tmp_path / "scaled.mp4", 1, f"-vf scale=1920:16,setsar={aspect}:max=2000")
+
+    assert read(path)[0][0].size == (width, 16)
+
+
 def test_a_size_that_changes_is_kept(tmp_path):
     small = clip(tmp_path / "a.h264", 5)
     large = clip(tmp_path / "b.h264", 5, "-vf scale=320:192")
