@@ -43,7 +43,8 @@ def film(folder: Path, frames: int, size: tuple[int, int] = (854, 480), fps: int
     with av.open(str(clip.video), "w") as container:
         options = {"preset": "veryfast", "g": "48", "bf": "0", "threads": "1"}
         stream = container.add_stream("libx264", fps, options=options)
-        stream.width, stream.height, stream.pix_fmt = *size, "yuv420p"
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = *size, "yuv420p"
         cycle = []
         for shot in (shots + shots[-2:0:-1])[:frames]:
             image = cv2.resize(shot.image, size, interpolation=cv2.INTER_AREA)

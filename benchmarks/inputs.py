@@ -34,7 +34,8 @@ def main() -> None:
 def _blank_video(path: Path, side: int) -> Path:
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 25, options={"preset": "ultrafast"})
-        stream.width, stream.height, stream.pix_fmt = side, side, "yuv420p"
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = side, side, "yuv420p"
         planes = np.zeros((side * 3 // 2, side), np.uint8)
         container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")))
         container.mux(stream.encode())

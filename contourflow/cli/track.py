@@ -37,6 +37,8 @@ _FROM_0, _FROM_1, _PORT = click.IntRange(min=0), click.IntRange(min=1), click.In
 @click.option("--frames", type=_FROM_1, metavar="N", help="Stop after tracking so many frames.")
 @click.option("--every", type=_FROM_1, metavar="N", help="Track every Nth frame.")
 @click.option("--live", is_flag=True, help="Pace a file as a camera, and drop late frames.")
+@click.option("--ca-file", type=PATH, help="Trust this PEM certificate for a TLS source.")
+@click.option("--insecure", is_flag=True, help="Accept any certificate from a TLS source.")
 @click.option("--overlay/--no-overlay", default=True, help="Write overlay.mp4.")
 @click.option("--masks/--no-masks", default=None, help="Write masks; by default, for files.")
 @click.option("--max-mb", type=click.FloatRange(min=0), help="Rotate results under this size.")

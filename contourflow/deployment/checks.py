@@ -62,7 +62,8 @@ def launch_checks(launch: Launch, host: str) -> Iterator[Check]:
         yield "keys", partial(_keys, launch, Keyring(launch.keys, host))
     for process in here:
         if process.role == "capture" and process.stream:
-            yield process.name, partial(check_source, launch.streams[process.stream].source)
+            table = launch.streams[process.stream]
+            yield process.name, partial(check_source, table.source, table.ca_file, table.insecure)
         elif process.role == "coordinator" and process.stream:
             yield process.name, partial(_results_folder, launch.out_of(process.stream))
         elif process.role == "service":
@@ -70,13 +71,16 @@ def launch_checks(launch: Launch, host: str) -> Iterator[Check]:
     yield from ((peer.name, partial(_peer, launch, peer, host)) for peer in peers)
 
 
-def check_source(address: str) -> str:
+def check_source(address: str, ca_file: Path | None, insecure: bool) -> str:
     from contourflow.io.sources import open_source
 
     if address.startswith(PUSH_PREFIX):
         return f"{address} is not tried, as that would take frames from a sender"
     # The source closes first, which ends a read that is still waiting.
-    with ThreadPoolExecutor(1) as pool, open_source(address) as source:
+    with (
+        ThreadPoolExecutor(1) as pool,
+        open_source(address, ca_file=ca_file, insecure=insecure) as source,
+    ):
         reading = pool.submit(lambda: [f.size for f in islice(source.frames(), _SAMPLED_FRAMES)])
         give_up = time.monotonic() + _SOURCE_TIMEOUT_S
         while not reading.done() and time.monotonic() < give_up:
@@ -119,12 +123,26 @@ def _opencv_builds() -> str:
 
 def _video() -> str:
     import av
+    import numpy as np
+
+    from contourflow.io.output.movie import Movie
+    from contourflow.io.sources import open_source
 
     lacking = {"h264", "hevc", "mjpeg", "libx264"} - av.codecs_available
     lacking |= {"rtsp", "mpjpeg"} - av.formats_available
     if lacking:
         raise InputError(f"PyAV's FFmpeg lacks {', '.join(sorted(lacking))}: install PyAV's wheel")
-    return "reads H.264, H.265, MJPEG and RTSP; writes H.264"
+    greys = (40, 120, 200)
+    with tempfile.TemporaryDirectory() as folder:
+        clip = Path(folder, "clip.mp4")
+        with closing(Movie(clip, Path(folder, "progress.json"), fps=1)) as movie:
+            for index, grey in enumerate(greys):
+                movie.add(np.full((48, 64, 3), grey, np.uint8), index, index)
+        with open_source(str(clip)) as source:
+            read = [frame.image.mean() for frame in source.frames()]
+    if len(read) != len(greys) or not np.allclose(read, greys, atol=8):
+        raise InputError("a clip that was just written is decoded wrongly: reinstall PyAV")
+    return "wrote and decoded an H.264 clip; has H.265, MJPEG and RTSP"
 
 
 def _encryption() -> str:

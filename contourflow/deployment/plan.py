@@ -80,6 +80,7 @@ def _task(launch: Launch, process: Process, root: Path) -> Task:
     if stream and process.role == "capture":
         if stream.endless:
             variables, device = variables_of(stream.source), _device(stream.source)
+            reads.append(stream.ca_file)
         else:
             reads.append(bag_named(Path(stream.source)) or Path(stream.source))
         if stream.source.startswith(_PUSHED_OVER_IPC):

@@ -22,7 +22,9 @@ Complaints = list[tuple[int, str, str]]  # Level, who says it, and the text.
 def complaints() -> Iterator[Complaints]:
     """Collect FFmpeg's errors on this thread. Much damage is logged, and never raised."""
     if av.logging.get_level() is None:
+        # What is logged outside this block is noise from cameras, and may quote a password.
         logging.getLogger("libav").addHandler(logging.NullHandler())
+        logging.getLogger("libav").propagate = False
         av.logging.set_level(av.logging.ERROR)
         av.logging.set_skip_repeated(False)
     with av.logging.Capture() as logs:

@@ -25,7 +25,8 @@ def open_source(
 ) -> Source:
     """Open a file, folder, camera or URL. `live` paces a file as a camera would.
 
-    `live_options` go to `open_live`, and mean nothing for a file.
+    `live_options`, such as `ca_file` and `insecure`, go to `open_live`, and mean nothing for
+    a file.
     """
     selection = Selection(start, every)
     if is_live_address(source):

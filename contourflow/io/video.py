@@ -18,7 +18,9 @@ from contourflow.errors import InputError
 from contourflow.frames import Frame
 from contourflow.io.decoding import Complaints, Decoded, Decoder, complaints, read_packets
 from contourflow.io.depth import SAMPLED_FRAMES, Levels
+from contourflow.io.network import open_url
 from contourflow.io.source import DEFAULT_FPS, Selection, Source, Warn
+from contourflow.io.trust import SYSTEM_TRUST, Trust
 from contourflow.io.upright import Upright, deep_pixels, is_deep_grey
 from contourflow.limits import MAX_FRAME_PIXELS, check_frame_size
 
@@ -43,8 +45,16 @@ CONTAINER_OPTIONS = {"fflags": "+sortdts"}
 class VideoFile(Source):
     """`address` is a path, or the URL of a finite file. Messages show only `name`."""
 
-    def __init__(self, address: Path | str, name: str, selection: Selection, warn: Warn) -> None:
+    def __init__(
+        self,
+        address: Path | str,
+        name: str,
+        selection: Selection,
+        warn: Warn,
+        trust: Trust = SYSTEM_TRUST,
+    ) -> None:
         self.name = name
+        self._trust = trust
         # A colon in a relative path would read as a protocol.
         self._address = address.absolute() if isinstance(address, Path) else address
         self._selection = selection
@@ -126,12 +136,7 @@ class VideoFile(Source):
     def _open(self) -> Iterator[tuple[InputContainer, VideoStream]]:
         with complaints() as logs:
             try:
-                container = av.open(
-                    str(self._address),
-                    options=DECODER_OPTIONS | CONTAINER_OPTIONS,
-                    timeout=None if isinstance(self._address, Path) else NETWORK_TIMEOUT_S,
-                    **LENIENT_METADATA,
-                )
+                container = self._container(logs)
             except av.FFmpegError as error:
                 self._refuse_if_huge(logs)
                 raise InputError(f"{self.name}: {self._why_unreadable(error, logs)}") from None
@@ -153,6 +158,20 @@ class VideoFile(Source):
                 raise InputError(f"{self.name}: its codec is not supported; convert it to H.264")
             stream.codec_context.options = dict(DECODER_OPTIONS)
             yield container, stream
+
+    def _container(self, logs: Complaints) -> InputContainer:
+        options = DECODER_OPTIONS | CONTAINER_OPTIONS
+        if isinstance(self._address, Path):
+            return av.open(str(self._address), "r", options=options, **LENIENT_METADATA)
+        return open_url(
+            self._address,
+            self._trust,
+            logs,
+            timeout=(NETWORK_TIMEOUT_S, NETWORK_TIMEOUT_S),
+            container_options={},
+            options=options,
+            **LENIENT_METADATA,
+        )
 
     def _first_picture(self, container: InputContainer, stream: VideoStream) -> av.VideoFrame:
         if stream.codec_context.width:

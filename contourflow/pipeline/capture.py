@@ -40,6 +40,8 @@ class DirectFeed(Feed):
             live=stream.live,
             wait=duty.wait_for_camera,
             keys=endpoint_of(launch, process, process.host).keyring,
+            ca_file=stream.ca_file,
+            insecure=stream.insecure,
         )
         self._frames: Iterator[Frame] | None = None
         self._latest = -1

@@ -50,6 +50,8 @@ class StreamTable(StartSpec):
     frames: int | None = Field(default=None, ge=1)
     every: int = Field(default=1, ge=1)
     live: bool = False
+    ca_file: LocatedPath | None = None
+    insecure: bool = False
     overlay: bool = True
     masks: bool | None = None  # By default for files, and not for endless feeds.
     max_mb: float | None = Field(default=None, ge=0)

@@ -21,6 +21,15 @@ def test_this_installation_and_a_working_camera_pass():
     assert "320x240" in report and "CURVE" in report and "hunter2" not in report
 
 
+def test_an_installation_that_cannot_open_video_fails(monkeypatch):
+    monkeypatch.setattr("contourflow.io.video.LENIENT_METADATA", {"removed_argument": 1})
+
+    status, report = doctor()
+
+    assert status == 1
+    assert "FAIL  video" in report
+
+
 def test_every_fault_of_a_launch_is_named_at_once(tmp_path):
     create_keys(tmp_path / "keys", "main")
     (tmp_path / "keys/main.key_secret").chmod(0o644)

@@ -5,6 +5,7 @@ import hashlib
 import json
 import signal
 import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -59,10 +60,24 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-class RtspFeed:
-    """`password` is asked of readers, who are called `user`."""
+def self_signed(path):
+    """A certificate for 127.0.0.1 alone, with its key beside it."""
+    command = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes"
+    command += f" -subj /CN={path.stem} -addext subjectAltName=IP:127.0.0.1"
+    files = ["-out", path, "-keyout", path.with_suffix(".key")]
+    subprocess.run(
+        [require_program("openssl"), *command.split(), *files], check=True, capture_output=True
+    )
+    return path
 
-    def __init__(self, folder, clip, password=None):
+
+class RtspFeed:
+    """`password` is asked of readers, who are called `user`.
+
+    With a `certificate`, the feed is also at the `rtsps` and `rtmps` of `tls_addresses`.
+    """
+
+    def __init__(self, folder, clip, password=None, certificate=None):
         self.port, self._clip, self._processes = free_port(), clip, []
         self.address = f"rtsp://127.0.0.1:{self.port}/cam"
         reader = {"user": "any", "permissions": [{"action": "read"}]}
@@ -77,6 +92,14 @@ class RtspFeed:
             "authInternalUsers": [{"user": "any", "permissions": [{"action": "publish"}]}, reader],
             "paths": {"cam": {}},
         }
+        if certificate:
+            hosts = {scheme: f"127.0.0.1:{free_port()}" for scheme in ("rtsps", "rtmps")}
+            self.tls_addresses = {scheme: f"{scheme}://{at}/cam" for scheme, at in hosts.items()}
+            settings |= {"rtmp": True, "rtmpEncryption": "strict", "rtspEncryption": "optional"}
+            for kind in ("rtsp", "rtmp"):
+                settings[f"{kind}sAddress"] = hosts[f"{kind}s"]
+                settings[f"{kind}ServerCert"] = str(certificate)
+                settings[f"{kind}ServerKey"] = str(certificate.with_suffix(".key"))
         self._settings = folder / "mediamtx.yml"
         self._settings.write_text(json.dumps(settings))
 
@@ -112,9 +135,10 @@ class RtspFeed:
 class MjpegFeed:
     """Each connection starts at picture 0. `/still.jpg` is a snapshot, `/page` is no video."""
 
-    def __init__(self, password=None, fps=FPS, lengths=True):
+    def __init__(self, password=None, fps=FPS, lengths=True, certificate=None):
         self.port, self.password, self.fps, self.lengths = free_port(), password, fps, lengths
-        self.address = f"http://127.0.0.1:{self.port}/cam"
+        self.address = f"{'https' if certificate else 'http'}://127.0.0.1:{self.port}/cam"
+        self.certificate, self.moved = certificate, {}
         self.files = {"/still.jpg": self.jpeg(0), "/page": b"<html>Log in</html>"}
         self.requests = []
         self.flowing = threading.Event()
@@ -125,6 +149,10 @@ class MjpegFeed:
 
     def start(self):
         self.server = ThreadingHTTPServer(("127.0.0.1", self.port), _MjpegHandler)
+        if self.certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(self.certificate, self.certificate.with_suffix(".key"))
+            self.server.socket = context.wrap_socket(self.server.socket, server_side=True)
         self.server.feed, self.server.alive = self, True
         self.flowing.set()
         threading.Thread(target=self.server.serve_forever, args=[0.02], daemon=True).start()
@@ -157,6 +185,8 @@ class _MjpegHandler(BaseHTTPRequestHandler):
         try:
             if feed.password and self.headers["Authorization"] != expected:
                 self._answer(401, {"WWW-Authenticate": 'Basic realm="cam"', "Content-Length": 0})
+            elif self.path in feed.moved:
+                self._answer(302, {"Location": feed.moved[self.path], "Content-Length": 0})
             elif self.path in feed.files:
                 length = {"Content-Length": len(feed.files[self.path])}
                 self._answer(200, length if feed.lengths else {})
@@ -165,7 +195,7 @@ class _MjpegHandler(BaseHTTPRequestHandler):
                 self._stream(feed)
             else:
                 self.send_error(404)
-        except ConnectionError:
+        except (ConnectionError, ssl.SSLError):
             pass
 
     def _answer(self, status, headers):

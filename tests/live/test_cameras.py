@@ -1,9 +1,12 @@
+import errno
 import threading
 import time
 import traceback
-from itertools import islice, pairwise
+from itertools import cycle, islice, pairwise
+from types import SimpleNamespace
 from urllib.parse import quote
 
+import av
 import pytest
 
 from benchmarks.graphs import until
@@ -168,6 +171,33 @@ def test_a_finished_video_at_a_url_loses_no_frame_and_ends(tmp_path):
 
         feed.lengths = False  # As a camera sends a container that has no end.
         assert open_source(feed.address.replace("cam", "clip.mkv")).live
+
+
+def polled(container, ready):
+    """As AVFoundation, which exists only on macOS: a read fails unless a frame is `ready`."""
+
+    def demux():
+        while next(ready):
+            yield next(packets)
+        raise av.error.BlockingIOError(errno.EAGAIN, "Resource temporarily unavailable")
+
+    packets = container.demux()
+    return SimpleNamespace(streams=container.streams, demux=demux)
+
+
+def test_a_device_with_no_frame_yet_is_waited_for_until_it_stalls(clip, monkeypatch):
+    monkeypatch.setattr(connection, "_MOST_OVERWORK_S", 60)
+    with av.open(clip) as container:
+        pictures = connection.pictures(polled(container, cycle([False, False, True])), 60)
+        assert [round(picture.time * FPS) for picture, _ in islice(pictures, 5)] == [0, 1, 2, 3, 4]
+
+    with av.open(clip) as container, pytest.raises(connection.Stalled):
+        next(connection.pictures(polled(container, cycle([False])), 0.02))
+
+
+def test_srt_is_refused_at_once_with_a_remedy():
+    with pytest.raises(InputError, match="lacks this protocol; relay the feed as RTSP"):
+        open_source(f"srt://127.0.0.1:{free_port()}", wait=True)
 
 
 def test_a_paced_file_starts_at_the_first_pull_and_counts_its_drops(clip):

@@ -9,6 +9,8 @@ import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from contourflow.io.source import Source, Warn
     from contourflow.transports.keys import Keyring
 
@@ -24,21 +26,30 @@ def is_live_address(source: str) -> bool:
 
 
 def open_live(
-    source: str, *, every: int = 1, warn: Warn, wait: bool = False, keys: Keyring | None = None
+    source: str,
+    *,
+    every: int = 1,
+    warn: Warn,
+    wait: bool = False,
+    keys: Keyring | None = None,
+    ca_file: Path | str | None = None,
+    insecure: bool = False,
 ) -> Source:
     """Open a camera, a feed or a socket for pushed frames.
 
     A camera that cannot be read now is an `InputError`, as its address is probably mistyped.
     With `wait` it is waited for instead, as it is whenever it fails later.
-    `keys` guard pushed frames over TCP.
+    `keys` guard pushed frames over TCP. A TLS certificate must bear the address's host name, and
+    come from an authority of the system, or of the PEM file `ca_file`. `insecure` accepts any.
     """
     if source.startswith(PUSH_PREFIX):
         from contourflow.io.live.pushed import PushedSource
 
         return PushedSource(source, every, warn, keys)
     from contourflow.io.live.camera import open_camera
+    from contourflow.io.trust import Trust
 
-    return open_camera(source, every=every, warn=warn, wait=wait)
+    return open_camera(source, every=every, warn=warn, wait=wait, trust=Trust(ca_file, insecure))
 
 
 def paced(source: Source) -> Source:

@@ -14,6 +14,7 @@ from contourflow.io.live.credentials import redact, reveal
 from contourflow.io.live.newest import LiveSource, Shot
 from contourflow.io.live.timeline import Timeline
 from contourflow.io.source import DEFAULT_FPS, Selection, Source, Warn
+from contourflow.io.trust import Trust
 from contourflow.io.upright import Upright
 from contourflow.io.video import VideoFile
 from contourflow.limits import check_frame_size
@@ -29,18 +30,18 @@ _REMIND_S = 300.0
 _UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "image2", "h264", "hevc")
 
 
-def open_camera(address: str, *, every: int, warn: Warn, wait: bool) -> Source:
+def open_camera(address: str, *, every: int, warn: Warn, wait: bool, trust: Trust) -> Source:
     """A URL that holds a finished video is read as a file is: every frame, once."""
-    camera = CameraSource(address, every, warn)
+    camera = CameraSource(address, every, warn, trust)
     give_up = time.monotonic() + _PATIENCE_AT_START_S
     while True:
         try:
             # This connection is not kept: by the first pull, its first frame would be old.
-            with connect(address, _STALL_S) as container:
+            with connect(address, _STALL_S, trust) as container:
                 camera.measure(container)
                 finite = _is_finished_video(container)
             if finite:
-                return VideoFile(reveal(address), camera.name, Selection(every=every), warn)
+                return VideoFile(reveal(address), camera.name, Selection(every=every), warn, trust)
             return camera
         except CameraError as error:
             if wait:
@@ -57,9 +58,9 @@ def _is_finished_video(container: InputContainer) -> bool:
 
 
 class CameraSource(LiveSource):
-    def __init__(self, address: str, every: int, warn: Warn) -> None:
+    def __init__(self, address: str, every: int, warn: Warn, trust: Trust) -> None:
         super().__init__(redact(address), DEFAULT_FPS, every)
-        self._address, self._warn = address, warn
+        self._address, self._warn, self._trust = address, warn, trust
         self._stall_s = _STALL_S
         self._heard = time.monotonic()
         self._reported: dict[str, float] = {}
@@ -93,7 +94,7 @@ class CameraSource(LiveSource):
                 self._closed.wait(_REFUSED_RETRY_S if error.refused else retry_s)
 
     def _connection(self, timeline: Timeline) -> Iterator[Shot]:
-        container = connect(self._address, self._stall_s)
+        container = connect(self._address, self._stall_s, self._trust)
         try:
             self.measure(container)
             timeline.interrupt()

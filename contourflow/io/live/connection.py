@@ -5,16 +5,19 @@ import time
 from collections.abc import Iterator
 
 import av
-import av.logging
 from av.container import InputContainer
 
 from contourflow.errors import InputError, nearest_name
+from contourflow.io.decoding import complaints
 from contourflow.io.live import DEVICE
 from contourflow.io.live.credentials import redact, reveal
+from contourflow.io.network import CertificateError, open_url
+from contourflow.io.trust import Trust
 from contourflow.io.video import DECODER_OPTIONS, LENIENT_METADATA
 
 SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "srt", "udp", "tcp")
 _OPEN_TIMEOUT_S = 5.0
+_POLL_S = 0.005
 # Longer than the time between key frames that cameras offer.
 _NO_PICTURE_S = 20.0
 # A reader that hardly ever waits decodes slower than frames come, and they pile up in the network.
@@ -41,10 +44,12 @@ class CameraError(Exception):
 
     def __init__(self, cause: str, refused: bool = False) -> None:
         super().__init__(cause)
-        self.refused = refused  # The camera is there, but turned our credentials down.
+        self.refused = refused  # The camera is there, but one side's credentials are refused.
 
     @classmethod
     def of(cls, error: av.FFmpegError) -> "CameraError":
+        if isinstance(error, CertificateError):
+            return cls(str(error.strerror), refused=True)
         refused = isinstance(error, av.error.HTTPUnauthorizedError | av.error.HTTPForbiddenError)
         return cls(_CAUSES.get(type(error)) or str(error.strerror).lower(), refused)
 
@@ -53,14 +58,16 @@ class Stalled(CameraError):
     """The connection stands, but pictures do not come."""
 
 
-def connect(address: str, stall_s: float) -> InputContainer:
+def connect(address: str, stall_s: float, trust: Trust) -> InputContainer:
     """Reads on the result fail after `stall_s` of silence."""
     target, demuxer, options = _target(address)
     try:
         # FFmpeg's log may quote the URL too.
-        with av.logging.Capture():
-            container = av.open(
+        with complaints() as logs:
+            container = open_url(
                 target,
+                trust,
+                logs,
                 format=demuxer,
                 # By default FFmpeg holds back seconds of video to study it.
                 container_options={"analyzeduration": "200000", "fpsprobesize": "0", **options},
@@ -68,6 +75,11 @@ def connect(address: str, stall_s: float) -> InputContainer:
                 timeout=(max(_OPEN_TIMEOUT_S, stall_s), stall_s),
                 **LENIENT_METADATA,
             )
+    except av.error.ProtocolNotFoundError:  # SRT, unless the user built PyAV with it.
+        failure: Exception = InputError(
+            f"{redact(address)}: PyAV's FFmpeg lacks this protocol; "
+            "relay the feed as RTSP, for example with mediamtx"
+        )
     except av.FFmpegError as error:
         failure = CameraError.of(error)
     else:
@@ -102,7 +114,7 @@ def _decode(container: InputContainer, stall_s: float) -> Iterator[tuple[av.Vide
     # The H.265 decoder makes up grey pictures when it joins between key frames.
     skipped, skipping, started = 0, video.codec_context.name == "hevc", False
     # All streams, since sound that goes on while the picture has stopped resets PyAV's timer.
-    for packet in container.demux():
+    for packet in _packets(container, stall_s):
         now = time.monotonic()
         # When a read times out, FFmpeg hands over the old frame that its parser was holding.
         if now - asked >= stall_s:
@@ -120,6 +132,20 @@ def _decode(container: InputContainer, stall_s: float) -> Iterator[tuple[av.Vide
         done = time.monotonic()
         overwork_s = max(0.0, overwork_s + (done - now) - _DECODING_SHARE * (done - asked))
         asked = done
+
+
+def _packets(container: InputContainer, stall_s: float) -> Iterator[av.Packet]:
+    """Waits on behalf of devices such as AVFoundation's, which answer EAGAIN between frames."""
+    asked = time.monotonic()
+    while time.monotonic() - asked < stall_s:
+        try:
+            for packet in container.demux():
+                yield packet
+                asked = time.monotonic()
+            return
+        except av.error.BlockingIOError:
+            time.sleep(_POLL_S)
+    raise Stalled(_CAUSES[av.error.ExitError])
 
 
 def _decode_packet(packet: av.Packet) -> list[av.VideoFrame]:
