@@ -12,6 +12,7 @@ import numpy as np
 
 T = TypeVar("T")
 TAG = "$"
+UNREADABLE = "not a portable value"
 _CLASSES: dict[str, type] = {}
 _FIELDS: dict[type, tuple[str, ...]] = {}
 _LEAVES = frozenset({type(None), bool, int, float, str, bytes, np.ndarray})
@@ -26,7 +27,7 @@ else:
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def portable(cls: type[T]) -> type[T]:
-    """Make a frozen dataclass that `restore` may rebuild. Its name is its tag in checkpoints."""
+    """Make a frozen dataclass that `restore` may rebuild. Its name is its tag in messages."""
     known = _CLASSES.get(cls.__name__)
     if known is not None and known.__module__ != cls.__module__:
         raise TypeError(f"{cls.__name__} is already a portable class of {known.__module__}")
@@ -66,7 +67,7 @@ def restore(plain: Any) -> Any:
     try:
         return _restore(plain)
     except (KeyError, IndexError, TypeError, RecursionError) as error:
-        raise ValueError(f"not a portable value: {error!r}") from error
+        raise ValueError(f"{UNREADABLE}: {error!r}") from error
 
 
 def _restore(plain: Any) -> Any:

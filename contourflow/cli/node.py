@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from contourflow.cli.options import PATH
+from contourflow.cli.options import PATH, require_posix
 
 
 @click.command("node")
@@ -13,6 +13,7 @@ from contourflow.cli.options import PATH
 @click.option("--overwrite", is_flag=True, help="A coordinator starts afresh, and does not resume.")
 def command(name: str, launch_file: Path, overwrite: bool) -> None:
     """Run one process of a launch file, for another machine or supervisor."""
+    require_posix()
     from contourflow.pipeline.launch import load_launch
     from contourflow.pipeline.supervision.job import run_node
 

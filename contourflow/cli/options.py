@@ -1,10 +1,13 @@
 """Options and output that several commands share."""
 
+import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from contourflow.errors import InputError
 
 if TYPE_CHECKING:
     from contourflow.pipeline.launch import Launch
@@ -44,7 +47,17 @@ client_options = together(
 )
 
 
+def require_posix() -> None:
+    """Call before the supervisor is imported, which needs POSIX signals and sockets."""
+    if not hasattr(signal, "SIGKILL"):
+        raise InputError(
+            "this command needs Linux or macOS: on Windows, run it in WSL or Docker, "
+            "or use contourflow.Tracker from Python"
+        )
+
+
 def run_and_tell(launch: "Launch", **options: Any) -> None:
+    require_posix()
     from contourflow.pipeline.supervision.job import run_launch
 
     for stream, summary in run_launch(launch, **options).items():

@@ -15,7 +15,7 @@ from contourflow.algorithms.detection.rectangles import RectangleFinder
 from contourflow.algorithms.detection.residual import ResidualFinder
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import View, Window
-from contourflow.nodes.census import Candidate, Census, Ward
+from contourflow.nodes.census import INFANCY, Candidate, Census, Ward
 from contourflow.nodes.stage import Cut, Ports, Stage
 
 FINDERS: dict[str, type[MotionFinder]] = {"residual": ResidualFinder, "rectangles": RectangleFinder}
@@ -71,6 +71,10 @@ class DetectStage(Stage[Watch]):
         return {"now": Cut(window), "next": Cut(window, "following")}
 
     def step(self, state: Watch | None, inputs: Ports) -> tuple[Watch, dict[str, Any]]:
+        if (restored := inputs["tick"].restored) is not None:
+            # One that is not where it was must be seen moving, or it is retired.
+            wards = {each.id: Ward(each.box, age=INFANCY, proven=each.unmoved) for each in restored}
+            return Watch(wards=wards, started_any=inputs["tick"].next_id > 1), {"commands": ()}
         watch = state or Watch()
         continuous = self.settings.auto.mode == "continuous"
         if watch.started_any and not continuous:

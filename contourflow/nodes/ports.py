@@ -14,6 +14,15 @@ Status = Literal["tracked", "occluded", "lost"]
 
 
 @portable
+class Restored:
+    """An object that was started automatically, before the stages' state was dropped."""
+
+    id: int
+    box: Box
+    unmoved: bool  # Whether the picture still shows it there.
+
+
+@portable
 class Tick:
     """Which frame a call is about."""
 
@@ -24,6 +33,8 @@ class Tick:
     elapsed: int  # Source frames since the last processed one; 0 on the first.
     size: tuple[int, int]  # Width and height.
     next_id: int  # The lowest id that no object has had.
+    # Set only on the frame that is made up to teach the stages a checkpoint's objects again.
+    restored: tuple[Restored, ...] | None = None
 
     def rng(self, stage: str, object_id: int = 0) -> np.random.Generator:
         """The only source of randomness for stages, so that a replay is exact."""

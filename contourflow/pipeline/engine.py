@@ -12,7 +12,7 @@ from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import View, cut
 from contourflow.frames import Frame
 from contourflow.nodes.commands import zoomed
-from contourflow.nodes.ports import Command, Start, Tick, Track
+from contourflow.nodes.ports import Command, Restored, Start, Tick, Track
 from contourflow.nodes.stage import NOTE, Cut, Ports
 from contourflow.pipeline.graph import COMMANDS, FEEDBACK, Graph, firing_order, stage_class
 from contourflow.settings import Settings
@@ -58,20 +58,23 @@ class Engine:
         call: Call,
         commands: Sequence[Command] = (),
         following: Frame | None = None,
+        restored: tuple[Restored, ...] | None = None,
     ) -> Outcome:
-        """Run one frame. `following` is looked at only on a run's first frame."""
+        """Run one frame. `following` is looked at only on a run's first frame.
+
+        `restored` is passed on in the tick.
+        """
         size = frame.size if loop.image is None else (loop.image.shape[1], loop.image.shape[0])
-        images = {"current": _at_size(frame, size), "previous": loop.image, "following": None}
+        images = {"current": at_size(frame, size), "previous": loop.image, "following": None}
         if loop.image is None and following is not None:
-            images["following"] = _at_size(following, size)
+            images["following"] = at_size(following, size)
         if frame.size != size:
             zoom = (size[0] / frame.size[0], size[1] / frame.size[1])
             commands = [zoomed(command, zoom) for command in commands]
         next_id = max([loop.next_id, *(c.id + 1 for c in commands if isinstance(c, Start))])
         elapsed = 0 if loop.index is None else max(frame.index - loop.index, 1)
-        tick = Tick(
-            self.stream, self.settings.seed, frame.index, frame.time, elapsed, size, next_id
-        )
+        seed = self.settings.seed
+        tick = Tick(self.stream, seed, frame.index, frame.time, elapsed, size, next_id, restored)
 
         # Before the first frame, every feedback edge holds an empty tuple.
         values: dict[str, Any] = dict.fromkeys(self._fed_back, ())
@@ -124,7 +127,7 @@ def _views(cuts: dict[str, Cut], images: Mapping[str, Image | None]) -> dict[str
     }
 
 
-def _at_size(frame: Frame, size: tuple[int, int]) -> Image:
+def at_size(frame: Frame, size: tuple[int, int]) -> Image:
     if frame.size == size:
         return frame.image
     return cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA)

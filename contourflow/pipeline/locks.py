@@ -9,6 +9,8 @@ from filelock import FileLock, Timeout
 from contourflow.errors import InputError
 
 RUN_LOCK = "run.lock"  # The coordinator's, beside its checkpoints.
+# An earlier coordinator whose supervisor was killed may still be closing its results.
+RUN_LOCK_PATIENCE_S = 5
 
 
 @contextmanager

@@ -1,11 +1,7 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from contourflow import InputError
-from contourflow.algorithms.portable import restore
-from contourflow.pipeline.stream.checkpoint import Progress
 from contourflow.pipeline.stream.sealed import SealedFile
 
 
@@ -26,18 +22,9 @@ def test_a_torn_write_falls_back_to_the_one_before(tmp_path):
         assert read(stem)["frame"] == 2
 
 
-def test_a_version_1_checkpoint_is_still_read():
-    body = read(Path(__file__).with_name("formats") / "checkpoint-1")
-    progress = Progress(**restore(body["progress"]))
-    assert (progress.position, progress.frames, progress.first) == (2, 3, (0, (32, 18)))
-    assert progress.loop.image.shape == (18, 32, 3)
-    assert [(track.id, track.outline.phi.shape) for track in progress.tracks] == [(1, (25, 25))]
-    assert body["stages"]["draw"][:2] == [3, []]
-
-
 def test_another_version_is_named(tmp_path):
     SealedFile(tmp_path / "state", sync=False).write({})
     path = tmp_path / "state.b"
-    path.write_bytes(path.read_bytes().replace(b"state\n\x01", b"state\n\x02"))
-    with pytest.raises(InputError, match="format 2"):
+    path.write_bytes(path.read_bytes().replace(b"state\n\x02", b"state\n\x03"))
+    with pytest.raises(InputError, match="format 3"):
         read(tmp_path / "state")

@@ -1,47 +1,61 @@
-"""Everything that a coordinator needs in order to go on from a frame."""
+"""Everything that a coordinator needs in order to go on from a frame.
 
-import hashlib
-import json
-import logging
+A checkpoint has two parts. `data` is the user's: plain data that names no class, and outlasts
+upgrades and changed settings. `cache` is the stages' state, and may be dropped.
+"""
+
 import secrets
+import time
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
-from importlib.metadata import version
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from contourflow.algorithms.arrays import Image
 from contourflow.algorithms.portable import flatten, restore
 from contourflow.errors import InputError
-from contourflow.io.live.credentials import redact
 from contourflow.io.output.layout import STATE, TRACKS
 from contourflow.nodes.ports import Track
 from contourflow.pipeline.duty import Duty
 from contourflow.pipeline.engine import LoopState
-from contourflow.pipeline.greeting import portable_settings
 from contourflow.pipeline.launch import Launch
+from contourflow.pipeline.stream import version1
+from contourflow.pipeline.stream.fingerprint import Fingerprint
 from contourflow.pipeline.stream.history import History
+from contourflow.pipeline.stream.recipe import FIRST_MARKS, cache_key, changed_keys, recipe_of
+from contourflow.pipeline.stream.saved_objects import SavedObject
 from contourflow.pipeline.stream.sealed import SealedFile
 from contourflow.transports.codec import Body
 
-log = logging.getLogger(__name__)
-
-# Keys of a stream that may change between a run and its resumption.
-_FREE_KEYS = {"frames", "overlay", "masks", "max_mb", "zones", "lines"}
+_INTERVAL_S, _LIVE_INTERVAL_S = 1.0, 2.0
+# A feed must not wear out an SD card: this makes 0.71 GB a day.
+FEED_BYTES_PER_S = 8192
+_ADVANCE_S = 60  # How much of that allowance urgent checkpoints may use ahead of time.
+_BLOCK_BYTES = 4096
+# Keys of `data`, each with a field of `Progress`. A stored format: they keep their names.
+_STORED = (
+    *("run", "recipe", "epoch", "first", "position", "objects", "new_marks", "orders_done"),
+    *("failures", "frames", "dropped", "skipped", "seconds", "costs", "restarts"),
+    *("earlier_restarts", "saved_at", "zone_state", "written"),
+)
 
 
 @dataclass(slots=True)
 class Progress:
-    """Fields hold portable values, which are replaced and never changed in place."""
+    """Values are replaced, and never changed in place."""
 
     run: str  # The supervisor's run that wrote it last.
-    recipe: dict[str, str]  # Digests of what decides the results, by name.
+    recipe: dict[str, str]
     epoch: str = field(default_factory=lambda: secrets.token_hex(8))  # Names these results.
     first: tuple[int, tuple[int, int]] | None = None  # The first frame's index and size.
     position: int | None = None  # The last frame that was tracked or skipped.
     loop: LoopState = field(default_factory=LoopState)
     tracks: tuple[Track, ...] = ()
+    automatic: frozenset[int] = frozenset()  # The objects that a stage started.
+    objects: list[SavedObject] = field(default_factory=list)  # As of the last checkpoint.
+    new_marks: bool = False  # Whether a feed was given other starts, which are still to be made.
     orders_done: int = 0  # How many of the control channel's orders have been obeyed.
     failures: int = 0  # Frames skipped in a row.
     frames: int = 0
@@ -55,81 +69,134 @@ class Progress:
     zone_state: dict[str, Any] | None = None
     written: dict[str, int | None] | None = None  # The result writer's position.
 
+    @property
+    def lacks_state(self) -> bool:
+        """Whether frames were tracked, but only `objects` is left of them."""
+        return self.loop.index is not None and self.loop.image is None
+
+    @property
+    def ids(self) -> list[int]:
+        if self.lacks_state:
+            return [each["id"] for each in self.objects]
+        return [track.id for track in self.tracks]
+
+    def drop_state(self) -> None:
+        self.loop, self.tracks = LoopState(self.loop.index, next_id=self.loop.next_id), ()
+
     def all_restarts(self) -> dict[str, int]:
         total = Counter(self.restarts)
         total.update(self.earlier_restarts)
         return dict(total)
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Checkpoint:
+    progress: Progress
+    histories: dict[str, History]
+    last_image: Image | None = None  # Identifies the source of a version that has no fingerprint.
+
+
 class Checkpoints:
     def __init__(self, launch: Launch, stream: str) -> None:
-        self._launch, self._stream = launch, stream
+        self._launch, self._name, self._stream = launch, stream, launch.streams[stream]
         self._folder = launch.out_of(stream)
-        # A feed loses little with its checkpoint, and should not wear out a small machine's disk.
-        self._endless = launch.streams[stream].endless
-        self._file = SealedFile(self._folder / STATE / "checkpoint", sync=not self._endless)
+        # A feed's state is large, and its scene has changed by the time that it is read again.
+        self.keeps_cache = not self._stream.endless
+        self._file = SealedFile(self._folder / STATE / "checkpoint", sync=self.keeps_cache)
+        self._cache_key = cache_key(launch, stream)
+        self._fingerprint = Fingerprint(self._stream.source)
+        self._due = self._affordable = 0.0
 
-    def latest(self, duty: Duty) -> tuple[Progress, dict[str, History]] | None:
+    def latest(self, duty: Duty) -> Checkpoint | None:
         """What to go on from, or None for a fresh start."""
-        body = None
+        body, last_image = None, None
         with suppress(*([InputError] if duty.overwrite else [])):
             body = self._file.read()
-        if duty.overwrite and not (body and duty.run and body["progress"]["run"] == duty.run):
+        if duty.overwrite and not (
+            body and duty.run and body.get("data", {}).get("run") == duty.run
+        ):
             return None
         if body is None:
-            if (self._folder / TRACKS).exists() and not self._endless:
+            if (self._folder / TRACKS).exists() and not self._stream.endless:
                 raise InputError(f"{self._folder}: it has no whole checkpoint; use --overwrite")
             return None
-        saved = body["progress"]["recipe"]
-        changed = [name for name, digest in self.recipe().items() if saved.get(name) != digest]
-        if changed and self._endless:
-            # A feed must outlast an upgrade or a change of settings, and its old results stand.
-            log.warning("its %s has changed, so tracking and ids start afresh", changed[0])
-            return None
-        if changed:
-            raise InputError(
-                f"{self._folder}: its results were made with another {changed[0]}; "
-                "resume with the same, or use --overwrite"
-            )
-        progress = Progress(**restore(body["progress"]))
-        stages = body["stages"].items()
-        return progress, {name: _history(*saved_history) for name, saved_history in stages}
+        recipe = self.recipe()
+        if self._file.version == 1:
+            data, last_image = version1.checkpoint(body)
+            self._accept_version_1(data["recipe"], recipe)
+        else:
+            data = body["data"]
+        progress = _progress(data)
+        changed = changed_keys(progress.recipe, recipe)
+        if self._stream.endless:
+            progress.new_marks |= progress.lacks_state and any(k in changed for k in FIRST_MARKS)
+            progress.recipe = recipe
+        elif data["fingerprint"] not in (None, self._fingerprint_of(progress)):
+            raise self.refusal("source")
+        elif changed:
+            raise self.refusal(changed[0])
+        return Checkpoint(progress, self._read_cache(body.get("cache"), progress), last_image)
+
+    def refusal(self, changed: str) -> InputError:
+        return InputError(
+            f"{self._folder}: its results were made with another {changed}; "
+            "resume with the same, or use --overwrite"
+        )
+
+    def is_due(self, urgent: bool = False) -> bool:
+        if urgent:
+            return time.monotonic() >= self._affordable - _ADVANCE_S
+        return time.monotonic() >= max(self._due, self._affordable)
+
+    def postpone(self) -> None:
+        """Call when a checkpoint is taken, since another thread may write it later."""
+        interval_s = _LIVE_INTERVAL_S if self._stream.drops_frames else _INTERVAL_S
+        self._due = time.monotonic() + interval_s
 
     def write(self, progress: Progress, histories: Mapping[str, History]) -> None:
-        values = {each.name: getattr(progress, each.name) for each in fields(progress)}
-        stages = {n: [h.snapshot, list(h.backlog), h.token] for n, h in histories.items()}
-        self._file.write({"progress": flatten(values), "stages": stages})
+        data = {key: getattr(progress, key) for key in _STORED}
+        data |= {"tracked": progress.loop.index, "next_id": progress.loop.next_id}
+        data["fingerprint"] = None if self._stream.endless else self._fingerprint_of(progress)
+        cache = None
+        if self.keeps_cache and not progress.lacks_state:
+            stages = {n: [h.snapshot, list(h.backlog), h.token] for n, h in histories.items()}
+            loop = flatten([progress.loop, progress.tracks])
+            cache = {"key": self._cache_key, "loop": loop, "stages": stages}
+        length = self._file.write({"data": data, "cache": cache})
+        if self._stream.endless:
+            cost_s = -(-length // _BLOCK_BYTES) * _BLOCK_BYTES / FEED_BYTES_PER_S
+            self._affordable = max(self._affordable, time.monotonic()) + cost_s
 
     def recipe(self) -> dict[str, str]:
-        """Paths count by their content, so that a folder may be moved before it is resumed."""
-        stream, graph = self._launch.streams[self._stream], self._launch.graph_of(self._stream)
-        facts: Body = {"release": version("contourflow")}
-        facts |= stream.model_dump(exclude=_FREE_KEYS) | portable_settings(self._launch)
-        facts["source"] = redact(stream.source) if stream.endless else _likeness(stream.source)
-        facts["stream name"] = self._stream
-        facts["graph"] = [graph.result, *(repr(node) for node in graph.nodes.items())]
-        return {
-            name: _digest(json.dumps(fact, default=_of_file).encode())
-            for name, fact in facts.items()
-        }
+        return recipe_of(self._launch, self._name)
+
+    def _fingerprint_of(self, progress: Progress) -> str:
+        assert progress.first is not None
+        first = progress.first[0]
+        return self._fingerprint.up_to(first, progress.position or first)
+
+    def _accept_version_1(self, saved: dict[str, str], now: dict[str, str]) -> None:
+        """It knew a file by its name and size, and its digest of the graph tells nothing."""
+        if "graph" in now:
+            saved["graph"] = now["graph"]
+        path = Path(self._stream.source)
+        if not self._stream.endless:
+            size = path.stat().st_size if path.is_file() else None
+            if saved.pop("source") != version1.source_digest(path.name, size):
+                raise self.refusal("source")
+
+    def _read_cache(self, cache: Body | None, progress: Progress) -> dict[str, History]:
+        if self.keeps_cache and cache is not None and cache["key"] == self._cache_key:
+            with suppress(ValueError):
+                progress.loop, progress.tracks = restore(cache["loop"])
+                return {n: History(s, tuple(b), t) for n, (s, b, t) in cache["stages"].items()}
+        return {}
 
 
-def _history(snapshot: Any, backlog: list[Any], token: str | None) -> History:
-    return History(snapshot, tuple(backlog), token)
-
-
-def _likeness(source: str) -> list[object]:
-    """A video is too long to read through, and a folder of pictures may have grown."""
-    path = Path(source)
-    return [path.name, path.stat().st_size if path.is_file() else None]
-
-
-def _of_file(path: Path) -> str:
-    try:
-        return _digest(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+def _progress(data: Body) -> Progress:
+    progress = Progress(**{key: data[key] for key in _STORED})
+    index, (width, height) = data["first"]
+    progress.first = index, (width, height)
+    progress.loop = LoopState(data["tracked"], next_id=data["next_id"])
+    progress.automatic = frozenset(each["id"] for each in progress.objects if each["automatic"])
+    return progress

@@ -7,25 +7,26 @@ import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
+from contourflow.algorithms.portable import UNREADABLE
 from contourflow.errors import InputError
 from contourflow.frames import Frame
 from contourflow.nodes.ports import Command, Start
 from contourflow.nodes.stage import Ports
 from contourflow.pipeline.attempts import ATTEMPTS, StageFailed, describe
 from contourflow.pipeline.duty import Duty, RunError, Stopped
-from contourflow.pipeline.engine import LoopState, Outcome
+from contourflow.pipeline.engine import LoopState, Outcome, at_size
 from contourflow.pipeline.feed import Shot
 from contourflow.pipeline.launch import Launch
 from contourflow.pipeline.local import one_thread
 from contourflow.pipeline.placement import Process
-from contourflow.pipeline.stream.history import History
+from contourflow.pipeline.stream.new_marks import new_starts
 from contourflow.pipeline.stream.publisher import Delivery
+from contourflow.pipeline.stream.saved_objects import restore_objects, save_objects
 from contourflow.pipeline.stream.setup import Setup
 from contourflow.pipeline.stream.summary import write_summary
 
 log = logging.getLogger(__name__)
 
-_CHECKPOINT_S, _LIVE_CHECKPOINT_S = 1.0, 2.0
 _PROGRESS_S = 0.2
 _FAILURES_LOGGED = 5  # In a row; then one in every `_FAILURES_TO_FORGET`.
 _FAILURES_TO_FORGET = 100
@@ -38,7 +39,8 @@ class Coordinator:
         self._places = setup.desk.places(self._progress.orders_done)
         self._began: float | None = None
         self._earlier_s = self._progress.seconds
-        self._checkpoint_due = self._report_due = 0.0
+        self._report_due = 0.0
+        self._unsaved = False  # Whether a live source has a change that is urgent to save.
         self._orders_saved = self._progress.orders_done
         self.finished = False
 
@@ -72,7 +74,7 @@ class Coordinator:
     def _open_desk(self, size: tuple[int, int]) -> None:
         progress = self._progress
         next_id = max(progress.loop.next_id, self._setup.plan.highest_id + 1)
-        self._setup.desk.open(progress.position, size, (t.id for t in progress.tracks), next_id)
+        self._setup.desk.open(progress.position, size, progress.ids, next_id)
 
     def _process(self, shot: Shot) -> None:
         setup, progress, frame = self._setup, self._progress, shot.frame
@@ -83,17 +85,21 @@ class Coordinator:
             ordered, orders_done = setup.desk.close(frame.size)
             shot = replace(shot, decoded=shot.decoded + time.monotonic() - asked)
             self._began = self._began or time.monotonic()
-            commands = self._planned(frame, ordered) + ordered
-            # A live source cannot be replayed, so what the user started is saved at once.
-            saving = time.monotonic() >= self._checkpoint_due
-            saving |= self._stream.drops_frames and bool(commands)
-            setup.stages.want_snapshots = saving
-            outcome = self._step(frame, commands)
-        next_id = progress.loop.next_id
+        saving = setup.checkpoints.is_due()
+        try:
+            commands, outcome = self._track(frame, ordered, saving)
+        except InputError as error:
+            if UNREADABLE not in str(error) or not progress.objects:
+                raise
+            setup.drop_state(progress)  # A worker cannot read what the checkpoint held for it.
+            commands, outcome = self._track(frame, ordered, saving)
+        ids = progress.ids
         if isinstance(outcome, str):
             self._skip(frame, outcome)
         else:
-            self._accept(outcome)
+            self._accept(outcome, commands)
+        # A live source cannot be replayed, so objects that come or go are saved at once.
+        self._unsaved |= self._stream.drops_frames and (bool(commands) or progress.ids != ids)
         # Orders wait for a frame that works, unless they seem to be why none does.
         if orders_done != progress.orders_done and not 0 < progress.failures < ATTEMPTS:
             progress.orders_done, self._places = orders_done, setup.desk.places(orders_done)
@@ -106,16 +112,52 @@ class Coordinator:
         size = frame.size if image is None else (image.shape[1], image.shape[0])
         skipped = outcome if isinstance(outcome, str) else None
         setup.publisher.deliver(Delivery(shot, progress.tracks, size, self._places, skipped))
-        if saving or (self._stream.drops_frames and progress.loop.next_id != next_id):
+        if saving or (self._unsaved and setup.checkpoints.is_due(urgent=True)):
             self._count_time()
             self._checkpoint()
         if time.monotonic() >= self._report_due:
             self._report_progress()
 
+    def _track(
+        self, frame: Frame, ordered: list[Command], saving: bool
+    ) -> tuple[list[Command], Outcome | str]:
+        setup = self._setup
+        if self._progress.lacks_state:
+            self._restore(frame)
+        with self._stop.interruptible():
+            commands = self._planned(frame, ordered) + ordered
+            setup.stages.want_snapshots = saving and setup.checkpoints.keeps_cache
+            return commands, self._step(frame, commands)
+
+    def _restore(self, frame: Frame) -> None:
+        """Start the saved objects on a made-up frame, from which they are tracked to `frame`."""
+        setup, progress = self._setup, self._progress
+        assert progress.first is not None and progress.loop.index is not None
+        image = at_size(frame, progress.first[1])
+        picture, starts, restored = restore_objects(progress.objects, image)
+        made_up = Frame(progress.loop.index, frame.time, picture)
+        loop, ids = LoopState(next_id=progress.loop.next_id), progress.ids
+        try:
+            with self._stop.interruptible():
+                outcome = setup.engine.step(loop, made_up, self._call, starts, restored=restored)
+        except StageFailed as error:
+            log.warning("%s", error)
+            setup.stages.roll_back()
+            progress.loop = replace(progress.loop, image=picture)
+        else:
+            setup.stages.commit()
+            progress.loop, progress.tracks = outcome.loop, outcome.tracks
+        if gone := sorted(set(ids) - set(progress.ids)):
+            log.warning("could not go on with these objects: %s", ", ".join(map(str, gone)))
+
     def _planned(self, frame: Frame, ordered: list[Command]) -> list[Command]:
-        loop = self._progress.loop
-        next_id = max([loop.next_id, *(c.id + 1 for c in ordered if isinstance(c, Start))])
-        return self._setup.plan.commands(frame, loop.index, self._progress.tracks, next_id)
+        progress, plan = self._progress, self._setup.plan
+        next_id = max([progress.loop.next_id, *(c.id + 1 for c in ordered if isinstance(c, Start))])
+        commands = plan.commands(frame, progress.loop.index, progress.tracks, next_id)
+        if progress.new_marks:
+            next_id = max([next_id, plan.highest_id + 1, *(c.id + 1 for c in commands)])
+            commands += new_starts(self._stream, frame, progress, next_id)
+        return commands
 
     def _step(self, frame: Frame, commands: list[Command]) -> Outcome | str:
         """The frame's outcome, or why it has none."""
@@ -140,10 +182,13 @@ class Coordinator:
         self._setup.board.meters[stages.serving(name)].note(time.monotonic() - began)
         return answer
 
-    def _accept(self, outcome: Outcome) -> None:
+    def _accept(self, outcome: Outcome, commands: list[Command]) -> None:
+        progress, ids = self._progress, {track.id for track in outcome.tracks}
         self._setup.stages.commit()
-        self._progress.loop, self._progress.tracks = outcome.loop, outcome.tracks
-        self._progress.failures = 0
+        unasked = ids - set(progress.ids) - {command.id for command in commands}
+        progress.automatic = (progress.automatic & ids) | unasked
+        progress.loop, progress.tracks = outcome.loop, outcome.tracks
+        progress.failures, progress.new_marks = 0, False
         self._charge(outcome.cpu_seconds)
 
     def _skip(self, frame: Frame, reason: str) -> None:
@@ -158,9 +203,8 @@ class Coordinator:
             )
         if stuck and self._stream.endless:
             log.warning("forgets every object, since the stages' state may be what fails them")
-            stages.load(dict.fromkeys(self._setup.engine.stages, History()))
-            progress.loop = LoopState(progress.loop.index, next_id=progress.loop.next_id)
-            progress.tracks = ()
+            self._setup.drop_state(progress)
+            progress.objects = []
 
     def _charge(self, cpu_seconds: dict[str, float], calls: int = 1) -> None:
         costs = dict(self._progress.costs)
@@ -177,6 +221,9 @@ class Coordinator:
     def _checkpoint(self) -> None:
         setup, progress = self._setup, self._progress
         progress.restarts = setup.board.restarts()
+        if (image := progress.loop.image) is not None:
+            before = progress.objects
+            progress.objects = save_objects(progress.tracks, image, progress.automatic, before)
         saved, histories = replace(progress, saved_at=time.time()), setup.stages.save()
         # The other of the two files may be the one that survives, and needs the orders since.
         forgettable, self._orders_saved = self._orders_saved, progress.orders_done
@@ -188,8 +235,8 @@ class Coordinator:
             setup.desk.forget(forgettable)
 
         setup.publisher.then(write)
-        interval_s = _LIVE_CHECKPOINT_S if self._stream.drops_frames else _CHECKPOINT_S
-        self._checkpoint_due = time.monotonic() + interval_s
+        setup.checkpoints.postpone()
+        self._unsaved = False
 
     def _report_progress(self) -> None:
         setup, frames = self._setup, self._progress.frames

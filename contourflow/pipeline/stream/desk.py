@@ -12,14 +12,15 @@ from pathlib import Path
 
 import numpy as np
 
-from contourflow.algorithms.portable import flatten, portable, restore
 from contourflow.errors import InputError
 from contourflow.io.output.layout import STATE, OutputError
 from contourflow.limits import check_object_count
 from contourflow.nodes.commands import make_start, zoomed
 from contourflow.nodes.ports import Command, Remove, Start
 from contourflow.pipeline.launch import StreamTable
-from contourflow.pipeline.places import Places, check_places
+from contourflow.pipeline.places import Places, check_places, with_launch_edits
+from contourflow.pipeline.stream import version1
+from contourflow.pipeline.stream.orders import Order
 from contourflow.pipeline.stream.sealed import SealedFile
 from contourflow.transports.codec import Body, Message
 
@@ -31,15 +32,6 @@ _REMEMBERED_TOKENS = 64
 _MOST_QUEUED = 1024
 # A client gives up after 10 s, and would not expect its order to be obeyed later.
 _LONGEST_QUEUED_S = 8
-
-
-@portable
-class Order:
-    number: int  # From 1.
-    after: int  # It applies to the frame after this one.
-    size: tuple[int, int]
-    command: Command | None = None
-    places: dict | None = None
 
 
 class Desk:
@@ -65,13 +57,7 @@ class Desk:
         with self._changed:
             self._count, self._epoch = done, epoch
             if (body := self._journal.read()) and body["epoch"] == epoch:
-                self._orders, self._tokens = restore(body["orders"]), body["tokens"]
-                self._count, self.paused = max(done, body["count"]), body["paused"]
-                # Zones that were edited in the launch file since win over those that were drawn.
-                if body["launch places"] == self._launch_places.model_dump(mode="json"):
-                    self._base_places = check_places(**body["places"])
-                else:
-                    self._orders = [replace(order, places=None) for order in self._orders]
+                self._read_journal(version1.journal(body) if self._journal.version == 1 else body)
             self._done = done
             if not self._stream.drops_frames:
                 # Frames that are done again must come out as they did, so new orders wait.
@@ -130,6 +116,18 @@ class Desk:
             self._base_places = self.places(number)
             self._orders = [order for order in self._orders if order.number > number]
 
+    def _read_journal(self, body: Body) -> None:
+        def edited(places: Body) -> Places:
+            before = check_places(**body["launch places"])
+            return with_launch_edits(check_places(**places), before, self._launch_places)
+
+        self._orders = [
+            replace(order, places=order.places and edited(order.places).model_dump(mode="json"))
+            for order in map(Order.of, body["orders"])
+        ]
+        self._base_places, self._tokens = edited(body["places"]), body["tokens"]
+        self._count, self.paused = max(self._count, body["count"]), body["paused"]
+
     def _due(self) -> list[Order]:
         live = self._stream.drops_frames
         pending = (order for order in self._orders if order.number > self._done)
@@ -167,7 +165,7 @@ class Desk:
         self._journal.write(
             {
                 "epoch": self._epoch,
-                "orders": flatten(orders),
+                "orders": [order.stored() for order in orders],
                 "tokens": tokens,
                 "count": count,
                 "paused": paused,

@@ -14,7 +14,7 @@ from contourflow.errors import InputError
 from contourflow.io.output.layout import writing
 from contourflow.transports.codec import Body, Message, decode, encode
 
-VERSION = 1
+VERSION = 2  # Of the content too. Version 1 is read through `version1`.
 _MAGIC = b"contourflow state\n"
 _HEAD = struct.Struct(f"<{len(_MAGIC)}sIQII")
 
@@ -25,16 +25,18 @@ class SealedFile:
         self._paths = [stem.with_suffix(".a"), stem.with_suffix(".b")]
         self._sync = sync
         self._sequence = 0
+        self.version = VERSION  # Of what `read` gave.
 
     def read(self) -> Body | None:
         """The latest whole content, if any."""
         whole = [found for path in self._paths if (found := _read(path)) is not None]
         if not whole:
             return None
-        self._sequence, body = max(whole, key=lambda found: found[0])
+        self._sequence, self.version, body = max(whole, key=lambda found: found[0])
         return body
 
-    def write(self, body: Body) -> None:
+    def write(self, body: Body) -> int:
+        """Gives the number of bytes written."""
         parts = encode(Message("state", 0, body), math.inf)
         parts.insert(0, struct.pack(f"<{len(parts)}Q", *map(len, parts)))
         sequence = self._sequence + 1
@@ -50,15 +52,16 @@ class SealedFile:
                 file.flush()
                 os.fsync(file)
         self._sequence = sequence
+        return _HEAD.size + sum(map(len, parts))
 
 
-def _read(path: Path) -> tuple[int, Body] | None:
+def _read(path: Path) -> tuple[int, int, Body] | None:
     try:
         content = memoryview(path.read_bytes())
         magic, version, sequence, checksum, count = _HEAD.unpack_from(content)
         if magic != _MAGIC:
             return None
-        if version != VERSION:
+        if not 1 <= version <= VERSION:
             raise InputError(f"{path}: it is of format {version}, but this release reads {VERSION}")
         lengths = struct.unpack_from(f"<{count}Q", content, _HEAD.size)
     except (FileNotFoundError, struct.error):
@@ -69,4 +72,4 @@ def _read(path: Path) -> tuple[int, Body] | None:
         end += length
     if zlib.crc32(content[_HEAD.size : end], sequence % 2**32) != checksum:
         return None
-    return sequence, decode(parts, math.inf).body
+    return sequence, version, decode(parts, math.inf).body

@@ -4,10 +4,15 @@ The order matters: everything that can be wrong with the input is found before o
 touched, and the cheap checks come before the wait for compilation.
 """
 
+import json
 import time
 from collections import deque
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
+import cv2
+
+from contourflow.algorithms.portable import UNREADABLE
 from contourflow.errors import InputError, blaming
 from contourflow.frames import Frame
 from contourflow.io.output.append import last_lines
@@ -15,16 +20,16 @@ from contourflow.io.output.layout import STATE, TRACKS, clear_output, write_json
 from contourflow.io.output.writer import ResultWriter
 from contourflow.io.starts import StartPlan
 from contourflow.pipeline.duty import Duty
-from contourflow.pipeline.engine import Engine
+from contourflow.pipeline.engine import Engine, at_size
 from contourflow.pipeline.feed import Feed, Shot
 from contourflow.pipeline.launch import Launch
-from contourflow.pipeline.locks import RUN_LOCK, exclusive
+from contourflow.pipeline.locks import RUN_LOCK, RUN_LOCK_PATIENCE_S, exclusive
 from contourflow.pipeline.placement import Process, endpoint_of, peers_of
 from contourflow.pipeline.stream.bulletin import KEPT_BYTES, Bulletin
-from contourflow.pipeline.stream.checkpoint import Checkpoints, Progress
+from contourflow.pipeline.stream.checkpoint import Checkpoint, Checkpoints, Progress
 from contourflow.pipeline.stream.desk import Desk
 from contourflow.pipeline.stream.gateway import Gateway
-from contourflow.pipeline.stream.history import Stages
+from contourflow.pipeline.stream.history import History, Stages
 from contourflow.pipeline.stream.peers import Peers
 from contourflow.pipeline.stream.publisher import Publisher
 from contourflow.pipeline.stream.remote import RemoteStages
@@ -32,8 +37,7 @@ from contourflow.pipeline.stream.remote_feed import RemoteFeed
 from contourflow.pipeline.stream.status import StatusBoard
 from contourflow.transports.notice import NOTICE, notice_of
 
-# An earlier coordinator whose supervisor was killed may still be closing its results.
-_LOCK_PATIENCE_S = 5
+_DECODERS_DIFFER = 1.0  # At most, as a mean in levels of 255.
 _PENDING_WRITES, _PENDING_LIVE_WRITES = 6, 2
 
 
@@ -64,9 +68,11 @@ class Setup:
             self._open_stages()
             saved = self.checkpoints.latest(duty)
             self.stages.prepare()
-            self._plan(saved[0].first if saved else None)
-            self.stages.load(saved[1] if saved else {})
-        self.progress = self._resumed(saved[0]) if saved else self._fresh()
+            self._plan(saved.progress.first if saved else None)
+            if saved is not None:
+                self._check_last_frame(saved)
+                self._load_stages(saved)
+        self.progress = self._resumed(saved.progress) if saved else self._fresh()
         self._open_results(facts.name, facts.fps, resumed=saved is not None)
         self.board.progress, self.board.phase = self.progress, "running"
         duty.report("started", {})
@@ -98,7 +104,7 @@ class Setup:
         stack, state = self._stack, self._folder / STATE
         with writing(state):
             state.mkdir(parents=True, exist_ok=True)
-        stack.enter_context(exclusive(state / RUN_LOCK, self._folder, _LOCK_PATIENCE_S))
+        stack.enter_context(exclusive(state / RUN_LOCK, self._folder, RUN_LOCK_PATIENCE_S))
         self.desk, self.bulletin = Desk(self.stream, self._folder), Bulletin()
         self.board = StatusBoard(
             self.launch, self.process, self.desk, self._peers, self._in_process
@@ -143,6 +149,28 @@ class Setup:
             self.stages = RemoteStages(launch, self.process, self._peers, self._use_lull)
         self._stack.callback(self.stages.close)
 
+    def _check_last_frame(self, saved: Checkpoint) -> None:
+        index, first = saved.progress.loop.index, saved.progress.first
+        if saved.last_image is None or index is None or first is None or self.stream.drops_frames:
+            return
+        shot = self._feed.take(None if index == first[0] else index - self.stream.every)
+        if shot is None or (
+            cv2.absdiff(at_size(shot.frame, first[1]), saved.last_image).mean() > _DECODERS_DIFFER
+        ):
+            raise self.checkpoints.refusal("source")
+
+    def _load_stages(self, saved: Checkpoint) -> None:
+        try:
+            self.stages.load(saved.histories)
+        except ValueError as error:
+            if UNREADABLE not in str(error):
+                raise
+            self.drop_state(saved.progress)
+
+    def drop_state(self, progress: Progress) -> None:
+        self.stages.load(dict.fromkeys(self.engine.stages, History()))
+        progress.drop_state()
+
     def _use_lull(self) -> None:
         """Work that is not urgent waits for a long call: beside the short ones it delays them."""
         self.publisher.release()
@@ -172,6 +200,8 @@ class Setup:
         progress, spec = self.progress, self.launch.output_of(self.stream_name)
         writer = self._stack.enter_context(ResultWriter(spec, source, fps, progress.written))
         written = last_lines(self._folder / TRACKS, KEPT_BYTES)
+        if progress.lacks_state:
+            _pass_recorded_ids(progress, written)
         self.bulletin.open(progress.epoch, written)
         self.desk.load(progress.orders_done, writer.last_index, progress.epoch)
         if self.stream.drops_frames and writer.last_index not in (None, progress.position):
@@ -190,3 +220,11 @@ class Setup:
             holds=not (self._in_process or self.stream.drops_frames),
         )
         self._stack.callback(self.publisher.close)
+
+
+def _pass_recorded_ids(progress: Progress, written: list[tuple[int, bytes]]) -> None:
+    """Records after the checkpoint may hold ids that it does not know, and none is used twice."""
+    position = -1 if progress.position is None else progress.position
+    later = [json.loads(line) for index, line in written if index > position]
+    ids = [each["id"] + 1 for record in later for each in record["objects"]]
+    progress.loop = replace(progress.loop, next_id=max([progress.loop.next_id, *ids]))

@@ -112,7 +112,7 @@ class StatusBoard:
             "fps": self.meters[self._process.name].rate(),
             "latency_ms": self.latency_ms(),
             "tracking_ms": tracking_ms(progress, self._graph),
-            "objects": [track.id for track in progress.tracks],
+            "objects": progress.ids,
             "size": self.size,
             "source": self._source(),
             "edges": edges_of(self._graph),

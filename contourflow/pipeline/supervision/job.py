@@ -18,7 +18,7 @@ from contourflow.io.output.layout import NODES, STATE, SUMMARY, check_output
 from contourflow.pipeline.cores import core_count
 from contourflow.pipeline.duty import Duty, RunError, Stopped
 from contourflow.pipeline.launch import Launch, spread_over
-from contourflow.pipeline.locks import RUN_LOCK, exclusive
+from contourflow.pipeline.locks import RUN_LOCK, RUN_LOCK_PATIENCE_S, exclusive
 from contourflow.pipeline.placement import Process, make_socket_folder
 from contourflow.pipeline.services import check_service
 from contourflow.pipeline.supervision.console import Console
@@ -60,7 +60,7 @@ def run_launch(
         wait_for_camera=wait_for_camera,
     )
     with ExitStack() as stack:
-        sockets = stack.enter_context(_own_sockets(launch, host))
+        sockets = stack.enter_context(_own_sockets(launch, host, streams))
         for process in (*coordinators, *services):
             _check_before_start(launch, process, duty)
         if coordinators:
@@ -98,6 +98,9 @@ def run_node(launch: Launch, name: str, *, overwrite: bool = False) -> None:
     duty = Duty(partial(console.show, process), overwrite=overwrite, resume=not overwrite)
     _check_before_start(launch, process, duty)
     with ExitStack() as stack:
+        if process.address.startswith("ipc://"):
+            lock = make_socket_folder(launch) / f"{name}.lock"
+            stack.enter_context(exclusive(lock, launch.out, RUN_LOCK_PATIENCE_S))
         stack.enter_context(closing(console))
         stack.enter_context(console.showing_logs_of(process))
         stack.enter_context(duty.stop.on(signal.SIGINT, signal.SIGTERM))
@@ -162,14 +165,36 @@ def _run_here(
 
 
 @contextmanager
-def _own_sockets(launch: Launch, host: str | None) -> Iterator[Path]:
+def _own_sockets(launch: Launch, host: str | None, streams: list[str]) -> Iterator[Path]:
+    """Refuses while any part of this graph runs, before anything is started or cleared away."""
     folder = make_socket_folder(launch)
-    with exclusive(folder / f"{host or 'all'}.lock", launch.out, patience_s=0):
+    with ExitStack() as locks:
+        for process in _chosen(launch, host):
+            locks.enter_context(
+                exclusive(folder / f"{process.name}.lock", launch.out, patience_s=0)
+            )
+        # A graph whose sockets lie elsewhere shows only by its coordinators.
+        for out in {launch.out_of(stream) for stream in streams}:
+            if os.path.exists(lock := out / STATE / RUN_LOCK):
+                with exclusive(lock, out, RUN_LOCK_PATIENCE_S):
+                    pass
         try:
             yield folder
         finally:
-            if host is None and launch.sockets is None:
+            if host is None and launch.sockets is None and not _is_shared(folder, launch):
                 shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_shared(folder: Path, launch: Launch) -> bool:
+    """Whether a process of another launch, with the same `out`, has its socket in `folder`."""
+    try:
+        for lock in folder.glob("*.lock"):
+            if lock.stem not in launch.processes:
+                with exclusive(lock, launch.out, patience_s=0):
+                    pass
+    except InputError:
+        return True
+    return False
 
 
 @contextmanager

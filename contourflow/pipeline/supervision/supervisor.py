@@ -79,7 +79,8 @@ class Supervisor:
             self._wait(lambda: not any(child.pid for child in services), _SERVICE_GRACE_S)
         self._end(services, _SERVICE_EXIT_S)
         self._selector.close()
-        self._roll.unlink(missing_ok=True)
+        if self._listed is not None:
+            self._roll.unlink(missing_ok=True)
 
     def _with_role(self, role: str) -> list[Child]:
         return [child for child in self._children if child.process.role == role]

@@ -1,0 +1,70 @@
+"""What decides a stream's results, as digests that a resumed run is compared with."""
+
+import hashlib
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from contourflow.errors import InputError
+from contourflow.io.live.credentials import redact
+from contourflow.pipeline.greeting import portable_settings
+from contourflow.pipeline.launch import Launch
+from contourflow.settings import dotted, make_settings
+
+Recipe = dict[str, str]
+
+FIRST_MARKS = ("mask", "annotations", "box", "polygon", "point")
+# Keys of a stream that may change between a run and its resumption.
+_FREE_KEYS = {"frames", "overlay", "masks", "max_mb", "zones", "lines", "ca_file", "insecure"}
+# Digests cannot be migrated, so a later mark keeps the keys and the order that version 1 gave it.
+_LATER_MARK: dict[str, Any] = {"mask": None, "annotations": None, "box": [], "polygon": []}
+_LATER_MARK |= {"point": [], "frame": None, "id": None, "remove": []}
+
+
+def recipe_of(launch: Launch, name: str) -> Recipe:
+    """The user's choices, by key. Files count by their content, so that they may be moved.
+
+    Whatever has its default is left out, so a key that a later release adds changes nothing.
+    """
+    stream, settings = launch.streams[name], portable_settings(launch)
+    defaults = dict(dotted(make_settings(launch.preset).model_dump(mode="json")))
+    facts = stream.model_dump(exclude=_FREE_KEYS | {"source"}, exclude_defaults=True)
+    if "later" in facts:
+        facts["later"] = [_LATER_MARK | mark for mark in facts["later"]]
+    facts |= {key: value for key, value in settings.items() if value != defaults[key]}
+    facts |= {"preset": launch.preset, "stream name": name}
+    if stream.endless:
+        facts["source"] = redact(stream.source)
+    graph = launch.graph.model_dump(exclude_defaults=True)
+    for node, table in launch.nodes.items():
+        if changes := table.model_dump(exclude={"replicas"}, exclude_defaults=True):
+            graph[f"nodes.{node}"] = changes
+    if graph:
+        facts["graph"] = graph
+    return {key: digest(fact) for key, fact in facts.items()}
+
+
+def changed_keys(saved: Recipe, now: Recipe) -> list[str]:
+    return [key for key in now | saved if saved.get(key) != now.get(key)]
+
+
+def cache_key(launch: Launch, name: str) -> str:
+    """Stage state is of use only to the release, the settings and the graph that made it."""
+    graph = launch.graph_of(name)
+    return digest([version("contourflow"), portable_settings(launch), repr(graph)])
+
+
+def digest(fact: Any) -> str:
+    return _hash(json.dumps(fact, default=_of_file).encode())
+
+
+def _of_file(path: Path) -> str:
+    try:
+        return _hash(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
