@@ -1,11 +1,11 @@
 """Tiny generated frames, and a run that is fed with them one by one."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import cv2
 import numpy as np
 
-from benchmarks.graphs import Running, until
+from benchmarks.graphs import PATIENCE_S, Running, until
 from contourflow.io.live.sender import FrameSender
 from tests.live.feeds import free_port
 from tests.live.running import count_records
@@ -49,8 +49,12 @@ def fed(out, *options, **popen):
         def push(pictures):
             for picture in pictures:
                 before = count_records(out)
-                sender.send(picture)
-                until(lambda before=before: count_records(out) > before or run.ended)
-                assert not run.ended, run.stderr
+                # Again, since `--auto` begins with two frames, and a kill may lose one.
+                for _ in range(PATIENCE_S):
+                    sender.send(picture)
+                    with suppress(TimeoutError):
+                        until(lambda before=before: count_records(out) > before or run.ended, 1)
+                        break
+                assert count_records(out) > before, run.stderr
 
         yield run, push

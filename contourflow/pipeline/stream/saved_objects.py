@@ -11,8 +11,7 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Image
-from contourflow.algorithms.levelset import signed_distance
-from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.outline import Outline, signed_distance
 from contourflow.algorithms.window import Window
 from contourflow.nodes.ports import Restored, Start, Track
 

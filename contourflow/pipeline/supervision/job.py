@@ -175,7 +175,7 @@ def _own_sockets(launch: Launch, host: str | None, streams: list[str]) -> Iterat
             )
         # A graph whose sockets lie elsewhere shows only by its coordinators.
         for out in {launch.out_of(stream) for stream in streams}:
-            if os.path.exists(lock := out / STATE / RUN_LOCK):
+            if os.path.lexists(lock := out / STATE / RUN_LOCK):
                 with exclusive(lock, out, RUN_LOCK_PATIENCE_S):
                     pass
         try:
