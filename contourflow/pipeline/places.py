@@ -37,6 +37,6 @@ def with_launch_edits(drawn: Places, before: Places, after: Places) -> Places:
 def _merged(
     drawn: tuple[Place, ...], before: tuple[Place, ...], after: tuple[Place, ...]
 ) -> tuple[Place, ...]:
-    names = {place.name for place.name in names}
-    kept = {place.name: place for place in drawn if place not in before or place in after}
+    names = {place.name for place in after}
+    kept = {place.name: place for place in drawn if place not in before or place.name in names}
     return tuple((kept | {place.name: place for place in after if place not in before}).values())

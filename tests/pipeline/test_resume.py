@@ -219,3 +219,18 @@ def test_a_busy_feed_writes_under_a_gigabyte_of_checkpoints_a_day(tmp_path, monk
             checkpoints.write(progress, {})
             blocks.append(-(-(tmp_path / ".state/checkpoint.b").stat().st_size // 4096))
     assert len(blocks) > 30 and sum(blocks) * 4096 * 144 < 1e9
+
+
+def test_an_object_that_was_lost_stays_lost_until_it_is_back(tmp_path):
+    out, options = tmp_path / "out", ["--box", PARKED_BOX, "--in-process", "--resume"]
+    for pictures in ([scene()] * 5 + [scene(parked=None)] * 8, [scene(parked=None)] * 5):
+        with fed(out, *options) as (run, push):
+            push(pictures)
+            Client(out).set_zones([YARD])
+            run.popen.terminate()
+            run.finish()
+        assert [each["status"] for each in records_in(out)[-1]["objects"]] == ["lost"]
+    assert events(records_in(out)) == []
+    with fed(out, *options) as (run, push):
+        push([scene(parked=(96, 70))] * 8)
+    assert centres(records_in(out)[-1]) == near({1: (96, 70)})
