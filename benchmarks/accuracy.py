@@ -16,10 +16,10 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 from tqdm import tqdm
 
+from benchmarks.datasets import Sequence, list_sequences
 from benchmarks.peers import PEERS
 from benchmarks.trial import OCCLUDERS, Conditions, Trial, load, run_trial
-from contourflow.evaluation.datasets import Sequence, list_sequences
-from contourflow.evaluation.scores import mean_scores
+from contourflow.evaluation.metrics import mean_scores
 from contourflow.settings.presets import PRESETS
 
 CONTRIB_ADVICE = (

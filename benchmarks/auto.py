@@ -9,12 +9,12 @@ import click
 import cv2
 import numpy as np
 
+from benchmarks.datasets import Sequence, list_sequences
 from contourflow.algorithms.arrays import Array, Image, Mask
-from contourflow.evaluation.automatic import box_overlaps, follow_movers
-from contourflow.evaluation.datasets import Sequence, list_sequences
-from contourflow.evaluation.scores import read_truth
+from contourflow.evaluation.metrics import read_truth
 from contourflow.io.sources import open_source
 from contourflow.settings import make_settings
+from tests.support.auto import box_overlaps, follow_regions
 
 folder_argument = click.argument("folder", type=click.Path(exists=True, path_type=Path))
 preset_option = click.option("--preset", default="default", show_default=True)
@@ -38,7 +38,7 @@ def starts(folder: Path, preset: str, frames: int) -> None:
     """In how many sequences an object's box overlaps the truth's by more than 0.5."""
     rows = []
     for sequence in list_sequences(folder):
-        results = islice(follow_movers(images(sequence), make_settings(preset)), frames)
+        results = islice(follow_regions(images(sequence), make_settings(preset)), frames)
         overlaps = [
             box_overlaps(result, read_truth(path) > 0)
             for result, path in zip(results, sequence.masks, strict=False)
@@ -74,7 +74,7 @@ def foreground(folder: Path, preset: str, only: tuple[str, ...]) -> None:
     for sequence in list_sequences(folder, list(only)):
         mog2 = cv2.createBackgroundSubtractorMOG2()
         common, total, ids, seconds = np.zeros(3), np.zeros(3), set(), 0.0
-        results = follow_movers(images(sequence), make_settings(preset))
+        results = follow_regions(images(sequence), make_settings(preset))
         for path in sequence.masks:
             began = time.thread_time()
             result = next(results)

@@ -16,11 +16,18 @@ from typing import Any
 
 import click
 
-from benchmarks.graphs import Running, differences, film, overlay_frames, records_in, until
+from tests.support.processes import (
+    Running,
+    differences,
+    overlay_frames,
+    records_in,
+    until,
+    write_scene,
+)
 
 SUPERVISOR = "supervisor"
-_BURST_SHARE = 0.35  # Of blows come without waiting for the graph to recover from the last.
-_SUPERVISOR_SHARE = 0.03
+_BURST_FRACTION = 0.35  # Of blows come without waiting for the graph to recover from the last.
+_SUPERVISOR_FRACTION = 0.03
 
 
 def batter(
@@ -41,7 +48,7 @@ def _deal(
 ) -> bool:
     """Says whether the supervisor was killed."""
     while blows and not run.ended:
-        if blows[-1] == signal.SIGKILL and rng.random() < _SUPERVISOR_SHARE and run.nodes():
+        if blows[-1] == signal.SIGKILL and rng.random() < _SUPERVISOR_FRACTION and run.nodes():
             run.send_all(signal.SIGKILL)
             dealt[blows.pop().name, SUPERVISOR] += 1
             return True
@@ -56,7 +63,9 @@ def _deal(
 def _pause(run: Running, rng: random.Random) -> None:
     """For a few frames at most, so that a fast machine gets as many blows as a slow one."""
     enough = run.count() + rng.randint(3, 15)
-    due = time.monotonic() + (rng.uniform(0.05, 1.0) if rng.random() < _BURST_SHARE else math.inf)
+    due = time.monotonic() + (
+        rng.uniform(0.05, 1.0) if rng.random() < _BURST_FRACTION else math.inf
+    )
     until(lambda: run.count() >= enough or run.ended or time.monotonic() >= due, step_s=0.005)
 
 
@@ -73,7 +82,7 @@ def main(kills: int, freezes: int, frames: int, seed: int) -> None:
     faults = 0
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        command = ["track", *film(folder, frames, (426, 240)).arguments(), "--out"]
+        command = ["track", *write_scene(folder, frames, (426, 240)).arguments(), "--out"]
         with Running(calm := folder / "calm", *command, calm, "--in-process") as run:
             run.finish()
         while blows:

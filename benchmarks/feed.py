@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 import psutil
 
-from benchmarks.graphs import Running, film
 from contourflow.client import Client
-from tests.live.feeds import RtspFeed
+from tests.support.cameras import RtspFeed
+from tests.support.processes import Running, write_scene
 
 OUTAGE_S = 6
 CALM_FRAMES = 240
@@ -23,7 +23,7 @@ CALM_FRAMES = 240
 def main(rounds: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        clip, out = film(folder, 96), folder / "out"
+        clip, out = write_scene(folder, 96), folder / "out"
         with (
             RtspFeed(folder, clip.video) as feed,
             Running(out, "track", feed.address, "--mask", clip.mask, "--out", out) as run,

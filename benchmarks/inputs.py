@@ -18,8 +18,8 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from benchmarks.graphs import Running, film, summary_of
 from contourflow.limits import MAX_TEXT_FILE_BYTES
+from tests.support.processes import Running, summary_of, write_scene
 
 MEMORY_CAP_BYTES = 2**30
 HUGE_SIDE_PX = 9000
@@ -92,7 +92,7 @@ def _children_cpu_s() -> float:
 
 def _cost(folder: Path, frames: int) -> tuple[float, float, float]:
     """Seconds and CPU seconds from the first frame to the last, and the peak memory in MB."""
-    out, clip = folder / f"out-{frames}", film(folder, frames)
+    out, clip = folder / f"out-{frames}", write_scene(folder, frames)
     cpu_first: dict[int, float] = {}
     cpu_last: dict[int, float] = {}
     peak_mb = 0.0

@@ -21,12 +21,12 @@ from typing import Any
 
 import psutil
 
-from benchmarks.graphs import records_in, until
 from contourflow.client import Client
-from tests.deployment.hosts import NOBODY, Host, two_hosts
-from tests.live.feeds import BOX, RtspFeed, write_clip
-from tests.live.running import CONTOURFLOW, START_S, running, wait_for_records
-from tests.requirements import require_program
+from tests.support.cameras import BOX, RtspFeed, write_clip
+from tests.support.hosts import NOBODY, Host, two_hosts
+from tests.support.launch import CONTOURFLOW, START_S, running, wait_for_records
+from tests.support.processes import records_in, until
+from tests.support.requirements import require_program
 
 PASSWORD = "p@ss word"
 # Left alone, Nomad asks clouds' metadata addresses, Consul and an update server.

@@ -19,8 +19,8 @@ from typing import Any
 import click
 import tomli_w
 
-from benchmarks.graphs import Clip, Running, differences, film, summary_of, until
 from contourflow.client import Client
+from tests.support.processes import Clip, Running, differences, summary_of, until, write_scene
 
 MB = 2**20
 OVERLAYS = {"no overlay": False, "overlay": True}
@@ -35,7 +35,7 @@ class Bench:
 
     @cached_property
     def clip(self) -> Clip:
-        return self.given or film(self.folder, self.frames)
+        return self.given or write_scene(self.folder, self.frames)
 
     def track(self, *options: Any, clip: Clip | None = None, **popen: Any) -> Running:
         out = Path(tempfile.mkdtemp(dir=self.folder))
@@ -146,7 +146,7 @@ def latency(bench: Bench) -> None:
     summary = summary_of(run.out)
     figures = "{p50:.0f} / {p95:.0f} ms".format(**summary["latency_ms"])
     show(f"24 fps, {summary['dropped']} dropped: latency, p50 / p95", figures, "p95 under 80 ms")
-    hasty = film(bench.folder, 6000, fps=200)
+    hasty = write_scene(bench.folder, 6000, fps=200)
     with bench.track("--live", clip=hasty) as run:
         run.wait_for_records(50)
         early = Client(run.out).status()["latency_ms"]["p95"]
@@ -198,7 +198,7 @@ def memory(bench: Bench) -> None:
             samples.append((pss / MB, sum(process.num_fds() for process in processes)))
         return median(pss for pss, _ in samples), median(files for _, files in samples)
 
-    with bench.track(clip=film(bench.folder, 22_000)) as run:
+    with bench.track(clip=write_scene(bench.folder, 22_000)) as run:
         early, late = sample(run, 2000), sample(run, 20_000)
     show("whole graph at 480p: PSS", f"{max(early[0], late[0]):.0f} MB", "under 900 MB")
     show("PSS, frame 2,000 to 20,000", f"{100 * (late[0] / early[0] - 1):+.1f} %", "within 5 %")

@@ -9,8 +9,8 @@ import tomli_w
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from benchmarks.browsers import launch_chromium, page_address
-from benchmarks.graphs import PATIENCE_S, Running, film
+from tests.support.browser import launch_chromium, page_address
+from tests.support.processes import PATIENCE_S, Running, write_scene
 
 PICTURE = Path(__file__).parents[1] / "docs/images/viewer.png"
 # The object is between its jump and the post. The clip starts over every 238 frames.
@@ -22,7 +22,7 @@ def main() -> None:
         page = launch_chromium(playwright, shutil.which("chromium") or "chromium").new_page(
             viewport={"width": 1120, "height": 572}
         )
-        clip, launch = film(Path(name), 5000), Path(name, "launch.toml")
+        clip, launch = write_scene(Path(name), 5000), Path(name, "launch.toml")
         stream = {
             "source": str(clip.video),
             "mask": str(clip.mask),

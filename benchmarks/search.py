@@ -12,13 +12,13 @@ from pathlib import Path
 import click
 import numpy as np
 
+from benchmarks.datasets import Sequence, list_sequences
 from contourflow import Tracker
 from contourflow.algorithms.arrays import Array, Image
-from contourflow.evaluation.automatic import box_overlap
-from contourflow.evaluation.datasets import Sequence, list_sequences
-from contourflow.evaluation.jolts import jolt_offsets, jolted
-from contourflow.evaluation.scores import read_truth, region_overlap
+from contourflow.evaluation.metrics import read_truth, region_overlap
 from contourflow.io.sources import open_source
+from tests.support.auto import box_overlap
+from tests.support.camera_shake import shake_offsets, with_shake
 
 SEARCHES = ("pso", "particle-filter", "none")
 FOUND_OVERLAP = 0.3  # A returning object is seldom whole, and the true boxes are loose then.
@@ -27,12 +27,12 @@ FOUND_OVERLAP = 0.3  # A returning object is seldom whole, and the true boxes ar
 def shots(sequence: Sequence, every: int, jolt_px: int) -> Iterator[tuple[Image, Array]]:
     """Each frame with its true mask or box."""
     truths = (sequence.masks or sequence.boxes)[::every]
-    offsets = jolt_offsets(len(truths), jolt_px)
+    offsets = shake_offsets(len(truths), jolt_px)
     with open_source(str(sequence.source), every=every) as source:
-        images = jolted((frame.image for frame in source.frames()), offsets)
+        images = with_shake((frame.image for frame in source.frames()), offsets)
         if sequence.masks:
             masks = ((read_truth(path) > 0).view(np.uint8) for path in truths)
-            yield from zip(images, jolted(masks, offsets, labels=True), strict=False)
+            yield from zip(images, with_shake(masks, offsets, labels=True), strict=False)
         else:
             yield from zip(images, truths + np.pad(offsets, ((0, 0), (0, 2))), strict=False)
 

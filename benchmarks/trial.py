@@ -10,16 +10,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from benchmarks.datasets import Sequence
 from benchmarks.peers import PEERS
 from contourflow import Tracker
 from contourflow.algorithms.arrays import Array, Image
-from contourflow.evaluation.automatic import box_overlap
-from contourflow.evaluation.datasets import Sequence
-from contourflow.evaluation.jolts import jolt_offsets, jolted
-from contourflow.evaluation.occlusions import covered, ellipse_covers, post_covers
-from contourflow.evaluation.scores import Scores, read_truth, score_masks
+from contourflow.evaluation.metrics import Scores, read_truth, score_masks
 from contourflow.io.sources import open_source
-from contourflow.pipeline.local import one_thread
+from contourflow.pipeline.executors.local import one_thread
+from tests.support.auto import box_overlap
+from tests.support.camera_shake import shake_offsets, with_shake
+from tests.support.occlusions import covered, ellipse_covers, post_covers
 
 OCCLUDERS = {"posts": post_covers, "ellipses": partial(ellipse_covers, hold=8)}
 
@@ -60,8 +60,11 @@ def load(sequence: Sequence, conditions: Conditions) -> list[tuple[Image, Array]
         images = list(covered(images, covers))
         truths = [truth * ~cover for truth, cover in zip(truths, covers, strict=True)]
     if conditions.jolt_px:
-        offsets = jolt_offsets(len(images), conditions.jolt_px)
-        images, truths = list(jolted(images, offsets)), list(jolted(truths, offsets, labels=True))
+        offsets = shake_offsets(len(images), conditions.jolt_px)
+        images, truths = (
+            list(with_shake(images, offsets)),
+            list(with_shake(truths, offsets, labels=True)),
+        )
     return list(zip(images, truths, strict=False))
 
 

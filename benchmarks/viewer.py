@@ -26,12 +26,12 @@ from pathlib import Path
 import psutil
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from benchmarks.browsers import launch_chromium, page_address
-from benchmarks.graphs import Clip, Running, film
+from tests.support.browser import launch_chromium, page_address
+from tests.support.processes import Clip, Running, write_scene
 
 LAP_FRAMES = 238  # The scene forwards and back.
-SHORTEST_TIMING_S = 5
-MOST_COST = 0.10
+MIN_TIMING_S = 5
+MAX_COST = 0.10
 COUNT_PICTURES = """() => {
   window.pictures = 0;
   const counter = new MutationObserver((changes) => (pictures += changes.length));
@@ -89,7 +89,7 @@ def time_lap(run: Running, browsers: list[Browser], pages: list[Page]) -> Lap:
         return time.monotonic(), run.count(), cpu_s(graph), cpu_s(others), pictures
 
     before = reading()
-    while time.monotonic() - before[0] < SHORTEST_TIMING_S:
+    while time.monotonic() - before[0] < MIN_TIMING_S:
         run.wait_for_records(LAP_FRAMES, step_s=0.05)
     seconds, frames, graph_s, browser_s, pictures = (
         late - early for early, late in zip(before, reading(), strict=True)
@@ -138,12 +138,12 @@ def main() -> int:
     parser.add_argument("--chromium", default=shutil.which("chromium"))
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        clip = film(Path(name), 5000 * (given.rounds + 1))
+        clip = write_scene(Path(name), 5000 * (given.rounds + 1))
         costs = [
             measure(setup, clip, Path(name, setup), given.chromium, given.rounds)
             for setup in given.setup or ["shared", "apart"]
         ]
-    return int(max(costs) >= MOST_COST)
+    return int(max(costs) >= MAX_COST)
 
 
 if __name__ == "__main__":

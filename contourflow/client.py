@@ -18,11 +18,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from contourflow.errors import InputError, nearest_name
+from contourflow.transports.client import Disconnected, RpcClient
 from contourflow.transports.codec import Body, Message, MessageError
+from contourflow.transports.discovery import advertised
 from contourflow.transports.endpoint import DEFAULT_HOST, AddressError, Endpoint
 from contourflow.transports.keys import Keyring, KeysError
-from contourflow.transports.link import Disconnected, Link
-from contourflow.transports.notice import advertised
 
 Record = dict[str, Any]
 Target = str | Path | Endpoint
@@ -149,13 +149,15 @@ class Client:
                     return
                 cursor = reply["cursor"]
 
-    def _link(self) -> closing[Link]:
+    def _link(self) -> closing[RpcClient]:
         try:
-            return closing(Link(self.endpoint))
+            return closing(RpcClient(self.endpoint))
         except KeysError as error:
             raise InputError(str(error)) from None
 
-    def _exchange(self, link: Link, kind: str, body: Body, timeout: float | None) -> Body | None:
+    def _exchange(
+        self, link: RpcClient, kind: str, body: Body, timeout: float | None
+    ) -> Body | None:
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         sent = False
         while not self._closed.is_set():
@@ -193,7 +195,7 @@ def find_streams(
             raise InputError(str(error)) from None
     if Path(target).is_file():
         # Late, since reading launch files needs more than a bare client has.
-        from contourflow.pipeline.launch import load_launch
+        from contourflow.pipeline.launch.model import load_launch
 
         launch = load_launch(target)
         folder = Path(keys) if keys else launch.keys

@@ -10,7 +10,7 @@ class InputError(ValueError):
 
 
 @contextmanager
-def blaming(file: object) -> Iterator[None]:
+def error_context(file: object) -> Iterator[None]:
     """Name the file, if there is one, in the mistakes found within."""
     try:
         yield

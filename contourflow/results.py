@@ -10,11 +10,10 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Mask
-from contourflow.algorithms.contours import trace_contours
-from contourflow.algorithms.outline import Outline, centroid_of
+from contourflow.algorithms.outline import Outline, centroid_of, trace_contours
 from contourflow.frames import Frame
 from contourflow.limits import MAX_OBJECT_ID
-from contourflow.nodes.ports import Status, Track
+from contourflow.tracking.types import Status, Track
 
 
 @dataclass(frozen=True, eq=False)

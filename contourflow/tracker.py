@@ -14,13 +14,13 @@ from contourflow.algorithms.channels import as_bgr
 from contourflow.errors import InputError
 from contourflow.frames import Frame
 from contourflow.limits import MAX_OBJECTS, check_frame_size
-from contourflow.nodes.commands import make_start
-from contourflow.nodes.ports import Command, Remove
-from contourflow.pipeline.engine import Engine, LoopState, Outcome
+from contourflow.pipeline.engine import Engine, LoopState, StepResult
+from contourflow.pipeline.executors.local import LocalStages, one_thread
 from contourflow.pipeline.graph import standard_graph
-from contourflow.pipeline.local import LocalStages, one_thread
 from contourflow.results import TrackedObject, render
 from contourflow.settings import make_settings
+from contourflow.tracking.commands import make_start
+from contourflow.tracking.types import Command, Remove
 
 MAX_ELAPSED = 2**31
 
@@ -46,7 +46,7 @@ class Tracker:
         self._frame: Frame | None = None
         self._commands: list[Command] = []
         self._before: tuple[LoopState, dict[str, Any]] = (LoopState(), {})
-        self._outcome: Outcome | None = None
+        self._outcome: StepResult | None = None
         self._ids: set[int] = set()
         self._next_id = 1
 
@@ -157,7 +157,7 @@ class Tracker:
             index = self._frame.index + elapsed
         self._frame, self._commands, self._outcome = Frame(index, float(index), image), [], None
 
-    def _settle(self) -> Outcome:
+    def _settle(self) -> StepResult:
         if self._outcome is None:
             assert self._frame is not None
             loop, states = self._before

@@ -12,7 +12,7 @@ from contourflow.algorithms.outline import Outline, signed_distance
 from contourflow.algorithms.window import Window
 from contourflow.nodes.stage import Ports, Stage
 
-LEAST_MARGIN_PX = 6
+MIN_MARGIN_PX = 6
 FRAMES_AHEAD = 2
 TopSpeeds = dict[int, float]
 
@@ -26,7 +26,7 @@ class Margin(Stage[TopSpeeds]):
         speeds, widened = {}, []
         for track in inputs["tracks"]:
             speeds[track.id] = max(float(np.hypot(*track.velocity)), (state or {}).get(track.id, 0))
-            margin_px = LEAST_MARGIN_PX + FRAMES_AHEAD * speeds[track.id]
+            margin_px = MIN_MARGIN_PX + FRAMES_AHEAD * speeds[track.id]
             widened.append(replace(track, outline=grow(track.outline, margin_px), whole=None))
         return speeds, {"tracks": tuple(widened)}
 

@@ -8,26 +8,26 @@ from collections.abc import Iterable, Iterator
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Field, Image, Mask
-from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
+from contourflow.algorithms.arrays import FloatMap, Image, Mask
+from contourflow.algorithms.segmentation.base import Observation, Prediction, Segmenter
 from contourflow.algorithms.window import Window
 from contourflow.frames import Frame
-from contourflow.nodes.commands import make_start
-from contourflow.nodes.ports import Start
 from contourflow.pipeline.engine import Engine, LoopState
+from contourflow.pipeline.executors.local import LocalStages
 from contourflow.pipeline.graph import standard_graph
-from contourflow.pipeline.local import LocalStages
 from contourflow.settings import make_settings
-from training.clips import LEAST_AREA_PX2
-from training.samples import Sample, make_sample
+from contourflow.tracking.commands import make_start
+from contourflow.tracking.types import Start
+from training.augment import MIN_AREA_PX2
+from training.dataset import Sample, make_sample
 
-KEPT_SHARE = 0.6  # Neighbouring frames are much alike.
-BOX_START_SHARE = 0.25
+KEPT_FRACTION = 0.6  # Neighbouring frames are much alike.
+BOX_START_FRACTION = 0.25
 FAILED_BELOW = 0.35
 RESTART_CHANCE = 0.15
 
 
-def by_hand(cues: Field) -> tuple[Field, float]:
+def by_hand(cues: FloatMap) -> tuple[FloatMap, float]:
     """A weighted sum of position, colour and motion, which drives the first roll-outs."""
     weights = np.zeros(len(cues), np.float32)
     weights[[0, 5, 6, 7, 9, 10, 11, 16]] = 0.3, 0.35, 0.2, 0.1, 0.15, 0.25, 0.5, 0.1
@@ -37,7 +37,7 @@ def by_hand(cues: Field) -> tuple[Field, float]:
 def _start(truth: Mask, rng: np.random.Generator) -> Start:
     size = truth.shape[::-1]
     box = cv2.boundingRect(truth.view(np.uint8))
-    if rng.random() < BOX_START_SHARE and min(box[2:]) > 4:
+    if rng.random() < BOX_START_FRACTION and min(box[2:]) > 4:
         return make_start(1, size, box=box)
     return make_start(1, size, mask=truth)
 
@@ -51,30 +51,30 @@ def graph_with(method: Segmenter, changes: dict | None = None) -> tuple[Engine, 
 def roll_out(
     method: Segmenter, runs: Iterable[Iterable[tuple[Image, Mask]]], rng: np.random.Generator
 ) -> Iterator[Sample]:
-    seen: list[tuple[Window, Evidence]] = []
-    assess = method.assess
+    seen: list[tuple[Window, Prediction]] = []
+    predict = method.predict
 
-    def recording(model: object, sight: Sight) -> Evidence:
-        seen.append((sight.window, assess(model, sight)))
+    def recording(model: object, observation: Observation) -> Prediction:
+        seen.append((observation.window, predict(model, observation)))
         return seen[-1][1]
 
-    method.assess = recording
+    method.predict = recording
     engine, stages = graph_with(method, {"shape.prior": "none"})
     overlaps = []
     for run in runs:
         loop, failed, stages.states = LoopState(), True, {}
         for index, (image, truth) in enumerate(run):
-            restart = failed and np.count_nonzero(truth) >= LEAST_AREA_PX2
+            restart = failed and np.count_nonzero(truth) >= MIN_AREA_PX2
             restart = restart and (index == 0 or rng.random() < RESTART_CHANCE)
             seen.clear()
             commands = [_start(truth, rng)] if restart else []
             loop = engine.step(loop, Frame(index, 0.0, image), stages, commands).loop
             failed = False
-            for window, evidence in seen:
-                sample = make_sample(evidence.working.reading.cues, window, truth)
-                real, found = sample.planes[..., -1] > 63, evidence.log_odds > 0
+            for window, prediction in seen:
+                sample = make_sample(prediction.cache.stack.cues, window, truth)
+                real, found = sample.planes[..., -1] > 63, prediction.logits > 0
                 overlaps.append((real & found).sum() / ((real | found).sum() + sample.unseen + 1))
                 failed = overlaps[-1] < FAILED_BELOW
-                if rng.random() < KEPT_SHARE:
+                if rng.random() < KEPT_FRACTION:
                     yield sample
     print(f"rolled out {len(overlaps)} frames, mean overlap {np.mean(overlaps):.3f}", flush=True)

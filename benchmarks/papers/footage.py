@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
+from benchmarks import datasets
 from contourflow.algorithms.arrays import Image, Mask
-from contourflow.evaluation import datasets
-from contourflow.evaluation.scores import read_truth
+from contourflow.evaluation.metrics import read_truth
 from contourflow.io.sources import open_source
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from benchmarks.papers import scenes
 from benchmarks.papers.footage import Clip, Footage
 from benchmarks.papers.trials import Finding, Method, run_all
-from contourflow.evaluation.automatic import box_overlaps, follow_movers
-from contourflow.evaluation.jolts import jolt_offsets, jolted
 from contourflow.settings import make_settings
+from tests.support.auto import box_overlaps, follow_regions
+from tests.support.camera_shake import shake_offsets, with_shake
 
 ABRUPT = "PSO holds an object through abrupt motion"
 SPARSE = "PSO tracks a video cut to every tenth frame"
@@ -22,17 +22,17 @@ METHODS = {
 # Footage that the papers' colour force can follow at the full rate, so that motion is the test.
 FOLLOWABLE = ("hike", "lucia", "rollerblade", "tennis", "horsejump-low", "swing", "car-turn")
 JOLTED_FRAMES = 40
-LEAST_LEAD = 0.05  # In the share of frames held.
-LEAST_STARTED = 2 / 3
+MIN_LEAD = 0.05  # In the share of frames held.
+MIN_STARTED = 2 / 3
 
 
 def shaken(clip: Clip) -> Clip:
-    offsets = jolt_offsets(JOLTED_FRAMES)
+    offsets = shake_offsets(JOLTED_FRAMES)
     objects = [
-        [mask > 0 for mask in jolted((m.view(np.uint8) for m in masks), offsets, labels=True)]
+        [mask > 0 for mask in with_shake((m.view(np.uint8) for m in masks), offsets, labels=True)]
         for masks in clip.objects
     ]
-    return replace(clip, images=list(jolted(clip.images, offsets)), objects=objects)
+    return replace(clip, images=list(with_shake(clip.images, offsets)), objects=objects)
 
 
 def held(claim: str, footage: str, clips: Iterable[Clip]) -> Iterator[Finding]:
@@ -42,7 +42,7 @@ def held(claim: str, footage: str, clips: Iterable[Clip]) -> Iterator[Finding]:
             for name in METHODS
         }
         own, *rivals = figures.values()
-        reproduced = own - max(rivals) >= LEAST_LEAD
+        reproduced = own - max(rivals) >= MIN_LEAD
         yield Finding(claim, footage, "share of frames with J > 0.5", figures, reproduced, curves)
 
 
@@ -50,12 +50,12 @@ def started(footage: str, clips: Iterable[Clip]) -> Iterator[Finding]:
     found = [
         max(box_overlaps(first, clip.objects[0][0]), default=0) > 0.5
         for clip in clips
-        for first in [next(follow_movers(clip.images, make_settings("hu2013")))]
+        for first in [next(follow_regions(clip.images, make_settings("hu2013")))]
     ]
     if found:
         share = float(np.mean(found))
         measure = "share of clips with a box overlap above 0.5"
-        yield Finding(STARTS, footage, measure, {"flow": share}, share >= LEAST_STARTED)
+        yield Finding(STARTS, footage, measure, {"flow": share}, share >= MIN_STARTED)
 
 
 def findings(footage: Footage) -> Iterator[Finding]:

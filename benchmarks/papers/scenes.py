@@ -4,14 +4,14 @@ import cv2
 import numpy as np
 
 from benchmarks.papers.footage import Clip
-from contourflow.algorithms.affine import translation
 from contourflow.algorithms.arrays import Array, Image, Mask
+from contourflow.algorithms.geometry.affine import translation
 from contourflow.algorithms.photographs import photograph
-from contourflow.evaluation.scenes.actors import Actor, draw
-from contourflow.evaluation.scenes.bodies import TEXTURE_SIDE_PX, Part
-from contourflow.evaluation.scenes.paths import drift, placements
-from contourflow.evaluation.scenes.scene import Film, Plane, Scene
-from contourflow.evaluation.scenes.textures import clouds
+from contourflow.synthetic.bodies import TEXTURE_SIDE_PX, Part
+from contourflow.synthetic.scene import Plane, Scene, SensorModel
+from contourflow.synthetic.sprites import Actor, draw
+from contourflow.synthetic.textures import clouds
+from contourflow.synthetic.trajectories import drift, placements
 
 SIZE = (400, 280)
 MIDDLE = np.array(SIZE) / 2
@@ -52,7 +52,7 @@ def _film(name: str, seed: int, actors: list[Actor], backdrop: Image | None = No
     frames = len(actors[0].gait)
     pan = np.array([translation(-2.0 * index - 40 * seed, -60) for index in range(frames)])
     plane = Plane(photograph("rocket") if backdrop is None else backdrop, pan)
-    scene = Scene(seed, SIZE, [plane], actors, Film(np.ones(frames), noise=3.0))
+    scene = Scene(seed, SIZE, [plane], actors, SensorModel(np.ones(frames), noise=3.0))
     objects = [_whole_masks(actor) for actor in actors if actor.label]
     return Clip(f"{name} {seed}", [shot.image for shot in scene], objects)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from benchmarks.papers.footage import Clip
 from benchmarks.papers.trials import Method
 from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.shape.model_file import encode_shape_model
 from contourflow.algorithms.shape.training import train
-from contourflow.evaluation.occlusions import covered, ellipse_covers, salted
-from contourflow.nodes.shape_file import encode_shape_model
+from tests.support.occlusions import covered, ellipse_covers, salted
 
 # The walking people and animals of DAVIS 2016's training set, SegTrack and SBI.
 WALKERS = ("bear", "hike", "kite-walk", "lucia", "stroller", "segtrack-girl", "sbi-ibm-walk")

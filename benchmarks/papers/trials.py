@@ -10,11 +10,11 @@ from skimage.draw import polygon2mask
 from benchmarks.papers.footage import Clip
 from contourflow import Tracker
 from contourflow.algorithms.arrays import Array, Mask
-from contourflow.evaluation.scores import common_area_rate, region_overlap
+from contourflow.evaluation.metrics import common_area_rate, region_overlap
 from contourflow.results import TrackedObject
 
 # Differences in mean J below this come and go with the seed.
-LEAST_LEAD = 0.005
+MIN_LEAD = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ def judge(
     footage: str,
     curves: dict[str, dict[str, Curves]],
     methods: Collection[str],
-    lead: float = LEAST_LEAD,
+    lead: float = MIN_LEAD,
 ) -> list[Finding]:
     """The claim holds if the first method's mean J is `lead` above every other's.
 

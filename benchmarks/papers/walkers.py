@@ -13,7 +13,7 @@ from benchmarks.papers.trials import Finding, judge, run_all
 
 ALONE = "colour alone"
 PRIORS = ("adaptive", "dynamic")
-LEAST_GAIN, MOST_COST = 0.05, 0.01
+MIN_GAIN, MAX_COST = 0.05, 0.01
 
 
 def findings(footage: Footage) -> Iterator[Finding]:
@@ -36,10 +36,10 @@ def trials(
     for prior in PRIORS:
         pair = (prior, ALONE)
         yield from hidden(
-            f"The {prior} prior gains 0.05 under ellipses", methods=pair, lead=LEAST_GAIN
+            f"The {prior} prior gains 0.05 under ellipses", methods=pair, lead=MIN_GAIN
         )
         yield from clean(
-            f"The {prior} prior costs under 0.01 when clean", methods=pair, lead=-MOST_COST
+            f"The {prior} prior costs under 0.01 when clean", methods=pair, lead=-MAX_COST
         )
     if published:
         noisy = run(under_noise, "dynamic", "autoregressive")

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Field
-from contourflow.algorithms.kernel import kernel
+from contourflow.algorithms.arrays import Array, FloatMap
+from contourflow.algorithms.jit import jit
 
 BAND_CELLS = 4.0
 # On every step, redistancing pins the front.
-STEPS_PER_REDISTANCE = 5
+STEPS_PER_REINITIALISATION = 5
 
 
-@kernel
-def _band(phi: Field, width: float, cells: Array) -> int:
+@jit
+def _band(phi: FloatMap, width: float, cells: Array) -> int:
     count = 0
     for y in range(phi.shape[0]):
         for x in range(phi.shape[1]):
@@ -21,8 +21,10 @@ def _band(phi: Field, width: float, cells: Array) -> int:
     return count
 
 
-@kernel
-def _advance(phi: Field, force: Field, cells: Array, steps: int, dt: float, epsilon: float) -> None:
+@jit
+def _advance(
+    phi: FloatMap, force: FloatMap, cells: Array, steps: int, dt: float, epsilon: float
+) -> None:
     last_y, last_x = phi.shape[0] - 1, phi.shape[1] - 1
     change = np.empty(len(cells), np.float32)
     for _ in range(steps):
@@ -51,8 +53,8 @@ def _advance(phi: Field, force: Field, cells: Array, steps: int, dt: float, epsi
             phi[cells[n, 0], cells[n, 1]] += dt * change[n]
 
 
-@kernel
-def _redistance(phi: Field, width: float, out: Field) -> None:
+@jit
+def _reinitialise(phi: FloatMap, width: float, out: FloatMap) -> None:
     rows, columns = phi.shape
     reach = int(np.ceil(width))
     out[:] = width * width
@@ -88,19 +90,19 @@ def _redistance(phi: Field, width: float, out: Field) -> None:
                         out[v, u] = min(out[v, u], squared)
 
 
-def redistance(phi: Field, band_cells: float = BAND_CELLS) -> Field:
+def reinitialise(phi: FloatMap, band_cells: float = BAND_CELLS) -> FloatMap:
     """The distance to φ's sub-pixel zero level, signed like φ, and level beyond the band."""
     phi = np.ascontiguousarray(phi, np.float32)
     distance = np.empty_like(phi)
-    _redistance(phi, float(band_cells), distance)
+    _reinitialise(phi, float(band_cells), distance)
     # The floor keeps a cell that lies on the contour on its side of it.
     np.maximum(np.sqrt(distance, out=distance), np.float32(1e-4), out=distance)
     return np.negative(distance, out=distance, where=phi < 0)
 
 
 def evolve(
-    phi: Field, force: Field, steps: int, dt: float = 0.45, curvature_weight: float = 0.2
-) -> Field:
+    phi: FloatMap, force: FloatMap, steps: int, dt: float = 0.45, curvature_weight: float = 0.2
+) -> FloatMap:
     """Advance eq. (2) by `steps`. A positive force, clipped to ±1, moves the contour outwards.
 
     `phi` must be a distance near its zero level. The paper's Δt of 0.001 barely moves the front.
@@ -110,10 +112,10 @@ def evolve(
     phi = np.clip(phi, -BAND_CELLS, BAND_CELLS).astype(np.float32, order="C", copy=False)
     force = np.ascontiguousarray(force, np.float32)
     cells = np.empty((phi.size, 2), np.int32)
-    for done in range(0, steps, STEPS_PER_REDISTANCE):
+    for done in range(0, steps, STEPS_PER_REINITIALISATION):
         if done:
-            phi = redistance(phi)
+            phi = reinitialise(phi)
         band = cells[: _band(phi, BAND_CELLS, cells)]
-        burst = min(STEPS_PER_REDISTANCE, steps - done)
+        burst = min(STEPS_PER_REINITIALISATION, steps - done)
         _advance(phi, force, band, burst, float(dt), float(curvature_weight))
     return phi

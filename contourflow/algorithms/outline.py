@@ -2,18 +2,19 @@
 
 import cv2
 import numpy as np
+from contourpy import contour_generator
 
-from contourflow.algorithms.affine import scale_of
-from contourflow.algorithms.arrays import Affine, Box, Field, Mask
+from contourflow.algorithms.arrays import Affine, Array, Box, FloatMap, Mask
+from contourflow.algorithms.geometry.affine import scale_of, transform_points
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.window import Window, regrid
+from contourflow.algorithms.window import Window, warp
 
 FAR_CELLS = 1e4
 MARGIN_CELLS = 4
-MOST_MASK_CELLS = 1024 * 1024
+MAX_MASK_CELLS = 1024 * 1024
 
 
-def signed_distance(inside: Mask) -> Field:
+def signed_distance(inside: Mask) -> FloatMap:
     """Hu et al. (2013), eq. (1), in cells. The contour runs between the cells' centres."""
     if not inside.any() or inside.all():
         return np.full(inside.shape, -FAR_CELLS if inside.any() else FAR_CELLS, np.float32)
@@ -38,14 +39,14 @@ class Outline:
     """`phi` is negative inside. It is a distance in cells near the contour, and may level off."""
 
     window: Window
-    phi: Field
+    phi: FloatMap
 
     @staticmethod
     def of_mask(mask: Mask) -> "Outline":
         """The outline of a frame-sized mask: exact, unless the object spans over a megapixel."""
         x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
-        inside: Field = mask[y : y + height, x : x + width].astype(np.float32)
-        step = max(int(np.ceil(np.sqrt(width * height / MOST_MASK_CELLS))), 1)
+        inside: FloatMap = mask[y : y + height, x : x + width].astype(np.float32)
+        step = max(int(np.ceil(np.sqrt(width * height / MAX_MASK_CELLS))), 1)
         if step > 1:
             inside = np.pad(inside, ((0, -height % step), (0, -width % step)))
             inside = cv2.resize(
@@ -73,13 +74,13 @@ class Outline:
         window, (column, row) = self.window, centroid_of(self.phi < 0)
         return window.x + (column + 0.5) * window.cell_px, window.y + (row + 0.5) * window.cell_px
 
-    def on(self, window: Window, motion: Affine | None = None) -> Field:
+    def on(self, window: Window, motion: Affine | None = None) -> FloatMap:
         """φ on another window, in that window's cells, after `motion`."""
         if window is self.window and motion is None:
             return self.phi
         growth = self.window.cell_px / window.cell_px * (1 if motion is None else scale_of(motion))
         outside = max(float(self.phi.max()), 1.0)
-        return regrid(self.phi, self.window, window, motion, outside) * np.float32(growth)
+        return warp(self.phi, self.window, window, motion, outside) * np.float32(growth)
 
     def trimmed(self) -> "Outline":
         """The same contour without the empty surroundings, which makes messages smaller."""
@@ -87,3 +88,21 @@ class Outline:
         left, top = max(x - MARGIN_CELLS, 0), max(y - MARGIN_CELLS, 0)
         phi = self.phi[top : y + height + MARGIN_CELLS, left : x + width + MARGIN_CELLS].copy()
         return Outline(self.window.part(left, top, *phi.shape[::-1]), phi)
+
+
+TOLERANCE_CELLS = 0.1
+
+
+def trace_contours(outline: Outline) -> list[Array]:
+    """Polygons in frame coordinates, largest first. Holes have a negative shoelace area."""
+    # The border closes contours that reach the window's edge; zero itself counts as outside.
+    padded = cv2.copyMakeBorder(outline.phi, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(1.0,))
+    polygons = []
+    for path in contour_generator(z=-padded, line_type="Separate").lines(1e-6):
+        cells = np.asarray(path, np.float32)[:-1] - 1
+        simple = cv2.approxPolyDP(cells, TOLERANCE_CELLS, closed=True)[:, 0]
+        polygons.append(simple if len(simple) >= 3 else cells)
+    polygons.sort(key=cv2.contourArea, reverse=True)
+    return [
+        transform_points(outline.window.frame_from_cell, p.astype(np.float64)) for p in polygons
+    ]

@@ -27,7 +27,7 @@ else:
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def portable(cls: type[T]) -> type[T]:
-    """Make a frozen dataclass that `restore` may rebuild. Its name is its tag in messages."""
+    """Make a frozen dataclass that `from_plain` may rebuild. Its name is its tag in messages."""
     known = _CLASSES.get(cls.__name__)
     if known is not None and known.__module__ != cls.__module__:
         raise TypeError(f"{cls.__name__} is already a portable class of {known.__module__}")
@@ -37,7 +37,7 @@ def portable(cls: type[T]) -> type[T]:
     return made
 
 
-def flatten(value: Any) -> Any:
+def to_plain(value: Any) -> Any:
     """Give the plain form. Arrays are shared, not copied."""
     kind = type(value)
     if kind in _LEAVES:
@@ -47,36 +47,36 @@ def flatten(value: Any) -> Any:
         for name in _FIELDS[kind]:
             # This runs on every hop of every frame, and most fields need no call.
             item = getattr(value, name)
-            plain[name] = item if type(item) in _LEAVES else flatten(item)
+            plain[name] = item if type(item) in _LEAVES else to_plain(item)
         return plain
     if kind is list:
-        return [flatten(item) for item in value]
+        return [to_plain(item) for item in value]
     if kind is tuple:
-        return {TAG: "tuple", "items": [flatten(item) for item in value]}
+        return {TAG: "tuple", "items": [to_plain(item) for item in value]}
     if kind is dict:
         if all(type(key) is str and key != TAG for key in value):
-            return {key: flatten(item) for key, item in value.items()}
-        return {TAG: "dict", "items": [[flatten(k), flatten(v)] for k, v in value.items()]}
+            return {key: to_plain(item) for key, item in value.items()}
+        return {TAG: "dict", "items": [[to_plain(k), to_plain(v)] for k, v in value.items()]}
     if isinstance(value, np.generic):
         return {TAG: "scalar", "items": np.array([value])}
     raise TypeError(f"{kind.__name__} cannot leave a process: declare it with @portable")
 
 
-def restore(plain: Any) -> Any:
-    """Undo `flatten`. Raises ValueError for anything that it did not write."""
+def from_plain(plain: Any) -> Any:
+    """Undo `to_plain`. Raises ValueError for anything that it did not write."""
     try:
-        return _restore(plain)
+        return _from_plain(plain)
     except (KeyError, IndexError, TypeError, RecursionError) as error:
         raise ValueError(f"{UNREADABLE}: {error!r}") from error
 
 
-def _restore(plain: Any) -> Any:
+def _from_plain(plain: Any) -> Any:
     if type(plain) is list:
-        return [_restore(item) for item in plain]
+        return [_from_plain(item) for item in plain]
     if type(plain) is not dict:
         return plain
     content = {
-        key: item if type(item) in _LEAVES else _restore(item) for key, item in plain.items()
+        key: item if type(item) in _LEAVES else _from_plain(item) for key, item in plain.items()
     }
     match content.pop(TAG, None):
         case None:

@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 from contourflow.algorithms.arrays import Affine, Array, Box, Image, Mask
+from contourflow.algorithms.geometry.resample import InverseMap, resample
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.resampling import Lookup, resample
 
 # One bilinear tap averages two pixels a side; wider cells would alias.
-WIDEST_SINGLE_TAP_PX = 2.3
+MAX_SINGLE_TAP_PX = 2.3
 
 
 @portable
@@ -85,7 +85,7 @@ class View:
     pixels: Image
 
 
-def _lookup(source: Window, target: Window, motion: Affine | None) -> Lookup:
+def _inverse_map(source: Window, target: Window, motion: Affine | None) -> InverseMap:
     """In plain numbers: this runs twenty times a frame, and 3×3 arrays cost more than the rest."""
     a, b, u, c, d, v = (1, 0, 0, 0, 1, 0) if motion is None else motion[:2].ravel().tolist()
     x, y = target.x + target.cell_px / 2 - u, target.y + target.cell_px / 2 - v
@@ -93,22 +93,24 @@ def _lookup(source: Window, target: Window, motion: Affine | None) -> Lookup:
     zoom = target.cell_px / side / det
     left = ((d * x - b * y) / det - source.x) / side - 0.5
     top = ((a * y - c * x) / det - source.y) / side - 0.5
-    return Lookup(d * zoom, -b * zoom, left, -c * zoom, a * zoom, top)
+    return InverseMap(d * zoom, -b * zoom, left, -c * zoom, a * zoom, top)
 
 
-def cut(image: Image, window: Window, motion: Affine | None = None) -> View:
+def crop(image: Image, window: Window, motion: Affine | None = None) -> View:
     """Fill `window` from `image`, as it looks after `motion`. The frame's edge is repeated."""
-    return recut(View(Window(0.0, 0.0, 1.0, image.shape[1], image.shape[0]), image), window, motion)
+    return recrop(
+        View(Window(0.0, 0.0, 1.0, image.shape[1], image.shape[0]), image), window, motion
+    )
 
 
-def recut(view: View, window: Window, motion: Affine | None = None) -> View:
+def recrop(view: View, window: Window, motion: Affine | None = None) -> View:
     """Fill `window` from a view, as one would from the frame."""
-    lookup = _lookup(view.window, window, motion)
-    wide = abs(lookup.a * lookup.d - lookup.b * lookup.c) > WIDEST_SINGLE_TAP_PX**2
+    lookup = _inverse_map(view.window, window, motion)
+    wide = abs(lookup.a * lookup.d - lookup.b * lookup.c) > MAX_SINGLE_TAP_PX**2
     return View(window, resample(view.pixels, lookup, window.shape, averaged=wide))
 
 
-def regrid(
+def warp(
     values: Array,
     source: Window,
     target: Window,
@@ -116,4 +118,4 @@ def regrid(
     fill: float | None = None,
 ) -> Array:
     """Carry per-cell values through `motion` to another window; `fill=None` repeats the edge."""
-    return resample(values, _lookup(source, target, motion), target.shape, fill)
+    return resample(values, _inverse_map(source, target, motion), target.shape, fill)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from contourflow.cli.options import PATH, Numbers, client_options, together
-from contourflow.errors import InputError, blaming
+from contourflow.errors import InputError, error_context
 
 if TYPE_CHECKING:
     from contourflow.client import Client
@@ -75,8 +75,8 @@ def play(client: "Client") -> None:
 def zones(client: "Client", file: Path | None) -> None:
     """Print the zones and lines as JSON."""
     if file is not None:
-        from contourflow.pipeline.places import Places
-        from contourflow.pipeline.tables import check_table
+        from contourflow.settings.base import check_table
+        from contourflow.zones import ZoneSet
 
         try:
             content = json.loads(file.read_bytes())
@@ -84,8 +84,8 @@ def zones(client: "Client", file: Path | None) -> None:
             raise InputError(f"{file}: {error.strerror}") from None
         except ValueError as error:
             raise InputError(f"{file}: not valid JSON: {error}") from None
-        with blaming(str(file)):
-            places = check_table(Places, content, file.parent)
+        with error_context(str(file)):
+            places = check_table(ZoneSet, content, file.parent)
         client.set_zones(**places.model_dump(mode="json"))
     click.echo(json.dumps(client.zones()))
 
@@ -100,7 +100,7 @@ def records(client: "Client") -> None:
 def _read_mask(client: "Client", shape: dict[str, Any]) -> dict[str, Any]:
     if shape["mask"] is None:
         return shape
-    from contourflow.io.masks import read_labels
+    from contourflow.io.prompts.masks import read_labels
 
     if (size := client.status()["size"]) is None:
         raise InputError("no frame has come from the source yet")

@@ -17,9 +17,9 @@ DEFAULT_FOLDER = Path("contourflow-demo")
 @click.option("--in-process", is_flag=True, help="One process, with the same masks.")
 def command(out: Path | None, seed: int, preset: str, overwrite: bool, in_process: bool) -> None:
     """Follow an object through a generated scene, with no download."""
-    from contourflow.evaluation.demo import describe_demo, film_demo
+    from contourflow.evaluation.demo import describe_demo, write_demo
     from contourflow.io.output.layout import OutputSpec, check_output
-    from contourflow.pipeline.launch import make_launch
+    from contourflow.pipeline.launch.model import make_launch
     from contourflow.settings import make_settings
 
     # The demo's own folder holds nothing that cannot be made again.
@@ -27,7 +27,7 @@ def command(out: Path | None, seed: int, preset: str, overwrite: bool, in_proces
     make_settings(preset)
     check_output(OutputSpec(folder=folder.absolute()), overwrite)
     click.echo("Generating a scene: the object deforms, jumps, and passes behind a post.")
-    frames, truth = film_demo(seed, folder / "demo-scene")
+    frames, truth = write_demo(seed, folder / "demo-scene")
     stream = {"source": str(frames), "mask": str(truth / "00000.png")}
     tables = {"version": 1, "out": str(folder), "preset": preset, "streams": {"main": stream}}
     run_and_tell(make_launch(tables, Path.cwd()), overwrite=overwrite, in_process=in_process)

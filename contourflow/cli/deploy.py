@@ -44,9 +44,9 @@ def command(
     its passwords by path, and hold none of them.
     """
     from contourflow.deployment.plan import plan_of
-    from contourflow.deployment.writing import SCHEDULERS, Site
+    from contourflow.deployment.render import SCHEDULERS, Site
     from contourflow.io.live.credentials import redact
-    from contourflow.pipeline.launch import load_launch
+    from contourflow.pipeline.launch.model import load_launch
     from contourflow.transports.keys import NAME
 
     name = name or re.sub(r"[^a-z0-9]+", "-", f"contourflow-{launch_file.stem.lower()}")[:40]

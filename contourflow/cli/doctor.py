@@ -20,9 +20,9 @@ def command(target: str | None, host: str, ca_file: Path | None, insecure: bool)
 
     The status is 1 if a check failed.
     """
-    from contourflow.deployment.checks import Advice, check_source, launch_checks, machine_checks
+    from contourflow.deployment.doctor import Advice, check_source, launch_checks, machine_checks
     from contourflow.io.live.credentials import redact
-    from contourflow.pipeline.launch import load_launch
+    from contourflow.pipeline.launch.model import load_launch
 
     checks = list(machine_checks())
     if target is not None and target.lower().endswith(".toml"):

@@ -23,7 +23,7 @@ def command(truth: Path, result: Path, every: int, per_object: bool, as_json: bo
     as empty, and void pixels (label 255 beside other labels) are not scored. In the mean,
     sequences count equally; with --per-object, objects do, as in DAVIS.
     """
-    from contourflow.evaluation.scores import Scores, mean_scores, score_folders
+    from contourflow.evaluation.metrics import Scores, mean_scores, score_folders
 
     def plain(scores: Scores) -> dict[str, float | None]:
         return {key: None if math.isnan(n) else n for key, n in scores._asdict().items()}

@@ -56,13 +56,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return status if isinstance(status, int) else 0
     except Exception as error:
         from contourflow.io.live.credentials import redact
-        from contourflow.pipeline.failures import FAILED, explain, one_line
+        from contourflow.pipeline.failures import FAILED, exit_status_of, one_line
 
         if isinstance(error, click.ClickException):
             status, text = error.exit_code, one_line(error.format_message())
         elif isinstance(error, click.Abort):
             status, text = FAILED, "interrupted"
-        elif explained := explain(error):
+        elif explained := exit_status_of(error):
             status, text = explained
         else:
             # A library's message may quote a camera's address.

@@ -14,7 +14,7 @@ from contourflow.cli.options import PATH, require_posix
 def command(name: str, launch_file: Path, overwrite: bool) -> None:
     """Run one process of a launch file, for another machine or supervisor."""
     require_posix()
-    from contourflow.pipeline.launch import load_launch
-    from contourflow.pipeline.supervision.job import run_node
+    from contourflow.pipeline.launch.model import load_launch
+    from contourflow.pipeline.supervision.run import run_node
 
     run_node(load_launch(launch_file), name, overwrite=overwrite)

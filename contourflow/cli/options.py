@@ -10,7 +10,7 @@ import click
 from contourflow.errors import InputError
 
 if TYPE_CHECKING:
-    from contourflow.pipeline.launch import Launch
+    from contourflow.pipeline.launch.model import Launch
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -58,7 +58,7 @@ def require_posix() -> None:
 
 def run_and_tell(launch: "Launch", **options: Any) -> None:
     require_posix()
-    from contourflow.pipeline.supervision.job import run_launch
+    from contourflow.pipeline.supervision.run import run_launch
 
     for stream, summary in run_launch(launch, **options).items():
         counts = [f"{summary[key]} {key}" for key in ("dropped", "skipped") if summary[key]]

@@ -14,6 +14,6 @@ from contourflow.cli.options import PATH, run_and_tell, run_options
 @run_options
 def command(launch_file: Path, **options: Any) -> None:
     """Run the graph of a launch file on this machine, and restart whatever dies."""
-    from contourflow.pipeline.launch import load_launch
+    from contourflow.pipeline.launch.model import load_launch
 
     run_and_tell(load_launch(launch_file), **options)

@@ -11,7 +11,7 @@ from contourflow.errors import InputError
 if TYPE_CHECKING:
     from contourflow.algorithms.outline import Outline
 
-LEAST_MASKS, MOST_MASKS = 2, 2000
+MIN_MASKS, MAX_MASKS = 2, 2000
 KEPT_CELLS = 128 * 128  # Of each mask: far more than a model resolves, and little memory.
 
 
@@ -48,11 +48,11 @@ def learn(
     """
     import cv2
 
-    from contourflow.algorithms.shape.picture import draw_model
+    from contourflow.algorithms.shape.model_file import encode_shape_model
     from contourflow.algorithms.shape.training import train
     from contourflow.io.output.layout import write_whole
-    from contourflow.nodes.shape_file import encode_shape_model
-    from contourflow.pipeline.local import one_thread
+    from contourflow.io.shape_model_plot import draw_model
+    from contourflow.pipeline.executors.local import one_thread
 
     picture = Path(f"{out}.png")
     for path in (out, picture):
@@ -78,15 +78,15 @@ def _read_outlines(folder: Path, chosen: slice, label: int | None) -> list["Outl
 
     from contourflow.algorithms.outline import Outline
     from contourflow.algorithms.window import Window
-    from contourflow.io.folder import list_images
-    from contourflow.io.masks import read_labels
+    from contourflow.io.prompts.masks import read_labels
+    from contourflow.io.sources.image_sequence import list_images
 
     if not folder.is_dir():
         raise InputError(f"{folder}: {'not a' if folder.exists() else 'no such'} folder of masks")
     paths = list_images(folder / "masks" if (folder / "masks").is_dir() else folder)[chosen]
-    if len(paths) > MOST_MASKS:
+    if len(paths) > MAX_MASKS:
         raise InputError(
-            f"{folder}: {len(paths)} masks are past the limit of {MOST_MASKS}: "
+            f"{folder}: {len(paths)} masks are past the limit of {MAX_MASKS}: "
             "choose a run of them with --start and --frames"
         )
     outlines = []
@@ -100,10 +100,10 @@ def _read_outlines(folder: Path, chosen: slice, label: int | None) -> list["Outl
             window = Window.over(exact.window.box, KEPT_CELLS, finest_px=exact.window.cell_px)
             coarse = Outline(window, exact.on(window))
             outlines.append(coarse if coarse.area_px2 else exact)
-    if len(outlines) < LEAST_MASKS:
+    if len(outlines) < MIN_MASKS:
         what = f"object {label}" if label else "an object"
         raise InputError(
             f"{folder}: {len(outlines)} of the {len(paths)} masks read hold {what}, "
-            f"and a model needs at least {LEAST_MASKS}"
+            f"and a model needs at least {MIN_MASKS}"
         )
     return outlines

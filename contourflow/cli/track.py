@@ -54,7 +54,7 @@ def command(source: str, out: Path, **options: Any) -> None:
     Say where they are on the first frame with --mask, --box, --polygon or --point, let --auto
     find them, or pick them in a browser with --view.
     """
-    from contourflow.pipeline.launch import VERSION, make_launch
+    from contourflow.pipeline.launch.model import VERSION, make_launch
 
     how = {name: options.pop(name) for name in ("overwrite", "resume", "in_process")}
     table = {"version": VERSION, "out": out, "preset": options.pop("preset")}

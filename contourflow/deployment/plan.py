@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from contourflow.integrations.mqtt.options import PASSWORD_VARIABLE as MQTT_PASSWORD
-from contourflow.io.bags import bag_named
 from contourflow.io.live import DEVICE, PUSH_PREFIX
 from contourflow.io.live.credentials import variables_of
-from contourflow.pipeline.launch import PATH_SETTINGS, Launch
-from contourflow.pipeline.placement import Process
-from contourflow.pipeline.services import service_options
+from contourflow.io.sources.rosbag import bag_named
+from contourflow.pipeline.launch.model import PATH_SETTINGS, Launch
+from contourflow.pipeline.launch.processes import Process
+from contourflow.pipeline.launch.services import service_options
 from contourflow.settings import dotted
 
 _PUSHED_OVER_IPC = f"{PUSH_PREFIX}ipc://"

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import cv2
 
-from contourflow.evaluation.scenes import demo_scene
-from contourflow.evaluation.scores import mean_scores, score_frames
+from contourflow.evaluation.metrics import mean_scores, score_frames
 from contourflow.io.output.reader import ResultFolder
+from contourflow.synthetic import demo_scene
 
 JPEG_QUALITY = 95
 
 
-def film_demo(seed: int, folder: Path) -> tuple[Path, Path]:
+def write_demo(seed: int, folder: Path) -> tuple[Path, Path]:
     """Write the scene's frames and true masks, and give the folders of both."""
     frames, truth = folder / "frames", folder / "truth"
     for each in (frames, truth):

@@ -13,12 +13,12 @@ from pydantic import Field
 
 from contourflow.client import Client, Record, Unavailable
 from contourflow.errors import InputError
-from contourflow.io.table import Table
+from contourflow.settings.base import ConfigModel
 
 _STATUS_TIMEOUT_S = 2.0
 
 
-class Options(Table):
+class Options(ConfigModel):
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=9464, ge=0, le=65535)
 

@@ -10,15 +10,15 @@ from contourflow.algorithms.arrays import Array, Image
 from contourflow.io.palette import colour_of
 
 if TYPE_CHECKING:
-    from contourflow.io.zones import Line, Zone
     from contourflow.results import FrameResult, TrackedObject
+    from contourflow.zones import Line, Zone
 
 Colour = tuple[int, int, int]  # Blue, green, red.
 INK, WHITE, GREY = (24, 20, 16), (255, 255, 255), (190, 190, 190)
 TINT = {"tracked": 0.28, "occluded": 0.12}
 FRACTION_BITS = 4
 FONT = cv2.FONT_HERSHEY_SIMPLEX
-MOST_LOST_LISTED = 6
+MAX_LOST_LISTED = 6
 
 
 def draw_result(result: "FrameResult", places: Sequence["Zone | Line"] = ()) -> Image:
@@ -40,8 +40,8 @@ def draw_objects(image: Image, objects: Sequence["TrackedObject"]) -> None:
         status = "" if each.status == "tracked" else f" {each.status}"
         _tag(image, f"{each.id}{status}", _top_of(each), _bgr(each.id))
     if lost := [str(each.id) for each in objects if each.bbox is None]:
-        more = ", ..." if len(lost) > MOST_LOST_LISTED else ""
-        _tag(image, f"lost: {', '.join(lost[:MOST_LOST_LISTED])}{more}", (0, 0), GREY)
+        more = ", ..." if len(lost) > MAX_LOST_LISTED else ""
+        _tag(image, f"lost: {', '.join(lost[:MAX_LOST_LISTED])}{more}", (0, 0), GREY)
 
 
 def _bgr(object_id: int) -> Colour:

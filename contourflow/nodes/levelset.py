@@ -4,22 +4,22 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
+from contourflow.algorithms.geometry.search_window import search_window
+from contourflow.algorithms.initialisation.prompt_segmenter import PromptSegmenter
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.region import search_window
-from contourflow.algorithms.rivalry import NO_CLAIM, compete
-from contourflow.algorithms.segmenter import Evidence, Segmenter, Sight
-from contourflow.algorithms.starts.outliner import Outliner
-from contourflow.algorithms.window import View, Window, recut
-from contourflow.nodes.forces import make_segmenter
-from contourflow.nodes.hints import first_outline, hinted_region, outlining_window
-from contourflow.nodes.placements import Placement, placements_of
-from contourflow.nodes.ports import Remove, Start, Tick, Track
-from contourflow.nodes.presence import followed_track, judge, lost_track, next_usual_area
-from contourflow.nodes.rehearsal import rehearse
+from contourflow.algorithms.segmentation.base import Observation, Prediction, Segmenter
+from contourflow.algorithms.segmentation.overlap import NO_CLAIM, resolve_overlaps
+from contourflow.algorithms.window import View, Window, crop, recrop
 from contourflow.nodes.stage import Cut, Ports, Stage
+from contourflow.tracking.hypotheses import Hypothesis, hypotheses_of
+from contourflow.tracking.initialise import first_outline, outlining_window, prompt_region
+from contourflow.tracking.segmenters import make_segmenter
+from contourflow.tracking.status import followed_track, lost_track, next_usual_area, update_status
+from contourflow.tracking.types import Motion, Remove, Start, Tick, Track
 
 # In confidence, when a jump that the search found is weighed against staying put.
 SEARCH_ADVANTAGE = 0.03
@@ -36,19 +36,19 @@ class Keyframe:
 
 
 @portable
-class Followed:
+class ObjectState:
     model: Any
     keyframe: Keyframe
     usual_area_px2: float
 
 
 class _Attempt(NamedTuple):
-    placement: Placement
-    sight: Sight
-    evidence: Evidence
+    hypothesis: Hypothesis
+    observation: Observation
+    prediction: Prediction
 
 
-State = dict[int, Followed]
+State = dict[int, ObjectState]
 
 
 class LevelSetStage(Stage[State]):
@@ -61,21 +61,21 @@ class LevelSetStage(Stage[State]):
         return make_segmenter(self.settings)
 
     @cached_property
-    def outliner(self) -> Outliner:
-        return Outliner()
+    def prompt_segmenter(self) -> PromptSegmenter:
+        return PromptSegmenter()
 
     def prepare(self) -> None:
-        rehearse(self)
+        _warm_up(self)
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         tick: Tick = inputs["tick"]
         tracks, starts = _apply_commands(inputs)
         cuts: dict[str, Cut] = {}
         for track in tracks:
-            for placement in placements_of(track, inputs, self.method):
-                cuts |= placement.cuts(self.method.detail)
+            for hypothesis in hypotheses_of(track, inputs, self.method):
+                cuts |= hypothesis.cuts(self.method.detail)
         for start in starts:
-            region = hinted_region(start, tick.size)
+            region = prompt_region(start, tick.size)
             if start.outline is None:
                 cuts[f"hint {start.id}"] = Cut(outlining_window(start, region, tick.size))
             if region is not None:
@@ -88,33 +88,35 @@ class LevelSetStage(Stage[State]):
         tracks, starts = _apply_commands(inputs)
         tried = [self._best_attempt(track, known[track.id], inputs) for track in tracks]
         attempts = [attempt for attempt in tried if attempt]
-        claims = compete(
-            [each.sight.window for each in attempts],
-            [each.evidence.log_odds for each in attempts],
-            [each.placement.track.status != "lost" for each in attempts],
+        claims = resolve_overlaps(
+            [each.observation.window for each in attempts],
+            [each.prediction.logits for each in attempts],
+            [each.hypothesis.track.status != "lost" for each in attempts],
         )
         results = {track.id: (track, known[track.id]) for track in tracks}
-        for (placement, sight, evidence), claim in zip(attempts, claims, strict=True):
-            attempt = _Attempt(placement, sight, replace(evidence, log_odds=claim))
-            results[placement.track.id] = self._conclude(attempt, known[placement.track.id], inputs)
+        for (hypothesis, observation, prediction), claim in zip(attempts, claims, strict=True):
+            attempt = _Attempt(hypothesis, observation, replace(prediction, logits=claim))
+            results[hypothesis.track.id] = self._conclude(
+                attempt, known[hypothesis.track.id], inputs
+            )
         results |= {start.id: self._begin(start, inputs) for start in starts}
         ids = sorted(results)
         return {n: results[n][1] for n in ids}, {"tracks": tuple(results[n][0] for n in ids)}
 
-    def _best_attempt(self, track: Track, followed: Followed, inputs: Ports) -> _Attempt | None:
+    def _best_attempt(self, track: Track, followed: ObjectState, inputs: Ports) -> _Attempt | None:
         attempts = []
-        for placement in placements_of(track, inputs, self.method):
-            sight = placement.sight(inputs, followed.keyframe.view)
-            evidence = self.method.assess(followed.model, sight)
-            log_odds = np.where(sight.in_frame, evidence.log_odds, np.float32(NO_CLAIM))
-            attempts.append(_Attempt(placement, sight, replace(evidence, log_odds=log_odds)))
+        for hypothesis in hypotheses_of(track, inputs, self.method):
+            observation = hypothesis.observation(inputs, followed.keyframe.view)
+            prediction = self.method.predict(followed.model, observation)
+            logits = np.where(observation.in_frame, prediction.logits, np.float32(NO_CLAIM))
+            attempts.append(_Attempt(hypothesis, observation, replace(prediction, logits=logits)))
 
         def merit(attempt: _Attempt) -> float:
-            placement, sight, evidence = attempt
+            hypothesis, observation, prediction = attempt
             confidence = self.method.confidence(
-                followed.model, sight, evidence, evidence.log_odds > 0
+                followed.model, observation, prediction, prediction.logits > 0
             )
-            return confidence + SEARCH_ADVANTAGE * placement.motion.searched
+            return confidence + SEARCH_ADVANTAGE * hypothesis.motion.searched
 
         return max(attempts, key=merit) if len(attempts) > 1 else next(iter(attempts), None)
 
@@ -122,38 +124,42 @@ class LevelSetStage(Stage[State]):
         return search_window(outline.box, tick.size, None, self.method.cells, self.method.finest_px)
 
     def _conclude(
-        self, attempt: _Attempt, followed: Followed, inputs: Ports
-    ) -> tuple[Track, Followed]:
+        self, attempt: _Attempt, followed: ObjectState, inputs: Ports
+    ) -> tuple[Track, ObjectState]:
         tick: Tick = inputs["tick"]
-        placement, sight, evidence = attempt
-        track, motion = placement.track, placement.motion
-        outline = self.method.evolve(sight, evidence)
-        inside = (outline.on(sight.window) < 0) & sight.in_frame
-        confidence = self.method.confidence(followed.model, sight, evidence, inside)
-        area_px2 = int(np.count_nonzero(inside)) * sight.window.cell_px**2
+        hypothesis, observation, prediction = attempt
+        track, motion = hypothesis.track, hypothesis.motion
+        outline = self.method.evolve(observation, prediction)
+        inside = (outline.on(observation.window) < 0) & observation.in_frame
+        confidence = self.method.confidence(followed.model, observation, prediction, inside)
+        area_px2 = int(np.count_nonzero(inside)) * observation.window.cell_px**2
         at_edge = _at_edge(outline, tick.size)
-        verdict = judge(track, motion, confidence, area_px2 / followed.usual_area_px2, at_edge)
+        update = update_status(
+            track, motion, confidence, area_px2 / followed.usual_area_px2, at_edge
+        )
         keyframe = followed.keyframe
-        if verdict.status == "lost":
-            lost = lost_track(track, verdict, keyframe.outline, keyframe.index)
+        if update.status == "lost":
+            lost = lost_track(track, update, keyframe.outline, keyframe.index)
             return lost, replace(followed, model=keyframe.model)
 
         outline = outline.trimmed()
-        model = self.method.learn(followed.model, sight, evidence, inside, verdict.trusted)
-        if verdict.exemplary:
-            keyframe = Keyframe(tick.index, placement.view(inputs), outline, model)
-        usual_area_px2 = next_usual_area(followed.usual_area_px2, area_px2, verdict, tick.elapsed)
-        found = followed_track(track, verdict, outline, sight.window, motion, tick)
-        return found, Followed(model, keyframe, usual_area_px2)
+        model = self.method.learn(followed.model, observation, prediction, inside, update.trusted)
+        if update.is_keyframe:
+            keyframe = Keyframe(tick.index, hypothesis.view(inputs), outline, model)
+        usual_area_px2 = next_usual_area(followed.usual_area_px2, area_px2, update, tick.elapsed)
+        found = followed_track(track, update, outline, observation.window, motion, tick)
+        return found, ObjectState(model, keyframe, usual_area_px2)
 
-    def _begin(self, start: Start, inputs: Ports) -> tuple[Track, Followed]:
+    def _begin(self, start: Start, inputs: Ports) -> tuple[Track, ObjectState]:
         tick: Tick = inputs["tick"]
-        views, region = inputs["views"], hinted_region(start, tick.size)
+        views, region = inputs["views"], prompt_region(start, tick.size)
         around = views.get(f"hint {start.id}")
-        outline = start.outline or first_outline(start, region, around, self.outliner, tick.size)
+        outline = start.outline or first_outline(
+            start, region, around, self.prompt_segmenter, tick.size
+        )
         window = self._first_window(region or outline, tick)
-        view = views.get(f"now {start.id}") or recut(around, window.refined(self.method.detail))
-        sight = Sight(
+        view = views.get(f"now {start.id}") or recrop(around, window.refined(self.method.detail))
+        observation = Observation(
             window=window,
             pixels=view.pixels,
             before=view.pixels,
@@ -164,12 +170,12 @@ class LevelSetStage(Stage[State]):
             rng=partial(tick.rng, "levelset", start.id),
             guessed=start.outline is None,
         )
-        model = self.method.start(sight)
+        model = self.method.start(observation)
         track = Track(
             start.id, "tracked", 1.0, outline, tick.index, tick.index, keyframe=tick.index
         )
         keyframe = Keyframe(tick.index, view, outline, model)
-        return track, Followed(model, keyframe, max(outline.area_px2, 1.0))
+        return track, ObjectState(model, keyframe, max(outline.area_px2, 1.0))
 
 
 def _at_edge(outline: Outline, size: tuple[int, int]) -> bool:
@@ -182,3 +188,23 @@ def _apply_commands(inputs: Ports) -> tuple[list[Track], list[Start]]:
     last = {each.id: each for each in (*inputs.get("proposals", ()), *inputs["commands"])}
     starts = [command for command in last.values() if not isinstance(command, Remove)]
     return [track for track in inputs["tracks"] if track.id not in last], starts
+
+
+SIDE_PX = 64
+
+
+def _warm_up(stage: Stage) -> None:
+    image = np.random.default_rng(0).integers(0, 80, (SIDE_PX, SIDE_PX, 3), np.uint8)
+    image[20:44, 20:44] += cv2.bitwise_not(image[:24, :24]) // 2
+    state, tracks = None, ()
+    for index in range(3):
+        inputs = {
+            "tick": Tick("rehearsal", 0, index, 0.0, min(index, 1), (SIDE_PX, SIDE_PX), 2),
+            "tracks": tracks,
+            "motions": {1: Motion(np.eye(3), 1.0)},
+            "commands": () if index else (Start(1, box=(20.0, 20.0, 24.0, 24.0)),),
+        }
+        cuts = stage.cuts(inputs)
+        views = {key: crop(image, wanted.window, wanted.motion) for key, wanted in cuts.items()}
+        state, outputs = stage.step(state, inputs | {"views": views})
+        tracks = outputs["tracks"]

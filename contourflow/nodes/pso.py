@@ -4,16 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from contourflow.algorithms.motion.baselines import ParticleFilterSeeker
-from contourflow.algorithms.motion.look import Appearance
+from contourflow.algorithms.motion.appearance import Appearance
 from contourflow.algorithms.motion.pose import pose_matrix
-from contourflow.algorithms.motion.seeker import Search, Seeker
-from contourflow.algorithms.motion.swarm_seeker import SwarmSeeker
+from contourflow.algorithms.motion.pso_search import PsoSearch
+from contourflow.algorithms.motion.search import GlobalSearch, SearchRequest
+from contourflow.algorithms.papers.baselines.particle_filter import ParticleFilterSearch
 from contourflow.algorithms.window import View
-from contourflow.nodes.ports import Motion
 from contourflow.nodes.stage import Cut, Ports, Stage
+from contourflow.tracking.types import Motion
 
-SEEKERS: dict[str, type[Seeker]] = {"pso": SwarmSeeker, "particle-filter": ParticleFilterSeeker}
+SEARCHES: dict[str, type[GlobalSearch]] = {
+    "pso": PsoSearch,
+    "particle-filter": ParticleFilterSearch,
+}
 
 
 class SearchStage(Stage[None]):
@@ -21,12 +24,14 @@ class SearchStage(Stage[None]):
     outputs = ("motions",)
 
     def prepare(self) -> None:
-        if self.settings.motion.search in SEEKERS:
+        if self.settings.motion.search in SEARCHES:
             blank = Appearance.blank()
             still, nobody = np.zeros(2), np.zeros((0, 4))
-            search = Search(0, blank.look, blank.subspace, still, (8, 8), True, nobody)
-            view = View(blank.look.window, np.zeros((*blank.look.window.shape, 3), np.uint8))
-            self._seeker().seek(search, view, None, np.random.default_rng(0))
+            search = SearchRequest(0, blank.template, blank.subspace, still, (8, 8), True, nobody)
+            view = View(
+                blank.template.window, np.zeros((*blank.template.window.shape, 3), np.uint8)
+            )
+            self._search_method().seek(search, view, None, np.random.default_rng(0))
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         tick, cuts = inputs["tick"], {}
@@ -41,11 +46,13 @@ class SearchStage(Stage[None]):
         motions, views = dict(inputs["motions"]), inputs["views"]
         for search in inputs["searches"]:
             now, before = views[f"{search.id}/now"], views.get(f"{search.id}/before")
-            found = self._seeker().seek(search, now, before, inputs["tick"].rng("pso", search.id))
+            found = self._search_method().seek(
+                search, now, before, inputs["tick"].rng("pso", search.id)
+            )
             if found.convincing or search.lost:
-                matrix = pose_matrix(found.pose, search.look.centre)
+                matrix = pose_matrix(found.pose, search.template.centre)
                 motions[search.id] = Motion(matrix, found.match, bool(found.convincing))
         return None, {"motions": motions}
 
-    def _seeker(self) -> Seeker:
-        return SEEKERS[self.settings.motion.search](self.settings.motion.particles)
+    def _search_method(self) -> GlobalSearch:
+        return SEARCHES[self.settings.motion.search](self.settings.motion.particles)

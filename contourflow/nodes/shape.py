@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from contourflow.algorithms.baselines.autoregressive import AutoregressivePrior
 from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.papers.baselines.autoregressive import AutoregressivePrior
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.shape.adaptive import AdaptivePrior
 from contourflow.algorithms.shape.automatic import AutomaticPrior
+from contourflow.algorithms.shape.base import ShapePrior
+from contourflow.algorithms.shape.completion import Completion
 from contourflow.algorithms.shape.dynamic import DynamicPrior
-from contourflow.algorithms.shape.mending import Mended
-from contourflow.algorithms.shape.prior import ShapePrior
+from contourflow.algorithms.shape.model_file import read_shape_model
 from contourflow.algorithms.shape.refiner import Refiner, ShapeMemory
-from contourflow.nodes.ports import Track
-from contourflow.nodes.presence import TRACKED_FROM
-from contourflow.nodes.shape_file import read_shape_model
 from contourflow.nodes.stage import NOTE, Ports, Stage
-from contourflow.settings.shape import ShapeSettings
+from contourflow.settings.sections import ShapeSettings
+from contourflow.tracking.status import TRACKED_FROM
+from contourflow.tracking.types import Track
 
 PRIORS: dict[str, type[ShapePrior]] = {
     "auto": AutomaticPrior,
@@ -29,7 +29,7 @@ PRIORS: dict[str, type[ShapePrior]] = {
     "dynamic": DynamicPrior,
     "autoregressive": AutoregressivePrior,
 }
-OCCLUDED_SHARE = 0.4
+OCCLUDED_FRACTION = 0.4
 # What is left of a hidden object is still seen clearly. Below this confidence a smaller outline is
 # more often a change of shape, and restoring the old one would only mislead the next frame.
 CLEAR_FROM = 0.8
@@ -37,7 +37,7 @@ STEADY_AREA = 0.92  # Of the area at the last look.
 
 
 @portable
-class Shaped:
+class ShapeState:
     started: int
     seen: int  # The latest frame that the prior looked at.
     area_px2: float  # Of the outline on that frame.
@@ -45,8 +45,8 @@ class Shaped:
     acted: bool = False
 
 
-State = dict[int, Shaped]
-Glance = tuple[int, int, float, bool]  # All of `Shaped` but its memory.
+State = dict[int, ShapeState]
+ShapeSummary = tuple[int, int, float, bool]  # All of `ShapeState` but its memory.
 
 
 class ShapeStage(Stage[State]):
@@ -74,7 +74,7 @@ class ShapeStage(Stage[State]):
             for outline in (whole, whole, bitten):
                 memory, _ = refiner.step(memory, outline, 1, trusted=True)
 
-    def shortcut(self, note: dict[int, Glance], inputs: Ports) -> dict[str, Any] | None:
+    def shortcut(self, note: dict[int, ShapeSummary], inputs: Ports) -> dict[str, Any] | None:
         tracks, shape = inputs["tracks"], self.settings.shape
         rests = shape.prior == "none" or (
             note.keys() == {track.id for track in tracks}
@@ -97,14 +97,14 @@ class ShapeStage(Stage[State]):
             tracks.append(track)
             if latest is not None:
                 shaped[track.id] = latest
-        return shaped, {"tracks": tuple(tracks), NOTE: {n: _glance(s) for n, s in shaped.items()}}
+        return shaped, {"tracks": tuple(tracks), NOTE: {n: _summary(s) for n, s in shaped.items()}}
 
 
-def _glance(shaped: Shaped) -> Glance:
+def _summary(shaped: ShapeState) -> ShapeSummary:
     return shaped.started, shaped.seen, shaped.area_px2, shaped.acted
 
 
-def _rests(track: Track, last: Glance, shape: ShapeSettings) -> bool:
+def _rests(track: Track, last: ShapeSummary, shape: ShapeSettings) -> bool:
     """Whether the prior need not look at the track on this frame."""
     started, seen, area_px2, acted = last
     if track.status == "lost":
@@ -118,16 +118,16 @@ def _rests(track: Track, last: Glance, shape: ShapeSettings) -> bool:
 def _follow(
     refiner: Refiner,
     track: Track,
-    shaped: Shaped | None,
+    shaped: ShapeState | None,
     shape: ShapeSettings,
     tracks: Sequence[Track],
-) -> tuple[Track, Shaped | None]:
+) -> tuple[Track, ShapeState | None]:
     if track.status == "lost" or not (area_px2 := track.outline.area_px2):
         return track, shaped
     if shaped is None or shaped.started != track.started:
         # No area is steady yet: with a trained model, the first outline may itself lack parts.
-        return track, Shaped(track.started, track.seen, np.inf, refiner.start(track.outline))
-    if _rests(track, _glance(shaped), shape):
+        return track, ShapeState(track.started, track.seen, np.inf, refiner.start(track.outline))
+    if _rests(track, _summary(shaped), shape):
         return track, shaped
     elapsed, trusted = max(track.seen - shaped.seen, 1), track.confidence >= TRACKED_FROM
     others = [
@@ -137,21 +137,21 @@ def _follow(
         and other.status != "lost"
         and other.outline.window.overlaps(track.outline.window)
     ]
-    memory, mended = refiner.step(shaped.memory, track.outline, elapsed, trusted, others)
-    latest = Shaped(track.started, track.seen, area_px2, memory, mended is not None)
+    memory, completion = refiner.step(shaped.memory, track.outline, elapsed, trusted, others)
+    latest = ShapeState(track.started, track.seen, area_px2, memory, completion is not None)
     if not (shape.output == "whole" or shape.trim or others or track.confidence >= CLEAR_FROM):
         return track, latest
-    if mended or shaped.acted:
+    if completion or shaped.acted:
         # The visible part's centroid jumps as parts are hidden and shown; the pose does not.
         track = replace(track, velocity=memory.drift)
-    return _mended(track, mended) if mended else track, latest
+    return _completed(track, completion) if completion else track, latest
 
 
-def _mended(track: Track, mended: Mended) -> Track:
+def _completed(track: Track, completion: Completion) -> Track:
     return replace(
         track,
-        status="occluded" if mended.hidden_share >= OCCLUDED_SHARE else track.status,
-        outline=mended.visible,
-        whole=mended.whole,
+        status="occluded" if completion.hidden_share >= OCCLUDED_FRACTION else track.status,
+        outline=completion.visible,
+        whole=completion.whole,
         aided_by=(*track.aided_by, "prior"),
     )

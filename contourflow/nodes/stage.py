@@ -1,30 +1,13 @@
 """What a stage of the graph is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
-from contourflow.algorithms.arrays import Affine
-from contourflow.algorithms.window import Window
 from contourflow.settings import Settings
+from contourflow.tracking.types import Cut, Ports
 
 State = TypeVar("State")
-Ports = Mapping[str, Any]
 NOTE = "note"  # An output that goes to no other stage: see `Stage.shortcut`.
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Cut:
-    """A part of a frame that a stage wants to see.
-
-    A cut of a frame that does not exist is left out of `views`. The `following` frame exists
-    only for a run's first frame, so that objects can be found by their motion there.
-    """
-
-    window: Window
-    frame: Literal["current", "previous", "following"] = "current"
-    motion: Affine | None = None  # Applied to the frame first.
 
 
 class Stage(ABC, Generic[State]):

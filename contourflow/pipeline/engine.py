@@ -9,13 +9,13 @@ import cv2
 
 from contourflow.algorithms.arrays import Image
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.window import View, cut
+from contourflow.algorithms.window import View, crop
 from contourflow.frames import Frame
-from contourflow.nodes.commands import zoomed
-from contourflow.nodes.ports import Command, Restored, Start, Tick, Track
 from contourflow.nodes.stage import NOTE, Cut, Ports
 from contourflow.pipeline.graph import COMMANDS, FEEDBACK, Graph, firing_order, stage_class
 from contourflow.settings import Settings
+from contourflow.tracking.commands import rescale
+from contourflow.tracking.types import Command, Restored, Start, Tick, Track
 
 # (node name, inputs) -> (outputs, CPU seconds). The callee keeps the node's state.
 Call = Callable[[str, Ports], tuple[Ports, float]]
@@ -33,7 +33,7 @@ class LoopState:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Outcome:
+class StepResult:
     loop: LoopState
     tracks: tuple[Track, ...]
     size: tuple[int, int]  # Of the frame that the tracks' coordinates refer to.
@@ -59,7 +59,7 @@ class Engine:
         commands: Sequence[Command] = (),
         following: Frame | None = None,
         restored: tuple[Restored, ...] | None = None,
-    ) -> Outcome:
+    ) -> StepResult:
         """Run one frame. `following` is looked at only on a run's first frame.
 
         `restored` is passed on in the tick.
@@ -70,7 +70,7 @@ class Engine:
             images["following"] = at_size(following, size)
         if frame.size != size:
             zoom = (size[0] / frame.size[0], size[1] / frame.size[1])
-            commands = [zoomed(command, zoom) for command in commands]
+            commands = [rescale(command, zoom) for command in commands]
         next_id = max([loop.next_id, *(c.id + 1 for c in commands if isinstance(c, Start))])
         elapsed = 0 if loop.index is None else max(frame.index - loop.index, 1)
         seed = self.settings.seed
@@ -105,7 +105,7 @@ class Engine:
             next_id=max([next_id, *(track.id + 1 for track in tracks)]),
             notes=notes,
         )
-        return Outcome(loop, tracks, size, cpu_seconds)
+        return StepResult(loop, tracks, size, cpu_seconds)
 
     def _gather(self, name: str, values: dict[str, Any]) -> dict[str, Any] | None:
         """A node's inputs, or None if it does not run on this frame."""
@@ -121,7 +121,7 @@ class Engine:
 
 def _views(cuts: dict[str, Cut], images: Mapping[str, Image | None]) -> dict[str, View]:
     return {
-        key: cut(image, wanted.window, wanted.motion)
+        key: crop(image, wanted.window, wanted.motion)
         for key, wanted in cuts.items()
         if (image := images[wanted.frame]) is not None
     }

@@ -3,14 +3,14 @@
 from contourflow.errors import InputError
 from contourflow.io.live.credentials import redact
 from contourflow.io.output.layout import OutputError
-from contourflow.pipeline.duty import RunError
+from contourflow.pipeline.context import RunError
 from contourflow.transports.endpoint import AddressError
 from contourflow.transports.keys import KeysError
 
 BAD_INPUT, FAILED = 2, 1
 
 
-def explain(error: BaseException) -> tuple[int, str] | None:
+def exit_status_of(error: BaseException) -> tuple[int, str] | None:
     """None for what nobody foresaw, which deserves its traceback."""
     if isinstance(error, InputError | AddressError | KeysError):
         return BAD_INPUT, one_line(str(error))

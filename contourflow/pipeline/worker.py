@@ -9,41 +9,40 @@ import time
 from contextlib import closing
 from typing import Any
 
-from contourflow.algorithms.portable import flatten, restore
-from contourflow.errors import InputError, blaming
-from contourflow.pipeline.attempts import (
-    LONGEST_CALL_NAME,
+from contourflow.algorithms.portable import from_plain, to_plain
+from contourflow.errors import InputError, error_context
+from contourflow.pipeline.context import RunContext
+from contourflow.pipeline.executors.local import one_thread, prepare_stages, reporting_compilation
+from contourflow.pipeline.graph import stage_class
+from contourflow.pipeline.handshake import hello_reply, spec_of
+from contourflow.pipeline.launch.model import Launch
+from contourflow.pipeline.launch.processes import Process, endpoint_of, make_socket_folder
+from contourflow.pipeline.watchdog import (
+    MAX_CALL_NAME,
     CrashRecord,
     StageFailed,
-    attempt,
     describe,
+    retry,
 )
-from contourflow.pipeline.compiling import reporting_compilation
-from contourflow.pipeline.duty import Duty
-from contourflow.pipeline.graph import stage_class
-from contourflow.pipeline.greeting import greeting, spec_of
-from contourflow.pipeline.launch import Launch
-from contourflow.pipeline.local import one_thread, prepare_stages
-from contourflow.pipeline.placement import Process, endpoint_of, make_socket_folder
 from contourflow.transports.codec import Body, Message, MessageError
 from contourflow.transports.server import Request, Server
 
 
 class Worker:
-    def __init__(self, launch: Launch, process: Process, duty: Duty) -> None:
+    def __init__(self, launch: Launch, process: Process, run_context: RunContext) -> None:
         self._node, self._streams = process.node, launch.streams
-        self._greeting = greeting(launch, process)
+        self._greeting = hello_reply(launch, process)
         self._states: dict[str, tuple[str, Any]] = {}
-        with blaming(launch.file):
+        with error_context(launch.file):
             kind = stage_class(process.node, spec_of(launch, process.node))
         self._upstream = [
             spec for stream in launch.streams for spec in launch.graph_of(stream).nodes.items()
         ]
         self._stage = kind(launch.full_settings)
-        with reporting_compilation(duty.report):
+        with reporting_compilation(run_context.report):
             prepare_stages([self._stage])
         crash_file = make_socket_folder(launch) / f"{process.name}.crash"
-        self._crashes = CrashRecord(crash_file, launch.hang_seconds, duty.after_crash)
+        self._crashes = CrashRecord(crash_file, launch.hang_seconds, run_context.after_crash)
 
     def answer(self, server: Server, request: Request) -> None:
         message = request.message
@@ -67,8 +66,8 @@ class Worker:
         stream, token = message.field("stream", str), message.field("token", str)
         if stream not in self._streams:
             raise MessageError(f"this worker's launch file has no stream {stream!r}")
-        if len(token) > LONGEST_CALL_NAME or not (token.isascii() and token.isalnum()):
-            raise MessageError(f"a token is up to {LONGEST_CALL_NAME} letters and digits")
+        if len(token) > MAX_CALL_NAME or not (token.isascii() and token.isalnum()):
+            raise MessageError(f"a token is up to {MAX_CALL_NAME} letters and digits")
         if (base := message.optional("base", str)) is None:
             state = self._restore(message.body.get("state"))
         else:
@@ -78,7 +77,7 @@ class Worker:
         inputs = self._restore(message.field("inputs", dict))
         with self._crashes.guarding(self._node, token):
             began = time.thread_time()
-            state, outputs = attempt(self._node, lambda: self._stage.step(state, inputs))
+            state, outputs = retry(self._node, lambda: self._stage.step(state, inputs))
             stepped = {"outputs": outputs, "cpu_s": time.thread_time() - began}
         self._states[stream] = (token, state)
         if state is None or message.optional("snapshot", bool):
@@ -87,13 +86,13 @@ class Worker:
 
     def _deliver(self, server: Server, request: Request, stepped: Body) -> None:
         try:
-            server.reply(request, flatten(stepped))
+            server.reply(request, to_plain(stepped))
         except (TypeError, MessageError) as error:
             raise StageFailed(f"{self._node} gave what cannot be sent: {describe(error)}") from None
 
     def _restore(self, plain: Any) -> Any:
         try:
-            return restore(plain)
+            return from_plain(plain)
         except ValueError as error:
             if not self._upstream:
                 raise MessageError(str(error)) from None
@@ -105,11 +104,11 @@ class Worker:
         return self._restore(plain)
 
 
-def serve_worker(launch: Launch, process: Process, duty: Duty) -> None:
+def serve_worker(launch: Launch, process: Process, run_context: RunContext) -> None:
     with closing(Server(endpoint_of(launch, process, process.host))) as server:
-        worker = Worker(launch, process, duty)
+        worker = Worker(launch, process, run_context)
         gc.freeze()  # Spares each full collection a walk through numba's objects.
-        duty.report("ready", {})
+        run_context.report("ready", {})
         with one_thread():
             while True:
                 if request := server.receive(1):

@@ -6,11 +6,14 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from contourflow.errors import InputError, nearest_name
-from contourflow.settings.levelset import LevelSetSettings
-from contourflow.settings.motion import AutoSettings, MotionSettings
+from contourflow.settings.base import Section
 from contourflow.settings.presets import PRESETS
-from contourflow.settings.section import Section
-from contourflow.settings.shape import ShapeSettings
+from contourflow.settings.sections import (
+    AutoSettings,
+    LevelSetSettings,
+    MotionSettings,
+    ShapeSettings,
+)
 
 
 class Settings(Section):

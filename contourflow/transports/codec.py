@@ -18,7 +18,7 @@ MAX_HEADER_BYTES = 8 * 2**20
 ARRAY_EXTENSION = 1
 # Below this a part of its own costs more than a copy into the header, while there is room.
 _INLINE_BYTES, _INLINE_ROOM_BYTES = 2**16, 2**20
-_MOST_DIMENSIONS = 8
+_MAX_DIMENSIONS = 8
 _DTYPES = {
     np.dtype(code).newbyteorder("<").str: np.dtype(code).newbyteorder("<")
     for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
@@ -119,8 +119,8 @@ def _unpack_array(code: int, description: bytes, unused: dict[int, Part]) -> np.
     name, shape, content = msgpack.unpackb(description)
     if name not in _DTYPES:
         raise ValueError(f"arrays of type {str(name)[:20]!r} are not allowed")
-    if type(shape) is not list or len(shape) > _MOST_DIMENSIONS:
-        raise ValueError(f"an array's shape must list at most {_MOST_DIMENSIONS} sides")
+    if type(shape) is not list or len(shape) > _MAX_DIMENSIONS:
+        raise ValueError(f"an array's shape must list at most {_MAX_DIMENSIONS} sides")
     if not all(type(side) is int and side >= 0 for side in shape):
         raise ValueError("an array's sides must be whole numbers")
     # A part serves once, so that a small message cannot unfold into a large one.

@@ -9,7 +9,7 @@ from contourflow.transports.keys import Keyring
 
 DEFAULT_HOST = "main"
 _TCP = re.compile(r"tcp://(?P<machine>\[[0-9a-fA-F:.]+\]|[A-Za-z0-9][\w.-]*):(?P<port>\d{1,5})")
-_LONGEST_SOCKET_PATH = 103
+_MAX_SOCKET_PATH = 103
 
 
 class AddressError(ValueError):
@@ -50,8 +50,8 @@ class Endpoint:
 
 def check_address(address: str, has_keys: bool) -> None:
     if address.startswith("ipc:///"):
-        if len(address.removeprefix("ipc://").encode()) > _LONGEST_SOCKET_PATH:
-            raise AddressError(f"{address}: a socket's path ends at {_LONGEST_SOCKET_PATH} bytes")
+        if len(address.removeprefix("ipc://").encode()) > _MAX_SOCKET_PATH:
+            raise AddressError(f"{address}: a socket's path ends at {_MAX_SOCKET_PATH} bytes")
         return
     tcp = _TCP.fullmatch(address)
     if tcp is None or not 0 < int(tcp["port"]) < 65536:

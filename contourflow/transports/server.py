@@ -12,7 +12,7 @@ import zmq
 from contourflow.transports.codec import Body, Message, MessageError, decode, encode
 from contourflow.transports.endpoint import AddressError, Endpoint
 from contourflow.transports.keys import Keyring
-from contourflow.transports.parts import open_socket, receive_parts, send_parts, split
+from contourflow.transports.sockets import open_socket, receive_parts, send_parts, split
 
 log = logging.getLogger(__name__)
 

@@ -16,18 +16,18 @@ from pydantic import Field
 from contourflow.client import Client
 from contourflow.errors import InputError
 from contourflow.io.live.credentials import reveal
-from contourflow.io.table import Table
+from contourflow.settings.base import ConfigModel
 
 log = logging.getLogger(__name__)
 
 USUAL_PORTS = range(8765, 8785)
 TOKEN_VARIABLE = "CONTOURFLOW_VIEW_TOKEN"
 _MADE_TOKEN_VARIABLE = "CONTOURFLOW_MADE_VIEW_TOKEN"
-_SHORTEST_TOKEN = 12
+_MIN_TOKEN = 12
 _NICENESS = 5
 
 
-class Options(Table):
+class Options(ConfigModel):
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int | None = Field(default=None, ge=0, le=65535)
     token: str | None = Field(default=None, repr=False)
@@ -48,8 +48,8 @@ def check(options: Options) -> None:
 
 
 def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[str], None]) -> None:
-    from contourflow.viewer.feed import Feed
     from contourflow.viewer.server import run_server
+    from contourflow.viewer.stream_cache import StreamCache
 
     os.nice(_NICENESS)  # When cores are short, pictures give way to tracking.
     listener = _listen(options)
@@ -68,7 +68,7 @@ def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[s
         token = os.environ.get(_MADE_TOKEN_VARIABLE) or secrets.token_urlsafe(18)
         url += f"?token={token}"
     feeds = {
-        stream: Feed(client, options.max_side, options.max_fps)
+        stream: StreamCache(client, options.max_side, options.max_fps)
         for stream, client in clients.items()
     }
     announce(f"Watch and steer at {url}")
@@ -90,9 +90,9 @@ def _chosen_token(options: Options) -> str | None:
     token = options.token
     if token is None and {TOKEN_VARIABLE, f"{TOKEN_VARIABLE}_FILE"} & os.environ.keys():
         token = f"${{{TOKEN_VARIABLE}}}"
-    if token is not None and len(token := reveal(token)) < _SHORTEST_TOKEN:
+    if token is not None and len(token := reveal(token)) < _MIN_TOKEN:
         raise InputError(
-            f"view: the token is too easy to guess: give {_SHORTEST_TOKEN} characters or more"
+            f"view: the token is too easy to guess: give {_MIN_TOKEN} characters or more"
         )
     return token
 

@@ -10,9 +10,9 @@ from click.testing import CliRunner
 
 from contourflow.cli.deploy import command
 from contourflow.errors import InputError
-from contourflow.pipeline.launch import load_launch
-from tests.deployment.hosts import NOBODY, two_hosts
-from tests.requirements import require_program
+from contourflow.pipeline.launch.model import load_launch
+from tests.support.hosts import NOBODY, two_hosts
+from tests.support.requirements import require_program
 
 SHIPPED = sorted((Path(__file__).parents[2] / "launch").glob("*.toml"))
 SCHEDULERS = ["nomad", "systemd", "compose"]
@@ -143,7 +143,7 @@ def test_compose_mounts_what_each_node_needs(awkward, tmp_path):
 
 def test_the_image_holds_a_package_that_runs(tmp_path):
     deploy("compose", SHIPPED[-1].with_name("webcam.toml"), tmp_path)
-    program = "import contourflow.pipeline.launch as m; print(m.__file__)"
+    program = "import contourflow.pipeline.launch.model as m; print(m.__file__)"
     found = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path / "image")
     assert Path(os.fsdecode(found.strip())).is_relative_to(tmp_path)
     listed = (tmp_path / "image/requirements.txt").read_text()

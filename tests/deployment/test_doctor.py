@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from contourflow.cli.doctor import command
 from contourflow.errors import InputError
 from contourflow.transports.keys import create_keys
-from tests.live.feeds import MjpegFeed
+from tests.support.cameras import MjpegFeed
 
 
 def doctor(*words):
@@ -22,7 +22,7 @@ def test_this_installation_and_a_working_camera_pass():
 
 
 def test_an_installation_that_cannot_open_video_fails(monkeypatch):
-    monkeypatch.setattr("contourflow.io.video.LENIENT_METADATA", {"removed_argument": 1})
+    monkeypatch.setattr("contourflow.io.sources.video.LENIENT_METADATA", {"removed_argument": 1})
 
     status, report = doctor()
 

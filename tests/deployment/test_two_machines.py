@@ -3,13 +3,13 @@ import shutil
 import subprocess
 from contextlib import ExitStack
 
-from benchmarks.graphs import records_in, until
 from contourflow.client import Client
-from contourflow.pipeline.launch import load_launch
+from contourflow.pipeline.launch.model import load_launch
 from contourflow.transports.keys import create_keys
-from tests.deployment.hosts import two_hosts
-from tests.live.feeds import BOX, write_clip
-from tests.live.running import CONTOURFLOW, START_S, running, wait_for_records
+from tests.support.cameras import BOX, write_clip
+from tests.support.hosts import two_hosts
+from tests.support.launch import CONTOURFLOW, START_S, running, wait_for_records
+from tests.support.processes import records_in, until
 
 FRAMES = 150
 LAUNCH = """

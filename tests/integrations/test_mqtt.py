@@ -10,17 +10,17 @@ from urllib.parse import quote
 import jinja2
 import pytest
 
-from benchmarks.graphs import records_in, until
 from contourflow.client import Client
 from contourflow.errors import InputError
 from contourflow.integrations.mqtt import Options, check
 from contourflow.integrations.mqtt.connection import Connection
 from contourflow.integrations.mqtt.options import PASSWORD_VARIABLE, broker_of
-from contourflow.integrations.mqtt.outbox import Letter
-from tests.integrations.brokers import PASSWORD, USER, Mosquitto
-from tests.integrations.discs import LEFT, box_around, picture, pushing
-from tests.integrations.launching import refusal, start, write_video
-from tests.live.feeds import free_port
+from contourflow.integrations.mqtt.queue import Message
+from tests.support.cameras import free_port
+from tests.support.discs import LEFT, box_around, picture, pushing
+from tests.support.launch import refusal, start, write_video
+from tests.support.mqtt import PASSWORD, USER, Mosquitto
+from tests.support.processes import records_in, until
 
 ODD_NAME, ODD_LEVEL = "a/b+#{{ 7 }} é", "a%2Fb%2B%23{{ 7 }} é"
 WEST = {"name": "west", "polygon": [0, 0, 200, 0, 200, 270, 0, 270]}
@@ -130,12 +130,14 @@ def test_it_outlives_the_broker_and_the_broker_tells_of_its_death(tmp_path, brok
 def test_a_frozen_broker_costs_the_oldest_records_and_no_event(broker, caplog):
     listener = broker.listen()
     connection = Connection(broker_of(Options(url=broker.url)), "up", [], 1e6)
-    connection.send([Letter("state", "up", b"online")])
+    connection.send([Message("state", "up", b"online")])
     until(lambda: listener.heard("up"), 30)
     broker.process.send_signal(signal.SIGSTOP)
     for number in range(600):
-        record = Letter("record", "tracks", b"%d " % number + bytes(100_000))
-        connection.send([record, *[Letter("event", "events", b"%d" % number)] * (number % 60 == 0)])
+        record = Message("record", "tracks", b"%d " % number + bytes(100_000))
+        connection.send(
+            [record, *[Message("event", "events", b"%d" % number)] * (number % 60 == 0)]
+        )
         time.sleep(0.001)  # Lets the connection take all that it would.
     broker.process.send_signal(signal.SIGCONT)
     connection.close(30)
@@ -153,13 +155,15 @@ def test_a_message_past_the_brokers_limit_stops_no_other(broker, caplog, monkeyp
     broker.restart_with("max_packet_size 2000")
     listener = broker.listen()
     connection = Connection(broker_of(Options(url=broker.url)), "up", [], 1e6)
-    connection.send([Letter("state", "up", b"online")])
+    connection.send([Message("state", "up", b"online")])
     events = [bytes(190 * number) for number in range(1, 11)]
     for number, event in enumerate(events):
-        large = Letter(kind, "large", bytes(3000 + number))
-        connection.send([large, Letter("event", "events", event), Letter("record", "tracks", b"r")])
+        large = Message(kind, "large", bytes(3000 + number))
+        connection.send(
+            [large, Message("event", "events", event), Message("record", "tracks", b"r")]
+        )
     until(lambda: len(listener.heard("tracks")) >= 10, 30)
-    connection.send([Letter(kind, "large", b"small again")])
+    connection.send([Message(kind, "large", b"small again")])
     until(lambda: listener.heard("large") == [b"small again"], 30)
 
     assert listener.heard("events") == events
@@ -171,7 +175,7 @@ def test_a_message_past_the_brokers_limit_stops_no_other(broker, caplog, monkeyp
 def test_a_late_broker_gets_what_waited_and_a_late_will_is_put_right(broker, caplog):
     broker.kill()
     connection = Connection(broker_of(Options(url=broker.url)), "up", [], 1e6)
-    connection.send([Letter("state", "up", b"online")])
+    connection.send([Message("state", "up", b"online")])
     until(lambda: "is away" in caplog.text, 30)
     broker.start()
     listener = broker.listen()

@@ -13,11 +13,11 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks.graphs import records_in, summary_of
-from contourflow.evaluation.scores import region_overlap
-from tests.integrations.discs import LEFT, RADIUS, RIGHT, disc, picture
-from tests.integrations.launching import start
-from tests.requirements import TOOLS, require, require_program
+from contourflow.evaluation.metrics import region_overlap
+from tests.support.discs import LEFT, RADIUS, RIGHT, disc, picture
+from tests.support.launch import start
+from tests.support.processes import records_in, summary_of
+from tests.support.requirements import TOOLS, require, require_program
 
 ROOT, ROS = Path(__file__).parents[2], TOOLS / "ros/bin"
 ENCODINGS = ["rgb8", "bgr8", "mono8", "mono16"]
@@ -57,7 +57,7 @@ def launched(installed, **given):
 
 
 def robot_sees(installed, folder, encodings, bridge):
-    robot = [ROS / "python", "-m", "tests.integrations.ros_robot", folder, *encodings]
+    robot = [ROS / "python", "-m", "tests.support.ros_robot", folder, *encodings]
     ended = in_ros(installed, folder, *robot, "--", *bridge)
     assert ended.returncode == 0 and "Traceback" not in ended.stderr, ended.stderr
     return pickle.loads((folder / "seen").read_bytes())

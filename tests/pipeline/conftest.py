@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import tomli_w
 
-from benchmarks.graphs import Running, film
 from contourflow.cli.main import main
+from tests.support.processes import Running, write_scene
 
 FRAMES = 150
 TOY_GRAPH = {
@@ -45,7 +45,7 @@ class Toys:
 
 @pytest.fixture(scope="package")
 def clip(tmp_path_factory):
-    return film(tmp_path_factory.mktemp("clip"), FRAMES, (320, 180))
+    return write_scene(tmp_path_factory.mktemp("clip"), FRAMES, (320, 180))
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from contourflow.pipeline.launch import load_launch
-from contourflow.pipeline.stream.peers import Peers
-from contourflow.pipeline.stream.remote_feed import RemoteFeed
+from contourflow.pipeline.capture.client import RemoteFrameReader
+from contourflow.pipeline.executors.peers import Peers
+from contourflow.pipeline.launch.model import load_launch
 
 
 @contextmanager
@@ -21,7 +21,9 @@ def feed_of(toys, sizes):
     launch = load_launch(path)
     with (
         toys.start(path, node="capture"),
-        closing(RemoteFeed(launch, launch.processes["capture"], Peers(launch, "main"))) as feed,
+        closing(
+            RemoteFrameReader(launch, launch.processes["capture"], Peers(launch, "main"))
+        ) as feed,
     ):
         yield feed
 

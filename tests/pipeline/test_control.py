@@ -16,13 +16,13 @@ import numpy as np
 import pytest
 import zmq
 
-from benchmarks.graphs import differences, records_in, summary_of, until
 from contourflow import InputError
 from contourflow.cli.main import main
 from contourflow.client import Client, Unavailable
-from contourflow.transports.link import Link
+from contourflow.transports.client import RpcClient
 from tests.pipeline.conftest import FRAMES
-from tests.requirements import require
+from tests.support.processes import differences, records_in, summary_of, until
+from tests.support.requirements import require
 
 ZONE = {"name": "gate", "polygon": [[180, 80], [240, 80], [240, 140], [180, 140]], "overlap": 0.1}
 
@@ -130,7 +130,7 @@ def _send_nonsense(run, client):
         ("add", {"box": {"x": None}, "mask": "all"}),
     ]
     for node in run.nodes().values():
-        with closing(Link(replace(client.endpoint, address=node["address"]))) as link:
+        with closing(RpcClient(replace(client.endpoint, address=node["address"]))) as link:
             for kind, body in bodies:
                 assert link.ask(kind, body, 30).kind == "refused"
         with zmq.Context.instance().socket(zmq.REQ) as plain:
@@ -180,8 +180,8 @@ def test_helpers_sleep_off_the_first_core_and_the_loop_keeps_them_all(toys):
     ("module", "unwanted"),
     [
         ("contourflow.client", {"pydantic", "cv2", "numba", "av", "tomli", "click"}),
-        ("contourflow.pipeline.capture", {"numba"}),
-        ("contourflow.pipeline.supervision.job", {"numpy", "cv2", "numba", "av"}),
+        ("contourflow.pipeline.capture.server", {"numba"}),
+        ("contourflow.pipeline.supervision.run", {"numpy", "cv2", "numba", "av"}),
     ],
 )
 def test_the_client_capture_and_the_supervisor_are_light(module, unwanted):

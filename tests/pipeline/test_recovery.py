@@ -5,9 +5,16 @@ import signal
 
 import pytest
 
-from benchmarks.graphs import Running, differences, overlay_frames, records_in, summary_of, until
 from contourflow.client import Client
 from tests.pipeline.conftest import FRAMES, TOY_GRAPH, Toys
+from tests.support.processes import (
+    Running,
+    differences,
+    overlay_frames,
+    records_in,
+    summary_of,
+    until,
+)
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +31,8 @@ def test_every_process_can_be_killed_or_restarted_by_hand(toys, calm_toys):
             if name == "draw":
                 # Nodes must come back without the process that they were forked from, too.
                 listed = {run.popen.pid, *(node["pid"] for node in run.nodes().values())}
-                for nursery in (each for each in run.processes() if each.pid not in listed):
-                    nursery.kill()
+                for forkserver in (each for each in run.processes() if each.pid not in listed):
+                    forkserver.kill()
             assert run.send(name, blow)
         run.finish()
     assert differences(run.out, calm_toys) == []

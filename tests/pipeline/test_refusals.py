@@ -5,15 +5,15 @@ import sys
 
 import pytest
 
-from benchmarks.graphs import until
 from contourflow.client import Client
-from contourflow.pipeline.launch import load_launch
-from contourflow.pipeline.placement import socket_folder
-from contourflow.pipeline.supervision import job
+from contourflow.pipeline.launch.model import load_launch
+from contourflow.pipeline.launch.processes import socket_folder
+from contourflow.pipeline.supervision import run as supervision_run
+from tests.support.processes import until
 
 
 def test_refused_runs_leave_a_running_graph_alone(toys, refusal, monkeypatch):
-    monkeypatch.setattr(job, "RUN_LOCK_PATIENCE_S", 0)
+    monkeypatch.setattr(supervision_run, "RUN_LOCK_PATIENCE_S", 0)
     launch = toys.write()
     elsewhere = launch.with_name("elsewhere.toml")
     elsewhere.write_text('sockets = "s"\n' + launch.read_text())

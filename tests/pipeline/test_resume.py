@@ -12,16 +12,15 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.graphs import Running, records_in, summary_of, until
 from contourflow.cli.main import main
 from contourflow.client import Client
-from contourflow.pipeline.launch import StreamTable, make_launch
-from contourflow.pipeline.places import check_places, with_launch_edits
-from contourflow.pipeline.stream import checkpoint
-from contourflow.pipeline.stream.fingerprint import Fingerprint
-from contourflow.pipeline.stream.recipe import digest, recipe_of
-from contourflow.pipeline.stream.sealed import SealedFile
-from tests.pipeline.footage import GATE, LANE, PARKED_BOX, YARD, fed, scene, walker_at, write_frames
+from contourflow.pipeline.coordinator import checkpoint
+from contourflow.pipeline.coordinator.run_identity import Fingerprint, digest, recipe_of
+from contourflow.pipeline.coordinator.state_file import DoubleBufferedFile
+from contourflow.pipeline.launch.model import StreamConfig, make_launch
+from contourflow.zones import check_zone_set, with_launch_edits
+from tests.support.footage import GATE, LANE, PARKED_BOX, YARD, fed, scene, walker_at, write_frames
+from tests.support.processes import Running, records_in, summary_of, until
 
 BOXES = ["--box", "6,10,28,28", "--box", PARKED_BOX]
 
@@ -36,7 +35,7 @@ def released(tmp_path):
 
 
 def saved(out):
-    return SealedFile(out / ".state/checkpoint", sync=False)
+    return DoubleBufferedFile(out / ".state/checkpoint", sync=False)
 
 
 def track(*arguments):
@@ -178,7 +177,7 @@ def test_a_video_is_known_by_its_content(tmp_path, clip):
 
 
 def test_a_key_that_a_later_release_adds_counts_only_when_it_is_changed(tmp_path):
-    class LaterTable(StreamTable):
+    class LaterTable(StreamConfig):
         gain: float = 1.0
 
     table = {"version": 1, "out": "out", "streams": {"main": {"source": "a.mp4", "auto": True}}}
@@ -195,12 +194,12 @@ def test_edits_of_the_launch_file_leave_the_drawn_zones():
         return {"name": name, "polygon": [0, 0, side, 0, 0, side]}
 
     before = [zone("kept"), zone("edited"), zone("removed"), zone("erased")]
-    drawn = check_places([zone("kept", 20), zone("edited"), zone("removed"), YARD], [GATE])
+    drawn = check_zone_set([zone("kept", 20), zone("edited"), zone("removed"), YARD], [GATE])
     after = [zone("kept"), zone("edited", 30), zone("erased"), zone("added")]
 
-    merged = with_launch_edits(drawn, check_places(before, []), check_places(after, []))
+    merged = with_launch_edits(drawn, check_zone_set(before, []), check_zone_set(after, []))
 
-    assert merged == check_places([zone("kept", 20), zone("edited", 30), YARD, after[3]], [GATE])
+    assert merged == check_zone_set([zone("kept", 20), zone("edited", 30), YARD, after[3]], [GATE])
 
 
 @pytest.mark.parametrize("objects", [1, 40])
@@ -208,7 +207,7 @@ def test_a_busy_feed_writes_under_a_gigabyte_of_checkpoints_a_day(tmp_path, monk
     table = {"version": 1, "out": tmp_path, "streams": {"main": {"source": "0", "auto": True}}}
     checkpoints = checkpoint.Checkpoints(make_launch(table, tmp_path), "main")
     (tmp_path / ".state").mkdir()
-    progress = checkpoint.Progress("", {}, objects=[bytes(3500)] * objects)
+    progress = checkpoint.RunState("", {}, objects=[bytes(3500)] * objects)
     now, blocks = 1000.0, []
     monkeypatch.setattr(checkpoint, "time", type("Clock", (), {"monotonic": lambda: now}))
     # Ten minutes in which an object comes or goes on every frame.

@@ -12,12 +12,12 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from benchmarks.graphs import differences, records_in, summary_of, until
 from contourflow import InputError
 from contourflow.cli.main import main
 from contourflow.client import Client, Unavailable
 from contourflow.io.live.sender import FrameSender
 from tests.pipeline.conftest import FRAMES
+from tests.support.processes import differences, records_in, summary_of, until
 
 NAMES = ("capture", "wander", "draw", "coordinator")
 

@@ -9,15 +9,22 @@ import PIL.Image
 import pytest
 
 from benchmarks.chaos import batter
-from benchmarks.graphs import Running, differences, film, overlay_frames, records_in, summary_of
 from contourflow import Tracker
 from contourflow.io.sources import open_source
-from tests.motion.stagecraft import noisy, shot, sprite
+from tests.support.processes import (
+    Running,
+    differences,
+    overlay_frames,
+    records_in,
+    summary_of,
+    write_scene,
+)
+from tests.support.scenes import noisy, shot, sprite
 
 
 @pytest.fixture(scope="module")
 def long_clip(tmp_path_factory):
-    return film(tmp_path_factory.mktemp("long"), 300, (320, 180))
+    return write_scene(tmp_path_factory.mktemp("long"), 300, (320, 180))
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import zmq
 
-from contourflow.transports import parts
+from contourflow.transports import sockets
+from contourflow.transports.client import Disconnected, RpcClient
 from contourflow.transports.endpoint import AddressError, Endpoint
 from contourflow.transports.keys import Keyring, KeysError, create_keys
-from contourflow.transports.link import Disconnected, Link
 from contourflow.transports.server import Server
 
 
@@ -43,12 +43,12 @@ def echoing(endpoint):
 
 
 def ask(endpoint, body, timeout_s=10):
-    with closing(Link(endpoint)) as link:
+    with closing(RpcClient(endpoint)) as link:
         return link.ask("echo", body, timeout_s)
 
 
 def test_a_request_waits_for_its_server_and_outlives_it(address):
-    with closing(Link(Endpoint(address))) as link:
+    with closing(RpcClient(Endpoint(address))) as link:
         link.send("echo", {"image": np.arange(5000, dtype=np.float32)})
         with echoing(Endpoint(address)):
             assert link.wait(10).body["image"].sum() == 4999 * 2500
@@ -81,15 +81,15 @@ def slow_link(address, bytes_per_s):
 
 
 def test_a_message_may_outlast_the_heartbeat_but_silence_may_not(address, tmp_path, monkeypatch):
-    monkeypatch.setattr(parts, "HEARTBEAT_MS", 50)
-    monkeypatch.setattr(parts, "SILENCE_MS", 800)
+    monkeypatch.setattr(sockets, "HEARTBEAT_MS", 50)
+    monkeypatch.setattr(sockets, "SILENCE_MS", 800)
     create_keys(tmp_path, "main")
     keys = Keyring(tmp_path, "main")
     image = np.random.default_rng(0).integers(0, 256, (700, 700, 3), np.uint8)
     with (
         echoing(Endpoint(address, keys)),
         slow_link(address, 1e6) as (entrance, cut),
-        closing(Link(Endpoint(entrance, keys))) as link,
+        closing(RpcClient(Endpoint(entrance, keys))) as link,
     ):
         link.send("echo", {"image": image})
         echoed = link.wait(60).body["image"]

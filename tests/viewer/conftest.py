@@ -1,9 +1,9 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks.browsers import launch_chromium
-from benchmarks.graphs import PATIENCE_S
-from tests.requirements import require_program
+from tests.support.browser import launch_chromium
+from tests.support.processes import PATIENCE_S
+from tests.support.requirements import require_program
 
 expect.set_options(timeout=60_000)
 

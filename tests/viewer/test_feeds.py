@@ -16,11 +16,11 @@ import tomli
 from PIL import Image
 from playwright.sync_api import expect
 
-from benchmarks.browsers import page_address
-from benchmarks.graphs import until
 from contourflow.client import Client
-from contourflow.evaluation.scores import region_overlap
-from tests.integrations.discs import (
+from contourflow.evaluation.metrics import region_overlap
+from tests.support.browser import click, corners, drag, on_screen, page_address, press
+from tests.support.cameras import free_port
+from tests.support.discs import (
     LEFT,
     RADIUS,
     RIGHT,
@@ -29,9 +29,8 @@ from tests.integrations.discs import (
     picture,
     pushing,
 )
-from tests.integrations.launching import start
-from tests.live.feeds import free_port
-from tests.viewer.hands import click, corners, drag, on_screen, press
+from tests.support.launch import start
+from tests.support.processes import until
 
 # Notes, whenever the outline is drawn, its middle and that of the red disc in the picture.
 WATCH_STEP = """() => {

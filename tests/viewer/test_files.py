@@ -5,13 +5,12 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from benchmarks.browsers import page_address
-from benchmarks.graphs import Running, film, until
 from contourflow.client import Client
-from contourflow.evaluation.scores import region_overlap
-from tests.integrations.discs import LEFT, RIGHT, box_around, disc, picture
-from tests.integrations.launching import write_video
-from tests.viewer.hands import click, corners, drag, press
+from contourflow.evaluation.metrics import region_overlap
+from tests.support.browser import click, corners, drag, page_address, press
+from tests.support.discs import LEFT, RIGHT, box_around, disc, picture
+from tests.support.launch import write_video
+from tests.support.processes import Running, until, write_scene
 
 VIEW = ["--view", "--view-port", 0, "--no-overlay", "--in-process"]
 
@@ -40,7 +39,7 @@ def test_a_file_waits_for_a_box_and_a_click_on_its_first_frame(tmp_path, visit):
 @pytest.fixture(scope="module")
 def long_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("long")
-    clip = film(folder, 20_000, (256, 144))
+    clip = write_scene(folder, 20_000, (256, 144))
     out = folder / "out"
     with Running(out, "track", *clip.arguments(), "--out", out, "--no-masks", *VIEW) as run:
         run.wait_for_records()

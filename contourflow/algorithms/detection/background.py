@@ -3,13 +3,13 @@
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Field, Image, Mask
-from contourflow.algorithms.kernel import kernel
+from contourflow.algorithms.arrays import Array, FloatMap, Image, Mask
+from contourflow.algorithms.jit import jit
 from contourflow.algorithms.portable import portable
 
 RATE = 0.02
 FIRST_VARIANCE = 60.0  # Of the colour, summed over the channels.
-LEAST_VARIANCE = 30.0
+MIN_VARIANCE = 30.0
 THRESHOLD = 12.0  # On the squared difference, in variances.
 # A colour becomes the background once it has been seen for longer, or for this many frames.
 MEMORY_FRAMES = 500
@@ -17,18 +17,18 @@ DARKEST_SHADOW = 0.37
 SHADOW_TINT = 0.08
 NEW_EDGE = 0.3
 GHOST_EDGE_RATIO = 1.5
-FEWEST_CELLS = 20
+MIN_CELLS = 20
 SAME, SHADED, CHANGED = 0, 1, 2
 _SMALL = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (3, 3))
 _LARGE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
 
 
-@kernel
+@jit
 def _compare_and_learn(
     pixels: Image,
     covered: Mask,
     gain: float,
-    model: Field,
+    model: FloatMap,
     rivals: Image,
     ages: Array,
     kinds: Array,
@@ -42,7 +42,7 @@ def _compare_and_learn(
             along += seen * known
             norm += known * known
             rival_error += (seen - rivals[n, c]) ** 2
-        limit = THRESHOLD * max(model[n, 3], LEAST_VARIANCE)
+        limit = THRESHOLD * max(model[n, 3], MIN_VARIANCE)
         kinds[n] = SAME
         if ages[n, 0] == 0:
             ages[n, 1] += 1
@@ -77,7 +77,7 @@ def _compare_and_learn(
 
 @portable
 class Background:
-    model: Field  # Per cell: blue, green, red, and their summed variance.
+    model: FloatMap  # Per cell: blue, green, red, and their summed variance.
     rivals: Image  # The colour that has lately replaced it.
     ages: Array  # For how many frames each of the two was seen. 0: the background never was.
 
@@ -104,7 +104,7 @@ class Background:
             after.ages.reshape(-1, 2),
             kinds.ravel(),
         )
-        if np.count_nonzero(kinds) < FEWEST_CELLS:
+        if np.count_nonzero(kinds) < MIN_CELLS:
             return after, np.zeros_like(covered)
         now = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY).astype(np.float32)
         empty = cv2.cvtColor(after.model, cv2.COLOR_BGRA2GRAY)
@@ -125,11 +125,11 @@ class Background:
         return float(middle) if low > 1.01 or high < 0.99 else 1.0
 
 
-def _edges(plane: Field) -> Field:
+def _edges(plane: FloatMap) -> FloatMap:
     return cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, _SMALL)
 
 
-def _without_shadows(kinds: Array, covered: Mask, now: Field, empty: Field) -> Mask:
+def _without_shadows(kinds: Array, covered: Mask, now: FloatMap, empty: FloatMap) -> Mask:
     """A shadow dims the ground evenly. Shaded cells count only among others, or on an object."""
     differs = (kinds != SAME).view(np.uint8)
     inner = cv2.erode(differs, _SMALL).view(bool)
@@ -152,11 +152,11 @@ def _uncast(differs: Array, inner: Mask, solid: Mask, sharp: Mask) -> Mask:
         np.bincount(labels[cells], minlength=count)
         for cells in (inner, inner & solid, border, border & sharp)
     )
-    plain = (depth >= FEWEST_CELLS) & (solids < 0.25 * depth) & (crisp > 0.8 * length)
+    plain = (depth >= MIN_CELLS) & (solids < 0.25 * depth) & (crisp > 0.8 * length)
     return np.isin(labels, np.flatnonzero(plain))
 
 
-def _ghosts(foreground: Mask, now: Field, empty: Field) -> Mask:
+def _ghosts(foreground: Mask, now: FloatMap, empty: FloatMap) -> Mask:
     """Where something has left: its edge is in the model, and no longer in the picture."""
     cells = foreground.view(np.uint8)
     count, labels = cv2.connectedComponents(cells)

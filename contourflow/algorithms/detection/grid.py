@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from contourflow.algorithms.affine import move_box
 from contourflow.algorithms.arrays import Affine, Array, Box, Mask
+from contourflow.algorithms.geometry.affine import transform_box
 from contourflow.algorithms.outline import MARGIN_CELLS, Outline, signed_distance
 from contourflow.algorithms.window import Window
 
@@ -21,7 +21,7 @@ def outline_of(grid: Window, inside: Mask) -> Outline:
 
 def paint(grid: Window, cells: Array, outline: Outline, motion: Affine, value: int) -> None:
     """Write `value` into those of `cells` that the moved outline covers."""
-    x, y, width, height = move_box(grid.cell_from_frame @ motion, outline.box)
+    x, y, width, height = transform_box(grid.cell_from_frame @ motion, outline.box)
     left, right = max(int(x), 0), min(int(x + width) + 1, grid.columns)
     top, bottom = max(int(y), 0), min(int(y + height) + 1, grid.rows)
     if right > left and bottom > top:

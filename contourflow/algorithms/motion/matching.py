@@ -8,20 +8,20 @@ it minds colour and contrast, and unlike a squared error it does not favour blan
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Field
-from contourflow.algorithms.kernel import kernel
-from contourflow.algorithms.motion.look import CHANNELS, PATCH_SIDE, Look
+from contourflow.algorithms.arrays import Array, FloatMap, Image
+from contourflow.algorithms.incremental_pca import Subspace
+from contourflow.algorithms.jit import jit
+from contourflow.algorithms.motion.appearance import CHANNELS, PATCH_SIDE, Template, describe
 from contourflow.algorithms.motion.pose import linear_parts
-from contourflow.algorithms.subspace import Subspace
 from contourflow.algorithms.window import Window
 
 NOISE_ENERGY = 8.0  # Keeps two blank patches from matching.
-MOST_ENERGY = 0.8  # Of a cell, in the template's variances.
-UNEXPLAINED_SHARE = 0.3
+MAX_ENERGY = 0.8  # Of a cell, in the template's variances.
+UNEXPLAINED_FRACTION = 0.3
 
 
-@kernel
-def _centre(features: Field, mean: Field, most_energy: np.float32, planes: Field) -> None:
+@jit
+def _centre(features: FloatMap, mean: FloatMap, most_energy: np.float32, planes: FloatMap) -> None:
     for n in range(features.shape[1]):
         a, b = features[0, n] - mean[0], features[1, n] - mean[1]
         c, d = features[2, n] - mean[2], features[3, n] - mean[3]
@@ -32,7 +32,7 @@ def _centre(features: Field, mean: Field, most_energy: np.float32, planes: Field
         planes[4, n] = shrink * shrink * energy
 
 
-def _centred(features: Field, template: Field, shares: Field) -> tuple[Field, Field]:
+def _centred(features: FloatMap, template: FloatMap, shares: FloatMap) -> tuple[FloatMap, FloatMap]:
     """Both about the template's mean, as (channel, cell), with the energy as a last channel.
 
     Cells far from that mean are pulled in, so that a glaring occluder counts as merely unrelated.
@@ -40,15 +40,17 @@ def _centred(features: Field, template: Field, shares: Field) -> tuple[Field, Fi
     flat = template.reshape(CHANNELS, -1)
     mean = flat @ shares
     variance = np.square(flat - mean[:, None]).sum(axis=0) @ shares
-    most_energy = np.float32(MOST_ENERGY * (variance + NOISE_ENERGY))
+    most_energy = np.float32(MAX_ENERGY * (variance + NOISE_ENERGY))
     both = [np.empty((CHANNELS + 1, each[0].size), np.float32) for each in (features, flat)]
     _centre(features.reshape(CHANNELS, -1), mean, most_energy, both[0])
     _centre(flat, mean, most_energy, both[1])
     return both[0], both[1]
 
 
-@kernel
-def _scan(planes: Field, stride: int, template: Field, shares: Field, sums: Field) -> None:
+@jit
+def _scan(
+    planes: FloatMap, stride: int, template: FloatMap, shares: FloatMap, sums: FloatMap
+) -> None:
     """Shifts lie in one long row, so that the inner loop vectorises on small maps too.
 
     `planes` holds the features and then their energy; both they and `template` are centred.
@@ -68,7 +70,7 @@ def _scan(planes: Field, stride: int, template: Field, shares: Field, sums: Fiel
                 spread[n] += share * energy[n]
 
 
-def match_shifts(features: Field, template: Field, weights: Field) -> Field:
+def match_shifts(features: FloatMap, template: FloatMap, weights: FloatMap) -> FloatMap:
     """The match with the template's top left corner on each cell where all of it fits."""
     _, height, stride = features.shape
     shares = weights / weights.sum()
@@ -79,10 +81,10 @@ def match_shifts(features: Field, template: Field, weights: Field) -> Field:
     return 2 * shared / (spread + float(own[-1] @ shares.ravel() + NOISE_ENERGY))
 
 
-def peak(scores: Field, row: int, column: int) -> tuple[float, float]:
+def peak(scores: FloatMap, row: int, column: int) -> tuple[float, float]:
     """The (x, y) of a local maximum, between the cells."""
 
-    def vertex(line: Field, at: int) -> float:
+    def vertex(line: FloatMap, at: int) -> float:
         if not 0 < at < len(line) - 1:
             return float(at)
         before, here, after = line[at - 1 : at + 2].tolist()
@@ -93,14 +95,14 @@ def peak(scores: Field, row: int, column: int) -> tuple[float, float]:
     return vertex(scores[row], column), vertex(scores[:, column], row)
 
 
-@kernel
+@jit
 def _match_poses(
-    cells: Field,
+    cells: FloatMap,
     maps: Array,
-    points: Field,
-    template: Field,
-    forgiven: Field,
-    sample: Field,
+    points: FloatMap,
+    template: FloatMap,
+    forgiven: FloatMap,
+    sample: FloatMap,
     matches: Array,
 ) -> None:
     """`points` holds x, y and the root of the weight; `template` is centred and weighted."""
@@ -137,11 +139,13 @@ class PoseMatcher:
     """The observation model of Hu et al. (2013), section VII.
 
     The error is the reconstruction error under the appearance subspace, read as probabilistic PCA
-    about `look`: a difference is forgiven as far as the object has varied that way before.
+    about `template`: a difference is forgiven as far as the object has varied that way before.
     """
 
-    def __init__(self, look: Look, subspace: Subspace, window: Window, features: Field) -> None:
-        patch, weights = look.resized(PATCH_SIDE, PATCH_SIDE)
+    def __init__(
+        self, template: Template, subspace: Subspace, window: Window, features: FloatMap
+    ) -> None:
+        patch, weights = template.resized(PATCH_SIDE, PATCH_SIDE)
         used = np.flatnonzero(weights > 0.1 * weights.max())
         shares = weights.ravel()[used] / weights.ravel()[used].sum()
         roots = np.sqrt(shares)[:, None]
@@ -150,15 +154,15 @@ class PoseMatcher:
         self._template = (roots * own[:CHANNELS].T).ravel()
         rows, columns = np.divmod(used, PATCH_SIDE)
         offsets = (np.stack([columns, rows], axis=1) + 0.5) / PATCH_SIDE - 0.5
-        self._points = np.hstack([offsets * look.window.box[2:], roots]).astype(np.float32)
+        self._points = np.hstack([offsets * template.window.box[2:], roots]).astype(np.float32)
 
         spans = subspace.basis * np.sqrt(subspace.variances)[:, None]
         spans = spans.reshape(len(spans), CHANNELS, PATCH_SIDE**2).transpose(0, 2, 1)[:, used]
         spans = (spans * roots).reshape(len(spans), self._template.size)
-        noise = UNEXPLAINED_SHARE * float(self._template @ self._template) + NOISE_ENERGY
+        noise = UNEXPLAINED_FRACTION * float(self._template @ self._template) + NOISE_ENERGY
         variances, axes = np.linalg.eigh(spans @ spans.T)
         self._forgiven = np.ascontiguousarray((axes / np.sqrt(variances + noise)).T @ spans)
-        self._window, self._centre = window, look.centre
+        self._window, self._centre = window, template.centre
 
     def __call__(self, poses: Array) -> Array:
         """The match of each pose, given one a row."""
@@ -170,3 +174,23 @@ class PoseMatcher:
         matches = np.empty(len(poses))
         _match_poses(self._cells, maps, *model, np.empty_like(self._template), matches)
         return matches
+
+
+REACH_CELLS = 5
+_STEPS = np.arange(-REACH_CELLS, REACH_CELLS + 1) / REACH_CELLS
+# A shift must earn its length, or a plain or half-hidden object would slide about.
+_SHIFT_COST = (0.08 * (_STEPS[:, None] ** 2 + _STEPS**2)).astype(np.float32)
+
+
+def local_search(template: Template, pixels: Image) -> tuple[Array, float, float]:
+    """The best shift in cells, its match, and the match without any shift.
+
+    `pixels` lie on the look's window, moved as predicted and widened by `REACH_CELLS` a side.
+    """
+    matches = match_shifts(
+        describe(pixels, template.posterior)[0], template.features, template.weights
+    )
+    scores = matches - _SHIFT_COST
+    row, column = divmod(int(scores.argmax()), scores.shape[1])
+    shift = np.array(peak(scores, row, column)) - REACH_CELLS
+    return shift, float(matches[row, column]), float(matches[REACH_CELLS, REACH_CELLS])

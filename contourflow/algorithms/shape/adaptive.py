@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from contourflow.algorithms.arrays import Field
+from contourflow.algorithms.arrays import FloatMap
+from contourflow.algorithms.incremental_pca import Subspace
 from contourflow.algorithms.portable import portable
+from contourflow.algorithms.shape.base import ShapePrior
 from contourflow.algorithms.shape.fusion import fuse
-from contourflow.algorithms.shape.prior import ShapePrior
 from contourflow.algorithms.shape.training import RANK, ShapeModel
-from contourflow.algorithms.subspace import Subspace
 
 GATE = 16.0
 GATE_OVER_USUAL = 1.2
@@ -17,20 +17,20 @@ FRAMES_PER_UPDATE = 4
 RATE = 0.1  # Of the running means.
 FILL_ROUNDS = 3
 FIRST_CHANGE_CELLS = 0.5
-LEAST_TOLERANCE_CELLS = 1.5
+MIN_TOLERANCE_CELLS = 1.5
 TOLERANCE_SIGMAS = 2.0
 
 
 @portable
 class AdaptiveModel:
     subspace: Subspace
-    pending: tuple[Field, ...]  # Shapes since the last update.
-    last: Field
+    pending: tuple[FloatMap, ...]  # Shapes since the last update.
+    last: FloatMap
     usual_surprise: float  # Of the shapes learned, each before it was.
-    change: Field  # Each cell's mean squared change from frame to frame.
+    change: FloatMap  # Each cell's mean squared change from frame to frame.
 
 
-def surprise(subspace: Subspace, shape: Field) -> float:
+def surprise(subspace: Subspace, shape: FloatMap) -> float:
     """γ² of eq. (21), plus what lies outside the subspace, which is where occlusion lies."""
     deviation = shape.ravel() - subspace.mean
     energies = (subspace.basis @ deviation) ** 2
@@ -38,7 +38,7 @@ def surprise(subspace: Subspace, shape: Field) -> float:
     return float((energies / (subspace.variances + NOISE)).sum()) + residual / NOISE
 
 
-def expected_shape(subspace: Subspace, observed: Field, last: Field) -> Field:
+def expected_shape(subspace: Subspace, observed: FloatMap, last: FloatMap) -> FloatMap:
     """φ_s: from between the mean and the last shape, go along the subspace towards `observed`.
 
     Cells that are over a cell off are filled in from the estimate, so hidden parts do not pull.
@@ -54,13 +54,13 @@ def expected_shape(subspace: Subspace, observed: Field, last: Field) -> Field:
     return expected.reshape(observed.shape)
 
 
-def tolerance(model: AdaptiveModel) -> Field:
+def tolerance(model: AdaptiveModel) -> FloatMap:
     """Wide where the shape moves a lot, as legs do."""
-    return np.sqrt(LEAST_TOLERANCE_CELLS**2 + TOLERANCE_SIGMAS**2 * model.change)
+    return np.sqrt(MIN_TOLERANCE_CELLS**2 + TOLERANCE_SIGMAS**2 * model.change)
 
 
 class AdaptivePrior(ShapePrior[AdaptiveModel]):
-    def start(self, shape: Field, trained: ShapeModel | None) -> AdaptiveModel:
+    def start(self, shape: FloatMap, trained: ShapeModel | None) -> AdaptiveModel:
         if not trained:
             change = np.full_like(shape, FIRST_CHANGE_CELLS**2)
             return AdaptiveModel(Subspace.fit(shape.reshape(1, -1), RANK), (), shape, 0.0, change)
@@ -69,21 +69,21 @@ class AdaptivePrior(ShapePrior[AdaptiveModel]):
         change = (np.diff(shapes, axis=0) ** 2).mean(axis=0)
         return AdaptiveModel(trained.subspace, (), shape, usual, change)
 
-    def template(self, model: AdaptiveModel) -> Field:
+    def template(self, model: AdaptiveModel) -> FloatMap:
         return (model.subspace.mean.reshape(model.last.shape) + model.last) / 2
 
-    def is_plausible(self, model: AdaptiveModel, observed: Field) -> bool:
+    def is_plausible(self, model: AdaptiveModel, observed: FloatMap) -> bool:
         """The gate of section V-C, calibrated on the samples."""
         threshold = max(GATE, GATE_OVER_USUAL * model.usual_surprise)
         return surprise(model.subspace, observed) <= threshold
 
-    def refine(self, model: AdaptiveModel, observed: Field) -> Field | None:
+    def refine(self, model: AdaptiveModel, observed: FloatMap) -> FloatMap | None:
         if self.is_plausible(model, observed):
             return None
         expected = expected_shape(model.subspace, observed, model.last)
         return fuse(observed, expected, tolerance(model))
 
-    def learn(self, model: AdaptiveModel, shape: Field, urgent: bool) -> AdaptiveModel:
+    def learn(self, model: AdaptiveModel, shape: FloatMap, urgent: bool) -> AdaptiveModel:
         subspace, pending, usual = model.subspace, (*model.pending, shape), model.usual_surprise
         if urgent or len(pending) >= FRAMES_PER_UPDATE:
             usual += RATE * len(pending) * (surprise(subspace, shape) - usual)

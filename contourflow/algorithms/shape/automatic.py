@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Field
+from contourflow.algorithms.arrays import Array, FloatMap
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.shape.adaptive import AdaptiveModel, AdaptivePrior
+from contourflow.algorithms.shape.base import ShapePrior
 from contourflow.algorithms.shape.dynamic import DynamicModel, DynamicPrior, from_history, remember
 from contourflow.algorithms.shape.periodicity import period
-from contourflow.algorithms.shape.prior import ShapePrior
 from contourflow.algorithms.shape.training import ShapeModel
 
 FRAMES_PER_CHECK = 16
@@ -28,21 +28,21 @@ class AutomaticModel:
 class AutomaticPrior(ShapePrior[AutomaticModel]):
     _adaptive, _dynamic = AdaptivePrior(), DynamicPrior(frames_per_clustering=24)
 
-    def start(self, shape: Field, trained: ShapeModel | None) -> AutomaticModel:
+    def start(self, shape: FloatMap, trained: ShapeModel | None) -> AutomaticModel:
         dynamic = self._dynamic.start(shape, trained) if trained and trained.period else None
         return AutomaticModel(self._adaptive.start(shape, trained), dynamic)
 
-    def template(self, model: AutomaticModel) -> Field:
+    def template(self, model: AutomaticModel) -> FloatMap:
         return self._adaptive.template(model.adaptive)
 
-    def refine(self, model: AutomaticModel, observed: Field) -> Field | None:
+    def refine(self, model: AutomaticModel, observed: FloatMap) -> FloatMap | None:
         if model.dynamic is None:
             return self._adaptive.refine(model.adaptive, observed)
         if self._adaptive.is_plausible(model.adaptive, observed):
             return None
         return self._dynamic.refine(model.dynamic, observed)
 
-    def learn(self, model: AutomaticModel, shape: Field, urgent: bool) -> AutomaticModel:
+    def learn(self, model: AutomaticModel, shape: FloatMap, urgent: bool) -> AutomaticModel:
         adaptive = self._adaptive.learn(model.adaptive, shape, urgent)
         dynamic = model.dynamic and self._dynamic.learn(model.dynamic, shape, urgent)
         history = dynamic.history if dynamic else remember(model.history, shape)

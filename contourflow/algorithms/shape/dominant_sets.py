@@ -3,19 +3,19 @@
 import numpy as np
 
 from contourflow.algorithms.arrays import Array
-from contourflow.algorithms.kernel import kernel
+from contourflow.algorithms.jit import jit
 
-MOST_ROUNDS = 300
-LEAST_SUPPORT = 0.05  # Of the largest weight: what counts as membership.
-LEAST_MEMBERS = 3
+MAX_ROUNDS = 300
+MIN_SUPPORT = 0.05  # Of the largest weight: what counts as membership.
+MIN_MEMBERS = 3
 # A set is at its most coherent core; samples nearly as similar to it belong with it.
 FRINGE = 0.75
 
 
-@kernel
+@jit
 def _replicate(similarity: Array, weights: Array, payoff: Array) -> None:
     """Replicator dynamics, which climb to a local maximum of wᵀAw on the simplex."""
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         cohesion = 1e-300
         for i in range(len(weights)):
             total = 0.0
@@ -41,7 +41,7 @@ def dominant_sets(distances: Array, scale: float, most: int) -> Array:
     similarity = np.exp(-distances / scale)
     np.fill_diagonal(similarity, 0)
     left, sets = np.arange(len(distances)), list[Array]()
-    while len(left) >= LEAST_MEMBERS and len(sets) < most:
+    while len(left) >= MIN_MEMBERS and len(sets) < most:
         graph = np.ascontiguousarray(similarity[np.ix_(left, left)])
         # Equal weights would balance for ever between clusters of one size.
         weights, payoff = (
@@ -50,8 +50,8 @@ def dominant_sets(distances: Array, scale: float, most: int) -> Array:
         )
         weights /= weights.sum()
         _replicate(graph, weights, payoff)
-        members = (weights >= LEAST_SUPPORT * weights.max()) | (payoff >= FRINGE * weights @ payoff)
-        if members.sum() >= LEAST_MEMBERS:
+        members = (weights >= MIN_SUPPORT * weights.max()) | (payoff >= FRINGE * weights @ payoff)
+        if members.sum() >= MIN_MEMBERS:
             sets.append(left[members])
         left = left[~members]
     if not sets:

@@ -5,25 +5,25 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Field, Mask
+from contourflow.algorithms.arrays import Array, FloatMap, Mask
 from contourflow.algorithms.levelset import evolve
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.shape.canvas import area, distance_map
+from contourflow.algorithms.shape.base import ShapePrior
+from contourflow.algorithms.shape.canonical_frame import area, distance_map
 from contourflow.algorithms.shape.modes import (
     Modes,
     learn_modes,
     mode_log_posteriors,
     shape_distances,
 )
-from contourflow.algorithms.shape.prior import ShapePrior
 from contourflow.algorithms.shape.training import ShapeModel
 
 HISTORY_FRAMES = 48
 LEVELS_PER_CELL = 25  # The history holds φ in bytes.
 SIGMAS = 2.0
-LEAST_MISFIT = 0.02  # Of the area.
+MIN_MISFIT = 0.02  # Of the area.
 STEPS, DT = 20, 0.65
-MOST_LAST_SHARE = 0.5
+MAX_LAST_FRACTION = 0.5
 WIDENING = 0.25
 SUDDEN_CELLS = 3.0
 GATE_OVER_USUAL = 0.8
@@ -36,7 +36,7 @@ class DynamicModel:
     online: Modes  # Of `history`, as it was `stale` frames ago.
     history: tuple[Array, ...]
     stale: int
-    last: Field
+    last: FloatMap
     mode: tuple[int, ...]  # The last shape's mode in each of `chains`.
     usual_step: float = 0.0  # The distance from one shape to the next.
     usual_miss: float = 0.0  # And from a shape to its mode.
@@ -46,7 +46,7 @@ class DynamicModel:
         return [self.online, self.trained] if self.trained else [self.online]
 
 
-def remember(history: tuple[Array, ...], shape: Field) -> tuple[Array, ...]:
+def remember(history: tuple[Array, ...], shape: FloatMap) -> tuple[Array, ...]:
     return (*history[1 - HISTORY_FRAMES :], np.rint(shape * LEVELS_PER_CELL).astype(np.int8))
 
 
@@ -57,7 +57,7 @@ def from_history(history: tuple[Array, ...], trained: Modes | None) -> DynamicMo
     return replace(model, mode=mode)
 
 
-def predict_mode(model: DynamicModel, observed: Field) -> tuple[Field, Field]:
+def predict_mode(model: DynamicModel, observed: FloatMap) -> tuple[FloatMap, FloatMap]:
     """Eq. (26): the mean and σ of the likeliest mode, trained or learned online."""
     candidates = []
     for chain, previous in zip(model.chains, model.mode, strict=True):
@@ -67,14 +67,14 @@ def predict_mode(model: DynamicModel, observed: Field) -> tuple[Field, Field]:
     return chain.means[mode], chain.sigmas[mode]
 
 
-def _misfit(observed: Field, mean: Field, sigma: Field) -> Mask | None:
+def _misfit(observed: FloatMap, mean: FloatMap, sigma: FloatMap) -> Mask | None:
     """The cells that are over 2σ off the mode, unless too few of them are on the wrong side."""
     misfit = np.abs(observed - mean) > SIGMAS * sigma
     wrong = np.count_nonzero(misfit & (observed * mean < 0))
-    return misfit if wrong >= LEAST_MISFIT * area(mean) else None
+    return misfit if wrong >= MIN_MISFIT * area(mean) else None
 
 
-def evolve_under_mode(observed: Field, mean: Field, sigma: Field) -> Field | None:
+def evolve_under_mode(observed: FloatMap, mean: FloatMap, sigma: FloatMap) -> FloatMap | None:
     """Eqs. (31) and (32), or None if the shape is within 2σ of the mode already.
 
     Eq. (31) has no sign. Its derivative, (φ − φ_M)/σ², has, and φ is 0 at the front.
@@ -87,7 +87,7 @@ def evolve_under_mode(observed: Field, mean: Field, sigma: Field) -> Field | Non
     return np.where(misfit, distance_map(evolved), observed)
 
 
-def _distance(one: Field, other: Field) -> int:
+def _distance(one: FloatMap, other: FloatMap) -> int:
     return int(np.count_nonzero((one < 0) != (other < 0)))
 
 
@@ -95,7 +95,7 @@ class DynamicPrior(ShapePrior[DynamicModel]):
     def __init__(self, frames_per_clustering: int = 8) -> None:
         self.frames_per_clustering = frames_per_clustering
 
-    def start(self, shape: Field, trained: ShapeModel | None) -> DynamicModel:
+    def start(self, shape: FloatMap, trained: ShapeModel | None) -> DynamicModel:
         model = from_history(remember((), shape), trained.modes if trained else None)
         if not trained:
             return model
@@ -104,13 +104,13 @@ class DynamicPrior(ShapePrior[DynamicModel]):
         miss = float(shape_distances(shapes, trained.modes.means).min(axis=1).mean())
         return replace(model, usual_step=step, usual_miss=miss)
 
-    def template(self, model: DynamicModel) -> Field:
+    def template(self, model: DynamicModel) -> FloatMap:
         return (model.online.means[model.mode[0]] + model.last) / 2
 
-    def refine(self, model: DynamicModel, observed: Field) -> Field | None:
+    def refine(self, model: DynamicModel, observed: FloatMap) -> FloatMap | None:
         # A mode is a mean over many frames. For a slow object the last shape is the better guess.
         miss, step = model.usual_miss**2, model.usual_step**2
-        share = MOST_LAST_SHARE * miss / (miss + step + 1)
+        share = MAX_LAST_FRACTION * miss / (miss + step + 1)
         seen = observed
         if miss > step:
             if _distance(model.last, observed) <= GATE_OVER_USUAL * model.usual_step:
@@ -124,7 +124,7 @@ class DynamicPrior(ShapePrior[DynamicModel]):
         widened = np.sqrt(sigma**2 + WIDENING * share * lag**2)
         return evolve_under_mode(observed, mean + share * lag, widened)
 
-    def learn(self, model: DynamicModel, shape: Field, urgent: bool) -> DynamicModel:
+    def learn(self, model: DynamicModel, shape: FloatMap, urgent: bool) -> DynamicModel:
         history = remember(model.history, shape)
         mode = tuple(
             int(mode_log_posteriors(chain, shape, previous).argmax())

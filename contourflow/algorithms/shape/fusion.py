@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from contourflow.algorithms.arrays import Field
-from contourflow.algorithms.kernel import kernel
+from contourflow.algorithms.arrays import FloatMap
+from contourflow.algorithms.jit import jit
 
 BETA = 150.0
-LEAST_TAU = 1e-3  # Eq. (23) underflows to zero, and eq. (22) divides by it.
+MIN_TAU = 1e-3  # Eq. (23) underflows to zero, and eq. (22) divides by it.
 STEPS = 4
 DT = 0.45
 # As printed, the two equations switch from colour to prior at a difference of this many units.
 SWITCH = 2.1
 
 
-@kernel
-def _fuse(colour: Field, prior: Field, tolerance: Field, out: Field) -> None:
+@jit
+def _fuse(colour: FloatMap, prior: FloatMap, tolerance: FloatMap, out: FloatMap) -> None:
     for n in range(len(out)):
         unit = tolerance[n] / SWITCH
         gap = (colour[n] - prior[n]) / unit
@@ -22,14 +22,14 @@ def _fuse(colour: Field, prior: Field, tolerance: Field, out: Field) -> None:
         if abs(gap) < 1.25:
             out[n] = colour[n]
             continue
-        tau = max(BETA * np.exp(-min(gap * gap, 30.0)), LEAST_TAU)
+        tau = max(BETA * np.exp(-min(gap * gap, 30.0)), MIN_TAU)
         for _ in range(STEPS):
             ratio = (gap / tau) ** 2
             gap -= 2 * DT * gap * (1.0 if ratio > 12 else 1 - np.exp(-ratio))
         out[n] = prior[n] + gap * unit
 
 
-def fuse(colour: Field, prior: Field, tolerance: Field) -> Field:
+def fuse(colour: FloatMap, prior: FloatMap, tolerance: FloatMap) -> FloatMap:
     """Keep `colour` where it is within `tolerance` of `prior`, and move to `prior` elsewhere."""
     fused = np.empty_like(colour)
     _fuse(colour.ravel(), prior.ravel(), tolerance.ravel(), fused.ravel())

@@ -7,27 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from contourflow.algorithms.affine import scale_of, translation
-from contourflow.algorithms.arrays import Affine, Field
+from contourflow.algorithms.arrays import Affine, FloatMap
+from contourflow.algorithms.geometry.affine import scale_of, translation
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.shape import balance
-from contourflow.algorithms.shape.canvas import area, canvas_around, shape_of
-from contourflow.algorithms.shape.contact import free_points, others_on_canvas, settled
-from contourflow.algorithms.shape.mending import Mended, mend
-from contourflow.algorithms.shape.prior import ShapePrior
+from contourflow.algorithms.shape import occlusion
+from contourflow.algorithms.shape.base import ShapePrior
+from contourflow.algorithms.shape.canonical_frame import area, canvas_around, shape_of
+from contourflow.algorithms.shape.completion import Completion, complete
+from contourflow.algorithms.shape.occlusion import free_points, others_on_canvas, settled
 from contourflow.algorithms.shape.registration import centred, contour_points, register
 from contourflow.algorithms.shape.training import ShapeModel, align
 
 STIFFNESS = 50.0  # Size and tilt change little from one frame to the next.
 FIRST_STIFFNESS = 5.0  # The first outline's area may be that of a part.
 DRIFT_RATE = 0.5
-MOST_SWERVE_CELLS = 4.0
+MAX_SWERVE_CELLS = 4.0
 # An outline that strays from its template, or is a mere speck of it, for long is learned afresh.
-LEAST_EXPLAINED, NEAR_CELLS, LEAST_SEEN, PATIENCE_FRAMES = 0.6, 2.0, 0.1, 5
+MIN_EXPLAINED, NEAR_CELLS, MIN_SEEN, PATIENCE_FRAMES = 0.6, 2.0, 0.1, 5
 # So is a shape that has shrunk on its canvas, or lies on the rim.
-LEAST_FILL, MOST_ON_RIM = 0.3, 0.1
-LEAST_TRAINED_OVERLAP = 0.5
+MIN_FILL, MAX_ON_RIM = 0.3, 0.1
+MIN_TRAINED_OVERLAP = 0.5
 PARTIAL_START = 0.9  # Of the trained area: a smaller first shape is taken to be partly hidden.
 
 
@@ -37,7 +37,7 @@ class ShapeMemory:
     pose: Affine
     cells: float  # The whole shape's usual area on the canvas.
     first_cells: float
-    absence: Field
+    absence: FloatMap
     drift: tuple[float, float] = (0.0, 0.0)  # The pose's pixels per frame.
     misfits: int = 0  # Frames in a row on which the model did not explain the outline.
 
@@ -57,15 +57,15 @@ class Refiner:
             pose = align(outline, mean, outline.area_px2, FIRST_STIFFNESS)
             shape = shape_of(outline, pose, mean.shape)
             common, either = area(np.maximum(shape, mean)), area(np.minimum(shape, mean))
-            if common >= LEAST_TRAINED_OVERLAP * either:
+            if common >= MIN_TRAINED_OVERLAP * either:
                 if area(shape) < PARTIAL_START * area(mean):
-                    shape = balance.held(shape, mean, area(mean))
+                    shape = occlusion.held(shape, mean, area(mean))
                 return self._first(shape, pose, self.trained)
         canvas = canvas_around(outline.box)
         pose = canvas.frame_from_cell
         return self._first(shape_of(outline, pose, canvas.shape), pose, None)
 
-    def _first(self, shape: Field, pose: Affine, trained: ShapeModel | None) -> ShapeMemory:
+    def _first(self, shape: FloatMap, pose: Affine, trained: ShapeModel | None) -> ShapeMemory:
         return ShapeMemory(
             self.prior.start(shape, trained), pose, area(shape), area(shape), np.zeros_like(shape)
         )
@@ -77,7 +77,7 @@ class Refiner:
         elapsed: int,
         trusted: bool,
         others: Sequence[Outline] = (),
-    ) -> tuple[ShapeMemory, Mended | None]:
+    ) -> tuple[ShapeMemory, Completion | None]:
         template = self.prior.template(memory.model)
         coasted = translation(*(elapsed * speed for speed in memory.drift)) @ memory.pose
         points = contour_points(outline)
@@ -99,46 +99,46 @@ class Refiner:
             shape = settled(observed, template, near, self.trims)
         absence = memory.absence
         if self.updates:
-            absence = balance.next_absence(absence, shape, template, elapsed)
-        final = balance.without_gone(self._by_prior(memory, shape), shape, absence)
-        mended = mend(outline, pose, observed, final, balance.LEAST_CHANGE * memory.cells)
-        if may_restart and not mended and _outgrown(template, memory):
+            absence = occlusion.next_absence(absence, shape, template, elapsed)
+        final = occlusion.without_gone(self._by_prior(memory, shape), shape, absence)
+        completion = complete(outline, pose, observed, final, occlusion.MIN_CHANGE * memory.cells)
+        if may_restart and not completion and _outgrown(template, memory):
             return self.start(outline), None
 
         if final is shape:
-            learned = balance.without_gone(
-                balance.held(shape, template, memory.cells), shape, absence
+            learned = occlusion.without_gone(
+                occlusion.held(shape, template, memory.cells), shape, absence
             )
         else:
-            learned = balance.released(shape, final)
+            learned = occlusion.released(shape, final)
         model = memory.model
-        if self.updates and (trusted or mended):
-            model = self.prior.learn(model, learned, self.eager and mended is not None)
-        cells = balance.next_usual_cells(memory.cells, shape, learned)
+        if self.updates and (trusted or completion):
+            model = self.prior.learn(model, learned, self.eager and completion is not None)
+        cells = occlusion.next_usual_cells(memory.cells, shape, learned)
         drift = _steered(memory.drift, pose, coasted, template.shape, elapsed)
-        return ShapeMemory(model, pose, cells, memory.first_cells, absence, drift), mended
+        return ShapeMemory(model, pose, cells, memory.first_cells, absence, drift), completion
 
-    def _by_prior(self, memory: ShapeMemory, observed: Field) -> Field:
+    def _by_prior(self, memory: ShapeMemory, observed: FloatMap) -> FloatMap:
         """The shape as the prior mends it, or `observed` itself."""
-        may_act = self.trims or balance.has_shrunk(observed, memory.cells)
+        may_act = self.trims or occlusion.has_shrunk(observed, memory.cells)
         fused = self.prior.refine(memory.model, observed) if may_act else None
         if fused is None:
             return observed
-        return balance.accepted(observed, fused, memory.cells, self.trims)
+        return occlusion.accepted(observed, fused, memory.cells, self.trims)
 
 
-def _explains(template: Field, observed: Field, visible_cells: float) -> bool:
+def _explains(template: FloatMap, observed: FloatMap, visible_cells: float) -> bool:
     explained = np.count_nonzero((observed < 0) & (template < NEAR_CELLS))
-    return bool(explained > max(LEAST_EXPLAINED * visible_cells, LEAST_SEEN * area(template)))
+    return bool(explained > max(MIN_EXPLAINED * visible_cells, MIN_SEEN * area(template)))
 
 
-def _outgrown(template: Field, memory: ShapeMemory) -> bool:
+def _outgrown(template: FloatMap, memory: ShapeMemory) -> bool:
     on_rim = area(template) - area(template[1:-1, 1:-1])
     rim = 2 * sum(template.shape)
-    return on_rim > MOST_ON_RIM * rim or memory.cells < LEAST_FILL * memory.first_cells
+    return on_rim > MAX_ON_RIM * rim or memory.cells < MIN_FILL * memory.first_cells
 
 
-def _guesses(coasted: Affine, template: Field, outline: Outline) -> Iterator[Affine]:
+def _guesses(coasted: Affine, template: FloatMap, outline: Outline) -> Iterator[Affine]:
     yield coasted
     yield centred(coasted, template, outline)
 
@@ -148,6 +148,6 @@ def _steered(
 ) -> tuple[float, float]:
     across, down, _ = ((pose - coasted) @ (grid[1] / 2, grid[0] / 2, 1) / elapsed).tolist()
     # A jump says nothing of the next frame's motion.
-    most_px = MOST_SWERVE_CELLS * scale_of(pose)
+    most_px = MAX_SWERVE_CELLS * scale_of(pose)
     rate = DRIFT_RATE * most_px / max(math.hypot(across, down), most_px)
     return drift[0] + rate * across, drift[1] + rate * down

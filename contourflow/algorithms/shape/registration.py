@@ -9,9 +9,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from contourflow.algorithms.affine import invert, move_points
-from contourflow.algorithms.arrays import Affine, Array, Field
-from contourflow.algorithms.kernel import kernel
+from contourflow.algorithms.arrays import Affine, Array, FloatMap
+from contourflow.algorithms.geometry.affine import invert, transform_points
+from contourflow.algorithms.jit import jit
 from contourflow.algorithms.outline import Outline, centroid_of
 
 SCAN_LINES = 32  # Across the outline, each way.
@@ -19,13 +19,13 @@ SCAN_LINES = 32  # Across the outline, each way.
 # Each pair is for points outside and inside the template. An occluder's edge lies inside, so those
 # are doubted sooner; but not at the end, or the fit would lean outwards.
 WIDTHS_CELLS = np.array([(2.0, 1.0), (1.2, 0.5), (0.35, 0.35)])
-MOST_STEPS = 12  # At each width.
+MAX_STEPS = 12  # At each width.
 SETTLED = 0.02  # Of the width: a step this small is the last.
 GOOD_LOSS = 0.55  # Of 1, when no point fits. A fit this good needs no second opinion.
 
 
-@kernel
-def _crossings(phi: Field, stride: int, points: Array) -> int:
+@jit
+def _crossings(phi: FloatMap, stride: int, points: Array) -> int:
     count = 0
     for y in range(stride // 2, phi.shape[0], stride):
         for x in range(phi.shape[1] - 1):
@@ -47,10 +47,10 @@ def contour_points(outline: Outline) -> Array:
     stride = max(round(math.sqrt(outline.phi.size) / SCAN_LINES), 1)
     points = np.empty((2 * SCAN_LINES**2, 2))
     count = _crossings(outline.phi, stride, points)
-    return move_points(outline.window.frame_from_cell, points[:count])
+    return transform_points(outline.window.frame_from_cell, points[:count])
 
 
-@kernel
+@jit
 def _solve(system: Array) -> None:
     """Gauss–Jordan on a positive definite system, whose last column becomes the solution."""
     for pivot in range(4):
@@ -63,9 +63,9 @@ def _solve(system: Array) -> None:
         system[row, 4] /= system[row, row]
 
 
-@kernel
+@jit
 def _linearise(
-    template: Field, points: Array, move: Array, width: Array, stiffness: float, system: Array
+    template: FloatMap, points: Array, move: Array, width: Array, stiffness: float, system: Array
 ) -> float:
     """The loss at `move`, and in `system` the normal equations of a step from there."""
     last_y, last_x = template.shape[0] - 1, template.shape[1] - 1
@@ -102,13 +102,13 @@ def _linearise(
     return loss
 
 
-@kernel
-def _fit(template: Field, points: Array, widths: Array, stiffness: float, move: Array) -> float:
+@jit
+def _fit(template: FloatMap, points: Array, widths: Array, stiffness: float, move: Array) -> float:
     """Gauss–Newton on `move`: p → p + a·p + b·p⊥ + t, about the template's centre."""
     system, loss = np.empty((4, 5)), 0.0
     radius = min(template.shape) / 3
     for width in widths:
-        for _ in range(MOST_STEPS):
+        for _ in range(MAX_STEPS):
             loss = _linearise(template, points, move, width, stiffness, system)
             _solve(system)
             largest = 0.0
@@ -122,7 +122,7 @@ def _fit(template: Field, points: Array, widths: Array, stiffness: float, move: 
 
 
 def register(
-    points: Array, template: Field, guesses: Iterable[Affine], stiffness: float = 0.0
+    points: Array, template: FloatMap, guesses: Iterable[Affine], stiffness: float = 0.0
 ) -> Affine:
     """The pose at which `template` best fits the contour `points`, from the best of `guesses`.
 
@@ -132,7 +132,9 @@ def register(
     fits = []
     for guess in guesses:
         move = np.zeros(4)
-        loss = _fit(template, move_points(invert(guess), points), WIDTHS_CELLS, stiffness, move)
+        loss = _fit(
+            template, transform_points(invert(guess), points), WIDTHS_CELLS, stiffness, move
+        )
         fits.append((loss, move, guess))
         if loss < GOOD_LOSS:
             break
@@ -142,7 +144,7 @@ def register(
     return guess @ invert(np.array([[1 + a, -b, x], [b, 1 + a, y], [0, 0, 1]]))
 
 
-def centred(pose: Affine, template: Field, outline: Outline) -> Affine:
+def centred(pose: Affine, template: FloatMap, outline: Outline) -> Affine:
     """`pose`, shifted to put the template's centroid on the outline's."""
     shifted = pose.copy()
     shifted[:2, 2] = outline.centroid - pose[:2, :2] @ centroid_of(template < 0)

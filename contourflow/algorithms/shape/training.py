@@ -6,42 +6,42 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Affine, Field
+from contourflow.algorithms.arrays import Affine, FloatMap
+from contourflow.algorithms.incremental_pca import Subspace
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.shape.canvas import area, canvas_around, shape_of
+from contourflow.algorithms.shape.canonical_frame import area, canvas_around, shape_of
 from contourflow.algorithms.shape.modes import Modes, learn_modes
 from contourflow.algorithms.shape.periodicity import period
 from contourflow.algorithms.shape.registration import centred, contour_points, register
-from contourflow.algorithms.subspace import Subspace
 
 RANK = 20
 ALIGNMENT_ROUNDS = 2
 STIFFNESS = 30.0
 CALIBRATION_FRAMES = 48
 SIZE_FRAMES = 15
-MOST_AREA_SWING = 1.25
+MAX_AREA_SWING = 1.25
 
 
 @portable
 class ShapeModel:
     subspace: Subspace
     modes: Modes
-    coefficients: Field  # Of the training shapes in the subspace, a row per frame.
+    coefficients: FloatMap  # Of the training shapes in the subspace, a row per frame.
     period: int | None  # In frames, if the shapes repeat.
 
     @property
-    def mean(self) -> Field:
+    def mean(self) -> FloatMap:
         return self.subspace.mean.reshape(self.modes.means.shape[1:])
 
     @property
-    def last_shapes(self) -> Field:
+    def last_shapes(self) -> FloatMap:
         """The end of the training sequence, on which the priors calibrate their gates."""
         shapes = self.subspace.reconstruct(self.coefficients[-CALIBRATION_FRAMES:])
         return shapes.reshape(len(shapes), *self.mean.shape)
 
 
-def align(outline: Outline, template: Field, area_px2: float, stiffness: float) -> Affine:
+def align(outline: Outline, template: FloatMap, area_px2: float, stiffness: float) -> Affine:
     """The template's pose on an outline of about that area, when there is no earlier pose."""
     scale = math.sqrt(area_px2 / max(area(template), 1))
     guess = centred(np.diag([scale, scale, 1.0]), template, outline)
@@ -56,7 +56,7 @@ def train(outlines: Sequence[Outline]) -> ShapeModel:
     # Limbs change the area within a stride; the object's size follows its mean over several frames.
     areas = np.array([outline.area_px2 for outline in outlines])
     steady = cv2.blur(areas[None], (SIZE_FRAMES, 1))[0]
-    steady = steady.clip(areas / MOST_AREA_SWING, areas * MOST_AREA_SWING)
+    steady = steady.clip(areas / MAX_AREA_SWING, areas * MAX_AREA_SWING)
     for _ in range(ALIGNMENT_ROUNDS):
         poses = [
             align(each, template, size, STIFFNESS)

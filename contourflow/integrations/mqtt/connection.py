@@ -14,7 +14,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from contourflow.errors import InputError
 from contourflow.integrations.mqtt.options import PASSWORD_VARIABLE, Broker
-from contourflow.integrations.mqtt.outbox import Letter, Outbox
+from contourflow.integrations.mqtt.queue import Message, SendQueue
 from contourflow.integrations.mqtt.size_limit import SizeLimit
 
 log = logging.getLogger(__name__)
@@ -100,20 +100,20 @@ class Connection:
         self, broker: Broker, availability: str, owned: Sequence[str], queue_bytes: float
     ) -> None:
         self._broker, self._availability, self._owned = broker, availability, owned
-        self._outbox = Outbox(queue_bytes)
+        self._outbox = SendQueue(queue_bytes)
         self._changed = threading.Condition()
         self._found: set[str] = set()
         self._connected = self._lost = self._closed = False
-        self._in_flight: list[Letter] = []  # Taken from the outbox, and not yet delivered.
+        self._in_flight: list[Message] = []  # Taken from the outbox, and not yet delivered.
         self._published: set[int] = set()  # Paho's ids for those that it has just delivered.
-        self._by_id: dict[int, Letter] = {}
+        self._by_id: dict[int, Message] = {}
         self._limit = SizeLimit()
         self._too_large: set[str] = set()  # Topics that were warned of.
         self._trouble: str | None = None
         self._client_id = _new_client_id()
         threading.Thread(target=self._run, name="mqtt", daemon=True).start()
 
-    def send(self, letters: Sequence[Letter]) -> None:
+    def send(self, letters: Sequence[Message]) -> None:
         with self._changed:
             for letter in letters:
                 self._outbox.put(letter)
@@ -136,7 +136,7 @@ class Connection:
     def close(self, timeout_s: float) -> None:
         """Deliver what waits, if that takes no longer than `timeout_s`, and go offline."""
         deadline = time.monotonic() + timeout_s
-        for last in ([], [Letter("state", self._availability, OFFLINE)]):
+        for last in ([], [Message("state", self._availability, OFFLINE)]):
             self.send(last)
             with self._changed:
                 delivered = self._changed.wait_for(self._is_idle, deadline - time.monotonic())
@@ -191,7 +191,7 @@ class Connection:
         has_room = len(self._in_flight) < _WINDOW and not is_trying
         return self._connected and has_room and bool(self._outbox)
 
-    def _next_letter(self) -> Letter | None:
+    def _next_letter(self) -> Message | None:
         with self._changed:
             while self._wait_for(self._can_send):
                 letter = self._outbox.take()
@@ -206,7 +206,7 @@ class Connection:
                     return letter
         return None
 
-    def _publish(self, letter: Letter) -> None:
+    def _publish(self, letter: Message) -> None:
         qos = int(letter.kind != "record" or self._limit.is_untried(letter))
         # Outside the lock, since paho holds its own while it calls back.
         sent = self._client.publish(letter.topic, letter.payload, qos, letter.kind == "state")
@@ -223,7 +223,7 @@ class Connection:
             self._limit.note_accepted(letter)
         self._changed.notify_all()
 
-    def _warn_of_size(self, letter: Letter) -> None:
+    def _warn_of_size(self, letter: Message) -> None:
         if letter.topic not in self._too_large:
             self._too_large.add(letter.topic)
             log.warning(

@@ -5,8 +5,8 @@ import zlib
 from importlib.metadata import version
 
 from contourflow.client import Record
-from contourflow.integrations.mqtt.outbox import Letter
-from contourflow.integrations.mqtt.topics import Topics, letter
+from contourflow.integrations.mqtt.queue import Message
+from contourflow.integrations.mqtt.topics import Topics, make_message
 
 _ANY = "'ON' if value_json.count else 'OFF'"
 _OCCUPANCY = {"device_class": "occupancy"}
@@ -32,7 +32,7 @@ class Discovery:
         }
         self.filter = f"{prefix}/+/{self._node}/+/config"
 
-    def letters(self, zones: list[Record], lines: list[Record]) -> list[Letter]:
+    def letters(self, zones: list[Record], lines: list[Record]) -> list[Message]:
         topics = self._topics
         camera = "'ON' if value_json.source == 'ok' else 'OFF'"
         link = _DIAGNOSTIC | {"device_class": "connectivity"}
@@ -55,7 +55,7 @@ class Discovery:
         ]
         return [self._entity(*entity) for entity in entities]
 
-    def _entity(self, component: str, name: str, topic: str, value: str, more: Record) -> Letter:
+    def _entity(self, component: str, name: str, topic: str, value: str, more: Record) -> Message:
         # Home Assistant runs the template, so users' names never go into it.
         config = {
             "name": name,
@@ -66,4 +66,4 @@ class Discovery:
             "device": self._device,
         }
         place = f"{self._prefix}/{component}/{self._node}/{_identifier(name)}/config"
-        return letter("state", place, config | more)
+        return make_message("state", place, config | more)

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from contourflow.errors import InputError
 from contourflow.io.live import credentials
-from contourflow.io.table import Table
+from contourflow.settings.base import ConfigModel
 
 PASSWORD_VARIABLE = "CONTOURFLOW_MQTT_PASSWORD"
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
@@ -19,7 +19,7 @@ _USER_ALONE = re.compile(r"^(\w+://[^/:]+)@(?=[^@]*$)")
 _TOPIC = r"^[^/+#$\x00-\x1f]+(/[^/+#\x00-\x1f]+)*$"
 
 
-class Options(Table):
+class Options(ConfigModel):
     url: str = Field(repr=False)
     ca_file: Path | None = None
     cert_file: Path | None = None

@@ -6,8 +6,8 @@ from contourflow.client import Client, Unavailable
 from contourflow.integrations.mqtt.connection import OFFLINE, ONLINE, Connection
 from contourflow.integrations.mqtt.discovery import Discovery
 from contourflow.integrations.mqtt.options import Broker, Options
-from contourflow.integrations.mqtt.outbox import Letter
-from contourflow.integrations.mqtt.topics import Tally, Topics, letter
+from contourflow.integrations.mqtt.queue import Message
+from contourflow.integrations.mqtt.topics import Topics, Totals, make_message
 
 _SURVEY_PERIOD_S = 2.0
 _FAREWELL_S = 2.5  # A service is killed 3 s after it is told to stop.
@@ -18,7 +18,7 @@ class Publisher:
         self._options, self._client = options, client
         self.topics = topics = Topics(broker.root, stream)
         self._discovery = Discovery(options.discovery_prefix, topics)
-        self._tally = Tally(topics)
+        self._tally = Totals(topics)
         self._lock = threading.Lock()
         self._ended = threading.Event()
         self._retained: set[str] = set()
@@ -36,7 +36,7 @@ class Publisher:
                 with self._lock:
                     letters = self._tally.follow(record)
                     if self._options.tracks:
-                        letters.append(letter("record", self.topics.tracks, record))
+                        letters.append(make_message("record", self.topics.tracks, record))
                     self._connection.send(letters)
         finally:
             with self._lock:
@@ -49,7 +49,7 @@ class Publisher:
             answers = self._survey()
             with self._lock:
                 if not (answers or self._ended.is_set()):
-                    self._connection.send([Letter("state", self.topics.availability, OFFLINE)])
+                    self._connection.send([Message("state", self.topics.availability, OFFLINE)])
             self._connection.report_drops()
 
     def _survey(self) -> bool:
@@ -70,17 +70,17 @@ class Publisher:
                 letters += self._deletions({each.topic for each in letters})
             self._connection.send(
                 [
-                    Letter("state", self.topics.availability, ONLINE),
+                    Message("state", self.topics.availability, ONLINE),
                     *letters,
                     *self._tally.objects(),
-                    letter(
+                    make_message(
                         "state", self.topics.status, health | {"fps": round(status["fps"] or 0)}
                     ),
                 ]
             )
         return True
 
-    def _deletions(self, kept: set[str]) -> list[Letter]:
+    def _deletions(self, kept: set[str]) -> list[Message]:
         """Zones that were deleted, in this run or since an earlier one, must not linger."""
         before, self._retained = self._retained | self._connection.pop_found(), kept
-        return [Letter("state", topic, b"") for topic in before - kept]
+        return [Message("state", topic, b"") for topic in before - kept]

@@ -9,15 +9,15 @@ from typing import Any
 from urllib.parse import quote
 
 from contourflow.client import Record
-from contourflow.integrations.mqtt.outbox import Kind, Letter
-from contourflow.io.zones import Zone, judge
+from contourflow.integrations.mqtt.queue import Kind, Message
+from contourflow.zones import Zone, update_zones
 
 _OBJECTS_PERIOD_S = 1.0
 
 
-def letter(kind: Kind, topic: str, content: Any) -> Letter:
+def make_message(kind: Kind, topic: str, content: Any) -> Message:
     text = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
-    return Letter(kind, topic, text.encode())
+    return Message(kind, topic, text.encode())
 
 
 def topic_level(name: str) -> str:
@@ -41,7 +41,7 @@ class Topics:
         return f"{self.base}/lines/{topic_level(name)}"
 
 
-class Tally:
+class Totals:
     """Follows the records: which objects there are, who is in each zone, and who has crossed."""
 
     def __init__(self, topics: Topics) -> None:
@@ -54,7 +54,7 @@ class Tally:
         self._inside: dict[str, set[int]] = {}
         self._crossings: dict[str, Counter[str]] = defaultdict(Counter)
 
-    def follow(self, record: Record) -> list[Letter]:
+    def follow(self, record: Record) -> list[Message]:
         is_first, self._latest = self._latest is None, record
         if is_first:
             self._inside = _occupants(self._zones, record)
@@ -62,7 +62,7 @@ class Tally:
         events = record.get("events", [])
         for event in events:
             self._count(event)
-        letters = [letter("event", self._topics.events, event | when) for event in events]
+        letters = [make_message("event", self._topics.events, event | when) for event in events]
         statuses = [(each["id"], each["status"]) for each in record["objects"]]
         if statuses != self._statuses or time.monotonic() - self._told_at >= _OBJECTS_PERIOD_S:
             self._statuses, self._told_at = statuses, time.monotonic()
@@ -74,15 +74,15 @@ class Tally:
             self._inside.pop(deleted, None)
         self._zones, self._lines = zones, [line["name"] for line in lines]
 
-    def objects(self) -> list[Letter]:
+    def objects(self) -> list[Message]:
         if (record := self._latest) is None:
             return []
         listed = [{k: v for k, v in each.items() if k != "contours"} for each in record["objects"]]
         count = sum(each["status"] != "lost" for each in listed)
         content = {"frame": record["frame"], "time": record["time"], "count": count}
-        return [letter("state", self._topics.objects, content | {"objects": listed})]
+        return [make_message("state", self._topics.objects, content | {"objects": listed})]
 
-    def places(self) -> list[Letter]:
+    def places(self) -> list[Message]:
         states: dict[str, Record] = {}
         for zone in self._zones:
             ids = sorted(self._inside.get(zone["name"], ()))
@@ -90,7 +90,7 @@ class Tally:
         for name in self._lines:
             crossed = self._crossings[name]
             states[self._topics.line(name)] = {side: crossed[side] for side in ("left", "right")}
-        return [letter("state", topic, content) for topic, content in states.items()]
+        return [make_message("state", topic, content) for topic, content in states.items()]
 
     def _count(self, event: Record) -> None:
         if event["type"] == "cross":
@@ -104,5 +104,5 @@ class Tally:
 def _occupants(zones: list[Record], record: Record) -> dict[str, set[int]]:
     """Events tell of changes alone, so a node that joins late must see who is already inside."""
     result: Any = SimpleNamespace(objects=[SimpleNamespace(**each) for each in record["objects"]])
-    _, entries = judge([Zone(**zone) for zone in zones], [], None, result)
+    _, entries = update_zones([Zone(**zone) for zone in zones], [], None, result)
     return {z["name"]: {e["id"] for e in entries if e["zone"] == z["name"]} for z in zones}

@@ -6,10 +6,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TextIO
 
-from contourflow.io.folder import list_frames
 from contourflow.io.output.layout import FORMAT, mask_name
 from contourflow.io.output.reader import ResultFolder
-from contourflow.io.runlength import encode_runs
+from contourflow.io.rle import encode_runs
+from contourflow.io.sources.image_sequence import list_frames
 
 CATEGORY = {"id": 1, "name": "object", "supercategory": "object"}
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from contourflow.io.source import Source, Warn
+    from contourflow.io.sources.base import Source, Warn
     from contourflow.transports.keys import Keyring
 
 PUSH_PREFIX = "zmq+"
@@ -43,11 +43,11 @@ def open_live(
     come from an authority of the system, or of the PEM file `ca_file`. `insecure` accepts any.
     """
     if source.startswith(PUSH_PREFIX):
-        from contourflow.io.live.pushed import PushedSource
+        from contourflow.io.live.zmq_source import PushedSource
 
         return PushedSource(source, every, warn, keys)
     from contourflow.io.live.camera import open_camera
-    from contourflow.io.trust import Trust
+    from contourflow.io.sources.trust import Trust
 
     return open_camera(source, every=every, warn=warn, wait=wait, trust=Trust(ca_file, insecure))
 

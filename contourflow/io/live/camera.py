@@ -9,19 +9,19 @@ import av
 from av.container import InputContainer
 
 from contourflow.errors import InputError
+from contourflow.io.live.base import LiveFrame, LiveSource
 from contourflow.io.live.connection import CameraError, Stalled, connect, pictures
 from contourflow.io.live.credentials import redact, reveal
-from contourflow.io.live.newest import LiveSource, Shot
-from contourflow.io.live.timeline import Timeline
-from contourflow.io.source import DEFAULT_FPS, Selection, Source, Warn
-from contourflow.io.trust import Trust
-from contourflow.io.upright import Upright
-from contourflow.io.video import VideoFile
+from contourflow.io.live.frame_numbering import FrameNumbering
+from contourflow.io.sources.base import DEFAULT_FPS, Selection, Source, Warn
+from contourflow.io.sources.frame_converter import FrameConverter
+from contourflow.io.sources.trust import Trust
+from contourflow.io.sources.video import VideoFile
 from contourflow.limits import check_frame_size
 
-_STALL_S, _LONGEST_STALL_S = 2.0, 64.0
+_STALL_S, _MAX_STALL_S = 2.0, 64.0
 _STALL_PERIODS = 3
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.1, 1.0
+_FIRST_RETRY_S, _MAX_RETRY_S = 0.1, 1.0
 # Cameras lock an account after a few quick failures.
 _REFUSED_RETRY_S = 30.0
 _PATIENCE_AT_START_S = 2.0
@@ -48,7 +48,7 @@ def open_camera(address: str, *, every: int, warn: Warn, wait: bool, trust: Trus
                 return camera
             if error.refused or time.monotonic() > give_up:
                 raise InputError(f"{camera.name}: cannot read it: {error}") from None
-        time.sleep(_LONGEST_RETRY_S / 4)
+        time.sleep(_MAX_RETRY_S / 4)
 
 
 def _is_finished_video(container: InputContainer) -> bool:
@@ -70,8 +70,8 @@ class CameraSource(LiveSource):
         rate = float(stream.average_rate or stream.guessed_rate or 0)
         self.fps = rate if 0 < rate <= 1000 else DEFAULT_FPS
 
-    def _shots(self) -> Iterator[Shot]:
-        timeline = Timeline(self.fps)
+    def _shots(self) -> Iterator[LiveFrame]:
+        timeline = FrameNumbering(self.fps)
         retry_s = _FIRST_RETRY_S
         while not self._closed.is_set():
             count = 0
@@ -83,29 +83,29 @@ class CameraSource(LiveSource):
             except CameraError as error:
                 if self._closed.is_set():
                     return
-                retry_s = _FIRST_RETRY_S if count else min(2 * retry_s, _LONGEST_RETRY_S)
+                retry_s = _FIRST_RETRY_S if count else min(2 * retry_s, _MAX_RETRY_S)
                 stalled = isinstance(error, Stalled)
                 if count > 1:
                     self._stall_s = max(_STALL_S, _STALL_PERIODS * timeline.period_s)
                 elif stalled:  # Perhaps a camera so slow that its pauses look like stalls.
-                    self._stall_s = min(2 * self._stall_s, _LONGEST_STALL_S)
+                    self._stall_s = min(2 * self._stall_s, _MAX_STALL_S)
                 if stalled or count != 1:  # One picture and the end is a snapshot's address.
                     self._report_outage(str(error))
                 self._closed.wait(_REFUSED_RETRY_S if error.refused else retry_s)
 
-    def _connection(self, timeline: Timeline) -> Iterator[Shot]:
+    def _connection(self, timeline: FrameNumbering) -> Iterator[LiveFrame]:
         container = connect(self._address, self._stall_s, self._trust)
         try:
             self.measure(container)
             timeline.interrupt()
-            upright = Upright(self.name, container.streams.video[0].sample_aspect_ratio)
+            upright = FrameConverter(self.name, container.streams.video[0].sample_aspect_ratio)
             timed = container.format.name not in _UNTIMED_FORMATS
             for picture, skipped in pictures(container, self._stall_s):
                 if self._closed.is_set():
                     return
                 check_frame_size(picture.width, picture.height, self.name)
                 stamp = picture.time if timed and picture.pts is not None else time.monotonic()
-                yield Shot(*timeline.place(stamp, skipped), partial(upright, picture), skipped)
+                yield LiveFrame(*timeline.place(stamp, skipped), partial(upright, picture), skipped)
         finally:
             with suppress(av.FFmpegError):
                 container.close()

@@ -8,12 +8,12 @@ import av
 from av.container import InputContainer
 
 from contourflow.errors import InputError, nearest_name
-from contourflow.io.decoding import complaints
 from contourflow.io.live import DEVICE
 from contourflow.io.live.credentials import redact, reveal
-from contourflow.io.network import CertificateError, open_url
-from contourflow.io.trust import Trust
-from contourflow.io.video import DECODER_OPTIONS, LENIENT_METADATA
+from contourflow.io.sources.decoder import capture_ffmpeg_log
+from contourflow.io.sources.network import CertificateError, open_url
+from contourflow.io.sources.trust import Trust
+from contourflow.io.sources.video import DECODER_OPTIONS, LENIENT_METADATA
 
 SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "srt", "udp", "tcp")
 _OPEN_TIMEOUT_S = 5.0
@@ -22,10 +22,10 @@ _POLL_S = 0.005
 _NO_PICTURE_S = 20.0
 # A reader that hardly ever waits decodes slower than frames come, and they pile up in the network.
 # So packets are skipped once decoding has had more than its share of the time.
-_DECODING_SHARE = 0.8
-_MOST_OVERWORK_S = 0.15
+_DECODING_FRACTION = 0.8
+_MAX_OVERWORK_S = 0.15
 # FFmpeg cuts off the rest, and the camera would just refuse the password.
-_LONGEST_RTSP_LOGIN = 127
+_MAX_RTSP_LOGIN = 127
 
 _CAUSES: dict[type[Exception], str] = {
     av.error.HTTPUnauthorizedError: "the user name or password was refused",
@@ -63,7 +63,7 @@ def connect(address: str, stall_s: float, trust: Trust) -> InputContainer:
     target, demuxer, options = _target(address)
     try:
         # FFmpeg's log may quote the URL too.
-        with complaints() as logs:
+        with capture_ffmpeg_log() as logs:
             container = open_url(
                 target,
                 trust,
@@ -122,7 +122,7 @@ def _decode(container: InputContainer, stall_s: float) -> Iterator[tuple[av.Vide
         if packet.stream.index == video.index and packet.size:
             heard = now
             # Decoding cannot start again before a key frame.
-            skipping = overwork_s > _MOST_OVERWORK_S or (skipping and not packet.is_keyframe)
+            skipping = overwork_s > _MAX_OVERWORK_S or (skipping and not packet.is_keyframe)
             skipped += skipping and started
             for picture in () if skipping else _decode_packet(packet):
                 yield picture, skipped
@@ -130,7 +130,7 @@ def _decode(container: InputContainer, stall_s: float) -> Iterator[tuple[av.Vide
         if now - heard > stall_s or now - pictured > _NO_PICTURE_S + stall_s:
             raise Stalled("it sends no pictures")
         done = time.monotonic()
-        overwork_s = max(0.0, overwork_s + (done - now) - _DECODING_SHARE * (done - asked))
+        overwork_s = max(0.0, overwork_s + (done - now) - _DECODING_FRACTION * (done - asked))
         asked = done
 
 
@@ -165,12 +165,9 @@ def _target(address: str) -> tuple[str, str | None, dict[str, str]]:
     if scheme not in SCHEMES:
         hint = nearest_name(scheme, [*SCHEMES, "zmq+ipc", "zmq+tcp"])
         raise InputError(f"{redact(address)}: unknown kind of address: {hint}")
-    if (
-        scheme.startswith("rtsp")
-        and len(rest.split("/")[0].rpartition("@")[0]) > _LONGEST_RTSP_LOGIN
-    ):
+    if scheme.startswith("rtsp") and len(rest.split("/")[0].rpartition("@")[0]) > _MAX_RTSP_LOGIN:
         raise InputError(
-            f"{redact(address)}: user name and password must fit in {_LONGEST_RTSP_LOGIN} "
+            f"{redact(address)}: user name and password must fit in {_MAX_RTSP_LOGIN} "
             "characters, where a symbol counts as 3"
         )
     # Over UDP, lost packets smear the picture. Cameras without TCP still get UDP.

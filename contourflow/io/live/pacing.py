@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from contourflow.frames import Frame
-from contourflow.io.live.newest import LiveSource, Shot
-from contourflow.io.source import Source
+from contourflow.io.live.base import LiveFrame, LiveSource
+from contourflow.io.sources.base import Source
 
 
 class PacedSource(LiveSource):
@@ -30,11 +30,11 @@ class PacedSource(LiveSource):
         super().close()
         self._file.close()
 
-    def _shots(self) -> Iterator[Shot]:
+    def _shots(self) -> Iterator[LiveFrame]:
         time_0 = None
         for frame in self._file.frames(self._after):
             if time_0 is None:
                 time_0 = time.monotonic() - frame.time
             if self._closed.wait(time_0 + frame.time - time.monotonic()):
                 return
-            yield Shot(frame.index, frame.time, partial(np.asarray, frame.image))
+            yield LiveFrame(frame.index, frame.time, partial(np.asarray, frame.image))

@@ -12,10 +12,10 @@ import numpy as np
 from contourflow.errors import InputError
 from contourflow.io.live import KEYS_VARIABLE, PUSH_PREFIX
 from contourflow.limits import check_frame_size
+from contourflow.transports.client import Disconnected, RpcClient
 from contourflow.transports.codec import Body, MessageError
 from contourflow.transports.endpoint import DEFAULT_HOST, AddressError, Endpoint
 from contourflow.transports.keys import Keyring, KeysError
-from contourflow.transports.link import Disconnected, Link
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class FrameSender:
         self, address: str, *, keys: str | Path | None = None, host: str = DEFAULT_HOST
     ) -> None:
         try:
-            self._link = Link(push_endpoint(address, keys, "sender", host))
+            self._link = RpcClient(push_endpoint(address, keys, "sender", host))
         except KeysError as error:
             raise InputError(str(error)) from None
         self._changed = threading.Condition()

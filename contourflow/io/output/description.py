@@ -1,14 +1,17 @@
 """`source.json`: what a run remembers about its source, its cap and its zones."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from contourflow.errors import InputError
 from contourflow.io.output import layout
-from contourflow.io.text import read_text
+from contourflow.io.prompts.text import read_text
+from contourflow.results import rescaled
+from contourflow.zones import Line, Zone
 
 Size = tuple[int, int]
 
@@ -57,3 +60,34 @@ def read_versioned(path: Path) -> dict[str, Any]:
 def first_fault(error: ValidationError) -> str:
     fault = error.errors()[0]
     return ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
+
+
+Place = TypeVar("Place", bound=Zone | Line)
+
+
+class ZoneSizes:
+    """The coordinates of a zone or line refer to the first frame that it was applied to."""
+
+    def __init__(self, about: About | None) -> None:
+        self._sizes = {_key(p): p.size or about.size for p in about.places} if about else {}
+
+    def scaled(self, place: Place, size: Size) -> Place:
+        """`place` in the pixels of a frame of `size`."""
+        drawn_on = self._sizes.get(_key(place), size)
+        if drawn_on == size:
+            return place
+        name = "polygon" if isinstance(place, Zone) else "points"
+        points = [rescaled(point, drawn_on, size) for point in getattr(place, name)]
+        # Not validated again: rounding could make edges that nearly touch count as crossing.
+        fields: dict[str, Any] = place.model_dump() | {name: tuple(points)}
+        scaled: Any = type(place).model_construct(**fields)
+        return scaled
+
+    def keep(self, places: Sequence[Zone | Line], size: Size) -> list[dict[str, Any]]:
+        """Give `size` to the new places, forget the removed, and return all as they are stored."""
+        self._sizes = {_key(place): self._sizes.get(_key(place), size) for place in places}
+        return [place.model_dump() | {"size": self._sizes[_key(place)]} for place in places]
+
+
+def _key(place: Zone | Line | StoredPlace) -> tuple[object, ...]:
+    return place.name, getattr(place, "polygon", ()), getattr(place, "points", ())

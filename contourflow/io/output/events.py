@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from contourflow.io.output import layout
-from contourflow.io.output.append import GrowingFile, log_end
+from contourflow.io.output.append_file import AppendOnlyFile, log_end
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ def event_lines(record: dict[str, Any]) -> bytes:
     return "".join(f"{line}\n" for line in lines).encode()
 
 
-def open_events(folder: Path, last_index: int | None) -> GrowingFile:
+def open_events(folder: Path, last_index: int | None) -> AppendOnlyFile:
     """Opens the file for adding, without the events that a kill left with no record."""
     path = folder / layout.EVENTS
     if not path.exists():
@@ -26,7 +26,7 @@ def open_events(folder: Path, last_index: int | None) -> GrowingFile:
     while True:
         length, frame = log_end(path)
         if frame is None or (last_index is not None and frame <= last_index):
-            return GrowingFile(path, length)
+            return AppendOnlyFile(path, length)
         with layout.writing(path):
             os.truncate(path, length - 1)  # The last line is now torn, and `log_end` passes it.
 

@@ -9,10 +9,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
 from pydantic import Field
 
 from contourflow.errors import InputError
-from contourflow.io.table import LocatedPath, Table
+from contourflow.settings.base import ConfigModel, LocatedPath
 
 FORMAT = 1
 TRACKS = "tracks.jsonl"
@@ -42,7 +43,7 @@ class OutputError(RuntimeError):
     """Results cannot be written. The message is one line; commands exit with 1."""
 
 
-class OutputSpec(Table):
+class OutputSpec(ConfigModel):
     folder: LocatedPath
     overlay: bool = True
     masks: bool | None = None  # By default for files, and not for endless feeds.
@@ -181,3 +182,22 @@ def is_result_file(folder: Path, given: Path) -> bool:
         return any(path.is_relative_to(part.resolve()) for part in archived_parts(folder))
     named = (MASKS, STATE, OVERLAY, TRACKS, EVENTS, SUMMARY, NODES, SOURCE)
     return any(path == (folder / name).resolve() for name in named)
+
+
+RUN_LOCK = "run.lock"  # The coordinator's, beside its checkpoints.
+# An earlier coordinator whose supervisor was killed may still be closing its results.
+RUN_LOCK_PATIENCE_S = 5
+
+
+@contextmanager
+def exclusive(path: Path, out: Path, patience_s: float) -> Iterator[None]:
+    """The system lets go of the lock when its holder dies."""
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=patience_s)
+    except Timeout:
+        raise InputError(f"{out}: another run is writing its results there") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -14,10 +14,10 @@ from pydantic import BaseModel, ValidationError
 
 from contourflow.algorithms.arrays import Array, Mask
 from contourflow.errors import InputError
+from contourflow.io.images import image_errors
 from contourflow.io.output import layout
 from contourflow.io.output.description import Size, first_fault, read_about, read_versioned
 from contourflow.io.output.snapshot import snapshot
-from contourflow.io.pictures import picture_errors
 from contourflow.limits import check_frame_size
 from contourflow.results import wrapped_id
 
@@ -154,7 +154,7 @@ class ResultFolder:
     def _mask(self, record: Record, decode: bool) -> PIL.Image.Image | None:
         for folder in self.parts[record.part].folders:
             path, content = folder / layout.MASKS / layout.mask_name(record.frame), None
-            with picture_errors(path):
+            with image_errors(path):
                 # One step, since a rotation may move the file at any moment.
                 with suppress(FileNotFoundError):
                     content = path.read_bytes()

@@ -12,7 +12,7 @@ from contourflow.io.output.layout import ARCHIVE, MOVING, TRACKS
 
 PART_NAME = re.compile(rf"\d{{8}}({re.escape(MOVING)})?")
 # An open log outlasts its deletion, and the oldest go first. macOS allows 256 open files.
-MOST_OPEN_LOGS = 100
+MAX_OPEN_LOGS = 100
 
 
 class Part:
@@ -68,7 +68,7 @@ def _open_parts(folder: Path, names: list[str]) -> list[Part]:
     for name in names:
         if not name.endswith(MOVING):
             with suppress(FileNotFoundError, NotADirectoryError):
-                parts.append(Part([folder / ARCHIVE / name], len(parts) < MOST_OPEN_LOGS))
+                parts.append(Part([folder / ARCHIVE / name], len(parts) < MAX_OPEN_LOGS))
     number = int(parts[-1].folders[0].name) + 1 if parts else 1
     archived = folder / ARCHIVE / f"{number:08}"
     folders = [folder, archived.with_suffix(MOVING), archived]

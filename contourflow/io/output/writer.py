@@ -13,19 +13,18 @@ from pydantic import TypeAdapter
 
 from contourflow.errors import InputError
 from contourflow.io.output import layout, rotation
-from contourflow.io.output.append import GrowingFile, log_end
-from contourflow.io.output.description import Size, earlier_about
+from contourflow.io.output.append_file import AppendOnlyFile, log_end
+from contourflow.io.output.description import Size, ZoneSizes, earlier_about
 from contourflow.io.output.events import event_lines, open_events
 from contourflow.io.output.layout import OutputError, OutputSpec
-from contourflow.io.output.place_sizes import PlaceSizes
 from contourflow.io.overlay import draw_result
 from contourflow.io.palette import MASK_PALETTE
-from contourflow.io.source import DEFAULT_FPS
+from contourflow.io.sources.base import DEFAULT_FPS
 from contourflow.results import FrameResult, mask_values
 
 if TYPE_CHECKING:
-    from contourflow.io.output.movie import Movie
-    from contourflow.io.zones import Line, Zone
+    from contourflow.io.output.video_writer import OverlayWriter
+    from contourflow.zones import Line, Zone
 
 Position = dict[str, int | None]
 _RECORD = TypeAdapter(dict[str, Any])  # Four times as fast as the json module.
@@ -39,9 +38,9 @@ class ResultWriter:
     """
 
     last_index: int | None  # Of the latest record.
-    _log: GrowingFile
-    _events: GrowingFile
-    _movie: "Movie | None"
+    _log: AppendOnlyFile
+    _events: AppendOnlyFile
+    _movie: "OverlayWriter | None"
     _mask_bytes: int
     _archived_index: int
 
@@ -59,7 +58,7 @@ class ResultWriter:
         self._described: list[Zone | Line] | None = None  # The places that are on record.
         earlier = earlier_about(self._folder)
         self._first_size = earlier.size if earlier else None
-        self._place_sizes = PlaceSizes(earlier)
+        self._place_sizes = ZoneSizes(earlier)
         self._scaled: tuple[Size, list[Zone | Line]] | None = None
         rotation.finish_archiving(self._folder)
         self._open_part()
@@ -139,13 +138,13 @@ class ResultWriter:
         self._archived_index = -1 if archived is None else archived
         length, last = log_end(folder / layout.TRACKS)
         self.last_index = archived if last is None else last
-        self._log = GrowingFile(folder / layout.TRACKS, length)
+        self._log = AppendOnlyFile(folder / layout.TRACKS, length)
         self._movie = None
         if self._spec.overlay:
-            from contourflow.io.output import movie
+            from contourflow.io.output import video_writer
 
             progress = folder / layout.STATE / "overlay.json"
-            self._movie = movie.Movie(folder / layout.OVERLAY, progress, self._fps)
+            self._movie = video_writer.OverlayWriter(folder / layout.OVERLAY, progress, self._fps)
 
     def _close_part(self) -> None:
         self._log.close()

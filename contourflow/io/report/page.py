@@ -10,11 +10,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from contourflow.io.output.reader import ResultFolder
 from contourflow.io.palette import OBJECT_COLOURS, colour_of
-from contourflow.io.report.history import History
-from contourflow.io.report.strip import make_strip
+from contourflow.io.report.thumbnails import make_thumbnails
+from contourflow.io.report.timeline import Timeline
 from contourflow.results import rescaled
 
-MOST_LISTED_OBJECTS = 500
+MAX_LISTED_OBJECTS = 500
 Point = Sequence[float]
 
 
@@ -29,7 +29,7 @@ class Chart:
 
 
 def render_report(results: ResultFolder, moved_to: str | None = None) -> str:
-    history = History(results, most_charted=len(OBJECT_COLOURS))
+    history = Timeline(results, most_charted=len(OBJECT_COLOURS))
     templates = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -49,8 +49,8 @@ def render_report(results: ResultFolder, moved_to: str | None = None) -> str:
         places=places,
         summary=results.summary,
         history=history,
-        lives=list(history.lives.values())[:MOST_LISTED_OBJECTS],
-        strip=make_strip(results, history.frames, moved_to),
+        lives=list(history.lives.values())[:MAX_LISTED_OBJECTS],
+        strip=make_thumbnails(results, history.frames, moved_to),
         charts=[_chart(history, "Area (px²)", "area"), _chart(history, "Confidence", "confidence")],
     )
 
@@ -61,7 +61,7 @@ def svg_path(points: Iterable[Point | None]) -> str:
     return "".join("M" + " ".join(f"{x:.2f},{y:.2f}" for x, y in [run[0], *run]) for run in runs)
 
 
-def _chart(history: History, title: str, measure: str) -> Chart:
+def _chart(history: Timeline, title: str, measure: str) -> Chart:
     series = {
         life.id: [(sample.seconds, getattr(sample, measure)) for sample in life.samples]
         for life in history.charted

@@ -11,8 +11,8 @@ from typing import Any, TextIO
 from tqdm import tqdm
 
 from contourflow.io.live.credentials import redact
-from contourflow.pipeline.launch import Launch
-from contourflow.pipeline.placement import Process
+from contourflow.pipeline.launch.model import Launch
+from contourflow.pipeline.launch.processes import Process
 
 _COMPILING = "Compiling the kernels, which takes up to a minute. Only a first run does this."
 _LINE_INTERVAL_S, _ENDLESS_LINE_INTERVAL_S = 5, 300

@@ -5,15 +5,15 @@ import os
 import sys
 from pkgutil import resolve_name
 
-from contourflow.pipeline.duty import Duty
-from contourflow.pipeline.launch import Launch
-from contourflow.pipeline.placement import Process, make_socket_folder
+from contourflow.pipeline.context import RunContext
+from contourflow.pipeline.launch.model import Launch
+from contourflow.pipeline.launch.processes import Process, make_socket_folder
 
 SERVERS = {
-    "capture": "contourflow.pipeline.capture:serve_capture",
-    "coordinator": "contourflow.pipeline.stream.coordinator:serve_coordinator",
+    "capture": "contourflow.pipeline.capture.server:serve_capture",
+    "coordinator": "contourflow.pipeline.coordinator.loop:serve_coordinator",
     "worker": "contourflow.pipeline.worker:serve_worker",
-    "service": "contourflow.integrations.host:serve_service",
+    "service": "contourflow.integrations.service_process:serve_service",
 }
 # Read when the libraries load. Each pool would otherwise start a thread for every core.
 ONE_THREAD = dict.fromkeys(
@@ -29,11 +29,11 @@ ONE_THREAD = dict.fromkeys(
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def serve(launch: Launch, process: Process, duty: Duty) -> None:
+def serve(launch: Launch, process: Process, run_context: RunContext) -> None:
     tune_process()
     make_socket_folder(launch)
     find_stages_beside(launch)
-    resolve_name(SERVERS[process.role])(launch, process, duty)
+    resolve_name(SERVERS[process.role])(launch, process, run_context)
 
 
 def tune_process() -> None:

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 
 import psutil
 
-from contourflow.pipeline.greeting import spec_of
-from contourflow.pipeline.launch import Launch
-from contourflow.pipeline.placement import Process
+from contourflow.pipeline.handshake import spec_of
+from contourflow.pipeline.launch.model import Launch
+from contourflow.pipeline.launch.processes import Process
 from contourflow.pipeline.supervision.roles import ONE_THREAD, SERVERS
 
 PID = struct.Struct("<i")
@@ -30,17 +30,17 @@ class Spawner:
         modules = [SERVERS[process.role].partition(":")[0] for process in forked]
         modules += [s.partition(":")[0] for s in stages if s.startswith("contourflow.nodes.")]
         self._modules = list(dict.fromkeys(modules))
-        self._nursery: tuple[int, socket.socket] | None = None
+        self._forkserver: tuple[int, socket.socket] | None = None
         self._loaded = self._was_replaced = False
         # Elsewhere, system libraries do not survive a fork.
         if len(forked) > 1 and sys.platform == "linux" and _adopt_orphans(False):
-            self._open_nursery()
+            self._open_forkserver()
 
     def is_ready_for(self, process: Process) -> bool:
         """False while the first nursery is loading what the process would have to load itself."""
-        if self._nursery is None or process.role not in _FORKED_ROLES:
+        if self._forkserver is None or process.role not in _FORKED_ROLES:
             return True
-        pid, channel = self._nursery
+        pid, channel = self._forkserver
         if not self._loaded and select.select([channel], [], [], 0)[0]:
             self._loaded = bool(channel.recv(PID.size))
             if not self._loaded:
@@ -50,34 +50,34 @@ class Spawner:
 
     def start(self, process: Process, stdin: int, stdout: int) -> int:
         """Gives the id of a child of this process."""
-        if self._nursery is not None and self._loaded and process.role in _FORKED_ROLES:
-            channel = self._nursery[1]
+        if self._forkserver is not None and self._loaded and process.role in _FORKED_ROLES:
+            channel = self._forkserver[1]
             _adopt_orphans(True)
             try:
                 socket.send_fds(channel, [process.name.encode()], [stdin, stdout])
                 return int(PID.unpack(channel.recv(PID.size))[0])
             except (OSError, struct.error) as error:
                 self.close()
-                self._open_nursery()
+                self._open_forkserver()
                 self._was_replaced = True
                 raise ChildProcessError("the nursery is dead or frozen") from error
             finally:
                 _adopt_orphans(False)
-        return _spawn("child", [process.name], stdin, stdout)
+        return _spawn("entry", [process.name], stdin, stdout)
 
     def close(self) -> None:
-        if self._nursery is not None:
-            (pid, channel), self._nursery, self._loaded = self._nursery, None, False
+        if self._forkserver is not None:
+            (pid, channel), self._forkserver, self._loaded = self._forkserver, None, False
             channel.close()
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
 
-    def _open_nursery(self) -> None:
+    def _open_forkserver(self) -> None:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         ours.settimeout(_FORK_PATIENCE_S)
         with theirs, open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-            self._nursery = (
-                _spawn("nursery", self._modules, theirs.fileno(), nowhere.fileno()),
+            self._forkserver = (
+                _spawn("forkserver", self._modules, theirs.fileno(), nowhere.fileno()),
                 ours,
             )
 

@@ -10,12 +10,12 @@ from typing import Any
 
 from contourflow.errors import InputError
 from contourflow.io.output.layout import OutputError, write_json
-from contourflow.pipeline.duty import Duty, RunError
+from contourflow.pipeline.context import RunContext, RunError
 from contourflow.pipeline.failures import BAD_INPUT, one_line
-from contourflow.pipeline.launch import Launch
-from contourflow.pipeline.placement import Process
-from contourflow.pipeline.supervision.children import GRACE_S, Child
+from contourflow.pipeline.launch.model import Launch
+from contourflow.pipeline.launch.processes import Process
 from contourflow.pipeline.supervision.console import Console
+from contourflow.pipeline.supervision.process import GRACE_S, ManagedProcess
 from contourflow.pipeline.supervision.spawner import Spawner
 
 _POLL_S, _STARTING_POLL_S = 0.1, 0.02
@@ -27,11 +27,21 @@ _SERVICE_GRACE_S, _SERVICE_EXIT_S = 1, 3
 
 class Supervisor:
     def __init__(
-        self, launch: Launch, processes: Sequence[Process], duty: Duty, console: Console, roll: Path
+        self,
+        launch: Launch,
+        processes: Sequence[Process],
+        run_context: RunContext,
+        console: Console,
+        roll: Path,
     ) -> None:
         """`roll` is where `nodes.json` goes."""
-        self._launch, self._duty, self._console, self._roll = launch, duty, console, roll
-        self._children = [Child(process) for process in processes]
+        self._launch, self._run_context, self._console, self._roll = (
+            launch,
+            run_context,
+            console,
+            roll,
+        )
+        self._children = [ManagedProcess(process) for process in processes]
         self._spawner = Spawner(launch, processes)
         self._selector = selectors.DefaultSelector()
         self._listed: dict[str, Any] | None = None
@@ -60,7 +70,7 @@ class Supervisor:
             for event, facts in child.events():
                 self._hear(child, event, facts)
         for child in dead:
-            self._bury(child)
+            self._reap(child)
         if time.monotonic() >= self._freeze_check:
             self._freeze_check = time.monotonic() + _FREEZE_CHECK_S
             for child in running:
@@ -82,19 +92,19 @@ class Supervisor:
         if self._listed is not None:
             self._roll.unlink(missing_ok=True)
 
-    def _with_role(self, role: str) -> list[Child]:
+    def _with_role(self, role: str) -> list[ManagedProcess]:
         return [child for child in self._children if child.process.role == role]
 
-    def _start(self, child: Child) -> None:
-        launch, duty = self._launch, self._duty
+    def _start(self, child: ManagedProcess) -> None:
+        launch, run_context = self._launch, self._run_context
         restarts = child.restarts + (child.due > 0)
         terms = {
-            "run": duty.run,
-            "overwrite": duty.overwrite,
-            "resume": duty.resume,
+            "run": run_context.run,
+            "overwrite": run_context.overwrite,
+            "resume": run_context.resume,
             "restarts": restarts,
             "after_crash": child.crashed,
-            "wait_for_camera": duty.wait_for_camera or bool(self._console.started),
+            "wait_for_camera": run_context.wait_for_camera or bool(self._console.started),
         }
         place = {"folder": str(launch.folder), "file": launch.file}
         try:
@@ -105,7 +115,7 @@ class Supervisor:
         child.restarts = restarts
         self._selector.register(child.output, selectors.EVENT_READ)
 
-    def _hear(self, child: Child, event: str, facts: dict[str, Any]) -> None:
+    def _hear(self, child: ManagedProcess, event: str, facts: dict[str, Any]) -> None:
         if event == "ready":
             child.ready, child.problem = True, None
         elif event == "problem":
@@ -120,7 +130,7 @@ class Supervisor:
                 other.retired |= other.process.stream == child.process.stream
         self._console.show(child.process, event, facts)
 
-    def _is_fatal(self, child: Child, status: int) -> bool:
+    def _is_fatal(self, child: ManagedProcess, status: int) -> bool:
         """Starting again cannot mend bad input or a full disk, but may mend the rest."""
         role = child.process.role
         if role == "service":
@@ -129,21 +139,21 @@ class Supervisor:
             return role == "coordinator" and len(self._with_role(role)) == 1
         return status == BAD_INPUT or role == "coordinator"
 
-    def _is_endless(self, child: Child) -> bool:
+    def _is_endless(self, child: ManagedProcess) -> bool:
         streams = self._launch.streams
         served = [streams[child.process.stream]] if child.process.stream else streams.values()
         return any(stream.endless for stream in served) or not self._with_role("coordinator")
 
-    def _bury(self, child: Child) -> None:
+    def _reap(self, child: ManagedProcess) -> None:
         self._selector.unregister(child.output)
-        delay_s = child.bury()
+        delay_s = child.reap()
         coordinators = self._with_role("coordinator")
         child.retired |= bool(coordinators) and all(each.retired for each in coordinators)
-        if child.retired or self.failure is not None or self._duty.stop.requested:
+        if child.retired or self.failure is not None or self._run_context.stop.requested:
             if child.process.role == "coordinator":
                 for other in self._with_role("capture"):
                     if other.retired and other.process.stream == child.process.stream:
-                        other.dismiss()
+                        other.request_stop()
             return
         in_a_row = f"{child.crashes} times in a row"
         if child.crashes >= _HOPELESS and self._cannot_go_on(child):
@@ -154,15 +164,15 @@ class Supervisor:
             text = f"crash loop, {in_a_row}: {text}"
         self._console.show(child.process, "warning", {"text": text})
 
-    def _cannot_go_on(self, child: Child) -> bool:
+    def _cannot_go_on(self, child: ManagedProcess) -> bool:
         if child.process.role == "service" or self._is_endless(child):
             return False
         # A worker that does start gets past the frames that crash it.
         return child.process.role != "worker" or child.false_starts >= _HOPELESS
 
-    def _end(self, children: Sequence[Child], patience_s: float) -> None:
+    def _end(self, children: Sequence[ManagedProcess], patience_s: float) -> None:
         for child in children:
-            child.dismiss()
+            child.request_stop()
             if not child.ready:
                 child.send(signal.SIGTERM)  # It may be too early for it to hear the dismissal.
         self._wait(lambda: not any(child.pid for child in children), patience_s)
@@ -170,7 +180,7 @@ class Supervisor:
             if child.pid is not None:
                 child.send(signal.SIGKILL)
                 child.has_ended(wait=True)
-                self._bury(child)
+                self._reap(child)
 
     def _wait(self, done: Callable[[], bool], patience_s: float) -> None:
         deadline = time.monotonic() + patience_s

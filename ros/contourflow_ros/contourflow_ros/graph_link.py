@@ -12,7 +12,7 @@ from contourflow.errors import InputError
 
 _RETRY_S = 0.2
 _SIZE_AGE_S = 1.0
-_MOST_ORDERS = 256
+_MAX_ORDERS = 256
 
 
 class GraphLink:
@@ -25,7 +25,7 @@ class GraphLink:
         warn: Callable[[str], Any],
     ) -> None:
         self._connect, self._on_record, self._warn = connect, on_record, warn
-        self._orders: queue.Queue[Callable[[Client], Any]] = queue.Queue(_MOST_ORDERS)
+        self._orders: queue.Queue[Callable[[Client], Any]] = queue.Queue(_MAX_ORDERS)
         self._closed = threading.Event()
         self._client: Client | None = None
         self._size: list[int] | None = None
@@ -39,7 +39,7 @@ class GraphLink:
         try:
             self._orders.put_nowait(order)
         except queue.Full:
-            self._warn(f"{_MOST_ORDERS} orders wait for the tracker already; this one is dropped")
+            self._warn(f"{_MAX_ORDERS} orders wait for the tracker already; this one is dropped")
 
     def frame_size(self) -> list[int] | None:
         """Width and height as the graph last saw them."""

@@ -1,0 +1,78 @@
+"""The interface of the methods that find what moves between two frames."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import FloatMap, Image, Mask
+from contourflow.algorithms.detection.camera_motion import (
+    camera_homography,
+    exposed_like,
+    without_camera_motion,
+)
+from contourflow.algorithms.papers.hu2013.flow import warp_back
+
+MIN_CELLS = 24
+# Of the strongest region's weight: the paper keeps those "far larger" than the others.
+WEAKEST_FRACTION = 0.5
+MIN_CHANGE = 1.5  # In grey levels, above the frame's noise.
+CHANCE = 5.0  # The smaller a region, the more change noise alone can give it.
+MIN_EXPLAINED = 0.2
+SURE_FRACTION = 0.1
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class MotionRegion:
+    inside: Mask  # On the first of the two frames.
+    weight: float
+    distinct: bool = False  # Beyond doubt, however much stronger another is.
+
+
+class MotionDetector(ABC):
+    """Stateless."""
+
+    gives_boxes = False  # As opposed to rough outlines.
+
+    @abstractmethod
+    def flow(self, first: Image, second: Image) -> FloatMap:
+        """Between two grey frames of a steady camera."""
+
+    @abstractmethod
+    def regions(self, flow: FloatMap) -> list[MotionRegion]:
+        """The places that stand out in `flow`. They do not overlap."""
+
+    def find(self, first: Image, second: Image) -> list[MotionRegion]:
+        """What moves against the background between two grey frames, the strongest first."""
+        steadied, known = without_camera_motion(second, camera_homography(first, second))
+        steadied = np.where(known, exposed_like(first, steadied), first)
+        flow = self.flow(first, steadied)
+        # Noise gives flow too, but that flow does not explain the change.
+        first, steadied = (
+            cv2.GaussianBlur(f.astype(np.float32), (3, 3), 0) for f in (first, steadied)
+        )
+        change, unexplained = np.abs(first - steadied), np.abs(first - warp_back(steadied, flow))
+        least = 2 * np.median(change[::4, ::4]) + MIN_CHANGE
+        regions = []
+        for region in self.regions(flow):
+            before, after = change[region.inside].mean(), unexplained[region.inside].mean()
+            chance = 1 + CHANCE / np.sqrt(np.count_nonzero(region.inside))
+            if before > chance * least and after < (1 - MIN_EXPLAINED) * before:
+                regions.append(
+                    replace(region, inside=_trimmed(region.inside, change - 2 * unexplained))
+                )
+        regions.sort(key=lambda region: -region.weight)
+        return [
+            m for m in regions if m.distinct or m.weight >= WEAKEST_FRACTION * regions[0].weight
+        ]
+
+
+def _trimmed(inside: Mask, gain: FloatMap) -> Mask:
+    """Flow spills over plain ground. Keep the hull of the cells whose change it really explains."""
+    gain = cv2.blur(np.maximum(gain, 0), (3, 3))
+    sure = (inside & (gain >= SURE_FRACTION * np.percentile(gain[inside], 90))).view(np.uint8)
+    solid = cv2.morphologyEx(sure, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    hull = np.zeros_like(sure)
+    cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(solid if solid.any() else sure)), (1,))
+    return inside & hull.view(bool)

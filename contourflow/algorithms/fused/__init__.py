@@ -1,1 +1,0 @@
-"""The default force: colour and motion cues, fused by a small net."""

@@ -1,0 +1,1 @@
+"""Affine maps, resampling and search windows."""

@@ -1,0 +1,133 @@
+"""Turns a hint into an outline with a small net, in a few passes."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import FloatMap
+from contourflow.algorithms.geometry.affine import transform_points
+from contourflow.algorithms.geometry.search_window import search_window
+from contourflow.algorithms.inference import WEIGHTS, Fusion, FusionNet
+from contourflow.algorithms.initialisation.prompt_cues import (
+    Prompt,
+    PromptCues,
+    PromptKind,
+    barrier_distance,
+    first_guess,
+)
+from contourflow.algorithms.levelset import reinitialise
+from contourflow.algorithms.outline import Outline, signed_distance
+from contourflow.algorithms.window import View, Window, recrop
+
+CELLS = 112 * 112
+PASSES = 3
+POINT_RADIUS_CELLS = 2.5
+# Sides of the windows tried around a point, as shares of the frame's shorter side.
+POINT_SCALES = (0.15, 0.25, 0.4, 0.65, 1.0, 1.5)
+GROWTH_STEPS = (0.2, 0.5, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0)
+SPANNED_FRACTION = 0.9
+# In log-odds. Motion soon cuts off what is too much, but is slow to add what was missed.
+LOGIT_BIAS = 0.4
+OPEN_BELOW = 0.6
+OPEN_PENALTY = 3.0
+# A hint is never answered with less than this share of its area.
+MIN_FRACTION = 0.05
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Guess:
+    window: Window
+    logits: FloatMap
+    quality: float
+
+
+def prompt_window(prompt: Outline, size: tuple[int, int]) -> Window:
+    return search_window(prompt.box, size, None, CELLS, finest_px=0.25)
+
+
+def point_window(point: tuple[float, float], side_px: float, cells: int = CELLS) -> Window:
+    return Window.over((point[0] - side_px / 2, point[1] - side_px / 2, side_px, side_px), cells, 8)
+
+
+def point_prompt(point: tuple[float, float], window: Window, size: tuple[int, int]) -> Prompt:
+    column, row = transform_points(window.cell_from_frame, np.array(point)).tolist()
+    rows, columns = np.indices(window.shape, np.float32)
+    phi = np.hypot(columns - column, rows - row) - POINT_RADIUS_CELLS
+    return Prompt("point", phi, window.within(size))
+
+
+def region_prompt(
+    kind: PromptKind, prompt: Outline, window: Window, size: tuple[int, int]
+) -> Prompt:
+    phi = prompt.on(window)
+    return Prompt(kind, signed_distance(phi <= max(phi.min(), 0)), window.within(size))
+
+
+def next_guess(logits: FloatMap) -> FloatMap:
+    return 0.5 + 0.5 * np.tanh(logits * np.float32(0.75))
+
+
+def _spanning(phi: FloatMap, box_phi: FloatMap) -> FloatMap:
+    """Grow a guess until it reaches the box's four sides, as the object must.
+
+    Growth favours the inscribed ellipse, and goes first where the net was least sure.
+    """
+    x, y, width, height = cv2.boundingRect((box_phi < 0).view(np.uint8))
+    if min(width, height) < 4:
+        return box_phi
+    rows, columns = np.indices(phi.shape, np.float32)
+    radius = np.hypot((2 * (columns - x) + 1) / width - 1, (2 * (rows - y) + 1) / height - 1)
+    lift = np.clip((1.15 - radius) * 4, 0, 1)
+    for strength in GROWTH_STEPS:
+        grown = np.maximum(phi - np.float32(strength) * lift, 2 * box_phi)
+        _, _, wide, high = cv2.boundingRect((grown < 0).view(np.uint8))
+        if min(wide / width, high / height) >= SPANNED_FRACTION:
+            break
+    return grown
+
+
+class PromptSegmenter:
+    def __init__(self, fusion: Fusion | None = None) -> None:
+        self._fusion = fusion or FusionNet(WEIGHTS / "start.onnx")
+
+    def guess(self, view: View, prompt: Prompt) -> _Guess:
+        reader, guess = PromptCues(view.pixels, prompt), first_guess(prompt)
+        for done in range(PASSES):
+            logits, quality = self._fusion(reader.cues(guess, first=done == 0))
+            logits = np.where(prompt.in_frame, logits, np.float32(-8))
+            guess = next_guess(logits)
+        return _Guess(view.window, logits, quality)
+
+    def from_region(
+        self, view: View, kind: PromptKind, prompt: Outline, size: tuple[int, int]
+    ) -> Outline:
+        """`view` shows `hint_window(hint, size)`."""
+        region = region_prompt(kind, prompt, view.window, size)
+        # The net leans on shapes that it knows; its mirror image leans differently.
+        mirrored = Prompt(kind, cv2.flip(region.phi, 1), region.in_frame[:, ::-1].copy())
+        other = self.guess(View(view.window, cv2.flip(view.pixels, 1)), mirrored)
+        phi = -(self.guess(view, region).logits + other.logits[:, ::-1]) / 2 - LOGIT_BIAS
+        if kind == "box":
+            lab = cv2.cvtColor(view.pixels, cv2.COLOR_BGR2Lab)
+            # What can be reached from outside the box without crossing an edge is scenery.
+            openness = np.clip(
+                OPEN_BELOW - barrier_distance(lab, (region.phi > 2) & region.in_frame), 0, 1
+            )
+            phi = _spanning(phi + OPEN_PENALTY * openness, prompt.on(view.window))
+        if np.count_nonzero(phi < 0) <= MIN_FRACTION * np.count_nonzero(region.phi < 0):
+            return prompt
+        return Outline(view.window, reinitialise(phi)).trimmed()
+
+    def from_point(self, view: View, point: tuple[float, float], size: tuple[int, int]) -> Outline:
+        """`view` shows the point's surroundings at the largest of the scales."""
+        guesses = []
+        for scale in POINT_SCALES:
+            window = point_window(point, scale * min(size))
+            guesses.append(self.guess(recrop(view, window), point_prompt(point, window, size)))
+        best = max(guesses, key=lambda guess: guess.quality)
+        disc = point_prompt(point, best.window, size).phi
+        phi = np.minimum(-best.logits, disc)
+        _, pieces = cv2.connectedComponents((phi < 0).view(np.uint8))
+        phi = np.where(pieces == pieces.flat[disc.argmin()], phi, np.abs(phi))
+        return Outline(best.window, reinitialise(phi)).trimmed()

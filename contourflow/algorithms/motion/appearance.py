@@ -1,0 +1,161 @@
+"""What an object looks like, at a resolution coarse enough to forgive deformation."""
+
+import math
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Box, FloatMap, Image, Mask
+from contourflow.algorithms.incremental_pca import Subspace
+from contourflow.algorithms.jit import jit
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.window import Window
+
+CELLS_A_SIDE = 18  # Across the object's box.
+SURROUND_CELLS = 5  # Where background colours are counted.
+RIM_CELLS = 2.0  # A plain object shows only against what lies just outside it.
+RIM_WEIGHT = 0.5
+CHANNELS = 4  # Lightness, two colour differences, and how object-like the colour is.
+CHROMA_GAIN = 1.5
+POSTERIOR_GAIN = 120.0
+LIGHTNESS_BINS, CHROMA_BINS, CHROMA_STEP = 12, 9, 11.0
+BINS = LIGHTNESS_BINS * CHROMA_BINS**2
+COLOUR_RATE = 0.25
+PATCH_SIDE = 16  # The subspace needs vectors of one length, whatever the object's shape.
+RANK = 6
+FRAMES_PER_UPDATE = 4
+FORGETTING = 0.95
+
+
+@jit
+def _describe(pixels: Image, posterior: FloatMap, features: FloatMap, bins: Array) -> None:
+    for y in range(pixels.shape[0]):
+        for x in range(pixels.shape[1]):
+            blue, green = np.float32(pixels[y, x, 0]), np.float32(pixels[y, x, 1])
+            red = np.float32(pixels[y, x, 2])
+            light = (blue + 2 * green + red) / 4
+            warm, leafy = (red - blue) / 2, green - light
+            first = min(max(int(warm / CHROMA_STEP + CHROMA_BINS / 2), 0), CHROMA_BINS - 1)
+            second = min(max(int(2 * leafy / CHROMA_STEP + CHROMA_BINS / 2), 0), CHROMA_BINS - 1)
+            colour = (
+                int(light * LIGHTNESS_BINS / 256) * CHROMA_BINS + first
+            ) * CHROMA_BINS + second
+            bins[y, x] = colour
+            features[0, y, x] = light
+            features[1, y, x] = CHROMA_GAIN * warm
+            features[2, y, x] = CHROMA_GAIN * 2 * leafy
+            features[3, y, x] = POSTERIOR_GAIN * posterior[colour]
+
+
+def describe(pixels: Image, posterior: FloatMap) -> tuple[FloatMap, Array]:
+    """Features as (channel, row, column), and each cell's colour bin."""
+    features = np.empty((CHANNELS, *pixels.shape[:2]), np.float32)
+    bins = np.empty(pixels.shape[:2], np.intp)
+    _describe(pixels, posterior, features, bins)
+    return features, bins
+
+
+def template_window(box: Box) -> Window:
+    """The grid on which an object with this box is seen."""
+    x, y, width, height = box
+    cell_px = max(math.sqrt(width * height) / CELLS_A_SIDE, max(width, height) / 60, 1.0)
+    columns, rows = (math.ceil(side / cell_px) + 2 * SURROUND_CELLS for side in (width, height))
+    left, top = x + (width - columns * cell_px) / 2, y + (height - rows * cell_px) / 2
+    return Window(left, top, cell_px, columns, rows)
+
+
+@portable
+class Template:
+    """An object and its rim on one frame."""
+
+    window: Window
+    features: FloatMap  # (channel, row, column)
+    weights: FloatMap  # How much each cell counts.
+    posterior: FloatMap  # Per colour bin: how likely it is to be the object's.
+
+    @property
+    def centre(self) -> Array:
+        x, y, width, height = self.window.box
+        return np.array([x + width / 2, y + height / 2])
+
+    @property
+    def size_px(self) -> float:
+        return self.window.cell_px * math.sqrt(self.weights.size)
+
+    def resized(self, columns: int, rows: int) -> tuple[FloatMap, FloatMap]:
+        """Features and weights on another grid over the same area."""
+        planes = [
+            cv2.resize(plane, (columns, rows), interpolation=cv2.INTER_AREA)
+            for plane in (*self.features, self.weights)
+        ]
+        return np.array(planes[:-1]), planes[-1]
+
+
+@portable
+class Appearance:
+    """What an object has looked like on the frames that were trusted."""
+
+    colours: FloatMap  # (2, bins): how common each is on the object, and around it.
+    template: Template  # The latest.
+    subspace: Subspace
+    unlearned: tuple[FloatMap, ...] = ()  # Patches that wait for the subspace's next update.
+
+    @staticmethod
+    def first(window: Window, pixels: Image, phi: FloatMap, in_frame: Mask) -> "Appearance":
+        """`pixels`, `phi` and `in_frame` lie on `window`, which comes from `template_window`."""
+        colours = _count_colours(pixels, phi, in_frame)
+        template = extract_template(window, pixels, phi, in_frame, _posterior(colours))
+        return Appearance(colours, template, Subspace.fit(_patch(template)[None], RANK))
+
+    @staticmethod
+    def blank() -> "Appearance":
+        """Of a small black object, for compiling kernels."""
+        window = template_window((0, 0, 8, 8))
+        phi = np.zeros(window.shape, np.float32)
+        return Appearance.first(window, np.zeros((*window.shape, 3), np.uint8), phi, phi == 0)
+
+    def learn(self, window: Window, pixels: Image, phi: FloatMap, in_frame: Mask) -> "Appearance":
+        colours = self.colours + COLOUR_RATE * (
+            _count_colours(pixels, phi, in_frame) - self.colours
+        )
+        template = extract_template(window, pixels, phi, in_frame, _posterior(colours))
+        unlearned = (*self.unlearned, _patch(template))
+        if len(unlearned) < FRAMES_PER_UPDATE:
+            return Appearance(colours, template, self.subspace, unlearned)
+        return Appearance(
+            colours, template, self.subspace.updated(np.array(unlearned), RANK, FORGETTING)
+        )
+
+
+def extract_template(
+    window: Window, pixels: Image, phi: FloatMap, in_frame: Mask, posterior: FloatMap
+) -> Template:
+    """The look of the object that `phi` outlines, without learning from it."""
+    trim = SURROUND_CELLS - math.ceil(RIM_CELLS)
+    core = np.s_[trim:-trim, trim:-trim]
+    inside = (phi[core] < max(phi[core].min() + 0.01, 0)).view(np.uint8)
+    # φ may level off within a cell of this coarse grid, so the rim is measured afresh.
+    gap = cv2.distanceTransform(1 - inside, cv2.DIST_L2, 3)
+    weights = np.maximum(inside, (gap <= RIM_CELLS) * np.float32(RIM_WEIGHT))
+    weights *= np.maximum(in_frame[core], np.float32(1e-3))
+    return Template(
+        window.part(trim, trim, *weights.shape[::-1]),
+        describe(np.ascontiguousarray(pixels[core]), posterior)[0],
+        weights,
+        posterior,
+    )
+
+
+def _patch(template: Template) -> FloatMap:
+    return template.resized(PATCH_SIDE, PATCH_SIDE)[0].ravel()
+
+
+def _count_colours(pixels: Image, phi: FloatMap, in_frame: Mask) -> FloatMap:
+    bins = describe(pixels, np.zeros(BINS, np.float32))[1] + BINS * (phi >= 0)
+    counts = np.bincount(bins[in_frame], minlength=2 * BINS).reshape(2, BINS).astype(np.float32)
+    return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+
+
+def _posterior(colours: FloatMap) -> FloatMap:
+    # A colour that was never seen is more likely the background's.
+    return (colours[0] + 0.0005) / (colours[0] + colours[1] + 0.002)

@@ -1,0 +1,1 @@
+"""The discriminative appearance model for level sets (DAMLSM)."""

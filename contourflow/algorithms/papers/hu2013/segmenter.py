@@ -1,0 +1,123 @@
+"""Colour-based contour evolution: Hu et al. (2013), sections III-B and IV."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, FloatMap, Mask
+from contourflow.algorithms.levelset import evolve, reinitialise
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.papers.common import ConfidenceModel, nearness
+from contourflow.algorithms.papers.hu2013 import gmm, mrf
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.segmentation.base import Observation, Prediction, Segmenter
+
+OBJECT_COMPONENTS, BACKGROUND_COMPONENTS = 8, 10
+RATE = 0.05
+# Densities of what neither mixture has seen. New things are more often not the object.
+UNSEEN_OBJECT, UNSEEN_BACKGROUND = 1e-5, 1e-3
+MAX_LOGITS = 3.0
+STEPS = 20
+LEARNED_CELLS = 1500  # Of a region, on each frame.
+PRIOR_LOGITS = -0.7  # The even odds of eq. (8) let the contour run into shared colours.
+STRANGE_LOG_RATIO = -4.5  # Never seen on the object.
+FOREIGN_LOG_RATIO = -7.0  # And well known as background, too.
+
+
+@portable
+class RegionMixtures:
+    object: Array  # Sufficient statistics, a row per component.
+    background: Array
+    usual: ConfidenceModel
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Reading:
+    terms: FloatMap
+    background: FloatMap  # Its density at each cell.
+    log_ratio: FloatMap
+
+
+class MixtureSegmenter(Segmenter[RegionMixtures]):
+    cells = 160 * 160
+    finest_px = 0.7
+    curvature_weight = 0.2
+
+    def start(self, observation: Observation) -> RegionMixtures:
+        terms = gmm.feature_terms(observation.pixels)
+        inside = observation.predicted < 0
+        outside = ~inside & observation.in_frame
+        rng = observation.rng()
+        object_ = gmm.fit_mixture(terms[:, inside.ravel()], OBJECT_COMPONENTS, rng)
+        around = gmm.fit_mixture(terms[:, outside.ravel()], BACKGROUND_COMPONENTS, rng)
+        log_ratio = _read(object_, around, observation).log_ratio
+        return RegionMixtures(
+            object_, around, ConfidenceModel.measure(observation, log_ratio, inside)
+        )
+
+    def posterior_logits(self, log_ratio: FloatMap) -> FloatMap:
+        """Eq. (12) over eq. (13), from the ratio of the two regions' densities."""
+        return log_ratio + mrf.neighbour_logits(log_ratio)
+
+    def predict(self, model: RegionMixtures, observation: Observation) -> Prediction:
+        reading = _read(model.object, model.background, observation)
+        logits = self.posterior_logits(reading.log_ratio).clip(-MAX_LOGITS, MAX_LOGITS)
+        # As in the paper, the last frame's final contour, after the prior, is this one's first.
+        initial = observation.predicted if observation.restored is None else observation.restored
+        logits *= nearness(initial)
+        logits[~observation.in_frame] = -MAX_LOGITS
+        return Prediction(logits, initial, reading)
+
+    def evolve(self, observation: Observation, prediction: Prediction) -> Outline:
+        force = mrf.region_force(prediction.logits)
+        # The front cannot reach what covers the object's middle, so that is cut out beforehand.
+        foreign = mrf.region_force(prediction.cache.log_ratio) < FOREIGN_LOG_RATIO
+        phi = reinitialise(
+            np.where(foreign, np.maximum(prediction.initial, 0.5), prediction.initial)
+        )
+        return Outline(
+            observation.window, evolve(phi, force, STEPS, curvature_weight=self.curvature_weight)
+        )
+
+    def confidence(
+        self, model: RegionMixtures, observation: Observation, prediction: Prediction, inside: Mask
+    ) -> float:
+        return model.usual.confidence(
+            ConfidenceModel.measure(observation, prediction.cache.log_ratio, inside)
+        )
+
+    def learn(
+        self,
+        model: RegionMixtures,
+        observation: Observation,
+        prediction: Prediction,
+        inside: Mask,
+        trusted: bool,
+    ) -> RegionMixtures:
+        if not trusted:
+            return model
+        reading: _Reading = prediction.cache
+        # What covers the object's middle for a moment must not become one of its colours.
+        own = _sample(inside & (prediction.initial < 0) & (reading.log_ratio > STRANGE_LOG_RATIO))
+        object_ = gmm.update_mixture(model.object, reading.terms.take(own, 1), RATE)
+        other = _sample(~inside & observation.in_frame)
+        terms = reading.terms.take(other, 1)
+        background = gmm.update_mixture(model.background, terms, RATE)
+        unseen = reading.background[other] < UNSEEN_BACKGROUND
+        if unseen.any():
+            background = gmm.replace_weakest(background, terms[:, unseen], unseen.mean())
+        usual = model.usual.blended(ConfidenceModel.measure(observation, reading.log_ratio, inside))
+        return RegionMixtures(object_, background, usual)
+
+
+def _sample(region: Mask) -> Array:
+    cells = np.flatnonzero(region)
+    # An odd stride does not fall into step with the rows, whose lengths are even.
+    return cells[:: len(cells) // LEARNED_CELLS | 1]
+
+
+def _read(object_: Array, background: Array, observation: Observation) -> _Reading:
+    terms = gmm.feature_terms(observation.pixels)
+    own, other = gmm.density(object_, terms), gmm.density(background, terms)
+    ratio = (own + UNSEEN_OBJECT) / (other + UNSEEN_BACKGROUND)
+    return _Reading(terms, other, np.log(ratio).reshape(observation.window.shape) + PRIOR_LOGITS)

@@ -1,0 +1,1 @@
+"""The default tracker: cues, fused by a small net."""

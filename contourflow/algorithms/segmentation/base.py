@@ -1,0 +1,76 @@
+"""The interface between the level-set stage and the methods that give it a force."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Affine, FloatMap, Image, Mask
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.window import Window
+
+Model = TypeVar("Model")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Observation:
+    """What a method sees of one object on one frame."""
+
+    window: Window  # The grid of the force.
+    pixels: Image  # This frame, on `window.refined(detail)`.
+    before: Image  # The frame on which the object was last seen, moved by `motion`, likewise.
+    motion: Affine  # The predicted motion since then, in frame coordinates.
+    predicted: FloatMap  # The last visible contour's φ, moved likewise, on `window`.
+    restored: FloatMap | None  # The same with hidden parts, if the shape prior restored any.
+    in_frame: Mask
+    rng: Callable[[], np.random.Generator]  # Seeding is slow, and most methods draw nothing.
+    guessed: bool = False  # At a start: `predicted` was found from a hint, which `restored` holds.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Prediction:
+    """A method's reading of a sight."""
+
+    logits: FloatMap  # Object against background, per cell of the sight's window.
+    initial: FloatMap  # The φ that evolution starts from, on the same window.
+    cache: Any = None  # Whatever else the method wants back in `evolve` and `learn`.
+
+
+class Segmenter(ABC, Generic[Model]):
+    """Stateless: all that it knows of an object is in a portable, immutable model."""
+
+    cells = 120 * 120  # In a window, about.
+    detail = 1.0  # Pixels of a sight per cell, a side.
+    finest_px = 0.0  # Cells are never smaller.
+    ranks_hypotheses = False  # Whether its confidence can tell the better of two places.
+
+    @abstractmethod
+    def start(self, observation: Observation) -> Model:
+        """Learn the object that `sight.predicted` outlines."""
+
+    @abstractmethod
+    def predict(self, model: Model, observation: Observation) -> Prediction:
+        """Weigh each cell."""
+
+    @abstractmethod
+    def evolve(self, observation: Observation, prediction: Prediction) -> Outline:
+        """Move the contour. Other objects have lowered the log-odds where they are stronger."""
+
+    @abstractmethod
+    def confidence(
+        self, model: Model, observation: Observation, prediction: Prediction, inside: Mask
+    ) -> float:
+        """From 0 to 1: how likely it is that the cells `inside` are the object."""
+
+    @abstractmethod
+    def learn(
+        self,
+        model: Model,
+        observation: Observation,
+        prediction: Prediction,
+        inside: Mask,
+        trusted: bool,
+    ) -> Model:
+        """The model for the next frame. Appearance must stay as it is unless `trusted`."""

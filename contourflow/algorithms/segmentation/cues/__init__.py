@@ -1,0 +1,1 @@
+"""Per-cell evidence for an object, from its colour, motion and history."""

@@ -1,0 +1,29 @@
+"""The interface between the shape stage and its priors. All shapes lie on the object's canvas."""
+
+from abc import ABC, abstractmethod
+from typing import Generic, TypeVar
+
+from contourflow.algorithms.arrays import FloatMap
+from contourflow.algorithms.shape.training import ShapeModel
+
+Model = TypeVar("Model")
+
+
+class ShapePrior(ABC, Generic[Model]):
+    """Stateless: all that it knows of an object is in a portable, immutable model."""
+
+    @abstractmethod
+    def start(self, shape: FloatMap, trained: ShapeModel | None) -> Model:
+        """Begin from the object's first shape, and from training if there was any."""
+
+    @abstractmethod
+    def template(self, model: Model) -> FloatMap:
+        """The shape to which the next outline is registered."""
+
+    @abstractmethod
+    def refine(self, model: Model, observed: FloatMap) -> FloatMap | None:
+        """The observed shape, mended; or None if it is plausible as it is."""
+
+    @abstractmethod
+    def learn(self, model: Model, shape: FloatMap, urgent: bool) -> Model:
+        """Take in a frame's final shape. If `urgent`, do not wait to gather more."""

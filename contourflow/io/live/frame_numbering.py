@@ -1,0 +1,50 @@
+"""Numbers the frames of a live source so that a gap in time is a gap in numbers."""
+
+import time
+from collections import deque
+from statistics import median
+
+# Shorter gaps are jitter, or a camera that slows down in the dark.
+_GAP_PERIODS = 4
+_GAP_S = 0.5
+# A source's clock that gains this much on ours in one step was set, or has wrapped.
+_CLOCK_JUMP_S = 5.0
+
+
+class FrameNumbering:
+    def __init__(self, fps: float) -> None:
+        self._nominal_period_s = 1 / fps
+        self._periods_s: deque[float] = deque(maxlen=15)
+        self._arrived = time.monotonic()
+        self._stamp: float | None = None
+        self._number = -1
+        self._time = 0.0
+
+    @property
+    def period_s(self) -> float:
+        return median(self._periods_s) if self._periods_s else self._nominal_period_s
+
+    def interrupt(self) -> None:
+        """The next stamp comes from another connection, and cannot be compared with the last."""
+        self._stamp = None
+
+    def place(self, stamp: float, missed: int = 0) -> tuple[int, float]:
+        """The number of the frame that arrives now, and its time in seconds since 1970.
+
+        Times follow the source's stamps within a connection, and never go back.
+        """
+        now = time.monotonic()
+        waited_s = now - self._arrived
+        steps = missed + 1
+        if self._stamp is not None and 0 < stamp - self._stamp < waited_s + _CLOCK_JUMP_S:
+            passed_s = stamp - self._stamp
+            self._periods_s.append(passed_s / steps)
+            self._time += passed_s
+        else:
+            passed_s = waited_s
+            self._time = max(time.time(), self._time + 1e-3)
+        if passed_s > max(_GAP_S, _GAP_PERIODS * self.period_s):
+            steps = max(steps, round(passed_s / self.period_s))
+        self._arrived, self._stamp = now, stamp
+        self._number += steps
+        return self._number, self._time

@@ -1,0 +1,69 @@
+"""Files that grow by whole pieces."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from contourflow.errors import InputError
+from contourflow.io.output.layout import writing
+
+BLOCK_BYTES = 1 << 16
+
+
+class AppendOnlyFile:
+    """Opens at `length`, dropping what lies past it. A piece is added whole or not at all."""
+
+    def __init__(self, path: Path, length: int) -> None:
+        self.path = path
+        self.length = length
+        with writing(path):
+            self._file = path.open("ab", buffering=0)
+            self._file.truncate(length)
+
+    def append(self, piece: bytes) -> None:
+        with writing(self.path):
+            try:
+                rest = memoryview(piece)
+                while rest:
+                    rest = rest[self._file.write(rest) :]
+            except BaseException:
+                with suppress(OSError):
+                    self._file.truncate(self.length)
+                raise
+        self.length += len(piece)
+
+    def sync(self) -> None:
+        with writing(self.path):
+            os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def log_end(path: Path) -> tuple[int, int | None]:
+    """Where the last whole line of a track log ends, and that line's frame."""
+    if not path.exists():
+        return 0, None
+    with path.open("rb") as file:
+        begin, tail = file.seek(0, os.SEEK_END), b""
+        while begin and tail.count(b"\n") < 2:
+            step = min(begin, max(BLOCK_BYTES, len(tail)))
+            begin = file.seek(begin - step)
+            tail = file.read(step) + tail
+    lines, newline, _ = tail.rpartition(b"\n")
+    if not newline:
+        return 0, None
+    try:
+        return begin + len(lines) + 1, int(json.loads(lines.rpartition(b"\n")[2])["frame"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path}: its last line is not a record; was it edited?") from None
+
+
+def last_lines(log: Path, most_bytes: int) -> list[tuple[int, bytes]]:
+    """The end of a track log, as each line with its frame."""
+    with log.open("rb") as file:
+        if file.seek(max(log.stat().st_size - most_bytes, 0)):
+            file.readline()
+        # A record begins with its frame, and parsing the contours would take long.
+        return [(json.loads(line.partition(b",")[0] + b"}")["frame"], line) for line in file]

@@ -1,0 +1,1 @@
+"""Reads the masks, polygons and detections that start objects."""

@@ -1,0 +1,211 @@
+"""Turns what a user says about objects into the commands for each frame."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Box
+from contourflow.errors import InputError, error_context
+from contourflow.frames import Frame
+from contourflow.io.prompts.annotations import Shape, read_annotations
+from contourflow.io.prompts.detections import Detections
+from contourflow.io.prompts.masks import read_labels
+from contourflow.io.prompts.spec import Prompts, PromptSpec, TimedPrompts
+from contourflow.io.sources import open_source
+from contourflow.io.sources.base import Selection
+from contourflow.io.sources.image_sequence import list_frames
+from contourflow.limits import MAX_OBJECTS, check_object_count
+from contourflow.tracking.association import expected_box, is_covered, likeliest_lost
+from contourflow.tracking.commands import make_start, rescale
+from contourflow.tracking.types import Command, Remove, Start, Track
+
+UNNUMBERED = 0  # A new object, whose id is chosen when its frame comes.
+RETIRE_AFTER_FRAMES = 250  # How long an object that a detector started may stay lost.
+
+
+class PromptSchedule:
+    """Reads and checks every file at once, so that no mistake shows only an hour into a run.
+
+    `size` is the first frame's. `source` lets a COCO file name the images of a folder.
+    """
+
+    def __init__(
+        self,
+        spec: PromptSpec,
+        first_index: int,
+        size: tuple[int, int],
+        *,
+        every: int = 1,
+        source: str = "",
+    ) -> None:
+        self._size = size
+        self._source = source
+        first = self._read(spec, first_index)
+        ids = count(max((start.id for start in first), default=0) + 1)
+        self._planned: list[tuple[int, Command]] = [
+            (first_index, replace(start, id=start.id or next(ids))) for start in first
+        ]
+        for marks in sorted(spec.later, key=lambda marks: marks.frame):
+            if marks.frame not in Selection(first_index, every):
+                raise InputError(
+                    f"frame {marks.frame} is marked, but the frames that are tracked are "
+                    f"{first_index}, {first_index + every}, {first_index + 2 * every}, …"
+                )
+            self._planned += [(marks.frame, command) for command in self._read_later(marks)]
+        starts = [command for _, command in self._planned if isinstance(command, Start)]
+        # Ids up to this one are spoken for.
+        self.highest_id = max((start.id for start in starts), default=0)
+        self._detections = spec.detections and Detections(spec.detections, spec.min_score)
+        if self._detections and not self._detections.any_within(first_index, size):
+            raise InputError(
+                f"{spec.detections}: no box lies in the {size[0]}x{size[1]} frame, "
+                f"from frame {first_index} on"
+            )
+
+    def commands(
+        self, frame: Frame, previous_index: int | None, tracks: Sequence[Track], next_id: int
+    ) -> list[Command]:
+        """This frame's commands, from the last frame's tracks and the lowest unused id.
+
+        It depends on nothing else, so a restarted run gets the same ones.
+        """
+        due = [
+            # A live source may have dropped the marked frame, and the object has moved since.
+            command if index == frame.index else _as_rough(command)
+            for index, command in self._planned
+            if (previous_index is None or previous_index < index) and index <= frame.index
+        ]
+        if self._detections:
+            due += self._from_detections(self._detections, frame.index, tracks, due)
+        ids = count(max(next_id, self.highest_id + 1))
+        present = {track.id for track in tracks}
+        latest: dict[int, Command] = {}
+        for command in due:
+            if isinstance(command, Remove):
+                latest.pop(command.id, None)
+                if any(track.id == command.id for track in tracks):
+                    latest[command.id] = command
+                present.discard(command.id)
+            elif command.id in present or len(present) < MAX_OBJECTS:
+                start = replace(command, id=command.id or next(ids))
+                latest[start.id] = start
+                present.add(start.id)
+        if frame.size == self._size:
+            return list(latest.values())
+        zoom = (frame.size[0] / self._size[0], frame.size[1] / self._size[1])
+        return [rescale(command, zoom) for command in latest.values()]
+
+    def frames_marked_after(self, index: int) -> list[int]:
+        """For a warning at the end of a run: these marks were never used."""
+        return sorted({marked for marked, _ in self._planned if marked > index})
+
+    def _from_detections(
+        self, detections: Detections, index: int, tracks: Sequence[Track], due: list[Command]
+    ) -> Iterator[Command]:
+        taken = [expected_box(track, index) for track in tracks if track.status != "lost"]
+        taken += [_box_of(command) for command in due if isinstance(command, Start)]
+        commanded = {command.id for command in due}
+        lost = [track for track in tracks if track.status == "lost" and track.id not in commanded]
+        for box in detections.boxes(index, self._size):
+            if not is_covered(box, taken):
+                taken.append(box)
+                if revived := likeliest_lost(box, lost, index):
+                    lost.remove(revived)
+                yield make_start(revived.id if revived else UNNUMBERED, self._size, box=box)
+        for track in lost:
+            if track.id > self.highest_id and index - track.seen > RETIRE_AFTER_FRAMES:
+                yield Remove(track.id)
+
+    def _read_later(self, marks: TimedPrompts) -> list[Command]:
+        starts = self._read(marks, marks.frame)
+        if marks.id is not None:
+            if len(starts) != 1:
+                raise InputError(
+                    f"id {marks.id} names one object, but {len(starts)} are marked "
+                    f"on frame {marks.frame}"
+                )
+            starts = [replace(starts[0], id=marks.id)]
+        return [*map(Remove, marks.remove), *starts]
+
+    def _read(self, marks: Prompts, index: int) -> list[Start]:
+        starts = self._from_mask(marks.mask) if marks.mask else []
+        if marks.annotations:
+            shapes = read_annotations(marks.annotations, self._size, index, self._file_of(index))
+            with error_context(marks.annotations):
+                starts += [make_start(UNNUMBERED, self._size, **shape) for shape in shapes]
+        typed: list[Shape] = [
+            {kind: numbers}
+            for kind in ("box", "polygon", "point")
+            for numbers in getattr(marks, kind)
+        ]
+        check_object_count(len(starts) + len(typed))
+        return starts + [make_start(UNNUMBERED, self._size, **shape) for shape in typed]
+
+    def _from_mask(self, path: Path) -> list[Start]:
+        labels = read_labels(path, self._size)
+        with error_context(path):
+            boxes = _label_boxes(labels)
+            if not boxes:
+                raise InputError("the mask is empty: it marks no pixel as object")
+            if len(boxes) == 1 and labels.all():
+                raise InputError("the mask is one colour: it marks the whole frame as object")
+        starts = []
+        # Each in its own box, so that many objects on a large frame cost no more than one.
+        for label, (rows, columns) in boxes.items():
+            patch = np.equal(labels[rows, columns], label)
+            outline = make_start(label, (patch.shape[1], patch.shape[0]), mask=patch).outline
+            assert outline is not None
+            window = outline.window
+            window = replace(window, x=window.x + columns.start, y=window.y + rows.start)
+            starts.append(Start(label, outline=replace(outline, window=window)))
+        return starts
+
+    def _file_of(self, index: int) -> str:
+        folder = Path(self._source)
+        paths = list_frames(folder, lambda _: None) if self._source and folder.is_dir() else []
+        return paths[index].name if index < len(paths) else ""
+
+
+def check_inputs(source: str, spec: PromptSpec, start: int = 0, every: int = 1) -> None:
+    """Find what is wrong with a file or its starts now, before any process is started."""
+    with open_source(source, start=start, every=every, warn=lambda _: None) as opened:
+        PromptSchedule(spec, start, opened.size, every=every, source=source)
+
+
+def _label_boxes(labels: Array) -> dict[int, tuple[slice, slice]]:
+    """As SciPy's `find_objects`, whose import takes longer than all the checks of a start."""
+    begins = np.ones(labels.shape, bool)
+    begins[:, 1:] = labels[:, 1:] != labels[:, :-1]
+    runs = np.flatnonzero(begins)
+    rows, lefts = np.divmod(runs, labels.shape[1])
+    rights = lefts + np.diff(runs, append=labels.size)
+    values = labels.ravel()[runs]
+    found = [label for label in np.unique(values).tolist() if label]
+    check_object_count(len(found))
+    boxes = {}
+    for label in found:
+        own = values == label
+        top, bottom = rows[own][[0, -1]].tolist()
+        boxes[label] = slice(top, bottom + 1), slice(int(lefts[own].min()), int(rights[own].max()))
+    return boxes
+
+
+def _as_rough(command: Command) -> Command:
+    if isinstance(command, Start) and command.outline is not None:
+        return Start(command.id, rough=command.outline)
+    return command
+
+
+def _box_of(start: Start) -> Box:
+    if outline := start.outline or start.rough:
+        return outline.box
+    if start.polygon is not None:
+        (x, y), (width, height) = start.polygon.min(axis=0), np.ptp(start.polygon, axis=0)
+        return x, y, width, height
+    if start.point is not None:
+        return *start.point, 1, 1
+    assert start.box is not None
+    return start.box

@@ -1,0 +1,68 @@
+"""What users say about where objects are. Importing it loads no image library."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from contourflow.limits import MAX_OBJECT_ID
+from contourflow.settings.base import ConfigModel, LocatedPath
+
+
+def _several(given: Any) -> Any:
+    """One list of numbers stands for a list of such lists."""
+    is_one = isinstance(given, list) and given and not isinstance(given[0], list | tuple)
+    return [given] if is_one else given
+
+
+Shapes = Annotated[tuple[tuple[float, ...], ...], BeforeValidator(_several)]
+ObjectId = Annotated[int, Field(ge=1, le=MAX_OBJECT_ID)]
+
+
+class Prompts(ConfigModel):
+    """Objects marked on one frame. A mask has one for each label; the other shapes one each."""
+
+    mask: LocatedPath | None = None
+    annotations: LocatedPath | None = None  # LabelMe or COCO JSON.
+    box: Shapes = ()
+    polygon: Shapes = ()
+    point: Shapes = ()
+
+    @property
+    def marks_objects(self) -> bool:
+        return any([self.mask, self.annotations, self.box, self.polygon, self.point])
+
+
+class TimedPrompts(Prompts):
+    """A mask's label corrects the object of that id, or starts it; other shapes are new objects.
+
+    `id` names the one object that is marked, whatever its shape.
+    """
+
+    frame: int = Field(ge=0)
+    id: ObjectId | None = None
+    remove: tuple[ObjectId, ...] = ()
+
+    @model_validator(mode="after")
+    def _does_something(self) -> "TimedPrompts":
+        if not (self.marks_objects or self.remove):
+            raise ValueError("needs a mask, annotations, box, polygon, point or remove")
+        return self
+
+
+class PromptSpec(Prompts):
+    """The marks on the first frame, and all that comes later."""
+
+    later: tuple[TimedPrompts, ...] = ()
+    detections: LocatedPath | None = None  # MOTChallenge text.
+    min_score: float = 0.3  # Detections that score less are passed over.
+
+    @property
+    def starts_objects(self) -> bool:
+        later = any(marks.marks_objects for marks in self.later)
+        return self.marks_objects or later or self.detections is not None
+
+    @property
+    def input_files(self) -> list[Path]:
+        paths = [path for each in (self, *self.later) for path in (each.mask, each.annotations)]
+        return [path for path in (*paths, self.detections) if path is not None]

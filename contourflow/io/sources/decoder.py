@@ -1,0 +1,165 @@
+"""One pass through a video file: numbers and times its frames, and goes on past damage."""
+
+import heapq
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import av
+import av.logging
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+# Frames leave a decoder up to this many packets after they enter it.
+REORDER_FRAMES = 16
+MAX_FAILED_READS = 1000
+MAX_GAP_S = 600
+FfmpegLog = list[tuple[int, str, str]]  # Level, who says it, and the text.
+
+
+@contextmanager
+def capture_ffmpeg_log() -> Iterator[FfmpegLog]:
+    """Collect FFmpeg's errors on this thread. Much damage is logged, and never raised."""
+    if av.logging.get_level() is None:
+        # What is logged outside this block is noise from cameras, and may quote a password.
+        logging.getLogger("libav").addHandler(logging.NullHandler())
+        logging.getLogger("libav").propagate = False
+        av.logging.set_level(av.logging.ERROR)
+        av.logging.set_skip_repeated(False)
+    with av.logging.Capture() as logs:
+        yield logs
+
+
+def read_packets(container: InputContainer, stream: VideoStream) -> Iterator[av.Packet | None]:
+    """The stream's packets, with None wherever the container is damaged."""
+    packets, failures = container.demux(stream), 0
+    while failures < MAX_FAILED_READS:
+        try:
+            with capture_ffmpeg_log() as logs:
+                packet = next(packets, None)
+        except (av.FFmpegError, IndexError) as error:  # IndexError: damage made up a new stream.
+            if isinstance(error, av.error.ExitError):  # A server stopped sending.
+                failures = MAX_FAILED_READS
+            packets, failures = container.demux(stream), failures + 1
+            yield None
+            continue
+        # The parser logs under the codec's name, and loses no packet.
+        if any(name == container.format.name for _, name, _ in logs) or (
+            packet is not None and packet.is_corrupt
+        ):
+            yield None
+        if packet is None:
+            return
+        if packet.size:
+            failures = 0
+            yield packet
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    index: int
+    time: float
+    picture: av.VideoFrame
+    damaged: bool  # It, or something just before it, could not be read whole.
+
+
+class Decoder:
+    """Frames that damage took keep their numbers, so later ones match the undamaged file.
+
+    `packet_is_frame` says that counting packets counts frames. `first_pts` is the stamp of
+    frame 0; packets before it never give a frame.
+    """
+
+    def __init__(
+        self, stream: VideoStream, fps: float, packet_is_frame: bool, first_pts: int | None
+    ) -> None:
+        self._codec = stream.codec_context
+        # Threads conceal damage differently on each run, and report it late.
+        self._codec.thread_count = 1
+        self._tick_s = stream.time_base or 0
+        self._fps = fps
+        self._packet_is_frame = packet_is_frame
+        self._first_pts = first_pts
+        self._awaited: list[int] = []  # A heap of the stamps of packets that owe a frame.
+        self._recount_frames = self._retime_frames = 0
+        # AVI stores no presentation times, so FFmpeg's are shuffled where frames are reordered.
+        self._by_dts = stream.container.format.name == "avi" and self._codec.has_b_frames
+        self._time: float | None = None
+        self._gap = (0.0, 0.0)  # The times around the latest lost frames.
+        self.complaints: FfmpegLog = []  # About the latest packet.
+        self.index = -1
+        self.damaged = False  # Since the latest frame.
+
+    def owes_frame(self, packet: av.Packet) -> bool:
+        if packet.pts is None or self._first_pts is None:
+            return not packet.is_discard
+        leading = self.index < REORDER_FRAMES and packet.pts < self._first_pts
+        return not packet.is_discard and not leading
+
+    def pass_over(self, packets: list[av.Packet]) -> None:
+        """Count a group of pictures without decoding it."""
+        self.index += sum(map(self.owes_frame, packets))
+        self._recount_frames = REORDER_FRAMES
+
+    def decode(self, packet: av.Packet | None) -> list[Decoded]:
+        if packet is None:
+            self.damaged, self._retime_frames = True, REORDER_FRAMES
+            return []
+        if self._packet_is_frame and packet.pts is not None and self.owes_frame(packet):
+            heapq.heappush(self._awaited, packet.pts)
+        return self._send(packet)
+
+    def decode_all(self, packets: Iterable[av.Packet | None]) -> Iterator[Decoded]:
+        for packet in packets:
+            yield from self.decode(packet)
+        yield from self.finish()
+
+    def finish(self) -> list[Decoded]:
+        """The frames that were held back. They came before whatever is wrong with the end."""
+        ends_damaged, self.damaged = self.damaged, False
+        rest = self._send(None)
+        self.damaged |= ends_damaged
+        return rest
+
+    def _send(self, packet: av.Packet | None) -> list[Decoded]:
+        with capture_ffmpeg_log() as self.complaints:
+            try:
+                pictures, failed = self._codec.decode(packet), False
+            except av.FFmpegError:
+                pictures, failed = [], True
+        if failed or self.complaints:
+            self._recount_frames = REORDER_FRAMES
+        self.damaged |= failed
+        return [self._place(each) for each in pictures if not self._is_overtaken(each)]
+
+    def _is_overtaken(self, picture: av.VideoFrame) -> bool:
+        """After damage a frame can come out of turn, when it was already counted as lost."""
+        return bool(self._retime_frames) and self._gap[0] < self._time_of(picture) < self._gap[1]
+
+    def _place(self, picture: av.VideoFrame) -> Decoded:
+        time = self._time_of(picture)
+        settled = 0
+        while self._awaited and picture.pts is not None and self._awaited[0] <= picture.pts:
+            heapq.heappop(self._awaited)
+            settled += 1
+        step = 1
+        if self._retime_frames or (self._recount_frames and not self._packet_is_frame):
+            if self._time is not None and time - self._time < MAX_GAP_S:
+                step = round((time - self._time) * self._fps)
+        elif self._recount_frames:
+            step = settled
+        if step <= 1:
+            self._recount_frames = max(self._recount_frames - 1, 0)
+            self._retime_frames = max(self._retime_frames - 1, 0)
+        elif self._time is not None:
+            self._gap = self._time, time
+        self.index, self._time = self.index + max(step, 1), time
+        damaged, self.damaged = self.damaged or picture.is_corrupt or step > 1, False
+        return Decoded(self.index, time, picture, damaged)
+
+    def _time_of(self, picture: av.VideoFrame) -> float:
+        stamp = picture.dts if self._by_dts or picture.pts is None else picture.pts
+        if stamp is not None:
+            return float(stamp * self._tick_s)
+        return 0.0 if self._time is None else self._time + 1 / self._fps

@@ -1,0 +1,138 @@
+"""Opens a URL with PyAV, checking the certificate of every server that it leads to."""
+
+import errno
+import io
+import re
+import ssl
+from http.client import HTTPException
+from typing import Any
+from urllib import request
+from urllib.error import HTTPError
+from urllib.parse import unquote, urljoin, urlsplit
+
+import av
+from av.container import InputContainer
+
+from contourflow.io.sources.decoder import FfmpegLog
+from contourflow.io.sources.trust import Trust
+
+_UNTRUSTED = (
+    "its certificate is self-signed, expired or from an unknown authority; give that certificate "
+    "or its authority's with --ca-file, or skip the check with --insecure "
+    "(`ca_file` or `insecure` in a launch file)"
+)
+_OTHER_NAME = (
+    "its certificate is for another host name; use that name in the address, or skip the check "
+    "with --insecure (`insecure` in a launch file)"
+)
+_OPENSSL_OTHER_NAME = (62, 64)  # X509_V_ERR_HOSTNAME_MISMATCH and _IP_ADDRESS_MISMATCH.
+_MAX_SEGMENT_BYTES = 256 * 2**20
+_PLAYLIST_LINK = re.compile(r'^[^#\s].*|(?<=URI=")[^"]+', re.MULTILINE)
+
+
+class CertificateError(av.FFmpegError):
+    """`strerror` names the cause and the remedy."""
+
+
+def open_url(
+    url: str,
+    trust: Trust,
+    logs: FfmpegLog,
+    *,
+    timeout: tuple[float, float],
+    options: dict[str, str],
+    container_options: dict[str, str],
+    **arguments: Any,
+) -> InputContainer:
+    """As `av.open`. `logs` must be collecting, as only the log tells why TLS failed."""
+    # Plain HTTP may redirect to TLS. Among `container_options`, unused ones would raise a warning.
+    checking = options | trust.ffmpeg_options()
+    if url.startswith("https:"):
+        # FFmpeg fetches a playlist's segments without our TLS options, so it must not start on one.
+        checking["format_whitelist"] = ",".join(av.formats_available - {"hls", "dash"})
+    try:
+        return av.open(
+            url,
+            "r",
+            options=checking,
+            container_options=container_options,
+            timeout=timeout,
+            **arguments,
+        )
+    except av.FFmpegError:
+        for _, speaker, text in logs:
+            if speaker == "tls" and "certificate" in text:
+                cause = _OTHER_NAME if "hostname" in text else _UNTRUSTED
+                raise CertificateError(errno.EIO, cause) from None
+        if not any(speaker == "hls" and "whitelist" in text for _, speaker, text in logs):
+            raise
+    return av.open(
+        url,
+        "r",
+        format="hls",
+        options=options,
+        io_open=_PlaylistFetcher(trust, max(timeout)),
+        # Both would take the fetched files for FFmpeg's own connections.
+        container_options=container_options | {"http_persistent": "0", "http_multiple": "0"},
+        timeout=timeout,
+        **{name: value for name, value in arguments.items() if name != "format"},
+    )
+
+
+class _PlaylistFetcher:
+    """Fetches an HLS playlist and its segments on FFmpeg's behalf."""
+
+    def __init__(self, trust: Trust, timeout_s: float) -> None:
+        self._timeout_s = timeout_s
+        self._failed = False
+        self._passwords = request.HTTPPasswordMgrWithDefaultRealm()
+        self._opener = request.build_opener(
+            request.HTTPSHandler(context=trust.context()),
+            request.HTTPCookieProcessor(),
+            request.HTTPDigestAuthHandler(self._passwords),
+            request.HTTPBasicAuthHandler(self._passwords),
+        )
+
+    def __call__(self, url: str, flags: int, options: dict[str, str]) -> io.BytesIO:
+        try:
+            return io.BytesIO(self._fetch(url, options))
+        except (OSError, HTTPException, ValueError) as error:
+            # FFmpeg goes on to the next segment, and PyAV prints any error but the last.
+            if self._failed:
+                return io.BytesIO()
+            self._failed = True
+            raise _as_ffmpeg_error(error) from None
+
+    def _fetch(self, url: str, options: dict[str, str]) -> bytes:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https"):
+            raise OSError(errno.ENOTSUP, "its segments are encrypted, or not served over HTTP")
+        origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        if parts.username:
+            login = unquote(parts.username), unquote(parts.password or "")
+            self._passwords.add_password(None, origin, *login)
+        asked = request.Request(origin + parts._replace(scheme="", netloc="").geturl())
+        if end := int(options.get("end_offset", 0)):
+            asked.add_header("Range", f"bytes={options.get('offset', 0)}-{end - 1}")
+        with self._opener.open(asked, timeout=self._timeout_s) as answer:
+            content: bytes = answer.read(_MAX_SEGMENT_BYTES)
+            if answer.length or answer.read(1):
+                raise OSError(errno.EIO, "a segment is cut short or too large")
+        if answer.url != asked.full_url and content.startswith(b"#EXTM3U"):
+            # FFmpeg does not learn of the redirection, from where relative links start.
+            text = _PLAYLIST_LINK.sub(lambda link: urljoin(answer.url, link[0]), content.decode())
+            return text.encode()
+        return content
+
+
+def _as_ffmpeg_error(error: Exception) -> av.FFmpegError:
+    reason = getattr(error, "reason", None)
+    if isinstance(reason, ssl.SSLCertVerificationError):
+        other_name = reason.verify_code in _OPENSSL_OTHER_NAME
+        return CertificateError(errno.EIO, _OTHER_NAME if other_name else _UNTRUSTED)
+    if isinstance(error, HTTPError):
+        refused = error.code in (401, 403)
+        kind = av.error.HTTPForbiddenError if refused else av.FFmpegError
+        return kind(errno.EIO, f"the server answered with status {error.code}")
+    # Not the error's whole text, which may quote the URL.
+    return av.FFmpegError(errno.EIO, getattr(reason or error, "strerror", None) or "no answer")

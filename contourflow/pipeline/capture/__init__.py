@@ -1,0 +1,1 @@
+"""The capture node, and how a coordinator reads frames."""

@@ -1,0 +1,55 @@
+"""Where the coordinator gets its frames: from the capture node, or from the source itself."""
+
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from contourflow.frames import Frame
+from contourflow.transports.codec import Body
+
+
+@dataclass(frozen=True, slots=True)
+class SourceInfo:
+    name: str
+    fps: float
+    frame_count: int | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CapturedFrame:
+    frame: Frame
+    decoded: float  # On this process's monotonic clock.
+    dropped: int  # Frames passed over since the last shot.
+    cpu_s: float
+
+    def body(self) -> Body:
+        return {
+            "index": int(self.frame.index),
+            "time": float(self.frame.time),
+            "image": self.frame.image,
+            "age_s": time.monotonic() - self.decoded,  # Machines share no clock.
+            "dropped": self.dropped,
+            "cpu_s": self.cpu_s,
+        }
+
+    @staticmethod
+    def of(body: Body) -> "CapturedFrame":
+        frame = Frame(body["index"], body["time"], body["image"])
+        return CapturedFrame(
+            frame, time.monotonic() - body["age_s"], body["dropped"], body["cpu_s"]
+        )
+
+
+class FrameReader(ABC):
+    @abstractmethod
+    def facts(self) -> SourceInfo: ...
+
+    @abstractmethod
+    def take(self, after: int | None) -> CapturedFrame | None:
+        """A file's frame after that index, or a live source's newest. None at the end."""
+
+    def ask_ahead(self) -> None:  # noqa: B027 - a frame that is read here has no way to go.
+        """Let the frame after the last one travel while that one is tracked."""
+
+    @abstractmethod
+    def close(self) -> None: ...

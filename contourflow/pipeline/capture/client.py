@@ -1,0 +1,70 @@
+"""Frames from the capture node."""
+
+from collections import deque
+
+import zmq
+
+from contourflow.pipeline.capture.base import CapturedFrame, FrameReader, SourceInfo
+from contourflow.pipeline.cores import step_aside, step_back
+from contourflow.pipeline.executors.peers import Peers, accepted, first_ready
+from contourflow.pipeline.launch.model import Launch
+from contourflow.pipeline.launch.processes import Process
+from contourflow.transports.client import Disconnected
+from contourflow.transports.codec import Body
+
+
+class RemoteFrameReader(FrameReader):
+    def __init__(self, launch: Launch, capture: Process, peers: Peers) -> None:
+        assert capture.stream is not None
+        # A context of its own has a thread of its own, so frames do not delay the stages' calls.
+        step_aside()
+        try:
+            self._peer = peers.connect(capture, zmq.Context())
+        finally:
+            step_back()
+        self._asks_ahead = not launch.streams[capture.stream].drops_frames
+        self._asked: Body | None = None
+        self._captured_frames: deque[CapturedFrame] = deque()
+        self._taken: int | None = None  # The frame that `_shots` follow.
+
+    def facts(self) -> SourceInfo:
+        greeting = first_ready([self._peer]).greeting
+        assert greeting is not None
+        return SourceInfo(**greeting["source"])
+
+    def take(self, after: int | None) -> CapturedFrame | None:
+        if not self._captured_frames or after != self._taken:
+            self._captured_frames = deque(
+                map(CapturedFrame.of, self._fetch({"after": after})["frames"])
+            )
+        captured = self._captured_frames.popleft() if self._captured_frames else None
+        self._taken = captured.frame.index if captured else None
+        return captured
+
+    def ask_ahead(self) -> None:
+        if (
+            self._asks_ahead
+            and self._taken is not None
+            and not (self._captured_frames or self._asked)
+        ):
+            self._send({"after": self._taken})
+
+    def close(self) -> None:
+        self._peer.link.close()
+
+    def _fetch(self, request: Body) -> Body:
+        while True:
+            try:
+                if self._asked != request:
+                    first_ready([self._peer])
+                    self._send(request)
+                if reply := self._peer.link.wait(1):
+                    self._asked = None
+                    return accepted(self._peer, reply)
+            except Disconnected:
+                self._asked = None
+                self._peer.greet()
+
+    def _send(self, request: Body) -> None:
+        self._peer.link.send("next", request)
+        self._asked = request

@@ -1,0 +1,174 @@
+"""The capture node: reads a stream's source, and hands over the frame after a given one."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, nullcontext
+from dataclasses import asdict
+
+from contourflow.errors import InputError
+from contourflow.frames import Frame
+from contourflow.io.prompts.schedule import check_inputs
+from contourflow.io.sources import open_source
+from contourflow.pipeline.capture.base import CapturedFrame, FrameReader, SourceInfo
+from contourflow.pipeline.context import RunContext
+from contourflow.pipeline.cores import on_any_core, step_aside
+from contourflow.pipeline.handshake import hello_reply
+from contourflow.pipeline.launch.model import Launch
+from contourflow.pipeline.launch.processes import Process, endpoint_of
+from contourflow.transports.codec import MessageError
+from contourflow.transports.server import Request, Server
+
+# A file's small frames travel a few at a time, since each request costs most of a millisecond.
+_BATCH_FRAMES, _BATCH_BYTES = 4, 6 * 2**20
+# Reading ahead must give way to the coordinator, whose threads may wake on the same core.
+_READ_AHEAD_NICENESS = 5
+
+Reading = list[CapturedFrame] | InputError  # No shots at the end of the source.
+
+
+class LocalFrameReader(FrameReader):
+    def __init__(self, launch: Launch, process: Process, run_context: RunContext) -> None:
+        assert process.stream is not None
+        stream = launch.streams[process.stream]
+        self._source = open_source(
+            stream.source,
+            start=stream.start,
+            every=stream.every,
+            live=stream.live,
+            wait=run_context.wait_for_camera,
+            keys=endpoint_of(launch, process, process.host).keyring,
+            ca_file=stream.ca_file,
+            insecure=stream.insecure,
+        )
+        self._frames: Iterator[Frame] | None = None
+        self._latest = -1
+        self._dropped = 0
+
+    def facts(self) -> SourceInfo:
+        return SourceInfo(self._source.name, float(self._source.fps), self._source.frame_count)
+
+    def take(self, after: int | None) -> CapturedFrame | None:
+        began, source = time.thread_time(), self._source
+        position = -1 if after is None else after
+        # A file goes back for a coordinator that was restarted; a live source cannot.
+        moved = position > self._latest if source.live else position != self._latest
+        if self._frames is None or moved:
+            self._frames, self._latest = source.frames(after), position
+        if (frame := next(self._frames, None)) is None:
+            return None
+        dropped, self._dropped = source.dropped - self._dropped, source.dropped
+        self._latest = frame.index
+        decoded = source.arrived or time.monotonic()
+        return CapturedFrame(frame, decoded, dropped, time.thread_time() - began)
+
+    def close(self) -> None:
+        self._source.close()
+
+
+def _answer(server: Server, request: Request, reading: Reading) -> None:
+    if isinstance(reading, InputError):
+        server.reply(request, {"text": str(reading)}, "bad-input")
+    else:
+        server.reply(request, {"frames": [captured.body() for captured in reading]})
+
+
+def _read(feed: FrameReader, after: int | None) -> Reading:
+    try:
+        return [captured] if (captured := feed.take(after)) else []
+    except InputError as error:
+        return error
+
+
+class _FileReader:
+    """Reads the next few frames as soon as some are handed over."""
+
+    def __init__(self, feed: FrameReader, server: Server) -> None:
+        self._feed, self._server = feed, server
+        self._ahead: dict[int | None, Reading] = {}  # By the index that it follows.
+        self._handed: Frame | None = None
+
+    def ask(self, after: int | None, request: Request) -> None:
+        if after not in self._ahead:
+            self._ahead = {after: _read(self._feed, after)}
+        reading = self._ahead[after]
+        _answer(self._server, request, reading)
+        self._handed = reading[-1].frame if isinstance(reading, list) and reading else None
+
+    def advance(self) -> None:
+        """Read what follows the frames that were handed over, unless that is known."""
+        if self._handed is None or self._handed.index in self._ahead:
+            return
+        after, batch = self._handed.index, list[CapturedFrame]()
+        count = min(max(_BATCH_BYTES // self._handed.image.nbytes, 1), _BATCH_FRAMES)
+        self._ahead = {after: batch}
+        with on_any_core() if count == 1 else nullcontext():
+            for _ in range(count):
+                reading = _read(self._feed, after)
+                if isinstance(reading, InputError) or not reading:
+                    self._ahead[after] = reading  # The frames before it are tracked first.
+                    return
+                batch += reading
+                after = batch[-1].frame.index
+                if batch[-1].frame.size != self._handed.size:
+                    return  # Several frames of the new size may not fit in a message.
+
+
+class _LiveReader:
+    """Reads in a thread, since a dead camera blocks for as long as it is dead."""
+
+    def __init__(self, feed: FrameReader, server: Server) -> None:
+        self._feed, self._server = feed, server
+        self._thread = ThreadPoolExecutor(1, "reader")
+        self._reading: tuple[int | None, Future[Reading]] | None = None
+        self._asked: deque[tuple[int | None, Request]] = deque(maxlen=8)
+
+    def ask(self, after: int | None, request: Request) -> None:
+        self._asked.append((after, request))
+
+    def advance(self) -> None:
+        """Answer the oldest request if its frame is there, or see that it is being read."""
+        if not self._asked or (self._reading is not None and not self._reading[1].done()):
+            return
+        after, request = self._asked[0]
+        if self._reading is None or self._reading[0] != after:
+            self._reading = (after, self._thread.submit(_read, self._feed, after))
+            self._reading[1].add_done_callback(lambda _: self._server.wake())
+            return
+        outcome, self._reading = self._reading[1].result(), None
+        self._asked.popleft()
+        if self._asked:
+            self._server.wake()
+        _answer(self._server, request, outcome)
+
+
+def serve_capture(launch: Launch, process: Process, run_context: RunContext) -> None:
+    assert process.stream is not None
+    stream = launch.streams[process.stream]
+    if run_context.run and not (stream.endless or run_context.restarts or run_context.resume):
+        # The coordinator would find the same mistakes, but it takes longer to start.
+        check_inputs(stream.source, stream, stream.start, stream.every)
+    if not stream.drops_frames:
+        step_aside()
+        os.nice(_READ_AHEAD_NICENESS)
+    with (
+        closing(Server(endpoint_of(launch, process, process.host))) as server,
+        closing(LocalFrameReader(launch, process, run_context)) as feed,
+    ):
+        hello = hello_reply(launch, process) | {"source": asdict(feed.facts())}
+        reader = (_LiveReader if stream.drops_frames else _FileReader)(feed, server)
+        run_context.report("ready", {})
+        while True:
+            if request := server.receive(1):
+                try:
+                    if request.message.kind == "hello":
+                        server.reply(request, hello)
+                    elif request.message.kind == "next":
+                        reader.ask(request.message.optional("after", int), request)
+                    else:
+                        raise MessageError(f"capture takes no {request.message.kind!r}")
+                except MessageError as error:
+                    server.refuse(request, str(error))
+            reader.advance()

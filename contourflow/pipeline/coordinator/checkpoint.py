@@ -1,0 +1,207 @@
+"""Everything that a coordinator needs in order to go on from a frame.
+
+A checkpoint has two parts. `data` is the user's: plain data that names no class, and outlasts
+upgrades and changed settings. `cache` is the stages' state, and may be dropped.
+"""
+
+import secrets
+import time
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from contourflow.algorithms.arrays import Image
+from contourflow.algorithms.portable import from_plain, to_plain
+from contourflow.errors import InputError
+from contourflow.io.output.layout import STATE, TRACKS
+from contourflow.pipeline.context import RunContext
+from contourflow.pipeline.coordinator import version1
+from contourflow.pipeline.coordinator.run_identity import (
+    FIRST_MARKS,
+    Fingerprint,
+    cache_key,
+    changed_keys,
+    recipe_of,
+)
+from contourflow.pipeline.coordinator.saved_objects import SavedObject
+from contourflow.pipeline.coordinator.state_file import DoubleBufferedFile
+from contourflow.pipeline.engine import LoopState
+from contourflow.pipeline.executors.base import ReplayLog
+from contourflow.pipeline.launch.model import Launch
+from contourflow.tracking.types import Track
+from contourflow.transports.codec import Body
+
+_INTERVAL_S, _LIVE_INTERVAL_S = 1.0, 2.0
+# A feed must not wear out an SD card: this makes 0.71 GB a day.
+FEED_BYTES_PER_S = 8192
+_ADVANCE_S = 60  # How much of that allowance urgent checkpoints may use ahead of time.
+_BLOCK_BYTES = 4096
+# Keys of `data`, each with a field of `RunState`. A stored format: they keep their names.
+_STORED = (
+    *("run", "recipe", "epoch", "first", "position", "objects", "new_marks", "orders_done"),
+    *("failures", "frames", "dropped", "skipped", "seconds", "costs", "restarts"),
+    *("earlier_restarts", "saved_at", "zone_state", "written"),
+)
+
+
+@dataclass(slots=True)
+class RunState:
+    """Values are replaced, and never changed in place."""
+
+    run: str  # The supervisor's run that wrote it last.
+    recipe: dict[str, str]
+    epoch: str = field(default_factory=lambda: secrets.token_hex(8))  # Names these results.
+    first: tuple[int, tuple[int, int]] | None = None  # The first frame's index and size.
+    position: int | None = None  # The last frame that was tracked or skipped.
+    loop: LoopState = field(default_factory=LoopState)
+    tracks: tuple[Track, ...] = ()
+    automatic: frozenset[int] = frozenset()  # The objects that a stage started.
+    objects: list[SavedObject] = field(default_factory=list)  # As of the last checkpoint.
+    new_marks: bool = False  # Whether a feed was given other starts, which are still to be made.
+    orders_done: int = 0  # How many of the control channel's orders have been obeyed.
+    failures: int = 0  # Frames skipped in a row.
+    frames: int = 0
+    dropped: int = 0
+    skipped: int = 0
+    seconds: float = 0.0
+    costs: dict[str, tuple[int, float]] = field(default_factory=dict)  # Calls and CPU seconds.
+    restarts: dict[str, int] = field(default_factory=dict)  # By process, during `run`.
+    earlier_restarts: dict[str, int] = field(default_factory=dict)  # During the runs before it.
+    saved_at: float = 0.0  # Seconds since 1970.
+    zone_state: dict[str, Any] | None = None
+    written: dict[str, int | None] | None = None  # The result writer's position.
+
+    @property
+    def lacks_state(self) -> bool:
+        """Whether frames were tracked, but only `objects` is left of them."""
+        return self.loop.index is not None and self.loop.image is None
+
+    @property
+    def ids(self) -> list[int]:
+        if self.lacks_state:
+            return [each["id"] for each in self.objects]
+        return [track.id for track in self.tracks]
+
+    def drop_state(self) -> None:
+        self.loop, self.tracks = LoopState(self.loop.index, next_id=self.loop.next_id), ()
+
+    def all_restarts(self) -> dict[str, int]:
+        total = Counter(self.restarts)
+        total.update(self.earlier_restarts)
+        return dict(total)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Checkpoint:
+    progress: RunState
+    histories: dict[str, ReplayLog]
+    last_image: Image | None = None  # Identifies the source of a version that has no fingerprint.
+
+
+class Checkpoints:
+    def __init__(self, launch: Launch, stream: str) -> None:
+        self._launch, self._name, self._stream = launch, stream, launch.streams[stream]
+        self._folder = launch.out_of(stream)
+        # A feed's state is large, and its scene has changed by the time that it is read again.
+        self.keeps_cache = not self._stream.endless
+        self._file = DoubleBufferedFile(self._folder / STATE / "checkpoint", sync=self.keeps_cache)
+        self._cache_key = cache_key(launch, stream)
+        self._fingerprint = Fingerprint(self._stream.source)
+        self._due = self._affordable = 0.0
+
+    def latest(self, run_context: RunContext) -> Checkpoint | None:
+        """What to go on from, or None for a fresh start."""
+        body, last_image = None, None
+        with suppress(*([InputError] if run_context.overwrite else [])):
+            body = self._file.read()
+        if run_context.overwrite and not (
+            body and run_context.run and body.get("data", {}).get("run") == run_context.run
+        ):
+            return None
+        if body is None:
+            if (self._folder / TRACKS).exists() and not self._stream.endless:
+                raise InputError(f"{self._folder}: it has no whole checkpoint; use --overwrite")
+            return None
+        recipe = self.recipe()
+        if self._file.version == 1:
+            data, last_image = version1.checkpoint(body)
+            self._accept_version_1(data["recipe"], recipe)
+        else:
+            data = body["data"]
+        progress = _progress(data)
+        changed = changed_keys(progress.recipe, recipe)
+        if self._stream.endless:
+            progress.new_marks |= progress.lacks_state and any(k in changed for k in FIRST_MARKS)
+            progress.recipe = recipe
+        elif data["fingerprint"] not in (None, self._fingerprint_of(progress)):
+            raise self.refusal("source")
+        elif changed:
+            raise self.refusal(changed[0])
+        return Checkpoint(progress, self._read_cache(body.get("cache"), progress), last_image)
+
+    def refusal(self, changed: str) -> InputError:
+        return InputError(
+            f"{self._folder}: its results were made with another {changed}; "
+            "resume with the same, or use --overwrite"
+        )
+
+    def is_due(self, urgent: bool = False) -> bool:
+        if urgent:
+            return time.monotonic() >= self._affordable - _ADVANCE_S
+        return time.monotonic() >= max(self._due, self._affordable)
+
+    def postpone(self) -> None:
+        """Call when a checkpoint is taken, since another thread may write it later."""
+        interval_s = _LIVE_INTERVAL_S if self._stream.drops_frames else _INTERVAL_S
+        self._due = time.monotonic() + interval_s
+
+    def write(self, progress: RunState, histories: Mapping[str, ReplayLog]) -> None:
+        data = {key: getattr(progress, key) for key in _STORED}
+        data |= {"tracked": progress.loop.index, "next_id": progress.loop.next_id}
+        data["fingerprint"] = None if self._stream.endless else self._fingerprint_of(progress)
+        cache = None
+        if self.keeps_cache and not progress.lacks_state:
+            stages = {n: [h.snapshot, list(h.backlog), h.token] for n, h in histories.items()}
+            loop = to_plain([progress.loop, progress.tracks])
+            cache = {"key": self._cache_key, "loop": loop, "stages": stages}
+        length = self._file.write({"data": data, "cache": cache})
+        if self._stream.endless:
+            cost_s = -(-length // _BLOCK_BYTES) * _BLOCK_BYTES / FEED_BYTES_PER_S
+            self._affordable = max(self._affordable, time.monotonic()) + cost_s
+
+    def recipe(self) -> dict[str, str]:
+        return recipe_of(self._launch, self._name)
+
+    def _fingerprint_of(self, progress: RunState) -> str:
+        assert progress.first is not None
+        first = progress.first[0]
+        return self._fingerprint.up_to(first, progress.position or first)
+
+    def _accept_version_1(self, saved: dict[str, str], now: dict[str, str]) -> None:
+        """It knew a file by its name and size, and its digest of the graph tells nothing."""
+        if "graph" in now:
+            saved["graph"] = now["graph"]
+        path = Path(self._stream.source)
+        if not self._stream.endless:
+            size = path.stat().st_size if path.is_file() else None
+            if saved.pop("source") != version1.source_digest(path.name, size):
+                raise self.refusal("source")
+
+    def _read_cache(self, cache: Body | None, progress: RunState) -> dict[str, ReplayLog]:
+        if self.keeps_cache and cache is not None and cache["key"] == self._cache_key:
+            with suppress(ValueError):
+                progress.loop, progress.tracks = from_plain(cache["loop"])
+                return {n: ReplayLog(s, tuple(b), t) for n, (s, b, t) in cache["stages"].items()}
+        return {}
+
+
+def _progress(data: Body) -> RunState:
+    progress = RunState(**{key: data[key] for key in _STORED})
+    index, (width, height) = data["first"]
+    progress.first = index, (width, height)
+    progress.loop = LoopState(data["tracked"], next_id=data["next_id"])
+    progress.automatic = frozenset(each["id"] for each in progress.objects if each["automatic"])
+    return progress

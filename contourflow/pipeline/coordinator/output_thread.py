@@ -1,0 +1,117 @@
+"""Draws, writes and publishes each frame's result in a thread, beside the loop."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from contourflow.io.output.writer import ResultWriter
+from contourflow.pipeline.capture.base import CapturedFrame
+from contourflow.pipeline.coordinator.result_buffer import ResultBuffer
+from contourflow.pipeline.coordinator.status import Meter
+from contourflow.pipeline.cores import on_any_core
+from contourflow.results import render
+from contourflow.tracking.types import Track
+from contourflow.zones import Line, State, Zone, ZoneSet, update_zones
+
+_MAX_HOLD_S = 0.02
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class OutputJob:
+    captured: CapturedFrame
+    tracks: Sequence[Track]
+    size: tuple[int, int]  # Of the frame that the tracks' coordinates refer to.
+    places: ZoneSet
+    skipped: str | None = None  # Why, if a stage failed on this frame.
+
+
+class OutputThread:
+    """Does its jobs in order. One that fails ends the rest, and raises in the loop."""
+
+    def __init__(
+        self,
+        writer: ResultWriter,
+        result_buffer: ResultBuffer,
+        meter: Meter,
+        *,
+        whole: bool,
+        zone_state: State | None,
+        depth: int,
+        holds: bool,
+    ) -> None:
+        """If it `holds`, a delivery waits briefly for `release`."""
+        self.writer = writer
+        self.zone_state = zone_state
+        self._result_buffer, self._meter, self._whole, self._depth = (
+            result_buffer,
+            meter,
+            whole,
+            depth,
+        )
+        self._thread = ThreadPoolExecutor(1, "publisher")
+        self._jobs: deque[Future[None]] = deque()
+        self._holds, self._released = holds, threading.Event()
+        self._failed = False
+        self._cpu_s = self._cpu_s_taken = 0.0
+
+    def deliver(self, job: OutputJob) -> None:
+        self.release()
+        released = self._released = threading.Event()
+
+        def publish() -> None:
+            released.wait(_MAX_HOLD_S if self._holds else 0)
+            with on_any_core():
+                self._publish(job)
+
+        self.then(publish)
+
+    def release(self) -> None:
+        self._released.set()
+
+    def then(self, job: Callable[[], None]) -> None:
+        """Waits while `depth` jobs are pending, which bounds memory and latency."""
+        while self._jobs and (len(self._jobs) >= self._depth or self._jobs[0].done()):
+            self._jobs.popleft().result()
+        self._jobs.append(self._thread.submit(self._run, job))
+
+    def drain(self) -> None:
+        self.release()
+        while self._jobs:
+            self._jobs.popleft().result()
+
+    def take_cpu_s(self) -> float:
+        """The thread's CPU time since this was last asked."""
+        before, self._cpu_s_taken = self._cpu_s_taken, self._cpu_s
+        return self._cpu_s_taken - before
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _run(self, job: Callable[[], None]) -> None:
+        if not self._failed:
+            self._failed = True
+            job()
+            self._failed, self._cpu_s = False, time.thread_time()
+
+    def _publish(self, job: OutputJob) -> None:
+        frame, places, tracks = job.captured.frame, job.places, job.tracks
+        if job.skipped:
+            tracks = [replace(t, status="lost", confidence=0.0, aided_by=()) for t in tracks]
+        result = render(frame, tracks, job.size, self._whole)
+        record = result.record()
+        self.writer.places = [*places.zones, *places.lines]
+        if job.skipped:
+            record["skipped"] = job.skipped  # Nothing was seen, so nothing entered or left.
+        else:
+            scaled = self.writer.places_at(frame.size)
+            zones = [place for place in scaled if isinstance(place, Zone)]
+            lines = [place for place in scaled if isinstance(place, Line)]
+            self.zone_state, events = update_zones(zones, lines, self.zone_state, result)
+            if places.zones or places.lines:
+                record["events"] = events
+        if line := self.writer.write(result, record):
+            self._result_buffer.post(frame, line)
+            self._meter.note(time.monotonic() - job.captured.decoded)

@@ -1,0 +1,216 @@
+"""What `status` reports: the stream's progress, and each process's health and pace."""
+
+import json
+import os
+import time
+from collections import defaultdict, deque
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from contourflow.errors import InputError
+from contourflow.io.live.credentials import redact
+from contourflow.io.output.layout import FORMAT, NODES, SUMMARY, write_json
+from contourflow.pipeline.coordinator.checkpoint import RunState
+from contourflow.pipeline.coordinator.command_queue import CommandQueue
+from contourflow.pipeline.executors.peers import Peers
+from contourflow.pipeline.graph import FEEDBACK, Graph
+from contourflow.pipeline.launch.model import Launch
+from contourflow.pipeline.launch.processes import Process, peers_of
+
+_RATE_WINDOW_S = 3
+_KEPT_CALLS = 512
+_LOOK_S = 0.5
+_STALLED_S = 2
+
+
+class Meter:
+    """When a process's latest calls ended, and how long they took."""
+
+    def __init__(self) -> None:
+        self.calls = 0
+        self._recent: deque[tuple[float, float]] = deque(maxlen=_KEPT_CALLS)
+
+    def note(self, took_s: float) -> None:
+        self.calls += 1
+        self._recent.append((time.monotonic(), took_s))
+
+    def rate(self) -> float:
+        now, recent = time.monotonic(), list(self._recent)
+        if len(recent) < 2:
+            return 0.0
+        since = max(recent[0][0], now - _RATE_WINDOW_S)
+        return round(sum(ended > since for ended, _ in recent) / (now - since), 1)
+
+    def latency_ms(self, percentile: float = 50) -> float | None:
+        took = [took_s for _, took_s in list(self._recent)]
+        return round(1000 * float(np.percentile(took, percentile)), 2) if took else None
+
+
+class StatusReporter:
+    """The loop writes its attributes; the gateway's thread reads them, and owns the sockets."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        process: Process,
+        command_queue: CommandQueue,
+        peers: Peers,
+        in_process: bool,
+    ) -> None:
+        assert process.stream is not None
+        self._launch, self._process, self._command_queue = launch, process, command_queue
+        self._stream = launch.streams[process.stream]
+        self._graph = launch.graph_of(process.stream)
+        self._others = peers_of(launch, process)
+        self._peers = {o.name: peers.connect(o) for o in self._others if not in_process}
+        self._seen_restarts = peers.restarts
+        self._next_look = 0.0
+        self.meters: defaultdict[str, Meter] = defaultdict(Meter)
+        self.inherited_restarts: dict[str, int] = {}  # From an earlier coordinator of this run.
+        self.progress = RunState("", {})
+        self.phase = "starting"
+        self.frame_count: int | None = None
+        self.size: tuple[int, int] | None = None
+        self.asked_for_frame: float | None = time.monotonic()
+
+    def look_around(self) -> None:
+        """Keep in touch with every process, also those that the loop seldom calls."""
+        if time.monotonic() < self._next_look:
+            return
+        self._next_look = time.monotonic() + _LOOK_S
+        for peer in self._peers.values():
+            with suppress(InputError):  # The loop meets the same stranger, and reports it.
+                peer.is_ready()
+
+    def restarts(self) -> dict[str, int]:
+        listed = self._listed()
+        services = [name for name in self._launch.services if name in listed]
+        return {
+            name: max(
+                self.inherited_restarts.get(name, 0) + self._seen_restarts(name),
+                listed.get(name, {}).get("restarts", 0),
+            )
+            for name in [self._process.name, *(other.name for other in self._others), *services]
+        }
+
+    def latency_ms(self) -> dict[str, float | None]:
+        """From a frame's decoding to the publication of its record."""
+        meter = self.meters[self._process.name]
+        return {"p50": meter.latency_ms(50), "p95": meter.latency_ms(95)}
+
+    def status(self) -> dict[str, Any]:
+        self._next_look = 0
+        self.look_around()
+        progress, state, listed = self.progress, self.phase, self._listed()
+        if state == "running" and (self._command_queue.paused or self._command_queue.is_waiting()):
+            state = "waiting" if self._command_queue.is_waiting() else "paused"
+        return {
+            "stream": self._process.stream,
+            "state": state,
+            "frame": progress.position,
+            "frames": progress.frames,
+            "frame_count": self.frame_count,
+            "dropped": progress.dropped,
+            "skipped": progress.skipped,
+            "fps": self.meters[self._process.name].rate(),
+            "latency_ms": self.latency_ms(),
+            "tracking_ms": tracking_ms(progress, self._graph),
+            "objects": progress.ids,
+            "size": self.size,
+            "source": self._source(),
+            "edges": edges_of(self._graph),
+            "nodes": {
+                name: self._node(name, restarts, listed.get(name, {}))
+                for name, restarts in self.restarts().items()
+            },
+        }
+
+    def close(self) -> None:
+        for peer in self._peers.values():
+            peer.link.close()
+
+    def _source(self) -> dict[str, Any]:
+        asked = self.asked_for_frame
+        silent_s = 0.0 if asked is None else time.monotonic() - asked
+        state = "connecting" if self.size is None else "stalled" if silent_s > _STALLED_S else "ok"
+        return {
+            "name": redact(self._stream.source),
+            "live": self._stream.drops_frames,
+            "state": state,
+            "silent_s": round(silent_s, 1),
+        }
+
+    def _node(self, name: str, restarts: int, listed: dict[str, Any]) -> dict[str, Any]:
+        process, meter = self._launch.processes[name], self.meters[name]
+        pid: int | None = os.getpid()
+        if name in self._peers:
+            pid = (self._peers[name].greeting or {}).get("pid")
+        elif process.role == "service":
+            pid = listed.get("pid") if listed.get("state") == "ready" else None
+        return {
+            "node": process.node,
+            "role": process.role,
+            "alive": pid is not None,
+            "pid": pid,
+            "restarts": restarts,
+            "calls": meter.calls,
+            "rate": None if process.role == "service" else meter.rate(),
+            "latency_ms": meter.latency_ms(),
+            "problem": listed.get("problem"),
+        }
+
+    def _listed(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self._launch.out / NODES).read_bytes()))
+        except (OSError, ValueError):
+            return {}
+
+
+def tracking_ms(progress: RunState, graph: Graph) -> float:
+    costs = progress.costs
+    cpu_s = sum(costs[node][1] for node in graph.nodes if node in costs)
+    return round(1000 * cpu_s / max(progress.frames, 1), 3)
+
+
+def edges_of(graph: Graph) -> list[dict[str, Any]]:
+    """Node to node, without the ports."""
+    edges: dict[tuple[str, str, bool], bool] = {}
+    for name, spec in graph.nodes.items():
+        sources = [edge for edge in spec.edges() if not edge.startswith(FEEDBACK)]
+        for edge in spec.edges() + ([] if sources else ["capture"]):
+            origin = edge.removeprefix(FEEDBACK).partition(".")[0]
+            edges[origin, name, edge.startswith(FEEDBACK)] = spec.when is not None
+    edges[graph.result.partition(".")[0], "coordinator", False] = False
+    return [
+        {"from": origin, "to": name, "feedback": feedback, "conditional": conditional}
+        for (origin, name, feedback), conditional in edges.items()
+    ]
+
+
+def write_summary(
+    launch: Launch, stream: str, progress: RunState, reporter: StatusReporter, finished: bool
+) -> None:
+    graph, restarts = launch.graph_of(stream), progress.all_restarts()
+    stages = {}
+    for node in ("capture", *graph.nodes, "coordinator"):
+        calls, cpu_s = progress.costs.get(node, (0, 0.0))
+        per_call_ms = round(1000 * cpu_s / max(calls, 1), 3)
+        stages[node] = {"calls": calls, "ms": round(1000 * cpu_s, 3), "ms_per_call": per_call_ms}
+    summary = {
+        "format": FORMAT,
+        "finished": finished,
+        "frames": progress.frames,
+        "dropped": progress.dropped,
+        "skipped": progress.skipped,
+        "seconds": round(progress.seconds, 4),
+        "fps": round(progress.frames / progress.seconds, 2) if progress.seconds else 0.0,
+        "tracking_ms": tracking_ms(progress, graph),
+        "latency_ms": reporter.latency_ms(),
+        "stages": stages,
+        "restarts": sum(restarts.values()),
+        "restarts_by_node": restarts,
+        "settings": launch.full_settings.model_dump(mode="json"),
+    }
+    write_json(launch.out_of(stream) / SUMMARY, summary)

@@ -1,0 +1,1 @@
+"""Calls stages, in this process or in workers."""

@@ -1,0 +1,1 @@
+"""Launch files, and the processes that they ask for."""

@@ -1,0 +1,228 @@
+"""The launch file: streams, the graph, where processes run, and services. See docs/launch.md."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+import tomli
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
+
+from contourflow.errors import InputError, error_context, nearest_name
+from contourflow.io.live import is_live_address
+from contourflow.io.output.layout import OutputSpec
+from contourflow.io.prompts.spec import PromptSpec
+from contourflow.pipeline.graph import Graph, NodeSpec, standard_graph
+from contourflow.pipeline.launch.processes import Process, processes_of
+from contourflow.settings import Settings, dotted, make_settings
+from contourflow.settings.base import ConfigModel, LocatedPath, check_table, located
+from contourflow.transports.endpoint import DEFAULT_HOST
+from contourflow.transports.keys import NAME
+
+VERSION = 1
+MAX_LAUNCH_BYTES = 4 * 2**20
+MAX_REPLICAS = 64
+# A table of one of these names starts a service node from that module.
+SERVICES = {
+    "view": "contourflow.viewer.service",
+    "mqtt": "contourflow.integrations.mqtt",
+    "metrics": "contourflow.integrations.metrics",
+}
+PATH_SETTINGS = ("shape.model", "levelset.backbone")
+
+
+def _name(text: str) -> str:
+    if not NAME.fullmatch(text):
+        raise ValueError("a name may hold only letters, digits, - and _, 40 at most")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Edges = Annotated[tuple[str, ...], BeforeValidator(lambda e: [e] if isinstance(e, str) else e)]
+
+
+class StreamConfig(PromptSpec):
+    source: str
+    auto: bool = False
+    start: int = Field(default=0, ge=0)
+    frames: int | None = Field(default=None, ge=1)
+    every: int = Field(default=1, ge=1)
+    live: bool = False
+    ca_file: LocatedPath | None = None
+    insecure: bool = False
+    overlay: bool = True
+    masks: bool | None = None  # By default for files, and not for endless feeds.
+    max_mb: float | None = Field(default=None, ge=0)
+    # Checked as `Places`, whose libraries most processes need not load.
+    zones: tuple[dict[str, Any], ...] = ()
+    lines: tuple[dict[str, Any], ...] = ()
+
+    @field_validator("source", mode="before")
+    @classmethod
+    def _locate_source(cls, source: Any, info: ValidationInfo) -> Any:
+        source = str(source) if type(source) is int else source
+        if not isinstance(source, str) or is_live_address(source) or not info.context:
+            return source
+        return str(located(source, info.context["folder"]))
+
+    @property
+    def endless(self) -> bool:
+        return is_live_address(self.source)
+
+    @property
+    def drops_frames(self) -> bool:
+        return self.live or self.endless
+
+    @property
+    def has_start(self) -> bool:
+        return self.starts_objects or self.auto
+
+
+class NodeConfig(ConfigModel):
+    """A new node, or changes to a standard one."""
+
+    stage: str | None = None
+    inputs: dict[str, Edges] = Field(default_factory=dict)
+    when: str | None = None
+    replicas: int = Field(default=1, ge=1, le=MAX_REPLICAS)
+
+
+class GraphConfig(ConfigModel):
+    standard: bool = True
+    result: str = "shape.tracks"
+
+
+class PlacementConfig(ConfigModel):
+    host: Name = DEFAULT_HOST
+    address: str | None = None
+
+
+class Launch(ConfigModel):
+    version: int
+    out: LocatedPath
+    streams: dict[Name, StreamConfig] = Field(min_length=1)
+    preset: str = "default"
+    settings: dict[str, Any] = Field(default_factory=dict)
+    graph: GraphConfig = GraphConfig()
+    nodes: dict[Name, NodeConfig] = Field(default_factory=dict)
+    placement: dict[str, PlacementConfig] = Field(default_factory=dict)
+    keys: LocatedPath | None = None
+    sockets: LocatedPath | None = None
+    hang_seconds: float = Field(default=30, ge=1)
+    view: dict[str, Any] | None = None
+    mqtt: dict[str, Any] | None = None
+    metrics: dict[str, Any] | None = None
+    _folder: Path
+    _file: str
+
+    @property
+    def folder(self) -> Path:
+        """Where relative paths start."""
+        return self._folder
+
+    @property
+    def file(self) -> str:
+        """The file's name for messages, or nothing if the launch came from the command line."""
+        return self._file
+
+    @cached_property
+    def processes(self) -> dict[str, Process]:
+        return processes_of(self)
+
+    @cached_property
+    def full_settings(self) -> Settings:
+        changes = dict(dotted(self.settings))
+        for key in PATH_SETTINGS:
+            if changes.get(key) and isinstance(changes[key], str):
+                changes[key] = str(located(changes[key], self.folder))
+        return make_settings(self.preset, changes)
+
+    @property
+    def services(self) -> dict[str, dict[str, Any]]:
+        return {name: table for name in SERVICES if (table := getattr(self, name)) is not None}
+
+    def out_of(self, stream: str) -> Path:
+        return self.out if len(self.streams) == 1 else self.out / stream
+
+    def output_of(self, stream: str) -> OutputSpec:
+        table = self.streams[stream]
+        kept = table.model_dump(include={"overlay", "masks", "max_mb"})
+        return OutputSpec(folder=self.out_of(stream), endless=table.endless, **kept)
+
+    def graph_of(self, stream: str) -> Graph:
+        standard = standard_graph(self.streams[stream].auto).nodes if self.graph.standard else {}
+        nodes = dict(standard)
+        for name, table in self.nodes.items():
+            if self.graph.standard and name in standard_graph(auto=True).nodes.keys() - standard:
+                continue  # Of use only to streams with `auto`.
+            if name not in standard and table.stage is None:
+                hint = f", unless it is a standard node: {nearest_name(name, standard)}"
+                raise InputError(f"nodes.{name} needs a `stage`{hint if standard else ''}")
+            spec = standard.get(name, NodeSpec(""))
+            nodes[name] = replace(
+                spec,
+                stage=table.stage or spec.stage,
+                inputs={**spec.inputs, **table.inputs},
+                when=spec.when if table.when is None else table.when or None,
+            )
+        return Graph(nodes, self.graph.result)
+
+    def as_table(self) -> dict[str, Any]:
+        """What `make_launch` takes, with absolute paths. It holds passwords, if the file did."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+def make_launch(table: Mapping[str, Any], folder: Path, file: str = "") -> Launch:
+    """Check a launch file's content."""
+    with error_context(file):
+        _check_version(table)
+        launch = check_table(Launch, table, folder.absolute())
+        launch._folder, launch._file = folder.absolute(), file
+        _ = launch.full_settings, launch.processes  # Working them out checks them.
+    return launch
+
+
+def spread_over(launch: Launch, cores: int) -> Launch:
+    """With a `levelset` for each stream or core, unless the file counts or places its processes.
+
+    One of them can use only one core, and is half of every stream's work.
+    """
+    replicas = min(len(launch.streams), cores, MAX_REPLICAS)
+    if replicas == 1 or launch.placement or not launch.graph.standard:
+        return launch
+    table = launch.as_table()
+    table.setdefault("nodes", {}).setdefault("levelset", {}).setdefault("replicas", replicas)
+    return make_launch(table, launch.folder, launch.file)
+
+
+def load_launch(path: Path | str) -> Launch:
+    path = Path(path)
+    try:
+        if path.stat().st_size > MAX_LAUNCH_BYTES:
+            raise InputError(f"{path}: a launch file's limit is {MAX_LAUNCH_BYTES:,} bytes")
+        table = tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the launch file: {error.strerror}") from None
+    except UnicodeError:
+        raise InputError(f"{path}: the launch file is not UTF-8 text: save it as UTF-8") from None
+    except (tomli.TOMLDecodeError, RecursionError) as error:
+        escaped = "'\\'" in str(error) or "hex value" in str(error)
+        hint = "; write / in paths, or use 'single quotes'" if escaped else ""
+        raise InputError(f"{path}: not valid TOML: {error}{hint}") from None
+    launch = make_launch(table, path.parent, str(path))
+    for name, stream in launch.streams.items():
+        if stream.zones or stream.lines:
+            from contourflow.zones import check_zone_set
+
+            with error_context(launch.file):
+                check_zone_set(stream.zones, stream.lines, f"streams.{name}")
+    return launch
+
+
+def _check_version(table: Mapping[str, Any]) -> None:
+    # Before the rest, whose keys may be those of another version.
+    if "version" not in table:
+        raise InputError(f"version is missing: start the file with `version = {VERSION}`")
+    if table["version"] != VERSION:
+        raise InputError(f"version is {table['version']!r}, but this release reads {VERSION}")

@@ -1,0 +1,129 @@
+"""One supervised process: starting it, hearing it, and deciding when it starts again."""
+
+import json
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from contourflow.pipeline.launch.processes import Process
+from contourflow.pipeline.supervision.spawner import Spawner, is_frozen
+
+EVENT_MARK = b"\x1e"
+GRACE_S = 15  # For the coordinator to close its results.
+FROZEN_S = 3
+_STEADY_S = 30  # A process that lasted this long starts with a clean slate.
+_FIRST_DELAY_S, _MAX_DELAY_S = 0.25, 30
+_FREE_KILLS = 5  # In a row and before it was ready, as by a system out of memory.
+_FROM_OUTSIDE = (0, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP)
+
+
+class ManagedProcess:
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self.pid: int | None = None
+        self.restarts = 0
+        self.ready = False
+        self.retired = False  # Its work is done, so it is not started again.
+        self.problem: str | None = None
+        self.due = 0.0
+        self.crashed = False  # Whether its last end was its own doing.
+        self.crashes = 0  # In a row.
+        self.false_starts = 0  # Deaths in a row before it was ready.
+        self._began = 0.0
+        self._frozen_since: float | None = None
+        self._unread = b""
+        self._status: int | None = None
+
+    def start(self, spawner: Spawner, orders: dict[str, Any]) -> None:
+        """Raises OSError if the process cannot be made just now."""
+        with ExitStack() as theirs, ExitStack() as ours:
+            (stdin, orders_end), (self.output, stdout) = os.pipe(), os.pipe()
+            self._orders = ours.enter_context(os.fdopen(orders_end, "wb", buffering=0))
+            ours.callback(os.close, self.output)
+            theirs.callback(os.close, stdin)
+            theirs.callback(os.close, stdout)
+            self.pid = spawner.start(self.process, stdin, stdout)
+            self._pipes = ours.pop_all()
+        self._began, self._frozen_since, self._unread = time.monotonic(), None, b""
+        self._status = None
+        os.set_blocking(self.output, False)
+        with suppress(BrokenPipeError):
+            self._orders.write(json.dumps(orders).encode() + b"\n")
+
+    def has_ended(self, wait: bool = False) -> bool:
+        if self.pid is not None and self._status is None:
+            pid, status = os.waitpid(self.pid, 0 if wait else os.WNOHANG)
+            self._status = os.waitstatus_to_exitcode(status) if pid else None
+        return self._status is not None
+
+    def send(self, number: signal.Signals) -> None:
+        # Until it is waited for, its id cannot pass to another process.
+        if self.pid is not None and self._status is None:
+            os.kill(self.pid, number)
+
+    def events(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """What it has said since last asked. Whatever else it printed comes as warnings."""
+        with suppress(BlockingIOError):
+            self._unread += os.read(self.output, 2**20)
+        *lines, self._unread = self._unread.split(b"\n")
+        for line in lines:
+            text, _, event = line.partition(EVENT_MARK)
+            if text:
+                yield "warning", {"text": text.decode(errors="replace")}
+            with suppress(ValueError):  # Torn by a kill, or no event at all.
+                name, facts = json.loads(event)
+                yield name, facts
+
+    def end_if_frozen(self) -> None:
+        if self.pid is None or not is_frozen(self.pid):
+            self._frozen_since = None
+        elif self._frozen_since is None:
+            self._frozen_since = time.monotonic()
+        elif time.monotonic() - self._frozen_since >= FROZEN_S:
+            self.problem = f"was frozen for {FROZEN_S} s"
+            self.send(signal.SIGKILL)
+
+    def request_stop(self) -> None:
+        """Tell it that the run is over."""
+        self.retired = True
+        if self.pid is not None:
+            self._orders.close()
+            self.send(signal.SIGCONT)
+
+    def reap(self) -> float:
+        """Note that the process has ended, and give the delay before its next start."""
+        assert self._status is not None
+        self.pid, status = None, self._status
+        self._pipes.close()
+        if time.monotonic() - self._began > _STEADY_S:
+            self.crashes = 0
+        self.crashed = status not in _FROM_OUTSIDE
+        self.crashes += self.crashed
+        self.false_starts = 0 if self.ready else self.false_starts + 1
+        self.ready = False
+        self.problem = self.problem or _describe_exit(status)
+        doublings = self.crashes - 2 if self.crashed else self.false_starts - _FREE_KILLS - 1
+        delay_s = min(_FIRST_DELAY_S * 2 ** min(doublings, 10), _MAX_DELAY_S)
+        delay_s = delay_s if doublings >= 0 else 0
+        self.due = time.monotonic() + delay_s
+        return delay_s
+
+    def entry(self) -> dict[str, Any]:
+        """Its part of `nodes.json`."""
+        return {
+            "pid": self.pid,
+            "node": self.process.node,
+            "role": self.process.role,
+            "stream": self.process.stream,
+            "address": self.process.address or None,
+            "state": "down" if self.pid is None else "ready" if self.ready else "starting",
+            "restarts": self.restarts,
+            "problem": self.problem,
+        }
+
+
+def _describe_exit(status: int) -> str:
+    return f"exited with status {status}" if status >= 0 else f"ended: {signal.strsignal(-status)}"

@@ -1,0 +1,239 @@
+"""Runs a launch to its end: the function behind `track`, `run` and `demo`."""
+
+import json
+import os
+import secrets
+import shutil
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from contourflow.errors import InputError, error_context, nearest_name
+from contourflow.io.output.layout import (
+    NODES,
+    RUN_LOCK,
+    RUN_LOCK_PATIENCE_S,
+    STATE,
+    SUMMARY,
+    check_output,
+    exclusive,
+)
+from contourflow.pipeline.context import RunContext, RunError, Stopped
+from contourflow.pipeline.cores import core_count
+from contourflow.pipeline.launch.model import Launch, spread_over
+from contourflow.pipeline.launch.processes import Process, make_socket_folder
+from contourflow.pipeline.launch.services import check_service
+from contourflow.pipeline.supervision.console import Console
+from contourflow.pipeline.supervision.roles import find_stages_beside, serve, tune_process
+from contourflow.pipeline.supervision.supervisor import Supervisor
+from contourflow.transports.discovery import ENDPOINT_FILE
+
+Summary = dict[str, Any]
+
+
+def run_launch(
+    launch: Launch,
+    *,
+    in_process: bool = False,
+    overwrite: bool = False,
+    resume: bool = False,
+    host: str | None = None,
+    wait_for_camera: bool = True,
+) -> dict[str, Summary]:
+    """Supervise every process of the launch, or those of one `host`, and give the summaries.
+
+    Raises InputError for bad input, and RunError if the run fails or a file's is interrupted.
+    """
+    launch = spread_over(launch, core_count())
+    processes = _chosen(launch, host)
+    coordinators = [each for each in processes if each.role == "coordinator"]
+    streams = [each.stream for each in coordinators if each.stream]
+    services = [each for each in processes if each.role == "service"]
+    if in_process:
+        if len(coordinators) != 1:
+            raise InputError("--in-process runs exactly one stream")
+        processes = services
+    _check_starts(launch)
+    console = Console(launch)
+    run_context = RunContext(
+        run=secrets.token_hex(8),
+        overwrite=overwrite,
+        resume=resume,
+        wait_for_camera=wait_for_camera,
+    )
+    with ExitStack() as stack:
+        sockets = stack.enter_context(_own_sockets(launch, host, streams))
+        for process in (*coordinators, *services):
+            _check_before_start(launch, process, run_context)
+        if coordinators:
+            folders = [launch.out_of(stream) for stream in streams]
+            stack.enter_context(_out_folders(launch.out, folders))
+        stack.enter_context(closing(console))
+        stack.enter_context(run_context.stop.on(signal.SIGINT, signal.SIGTERM))
+        roll = launch.out / NODES if coordinators else sockets / f"{host}-{NODES}"
+        supervisor = Supervisor(launch, processes, run_context, console, roll)
+        stack.callback(supervisor.shut_down)
+        if in_process:
+            _run_here(launch, coordinators[0], run_context, console, supervisor)
+        while not (
+            in_process or supervisor.finished or supervisor.failure or run_context.stop.requested
+        ):
+            supervisor.poll()
+    if supervisor.failure is not None:
+        raise supervisor.failure
+    if any(s not in console.finished and not launch.streams[s].endless for s in streams):
+        kept = ": the results so far are whole, and --resume goes on from them"
+        raise RunError("interrupted" + (kept if console.started else ""))
+    ran = [stream for stream in streams if stream in console.started]
+    paths = {stream: launch.out_of(stream) / SUMMARY for stream in ran}
+    return {
+        stream: json.loads(path.read_bytes()) for stream, path in paths.items() if path.exists()
+    }
+
+
+def run_node(launch: Launch, name: str, *, overwrite: bool = False) -> None:
+    """Run one process, for a supervisor of the user's own. A coordinator resumes by itself."""
+    if name not in launch.processes:
+        hint = nearest_name(name, launch.processes)
+        raise InputError(f"{launch.file} has no node {name!r}: {hint}")
+    process = launch.processes[name]
+    _check_starts(launch)
+    console = Console(launch)
+    run_context = RunContext(
+        partial(console.show, process), overwrite=overwrite, resume=not overwrite
+    )
+    _check_before_start(launch, process, run_context)
+    with ExitStack() as stack:
+        if process.address.startswith("ipc://"):
+            lock = make_socket_folder(launch) / f"{name}.lock"
+            stack.enter_context(exclusive(lock, launch.out, RUN_LOCK_PATIENCE_S))
+        stack.enter_context(closing(console))
+        stack.enter_context(console.showing_logs_of(process))
+        stack.enter_context(run_context.stop.on(signal.SIGINT, signal.SIGTERM))
+        stack.enter_context(suppress(Stopped))
+        if process.role != "coordinator":
+            stack.enter_context(
+                run_context.stop.interruptible()
+            )  # The others have nothing to lose.
+        serve(launch, process, run_context)
+
+
+def _chosen(launch: Launch, host: str | None) -> list[Process]:
+    hosts = {process.host for process in launch.processes.values()}
+    if host is not None and host not in hosts:
+        raise InputError(f"{launch.file} has no host {host!r}: {nearest_name(host, hosts)}")
+    return [process for process in launch.processes.values() if host in (None, process.host)]
+
+
+def _check_starts(launch: Launch) -> None:
+    for name, stream in launch.streams.items():
+        # A feed may begin empty, and get its objects through the control channel.
+        steered = launch.view is not None or (launch.file and stream.drops_frames)
+        if not (stream.has_start or steered):
+            keys = "mask, box, polygon, point or auto, or add a [view] table"
+            options = "--mask, --box, --polygon, --point or --auto, or pick one with --view"
+            with error_context(launch.file and f"{launch.file}: streams.{name}"):
+                raise InputError(f"no object to track: give {keys if launch.file else options}")
+
+
+def _check_before_start(launch: Launch, process: Process, run_context: RunContext) -> None:
+    if process.role == "service":
+        check_service(launch, process.name)
+    elif process.role == "coordinator" and process.stream:
+        stream = launch.streams[process.stream]
+        inputs = stream.input_files + ([] if stream.endless else [Path(stream.source)])
+        check_output(
+            launch.output_of(process.stream), run_context.overwrite, run_context.resume, inputs
+        )
+
+
+def _run_here(
+    launch: Launch,
+    process: Process,
+    run_context: RunContext,
+    console: Console,
+    supervisor: Supervisor,
+) -> None:
+    """The coordinator with direct calls, while a thread looks after the services."""
+    tune_process()
+    from contourflow.pipeline.coordinator.loop import serve_coordinator
+
+    find_stages_beside(launch)
+    run_context.stop.ends_run = True
+    supervisor.own_entries[process.name] = {"pid": os.getpid(), "state": "ready", "restarts": 0}
+    done = threading.Event()
+
+    def watch() -> None:
+        while not (done.is_set() or console.finished):
+            supervisor.poll()
+
+    watcher = threading.Thread(target=watch, name="supervisor")
+    watcher.start()
+    try:
+        with console.showing_logs_of(process):
+            run_context = replace(run_context, report=partial(console.show, process))
+            serve_coordinator(launch, process, run_context, in_process=True)
+    finally:
+        done.set()
+        watcher.join()
+
+
+@contextmanager
+def _own_sockets(launch: Launch, host: str | None, streams: list[str]) -> Iterator[Path]:
+    """Refuses while any part of this graph runs, before anything is started or cleared away."""
+    folder = make_socket_folder(launch)
+    with ExitStack() as locks:
+        for process in _chosen(launch, host):
+            locks.enter_context(
+                exclusive(folder / f"{process.name}.lock", launch.out, patience_s=0)
+            )
+        # A graph whose sockets lie elsewhere shows only by its coordinators.
+        for out in {launch.out_of(stream) for stream in streams}:
+            if os.path.lexists(lock := out / STATE / RUN_LOCK):
+                with exclusive(lock, out, RUN_LOCK_PATIENCE_S):
+                    pass
+        try:
+            yield folder
+        finally:
+            if host is None and launch.sockets is None and not _is_shared(folder, launch):
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_shared(folder: Path, launch: Launch) -> bool:
+    """Whether a process of another launch, with the same `out`, has its socket in `folder`."""
+    try:
+        for lock in folder.glob("*.lock"):
+            if lock.stem not in launch.processes:
+                with exclusive(lock, launch.out, patience_s=0):
+                    pass
+    except InputError:
+        return True
+    return False
+
+
+@contextmanager
+def _out_folders(out: Path, of_streams: list[Path]) -> Iterator[None]:
+    """Makes `out`, and takes away again the folders that the run leaves empty."""
+    wanted = [*(folder / STATE for folder in of_streams), *of_streams, out, *out.parents]
+    new = [folder for folder in wanted if not os.path.lexists(folder)]
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(f"{out}: cannot be the folder for results: {reason}") from None
+    try:
+        yield
+    finally:
+        for folder in of_streams:
+            with suppress(OSError):
+                (folder / ENDPOINT_FILE).unlink(missing_ok=True)
+                if folder / STATE in new:
+                    (folder / STATE / RUN_LOCK).unlink()
+        for folder in new:
+            with suppress(OSError):
+                folder.rmdir()

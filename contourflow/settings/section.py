@@ -1,7 +1,0 @@
-"""The base of each group of settings."""
-
-from pydantic import BaseModel, ConfigDict
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)

@@ -1,0 +1,16 @@
+"""Seeded scenes with known truth, made from the photographs that scikit-image bundles."""
+
+from contourflow.synthetic.demo import JUMP_FRAME, OCCLUDED_FRAMES, demo_scene
+from contourflow.synthetic.portraits import portrait_scene
+from contourflow.synthetic.random_scenes import random_scene
+from contourflow.synthetic.scene import RenderedFrame, Scene
+
+__all__ = [
+    "JUMP_FRAME",
+    "OCCLUDED_FRAMES",
+    "RenderedFrame",
+    "Scene",
+    "demo_scene",
+    "portrait_scene",
+    "random_scene",
+]

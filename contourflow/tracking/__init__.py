@@ -1,0 +1,1 @@
+"""What happens to an object on one frame: commands, hypotheses, status and lifecycle."""

@@ -1,0 +1,73 @@
+"""The places at which the level-set stage tries an object, and what it sees there."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from contourflow.algorithms.geometry.affine import transform_box
+from contourflow.algorithms.geometry.search_window import search_window
+from contourflow.algorithms.segmentation.base import Observation, Segmenter
+from contourflow.algorithms.window import View, Window, warp
+from contourflow.tracking.types import Cut, Motion, Ports, Tick, Track
+
+# More objects than this share their cells, down to a least share each.
+OBJECTS_AT_FULL_DETAIL = 3
+MIN_DETAIL_FRACTION = 0.25
+# For this long a lost object is also tried where the search is unsure: it may be behind something.
+BRIEF_LOSS_FRAMES = 40
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Hypothesis:
+    track: Track
+    motion: Motion
+    window: Window
+
+    def _key(self, frame: str) -> str:
+        return f"{frame} {self.track.id} {'searched' if self.motion.searched else 'predicted'}"
+
+    def cuts(self, detail: float) -> dict[str, Cut]:
+        window = self.window.refined(detail)
+        cuts = {self._key("now"): Cut(window)}
+        if self.track.status != "lost":
+            cuts[self._key("before")] = Cut(window, "previous", self.motion.matrix)
+        return cuts
+
+    def view(self, inputs: Ports) -> View:
+        return inputs["views"][self._key("now")]
+
+    def observation(self, inputs: Ports, last_good_view: View) -> Observation:
+        tick: Tick = inputs["tick"]
+        track, window, matrix, now = self.track, self.window, self.motion.matrix, self.view(inputs)
+        if track.status == "lost":
+            before = warp(last_good_view.pixels, last_good_view.window, now.window, matrix)
+        else:
+            before = inputs["views"][self._key("before")].pixels
+        return Observation(
+            window=window,
+            pixels=now.pixels,
+            before=before,
+            motion=matrix,
+            predicted=track.outline.on(window, matrix),
+            restored=track.whole.on(window, matrix) if track.whole else None,
+            in_frame=window.within(tick.size),
+            rng=partial(tick.rng, "levelset", track.id),
+        )
+
+
+def hypotheses_of(track: Track, inputs: Ports, method: Segmenter) -> list[Hypothesis]:
+    """The motion stages' choice first. Where that is a jump, the place that it overruled next."""
+    tick: Tick = inputs["tick"]
+    motions: list[Motion] = [inputs["motions"][track.id]]
+    if track.status == "lost":
+        if not motions[0].searched and tick.index - track.seen > BRIEF_LOSS_FRAMES:
+            return []
+    elif motions[0].searched and method.ranks_hypotheses and "predictions" in inputs:
+        motions.append(inputs["predictions"][track.id])
+    share = min(max(OBJECTS_AT_FULL_DETAIL / len(inputs["tracks"]), MIN_DETAIL_FRACTION), 1)
+    cells, box = round(method.cells * share), (track.whole or track.outline).box
+
+    def window(motion: Motion) -> Window:
+        moved = transform_box(motion.matrix, box)
+        return search_window(moved, tick.size, track.region, cells, method.finest_px)
+
+    return [Hypothesis(track, motion, window(motion)) for motion in motions]

@@ -1,0 +1,106 @@
+"""The values that travel along the graph's edges."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Affine, Array, Box
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.window import Window
+
+Status = Literal["tracked", "occluded", "lost"]
+
+
+@portable
+class Restored:
+    """An object that was started automatically, before the stages' state was dropped."""
+
+    id: int
+    box: Box
+    unmoved: bool  # Whether the picture still shows it there.
+
+
+Ports = Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Cut:
+    """A part of a frame that a stage wants to see.
+
+    A cut of a frame that does not exist is left out of `views`. The `following` frame exists
+    only for a run's first frame, so that objects can be found by their motion there.
+    """
+
+    window: Window
+    frame: Literal["current", "previous", "following"] = "current"
+    motion: Affine | None = None  # Applied to the frame first.
+
+
+@portable
+class Tick:
+    """Which frame a call is about."""
+
+    stream: str
+    seed: int
+    index: int
+    time: float
+    elapsed: int  # Source frames since the last processed one; 0 on the first.
+    size: tuple[int, int]  # Width and height.
+    next_id: int  # The lowest id that no object has had.
+    # Set only on the frame that is made up to teach the stages a checkpoint's objects again.
+    restored: tuple[Restored, ...] | None = None
+
+    def rng(self, stage: str, object_id: int = 0) -> np.random.Generator:
+        """The only source of randomness for stages, so that a replay is exact."""
+        names = zlib.crc32(f"{self.stream}/{stage}".encode())
+        return np.random.default_rng((self.seed, names, object_id, self.index))
+
+
+@portable
+class Start:
+    """Begin an object on this frame, or correct it if its id is in use. One shape is given."""
+
+    id: int
+    outline: Outline | None = None  # Taken as it is.
+    rough: Outline | None = None  # Near the object's edge; refined on the picture.
+    box: Box | None = None
+    polygon: Array | None = None  # Corners as (n, 2), in frame coordinates.
+    point: tuple[float, float] | None = None
+
+
+@portable
+class Remove:
+    id: int
+
+
+Command = Start | Remove
+
+
+@portable
+class Motion:
+    """Where an object is expected on this frame."""
+
+    matrix: Affine  # From the track's outline to this frame, in frame coordinates.
+    match: float  # Up to 1: how much that place looks like the object.
+    searched: bool = False  # Whether the global search, not the prediction, chose the place.
+
+
+@portable
+class Track:
+    """One object after one frame."""
+
+    id: int
+    status: Status
+    confidence: float
+    outline: Outline  # The visible part. While lost: as on frame `seen`.
+    started: int  # The frame of its start or latest correction.
+    seen: int  # The frame of `outline`.
+    velocity: tuple[float, float] = (0.0, 0.0)  # Pixels per source frame.
+    whole: Outline | None = None  # With hidden parts, when the shape prior restored any.
+    aided_by: tuple[str, ...] = ()  # "search" and "prior", when they acted on this frame.
+    keyframe: int = -1  # The last frame that showed it well: after a loss, `seen` goes back to it.
+    region: Window | None = None  # Where the level set looked for it on this frame.
