@@ -1,4 +1,4 @@
-"""Clips with truth, held compressed, and the variations in which they are played."""
+"""Clips with ground truth, stored compressed, and the variations in which they are played."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,21 +17,21 @@ SCENES = range(350)
 
 @dataclass(frozen=True, slots=True)
 class Clip:
-    pictures: list[Array]  # JPEG
+    images: list[Array]  # JPEG
     masks: list[Array]  # PNG
 
     def __len__(self) -> int:
-        return len(self.pictures)
+        return len(self.images)
 
     def shot(self, index: int) -> tuple[Image, Mask]:
         mask = cv2.imdecode(self.masks[index], cv2.IMREAD_GRAYSCALE)
-        return cv2.imdecode(self.pictures[index], cv2.IMREAD_COLOR), mask > 0
+        return cv2.imdecode(self.images[index], cv2.IMREAD_COLOR), mask > 0
 
 
-def compress(shots: Iterator[tuple[Image, Array]], quality: int) -> Clip:
+def compress(frames: Iterator[tuple[Image, Array]], quality: int) -> Clip:
     clip = Clip([], [])
-    for image, labels in shots:
-        clip.pictures.append(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1])
+    for image, labels in frames:
+        clip.images.append(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1])
         clip.masks.append(cv2.imencode(".png", (labels > 0).astype(np.uint8))[1])
     return clip
 
@@ -43,7 +43,7 @@ def generated_clip(seed: int, cache: Path) -> Clip:
         scene = (random_scene if seed < FIRST_PORTRAIT else portrait_scene)(seed)
         clip = compress(((shot.image, shot.labels) for shot in scene), quality)
         cache.mkdir(parents=True, exist_ok=True)
-        np.savez(path, *clip.pictures, *clip.masks)
+        np.savez(path, *clip.images, *clip.masks)
     with np.load(path) as stored:
         parts = list(stored.values())
     return Clip(parts[: len(parts) // 2], parts[len(parts) // 2 :])
@@ -68,24 +68,24 @@ def play(clip: Clip, rng: np.random.Generator, longest: int) -> Iterator[tuple[I
 
 
 def degrade(
-    shots: Iterator[tuple[Image, Mask]], elsewhere: Clip, rng: np.random.Generator
+    frames: Iterator[tuple[Image, Mask]], elsewhere: Clip, rng: np.random.Generator
 ) -> Iterator[tuple[Image, Mask]]:
-    """Now and then add haze, gloom that lifts, a noisy standstill, or a cut to another scene."""
-    trouble, onset = (
-        rng.choice(["haze", "gloom", "pause", "cut", ""], p=[0.1, 0.08, 0.08, 0.1, 0.64]),
+    """Now and then add haze, darkness that fades, a noisy standstill, or a cut to another scene."""
+    fault, onset = (
+        rng.choice(["haze", "dark", "pause", "cut", ""], p=[0.1, 0.08, 0.08, 0.1, 0.64]),
         rng.integers(1, 20),
     )
     contrast, lift = rng.uniform(0.25, 0.6), rng.uniform(0.01, 0.05)
-    for count, (image, mask) in enumerate(shots):
-        if trouble == "haze":
+    for count, (image, mask) in enumerate(frames):
+        if fault == "haze":
             image = cv2.convertScaleAbs(image, alpha=contrast, beta=190 * (1 - contrast))
-        elif trouble == "gloom":
+        elif fault == "dark":
             image = cv2.convertScaleAbs(image, alpha=min(contrast * np.exp(lift * count), 1.4))
         yield image, mask
-        if trouble == "pause" and count == onset // 4:
+        if fault == "pause" and count == onset // 4:
             for _ in range(20):
                 grain = rng.standard_normal(image.shape, np.float32) * np.float32(14 * contrast)
                 yield cv2.add(image, grain, dtype=cv2.CV_8U), mask
-        elif trouble == "cut" and count == onset:
+        elif fault == "cut" and count == onset:
             for index in range(8):
                 yield elsewhere.shot(index)[0], np.zeros_like(mask)

@@ -1,4 +1,4 @@
-"""Cues with their truth, stored as bytes and served in batches of one shape."""
+"""Cues with their ground truth, stored as bytes and served in batches of one shape."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ STEPS_PER_UNIT = 24
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    planes: Array  # int8, (rows, columns, cues + 1); the last is the truth, or -1 off the frame.
+    planes: Array  # int8, (rows, columns, cues + 1); the last is the mask, or -1 off the frame.
     unseen: float  # Cells of the object outside the window.
 
 

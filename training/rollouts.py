@@ -1,6 +1,6 @@
 """Runs the real graph over clips and keeps the cues that it meets.
 
-A net fitted on another tracker's frames never sees its own mistakes, and cannot mend them.
+A net trained on another tracker's frames never sees its own mistakes, and cannot correct them.
 """
 
 from collections.abc import Iterable, Iterator
@@ -27,7 +27,7 @@ FAILED_BELOW = 0.35
 RESTART_CHANCE = 0.15
 
 
-def by_hand(cues: FloatMap) -> tuple[FloatMap, float]:
+def linear_fusion(cues: FloatMap) -> tuple[FloatMap, float]:
     """A weighted sum of position, colour and motion, which drives the first roll-outs."""
     weights = np.zeros(len(cues), np.float32)
     weights[[0, 5, 6, 7, 9, 10, 11, 16]] = 0.3, 0.35, 0.2, 0.1, 0.15, 0.25, 0.5, 0.1

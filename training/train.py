@@ -1,4 +1,4 @@
-"""Fits a fusion net to samples."""
+"""Trains a fusion net on samples."""
 
 import numpy as np
 import torch
@@ -52,26 +52,26 @@ def train(net: FusionNet, samples: list[Sample], steps: int, rate: float, seed: 
     batches = Batches(samples, BATCH, np.random.default_rng(seed))
     # The momenta of dead units decay into denormal numbers, which are very slow.
     torch.set_flush_denormal(True)
-    net.to(model_format=torch.channels_last)
+    net.to(memory_format=torch.channels_last)
     kernels = [p for p in net.parameters() if _is_matrix(p)]
     others = [p for p in net.parameters() if not _is_matrix(p)]
     momenta = [torch.zeros_like(p) for p in kernels]
     adam = torch.optim.AdamW(others, weight_decay=0.01, fused=True)
     recent = []
     for step in range(steps):
-        pace = rate * min((step + 1) / 50, 1, 1.4 * (1 - step / steps))
-        adam.param_groups[0]["lr"] = pace / 3
-        loss, misjudgement, reached = _losses(net, *batches.draw())
+        step_rate = rate * min((step + 1) / 50, 1, 1.4 * (1 - step / steps))
+        adam.param_groups[0]["lr"] = step_rate / 3
+        loss, quality_loss, reached = _losses(net, *batches.draw())
         net.zero_grad()
-        (loss + QUALITY_WEIGHT * misjudgement).backward()
+        (loss + QUALITY_WEIGHT * quality_loss).backward()
         torch.nn.utils.clip_grad_norm_(net.parameters(), 1.5, foreach=True)
         adam.step()
         with torch.no_grad():
             for weights, momentum in zip(kernels, momenta, strict=True):
                 momentum.lerp_(weights.grad, 0.07)
                 update = _orthogonalised(weights.grad.lerp(momentum, 0.93))
-                weights.mul_(1 - 0.02 * pace).sub_(update, alpha=pace)
-        recent.append((loss.item(), misjudgement.item(), reached.mean().item()))
+                weights.mul_(1 - 0.02 * step_rate).sub_(update, alpha=step_rate)
+        recent.append((loss.item(), quality_loss.item(), reached.mean().item()))
         if len(recent) == REPORT_EVERY or step == steps - 1:
             print(
                 "step {}: loss {:.3f}, quality loss {:.3f}, overlap {:.3f}".format(

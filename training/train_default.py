@@ -1,4 +1,4 @@
-"""Fits the `default` preset's fusion net on generated scenes, by rounds of roll-outs.
+"""Trains the `default` preset's fusion net on generated scenes, by rounds of roll-outs.
 
 usage: python -m training.train_default WORK_FOLDER
 """
@@ -18,7 +18,7 @@ from contourflow.pipeline.executors.local import one_thread
 from training.augment import SCENES, degrade, generated_clip, play
 from training.dataset import load_samples, save_samples
 from training.model import FusionNet, export
-from training.rollouts import by_hand, roll_out
+from training.rollouts import linear_fusion, roll_out
 from training.train import train
 
 
@@ -27,7 +27,7 @@ class Round(NamedTuple):
     longest: int  # Frames in a run.
     steps: int
     rate: float
-    pooled: int  # Rounds whose samples are fitted, this one included.
+    pooled: int  # Rounds whose samples are trained on, this one included.
 
 
 ROUNDS = (
@@ -51,10 +51,10 @@ def _runs(plan: Round, cache: Path, rng: np.random.Generator) -> Iterator[Iterat
 def main(work: Path, seed: int) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(seed)
-    net, fusion = FusionNet(CUE_COUNT), by_hand
+    net, fusion = FusionNet(CUE_COUNT), linear_fusion
     for number, plan in enumerate(ROUNDS):
         stem = work / f"default-{number}"
-        # Finished steps are kept in the work folder, so a stopped fit goes on where it was.
+        # Finished steps are kept in the work folder, so a stopped run goes on where it was.
         if stem.with_suffix(".pt").exists():
             net.load_state_dict(torch.load(stem.with_suffix(".pt")))
         else:

@@ -1,4 +1,4 @@
-"""Fits the net that finds first outlines from boxes, polygons and points, on generated scenes.
+"""Trains the net that finds first outlines from boxes, polygons and points, on generated scenes.
 
 usage: python -m training.train_prompt WORK_FOLDER
 """
@@ -29,7 +29,7 @@ from training.dataset import Sample, load_samples, make_sample, save_samples
 from training.model import FusionNet, export
 from training.train import train
 
-# Pictures, steps and rate of each round.
+# Images, steps and rate of each round.
 ROUNDS = ((1500, 1200, 0.02), (2500, 4500, 0.015))
 
 
@@ -65,7 +65,7 @@ def _random_prompt(truth: Mask, rng: np.random.Generator) -> tuple[Window, Promp
 def _samples(
     cache: Path, count: int, fusion: runtime.Fusion | None, rng: np.random.Generator
 ) -> Iterator[Sample]:
-    """The first pass on each picture and, once there is a net, the passes that follow from it."""
+    """The first pass on each image and, once there is a net, the passes that follow from it."""
     clips = [generated_clip(scene, cache) for scene in range(FIRST_PORTRAIT)]
     for chosen in rng.integers(len(clips), size=count):
         for image, truth in play(clips[chosen], rng, longest=1):
@@ -85,10 +85,10 @@ def main(work: Path, seed: int) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(seed)
     net, fusion, samples = FusionNet(PROMPT_CUE_COUNT), None, []
-    for number, (pictures, steps, rate) in enumerate(ROUNDS):
+    for number, (images, steps, rate) in enumerate(ROUNDS):
         stem = work / f"start-{number}"
         rng = np.random.default_rng((seed, number))
-        save_samples(_samples(work / "clips", pictures, fusion, rng), stem)
+        save_samples(_samples(work / "clips", images, fusion, rng), stem)
         samples += load_samples(stem)
         train(net, samples, steps, rate, seed + number)
         export(net, stem.with_suffix(".onnx"))

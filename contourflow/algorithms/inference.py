@@ -53,7 +53,7 @@ def with_opencv(model: Path) -> Net:
     return run
 
 
-# Cues as (cue, row, column) -> log-odds per cell, and the expected overlap with the truth.
+# Cues as (cue, row, column) -> log-odds per cell, and the expected overlap with the ground truth.
 Fusion = Callable[[FloatMap], tuple[FloatMap, float]]
 WEIGHTS = Path(__file__).parents[1] / "weights"
 

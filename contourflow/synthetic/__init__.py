@@ -1,4 +1,4 @@
-"""Seeded scenes with known truth, made from the photographs that scikit-image bundles."""
+"""Seeded scenes with ground truth, made from the photographs that scikit-image bundles."""
 
 from contourflow.synthetic.demo import JUMP_FRAME, OCCLUDED_FRAMES, demo_scene
 from contourflow.synthetic.portraits import portrait_scene

@@ -26,7 +26,7 @@ def demo_scene(seed: int = 0, size: tuple[int, int] = (640, 400)) -> Scene:
     path[JUMP_FRAME:] += (150, rng.choice([-45, 45]))
     zooms = np.exp(drift(rng, FRAMES, 20) * 0.04)
     cameras = views(aim, drift(rng, FRAMES, 10) * 0.02, zooms, size)
-    backdrop = cameras @ translation(-260, -400) @ np.diag([1.7, 1.7, 1])
+    background = cameras @ translation(-260, -400) @ np.diag([1.7, 1.7, 1])
 
     around = np.linspace(0, 2 * np.pi, 96, endpoint=False)
     waves = sum(rng.uniform(0.03, 0.08) * np.cos(n * around + rng.uniform(0, 7)) for n in (2, 3, 5))
@@ -42,5 +42,5 @@ def demo_scene(seed: int = 0, size: tuple[int, int] = (640, 400)) -> Scene:
     plank = np.array([[-0.13, 0.0], [0.13, 0.0], [0.13, 3.0], [-0.13, 3.0]]) - (0, 0.6)
     place = translation(*middle) @ np.diag([EXTENT_PX, EXTENT_PX, 1])
     post = Actor([Part(plank, photograph("brick"))], cameras @ place, still, still)
-    film = SensorModel(gain=np.exp(drift(rng, FRAMES, 15) * 0.04), shutter=0.2, noise=2.0)
-    return Scene(seed, size, [Plane(photograph("rocket"), backdrop)], [target, post], film)
+    sensor = SensorModel(gain=np.exp(drift(rng, FRAMES, 15) * 0.04), shutter=0.2, noise=2.0)
+    return Scene(seed, size, [Plane(photograph("rocket"), background)], [target, post], sensor)

@@ -14,13 +14,13 @@ from contourflow.synthetic.bodies import TEXTURE_SIDE_PX, Part
 from contourflow.synthetic.scene import Plane, Scene, SensorModel, Shade
 from contourflow.synthetic.sprites import Actor
 from contourflow.synthetic.textures import clouds, everyday_colour, surface
-from contourflow.synthetic.trajectories import drift, effort, placements, views, wander
+from contourflow.synthetic.trajectories import activity, drift, placements, views, wander
 
-SCENERY_PX = (512, 384)
+PLANE_PX = (512, 384)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Set:
+class _Layout:
     """What the actors of one scene share."""
 
     rng: np.random.Generator
@@ -29,15 +29,15 @@ class _Set:
     speed_px: float
     path: Array  # Of the tracked object, in the world.
     cameras: Array
-    scenery: list[Image]
+    backgrounds: list[Image]
 
     def paint(self, camouflage: float) -> Image:
         rng, side = self.rng, TEXTURE_SIDE_PX
         if rng.random() >= camouflage:
             return surface(rng, (side, side), everyday_colour(rng), busy=0.35)
-        backdrop = self.scenery[rng.integers(len(self.scenery))]
-        x, y = rng.integers(0, np.subtract(SCENERY_PX, side))
-        piece = backdrop[y : y + side, x : x + side]
+        background = self.backgrounds[rng.integers(len(self.backgrounds))]
+        x, y = rng.integers(0, np.subtract(PLANE_PX, side))
+        piece = background[y : y + side, x : x + side]
         if rng.random() < 0.25:
             return cv2.convertScaleAbs(piece, alpha=rng.uniform(0.7, 1.3))
         colour = piece.mean(axis=(0, 1)) * rng.uniform(0.65, 1.3) + rng.normal(0, 5, 3)
@@ -55,8 +55,8 @@ class _Set:
         yaw = time * rng.normal(0, rng.choice([0.008, 0.06], p=[0.55, 0.45]))
         return Actor(parts, self.cameras @ local, gait, yaw)
 
-    def fixture(self, parts: list[Part], frame: int, spread: float, parallax: float) -> Actor:
-        """Something rooted, near where the tracked object is on `frame`."""
+    def static(self, parts: list[Part], frame: int, spread: float, parallax: float) -> Actor:
+        """A static object, near where the tracked object is on `frame`."""
         offset = self.rng.normal(0, spread * self.extent_px, 2)
         path = self.path[frame] + offset - (self.path - self.path[frame]) * parallax
         extent_px = self.extent_px * self.rng.uniform(0.6, 1.4)
@@ -71,7 +71,7 @@ def random_scene(seed: int, frames: int = 40, size: tuple[int, int] = (480, 320)
     fixed = rng.random() < 0.3
     if fixed:
         speed_px = min(speed_px, 0.8 * size[0] / frames)
-    active = effort(rng, frames)
+    active = activity(rng, frames)
     path = wander(rng, active, speed_px)
     aim = _aim(rng, path, size, fixed)
     wobble = 0.0 if fixed else rng.uniform(0, 1)
@@ -79,13 +79,13 @@ def random_scene(seed: int, frames: int = 40, size: tuple[int, int] = (480, 320)
     cameras = views(aim, drift(rng, frames, 8) * 0.03 * wobble, zooms, size)
     water = rng.random() < 0.18
     planes = _planes(rng, cameras, aim, extent_px, size, water)
-    stage = _Set(rng, frames, extent_px, speed_px, path, cameras, [p.texture for p in planes])
+    layout = _Layout(rng, frames, extent_px, speed_px, path, cameras, [p.texture for p in planes])
 
-    paint = partial(stage.paint, rng.choice([0.1, 0.8], p=[0.65, 0.35]))
+    paint = partial(layout.paint, rng.choice([0.1, 0.8], p=[0.65, 0.35]))
     parts = bodies.KINDS[rng.integers(len(bodies.KINDS))](rng, paint)
-    target = replace(stage.actor(parts, path, extent_px, active), label=1)
-    behind, ahead = _bystanders(stage, target)
-    film = SensorModel(
+    target = replace(layout.actor(parts, path, extent_px, active), label=1)
+    behind, ahead = _distractors(layout, target)
+    sensor = SensorModel(
         gain=np.exp(drift(rng, frames, rng.uniform(4, 15)) * rng.choice([0.02, 0.2], p=[0.8, 0.2])),
         shutter=rng.choice([0.1, 0.4, 0.8]),
         softness_px=rng.uniform(0.4, 1.0),
@@ -93,7 +93,7 @@ def random_scene(seed: int, frames: int = 40, size: tuple[int, int] = (480, 320)
         grey=rng.random() < 0.13,
     )
     actors = [*behind, target, *ahead]
-    return Scene(seed, size, planes, actors, film, _shade(rng, water), _dapple(rng))
+    return Scene(seed, size, planes, actors, sensor, _shade(rng, water), _dapple(rng))
 
 
 def _aim(rng: np.random.Generator, path: Array, size: tuple[int, int], fixed: bool) -> Array:
@@ -124,8 +124,8 @@ def _planes(
 ) -> list[Plane]:
     travel = aim - aim[0]
     lag = rng.choice([0, rng.uniform(0, 0.7)])
-    far = cameras @ np.array([translation(*at) for at in travel * lag - np.divide(SCENERY_PX, 2)])
-    planes = [Plane(surface(rng, SCENERY_PX, everyday_colour(rng) * 0.7 + 35, busy=0.7), far)]
+    far = cameras @ np.array([translation(*at) for at in travel * lag - np.divide(PLANE_PX, 2)])
+    planes = [Plane(surface(rng, PLANE_PX, everyday_colour(rng) * 0.7 + 35, busy=0.7), far)]
     if not water and rng.random() < 0.3:
         return planes
     horizon = extent_px * rng.uniform(-1.2 if water else -0.7, 0.45)
@@ -139,7 +139,7 @@ def _planes(
         for step in travel
     ]
     flatten = np.diag([1, rng.uniform(0.4, 1), 1])
-    ground = surface(rng, SCENERY_PX, everyday_colour(rng) * 0.7 + 35, busy=0.3)
+    ground = surface(rng, PLANE_PX, everyday_colour(rng) * 0.7 + 35, busy=0.3)
     ripple = None
     if water:
         waves = [clouds(rng, size, rng.uniform(12, 50), 2) for _ in range(4)]
@@ -149,21 +149,21 @@ def _planes(
     return [*planes, Plane(ground, cameras @ np.array(shears) @ flatten, skyline, ripple)]
 
 
-def _bystanders(stage: _Set, target: Actor) -> tuple[list[Actor], list[Actor]]:
-    rng, frames = stage.rng, stage.frames
-    paint = partial(stage.paint, 0.25)
+def _distractors(layout: _Layout, target: Actor) -> tuple[list[Actor], list[Actor]]:
+    rng, frames = layout.rng, layout.frames
+    paint = partial(layout.paint, 0.25)
     behind: list[Actor] = []
     ahead: list[Actor] = []
     for _ in range(rng.integers(0, 4)):
         parts = bodies.KINDS[rng.integers(len(bodies.KINDS))](rng, paint)
-        behind.append(stage.fixture(parts, int(rng.integers(frames)), 0.7, 0))
+        behind.append(layout.static(parts, int(rng.integers(frames)), 0.7, 0))
     for _ in range(rng.choice([0, 0, 1, 1, 2])):
         alike = rng.random() < 0.3
         parts = target.parts if alike else bodies.KINDS[rng.integers(len(bodies.KINDS))](rng, paint)
-        active, meeting = effort(rng, frames), rng.integers(frames // 5, frames)
-        path = wander(rng, active, max(stage.speed_px, 2) * rng.uniform(0.4, 1.5))
-        path += stage.path[meeting] - path[meeting] + rng.normal(0, 0.45 * stage.extent_px, 2)
-        other = stage.actor(parts, path, stage.extent_px * rng.uniform(0.5, 1.2), active)
+        active, meeting = activity(rng, frames), rng.integers(frames // 5, frames)
+        path = wander(rng, active, max(layout.speed_px, 2) * rng.uniform(0.4, 1.5))
+        path += layout.path[meeting] - path[meeting] + rng.normal(0, 0.45 * layout.extent_px, 2)
+        other = layout.actor(parts, path, layout.extent_px * rng.uniform(0.5, 1.2), active)
         (ahead if rng.random() < 0.3 else behind).append(other)
     if rng.random() < 0.1:
         # The object is one part of something larger, like a face.
@@ -173,9 +173,9 @@ def _bystanders(stage: _Set, target: Actor) -> tuple[list[Actor], list[Actor]]:
     for _ in range(rng.choice([0, 0, 0, 0, 1, 1, 3])):
         parts = (bodies.pole if rng.random() < 0.6 else bodies.bush)(rng, paint)
         parallax = rng.choice([0, rng.uniform(0, 0.8)])
-        ahead.append(stage.fixture(parts, int(rng.integers(frames // 5, frames)), 0.3, parallax))
+        ahead.append(layout.static(parts, int(rng.integers(frames // 5, frames)), 0.3, parallax))
     if rng.random() < 0.15:
-        # Dust or spray at its heels.
+        # Dust or spray near its feet.
         spray = np.full((2, 2, 3), everyday_colour(rng) * 0.4 + 150, np.uint8)
         parts = [replace(p, texture=spray, swing=2.0, wobble=0.4) for p in bodies.bush(rng, paint)]
         place = translation(rng.normal(0, 0.4), 0.45) @ np.diag([1.0, 0.5, 1])
@@ -196,5 +196,5 @@ def _shade(rng: np.random.Generator, water: bool) -> Shade | None:
 def _dapple(rng: np.random.Generator) -> Image | None:
     if rng.random() > 0.25:
         return None
-    light = np.tanh(clouds(rng, SCENERY_PX, rng.uniform(60, 300)) * rng.uniform(0.7, 3))
+    light = np.tanh(clouds(rng, PLANE_PX, rng.uniform(60, 300)) * rng.uniform(0.7, 3))
     return (128 * np.exp(light * rng.uniform(0.1, 0.45))).astype(np.uint8)

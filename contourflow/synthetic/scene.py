@@ -1,4 +1,4 @@
-"""A scene, and the camera that films it."""
+"""A scene, and how it is rendered."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,10 +22,10 @@ class RenderedFrame:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Plane:
-    """Endless scenery: its texture is mirrored at the edges."""
+    """An endless background: its texture is mirrored at the edges."""
 
     texture: Image
-    places: Array  # (frames, 3, 3): from the texture to the picture.
+    places: Array  # (frames, 3, 3): from the texture to the image.
     skyline: Array | None = None  # It is only drawn below these texture points.
     ripple: FloatMap | None = None  # Two sets of offsets, (2, rows, columns, 2): it is water.
 
@@ -42,10 +42,10 @@ class Shade:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SensorModel:
-    """What the camera does to the light."""
+    """The camera's gain, blur and noise."""
 
     gain: Array  # Per frame.
-    shutter: float = 0.0  # The share of a frame's motion that blurs.
+    shutter: float = 0.0  # The fraction of a frame's motion that blurs.
     softness_px: float = 0.5
     noise: float = 0.0
     grey: bool = False
@@ -53,7 +53,7 @@ class SensorModel:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Scene:
-    """Iterate to film it; every pass gives the same shots. Planes and actors go back to front."""
+    """Iterating renders the same frames each time. Planes and actors go back to front."""
 
     seed: int
     size: tuple[int, int]
@@ -70,42 +70,36 @@ class Scene:
         return map(self.shot, range(len(self)))
 
     def shot(self, index: int) -> RenderedFrame:
-        image = self._scenery(index)
+        image = self._background(index)
         labels, whole = np.zeros(self.size[::-1], np.uint8), np.zeros(self.size[::-1], bool)
         for actor in self.actors:
             sprite = draw(actor, index, self.size, MAX_BLUR_PX // 2)
             if sprite is None:
                 continue
             if self.shade is not None and actor.shadowed:
-                _cast(image, sprite, self.shade)
+                _cast_shadow(image, sprite, self.shade)
             if actor.opacity > 0.7:
                 covered = sprite.coverage > 127
                 labels[sprite.region][covered] = actor.label
                 whole[sprite.region] |= covered & bool(actor.label)
-            step = (actor.places[index] - actor.places[max(index - 1, 0)])[
-                :2, 2
-            ] * self.film.shutter
-            _paste(
-                image,
-                smear(sprite, np.clip(step, -MAX_BLUR_PX, MAX_BLUR_PX)),
-                actor.opacity,
-            )
+            step = (actor.places[index] - actor.places[max(index - 1, 0)])[:2, 2]
+            blur = np.clip(step * self.film.shutter, -MAX_BLUR_PX, MAX_BLUR_PX)
+            _paste(image, smear(sprite, blur), actor.opacity)
         if self.dapple is not None:
-            light = self._spread(self.dapple, self.planes[0].places[index])
+            light = self._tile(self.dapple, self.planes[0].places[index])
             image = cv2.multiply(image, cv2.merge([light] * 3), scale=1 / 128)
-        return RenderedFrame(self._develop(image, index), labels, whole)
+        return RenderedFrame(self._apply_sensor(image, index), labels, whole)
 
-    def _spread(self, texture: Image, place: Affine) -> Image:
+    def _tile(self, texture: Image, place: Affine) -> Image:
         return cv2.warpAffine(texture, place[:2], self.size, borderMode=cv2.BORDER_REFLECT)
 
-    def _scenery(self, index: int) -> Image:
+    def _background(self, index: int) -> Image:
         image = np.zeros((*self.size[::-1], 3), np.uint8)
         for plane in self.planes:
-            layer = self._spread(plane.texture, plane.places[index])
+            layer = self._tile(plane.texture, plane.places[index])
             if plane.ripple is not None:
-                offsets = plane.ripple[0] * np.sin(0.4 * index) + plane.ripple[1] * np.cos(
-                    0.31 * index
-                )
+                one, other = plane.ripple
+                offsets = one * np.sin(0.4 * index) + other * np.cos(0.31 * index)
                 grid = np.indices(self.size[::-1], np.float32)[::-1]
                 xs, ys = (grid[axis] + offsets[..., axis].astype(np.float32) for axis in (0, 1))
                 layer = cv2.remap(layer, xs, ys, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
@@ -120,7 +114,7 @@ class Scene:
         across, down = np.clip(np.abs(shift) * self.film.shutter, 1, MAX_BLUR_PX).astype(int)
         return cv2.blur(image, (across | 1, down | 1))
 
-    def _develop(self, image: Image, index: int) -> Image:
+    def _apply_sensor(self, image: Image, index: int) -> Image:
         film = self.film
         image = cv2.GaussianBlur(image, (5, 5), film.softness_px)
         rng = np.random.default_rng((self.seed, index))
@@ -141,7 +135,7 @@ def _paste(image: Image, sprite: Sprite, opacity: float) -> None:
     under[:] = cv2.addWeighted(cv2.subtract(under, hidden), 1, sprite.colour, opacity, 0)
 
 
-def _cast(image: Image, sprite: Sprite, shade: Shade) -> None:
+def _cast_shadow(image: Image, sprite: Sprite, shade: Shade) -> None:
     _, top, _, height = cv2.boundingRect(sprite.coverage)
     feet = top + 0.96 * height
     shear = np.array([[1, -shade.lean, 0], [0, shade.length, 0], [0, 0, 1]])

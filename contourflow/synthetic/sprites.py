@@ -25,8 +25,8 @@ class Actor:
     parts: list[Part]
     places: Array  # (frames, 3, 3): from the body's coordinates to pixel indices.
     gait: Array  # Radians.
-    yaw: Array  # Radians about the upright axis: texture slides and new surface comes into view.
-    label: int = 0  # Its id in the truth; 0 for a bystander.
+    yaw: Array  # Radians about the vertical axis: texture slides and new surface comes into view.
+    label: int = 0  # Its id in the ground truth; 0 for a distractor.
     opacity: float = 1.0
     shadowed: bool = True
 

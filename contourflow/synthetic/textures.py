@@ -43,7 +43,7 @@ def _photograph_piece(
     return cv2.warpAffine(source, matrix, size, borderMode=cv2.BORDER_REFLECT).astype(np.float32)
 
 
-def _fallen_leaves(rng: np.random.Generator, size: tuple[int, int], colour: Array) -> FloatMap:
+def _dead_leaves(rng: np.random.Generator, size: tuple[int, int], colour: Array) -> FloatMap:
     """Overlapping shapes of all sizes, which have the statistics of clutter."""
     palette = [colour] + [everyday_colour(rng) * 0.6 + colour * 0.4 for _ in range(rng.integers(5))]
     canvas = np.empty((*size[::-1], 3), np.uint8)
@@ -77,7 +77,7 @@ def surface(
         piece = grey + (piece - grey) * rng.uniform(0.15, 1)
         texture = colour + (piece - piece.mean(axis=(0, 1))) * rng.uniform(0.4, 1)
     else:
-        texture = _fallen_leaves(rng, size, colour)
+        texture = _dead_leaves(rng, size, colour)
         texture *= 1 + clouds(rng, size, 8, 2)[..., None] * rng.uniform(0, 0.08)
     shading = clouds(rng, size, rng.uniform(0.15, 0.6) * max(size))[..., None]
     return np.clip(texture * np.exp(shading * rng.uniform(0.02, 0.25)), 0, 255).astype(np.uint8)

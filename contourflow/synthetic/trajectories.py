@@ -8,12 +8,13 @@ from contourflow.algorithms.geometry.affine import translation
 from contourflow.synthetic.sprites import turn
 
 
-def drift(rng: np.random.Generator, frames: int, pace: float, *shape: int) -> Array:
-    """A smooth random signal of unit spread that changes over about `pace` frames."""
-    margin = int(3 * pace) + 1
+def drift(rng: np.random.Generator, frames: int, period: float, *shape: int) -> Array:
+    """A smooth random signal of unit spread that changes over about `period` frames."""
+    margin = int(3 * period) + 1
     noise = rng.standard_normal((frames + 2 * margin, *shape))
     return (
-        gaussian_filter1d(noise, pace, axis=0)[margin:-margin] * (2 * np.sqrt(np.pi) * pace) ** 0.5
+        gaussian_filter1d(noise, period, axis=0)[margin:-margin]
+        * (2 * np.sqrt(np.pi) * period) ** 0.5
     )
 
 
@@ -27,7 +28,7 @@ def placements(positions: Array, angles: Array, scales: Array, mirror: bool = Fa
     )
 
 
-def effort(rng: np.random.Generator, frames: int) -> Array:
+def activity(rng: np.random.Generator, frames: int) -> Array:
     """Per frame, from 0 (at rest) to 1: some actors never move, and some stop and go."""
     kind = rng.random()
     if kind < 0.08:
@@ -46,6 +47,6 @@ def wander(rng: np.random.Generator, active: Array, speed_px: float) -> Array:
 
 
 def views(centres: Array, angles: Array, zooms: Array, size: tuple[int, int]) -> Array:
-    """Per frame, from the world to the picture of a camera aimed at `centres`."""
+    """Per frame, from the world to the image of a camera aimed at `centres`."""
     middle = np.tile(np.divide(size, 2), (len(centres), 1))
     return placements(middle, angles, zooms) @ np.array([translation(*-c) for c in centres])

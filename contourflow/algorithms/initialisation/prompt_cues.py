@@ -1,4 +1,4 @@
-"""What a user points at, and the cues that a picture gives about it."""
+"""A prompt, and the cues that an image gives about the object that it marks."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Turns a hint into an outline with a small net, in a few passes."""
+"""Turns a prompt into an outline with a small net, in a few passes."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ from contourflow.algorithms.window import View, Window, recrop
 CELLS = 112 * 112
 PASSES = 3
 POINT_RADIUS_CELLS = 2.5
-# Sides of the windows tried around a point, as shares of the frame's shorter side.
+# Sides of the windows tried around a point, as fractions of the frame's shorter side.
 POINT_SCALES = (0.15, 0.25, 0.4, 0.65, 1.0, 1.5)
 GROWTH_STEPS = (0.2, 0.5, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0)
 SPANNED_FRACTION = 0.9
@@ -31,7 +31,7 @@ SPANNED_FRACTION = 0.9
 LOGIT_BIAS = 0.4
 OPEN_BELOW = 0.6
 OPEN_PENALTY = 3.0
-# A hint is never answered with less than this share of its area.
+# A result is never smaller than this fraction of the prompt's area.
 MIN_FRACTION = 0.05
 
 
@@ -92,9 +92,9 @@ class PromptSegmenter:
         self._fusion = fusion or FusionNet(WEIGHTS / "start.onnx")
 
     def guess(self, view: View, prompt: Prompt) -> _Guess:
-        reader, guess = PromptCues(view.pixels, prompt), first_guess(prompt)
+        cues, guess = PromptCues(view.pixels, prompt), first_guess(prompt)
         for done in range(PASSES):
-            logits, quality = self._fusion(reader.cues(guess, first=done == 0))
+            logits, quality = self._fusion(cues.cues(guess, first=done == 0))
             logits = np.where(prompt.in_frame, logits, np.float32(-8))
             guess = next_guess(logits)
         return _Guess(view.window, logits, quality)
@@ -102,15 +102,15 @@ class PromptSegmenter:
     def from_region(
         self, view: View, kind: PromptKind, prompt: Outline, size: tuple[int, int]
     ) -> Outline:
-        """`view` shows `hint_window(hint, size)`."""
+        """`view` shows `prompt_window(prompt, size)`."""
         region = region_prompt(kind, prompt, view.window, size)
-        # The net leans on shapes that it knows; its mirror image leans differently.
+        # Averaging with the mirror image cancels some of the net's shape bias.
         mirrored = Prompt(kind, cv2.flip(region.phi, 1), region.in_frame[:, ::-1].copy())
         other = self.guess(View(view.window, cv2.flip(view.pixels, 1)), mirrored)
         phi = -(self.guess(view, region).logits + other.logits[:, ::-1]) / 2 - LOGIT_BIAS
         if kind == "box":
             lab = cv2.cvtColor(view.pixels, cv2.COLOR_BGR2Lab)
-            # What can be reached from outside the box without crossing an edge is scenery.
+            # What can be reached from outside the box without crossing an edge is background.
             openness = np.clip(
                 OPEN_BELOW - barrier_distance(lab, (region.phi > 2) & region.in_frame), 0, 1
             )

@@ -1,4 +1,4 @@
-"""The interface between the level-set stage and the methods that give it a force."""
+"""The interface between the level-set stage and the segmenters."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -16,43 +16,43 @@ Model = TypeVar("Model")
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Observation:
-    """What a method sees of one object on one frame."""
+    """What a segmenter sees of one object on one frame."""
 
-    window: Window  # The grid of the force.
+    window: Window  # The grid of the logits.
     pixels: Image  # This frame, on `window.refined(detail)`.
     before: Image  # The frame on which the object was last seen, moved by `motion`, likewise.
     motion: Affine  # The predicted motion since then, in frame coordinates.
     predicted: FloatMap  # The last visible contour's φ, moved likewise, on `window`.
     restored: FloatMap | None  # The same with hidden parts, if the shape prior restored any.
     in_frame: Mask
-    rng: Callable[[], np.random.Generator]  # Seeding is slow, and most methods draw nothing.
-    guessed: bool = False  # At a start: `predicted` was found from a hint, which `restored` holds.
+    rng: Callable[[], np.random.Generator]  # Seeding is slow, and most segmenters never need it.
+    guessed: bool = False  # At a start: `predicted` came from a prompt, which `restored` holds.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Prediction:
-    """A method's reading of a sight."""
+    """A segmenter's output for one observation."""
 
-    logits: FloatMap  # Object against background, per cell of the sight's window.
+    logits: FloatMap  # Object against background, per cell of the observation's window.
     initial: FloatMap  # The φ that evolution starts from, on the same window.
-    cache: Any = None  # Whatever else the method wants back in `evolve` and `learn`.
+    cache: Any = None  # Whatever else the segmenter wants back in `evolve` and `learn`.
 
 
 class Segmenter(ABC, Generic[Model]):
     """Stateless: all that it knows of an object is in a portable, immutable model."""
 
     cells = 120 * 120  # In a window, about.
-    detail = 1.0  # Pixels of a sight per cell, a side.
+    detail = 1.0  # Pixels of an observation per cell, a side.
     finest_px = 0.0  # Cells are never smaller.
     ranks_hypotheses = False  # Whether its confidence can tell the better of two places.
 
     @abstractmethod
     def start(self, observation: Observation) -> Model:
-        """Learn the object that `sight.predicted` outlines."""
+        """Learn the object that `observation.predicted` outlines."""
 
     @abstractmethod
     def predict(self, model: Model, observation: Observation) -> Prediction:
-        """Weigh each cell."""
+        """Score each cell."""
 
     @abstractmethod
     def evolve(self, observation: Observation, prediction: Prediction) -> Outline:

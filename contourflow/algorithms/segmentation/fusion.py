@@ -1,4 +1,4 @@
-"""The level set under the fused force."""
+"""The default segmenter: a small net fuses the cues, and a level set gives the contour."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,17 +17,10 @@ from contourflow.algorithms.segmentation.cues.stack import (
     initial_model,
     update_model,
 )
-from contourflow.algorithms.segmentation.cues.template import expected_area_px2, soft_overlap
-from contourflow.algorithms.segmentation.postprocess import (
-    filter_components,
-    penalise_growth,
-    suppress_static,
-)
+from contourflow.algorithms.segmentation.cues.template import soft_overlap
+from contourflow.algorithms.segmentation.postprocess import PostprocessParams, postprocess
 
-# Real objects change more than generated ones, so the net left alone lets them waste away.
-LOGIT_BIAS = 0.7
-# Where it is sure they do not, and boldness would only feed leaks.
-SURE_QUALITY = 0.95
+LOGIT_BIAS = PostprocessParams().logit_bias
 INERTIA = 0.2
 EVOLUTION_STEPS = 1
 
@@ -36,36 +29,33 @@ EVOLUTION_STEPS = 1
 class FusionCache:
     stack: CueStack
     quality: float
-    more: Any = None  # Whatever further cues were made from.
+    more: Any = None  # The features behind any further cues.
 
 
 def probability_of(logits: FloatMap) -> FloatMap:
-    # Sharpened, or doubt would spread a little further on every frame.
+    # Sharpened, or uncertain cells would spread a little further on every frame.
     return 1 / (1 + np.exp(np.clip(logits * np.float32(-2), -20, 20)))
 
 
 class LearnedSegmenter(Segmenter[Model]):
-    """What the forces share whose cues a net fuses."""
+    """The base of the segmenters whose cues a net fuses."""
 
     ranks_hypotheses = True
     logit_bias = LOGIT_BIAS
 
     def __init__(self, fusion: Fusion) -> None:
         self._fusion = fusion
+        self.postprocessing = PostprocessParams(logit_bias=self.logit_bias)
 
     def fuse(
         self, model: ObjectModel, observation: Observation, stack: CueStack, more: Any = None
     ) -> Prediction:
         logits, quality = self._fusion(stack.cues)
-        logits += self.logit_bias * min(max((SURE_QUALITY - quality) / 0.2, 0), 1.3)
-        logits = suppress_static(logits, stack.residual_flow, model.init_uncertainty)
-        expected_cells = expected_area_px2(stack.template.template) / observation.window.cell_px**2
-        logits = penalise_growth(logits, expected_cells)
-        logits = filter_components(logits, observation.in_frame, stack, observation.window.cell_px)
+        logits = postprocess(logits, quality, model, observation, stack, self.postprocessing)
         return Prediction(logits, stack.advected, FusionCache(stack, quality, more))
 
     def evolve(self, observation: Observation, prediction: Prediction) -> Outline:
-        """Evolve from the predicted contour, seeded wherever the force is decisive.
+        """Evolve from the predicted contour, seeded wherever the logits are decisive.
 
         Seeding lets the front jump to a limb that swung far, which would take a dozen steps.
         """
@@ -78,14 +68,14 @@ class LearnedSegmenter(Segmenter[Model]):
     ) -> float:
         """The net's estimate, unless the object still looks as it did at its start.
 
-        The net doubts an outline that follows no visible edge, but the user may have drawn that.
+        The net scores an outline low if it follows no visible edge, but a user may draw one.
         """
         cache: FusionCache = prediction.cache
         match = cache.stack.template
         if match.template.original is not None:
             return cache.quality
-        likeness = float(np.interp(match.fit, (0.65, 0.92), (0, 0.9)))
-        return max(cache.quality, likeness * soft_overlap(match.probability, inside) ** 0.5)
+        similarity = float(np.interp(match.fit, (0.65, 0.92), (0, 0.9)))
+        return max(cache.quality, similarity * soft_overlap(match.probability, inside) ** 0.5)
 
 
 class FusedSegmenter(LearnedSegmenter[ObjectModel]):

@@ -50,7 +50,7 @@ def test_resampling_agrees_with_scipy(lookup, fill, averaged, dtype):
     assert found.dtype == dtype and found[..., 1] == pytest.approx(exact, abs=tolerance)
 
 
-def test_nearby_cells_vote_by_likeness_of_colour():
+def test_nearby_cells_vote_by_similarity_of_colour():
     rng = np.random.default_rng(0)
     lab, voters = rng.integers(100, 130, (2, 30, 37, 3), np.uint8)
     chance, found = rng.random((30, 37), np.float32), np.empty((2, 30, 37), np.float32)
@@ -62,13 +62,13 @@ def test_nearby_cells_vote_by_likeness_of_colour():
             reach = step * np.arange(-2, 3)
             near = np.ix_((y + reach).clip(0, 29), (x + reach).clip(0, 36))
             spread = (voters[near] - lab[y, x].astype(float)) ** 2 @ (0.006, 0.033, 0.033)
-            ayes, noes = (
+            inside, outside = (
                 (side / (1 + spread) ** 2).sum() for side in (chance[near], 1 - chance[near])
             )
-            assert plane[y, x] == pytest.approx(np.log((ayes + 0.1) / (noes + 0.1)), abs=1e-3)
+            assert plane[y, x] == pytest.approx(np.log((inside + 0.1) / (outside + 0.1)), abs=1e-3)
 
 
-def test_the_backdrops_cues_hold_over_the_whole_range_of_colours():
+def test_the_background_cues_hold_over_the_whole_range_of_colours():
     rng = np.random.default_rng(0)
     lab, old = rng.choice(np.array([0, 1, 90, 128, 255], np.uint8), (2, 20, 30, 3))
     known, found = rng.random((20, 30), np.float32), np.empty((4, 20, 30), np.float32)

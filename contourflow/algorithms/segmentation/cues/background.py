@@ -38,7 +38,7 @@ def move_background(background: LocalBackground, window: Window, camera: Affine)
     still = travel_px / 8 < STILL_CELLS * window.cell_px
     motion = None if still else camera
     known = warp(background.known, background.window, window, motion, fill=0.0)
-    # A moving camera piles up error behind the object, where nothing refreshes the picture.
+    # A moving camera piles up error behind the object, where nothing refreshes the image.
     fading = np.float32(1.0 if still else 0.95)
     return LocalBackground(
         window, warp(background.lab, background.window, window, motion), known * fading
@@ -61,20 +61,20 @@ def _compare(
 
 
 def compare_background(background: LocalBackground, lab: Image, out: FloatMap) -> None:
-    """Four cues: colour distance, darkening and change of hue (a shadow has none), and trust."""
+    """Four cues: colour distance, darkening and hue change (a shadow has none), and coverage."""
     old, known, distance = background.lab, background.known, colour_distance(lab, background.lab)
     _compare(lab.ravel(), old.ravel(), known.ravel(), distance.ravel(), _LOGS, out.reshape(4, -1))
 
 
 @jit
 def _blend(
-    old: Image, known: FloatMap, lab: Image, hidden: FloatMap, new: Image, surer: FloatMap
+    old: Image, known: FloatMap, lab: Image, hidden: FloatMap, new: Image, coverage: FloatMap
 ) -> None:
     one, zero = np.float32(1), np.float32(0)
     for n in range(len(known)):
         seen = hidden[n] < np.float32(0.15)
         rate = max(one - known[n] * np.float32(1.6), np.float32(RATE)) if seen else zero
-        surer[n] = min(known[n] + np.float32(0.25), one) if seen else known[n]
+        coverage[n] = min(known[n] + np.float32(0.25), one) if seen else known[n]
         for channel in range(3):
             was, now = np.float32(old[3 * n + channel]), np.float32(lab[3 * n + channel])
             new[3 * n + channel] = np.uint8(was + rate * (now - was) + np.float32(0.5))
@@ -82,7 +82,9 @@ def _blend(
 
 def update_background(background: LocalBackground, lab: Image, hidden: FloatMap) -> LocalBackground:
     """Take in the cells of `lab` that are clear of `hidden`, a probability."""
-    new, surer = np.empty_like(lab), np.empty_like(hidden)
+    new, coverage = np.empty_like(lab), np.empty_like(hidden)
     widened = cv2.dilate(hidden, np.ones((3, 3), np.uint8))
-    _blend(*(each.ravel() for each in (background.lab, background.known, lab, widened, new, surer)))
-    return LocalBackground(background.window, new, surer)
+    _blend(
+        *(each.ravel() for each in (background.lab, background.known, lab, widened, new, coverage))
+    )
+    return LocalBackground(background.window, new, coverage)

@@ -1,4 +1,4 @@
-"""Colour evidence on 8-bit Lab pictures: histograms and differences."""
+"""Colour evidence on 8-bit Lab images: histograms and differences."""
 
 import cv2
 import numpy as np

@@ -1,4 +1,4 @@
-"""Lets nearby cells, whose side is known, vote on each cell by likeness of colour."""
+"""Propagates the labels of nearby cells to each cell, weighted by colour similarity."""
 
 import cv2
 import numpy as np
@@ -6,7 +6,7 @@ import numpy as np
 from contourflow.algorithms.arrays import FloatMap, Image
 from contourflow.algorithms.jit import jit
 
-SIDE = 5  # Of the square of voters.
+SIDE = 5  # Of the square of samples.
 LIGHTNESS_GAIN, CHROMA_GAIN = 0.006**0.5, 0.033**0.5
 
 
@@ -19,9 +19,9 @@ def _scale(lab: Image, planes: FloatMap) -> None:
 
 
 @jit
-def _vote(cells: FloatMap, voters: FloatMap, sides: FloatMap, step: int, out: FloatMap) -> None:
+def _vote(cells: FloatMap, samples: FloatMap, labels: FloatMap, step: int, out: FloatMap) -> None:
     rows, columns = out.shape
-    first = (len(sides) - rows) // 2 - SIDE // 2 * step
+    first = (len(labels) - rows) // 2 - SIDE // 2 * step
     one, floor = np.float32(1), np.float32(0.1)
     # Rows of its own and unsigned indices let the loop along x be vectorised.
     votes, weights = np.empty(columns, np.float32), np.empty(columns, np.float32)
@@ -33,12 +33,15 @@ def _vote(cells: FloatMap, voters: FloatMap, sides: FloatMap, step: int, out: Fl
                 vote = weight = np.float32(0)
                 for across in range(SIDE):
                     u = np.uint64(first + x + across * step)
-                    light = cells[0, y, x] - voters[0, v, u]
-                    red, yellow = cells[1, y, x] - voters[1, v, u], cells[2, y, x] - voters[2, v, u]
+                    light = cells[0, y, x] - samples[0, v, u]
+                    red, yellow = (
+                        cells[1, y, x] - samples[1, v, u],
+                        cells[2, y, x] - samples[2, v, u],
+                    )
                     spread = one + light * light + red * red + yellow * yellow
-                    likeness = one / (spread * spread)
-                    vote += likeness * sides[v, u]
-                    weight += likeness
+                    affinity = one / (spread * spread)
+                    vote += affinity * labels[v, u]
+                    weight += affinity
                 votes[x] += vote
                 weights[x] += weight
         for x in range(columns):
@@ -52,15 +55,15 @@ def _planes(lab: Image) -> FloatMap:
 
 
 def nearby_log_ratios(
-    lab: Image, voters: Image, probability: FloatMap, steps: tuple[int, ...], out: FloatMap
+    lab: Image, samples: Image, probability: FloatMap, steps: tuple[int, ...], out: FloatMap
 ) -> None:
-    """A plane for each distance between voters. `probability` is theirs, of the object."""
+    """A plane for each distance between samples. `probability` is theirs, of the object."""
     reach = SIDE // 2 * max(steps)
-    voters, sides = (
+    samples, labels = (
         cv2.copyMakeBorder(each, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
-        for each in (voters, probability)
+        for each in (samples, probability)
     )
-    cells, voters = _planes(lab), _planes(voters)
+    cells, samples = _planes(lab), _planes(samples)
     for step, plane in zip(steps, out, strict=True):
-        _vote(cells, voters, sides, step, plane)
+        _vote(cells, samples, labels, step, plane)
     np.log(out, out=out)

@@ -1,6 +1,7 @@
-"""What is remembered of an object, and the cues that memory and a new frame give."""
+"""The model of an object, and the cues that it gives on a new frame."""
 
 from dataclasses import dataclass, replace
+from enum import IntEnum
 
 import cv2
 import numpy as np
@@ -17,6 +18,7 @@ from contourflow.algorithms.segmentation.cues.background import (
     move_background,
     update_background,
 )
+from contourflow.algorithms.segmentation.cues.colour import COLOUR_BINS, TEXTURE_BINS, histograms
 from contourflow.algorithms.segmentation.cues.flow import (
     dense_flow,
     fit_affine,
@@ -33,13 +35,21 @@ from contourflow.algorithms.segmentation.cues.template import (
 )
 from contourflow.algorithms.window import Window, warp
 
-CUE_COUNT = 28
-HISTOGRAM_RATE = 0.1
-MEAN_MASK_RATE = 0.15
+
+class Cue(IntEnum):
+    """The first channel of each group of cues."""
+
+    MASKS, DISTANCE, COLOUR, FIRST_COLOUR, TEXTURE, AFFINITY = 0, 5, 6, 7, 8, 9
+    MOTION_RATIO, RESIDUAL_FLOW, FLOW_ERROR, TEMPLATE_ERROR, CAMERA_ERROR = range(11, 16)
+    BACKGROUND, CONTRAST, EDGES = 16, 20, 23
+    FIRST_TEMPLATE, TEMPLATE_FIT, INIT_UNCERTAINTY, OUT_OF_FRAME = range(24, 28)
+
+
+CUE_COUNT = max(Cue) + 1
+HISTOGRAM_RATE, MEAN_MASK_RATE, INIT_UNCERTAINTY_DECAY = 0.1, 0.15, 0.93
 BACKGROUND_GAP_CELLS = 21
-HINTED_MEAN_MASK = 0.5  # Within the box or polygon of a start.
-INIT_UNCERTAINTY_DECAY = 0.93
-# Motion mends a guessed outline within a few frames; until then nothing is kept for good.
+PROMPT_MEAN_MASK = 0.5  # Within the box or polygon of a start.
+# Motion corrects a guessed outline within a few frames; until then nothing is kept for good.
 SETTLED_BELOW_INIT_UNCERTAINTY = 0.7
 
 
@@ -53,18 +63,18 @@ class ObjectModel:
     first_colours: FloatMap  # Log ratios on the first frame.
     background: LocalBackground
     template: ReferenceTemplate
-    background_shift_px: Array  # The step back to where the scenery was, as seen from the object.
+    background_shift_px: Array  # The background's last step, reversed, relative to the object.
     init_uncertainty: float  # 1 after a start from a guessed outline, fading to 0.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class CueStack:
-    """The cues of one frame, with the working that learning needs again."""
+    """The cues of one frame, with the intermediate results that the model update needs."""
 
     cues: FloatMap
     lab: Image
     background_shift_px: Array
-    residual_flow: FloatMap  # How far, in cells, each cell moved against the scenery.
+    residual_flow: FloatMap  # How far, in cells, each cell moved against the background.
     advected: FloatMap  # The last contour's φ, carried along the flow.
     mean_mask: FloatMap
     colour_bins: Array
@@ -84,26 +94,22 @@ def _padded(lab: Image) -> Image:
 
 
 def initial_model(observation: Observation) -> ObjectModel:
-    lab = lab_on_grid(observation.pixels, observation.window)
+    lab, in_frame = lab_on_grid(observation.pixels, observation.window), observation.in_frame
     probability = np.clip(0.5 - observation.predicted, 0, 1)
-    colours = colour.histograms(
-        colour.colour_bins(lab), probability, observation.in_frame, colour.COLOUR_BINS
-    )
+    colours = histograms(colour.colour_bins(lab), probability, in_frame, COLOUR_BINS)
     roughness = colour.texture_bins(cv2.extractChannel(lab, 0))
-    hidden = np.maximum(probability, ~observation.in_frame)
+    hidden = np.maximum(probability, ~in_frame)
     mean_mask = probability
     if observation.restored is not None:
         mean_mask = np.maximum(
-            mean_mask, np.clip(0.5 - observation.restored, 0, 1) * np.float32(HINTED_MEAN_MASK)
+            mean_mask, np.clip(0.5 - observation.restored, 0, 1) * np.float32(PROMPT_MEAN_MASK)
         )
     return ObjectModel(
         window=observation.window,
         probability=probability,
         mean_mask=mean_mask,
         colours=colours,
-        textures=colour.histograms(
-            roughness, probability, observation.in_frame, colour.TEXTURE_BINS
-        ),
+        textures=histograms(roughness, probability, in_frame, TEXTURE_BINS),
         first_colours=colour.log_ratios(colours),
         background=update_background(blank_background(observation.window, lab), lab, hidden),
         template=make_template(observation.window, lab, probability),
@@ -113,18 +119,18 @@ def initial_model(observation: Observation) -> ObjectModel:
 
 
 def compute_cues(
-    model: ObjectModel, observation: Observation, planes_in_all: int = CUE_COUNT
+    model: ObjectModel, observation: Observation, channels: int = CUE_COUNT
 ) -> CueStack:
-    """Planes past `CUE_COUNT` are left for the caller to fill."""
-    window = observation.window
+    """Channels past `CUE_COUNT` are left for the caller to fill."""
+    window, in_frame = observation.window, observation.in_frame
     lab, before = lab_on_grid(observation.pixels, window), lab_on_grid(observation.before, window)
     placed = warp(model.probability, model.window, window, observation.motion, fill=0.0)
     mean_mask = warp(model.mean_mask, model.window, window, observation.motion, fill=0.0)
 
     lightness = cv2.extractChannel(lab, 0)
-    # Fast scenery is out of the flow's reach, unless it starts from the last frame's speed.
-    passing = (model.background_shift_px / window.cell_px).astype(np.float32)
-    guess = cv2.merge([(1 - placed) * step for step in passing])
+    # Fast background is out of the flow's reach, unless it starts from the last frame's speed.
+    shift = (model.background_shift_px / window.cell_px).astype(np.float32)
+    guess = cv2.merge([(1 - placed) * step for step in shift])
     flow = dense_flow(lightness, cv2.extractChannel(before, 0), fine=True, guess=guess)
     # OpenCV fetches four channels faster than three, and much faster than one at a time.
     maps, matched = warp_by_flow(
@@ -135,14 +141,14 @@ def compute_cues(
     edges = colour.edge_strength(lab)
     mismatch = colour.colour_distance(lab, matched)
     # Flow means most where there is texture, and where it found a match.
-    reliable = np.minimum(edges, 1.5) * np.exp(-mismatch) * observation.in_frame
+    reliable = np.minimum(edges, 1.5) * np.exp(-mismatch) * in_frame
     own = fit_affine(flow, reliable * carried)
-    # Parts of the object that the outline has missed lie near it, and must not pass for scenery.
+    # Parts of the object that the outline has missed lie near it, and must not count as background.
     near = cv2.blur(np.maximum(carried, mean_mask), (BACKGROUND_GAP_CELLS, BACKGROUND_GAP_CELLS))
-    camera = fit_affine(flow, reliable * np.maximum(1 - 5 * near, 0.02), passing)
+    camera = fit_affine(flow, reliable * np.maximum(1 - 5 * near, 0.02), shift)
     middle = (window.columns / 2, window.rows / 2, 1)
     reach = min(window.shape) / 3
-    background_shift_px = np.clip(((camera - own) @ middle)[:2], -reach, reach) * window.cell_px
+    shift_px = np.clip(((camera - own) @ middle)[:2], -reach, reach) * window.cell_px
     from_own, from_camera = residual(flow, own), residual(flow, camera)
 
     def in_frame_terms(back: Affine) -> Affine:
@@ -159,42 +165,31 @@ def compute_cues(
     template = match_template(model.template, window, lab, in_frame_terms(own), centre)
     bins, roughness = colour.colour_bins(lab), colour.texture_bins(lightness)
 
-    cues = np.empty((planes_in_all, *window.shape), np.float32)
-    # Where the object was.
-    for slot, chance in enumerate(
+    cues = np.empty((channels, *window.shape), np.float32)
+    for channel, mask in enumerate(
         (carried, mean_mask, placed, if_background(placed), template.probability)
     ):
-        cv2.addWeighted(chance, 4, chance, 0, -2, cues[slot])
-    np.clip(distance * np.float32(-0.5), -2, 2, out=cues[5])
-    # Whose colour and texture a cell has.
-    colour.look_up(colour.log_ratios(model.colours), bins, cues[6])
-    colour.look_up(model.first_colours, bins, cues[7])
-    colour.look_up(colour.log_ratios(model.textures), roughness, cues[8])
-    nearby_log_ratios(lab, before, placed, (2, 6), cues[9:11])
-    # Whose motion it has, and how well each motion explains it.
-    np.log((from_camera + np.float32(0.3)) / (from_own + np.float32(0.3)), out=cues[11])
-    np.log(1 + 2 * from_camera, out=cues[12])
-    cues[13], cues[14] = mismatch, template.distance
-    cues[15] = colour.colour_distance(lab, if_background(before))
-    compare_background(background, lab, cues[16:20])
-    # What the picture looks like there.
-    colour.local_contrast(lab, cues[20:23])
-    cues[23] = edges - 1
-    # What holds for the frame.
-    cues[24] = template.template.original is None
-    cues[25], cues[26] = 4 * template.fit - 3, 2 * model.init_uncertainty
-    np.multiply(~observation.in_frame, np.float32(-2), out=cues[27])
+        cv2.addWeighted(mask, 4, mask, 0, -2, cues[Cue.MASKS + channel])
+    np.clip(distance * np.float32(-0.5), -2, 2, out=cues[Cue.DISTANCE])
+    colour.look_up(colour.log_ratios(model.colours), bins, cues[Cue.COLOUR])
+    colour.look_up(model.first_colours, bins, cues[Cue.FIRST_COLOUR])
+    colour.look_up(colour.log_ratios(model.textures), roughness, cues[Cue.TEXTURE])
+    nearby_log_ratios(lab, before, placed, (2, 6), cues[Cue.AFFINITY :][:2])
+    np.log((from_camera + 0.3) / (from_own + 0.3), out=cues[Cue.MOTION_RATIO])
+    np.log(1 + 2 * from_camera, out=cues[Cue.RESIDUAL_FLOW])
+    cues[Cue.FLOW_ERROR], cues[Cue.TEMPLATE_ERROR] = mismatch, template.distance
+    cues[Cue.CAMERA_ERROR] = colour.colour_distance(lab, if_background(before))
+    compare_background(background, lab, cues[Cue.BACKGROUND :][:4])
+    colour.local_contrast(lab, cues[Cue.CONTRAST :][:3])
+    cues[Cue.EDGES] = edges - 1
+    cues[Cue.FIRST_TEMPLATE] = template.template.original is None
+    cues[Cue.TEMPLATE_FIT], cues[Cue.INIT_UNCERTAINTY] = (
+        4 * template.fit - 3,
+        2 * model.init_uncertainty,
+    )
+    np.multiply(~in_frame, np.float32(-2), out=cues[Cue.OUT_OF_FRAME])
     return CueStack(
-        cues,
-        lab,
-        background_shift_px,
-        from_camera,
-        distance,
-        mean_mask,
-        bins,
-        roughness,
-        background,
-        template,
+        cues, lab, shift_px, from_camera, distance, mean_mask, bins, roughness, background, template
     )
 
 
@@ -206,7 +201,7 @@ def update_model(
     trusted: bool,
 ) -> ObjectModel:
     """Position always follows the object; appearance only on trusted frames."""
-    window, lab = observation.window, stack.lab
+    window, in_frame, lab = observation.window, observation.in_frame, stack.lab
     model = replace(
         model,
         window=window,
@@ -221,12 +216,8 @@ def update_model(
     )
     if not trusted:
         return model
-    colours = colour.histograms(
-        stack.colour_bins, probability, observation.in_frame, colour.COLOUR_BINS
-    )
-    textures = colour.histograms(
-        stack.texture_bins, probability, observation.in_frame, colour.TEXTURE_BINS
-    )
+    colours = histograms(stack.colour_bins, probability, in_frame, COLOUR_BINS)
+    textures = histograms(stack.texture_bins, probability, in_frame, TEXTURE_BINS)
     settling = model.init_uncertainty > SETTLED_BELOW_INIT_UNCERTAINTY
     rate = 0.5 if settling else HISTOGRAM_RATE
     return replace(
@@ -235,7 +226,5 @@ def update_model(
         first_colours=colour.log_ratios(colours) if settling else model.first_colours,
         template=update_template(stack.template, window, lab, probability, settling),
         textures=cv2.addWeighted(model.textures, 1 - rate, textures, rate, 0),
-        background=update_background(
-            stack.background, lab, np.maximum(probability, ~observation.in_frame)
-        ),
+        background=update_background(stack.background, lab, np.maximum(probability, ~in_frame)),
     )

@@ -1,7 +1,7 @@
-"""An old picture of the object, matched directly to each frame.
+"""An earlier image of the object, matched directly to each frame.
 
-Flow from frame to frame drifts. A match against a fixed picture does not, so it holds the outline
-for as long as the object keeps its look, and brings back parts that were hidden.
+Flow from frame to frame drifts. A match against a fixed image does not, so it holds the outline
+for as long as the object keeps its appearance, and brings back parts that were hidden.
 """
 
 from dataclasses import dataclass, replace
@@ -25,8 +25,8 @@ from contourflow.algorithms.window import Window, warp
 REACH_CELLS = 8
 MIN_FLOW_CELLS = 40
 GOOD_FIT = 0.75
-# Trusted frames of poor fit after which the object's look counts as changed.
-PATIENCE_FRAMES = 10
+# Trusted frames of poor fit after which the object's appearance counts as changed.
+MAX_MISFITS = 10
 # How often the original is tried again, and how well it must fit to come back.
 RETRY_FRAMES = 6
 RETURN_FIT = 0.82
@@ -39,7 +39,7 @@ class ReferenceTemplate:
     area_px2: float
     pose: Affine  # From its own frame to the latest.
     misfits: int = 0
-    # The anchor from the start, once replaced. Its pose leads to this anchor's frame.
+    # The template from the start, once replaced. Its pose leads to this template's frame.
     original: "ReferenceTemplate | None" = None
     age: int = 0
 
@@ -105,9 +105,9 @@ def _match(template: ReferenceTemplate, window: Window, lab: Image, step: Affine
     probability = cv2.extractChannel(matched, 3) * np.float32(1 / 255)
     distance = colour_distance(lab, cv2.cvtColor(matched, cv2.COLOR_BGRA2BGR))
 
-    slip = fit_affine(flow, probability * np.exp(-distance))
-    slip = nearest_similarity(slip, (window.columns / 2, window.rows / 2))
-    pose = window.frame_from_cell @ invert(slip) @ window.cell_from_frame @ pose
+    drift = fit_affine(flow, probability * np.exp(-distance))
+    drift = nearest_similarity(drift, (window.columns / 2, window.rows / 2))
+    pose = window.frame_from_cell @ invert(drift) @ window.cell_from_frame @ pose
     fit = _correlation(lab, matched, probability)
     if not 0.2 < scale_of(pose) < 5:
         pose, fit = template.pose, 0.0
@@ -153,13 +153,13 @@ def soft_overlap(one: FloatMap, other: FloatMap) -> float:
 def update_template(
     match: TemplateMatch, window: Window, lab: Image, probability: FloatMap, settling: bool
 ) -> ReferenceTemplate:
-    """Replace the anchor once it has long stopped fitting, or at once while a guess settles."""
+    """Replace the template once it has long stopped fitting, or at once while a guess settles."""
     template, agrees = match.template, soft_overlap(match.probability, probability) > 0.5
     if match.fit > (RETURN_FIT if settling else GOOD_FIT) and agrees:
         misfits = max(template.misfits - 2, 0)
     else:
-        misfits = PATIENCE_FRAMES if settling else template.misfits + (1 if agrees else 3)
-    if misfits >= PATIENCE_FRAMES:
-        # A guess that stops fitting at once held scenery, and must not come back.
+        misfits = MAX_MISFITS if settling else template.misfits + (1 if agrees else 3)
+    if misfits >= MAX_MISFITS:
+        # A guess that stops fitting at once held background, and must not come back.
         return make_template(window, lab, probability, None if settling else template)
     return replace(template, misfits=misfits)
