@@ -1,7 +1,7 @@
 """Compares the values of `motion.search` on a data set of `frames/NAME` and `truth/NAME`.
 
-For each it prints the mean overlap (J, or of boxes where the truth is boxes), the share of frames
-where that is above 0.5, the share on which the search moved the object, and after how many
+For each it prints the mean overlap (J, or of boxes if there are no masks), the fraction of frames
+where that is above 0.5, the fraction on which the search moved the object, and after how many
 frames the object was found again each time that it returned to view.
 """
 
@@ -24,10 +24,10 @@ SEARCHES = ("pso", "particle-filter", "none")
 FOUND_OVERLAP = 0.3  # A returning object is seldom whole, and the true boxes are loose then.
 
 
-def shots(sequence: Sequence, every: int, jolt_px: int) -> Iterator[tuple[Image, Array]]:
+def labelled_frames(sequence: Sequence, every: int, shake_px: int) -> Iterator[tuple[Image, Array]]:
     """Each frame with its true mask or box."""
     truths = (sequence.masks or sequence.boxes)[::every]
-    offsets = shake_offsets(len(truths), jolt_px)
+    offsets = shake_offsets(len(truths), shake_px)
     with open_source(str(sequence.source), every=every) as source:
         images = with_shake((frame.image for frame in source.frames()), offsets)
         if sequence.masks:
@@ -62,7 +62,9 @@ def delays(overlaps: Array) -> list[str]:
 @click.argument("folder", type=click.Path(exists=True, path_type=Path))
 @click.option("--preset", default="default", show_default=True)
 @click.option("--search", "searches", multiple=True, type=click.Choice(SEARCHES), default=SEARCHES)
-@click.option("--jolt", default=0, help="Shift each frame by up to this many pixels from the last.")
+@click.option(
+    "--shake", default=0, help="Shift each frame by up to this many pixels from the last."
+)
 @click.option("--every", default=1, help="Use every Nth frame.")
 @click.option("--frames", type=int, help="Use at most this many of each sequence.")
 @click.option("--only", multiple=True, help="A sequence's name; all by default.")
@@ -70,7 +72,7 @@ def main(
     folder: Path,
     preset: str,
     searches: tuple[str, ...],
-    jolt: int,
+    shake: int,
     every: int,
     frames: int | None,
     only: tuple[str, ...],
@@ -80,7 +82,9 @@ def main(
         means = []
         for sequence in list_sequences(folder, list(only)):
             tracker = Tracker(preset, {"motion.search": search})
-            overlaps, moved = follow(tracker, islice(shots(sequence, every, jolt), frames), every).T
+            overlaps, moved = follow(
+                tracker, islice(labelled_frames(sequence, every, shake), frames), every
+            ).T
             visible = overlaps[~np.isnan(overlaps)]
             means.append((visible.mean(), (visible > 0.5).mean(), moved.mean()))
             figures = "".join(f"{figure:7.3f}" for figure in means[-1])

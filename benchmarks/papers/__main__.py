@@ -29,7 +29,10 @@ GROUPS = ("colour", "adaptive", "walkers", "fused", "patch", "motion")
 @click.option(
     "--frames", type=click.IntRange(min=8), help="Use at most this many of each sequence."
 )
-def main(data: tuple[Path, ...], out: Path, only: tuple[str, ...], frames: int | None) -> None:
+@click.option("--seeds", default=3, show_default=True, help="Generated scenes of each kind.")
+def main(
+    data: tuple[Path, ...], out: Path, only: tuple[str, ...], frames: int | None, seeds: int
+) -> None:
     """Test each claim of the two papers, and write a table and AR curves."""
     findings = []
     try:
@@ -37,7 +40,7 @@ def main(data: tuple[Path, ...], out: Path, only: tuple[str, ...], frames: int |
         out.mkdir(parents=True, exist_ok=True)
         click.echo(HEADER)
         with TemporaryDirectory() as scratch:
-            footage = Footage(sequences, Path(scratch), frames)
+            footage = Footage(sequences, Path(scratch), range(seeds), frames)
             for group in only or GROUPS:
                 for finding in import_module(f"benchmarks.papers.{group}").findings(footage):
                     findings.append(finding)

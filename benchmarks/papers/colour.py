@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from benchmarks.papers import scenes
-from benchmarks.papers.footage import Footage
-from benchmarks.papers.spoiling import WALKERS
-from benchmarks.papers.trials import Finding, Method, compare
+from benchmarks.papers.footage import WALKERS, Footage
+from benchmarks.papers.trials import Finding, compare
+from tests.support import paper_scenes as scenes
+from tests.support.paper_trials import Method
 
 CLAIM = "The MRF term raises accuracy"
 METHODS = {
@@ -19,5 +19,5 @@ METHODS = {
 
 
 def findings(footage: Footage) -> Iterator[Finding]:
-    yield from compare(CLAIM, "generated stripes", map(scenes.striped, scenes.SEEDS), METHODS)
+    yield from compare(CLAIM, "generated stripes", map(scenes.striped, footage.seeds), METHODS)
     yield from compare(CLAIM, "real walkers", footage.clips(WALKERS), METHODS)

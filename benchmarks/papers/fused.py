@@ -1,10 +1,9 @@
-"""The walkers' trials again, with the default preset's force in place of the paper's."""
+"""The walkers' trials again, with the default preset's segmenter in place of the paper's."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.papers.footage import Footage
-from benchmarks.papers.spoiling import WALKERS
+from benchmarks.papers.footage import WALKERS, Footage
 from benchmarks.papers.trials import Finding
 from benchmarks.papers.walkers import trials
 

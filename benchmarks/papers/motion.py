@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.papers import scenes
-from benchmarks.papers.footage import Clip, Footage
-from benchmarks.papers.trials import Finding, Method, run_all
+from benchmarks.papers.footage import Footage
+from benchmarks.papers.trials import Finding, run_all
 from contourflow.settings import make_settings
+from tests.support import paper_scenes as scenes
 from tests.support.auto import box_overlaps, follow_regions
 from tests.support.camera_shake import shake_offsets, with_shake
+from tests.support.paper_scenes import Clip
+from tests.support.paper_trials import Method
 
 ABRUPT = "PSO holds an object through abrupt motion"
 SPARSE = "PSO tracks a video cut to every tenth frame"
@@ -19,15 +21,15 @@ METHODS = {
     name: Method("hu2013", {"motion.search": search})
     for name, search in (("PSO", "pso"), ("particle filter", "particle-filter"), ("none", "none"))
 }
-# Footage that the papers' colour force can follow at the full rate, so that motion is the test.
+# Footage that the papers' colour model can follow at the full rate, so that motion is the test.
 FOLLOWABLE = ("hike", "lucia", "rollerblade", "tennis", "horsejump-low", "swing", "car-turn")
-JOLTED_FRAMES = 40
-MIN_LEAD = 0.05  # In the share of frames held.
+SHAKEN_FRAMES = 40
+MIN_LEAD = 0.05  # In the fraction of frames held.
 MIN_STARTED = 2 / 3
 
 
 def shaken(clip: Clip) -> Clip:
-    offsets = shake_offsets(JOLTED_FRAMES)
+    offsets = shake_offsets(SHAKEN_FRAMES)
     objects = [
         [mask > 0 for mask in with_shake((m.view(np.uint8) for m in masks), offsets, labels=True)]
         for masks in clip.objects
@@ -43,7 +45,9 @@ def held(claim: str, footage: str, clips: Iterable[Clip]) -> Iterator[Finding]:
         }
         own, *rivals = figures.values()
         reproduced = own - max(rivals) >= MIN_LEAD
-        yield Finding(claim, footage, "share of frames with J > 0.5", figures, reproduced, curves)
+        yield Finding(
+            claim, footage, "fraction of frames with J > 0.5", figures, reproduced, curves
+        )
 
 
 def started(footage: str, clips: Iterable[Clip]) -> Iterator[Finding]:
@@ -53,17 +57,17 @@ def started(footage: str, clips: Iterable[Clip]) -> Iterator[Finding]:
         for first in [next(follow_regions(clip.images, make_settings("hu2013")))]
     ]
     if found:
-        share = float(np.mean(found))
-        measure = "share of clips with a box overlap above 0.5"
-        yield Finding(STARTS, footage, measure, {"flow": share}, share >= MIN_STARTED)
+        fraction = float(np.mean(found))
+        measure = "fraction of clips with a box overlap above 0.5"
+        yield Finding(STARTS, footage, measure, {"flow": fraction}, fraction >= MIN_STARTED)
 
 
 def findings(footage: Footage) -> Iterator[Finding]:
-    walkers = [scenes.walker(seed) for seed in scenes.SEEDS]
+    walkers = [scenes.walker(seed) for seed in footage.seeds]
     tenth = slice(None, None, 10)
-    yield from held(ABRUPT, "generated walkers, jolted", map(shaken, walkers))
-    yield from held(ABRUPT, "real, jolted", map(shaken, footage.clips(FOLLOWABLE)))
+    yield from held(ABRUPT, "generated walkers, shaken", map(shaken, walkers))
+    yield from held(ABRUPT, "real, shaken", map(shaken, footage.clips(FOLLOWABLE)))
     yield from held(SPARSE, "generated walkers", (clip.part(tenth) for clip in walkers))
     yield from held(SPARSE, "real", (clip.part(tenth) for clip in footage.clips(FOLLOWABLE)))
     yield from started("generated walkers", walkers)
-    yield from started("real", replace(footage, most_frames=2).clips())
+    yield from started("real", replace(footage, max_frames=2).clips())

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from benchmarks.papers import scenes
 from benchmarks.papers.footage import Footage
-from benchmarks.papers.trials import Finding, Method, compare
+from benchmarks.papers.trials import Finding, compare
+from tests.support import paper_scenes as scenes
+from tests.support.paper_trials import Method
 
 CLAIM = "DAMLSM holds many-coloured targets"
 MANY_COLOURED = (
@@ -23,6 +24,6 @@ METHODS = {
 
 
 def findings(footage: Footage) -> Iterator[Finding]:
-    walkers = (scenes.walker(seed, 48, motley=True) for seed in scenes.SEEDS)
+    walkers = (scenes.walker(seed, 48, striped_clothes=True) for seed in footage.seeds)
     yield from compare(CLAIM, "generated walkers", walkers, METHODS)
     yield from compare(CLAIM, "real", footage.clips(MANY_COLOURED), METHODS)

@@ -19,8 +19,8 @@ HEADER = (
 
 def table_row(finding: Finding) -> str:
     own, *rivals = (f"{name} {figure:.3f}" for name, figure in finding.figures.items())
-    update = "yes" if finding.reproduced else "**no**"
-    cells = finding.claim, finding.footage, finding.measure, own, "; ".join(rivals), update
+    verdict = "yes" if finding.reproduced else "**no**"
+    cells = finding.claim, finding.footage, finding.measure, own, "; ".join(rivals), verdict
     return f"| {' | '.join(cells)} |"
 
 

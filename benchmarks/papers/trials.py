@@ -2,33 +2,14 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from skimage.draw import polygon2mask
 
-from benchmarks.papers.footage import Clip
-from contourflow import Tracker
-from contourflow.algorithms.arrays import Array, Mask
-from contourflow.evaluation.metrics import common_area_rate, region_overlap
-from contourflow.results import TrackedObject
+from tests.support.paper_scenes import Clip
+from tests.support.paper_trials import Curves, Method, follow
 
 # Differences in mean J below this come and go with the seed.
 MIN_LEAD = 0.005
-
-
-@dataclass(frozen=True, eq=False)
-class Method:
-    preset: str
-    settings: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, eq=False)
-class Curves:
-    """A value for each frame after the first: the mean over the clip's objects."""
-
-    J: Array
-    AR: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,29 +22,6 @@ class Finding:
     figures: dict[str, float]
     reproduced: bool
     curves: dict[str, dict[str, Curves]] = field(default_factory=dict)  # By clip, then method.
-
-
-def _enclosed(found: TrackedObject) -> Mask:
-    """Within its contours. Unlike masks, whole contours may overlap."""
-    inside = np.zeros_like(found.mask)
-    for contour in found.contours or []:
-        inside ^= polygon2mask(inside.shape, contour[:, ::-1] - 0.5)
-    return inside
-
-
-def follow(clip: Clip, method: Method) -> Curves:
-    """Track from the first frame's true masks."""
-    shapes = {"shape.model": str(clip.shapes)} if clip.shapes else {}
-    tracker = Tracker(method.preset, {**shapes, **method.settings})
-    for masks in clip.objects:
-        tracker.add(clip.images[0], mask=masks[0])
-    rows = []
-    for index, image in enumerate(clip.images[1:], 1):
-        found = tracker.update(image, elapsed=clip.elapsed)
-        shown = [_enclosed(each) if len(found) > 1 else each.mask for each in found]
-        pairs = list(zip([masks[index] for masks in clip.objects], shown, strict=True))
-        rows.append(np.mean([(region_overlap(*p), common_area_rate(*p)) for p in pairs], axis=0))
-    return Curves(*np.array(rows).T)
 
 
 def run_all(clips: Iterable[Clip], methods: Mapping[str, Method]) -> dict[str, dict[str, Curves]]:

@@ -6,10 +6,11 @@ Models are trained on the first half of each clip, and tested on the second.
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from benchmarks.papers import scenes
-from benchmarks.papers.footage import Clip, Footage
-from benchmarks.papers.spoiling import WALKERS, trained, under_ellipses, under_noise, with_prior
+from benchmarks.papers.footage import WALKERS, Footage
 from benchmarks.papers.trials import Finding, judge, run_all
+from tests.support import paper_scenes as scenes
+from tests.support.paper_scenes import Clip
+from tests.support.paper_trials import trained, under_ellipses, under_noise, with_prior
 
 ALONE = "colour alone"
 PRIORS = ("adaptive", "dynamic")
@@ -17,7 +18,7 @@ MIN_GAIN, MAX_COST = 0.05, 0.01
 
 
 def findings(footage: Footage) -> Iterator[Finding]:
-    generated = partial(map, scenes.walker, scenes.SEEDS)
+    generated = partial(map, scenes.walker, footage.seeds)
     yield from trials("generated walkers", generated, footage, "hu2013")
     yield from trials("real walkers", partial(footage.clips, WALKERS), footage, "hu2013")
 
@@ -25,9 +26,9 @@ def findings(footage: Footage) -> Iterator[Finding]:
 def trials(
     name: str, clips: Callable[[], Iterable[Clip]], footage: Footage, preset: str
 ) -> Iterator[Finding]:
-    def run(spoil: Callable[[Clip], Clip], *priors: str) -> Callable[..., list[Finding]]:
+    def run(degrade: Callable[[Clip], Clip], *priors: str) -> Callable[..., list[Finding]]:
         methods = {ALONE: with_prior("none", preset)} | {p: with_prior(p, preset) for p in priors}
-        tests = (spoil(trained(clip, footage.scratch)) for clip in clips())
+        tests = (degrade(trained(clip, footage.scratch)) for clip in clips())
         return partial(judge, footage=name, curves=run_all(tests, methods))
 
     published = preset == "hu2013"

@@ -6,7 +6,7 @@ from contourflow.algorithms.arrays import Array, FloatMap
 from contourflow.algorithms.portable import portable
 
 # Directions this much weaker than the strongest are rounding noise.
-WEAKEST_FRACTION = 1e-5
+MIN_SINGULAR_FRACTION = 1e-5
 
 
 @portable
@@ -59,7 +59,7 @@ def _decompose(mean: Array, rows: Array, count: float, rank: int) -> Subspace:
     wide = len(rows) <= rows.shape[1]
     energies, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
     values = np.sqrt(np.maximum(energies[::-1][:rank], 0))
-    values = values[values > WEAKEST_FRACTION * max(values.max(initial=0), np.abs(mean).max())]
+    values = values[values > MIN_SINGULAR_FRACTION * max(values.max(initial=0), np.abs(mean).max())]
     strongest = vectors[:, ::-1][:, : len(values)].T
     basis = (strongest / values[:, None]) @ rows if wide else strongest
     return Subspace(

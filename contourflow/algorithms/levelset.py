@@ -6,7 +6,7 @@ from contourflow.algorithms.arrays import Array, FloatMap
 from contourflow.algorithms.jit import jit
 
 BAND_CELLS = 4.0
-# On every step, redistancing pins the front.
+# Reinitialising on every step stops the front from moving.
 STEPS_PER_REINITIALISATION = 5
 
 
@@ -45,9 +45,11 @@ def _advance(
             upwind_y = max(side * back_y, -side * ahead_y, 0.0)
             dx, dy = (back_x + ahead_x) / 2, (back_y + ahead_y) / 2
             dxy = (phi[down, right] - phi[down, left] - phi[up, right] + phi[up, left]) / 4
-            bend = (ahead_x - back_x) * dy * dy - 2 * dx * dy * dxy + (ahead_y - back_y) * dx * dx
+            curvature = (
+                (ahead_x - back_x) * dy * dy - 2 * dx * dy * dxy + (ahead_y - back_y) * dx * dx
+            )
             # Flat spots have no gradient to divide by.
-            smoothing = bend / max(dx * dx + dy * dy, 1e-12)
+            smoothing = curvature / max(dx * dx + dy * dy, 1e-12)
             change[n] = epsilon * smoothing - speed * np.sqrt(upwind_x**2 + upwind_y**2)
         for n in range(len(cells)):
             phi[cells[n, 0], cells[n, 1]] += dt * change[n]
@@ -91,7 +93,7 @@ def _reinitialise(phi: FloatMap, width: float, out: FloatMap) -> None:
 
 
 def reinitialise(phi: FloatMap, band_cells: float = BAND_CELLS) -> FloatMap:
-    """The distance to φ's sub-pixel zero level, signed like φ, and level beyond the band."""
+    """The distance to φ's sub-pixel zero level, signed like φ, and clipped beyond the band."""
     phi = np.ascontiguousarray(phi, np.float32)
     distance = np.empty_like(phi)
     _reinitialise(phi, float(band_cells), distance)
@@ -116,6 +118,6 @@ def evolve(
         if done:
             phi = reinitialise(phi)
         band = cells[: _band(phi, BAND_CELLS, cells)]
-        burst = min(STEPS_PER_REINITIALISATION, steps - done)
-        _advance(phi, force, band, burst, float(dt), float(curvature_weight))
+        count = min(STEPS_PER_REINITIALISATION, steps - done)
+        _advance(phi, force, band, count, float(dt), float(curvature_weight))
     return phi

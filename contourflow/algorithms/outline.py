@@ -12,6 +12,7 @@ from contourflow.algorithms.window import Window, warp
 FAR_CELLS = 1e4
 MARGIN_CELLS = 4
 MAX_MASK_CELLS = 1024 * 1024
+TOLERANCE_CELLS = 0.1  # Of a traced polygon.
 
 
 def signed_distance(inside: Mask) -> FloatMap:
@@ -36,14 +37,20 @@ def centroid_of(inside: Mask) -> tuple[float, float]:
 
 @portable
 class Outline:
-    """`phi` is negative inside. It is a distance in cells near the contour, and may level off."""
+    """An object's contour, as the zero level of a function on a grid.
+
+    Attributes:
+        window: The grid, and where it lies in the frame.
+        phi: float32, of `window.shape`, and negative inside the object. Near the contour it is
+            the distance to it in cells; farther away it may be clipped.
+    """
 
     window: Window
     phi: FloatMap
 
     @staticmethod
     def of_mask(mask: Mask) -> "Outline":
-        """The outline of a frame-sized mask: exact, unless the object spans over a megapixel."""
+        """From a boolean `mask` of the frame's size. Exact, unless the object spans a megapixel."""
         x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
         inside: FloatMap = mask[y : y + height, x : x + width].astype(np.float32)
         step = max(int(np.ceil(np.sqrt(width * height / MAX_MASK_CELLS))), 1)
@@ -75,7 +82,7 @@ class Outline:
         return window.x + (column + 0.5) * window.cell_px, window.y + (row + 0.5) * window.cell_px
 
     def on(self, window: Window, motion: Affine | None = None) -> FloatMap:
-        """φ on another window, in that window's cells, after `motion`."""
+        """φ on `window`, in its cells, after `motion`: a 3×3 affine map of frame coordinates."""
         if window is self.window and motion is None:
             return self.phi
         growth = self.window.cell_px / window.cell_px * (1 if motion is None else scale_of(motion))
@@ -88,9 +95,6 @@ class Outline:
         left, top = max(x - MARGIN_CELLS, 0), max(y - MARGIN_CELLS, 0)
         phi = self.phi[top : y + height + MARGIN_CELLS, left : x + width + MARGIN_CELLS].copy()
         return Outline(self.window.part(left, top, *phi.shape[::-1]), phi)
-
-
-TOLERANCE_CELLS = 0.1
 
 
 def trace_contours(outline: Outline) -> list[Array]:

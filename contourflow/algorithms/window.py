@@ -18,7 +18,13 @@ MAX_SINGLE_TAP_PX = 2.3
 
 @portable
 class Window:
-    """Square cells of side `cell_px`, with the top left corner at (x, y). May leave the frame."""
+    """A grid of square cells. It may reach beyond the frame.
+
+    Attributes:
+        x, y: Its top left corner, in frame coordinates.
+        cell_px: The side of a cell in pixels. Larger cells are cheaper and less exact.
+        columns, rows: The number of cells across and down.
+    """
 
     x: float
     y: float
@@ -28,7 +34,14 @@ class Window:
 
     @staticmethod
     def over(box: Box, cells: int, multiple: int = 1, finest_px: float = 0.0) -> "Window":
-        """Cover `box` with about `cells` cells, each side a multiple of `multiple`."""
+        """The window that covers a box, centred on it.
+
+        Args:
+            box: x, y, width and height, in frame coordinates.
+            cells: About how many cells the window has in all.
+            multiple: The numbers of columns and rows are multiples of this.
+            finest_px: Cells are never smaller, so a small box gets fewer of them.
+        """
         x, y, width, height = map(float, box)
         cell_px = max(math.sqrt(width * height / cells), finest_px)
         columns = multiple * max(math.ceil(width / cell_px / multiple - 1e-6), 1)
@@ -61,7 +74,7 @@ class Window:
         return x < u + wide and u < x + width and y < v + high and v < y + height
 
     def part(self, column: int, row: int, columns: int, rows: int) -> "Window":
-        """Some cells of the same lattice, which may lie beyond this window."""
+        """`columns` × `rows` cells from cell (`column`, `row`) on. They may lie beyond this one."""
         side = self.cell_px
         return Window(self.x + column * side, self.y + row * side, side, columns, rows)
 
@@ -71,7 +84,7 @@ class Window:
         return Window(self.x, self.y, self.cell_px / factor, columns, rows)
 
     def within(self, frame_size: tuple[int, int]) -> Mask:
-        """Which cells have their centre in the frame."""
+        """Which cells have their centre in a frame of `frame_size`: width and height."""
         xs = self.x + (np.arange(self.columns) + 0.5) * self.cell_px
         ys = self.y + (np.arange(self.rows) + 0.5) * self.cell_px
         return ((ys >= 0) & (ys < frame_size[1]))[:, None] & ((xs >= 0) & (xs < frame_size[0]))
@@ -97,7 +110,7 @@ def _inverse_map(source: Window, target: Window, motion: Affine | None) -> Inver
 
 
 def crop(image: Image, window: Window, motion: Affine | None = None) -> View:
-    """Fill `window` from `image`, as it looks after `motion`. The frame's edge is repeated."""
+    """Fill `window` from `image`, moved by `motion`. The frame's edge is repeated."""
     return recrop(
         View(Window(0.0, 0.0, 1.0, image.shape[1], image.shape[0]), image), window, motion
     )
@@ -105,9 +118,9 @@ def crop(image: Image, window: Window, motion: Affine | None = None) -> View:
 
 def recrop(view: View, window: Window, motion: Affine | None = None) -> View:
     """Fill `window` from a view, as one would from the frame."""
-    lookup = _inverse_map(view.window, window, motion)
-    wide = abs(lookup.a * lookup.d - lookup.b * lookup.c) > MAX_SINGLE_TAP_PX**2
-    return View(window, resample(view.pixels, lookup, window.shape, averaged=wide))
+    inverse = _inverse_map(view.window, window, motion)
+    wide = abs(inverse.a * inverse.d - inverse.b * inverse.c) > MAX_SINGLE_TAP_PX**2
+    return View(window, resample(view.pixels, inverse, window.shape, averaged=wide))
 
 
 def warp(
@@ -117,5 +130,5 @@ def warp(
     motion: Affine | None = None,
     fill: float | None = None,
 ) -> Array:
-    """Carry per-cell values through `motion` to another window; `fill=None` repeats the edge."""
+    """Resample `values` from `source` to `target`, after `motion`; `fill=None` repeats the edge."""
     return resample(values, _inverse_map(source, target, motion), target.shape, fill)

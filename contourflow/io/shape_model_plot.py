@@ -9,16 +9,16 @@ from contourflow.algorithms.shape.training import ShapeModel
 TILE_PX, SQUARE_PX, LINE_PX = 180, 40, 26
 TILES_A_ROW = 6
 SHOWN_COMPONENTS = 5
-PAPER, INK, BODY = (255, 255, 255), (40, 40, 40), (235, 200, 160)
+WHITE, DARK, FILL = (255, 255, 255), (40, 40, 40), (235, 200, 160)
 LESS, MORE = (180, 110, 20), (30, 110, 230)
 
 
 def draw_model(model: ShapeModel) -> Image:
     subspace, modes, mean = model.subspace, model.modes, model.mean
-    swings = 2 * np.sqrt(subspace.variances)[:, None] * subspace.basis
+    deviations = 2 * np.sqrt(subspace.variances)[:, None] * subspace.basis
     components = [
-        _tile(f"component {number}", mean, swing.reshape(mean.shape))
-        for number, swing in enumerate(swings[:SHOWN_COMPONENTS], 1)
+        _tile(f"component {number}", mean, deviation.reshape(mean.shape))
+        for number, deviation in enumerate(deviations[:SHOWN_COMPONENTS], 1)
     ]
     tiles = [
         _tile(f"mode {number}", *mode)
@@ -40,11 +40,11 @@ def draw_model(model: ShapeModel) -> Image:
 
 
 def _blank(height: int, width: int) -> Image:
-    return np.full((height, width, 3), PAPER, np.uint8)
+    return np.full((height, width, 3), WHITE, np.uint8)
 
 
 def _write(image: Image, text: str, x: int, y: int) -> None:
-    cv2.putText(image, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.5, INK, 1, cv2.LINE_AA)
+    cv2.putText(image, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.5, DARK, 1, cv2.LINE_AA)
 
 
 def _caption(text: str) -> Image:
@@ -53,7 +53,7 @@ def _caption(text: str) -> Image:
     return image
 
 
-def _tile(title: str, shape: FloatMap, swing: FloatMap | None = None) -> Image:
+def _tile(title: str, shape: FloatMap, deviation: FloatMap | None = None) -> Image:
     size = [max(side * TILE_PX // max(shape.shape), 1) for side in shape.shape[::-1]]
 
     def inside(phi: FloatMap) -> Array:
@@ -61,24 +61,28 @@ def _tile(title: str, shape: FloatMap, swing: FloatMap | None = None) -> Image:
 
     image = _blank(size[1] + LINE_PX, TILE_PX)
     _write(image, title, 0, LINE_PX - 8)
-    picture = image[LINE_PX:]
-    picture[:, : size[0]][inside(shape) > 0] = BODY
-    lines = [(shape, INK)] if swing is None else [(shape + swing, LESS), (shape - swing, MORE)]
+    drawing = image[LINE_PX:]
+    drawing[:, : size[0]][inside(shape) > 0] = FILL
+    lines = (
+        [(shape, DARK)]
+        if deviation is None
+        else [(shape + deviation, LESS), (shape - deviation, MORE)]
+    )
     for phi, colour in lines:
         contours, _ = cv2.findContours(inside(phi), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        cv2.drawContours(picture, contours, -1, colour, 1, cv2.LINE_AA)
+        cv2.drawContours(drawing, contours, -1, colour, 1, cv2.LINE_AA)
     return image
 
 
-def _matrix(chances: Array) -> Image:
-    side = (len(chances) + 1) * SQUARE_PX
+def _matrix(probabilities: Array) -> Image:
+    side = (len(probabilities) + 1) * SQUARE_PX
     image = _blank(side, side)
-    for (row, column), chance in np.ndenumerate(chances):
+    for (row, column), probability in np.ndenumerate(probabilities):
         x, y = (column + 1) * SQUARE_PX, (row + 1) * SQUARE_PX
-        shade = PAPER + np.sqrt(chance) * np.subtract(MORE, PAPER)
+        shade = WHITE + np.sqrt(probability) * np.subtract(MORE, WHITE)
         image[y : y + SQUARE_PX - 1, x : x + SQUARE_PX - 1] = shade
-        _write(image, f"{100 * chance:.0f}", x + 6, y + 25)
-    for number in range(1, len(chances) + 1):
+        _write(image, f"{100 * probability:.0f}", x + 6, y + 25)
+    for number in range(1, len(probabilities) + 1):
         _write(image, str(number), number * SQUARE_PX + 6, 28)
         _write(image, str(number), 6, number * SQUARE_PX + 25)
     return image

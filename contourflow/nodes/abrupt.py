@@ -1,6 +1,6 @@
 """Predicts where each object is, and asks for a search when it is not there."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,20 +16,27 @@ from contourflow.algorithms.motion.appearance import (
     template_window,
 )
 from contourflow.algorithms.motion.matching import REACH_CELLS, local_search
+from contourflow.algorithms.motion.methods import SEARCHES
 from contourflow.algorithms.motion.search import SearchRequest
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import View, Window
-from contourflow.nodes.pso import SEARCHES
 from contourflow.nodes.stage import Cut, Ports, Stage
 from contourflow.tracking.types import Motion, Tick, Track
 
-TRUSTED_CONFIDENCE = 0.6
-FRAMES_PER_UPDATE = 2  # Neighbouring frames teach much the same.
-ABRUPT_FRACTION = 0.78  # Of the usual match.
 ABRUPT_SHIFT_CELLS = REACH_CELLS - 1.5
-FIRST_USUAL_MATCH = 0.9
-MIN_USUAL_MATCH = 0.72  # Or a run of jolts would come to seem usual.
-USUAL_RATE = 0.15
+
+
+@dataclass(frozen=True, slots=True)
+class AbruptParams:
+    min_template_confidence: float = 0.6  # For the appearance model to learn a frame.
+    frames_per_update: int = 2  # Neighbouring frames hold much the same.
+    abrupt_match_fraction: float = 0.78  # Of the usual match.
+    first_usual_match: float = 0.9
+    min_usual_match: float = 0.72  # Or constant camera shake would become the usual.
+    usual_match_rate: float = 0.15
+
+
+PARAMS = AbruptParams()
 
 
 @portable
@@ -37,8 +44,8 @@ class MotionMemory:
     started: int
     appearance: Appearance
     key_template: Template  # On the track's keyframe, whose outline it will hold if it is lost.
-    learned: int  # The frame of the latest lesson.
-    usual_match: float = FIRST_USUAL_MATCH
+    learned: int  # The frame of the latest model update.
+    usual_match: float = PARAMS.first_usual_match
 
 
 Memories = dict[int, MotionMemory]
@@ -78,27 +85,27 @@ class AbruptStage(Stage[Memories]):
                 if memory is not None:
                     memories[track.id] = memory
                     searches.append(
-                        _search(tracks, tick, track, memory, memory.key_template, np.zeros(2))
+                        _request(tracks, tick, track, memory, memory.key_template, np.zeros(2))
                     )
                 continue
 
-            memory, template = _remember(memory, track, views[f"{track.id}/before"], tick)
+            memory, template = _update_memory(memory, track, views[f"{track.id}/before"], tick)
             shift = _predicted(track, tick)
-            nudge, match, unmoved_match = local_search(template, views[f"{track.id}/now"].pixels)
+            offset, match, unmoved_match = local_search(template, views[f"{track.id}/now"].pixels)
             if search_method is None or not search_method.refines_predictions:
                 match = unmoved_match
             elif match > 0.5 * memory.usual_match:
-                shift = shift + nudge * template.window.cell_px
+                shift = shift + offset * template.window.cell_px
             motions[track.id] = Motion(translation(*shift), match)
             in_view.append((track, memory, template, shift))
-            unlike = match < ABRUPT_FRACTION * memory.usual_match
-            if unlike or np.abs(nudge).max() > ABRUPT_SHIFT_CELLS:
+            mismatch = match < PARAMS.abrupt_match_fraction * memory.usual_match
+            if mismatch or np.abs(offset).max() > ABRUPT_SHIFT_CELLS:
                 abrupt.append(in_view[-1])
-            usual = memory.usual_match + USUAL_RATE * (match - memory.usual_match)
-            memories[track.id] = replace(memory, usual_match=max(usual, MIN_USUAL_MATCH))
-        # When half of them jump it is the camera, and the rest may have landed on look-alikes.
-        sought = in_view if 2 * len(abrupt) >= len(in_view) else abrupt
-        searches += [_search(tracks, tick, *each) for each in sought]
+            usual = memory.usual_match + PARAMS.usual_match_rate * (match - memory.usual_match)
+            memories[track.id] = replace(memory, usual_match=max(usual, PARAMS.min_usual_match))
+        # When half of them jump it is the camera, and the rest may have matched distractors.
+        to_search = in_view if 2 * len(abrupt) >= len(in_view) else abrupt
+        searches += [_request(tracks, tick, *each) for each in to_search]
         return memories, {"motions": motions, "searches": tuple(searches) if search_method else ()}
 
 
@@ -113,31 +120,28 @@ def _widened(window: Window, shift: Array) -> Window:
     return Window(x, y, window.cell_px, window.columns + 2 * more, window.rows + 2 * more)
 
 
-def _remember(
+def _update_memory(
     memory: MotionMemory | None, track: Track, before: View, tick: Tick
 ) -> tuple[MotionMemory, Template]:
-    """The memory after the previous frame, and the object's look on that frame."""
+    """The memory after the previous frame, and the object's template on that frame."""
     window = before.window
-    observation = window, before.pixels, track.outline.on(window), window.within(tick.size)
+    sample = window, before.pixels, track.outline.on(window), window.within(tick.size)
     if memory is None:
-        appearance = Appearance.first(*observation)
-        return MotionMemory(
-            track.started, appearance, appearance.template, track.seen
-        ), appearance.template
-    trusted = track.status == "tracked" and track.confidence >= TRUSTED_CONFIDENCE
-    if trusted and track.seen - memory.learned >= FRAMES_PER_UPDATE:
-        memory = replace(
-            memory, appearance=memory.appearance.learn(*observation), learned=track.seen
-        )
+        appearance = Appearance.first(*sample)
+        template = appearance.template
+        return MotionMemory(track.started, appearance, template, track.seen), template
+    updates = track.status == "tracked" and track.confidence >= PARAMS.min_template_confidence
+    if updates and track.seen - memory.learned >= PARAMS.frames_per_update:
+        memory = replace(memory, appearance=memory.appearance.update(*sample), learned=track.seen)
         template = memory.appearance.template
     else:
-        template = extract_template(*observation, memory.appearance.template.posterior)
-    return replace(
-        memory, key_template=template
-    ) if track.keyframe == track.seen else memory, template
+        template = extract_template(*sample, memory.appearance.template.posterior)
+    if track.keyframe == track.seen:
+        memory = replace(memory, key_template=template)
+    return memory, template
 
 
-def _search(
+def _request(
     tracks: tuple[Track, ...],
     tick: Tick,
     track: Track,

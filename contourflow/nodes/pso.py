@@ -1,22 +1,16 @@
-"""Seeks the objects that are not where they were expected."""
+"""Searches for the objects that are not where they were expected."""
 
 from typing import Any
 
 import numpy as np
 
 from contourflow.algorithms.motion.appearance import Appearance
+from contourflow.algorithms.motion.methods import SEARCHES
 from contourflow.algorithms.motion.pose import pose_matrix
-from contourflow.algorithms.motion.pso_search import PsoSearch
 from contourflow.algorithms.motion.search import GlobalSearch, SearchRequest
-from contourflow.algorithms.papers.baselines.particle_filter import ParticleFilterSearch
 from contourflow.algorithms.window import View
 from contourflow.nodes.stage import Cut, Ports, Stage
 from contourflow.tracking.types import Motion
-
-SEARCHES: dict[str, type[GlobalSearch]] = {
-    "pso": PsoSearch,
-    "particle-filter": ParticleFilterSearch,
-}
 
 
 class SearchStage(Stage[None]):
@@ -26,12 +20,12 @@ class SearchStage(Stage[None]):
     def prepare(self) -> None:
         if self.settings.motion.search in SEARCHES:
             blank = Appearance.blank()
-            still, nobody = np.zeros(2), np.zeros((0, 4))
-            search = SearchRequest(0, blank.template, blank.subspace, still, (8, 8), True, nobody)
+            still, no_boxes = np.zeros(2), np.zeros((0, 4))
+            search = SearchRequest(0, blank.template, blank.subspace, still, (8, 8), True, no_boxes)
             view = View(
                 blank.template.window, np.zeros((*blank.template.window.shape, 3), np.uint8)
             )
-            self._search_method().seek(search, view, None, np.random.default_rng(0))
+            self._search_method().find(search, view, None, np.random.default_rng(0))
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         tick, cuts = inputs["tick"], {}
@@ -46,12 +40,12 @@ class SearchStage(Stage[None]):
         motions, views = dict(inputs["motions"]), inputs["views"]
         for search in inputs["searches"]:
             now, before = views[f"{search.id}/now"], views.get(f"{search.id}/before")
-            found = self._search_method().seek(
+            found = self._search_method().find(
                 search, now, before, inputs["tick"].rng("pso", search.id)
             )
-            if found.convincing or search.lost:
+            if found.accepted or search.lost:
                 matrix = pose_matrix(found.pose, search.template.centre)
-                motions[search.id] = Motion(matrix, found.match, bool(found.convincing))
+                motions[search.id] = Motion(matrix, found.match, bool(found.accepted))
         return None, {"motions": motions}
 
     def _search_method(self) -> GlobalSearch:

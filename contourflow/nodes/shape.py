@@ -29,17 +29,17 @@ PRIORS: dict[str, type[ShapePrior]] = {
     "dynamic": DynamicPrior,
     "autoregressive": AutoregressivePrior,
 }
-OCCLUDED_FRACTION = 0.4
+MIN_OCCLUDED_FRACTION = 0.4
 # What is left of a hidden object is still seen clearly. Below this confidence a smaller outline is
 # more often a change of shape, and restoring the old one would only mislead the next frame.
-CLEAR_FROM = 0.8
-STEADY_AREA = 0.92  # Of the area at the last look.
+MIN_CONFIDENCE = 0.8
+MIN_STEADY_AREA = 0.92  # Of the area when the prior last ran.
 
 
 @portable
 class ShapeState:
     started: int
-    seen: int  # The latest frame that the prior looked at.
+    seen: int  # The latest frame on which the prior ran.
     area_px2: float  # Of the outline on that frame.
     memory: ShapeMemory
     acted: bool = False
@@ -64,35 +64,31 @@ class ShapeStage(Stage[State]):
     def prepare(self) -> None:
         if self.refiner is None:
             return
-        # A bitten disc takes each prior through all its kernels; `auto` may turn dynamic.
+        # A notched disc takes each prior through all its kernels; `auto` may turn dynamic.
         y, x = np.ogrid[-32:32, -32:32]
         disc = np.hypot(x, y) < 28
-        whole, bitten = Outline.of_mask(disc), Outline.of_mask(disc & (np.hypot(x - 28, y) > 20))
+        whole, notched = Outline.of_mask(disc), Outline.of_mask(disc & (np.hypot(x - 28, y) > 20))
         priors = [self.refiner.prior] + [DynamicPrior()] * (self.settings.shape.prior == "auto")
         for refiner in map(Refiner, priors):
-            memory = refiner.start(whole)
-            for outline in (whole, whole, bitten):
-                memory, _ = refiner.step(memory, outline, 1, trusted=True)
+            memory = refiner.initialise(whole)
+            for outline in (whole, whole, notched):
+                memory, _ = refiner.step(memory, outline, 1, tracked=True)
 
     def shortcut(self, note: dict[int, ShapeSummary], inputs: Ports) -> dict[str, Any] | None:
         tracks, shape = inputs["tracks"], self.settings.shape
-        rests = shape.prior == "none" or (
+        skips = shape.prior == "none" or (
             note.keys() == {track.id for track in tracks}
-            and all(_rests(track, note[track.id], shape) for track in tracks)
+            and all(_can_skip(track, note[track.id], shape) for track in tracks)
         )
-        return {"tracks": tracks} if rests else None
+        return {"tracks": tracks} if skips else None
 
     def step(self, state: State | None, inputs: Ports) -> tuple[State, dict[str, Any]]:
         if self.refiner is None:
             return {}, {"tracks": inputs["tracks"], NOTE: {}}
         known, shaped, tracks = state or {}, {}, []
         for track in inputs["tracks"]:
-            track, latest = _follow(
-                self.refiner,
-                track,
-                known.get(track.id),
-                self.settings.shape,
-                inputs["tracks"],
+            track, latest = _step_track(
+                self.refiner, track, known.get(track.id), self.settings.shape, inputs["tracks"]
             )
             tracks.append(track)
             if latest is not None:
@@ -104,18 +100,18 @@ def _summary(shaped: ShapeState) -> ShapeSummary:
     return shaped.started, shaped.seen, shaped.area_px2, shaped.acted
 
 
-def _rests(track: Track, last: ShapeSummary, shape: ShapeSettings) -> bool:
-    """Whether the prior need not look at the track on this frame."""
+def _can_skip(track: Track, last: ShapeSummary, shape: ShapeSettings) -> bool:
+    """Whether the prior may skip the track on this frame."""
     started, seen, area_px2, acted = last
     if track.status == "lost":
         return True
     if started != track.started or acted or max(track.seen - seen, 1) >= shape.every:
         return False
     change = track.outline.area_px2 / area_px2
-    return change > STEADY_AREA and not (shape.trim and change > 1 / STEADY_AREA)
+    return change > MIN_STEADY_AREA and not (shape.trim and change > 1 / MIN_STEADY_AREA)
 
 
-def _follow(
+def _step_track(
     refiner: Refiner,
     track: Track,
     shaped: ShapeState | None,
@@ -126,10 +122,11 @@ def _follow(
         return track, shaped
     if shaped is None or shaped.started != track.started:
         # No area is steady yet: with a trained model, the first outline may itself lack parts.
-        return track, ShapeState(track.started, track.seen, np.inf, refiner.start(track.outline))
-    if _rests(track, _summary(shaped), shape):
+        memory = refiner.initialise(track.outline)
+        return track, ShapeState(track.started, track.seen, np.inf, memory)
+    if _can_skip(track, _summary(shaped), shape):
         return track, shaped
-    elapsed, trusted = max(track.seen - shaped.seen, 1), track.confidence >= TRACKED_FROM
+    elapsed, tracked = max(track.seen - shaped.seen, 1), track.confidence >= TRACKED_FROM
     others = [
         other.outline
         for other in tracks
@@ -137,9 +134,9 @@ def _follow(
         and other.status != "lost"
         and other.outline.window.overlaps(track.outline.window)
     ]
-    memory, completion = refiner.step(shaped.memory, track.outline, elapsed, trusted, others)
+    memory, completion = refiner.step(shaped.memory, track.outline, elapsed, tracked, others)
     latest = ShapeState(track.started, track.seen, area_px2, memory, completion is not None)
-    if not (shape.output == "whole" or shape.trim or others or track.confidence >= CLEAR_FROM):
+    if not (shape.output == "whole" or shape.trim or others or track.confidence >= MIN_CONFIDENCE):
         return track, latest
     if completion or shaped.acted:
         # The visible part's centroid jumps as parts are hidden and shown; the pose does not.
@@ -150,7 +147,7 @@ def _follow(
 def _completed(track: Track, completion: Completion) -> Track:
     return replace(
         track,
-        status="occluded" if completion.hidden_share >= OCCLUDED_FRACTION else track.status,
+        status="occluded" if completion.hidden_fraction >= MIN_OCCLUDED_FRACTION else track.status,
         outline=completion.visible,
         whole=completion.whole,
         aided_by=(*track.aided_by, "prior"),

@@ -36,7 +36,7 @@ def test_a_front_stops_where_the_force_changes_sign():
     assert radius_of(settled) == pytest.approx(21.4, abs=0.15)
 
 
-def test_redistancing_gives_the_true_distance_from_a_distorted_function():
+def test_reinitialising_gives_the_true_distance_from_a_distorted_function():
     distorted = circle(17.3) * (1.5 + np.sin(X / 9)).astype(np.float32)
 
     found = reinitialise(distorted)

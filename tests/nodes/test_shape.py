@@ -72,7 +72,7 @@ def test_a_correction_starts_afresh_and_lost_and_removed_objects_are_left_alone(
     assert stage.step(state, {"tracks": ()})[0] == {}
 
 
-def test_doubtful_frames_teach_nothing():
+def test_frames_of_low_confidence_are_not_learned():
     stage = stage_with()
     state, _ = run(stage, [blob()] * 6)
 

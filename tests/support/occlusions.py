@@ -1,4 +1,4 @@
-"""Spoils footage to test the shape priors. Ellipses and noise are those of Hu et al. (2013)."""
+"""Degrades footage to test the shape priors. Ellipses and noise are those of Hu et al. (2013)."""
 
 from collections.abc import Iterable, Iterator
 
@@ -31,7 +31,7 @@ def ellipse_covers(objects: Iterable[Mask], seed: int = 0, hold: int = 1) -> Ite
 
 
 def post_covers(objects: Iterable[Mask], frames_per_pass: int = 30) -> Iterator[Mask]:
-    """An upright post that crosses the object again and again, as when it walks behind a row."""
+    """A vertical post that crosses the object again and again, as when it walks behind a row."""
     for index, mask in enumerate(objects):
         x, _, width, _ = cv2.boundingRect(mask.view(np.uint8))
         thickness = POST_THICKNESS * np.sqrt(np.count_nonzero(mask))
@@ -42,20 +42,22 @@ def post_covers(objects: Iterable[Mask], frames_per_pass: int = 30) -> Iterator[
 
 
 def covered(
-    pictures: Iterable[Image], covers: Iterable[Mask], colour: tuple[int, int, int] = (0, 200, 0)
+    images: Iterable[Image], covers: Iterable[Mask], colour: tuple[int, int, int] = (0, 200, 0)
 ) -> Iterator[Image]:
-    for picture, cover in zip(pictures, covers, strict=True):
-        painted = picture.copy()
+    for image, cover in zip(images, covers, strict=True):
+        painted = image.copy()
         painted[cover] = colour
         yield painted
 
 
-def salted(pictures: Iterable[Image], share: float = 0.2, seed: int = 0) -> Iterator[Image]:
-    """Salt-and-pepper noise: `share` of the pixels turn white or black."""
+def with_salt_and_pepper(
+    images: Iterable[Image], fraction: float = 0.2, seed: int = 0
+) -> Iterator[Image]:
+    """Salt-and-pepper noise: `fraction` of the pixels turn white or black."""
     rng = np.random.default_rng(seed)
-    for picture in pictures:
-        noisy = picture.copy()
-        draw = rng.random(picture.shape[:2], np.float32)
-        noisy[draw < share] = 255
-        noisy[draw < share / 2] = 0
+    for image in images:
+        noisy = image.copy()
+        draw = rng.random(image.shape[:2], np.float32)
+        noisy[draw < fraction] = 255
+        noisy[draw < fraction / 2] = 0
         yield noisy

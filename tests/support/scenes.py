@@ -1,4 +1,4 @@
-"""Small scenes with exact truth: textured sprites on a photograph."""
+"""Small scenes with exact ground truth: textured sprites on a photograph."""
 
 import cv2
 import numpy as np

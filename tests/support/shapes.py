@@ -40,9 +40,9 @@ def strider(frame):
 
 
 def as_shape(mask):
-    """On a fixed canvas of four pixels a cell."""
-    canvas = Window(0.0, 0.0, 4.0, COLUMNS // 4, ROWS // 4)
-    return shape_of(Outline.of_mask(mask), canvas.frame_from_cell, canvas.shape)
+    """On a fixed grid of four pixels a cell."""
+    grid = Window(0.0, 0.0, 4.0, COLUMNS // 4, ROWS // 4)
+    return shape_of(Outline.of_mask(mask), grid.frame_from_cell, grid.shape)
 
 
 def pixels(outline):

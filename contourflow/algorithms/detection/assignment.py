@@ -1,4 +1,4 @@
-"""Shares the foreground of a fixed camera out among the objects."""
+"""Assigns the foreground of a fixed camera to the objects."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 class Assignment:
     owners: Array  # Per cell: the number of the object that it goes to, or 0.
     companions: dict[int, list[int]]  # Per object with a blob: the others in that blob.
-    strays: list[Mask]  # Blobs that are nobody's.
+    strays: list[Mask]  # Blobs that belong to no object.
 
 
 def assign_foreground(foreground: Mask, expected: Array) -> Assignment:
@@ -43,8 +43,8 @@ def assign_foreground(foreground: Mask, expected: Array) -> Assignment:
     for blob in range(1, count):
         part = np.s_[low[blob, 1] : high[blob, 1], low[blob, 0] : high[blob, 0]]
         cells = foreground[part] & (blobs[part] == blob)
-        if claimants := [n for n in main if main[n] == blob]:
-            owners[part][cells] = _nearest(expected[part], claimants)[cells]
+        if candidates := [n for n in main if main[n] == blob]:
+            owners[part][cells] = _nearest(expected[part], candidates)[cells]
         elif wholes := [n for n in main if is_piece(blob, n)]:
             # A speck beside an object is no new object, but is not added to its outline either.
             owners[part][cells] = expected[part][cells] * np.isin(expected[part][cells], wholes)
@@ -54,10 +54,10 @@ def assign_foreground(foreground: Mask, expected: Array) -> Assignment:
     return Assignment(owners, companions, strays)
 
 
-def _nearest(expected: Array, claimants: list[int]) -> Array:
-    if len(claimants) == 1:
-        return np.full_like(expected, claimants[0])
+def _nearest(expected: Array, candidates: list[int]) -> Array:
+    if len(candidates) == 1:
+        return np.full_like(expected, candidates[0])
     gaps = [
-        cv2.distanceTransform((expected != n).view(np.uint8), cv2.DIST_L2, 3) for n in claimants
+        cv2.distanceTransform((expected != n).view(np.uint8), cv2.DIST_L2, 3) for n in candidates
     ]
-    return np.array(claimants)[np.argmin(gaps, axis=0)]
+    return np.array(candidates)[np.argmin(gaps, axis=0)]

@@ -1,4 +1,4 @@
-"""What a fixed camera sees when nothing is in the way."""
+"""A per-cell background model for a fixed camera, which ignores shadows."""
 
 import cv2
 import numpy as np
@@ -13,9 +13,9 @@ MIN_VARIANCE = 30.0
 THRESHOLD = 12.0  # On the squared difference, in variances.
 # A colour becomes the background once it has been seen for longer, or for this many frames.
 MEMORY_FRAMES = 500
-DARKEST_SHADOW = 0.37
-SHADOW_TINT = 0.08
-NEW_EDGE = 0.3
+MIN_SHADOW_LIGHT = 0.37
+MAX_SHADOW_TINT = 0.08
+MIN_NEW_EDGE = 0.3
 GHOST_EDGE_RATIO = 1.5
 MIN_CELLS = 20
 SAME, SHADED, CHANGED = 0, 1, 2
@@ -29,19 +29,19 @@ def _compare_and_learn(
     covered: Mask,
     gain: float,
     model: FloatMap,
-    rivals: Image,
+    candidates: Image,
     ages: Array,
     kinds: Array,
 ) -> None:
     """All arrays have a row a cell; the last four are written."""
     for n in range(len(pixels)):
-        error = along = norm = rival_error = 0.0
+        error = along = norm = candidate_error = 0.0
         for c in range(3):
             seen, known = float(pixels[n, c]), gain * model[n, c]
             error += (seen - known) ** 2
             along += seen * known
             norm += known * known
-            rival_error += (seen - rivals[n, c]) ** 2
+            candidate_error += (seen - candidates[n, c]) ** 2
         limit = THRESHOLD * max(model[n, 3], MIN_VARIANCE)
         kinds[n] = SAME
         if ages[n, 0] == 0:
@@ -58,16 +58,16 @@ def _compare_and_learn(
             light = along / (norm + 1)
             tint = error - (1 - light) ** 2 * norm
             shaded = (
-                DARKEST_SHADOW < light < 1
-                and tint < (SHADOW_TINT * light) ** 2 * norm + model[n, 3]
+                MIN_SHADOW_LIGHT < light < 1
+                and tint < (MAX_SHADOW_TINT * light) ** 2 * norm + model[n, 3]
             )
             kinds[n] = SHADED if shaded else CHANGED
-            if rival_error < limit:
+            if candidate_error < limit:
                 ages[n, 1] += 1
             else:
                 ages[n, 1] = 1
                 for c in range(3):
-                    rivals[n, c] = pixels[n, c]
+                    candidates[n, c] = pixels[n, c]
             rate = 0.0
             if ages[n, 1] > (MEMORY_FRAMES if covered[n] else ages[n, 0]):
                 rate, ages[n, 0], ages[n, 1] = 1.0, ages[n, 1], 0
@@ -78,7 +78,7 @@ def _compare_and_learn(
 @portable
 class Background:
     model: FloatMap  # Per cell: blue, green, red, and their summed variance.
-    rivals: Image  # The colour that has lately replaced it.
+    candidates: Image  # The colour that has lately replaced it.
     ages: Array  # For how many frames each of the two was seen. 0: the background never was.
 
     @staticmethod
@@ -93,14 +93,14 @@ class Background:
 
     def observe(self, pixels: Image, covered: Mask) -> tuple["Background", Mask]:
         """The model after a frame, and that frame's foreground. Objects lie on `covered`."""
-        after = Background(self.model.copy(), self.rivals.copy(), self.ages.copy())
+        after = Background(self.model.copy(), self.candidates.copy(), self.ages.copy())
         kinds = np.empty(covered.shape, np.uint8)
         _compare_and_learn(
             pixels.reshape(-1, 3),
             covered.ravel(),
             self._exposure_gain(pixels),
             after.model.reshape(-1, 4),
-            after.rivals.reshape(-1, 3),
+            after.candidates.reshape(-1, 3),
             after.ages.reshape(-1, 2),
             kinds.ravel(),
         )
@@ -115,7 +115,7 @@ class Background:
         return after, foreground & ~ghosts
 
     def _exposure_gain(self, pixels: Image) -> float:
-        """By how much the whole picture has brightened, when that is more than noise."""
+        """By how much the whole image has brightened, when that is more than noise."""
         some = np.s_[::8, ::8]
         known = self.ages[some][..., 0] > 0
         if not known.any():
@@ -133,9 +133,9 @@ def _without_shadows(kinds: Array, covered: Mask, now: FloatMap, empty: FloatMap
     """A shadow dims the ground evenly. Shaded cells count only among others, or on an object."""
     differs = (kinds != SAME).view(np.uint8)
     inner = cv2.erode(differs, _SMALL).view(bool)
-    sharp = _edges(np.log((now + 20) / (empty + 20))) > NEW_EDGE
+    sharp = _edges(np.log((now + 20) / (empty + 20))) > MIN_NEW_EDGE
     solid = (kinds == CHANGED) | (inner & sharp)
-    solid |= _uncast(differs, inner, solid, sharp) | (covered & inner)
+    solid |= _plain_dark_objects(differs, inner, solid, sharp) | (covered & inner)
     body = cv2.morphologyEx(cv2.medianBlur(solid.view(np.uint8), 3), cv2.MORPH_CLOSE, _LARGE)
     body = cv2.morphologyEx(cv2.dilate(body, _SMALL) & differs, cv2.MORPH_CLOSE, _SMALL)
     outlines, _ = cv2.findContours(body, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
@@ -144,7 +144,7 @@ def _without_shadows(kinds: Array, covered: Mask, now: FloatMap, empty: FloatMap
     return cv2.morphologyEx(filled, cv2.MORPH_OPEN, _SMALL).view(bool)
 
 
-def _uncast(differs: Array, inner: Mask, solid: Mask, sharp: Mask) -> Mask:
+def _plain_dark_objects(differs: Array, inner: Mask, solid: Mask, sharp: Mask) -> Mask:
     """A crisp dark patch with nothing beside it to cast it is a plain grey object."""
     count, labels = cv2.connectedComponents(differs)
     border = differs.view(bool) & ~inner
@@ -157,7 +157,7 @@ def _uncast(differs: Array, inner: Mask, solid: Mask, sharp: Mask) -> Mask:
 
 
 def _ghosts(foreground: Mask, now: FloatMap, empty: FloatMap) -> Mask:
-    """Where something has left: its edge is in the model, and no longer in the picture."""
+    """Where something has left: its edge is in the model, and no longer in the image."""
     cells = foreground.view(np.uint8)
     count, labels = cv2.connectedComponents(cells)
     border = np.flatnonzero(cells > cv2.erode(cells, _SMALL))

@@ -15,19 +15,27 @@ from contourflow.algorithms.detection.camera_motion import (
 from contourflow.algorithms.papers.hu2013.flow import warp_back
 
 MIN_CELLS = 24
-# Of the strongest region's weight: the paper keeps those "far larger" than the others.
-WEAKEST_FRACTION = 0.5
-MIN_CHANGE = 1.5  # In grey levels, above the frame's noise.
-CHANCE = 5.0  # The smaller a region, the more change noise alone can give it.
-MIN_EXPLAINED = 0.2
-SURE_FRACTION = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class DetectionParams:
+    # Of the strongest region's: the paper keeps those "far larger".
+    min_weight_fraction: float = 0.5
+    min_change: float = 1.5  # In grey levels, above the frame's noise.
+    # The smaller a region, the more change noise alone can give it.
+    small_region_margin: float = 5.0
+    min_explained: float = 0.2  # Of a region's change, by its flow.
+    min_gain_fraction: float = 0.1  # Of the best cells' explained change, for a cell to stay.
+
+
+PARAMS = DetectionParams()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class MotionRegion:
     inside: Mask  # On the first of the two frames.
     weight: float
-    distinct: bool = False  # Beyond doubt, however much stronger another is.
+    distinct: bool = False  # Kept, however much stronger another region is.
 
 
 class MotionDetector(ABC):
@@ -45,33 +53,40 @@ class MotionDetector(ABC):
 
     def find(self, first: Image, second: Image) -> list[MotionRegion]:
         """What moves against the background between two grey frames, the strongest first."""
-        steadied, known = without_camera_motion(second, camera_homography(first, second))
-        steadied = np.where(known, exposed_like(first, steadied), first)
-        flow = self.flow(first, steadied)
+        stabilised, known = without_camera_motion(second, camera_homography(first, second))
+        stabilised = np.where(known, exposed_like(first, stabilised), first)
+        flow = self.flow(first, stabilised)
         # Noise gives flow too, but that flow does not explain the change.
-        first, steadied = (
-            cv2.GaussianBlur(f.astype(np.float32), (3, 3), 0) for f in (first, steadied)
+        first, stabilised = (
+            cv2.GaussianBlur(f.astype(np.float32), (3, 3), 0) for f in (first, stabilised)
         )
-        change, unexplained = np.abs(first - steadied), np.abs(first - warp_back(steadied, flow))
-        least = 2 * np.median(change[::4, ::4]) + MIN_CHANGE
+        change, unexplained = (
+            np.abs(first - stabilised),
+            np.abs(first - warp_back(stabilised, flow)),
+        )
+        threshold = 2 * np.median(change[::4, ::4]) + PARAMS.min_change
         regions = []
         for region in self.regions(flow):
             before, after = change[region.inside].mean(), unexplained[region.inside].mean()
-            chance = 1 + CHANCE / np.sqrt(np.count_nonzero(region.inside))
-            if before > chance * least and after < (1 - MIN_EXPLAINED) * before:
+            chance = 1 + PARAMS.small_region_margin / np.sqrt(np.count_nonzero(region.inside))
+            if before > chance * threshold and after < (1 - PARAMS.min_explained) * before:
                 regions.append(
                     replace(region, inside=_trimmed(region.inside, change - 2 * unexplained))
                 )
         regions.sort(key=lambda region: -region.weight)
         return [
-            m for m in regions if m.distinct or m.weight >= WEAKEST_FRACTION * regions[0].weight
+            m
+            for m in regions
+            if m.distinct or m.weight >= PARAMS.min_weight_fraction * regions[0].weight
         ]
 
 
 def _trimmed(inside: Mask, gain: FloatMap) -> Mask:
     """Flow spills over plain ground. Keep the hull of the cells whose change it really explains."""
     gain = cv2.blur(np.maximum(gain, 0), (3, 3))
-    sure = (inside & (gain >= SURE_FRACTION * np.percentile(gain[inside], 90))).view(np.uint8)
+    sure = (inside & (gain >= PARAMS.min_gain_fraction * np.percentile(gain[inside], 90))).view(
+        np.uint8
+    )
     solid = cv2.morphologyEx(sure, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     hull = np.zeros_like(sure)
     cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(solid if solid.any() else sure)), (1,))

@@ -10,14 +10,14 @@ FITTED_POINTS = 300
 MIN_POINTS = 10
 TOLERANCE_CELLS = 0.4
 MAX_MISFIT = 8  # Grey levels; more is an object.
-HOMOGRAPHY_MISFIT = 0.98  # Of a plain shift's, at most.
+MAX_HOMOGRAPHY_MISFIT = 0.98  # Of a plain shift's, at most.
 BLOCK_CELLS = 8
 MAX_NOISE, MIN_TEXTURE = 3.0, 3.0  # In grey levels.
-STILL_CHANGE = 0.16  # Of a block's texture: what a shift of about half a cell gives.
-STILL_FRACTION = 0.18  # Of the blocks; passing objects may cover the rest.
+MAX_STILL_CHANGE = 0.16  # Of a block's texture: what a shift of about half a cell gives.
+MIN_STILL_FRACTION = 0.18  # Of the blocks; passing objects may cover the rest.
 
 
-def _follow_grid(first: Image, second: Image) -> tuple[Array, Array]:
+def _track_grid_points(first: Image, second: Image) -> tuple[Array, Array]:
     """Those of some evenly spread points that have texture, and where they went."""
     rows, columns = first.shape
     step = (first.size / FITTED_POINTS) ** 0.5
@@ -41,7 +41,7 @@ def exposed_like(first: Image, second: Image) -> Image:
 def camera_is_still(first: Image, second: Image) -> bool:
     """Whether two grey frames show the same view. A blank one counts as still.
 
-    Only blocks with texture in both are asked, which leaves out plain ground and most of what
+    Only blocks with texture in both count, which leaves out plain ground and most of what
     passes over it.
     """
     second = exposed_like(first, second)
@@ -56,19 +56,19 @@ def camera_is_still(first: Image, second: Image) -> bool:
     )
     texture = np.minimum(texture, other_texture)
     noise = min(float(np.percentile(change, 10)), MAX_NOISE)
-    asked = texture > MIN_TEXTURE + 3 * noise
-    unchanged = change[asked] - noise < STILL_CHANGE * texture[asked]
-    return len(unchanged) < MIN_POINTS or bool(unchanged.mean() >= STILL_FRACTION)
+    textured = texture > MIN_TEXTURE + 3 * noise
+    unchanged = change[textured] - noise < MAX_STILL_CHANGE * texture[textured]
+    return len(unchanged) < MIN_POINTS or bool(unchanged.mean() >= MIN_STILL_FRACTION)
 
 
 def camera_homography(first: Image, second: Image) -> Array:
-    """The map from `first` to `second` that most of the picture follows; both are grey.
+    """The map from `first` to `second` that most of the image follows; both are grey.
 
     Points are spread evenly and not put on corners, which crowd on the object. Those near the
     frame's edge count double, as cameras keep their subject in the middle.
     """
     second = exposed_like(first, second)
-    points, moved = _follow_grid(first, second)
+    points, moved = _track_grid_points(first, second)
     if len(points) < MIN_POINTS:
         return np.eye(3)
     outer = np.abs(points / first.shape[::-1] - 0.5).max(axis=1) > 0.3
@@ -79,20 +79,20 @@ def camera_homography(first: Image, second: Image) -> Array:
     shift = translation(*np.median(moved - points, axis=0))
     if homography is None:
         return shift
-    # In noisy video a homography bends freely where the picture is plain, and invents motion there.
+    # In noisy video a homography bends freely where the image is plain, and invents motion there.
     one, other = (cv2.GaussianBlur(each, (5, 5), 0) for each in (first, second))
     simple, full = (
         np.minimum(cv2.absdiff(one, without_camera_motion(other, model)[0]), MAX_MISFIT).mean()
         for model in (shift, homography)
     )
-    return homography if full < HOMOGRAPHY_MISFIT * simple else shift
+    return homography if full < MAX_HOMOGRAPHY_MISFIT * simple else shift
 
 
 def without_camera_motion(second: Image, homography: Array) -> tuple[Image, FloatMap]:
     """`second` as the camera of the first frame would have seen it, and where that is known."""
     size, flags = second.shape[::-1], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    steadied = cv2.warpPerspective(
+    stabilised = cv2.warpPerspective(
         second, homography, size, flags=flags, borderMode=cv2.BORDER_REPLICATE
     )
     known = cv2.warpPerspective(np.ones_like(second), homography, size, flags=flags)
-    return steadied, known
+    return stabilised, known

@@ -29,9 +29,9 @@ class ResidualFlowDetector(MotionDetector):
 
     def regions(self, flow: FloatMap) -> list[MotionRegion]:
         speed = cv2.magnitude(*cv2.split(flow))
-        least = max(MIN_FLOW_CELLS, 2 * float(np.median(speed[::4, ::4])))
+        threshold = max(MIN_FLOW_CELLS, 2 * float(np.median(speed[::4, ::4])))
         candidates = []
-        for level in least * LEVEL_RATIO ** np.arange(LEVELS):
+        for level in threshold * LEVEL_RATIO ** np.arange(LEVELS):
             fast = cv2.morphologyEx((speed > level).view(np.uint8), cv2.MORPH_CLOSE, _SEAM)
             _, labels, stats, _ = cv2.connectedComponentsWithStats(fast)
             for label in 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA], kind="stable")[:8]:
@@ -39,7 +39,7 @@ class ResidualFlowDetector(MotionDetector):
                 if MIN_CELLS <= area <= MAX_FRACTION * speed.size:
                     part = np.s_[max(y - 4, 0) : y + height + 4, max(x - 4, 0) : x + width + 4]
                     inside = labels[part] == label
-                    if contrast := _contrast(inside, speed[part], level, least):
+                    if contrast := _contrast(inside, speed[part], level, threshold):
                         candidates.append((contrast * area**0.5, contrast, part, inside))
         regions, taken = [], np.zeros(speed.shape, bool)
         for weight, contrast, part, inside in sorted(candidates, key=lambda each: -each[0]):
@@ -51,12 +51,12 @@ class ResidualFlowDetector(MotionDetector):
         return regions
 
 
-def _contrast(inside: Mask, speed: FloatMap, level: float, least: float) -> float:
+def _contrast(inside: Mask, speed: FloatMap, level: float, threshold: float) -> float:
     """High where the speed falls steeply on both sides of the region's edge."""
     cells = inside.view(np.uint8)
     ring = cv2.dilate(cells, _RING) - cells
     rim = cells - cv2.erode(cells, _RING)
-    steps = np.log(np.minimum(speed, 3 * level) + np.float32(least + 0.3 * level))
+    steps = np.log(np.minimum(speed, 3 * level) + np.float32(threshold + 0.3 * level))
     contrast = cv2.mean(steps, rim)[0] - cv2.mean(steps, ring)[0]
     # The crop has a margin except at the frame's edge.
     on_edge = np.count_nonzero(inside) - np.count_nonzero(inside[1:-1, 1:-1])

@@ -32,7 +32,7 @@ def transform_points(matrix: Affine, points: Array) -> Array:
 
 
 def transform_box(matrix: Affine, box: Box) -> Box:
-    """The upright box around a moved box."""
+    """The axis-aligned box around a transformed box."""
     x, y, width, height = map(float, box)
     (a, b, u), (c, d, v), _ = matrix.tolist()
     left = a * x + b * y + u + min(a * width, 0) + min(b * height, 0)

@@ -1,4 +1,4 @@
-"""Bilinear resampling. Most maps are upright, and take a third of the time of a general one."""
+"""Bilinear resampling. Most maps are axis-aligned, and take a third of the usual time."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class InverseMap(NamedTuple):
 
 def resample(
     values: Array,
-    lookup: InverseMap,
+    inverse: InverseMap,
     shape: tuple[int, int],
     fill: float | None = None,
     averaged: bool = False,
@@ -30,16 +30,16 @@ def resample(
 
     If `averaged`, each cell is the mean of 2×2 points spread over it.
     """
-    if lookup.b or lookup.c:
-        return _warp_affine(values, lookup, shape, fill, averaged)
-    # Late: capture checks the starts, and should not have to load numba for that.
+    if inverse.b or inverse.c:
+        return _warp_affine(values, inverse, shape, fill, averaged)
+    # Imported late: capture checks the prompts, and should not have to load numba for that.
     from contourflow.algorithms.geometry.resample_kernel import resample_axis_aligned
 
     out = np.empty((*shape, *values.shape[2:]), values.dtype)
     resample_axis_aligned(
         np.ascontiguousarray(values).reshape(len(values), -1),
         values.shape[2] if values.ndim == 3 else 1,
-        (lookup.x, lookup.a, lookup.y, lookup.d),
+        (inverse.x, inverse.a, inverse.y, inverse.d),
         averaged,
         fill is None,
         float(fill or 0),
@@ -50,17 +50,17 @@ def resample(
 
 
 def _warp_affine(
-    values: Array, lookup: InverseMap, shape: tuple[int, int], fill: float | None, averaged: bool
+    values: Array, inverse: InverseMap, shape: tuple[int, int], fill: float | None, averaged: bool
 ) -> Array:
     rows, columns = shape
     if averaged:
-        a, b, x, c, d, y = lookup
+        a, b, x, c, d, y = inverse
         halved = InverseMap(a / 2, b / 2, x - (a + b) / 4, c / 2, d / 2, y - (c + d) / 4)
         fine = _warp_affine(values, halved, (2 * rows, 2 * columns), fill, averaged=False)
         return cv2.resize(fine, (columns, rows), interpolation=cv2.INTER_AREA)
     return cv2.warpAffine(
         values,
-        np.array((lookup[:3], lookup[3:])),
+        np.array((inverse[:3], inverse[3:])),
         (columns, rows),
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderMode=cv2.BORDER_REPLICATE if fill is None else cv2.BORDER_CONSTANT,

@@ -1,4 +1,4 @@
-"""The kernel that resamples along an upright map: first by rows, then by columns."""
+"""The kernel that resamples along an axis-aligned map: first by rows, then by columns."""
 
 import numpy as np
 

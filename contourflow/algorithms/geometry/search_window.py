@@ -1,4 +1,4 @@
-"""Chooses the window in which an object is sought."""
+"""Chooses the window in which to search for an object."""
 
 import math
 
@@ -8,7 +8,7 @@ from contourflow.algorithms.window import Window
 PADDING_FRACTION = 0.25
 PADDING_OF_DIAGONAL = 0.016
 MIN_PADDING_PX = 8.0
-SLOWEST_SHRINK = 0.9
+MIN_SHRINK_FACTOR = 0.9
 SIDE_MULTIPLE = 8
 MIN_SIDE_CELLS = 40
 # Within this factor the last cell size is kept: maps then move by whole cells, and stay sharp.
@@ -26,8 +26,8 @@ def search_window(
     if last is not None:
         # Parts that vanish may come back. The slack undoes the rounding of the last sides.
         slack = SIDE_MULTIPLE * last.cell_px / 4
-        wide = max(wide, (last.box[2] - slack) * SLOWEST_SHRINK)
-        high = max(high, (last.box[3] - slack) * SLOWEST_SHRINK)
+        wide = max(wide, (last.box[2] - slack) * MIN_SHRINK_FACTOR)
+        high = max(high, (last.box[3] - slack) * MIN_SHRINK_FACTOR)
     left, wide = _span_in_frame(x + width / 2, wide, size[0], fixed)
     top, high = _span_in_frame(y + height / 2, high, size[1], fixed)
 
@@ -42,9 +42,9 @@ def search_window(
 
 def _span_in_frame(centre: float, extent: float, side: int, margin: float) -> tuple[float, float]:
     """Cells outside the frame are wasted, so cut the span there, but leave some of it inside."""
-    least = min(extent / 2, 4 * margin, side)
-    low = min(max(centre - extent / 2, 0), side - least)
-    high = max(min(centre + extent / 2, side), least)
+    min_extent = min(extent / 2, 4 * margin, side)
+    low = min(max(centre - extent / 2, 0), side - min_extent)
+    high = max(min(centre + extent / 2, side), min_extent)
     return low, high - low
 
 

@@ -1,1 +1,1 @@
-"""Where an object has gone: its look, local matching, and searches over affine poses."""
+"""Where an object has gone: its appearance, local matching, and searches over affine poses."""

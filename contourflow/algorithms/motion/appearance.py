@@ -1,4 +1,4 @@
-"""What an object looks like, at a resolution coarse enough to forgive deformation."""
+"""An object's appearance model, at a resolution coarse enough to tolerate deformation."""
 
 import math
 
@@ -34,16 +34,18 @@ def _describe(pixels: Image, posterior: FloatMap, features: FloatMap, bins: Arra
             blue, green = np.float32(pixels[y, x, 0]), np.float32(pixels[y, x, 1])
             red = np.float32(pixels[y, x, 2])
             light = (blue + 2 * green + red) / 4
-            warm, leafy = (red - blue) / 2, green - light
-            first = min(max(int(warm / CHROMA_STEP + CHROMA_BINS / 2), 0), CHROMA_BINS - 1)
-            second = min(max(int(2 * leafy / CHROMA_STEP + CHROMA_BINS / 2), 0), CHROMA_BINS - 1)
+            red_blue, green_magenta = (red - blue) / 2, green - light
+            first = min(max(int(red_blue / CHROMA_STEP + CHROMA_BINS / 2), 0), CHROMA_BINS - 1)
+            second = min(
+                max(int(2 * green_magenta / CHROMA_STEP + CHROMA_BINS / 2), 0), CHROMA_BINS - 1
+            )
             colour = (
                 int(light * LIGHTNESS_BINS / 256) * CHROMA_BINS + first
             ) * CHROMA_BINS + second
             bins[y, x] = colour
             features[0, y, x] = light
-            features[1, y, x] = CHROMA_GAIN * warm
-            features[2, y, x] = CHROMA_GAIN * 2 * leafy
+            features[1, y, x] = CHROMA_GAIN * red_blue
+            features[2, y, x] = CHROMA_GAIN * 2 * green_magenta
             features[3, y, x] = POSTERIOR_GAIN * posterior[colour]
 
 
@@ -56,7 +58,7 @@ def describe(pixels: Image, posterior: FloatMap) -> tuple[FloatMap, Array]:
 
 
 def template_window(box: Box) -> Window:
-    """The grid on which an object with this box is seen."""
+    """The grid of the template of an object with this box."""
     x, y, width, height = box
     cell_px = max(math.sqrt(width * height) / CELLS_A_SIDE, max(width, height) / 60, 1.0)
     columns, rows = (math.ceil(side / cell_px) + 2 * SURROUND_CELLS for side in (width, height))
@@ -93,12 +95,12 @@ class Template:
 
 @portable
 class Appearance:
-    """What an object has looked like on the frames that were trusted."""
+    """An object's appearance, learned from frames of high confidence."""
 
     colours: FloatMap  # (2, bins): how common each is on the object, and around it.
     template: Template  # The latest.
     subspace: Subspace
-    unlearned: tuple[FloatMap, ...] = ()  # Patches that wait for the subspace's next update.
+    pending: tuple[FloatMap, ...] = ()  # Patches that wait for the subspace's next update.
 
     @staticmethod
     def first(window: Window, pixels: Image, phi: FloatMap, in_frame: Mask) -> "Appearance":
@@ -114,27 +116,27 @@ class Appearance:
         phi = np.zeros(window.shape, np.float32)
         return Appearance.first(window, np.zeros((*window.shape, 3), np.uint8), phi, phi == 0)
 
-    def learn(self, window: Window, pixels: Image, phi: FloatMap, in_frame: Mask) -> "Appearance":
+    def update(self, window: Window, pixels: Image, phi: FloatMap, in_frame: Mask) -> "Appearance":
         colours = self.colours + COLOUR_RATE * (
             _count_colours(pixels, phi, in_frame) - self.colours
         )
         template = extract_template(window, pixels, phi, in_frame, _posterior(colours))
-        unlearned = (*self.unlearned, _patch(template))
-        if len(unlearned) < FRAMES_PER_UPDATE:
-            return Appearance(colours, template, self.subspace, unlearned)
+        pending = (*self.pending, _patch(template))
+        if len(pending) < FRAMES_PER_UPDATE:
+            return Appearance(colours, template, self.subspace, pending)
         return Appearance(
-            colours, template, self.subspace.updated(np.array(unlearned), RANK, FORGETTING)
+            colours, template, self.subspace.updated(np.array(pending), RANK, FORGETTING)
         )
 
 
 def extract_template(
     window: Window, pixels: Image, phi: FloatMap, in_frame: Mask, posterior: FloatMap
 ) -> Template:
-    """The look of the object that `phi` outlines, without learning from it."""
+    """The template of the object that `phi` outlines. It updates no model."""
     trim = SURROUND_CELLS - math.ceil(RIM_CELLS)
     core = np.s_[trim:-trim, trim:-trim]
     inside = (phi[core] < max(phi[core].min() + 0.01, 0)).view(np.uint8)
-    # φ may level off within a cell of this coarse grid, so the rim is measured afresh.
+    # φ may be clipped within a cell of this coarse grid, so the rim's distance is recomputed.
     gap = cv2.distanceTransform(1 - inside, cv2.DIST_L2, 3)
     weights = np.maximum(inside, (gap <= RIM_CELLS) * np.float32(RIM_WEIGHT))
     weights *= np.maximum(in_frame[core], np.float32(1e-3))

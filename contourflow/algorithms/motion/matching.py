@@ -1,8 +1,8 @@
-"""How well a place matches a look: at every shift, or at any affine pose.
+"""Template matching: at every shift, or at any affine pose.
 
 Both use Lin's concordance, 1 − ‖x − t‖² / (‖x − m‖² + ‖t − m‖²), for a candidate x and a template t
-whose mean is m. It is 1 for the same look and about 0 for an unrelated one. Unlike a correlation
-it minds colour and contrast, and unlike a squared error it does not favour blank places.
+whose mean is m. It is 1 for equal patches and about 0 for unrelated ones. Unlike a correlation it
+depends on colour and contrast, and unlike a squared error it does not favour blank places.
 """
 
 import cv2
@@ -21,64 +21,68 @@ UNEXPLAINED_FRACTION = 0.3
 
 
 @jit
-def _centre(features: FloatMap, mean: FloatMap, most_energy: np.float32, planes: FloatMap) -> None:
+def _centre(features: FloatMap, mean: FloatMap, max_energy: np.float32, planes: FloatMap) -> None:
     for n in range(features.shape[1]):
         a, b = features[0, n] - mean[0], features[1, n] - mean[1]
         c, d = features[2, n] - mean[2], features[3, n] - mean[3]
         energy = a * a + b * b + c * c + d * d
-        shrink = np.sqrt(most_energy / max(energy, most_energy))
+        shrink = np.sqrt(max_energy / max(energy, max_energy))
         planes[0, n], planes[1, n] = shrink * a, shrink * b
         planes[2, n], planes[3, n] = shrink * c, shrink * d
         planes[4, n] = shrink * shrink * energy
 
 
-def _centred(features: FloatMap, template: FloatMap, shares: FloatMap) -> tuple[FloatMap, FloatMap]:
+def _centred(
+    features: FloatMap, template: FloatMap, fractions: FloatMap
+) -> tuple[FloatMap, FloatMap]:
     """Both about the template's mean, as (channel, cell), with the energy as a last channel.
 
-    Cells far from that mean are pulled in, so that a glaring occluder counts as merely unrelated.
+    Cells far from that mean are clipped, so that a bright occluder counts as only unrelated.
     """
     flat = template.reshape(CHANNELS, -1)
-    mean = flat @ shares
-    variance = np.square(flat - mean[:, None]).sum(axis=0) @ shares
-    most_energy = np.float32(MAX_ENERGY * (variance + NOISE_ENERGY))
+    mean = flat @ fractions
+    variance = np.square(flat - mean[:, None]).sum(axis=0) @ fractions
+    max_energy = np.float32(MAX_ENERGY * (variance + NOISE_ENERGY))
     both = [np.empty((CHANNELS + 1, each[0].size), np.float32) for each in (features, flat)]
-    _centre(features.reshape(CHANNELS, -1), mean, most_energy, both[0])
-    _centre(flat, mean, most_energy, both[1])
+    _centre(features.reshape(CHANNELS, -1), mean, max_energy, both[0])
+    _centre(flat, mean, max_energy, both[1])
     return both[0], both[1]
 
 
 @jit
 def _scan(
-    planes: FloatMap, stride: int, template: FloatMap, shares: FloatMap, sums: FloatMap
+    planes: FloatMap, stride: int, template: FloatMap, fractions: FloatMap, sums: FloatMap
 ) -> None:
     """Shifts lie in one long row, so that the inner loop vectorises on small maps too.
 
     `planes` holds the features and then their energy; both they and `template` are centred.
     """
     shared, spread = sums[0], sums[1]
-    for y in range(shares.shape[0]):
-        for x in range(shares.shape[1]):
-            share = shares[y, x]
-            if share == 0:
+    for y in range(fractions.shape[0]):
+        for x in range(fractions.shape[1]):
+            fraction = fractions[y, x]
+            if fraction == 0:
                 continue
             a, b, c, d = template[0, y, x], template[1, y, x], template[2, y, x], template[3, y, x]
             at = y * stride + x
             xa, xb, xc, xd = planes[0, at:], planes[1, at:], planes[2, at:], planes[3, at:]
             energy = planes[4, at:]
-            for n in range(len(planes[0]) - (shares.shape[0] - 1) * stride - shares.shape[1] + 1):
-                shared[n] += share * (a * xa[n] + b * xb[n] + c * xc[n] + d * xd[n])
-                spread[n] += share * energy[n]
+            for n in range(
+                len(planes[0]) - (fractions.shape[0] - 1) * stride - fractions.shape[1] + 1
+            ):
+                shared[n] += fraction * (a * xa[n] + b * xb[n] + c * xc[n] + d * xd[n])
+                spread[n] += fraction * energy[n]
 
 
 def match_shifts(features: FloatMap, template: FloatMap, weights: FloatMap) -> FloatMap:
     """The match with the template's top left corner on each cell where all of it fits."""
     _, height, stride = features.shape
-    shares = weights / weights.sum()
-    planes, own = _centred(features, template, shares.ravel())
-    sums = np.zeros((2, height - len(shares) + 1, stride), np.float32)
-    _scan(planes, stride, own.reshape(-1, *shares.shape), shares, sums.reshape(2, -1))
-    shared, spread = sums[:, :, : stride - shares.shape[1] + 1]
-    return 2 * shared / (spread + float(own[-1] @ shares.ravel() + NOISE_ENERGY))
+    fractions = weights / weights.sum()
+    planes, own = _centred(features, template, fractions.ravel())
+    sums = np.zeros((2, height - len(fractions) + 1, stride), np.float32)
+    _scan(planes, stride, own.reshape(-1, *fractions.shape), fractions, sums.reshape(2, -1))
+    shared, spread = sums[:, :, : stride - fractions.shape[1] + 1]
+    return 2 * shared / (spread + float(own[-1] @ fractions.ravel() + NOISE_ENERGY))
 
 
 def peak(scores: FloatMap, row: int, column: int) -> tuple[float, float]:
@@ -101,7 +105,7 @@ def _match_poses(
     maps: Array,
     points: FloatMap,
     template: FloatMap,
-    forgiven: FloatMap,
+    tolerated: FloatMap,
     sample: FloatMap,
     matches: Array,
 ) -> None:
@@ -127,10 +131,10 @@ def _match_poses(
             spread += sample[n] * sample[n] + template[n] * template[n]
             sample[n] -= template[n]
             error += sample[n] * sample[n]
-        for direction in range(len(forgiven)):
+        for direction in range(len(tolerated)):
             along = zero
             for n in range(len(sample)):
-                along += forgiven[direction, n] * sample[n]
+                along += tolerated[direction, n] * sample[n]
             error -= along * along
         matches[pose] = 1 - (error + NOISE_ENERGY) / (spread + NOISE_ENERGY)
 
@@ -139,7 +143,7 @@ class PoseMatcher:
     """The observation model of Hu et al. (2013), section VII.
 
     The error is the reconstruction error under the appearance subspace, read as probabilistic PCA
-    about `template`: a difference is forgiven as far as the object has varied that way before.
+    about `template`: a difference is tolerated as far as the object has varied that way before.
     """
 
     def __init__(
@@ -147,9 +151,9 @@ class PoseMatcher:
     ) -> None:
         patch, weights = template.resized(PATCH_SIDE, PATCH_SIDE)
         used = np.flatnonzero(weights > 0.1 * weights.max())
-        shares = weights.ravel()[used] / weights.ravel()[used].sum()
-        roots = np.sqrt(shares)[:, None]
-        planes, own = _centred(features, patch.reshape(CHANNELS, -1).take(used, axis=1), shares)
+        fractions = weights.ravel()[used] / weights.ravel()[used].sum()
+        roots = np.sqrt(fractions)[:, None]
+        planes, own = _centred(features, patch.reshape(CHANNELS, -1).take(used, axis=1), fractions)
         self._cells = cv2.merge(list(planes[:CHANNELS].reshape(features.shape)))
         self._template = (roots * own[:CHANNELS].T).ravel()
         rows, columns = np.divmod(used, PATCH_SIDE)
@@ -161,7 +165,7 @@ class PoseMatcher:
         spans = (spans * roots).reshape(len(spans), self._template.size)
         noise = UNEXPLAINED_FRACTION * float(self._template @ self._template) + NOISE_ENERGY
         variances, axes = np.linalg.eigh(spans @ spans.T)
-        self._forgiven = np.ascontiguousarray((axes / np.sqrt(variances + noise)).T @ spans)
+        self._tolerated = np.ascontiguousarray((axes / np.sqrt(variances + noise)).T @ spans)
         self._window, self._centre = window, template.centre
 
     def __call__(self, poses: Array) -> Array:
@@ -170,7 +174,7 @@ class PoseMatcher:
         maps = np.empty((len(poses), 2, 3), np.float32)
         maps[:, :, :2] = linear_parts(poses) / window.cell_px
         maps[:, :, 2] = (self._centre - (window.x, window.y) + poses[:, :2]) / window.cell_px - 0.5
-        model = self._points, self._template, self._forgiven
+        model = self._points, self._template, self._tolerated
         matches = np.empty(len(poses))
         _match_poses(self._cells, maps, *model, np.empty_like(self._template), matches)
         return matches
@@ -178,14 +182,14 @@ class PoseMatcher:
 
 REACH_CELLS = 5
 _STEPS = np.arange(-REACH_CELLS, REACH_CELLS + 1) / REACH_CELLS
-# A shift must earn its length, or a plain or half-hidden object would slide about.
+# Without a cost on long shifts, a plain or half-hidden object would drift.
 _SHIFT_COST = (0.08 * (_STEPS[:, None] ** 2 + _STEPS**2)).astype(np.float32)
 
 
 def local_search(template: Template, pixels: Image) -> tuple[Array, float, float]:
     """The best shift in cells, its match, and the match without any shift.
 
-    `pixels` lie on the look's window, moved as predicted and widened by `REACH_CELLS` a side.
+    `pixels` lie on the template's window, moved as predicted and widened by `REACH_CELLS` a side.
     """
     matches = match_shifts(
         describe(pixels, template.posterior)[0], template.features, template.weights

@@ -8,7 +8,7 @@ import numpy as np
 from contourflow.algorithms.arrays import Affine, Array
 
 # The paper's standard deviations, with x and y in pixels.
-PRINTED_SPREAD = np.array([8, 8, 0.02, 0.01, 0.002, 0.001])
+PAPER_SIGMAS = np.array([8, 8, 0.02, 0.01, 0.002, 0.001])
 X, Y, ROTATION, LOG_SCALE, LOG_ASPECT, SKEW = range(6)
 
 
@@ -21,7 +21,7 @@ def linear_parts(poses: Array) -> Array:
 
 
 def pose_matrix(pose: Array, centre: Array) -> Affine:
-    """The map that turns and stretches about `centre`, and then shifts."""
+    """The map that rotates and scales about `centre`, and then shifts."""
     matrix = np.eye(3)
     matrix[:2, :2] = linear_parts(pose[None])[0]
     matrix[:2, 2] = centre + pose[:2] - matrix[:2, :2] @ centre

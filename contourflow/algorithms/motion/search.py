@@ -1,4 +1,4 @@
-"""The interface between the search stage and the methods that seek an object."""
+"""The interface between the search stage and the search methods."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,22 +13,22 @@ from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import View, Window
 
 MAX_CELLS = 20_000
-MIN_CELLS_ACROSS = 9  # Of the look; with fewer, anything matches.
+MIN_CELLS_ACROSS = 9  # Of the template; with fewer, anything matches.
 
 
 @portable
 class SearchRequest:
-    """All that is needed to seek one object."""
+    """All that is needed to find one object."""
 
     id: int
     template: Template  # On the previous frame or, if lost, on the frame of the track's outline.
     subspace: Subspace
-    expected: Array  # The predicted shift of the look, in pixels.
+    expected: Array  # The predicted shift of the template, in pixels.
     frame_size: tuple[int, int]
     lost: bool
     others: Array  # The boxes of the other objects in view, as (n, 4), on the previous frame.
     elapsed: int = 1  # Source frames since the previous processed one.
-    whole: bool = True  # False if the look shows just a part of the object.
+    whole: bool = True  # False if the template shows only a part of the object.
 
     def window(self, frame_index: int) -> Window:
         """The whole frame or, for a very small object, as much of it as the budget covers."""
@@ -42,7 +42,7 @@ class SearchRequest:
         origin = np.array([template_width, template_height]) / -2
         corner = self.template.centre + self.expected - covered / 2
         if self.lost and frame_index % 2:
-            # Every other frame takes its turn in a sweep of overlapping tiles.
+            # Odd frames go through overlapping tiles that cover the frame.
             tiles = math.ceil(1.2 * extent[0] / covered[0])
             place = np.array(divmod(frame_index // 2 % tiles**2, tiles)) / (tiles - 1)
             corner = origin + place * (extent - covered)
@@ -53,9 +53,9 @@ class SearchRequest:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SearchResult:
-    pose: Array  # From the look to this frame, about the look's centre.
+    pose: Array  # From the template to this frame, about the template's centre.
     match: float
-    convincing: bool  # Whether it should replace the prediction.
+    accepted: bool  # Whether it should replace the prediction.
 
 
 class GlobalSearch(ABC):
@@ -68,7 +68,7 @@ class GlobalSearch(ABC):
         self.particles = particles
 
     @abstractmethod
-    def seek(
+    def find(
         self, search: SearchRequest, now: View, before: View | None, rng: np.random.Generator
     ) -> SearchResult:
         """`before` is the previous frame on the same window as `now`; a lost object has none."""

@@ -1,1 +1,1 @@
-"""The forces of the two papers: Hu et al. (2013) and DAMLSM."""
+"""The segmenters of the two papers: Hu et al. (2013) and DAMLSM."""

@@ -1,4 +1,4 @@
-"""Confidence for the papers' forces, which state none: is this frame like the usual ones?"""
+"""Shared by the papers' segmenters: a confidence and a distance prior. Neither paper has them."""
 
 import cv2
 import numpy as np
@@ -9,11 +9,12 @@ from contourflow.algorithms.segmentation.base import Observation
 
 RATE = 0.1
 FULL_CONFIDENCE_AREA = 0.6  # Of the usual area. Limbs and turning change it this much.
+AT_CONTOUR, FAR, FALL_PER_CELL = 0.75, 0.05, 1 / 20  # Of `distance_weight`.
 
 
 @portable
 class ConfidenceModel:
-    support: float  # The share of the cells inside that look more like object than background.
+    support: float  # The fraction of the cells inside that look more like object than background.
     area_px2: float
 
     @staticmethod
@@ -34,11 +35,7 @@ class ConfidenceModel:
         )
 
 
-AT_CONTOUR, FAR = 0.75, 0.05
-FALL_PER_CELL = 1 / 20
-
-
-def nearness(phi: FloatMap) -> FloatMap:
+def distance_weight(phi: FloatMap) -> FloatMap:
     """A factor for log-odds: 1 deep inside the contour, and fading with the distance from it."""
     outside = (phi >= 0).view(np.uint8)
     gap = cv2.distanceTransform(outside, cv2.DIST_L2, 3)

@@ -1,4 +1,4 @@
-"""Chooses the prior: adaptive, until the object's motion proves periodic."""
+"""Chooses the prior: adaptive, until the object's motion is found to be periodic."""
 
 from dataclasses import replace
 
@@ -8,8 +8,13 @@ from contourflow.algorithms.arrays import Array, FloatMap
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.shape.adaptive import AdaptiveModel, AdaptivePrior
 from contourflow.algorithms.shape.base import ShapePrior
-from contourflow.algorithms.shape.dynamic import DynamicModel, DynamicPrior, from_history, remember
-from contourflow.algorithms.shape.periodicity import period
+from contourflow.algorithms.shape.dynamic import (
+    DynamicModel,
+    DynamicPrior,
+    append_shape,
+    from_history,
+)
+from contourflow.algorithms.shape.modes import period
 from contourflow.algorithms.shape.training import ShapeModel
 
 FRAMES_PER_CHECK = 16
@@ -28,9 +33,9 @@ class AutomaticModel:
 class AutomaticPrior(ShapePrior[AutomaticModel]):
     _adaptive, _dynamic = AdaptivePrior(), DynamicPrior(frames_per_clustering=24)
 
-    def start(self, shape: FloatMap, trained: ShapeModel | None) -> AutomaticModel:
-        dynamic = self._dynamic.start(shape, trained) if trained and trained.period else None
-        return AutomaticModel(self._adaptive.start(shape, trained), dynamic)
+    def initialise(self, shape: FloatMap, trained: ShapeModel | None) -> AutomaticModel:
+        dynamic = self._dynamic.initialise(shape, trained) if trained and trained.period else None
+        return AutomaticModel(self._adaptive.initialise(shape, trained), dynamic)
 
     def template(self, model: AutomaticModel) -> FloatMap:
         return self._adaptive.template(model.adaptive)
@@ -42,10 +47,10 @@ class AutomaticPrior(ShapePrior[AutomaticModel]):
             return None
         return self._dynamic.refine(model.dynamic, observed)
 
-    def learn(self, model: AutomaticModel, shape: FloatMap, urgent: bool) -> AutomaticModel:
-        adaptive = self._adaptive.learn(model.adaptive, shape, urgent)
-        dynamic = model.dynamic and self._dynamic.learn(model.dynamic, shape, urgent)
-        history = dynamic.history if dynamic else remember(model.history, shape)
+    def update(self, model: AutomaticModel, shape: FloatMap, at_once: bool) -> AutomaticModel:
+        adaptive = self._adaptive.update(model.adaptive, shape, at_once)
+        dynamic = model.dynamic and self._dynamic.update(model.dynamic, shape, at_once)
+        history = dynamic.history if dynamic else append_shape(model.history, shape)
         learned = AutomaticModel(adaptive, dynamic, () if dynamic else history, model.frames + 1)
         if learned.frames % FRAMES_PER_CHECK or (dynamic and dynamic.trained):
             return learned

@@ -1,4 +1,4 @@
-"""The interface between the shape stage and its priors. All shapes lie on the object's canvas."""
+"""The interface between the shape stage and its priors. Shapes lie on the canonical grid."""
 
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
@@ -13,7 +13,7 @@ class ShapePrior(ABC, Generic[Model]):
     """Stateless: all that it knows of an object is in a portable, immutable model."""
 
     @abstractmethod
-    def start(self, shape: FloatMap, trained: ShapeModel | None) -> Model:
+    def initialise(self, shape: FloatMap, trained: ShapeModel | None) -> Model:
         """Begin from the object's first shape, and from training if there was any."""
 
     @abstractmethod
@@ -22,8 +22,8 @@ class ShapePrior(ABC, Generic[Model]):
 
     @abstractmethod
     def refine(self, model: Model, observed: FloatMap) -> FloatMap | None:
-        """The observed shape, mended; or None if it is plausible as it is."""
+        """The observed shape, corrected; or None if it is plausible as it is."""
 
     @abstractmethod
-    def learn(self, model: Model, shape: FloatMap, urgent: bool) -> Model:
-        """Take in a frame's final shape. If `urgent`, do not wait to gather more."""
+    def update(self, model: Model, shape: FloatMap, at_once: bool) -> Model:
+        """Learn a frame's final shape. If `at_once`, do not wait for a full batch."""

@@ -1,4 +1,4 @@
-"""The grid on which an object's shapes are compared, free of its place, size and tilt.
+"""The grid on which an object's shapes are compared, without its position, size and rotation.
 
 A shape is φ on that grid, in its cells. A pose maps the grid's cells to the frame.
 """
@@ -15,11 +15,11 @@ from contourflow.algorithms.window import Window
 
 CELLS = 3000  # Hu et al. (2013), section VIII-C.
 MARGIN = 0.25  # Of the object's size: room for limbs to swing.
-# Distances level off here, so that a hidden part changes only its own surroundings.
+# Distances are clipped here, so that a hidden part changes only its own surroundings.
 REACH_CELLS = 5.0
 
 
-def canvas_around(box: Box) -> Window:
+def canonical_grid(box: Box) -> Window:
     x, y, width, height = box
     margin = MARGIN * max(math.sqrt(width * height), max(width, height) / 2)
     return Window.over((x - margin, y - margin, width + 2 * margin, height + 2 * margin), CELLS)

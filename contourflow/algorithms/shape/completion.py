@@ -1,4 +1,4 @@
-"""Draws a prior's corrections on an outline, whose other parts keep their finer cells."""
+"""Applies a prior's corrections to an outline, whose other parts keep their finer cells."""
 
 import math
 from dataclasses import dataclass
@@ -18,18 +18,18 @@ MIN_SHIFT_CELLS = 0.25
 class Completion:
     visible: Outline  # Without leaks.
     whole: Outline | None  # With hidden parts, if there are any.
-    hidden_share: float
+    hidden_fraction: float
 
 
 def complete(
-    outline: Outline, pose: Affine, observed: FloatMap, final: FloatMap, least_cells: float
+    outline: Outline, pose: Affine, observed: FloatMap, final: FloatMap, min_cells: float
 ) -> Completion | None:
     """`observed` is the outline as a shape at `pose`. None unless `final` differs enough."""
     if final is observed:
         return None
     kept = area(np.maximum(observed, final))
     hidden, leaked = area(final) - kept, area(observed) - kept
-    if max(hidden, leaked) <= least_cells or not kept:
+    if max(hidden, leaked) <= min_cells or not kept:
         return None
     visible = _without_leaks(outline, pose, observed, final) if leaked else outline
     whole = _with_hidden_parts(visible, pose, observed, final) if hidden else None

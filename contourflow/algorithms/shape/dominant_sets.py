@@ -8,8 +8,8 @@ from contourflow.algorithms.jit import jit
 MAX_ROUNDS = 300
 MIN_SUPPORT = 0.05  # Of the largest weight: what counts as membership.
 MIN_MEMBERS = 3
-# A set is at its most coherent core; samples nearly as similar to it belong with it.
-FRINGE = 0.75
+# The method finds only a cluster's core. Samples with this fraction of its payoff are added.
+MIN_PAYOFF_FRACTION = 0.75
 
 
 @jit
@@ -32,8 +32,8 @@ def _replicate(similarity: Array, weights: Array, payoff: Array) -> None:
             break
 
 
-def dominant_sets(distances: Array, scale: float, most: int) -> Array:
-    """A cluster number for each sample, from their pairwise distances; at most `most` clusters.
+def dominant_sets(distances: Array, scale: float, limit: int) -> Array:
+    """A cluster number for each sample, from their pairwise distances; at most `limit` clusters.
 
     The method needs similarities: exp(−distance / `scale`). Samples left over at the end join the
     cluster to which they are nearest.
@@ -41,7 +41,7 @@ def dominant_sets(distances: Array, scale: float, most: int) -> Array:
     similarity = np.exp(-distances / scale)
     np.fill_diagonal(similarity, 0)
     left, sets = np.arange(len(distances)), list[Array]()
-    while len(left) >= MIN_MEMBERS and len(sets) < most:
+    while len(left) >= MIN_MEMBERS and len(sets) < limit:
         graph = np.ascontiguousarray(similarity[np.ix_(left, left)])
         # Equal weights would balance for ever between clusters of one size.
         weights, payoff = (
@@ -50,7 +50,9 @@ def dominant_sets(distances: Array, scale: float, most: int) -> Array:
         )
         weights /= weights.sum()
         _replicate(graph, weights, payoff)
-        members = (weights >= MIN_SUPPORT * weights.max()) | (payoff >= FRINGE * weights @ payoff)
+        members = (weights >= MIN_SUPPORT * weights.max()) | (
+            payoff >= MIN_PAYOFF_FRACTION * weights @ payoff
+        )
         if members.sum() >= MIN_MEMBERS:
             sets.append(left[members])
         left = left[~members]

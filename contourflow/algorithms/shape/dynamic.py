@@ -46,7 +46,7 @@ class DynamicModel:
         return [self.online, self.trained] if self.trained else [self.online]
 
 
-def remember(history: tuple[Array, ...], shape: FloatMap) -> tuple[Array, ...]:
+def append_shape(history: tuple[Array, ...], shape: FloatMap) -> tuple[Array, ...]:
     return (*history[1 - HISTORY_FRAMES :], np.rint(shape * LEVELS_PER_CELL).astype(np.int8))
 
 
@@ -95,8 +95,8 @@ class DynamicPrior(ShapePrior[DynamicModel]):
     def __init__(self, frames_per_clustering: int = 8) -> None:
         self.frames_per_clustering = frames_per_clustering
 
-    def start(self, shape: FloatMap, trained: ShapeModel | None) -> DynamicModel:
-        model = from_history(remember((), shape), trained.modes if trained else None)
+    def initialise(self, shape: FloatMap, trained: ShapeModel | None) -> DynamicModel:
+        model = from_history(append_shape((), shape), trained.modes if trained else None)
         if not trained:
             return model
         shapes = trained.last_shapes
@@ -124,8 +124,8 @@ class DynamicPrior(ShapePrior[DynamicModel]):
         widened = np.sqrt(sigma**2 + WIDENING * share * lag**2)
         return evolve_under_mode(observed, mean + share * lag, widened)
 
-    def learn(self, model: DynamicModel, shape: FloatMap, urgent: bool) -> DynamicModel:
-        history = remember(model.history, shape)
+    def update(self, model: DynamicModel, shape: FloatMap, at_once: bool) -> DynamicModel:
+        history = append_shape(model.history, shape)
         mode = tuple(
             int(mode_log_posteriors(chain, shape, previous).argmax())
             for chain, previous in zip(model.chains, model.mode, strict=True)

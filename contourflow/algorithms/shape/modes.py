@@ -3,10 +3,12 @@
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, FloatMap
-from contourflow.algorithms.jit import jit
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.shape.dominant_sets import dominant_sets
 
+MIN_PERIOD_PAIRS = 16  # Fewer pairs of frames at a lag can agree by chance.
+MIN_PERIODIC_CHANGE = 0.1  # Of the area: smaller changes may be the outline's own noise.
+MAX_RETURN_RATIO = 0.82  # How near the shape must come back, as a fraction of how far it went.
 MAX_MODES = 12
 MIN_SIGMA_CELLS = 0.85
 UNSEEN_TRANSITIONS = 0.5  # Counts spread over each row, so that no transition is impossible.
@@ -22,31 +24,10 @@ class Modes:
     transitions: Array  # T: from the row's mode to the column's.
 
 
-@jit
-def _count_differences(these: Array, those: Array, out: Array) -> None:
-    for i in range(len(these)):
-        for j in range(len(those)):
-            count = 0
-            for word in range(these.shape[1]):
-                bits = these[i, word] ^ those[j, word]
-                while bits:
-                    bits &= bits - 1
-                    count += 1
-            out[i, j] = count
-
-
-def _as_bits(shapes: Array) -> Array:
-    packed = np.packbits(shapes.reshape(len(shapes), -1) < 0, axis=1)
-    words = np.zeros((len(shapes), -(-packed.shape[1] // 8)), np.int64)
-    words.view(np.uint8)[:, : packed.shape[1]] = packed
-    return words
-
-
 def shape_distances(these: Array, those: Array) -> Array:
     """Eq. (24) for each pair: the cells that are inside one shape only."""
-    distances = np.empty((len(these), len(those)))
-    _count_differences(_as_bits(these), _as_bits(those), distances)
-    return distances
+    a, b = ((each.reshape(len(each), -1) < 0).astype(np.float32) for each in (these, those))
+    return (a.sum(axis=1)[:, None] + b.sum(axis=1) - 2 * a @ b.T).astype(float)
 
 
 def learn_modes(shapes: FloatMap) -> Modes:
@@ -56,7 +37,7 @@ def learn_modes(shapes: FloatMap) -> Modes:
     labels = dominant_sets(
         distances, max(SIMILARITY_SCALE * float(np.median(distances)), noise), MAX_MODES
     )
-    # Numbered as they first occur, a cycle reads off the matrix's diagonal.
+    # Numbered as they first occur, a cycle lies next to the matrix's diagonal.
     firsts = np.unique(labels, return_index=True)[1]
     labels, count = firsts.argsort().argsort()[labels], len(firsts)
     clusters = [shapes[labels == mode] for mode in range(count)]
@@ -74,3 +55,19 @@ def mode_log_posteriors(modes: Modes, observed: FloatMap, previous: int | None) 
     distance = shape_distances(observed[None], modes.means)[0]
     chance = 1 / len(modes.rates) if previous is None else modes.transitions[previous]
     return np.log(modes.rates) - modes.rates * distance**2 + np.log(chance)
+
+
+def period(shapes: Array) -> int | None:
+    """The frames after which these aligned, consecutive shapes come back, if they do."""
+    lags = range(1, len(shapes) - MIN_PERIOD_PAIRS + 1)
+    if not lags:
+        return None
+    distances = shape_distances(shapes, shapes)
+    by_lag = np.array([distances.trace(lag) / (len(shapes) - lag) for lag in lags])
+    farthest = np.maximum.accumulate(by_lag)
+    min_change = MIN_PERIODIC_CHANGE * np.count_nonzero(shapes < 0) / len(shapes)
+    returned = (by_lag < MAX_RETURN_RATIO * farthest) & (farthest >= min_change)
+    # Jitter is as far off after one frame as it ever gets.
+    returned &= by_lag[0] < MAX_RETURN_RATIO**2 * farthest
+    returned[:-1] &= by_lag[:-1] <= by_lag[1:]
+    return lags[int(returned.argmax())] if returned.any() else None

@@ -5,6 +5,7 @@ is the area of the whole shape lately.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,11 +14,28 @@ from contourflow.algorithms.geometry.affine import invert, transform_points
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.shape.canonical_frame import REACH_CELLS, area, shape_of
 
-TOUCHING_CELLS = 1.5
-MIN_FREE_FRACTION = 0.25  # Of a contour: less says too little of its pose.
+
+@dataclass(frozen=True, slots=True)
+class OcclusionParams:
+    touching_cells: float = 1.5
+    min_free_fraction: float = 0.25  # Of a contour: less says too little of its pose.
+    min_change: float = 0.03  # Of the area. Smaller differences are the outline's own noise.
+    min_hidden: float = 0.06  # Likewise.
+    min_net_loss: float = 0.4  # The fraction of a loss that must show in the area as well.
+    min_net_slow_loss: float = 0.5
+    min_net_leak: float = 0.4
+    loss_rate: float = 0.03  # Of a loss, learned on each frame, so that a true change is accepted.
+    leak_rate: float = 0.1
+    absence_decay: float = 0.98
+    max_absence: float = 0.6  # A part that is missing for 45 frames in a row is dropped.
+    area_rise_rate: float = 0.3
+    area_fall_rate: float = 0.1
 
 
-def others_on_canvas(others: Sequence[Outline], pose: Affine, grid: tuple[int, int]) -> FloatMap:
+PARAMS = OcclusionParams()
+
+
+def others_on_grid(others: Sequence[Outline], pose: Affine, grid: tuple[int, int]) -> FloatMap:
     return np.minimum.reduce([shape_of(other, pose, grid) for other in others])
 
 
@@ -25,80 +43,76 @@ def free_points(points: Array, others: FloatMap, pose: Affine) -> Array:
     """The contour's points that touch no other object, unless too few are left."""
     cells = np.rint(transform_points(invert(pose), points)).astype(int)
     x, y = cells.clip(0, np.subtract(others.shape[::-1], 1)).T
-    free = points[others[y, x] > TOUCHING_CELLS]
-    return free if len(free) >= MIN_FREE_FRACTION * len(points) else points
+    free = points[others[y, x] > PARAMS.touching_cells]
+    return free if len(free) >= PARAMS.min_free_fraction * len(points) else points
 
 
-def settled(observed: FloatMap, template: FloatMap, others: FloatMap, trims: bool) -> FloatMap:
-    """The template's parts within others are hidden; what leaves it near them is theirs."""
-    shape = np.where(others < TOUCHING_CELLS, np.minimum(observed, template), observed)
+def resolve_contact(
+    observed: FloatMap, template: FloatMap, others: FloatMap, trims: bool
+) -> FloatMap:
+    """Restore the template's parts that others cover, and cut off what leaks towards them."""
+    shape = np.where(others < PARAMS.touching_cells, np.minimum(observed, template), observed)
     if trims:
         shape = np.where(others < REACH_CELLS, np.maximum(shape, template - 0.5), shape)
     return shape
 
 
-# Shares of the object's area. Smaller differences are the outline's own noise.
-MIN_CHANGE, MIN_HIDDEN = 0.03, 0.06
-# The share of a loss, a creeping loss or a leak that must show in the area as well.
-NET_LOSS, NET_CREEP, NET_LEAK = 0.4, 0.5, 0.4
-# How much of a loss or a leak is learned on each frame, so that a true change wins in the end.
-LOSS_RELEASE, LEAK_RELEASE = np.float32(0.03), np.float32(0.1)
-ABSENCE_DECAY, GONE_FROM = 0.98, 0.6  # A part that is missed for 45 frames on end is given up.
-AREA_RISE_RATE, AREA_FALL_RATE = 0.3, 0.1
-
-
 def has_shrunk(observed: FloatMap, usual_cells: float) -> bool:
-    """Whether `accepted` could restore anything."""
-    return area(observed) < (1 - NET_LOSS * MIN_HIDDEN) * usual_cells
+    """Whether `accept_changes` could restore anything."""
+    return area(observed) < (1 - PARAMS.min_net_loss * PARAMS.min_hidden) * usual_cells
 
 
-def accepted(observed: FloatMap, fused: FloatMap, usual_cells: float, trims: bool) -> FloatMap:
+def accept_changes(
+    observed: FloatMap, fused: FloatMap, usual_cells: float, trims: bool
+) -> FloatMap:
     """`observed` with those of a prior's changes that bring its area back, or `observed` itself."""
     shape, seen, cut = observed, area(observed), np.maximum(observed, fused)
     hidden, leaked = area(np.minimum(observed, fused)) - seen, seen - area(cut)
-    grown = seen - usual_cells > NET_LEAK * leaked
-    if trims and grown and MIN_CHANGE * usual_cells <= leaked < seen:
+    grown = seen - usual_cells > PARAMS.min_net_leak * leaked
+    if trims and grown and PARAMS.min_change * usual_cells <= leaked < seen:
         shape, seen = cut, seen - leaked
-    if hidden >= MIN_HIDDEN * usual_cells and usual_cells - seen > NET_LOSS * hidden:
+    if (
+        hidden >= PARAMS.min_hidden * usual_cells
+        and usual_cells - seen > PARAMS.min_net_loss * hidden
+    ):
         shape = np.minimum(shape, fused)
     return shape
 
 
-def released(observed: FloatMap, completion: FloatMap) -> FloatMap:
+def learned_when_corrected(observed: FloatMap, completion: FloatMap) -> FloatMap:
     """The shape to learn when the prior acted."""
-    return completion + np.where(completion < observed, LOSS_RELEASE, LEAK_RELEASE) * (
-        observed - completion
-    )
+    rate = np.where(completion < observed, PARAMS.loss_rate, PARAMS.leak_rate).astype(np.float32)
+    return completion + rate * (observed - completion)
 
 
-def held(observed: FloatMap, template: FloatMap, usual_cells: float) -> FloatMap:
+def learned_when_unchanged(observed: FloatMap, template: FloatMap, usual_cells: float) -> FloatMap:
     """The shape to learn when the prior did not act.
 
-    An occluder that creeps takes less on each frame than any tolerance. If those losses were
+    A slow occluder hides less on each frame than any tolerance. If those losses were
     learned they would never add up, so losses that no gain makes up for are learned slowly.
     """
     missing = np.count_nonzero((template < 0) & (observed >= 0))
-    if min(area(template), usual_cells) - area(observed) <= NET_CREEP * missing:
+    if min(area(template), usual_cells) - area(observed) <= PARAMS.min_net_slow_loss * missing:
         return observed
-    return released(observed, np.minimum(observed, template))
+    return learned_when_corrected(observed, np.minimum(observed, template))
 
 
 def next_absence(
     absence: FloatMap, observed: FloatMap, template: FloatMap, elapsed: int
 ) -> FloatMap:
-    """For each cell, the share of recent frames on which the template was missed there."""
-    rate = np.float32(1 - ABSENCE_DECAY**elapsed)
+    """For each cell, the fraction of recent frames on which the template was missing there."""
+    rate = np.float32(1 - PARAMS.absence_decay**elapsed)
     return absence + rate * ((observed > template + 0.5) - absence)
 
 
-def without_gone(shape: FloatMap, observed: FloatMap, absence: FloatMap) -> FloatMap:
-    """`shape`, less what it restores of parts that were given up."""
+def without_absent(shape: FloatMap, observed: FloatMap, absence: FloatMap) -> FloatMap:
+    """`shape`, less what it restores of parts that have been missing for too long."""
     if shape is observed:
         return shape
-    return np.where(absence > GONE_FROM, np.maximum(shape, observed), shape)
+    return np.where(absence > PARAMS.max_absence, np.maximum(shape, observed), shape)
 
 
 def next_usual_cells(usual_cells: float, observed: FloatMap, learned: FloatMap) -> float:
     # Only what is seen may raise it, or restored parts would make room for more of themselves.
     change = min(area(learned), max(area(observed), usual_cells)) - usual_cells
-    return usual_cells + (AREA_RISE_RATE if change > 0 else AREA_FALL_RATE) * change
+    return usual_cells + (PARAMS.area_rise_rate if change > 0 else PARAMS.area_fall_rate) * change

@@ -15,13 +15,13 @@ from contourflow.algorithms.jit import jit
 from contourflow.algorithms.outline import Outline, centroid_of
 
 SCAN_LINES = 32  # Across the outline, each way.
-# The loss's width narrows from step to step: wide finds the basin, narrow ignores what is hidden.
+# The loss's width narrows from step to step: wide finds the basin, narrow ignores hidden parts.
 # Each pair is for points outside and inside the template. An occluder's edge lies inside, so those
-# are doubted sooner; but not at the end, or the fit would lean outwards.
+# lose weight sooner; but not at the end, or the fit would be biased outwards.
 WIDTHS_CELLS = np.array([(2.0, 1.0), (1.2, 0.5), (0.35, 0.35)])
 MAX_STEPS = 12  # At each width.
-SETTLED = 0.02  # Of the width: a step this small is the last.
-GOOD_LOSS = 0.55  # Of 1, when no point fits. A fit this good needs no second opinion.
+MIN_STEP = 0.02  # Of the width: a step this small is the last.
+GOOD_LOSS = 0.55  # Of 1, when no point fits. After a fit this good, no other guess is tried.
 
 
 @jit
@@ -65,18 +65,18 @@ def _solve(system: Array) -> None:
 
 @jit
 def _linearise(
-    template: FloatMap, points: Array, move: Array, width: Array, stiffness: float, system: Array
+    template: FloatMap, points: Array, delta: Array, width: Array, warp_cost: float, system: Array
 ) -> float:
-    """The loss at `move`, and in `system` the normal equations of a step from there."""
+    """The loss at `delta`, and in `system` the normal equations of a step from there."""
     last_y, last_x = template.shape[0] - 1, template.shape[1] - 1
     slopes = np.empty((5, len(points)))
-    a, b = move[0], move[1]
+    a, b = delta[0], delta[1]
     scale = math.hypot(1 + a, b)
-    loss = stiffness * (a * a + b * b)
+    loss = warp_cost * (a * a + b * b)
     for n in range(len(points)):
         px, py = points[n, 0] - last_x / 2, points[n, 1] - last_y / 2
-        x = min(max(points[n, 0] + a * px - b * py + move[2], 0.0), last_x - 1e-3)
-        y = min(max(points[n, 1] + b * px + a * py + move[3], 0.0), last_y - 1e-3)
+        x = min(max(points[n, 0] + a * px - b * py + delta[2], 0.0), last_x - 1e-3)
+        y = min(max(points[n, 1] + b * px + a * py + delta[3], 0.0), last_y - 1e-3)
         u, v = int(x), int(y)
         top_rise = template[v, u + 1] - template[v, u]
         bottom_rise = template[v + 1, u + 1] - template[v + 1, u]
@@ -96,50 +96,50 @@ def _linearise(
             for n in range(len(points)):
                 total += slopes[row, n] * slopes[column, n]
             system[row, column] = total
-        system[row, row] += stiffness + 1e-3 if row < 2 else 1e-3
-    system[0, 4] -= stiffness * a
-    system[1, 4] -= stiffness * b
+        system[row, row] += warp_cost + 1e-3 if row < 2 else 1e-3
+    system[0, 4] -= warp_cost * a
+    system[1, 4] -= warp_cost * b
     return loss
 
 
 @jit
-def _fit(template: FloatMap, points: Array, widths: Array, stiffness: float, move: Array) -> float:
-    """Gauss–Newton on `move`: p → p + a·p + b·p⊥ + t, about the template's centre."""
+def _fit(template: FloatMap, points: Array, widths: Array, warp_cost: float, delta: Array) -> float:
+    """Gauss–Newton on `delta`: p → p + a·p + b·p⊥ + t, about the template's centre."""
     system, loss = np.empty((4, 5)), 0.0
     radius = min(template.shape) / 3
     for width in widths:
         for _ in range(MAX_STEPS):
-            loss = _linearise(template, points, move, width, stiffness, system)
+            loss = _linearise(template, points, delta, width, warp_cost, system)
             _solve(system)
             largest = 0.0
             for row in range(4):
                 step = system[row, 4] if row > 1 else min(max(system[row, 4], -0.1), 0.1)
-                move[row] += step
+                delta[row] += step
                 largest = max(largest, abs(step) * (1.0 if row > 1 else radius))
-            if largest < SETTLED * width[1]:
+            if largest < MIN_STEP * width[1]:
                 break
     return loss
 
 
 def register(
-    points: Array, template: FloatMap, guesses: Iterable[Affine], stiffness: float = 0.0
+    points: Array, template: FloatMap, guesses: Iterable[Affine], warp_cost: float = 0.0
 ) -> Affine:
     """The pose at which `template` best fits the contour `points`, from the best of `guesses`.
 
-    `stiffness` is the cost of a squared change of scale or angle from a guess.
+    `warp_cost` is the cost of a squared change of scale or angle from a guess.
     """
     middle_x, middle_y = (template.shape[1] - 1) / 2, (template.shape[0] - 1) / 2
     fits = []
     for guess in guesses:
-        move = np.zeros(4)
+        delta = np.zeros(4)
         loss = _fit(
-            template, transform_points(invert(guess), points), WIDTHS_CELLS, stiffness, move
+            template, transform_points(invert(guess), points), WIDTHS_CELLS, warp_cost, delta
         )
-        fits.append((loss, move, guess))
+        fits.append((loss, delta, guess))
         if loss < GOOD_LOSS:
             break
-    _, move, guess = min(fits, key=lambda fit: fit[0])
-    a, b, x, y = move.tolist()
+    _, delta, guess = min(fits, key=lambda fit: fit[0])
+    a, b, x, y = delta.tolist()
     x, y = x - a * middle_x + b * middle_y, y - b * middle_x - a * middle_y
     return guess @ invert(np.array([[1 + a, -b, x], [b, 1 + a, y], [0, 0, 1]]))
 

@@ -4,14 +4,14 @@ import pytest
 from contourflow.algorithms.motion import matching
 from contourflow.algorithms.motion.appearance import Appearance, describe, template_window
 from contourflow.algorithms.motion.pose import pose_matrix
-from contourflow.algorithms.motion.pso import swarm_maximum
+from contourflow.algorithms.motion.pso_search import pso_maximise
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window, crop
 from tests.support.scenes import SIZE, shot, sprite
 
 
 def test_shifts_match_by_lins_concordance(monkeypatch):
-    monkeypatch.setattr(matching, "MOST_ENERGY", 1e6)
+    monkeypatch.setattr(matching, "MAX_ENERGY", 1e6)
     rng = np.random.default_rng(0)
     features = rng.uniform(0, 255, (4, 12, 15)).astype(np.float32)
     template = features[:, 4:9, 3:10].copy()
@@ -43,7 +43,7 @@ def test_swarm_finds_a_maximum_outside_its_first_spread():
     def fitness(states):
         return -np.square(states - summit).sum(axis=1)
 
-    assert swarm_maximum(fitness, rng.normal(size=(60, 6)), 80, rng) == pytest.approx(
+    assert pso_maximise(fitness, rng.normal(size=(60, 6)), 80, rng) == pytest.approx(
         summit, abs=0.02
     )
 
@@ -62,7 +62,7 @@ def learned(*shots):
         window = template_window(outline.box)
         observation = window, crop(image, window).pixels, outline.on(window), window.within(SIZE)
         appearance = (
-            appearance.learn(*observation) if appearance else Appearance.first(*observation)
+            appearance.update(*observation) if appearance else Appearance.first(*observation)
         )
     return appearance
 
@@ -81,13 +81,13 @@ def test_swarm_recovers_a_known_affine_motion():
     rng = np.random.default_rng(0)
     particles = rng.normal(size=(200, 6)) * (8, 8, 0.1, 0.1, 0.1, 0.1)
 
-    matrix = pose_matrix(swarm_maximum(matcher, particles, 40, rng), appearance.template.centre)
+    matrix = pose_matrix(pso_maximise(matcher, particles, 40, rng), appearance.template.centre)
 
     assert matrix[:2, :2] == pytest.approx(linear, abs=0.03)
     assert matrix @ (150, 100, 1) == pytest.approx((162, 93, 1), abs=0.7)
 
 
-def test_a_change_that_was_seen_before_is_forgiven():
+def test_a_change_that_was_seen_before_is_tolerated():
     plain, blinking = sprite(1), sprite(1)
     blinking[0][10:28] = 255 - blinking[0][10:28]
     usual, blink = (shot((figure, (150, 100))) for figure in (plain, blinking))

@@ -99,7 +99,7 @@ def test_hidden_object_does_not_jump_to_its_twin(twin_is_tracked):
     assert landing(motions[1]) == pytest.approx(HOME, abs=8)
 
 
-def test_twins_keep_their_ids_through_a_jolt():
+def test_twins_keep_their_ids_through_camera_shake():
     before, masks = shot((FIGURE, HOME), (FIGURE, (170, 110)))
     now, _ = shot((FIGURE, (165, 120)), (FIGURE, (245, 120)), pan=(-75, -10))
 
@@ -158,7 +158,7 @@ def test_odd_outlines_on_blank_frames_stay_put(box, search):
     assert motion.matrix == pytest.approx(np.eye(3), abs=1)
 
 
-def test_jolts_move_picture_and_truth_together_within_the_limit():
+def test_shake_moves_image_and_mask_together_within_the_limit():
     offsets = shake_offsets(500, 160, seed=3)
     jumps = np.linalg.norm(np.diff(offsets, axis=0), axis=1)
     _, (mask,) = shot((FIGURE, (160, 120)))

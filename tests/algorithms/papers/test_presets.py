@@ -4,28 +4,27 @@ import json
 import subprocess
 import sys
 from functools import cache
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from PIL import Image
 
-from benchmarks.papers import scenes
-from benchmarks.papers.__main__ import main
-from benchmarks.papers.spoiling import trained, under_ellipses, with_prior
-from benchmarks.papers.trials import Method, follow
 from contourflow import Tracker
 from contourflow.evaluation.metrics import region_overlap
-from tests.support.occlusions import ellipse_covers, salted
+from tests.support import paper_scenes as scenes
+from tests.support.occlusions import ellipse_covers, with_salt_and_pepper
+from tests.support.paper_trials import Method, follow, trained, under_ellipses, with_prior
 
+ROOT = Path(__file__).parents[3]
 walker = cache(scenes.walker)
 
 
 @pytest.mark.parametrize(
     "force", ["mixture", "patch", "independent", "length-prior", "mumford-shah"]
 )
-def test_each_force_follows_a_plain_walker(force):
+def test_each_segmenter_follows_a_plain_walker(force):
     method = Method("hu2013", {"levelset.force": force, "shape.prior": "none"})
 
     assert follow(walker(0, 48).part(slice(10)), method).J.min() > 0.8
@@ -81,37 +80,34 @@ def test_overlapping_objects_of_one_colour_keep_their_own_outlines(preset):
     assert follow(clip, with_prior("auto", preset)).J.min() > 0.9
 
 
-def test_spoiling_is_seeded_and_of_the_stated_size():
+def test_ellipses_and_noise_are_seeded_and_of_the_stated_size():
     clip = walker(0, 48)
     masks = np.array(clip.objects[0])
     covers, again, other = (np.array(list(ellipse_covers(masks, seed))) for seed in (1, 1, 2))
-    _, noisy = salted(clip.images[:2], share=0.2)
+    _, noisy = with_salt_and_pepper(clip.images[:2], fraction=0.2)
 
     assert (covers == again).all() and (covers != other).any() and not covers[0].any()
     assert 0.1 < (covers & masks).sum() / masks.sum() < 0.3
     assert (noisy != clip.images[1]).any(axis=2).mean() == pytest.approx(0.2, abs=0.01)
 
 
-def test_the_experiments_run_on_a_users_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(scenes, "SEEDS", ())
-    clip = walker(1, 8, motley=True)
-    for kind, pictures in (("frames", clip.images), ("truth", clip.objects[0])):
+def test_the_experiments_run_on_a_users_folder(tmp_path):
+    clip = walker(1, 8, striped_clothes=True)
+    for kind, images in (("frames", clip.images), ("truth", clip.objects[0])):
         (tmp_path / kind / "mine").mkdir(parents=True)
-        for index, picture in enumerate(pictures):
-            Image.fromarray(picture).save(tmp_path / kind / "mine" / f"{index:05}.png")
+        for index, image in enumerate(images):
+            Image.fromarray(image).save(tmp_path / kind / "mine" / f"{index:05}.png")
     out = tmp_path / "out"
 
-    result = CliRunner().invoke(
-        main, ["--data", str(tmp_path), "--out", str(out), "--only", "patch"]
-    )
+    command = [sys.executable, "-m", "benchmarks.papers", "--only", "patch", "--seeds", "0"]
+    subprocess.run([*command, "--data", tmp_path, "--out", out], check=True, cwd=ROOT)
 
-    assert result.exit_code == 0, result.output
     (finding,) = json.loads((out / "results.json").read_text())
     assert finding["reproduced"] and finding["curves"]["mine"]["DAMLSM"]["AR"] > 0.6
     assert len(list(out.glob("*.png"))) == 1
 
 
-def test_asking_a_force_for_its_window_size_does_not_load_scikit_learn():
+def test_asking_a_segmenter_for_its_window_size_does_not_load_scikit_learn():
     script = (
         "import sys, contourflow.nodes.shape, contourflow.algorithms.papers.baselines.yilmaz;"
         "sys.exit('sklearn' in sys.modules)"

@@ -5,7 +5,7 @@ from sklearn.decomposition import PCA
 from contourflow.algorithms.incremental_pca import Subspace
 from contourflow.algorithms.papers.baselines.autoregressive import predict_next
 from contourflow.algorithms.shape import adaptive
-from contourflow.algorithms.shape.fusion import BETA, fuse
+from contourflow.algorithms.shape.adaptive import BETA, fuse
 from tests.support.shapes import as_shape, disc, strider
 
 
@@ -14,9 +14,9 @@ def test_the_prior_learns_what_batch_pca_does_when_it_forgets_nothing(monkeypatc
     shapes = [as_shape(strider(0.43 * frame)) for frame in range(13)]
     prior = adaptive.AdaptivePrior()
 
-    model = prior.start(shapes[0], None)
+    model = prior.initialise(shapes[0], None)
     for shape in shapes[1:]:
-        model = prior.learn(model, shape, urgent=False)
+        model = prior.update(model, shape, at_once=False)
 
     batch = PCA(4, svd_solver="full").fit(np.reshape(shapes, (13, -1)).astype(float))
     assert model.subspace.mean == pytest.approx(batch.mean_, abs=1e-4)
@@ -28,9 +28,9 @@ def test_the_prior_learns_what_batch_pca_does_when_it_forgets_nothing(monkeypatc
 
 def test_the_subspace_is_updated_every_fourth_frame_and_whenever_the_prior_acts():
     prior, shape = adaptive.AdaptivePrior(), as_shape(strider(0))
-    model, updated = prior.start(shape, None), []
+    model, updated = prior.initialise(shape, None), []
     for acted in [False] * 5 + [True] * 2:
-        before, model = model.subspace, prior.learn(model, shape, acted)
+        before, model = model.subspace, prior.update(model, shape, acted)
         updated.append(model.subspace is not before)
 
     assert updated == [False, False, False, True, False, True, True]
@@ -43,8 +43,8 @@ def test_the_printed_gate_is_blind_to_an_occlusion_that_ours_sees():
 
     printed = (subspace.project(bitten.ravel()) ** 2 / subspace.variances).sum()
 
-    assert printed < adaptive.GATE < adaptive.surprise(subspace, bitten)
-    assert adaptive.surprise(subspace, as_shape(strider(3.5))) < adaptive.GATE
+    assert printed < adaptive.PARAMS.min_gate < adaptive.shape_error(subspace, bitten)
+    assert adaptive.shape_error(subspace, as_shape(strider(3.5))) < adaptive.PARAMS.min_gate
 
 
 @pytest.mark.parametrize("tolerance", [0.5, 2.0])

@@ -9,9 +9,9 @@ from contourflow.algorithms.shape.modes import (
     Modes,
     learn_modes,
     mode_log_posteriors,
+    period,
     shape_distances,
 )
-from contourflow.algorithms.shape.periodicity import period
 from contourflow.evaluation.metrics import region_overlap
 from tests.support.shapes import STRIDE_FRAMES, as_shape, blob, disc, strider
 
@@ -27,14 +27,14 @@ def planted(seed):
 def test_dominant_sets_recover_planted_clusters_and_their_number(seed):
     labels, distances = planted(seed)
 
-    assert adjusted_rand_score(labels, dominant_sets(distances, 5.0, most=12)) == 1
+    assert adjusted_rand_score(labels, dominant_sets(distances, 5.0, limit=12)) == 1
 
 
 def test_dominant_sets_fail_on_distances_as_edge_weights():
     labels, distances = planted(0)
     disguised = -np.log(distances / distances.max() + 1e-9)
 
-    assert adjusted_rand_score(labels, dominant_sets(disguised, 1.0, most=12)) < 0.5
+    assert adjusted_rand_score(labels, dominant_sets(disguised, 1.0, limit=12)) < 0.5
 
 
 def test_the_distance_between_shapes_counts_the_cells_in_one_only():

@@ -4,9 +4,8 @@ import numpy as np
 
 from contourflow.algorithms.arrays import FloatMap
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.shape.adaptive import AdaptiveModel, AdaptivePrior, tolerance
+from contourflow.algorithms.shape.adaptive import AdaptiveModel, AdaptivePrior, fuse, tolerance
 from contourflow.algorithms.shape.base import ShapePrior
-from contourflow.algorithms.shape.fusion import fuse
 from contourflow.algorithms.shape.training import ShapeModel
 
 SERIES_FRAMES = 100
@@ -36,8 +35,8 @@ class AutoregressivePrior(ShapePrior[AutoregressiveModel]):
 
     _adaptive = AdaptivePrior()
 
-    def start(self, shape: FloatMap, trained: ShapeModel | None) -> AutoregressiveModel:
-        adaptive = self._adaptive.start(shape, trained)
+    def initialise(self, shape: FloatMap, trained: ShapeModel | None) -> AutoregressiveModel:
+        adaptive = self._adaptive.initialise(shape, trained)
         series = np.tile(adaptive.subspace.project(shape.ravel()), (2, 1))
         if trained:
             series = np.vstack([trained.coefficients, series])[-SERIES_FRAMES:]
@@ -52,10 +51,10 @@ class AutoregressivePrior(ShapePrior[AutoregressiveModel]):
         predicted = model.adaptive.subspace.reconstruct(predict_next(model.series))
         return fuse(observed, predicted.reshape(observed.shape), tolerance(model.adaptive))
 
-    def learn(
-        self, model: AutoregressiveModel, shape: FloatMap, urgent: bool
+    def update(
+        self, model: AutoregressiveModel, shape: FloatMap, at_once: bool
     ) -> AutoregressiveModel:
-        adaptive = self._adaptive.learn(model.adaptive, shape, urgent)
+        adaptive = self._adaptive.update(model.adaptive, shape, at_once)
         old, new = model.adaptive.subspace, adaptive.subspace
         carried = model.series[1 - SERIES_FRAMES :] @ (old.basis @ new.basis.T)
         series = np.vstack([carried + new.project(old.mean), new.project(shape.ravel())])

@@ -1,7 +1,7 @@
 """A Mumford–Shah level set inside a particle filter: what DAMLSM compares itself against.
 
 Each particle is a move of the contour. The moved contour takes a few steps down the
-piecewise-constant energy, and is weighed by that energy. Nothing is known of the target.
+piecewise-constant energy, and is weighted by that energy. There is no model of the target.
 """
 
 import cv2
@@ -35,9 +35,9 @@ def two_phase_fit(colours: FloatMap, inside: Mask) -> tuple[FloatMap, float]:
     gap = within - without
     squared_gap = max(float(gap @ gap), 1e-3)
     force = 4 * (colours @ gap - (within + without) @ gap / 2) / squared_gap
-    share = float(inside.mean())
+    fraction = float(inside.mean())
     variance = max(float((cv2.meanStdDev(colours)[1] ** 2).sum()), 1e-3)
-    return force.clip(-3, 3), 1 - share * (1 - share) * squared_gap / variance
+    return force.clip(-3, 3), 1 - fraction * (1 - fraction) * squared_gap / variance
 
 
 class MumfordShahSegmenter(Segmenter[ContourParticles]):

@@ -4,7 +4,7 @@ import numpy as np
 
 from contourflow.algorithms.motion.appearance import describe
 from contourflow.algorithms.motion.matching import PoseMatcher
-from contourflow.algorithms.motion.pose import PRINTED_SPREAD
+from contourflow.algorithms.motion.pose import PAPER_SIGMAS
 from contourflow.algorithms.motion.search import GlobalSearch, SearchRequest, SearchResult
 from contourflow.algorithms.window import View
 
@@ -19,7 +19,7 @@ class ParticleFilterSearch(GlobalSearch):
     It runs several rounds a frame, so that it tries about as many poses as the swarm does.
     """
 
-    def seek(
+    def find(
         self, search: SearchRequest, now: View, before: View | None, rng: np.random.Generator
     ) -> SearchResult:
         features, _ = describe(now.pixels, search.template.posterior)
@@ -27,7 +27,7 @@ class ParticleFilterSearch(GlobalSearch):
         poses = np.tile(np.r_[search.expected, 0, 0, 0, 0], (PARTICLES, 1))
         expected_match = matcher(poses[:1])[0]
         for _ in range(ROUNDS):
-            poses += PRINTED_SPREAD * rng.standard_normal(poses.shape)
+            poses += PAPER_SIGMAS * rng.standard_normal(poses.shape)
             weights = np.exp(SHARPNESS * matcher(poses))
             poses = poses[rng.choice(PARTICLES, PARTICLES, p=weights / weights.sum())]
         estimate = poses.mean(axis=0)

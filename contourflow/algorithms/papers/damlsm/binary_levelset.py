@@ -34,11 +34,13 @@ def _descend(
                 continue
             # The flux of ∇φ/|∇φ| through the cell's sides, each with its own slope along it.
             slope_x, slope_y = (around[1] - around[0]) / 2, (around[3] - around[2]) / 2
-            bend = 0.0
+            curvature = 0.0
             for side in range(4):
                 rise, along = around[side] - here, slope_y if side < 2 else slope_x
-                bend += rise / np.sqrt(rise * rise + along * along + 1)
-            change = mu * bend - 2 * xi * edge[y, x] * here - 4 * here * (here * here - 1) / tau
+                curvature += rise / np.sqrt(rise * rise + along * along + 1)
+            change = (
+                mu * curvature - 2 * xi * edge[y, x] * here - 4 * here * (here * here - 1) / tau
+            )
             if min(here, min(around)) < 0 <= max(here, max(around)):
                 change += region[y - 1, x - 1]
             else:

@@ -9,7 +9,7 @@ from contourflow.algorithms.arrays import Array, Mask
 from contourflow.algorithms.geometry.affine import translation
 from contourflow.algorithms.levelset import reinitialise
 from contourflow.algorithms.outline import Outline, centroid_of
-from contourflow.algorithms.papers.common import ConfidenceModel, nearness
+from contourflow.algorithms.papers.common import ConfidenceModel, distance_weight
 from contourflow.algorithms.papers.damlsm import appearance
 from contourflow.algorithms.papers.damlsm.binary_levelset import edge_strength, evolve_binary
 from contourflow.algorithms.portable import portable
@@ -23,7 +23,7 @@ SHARPNESS = 20.0  # Of a particle's weight, in the squared Bhattacharyya distanc
 OBJECT_RATE, RING_RATE = 0.05, 0.1
 STEPS = 20
 MAX_LOGITS = 2.0
-PRIOR_LOGITS = -0.6  # The ring is larger than the object, so a shared colour is more often its.
+PRIOR_LOGITS = -0.6  # The ring is larger than the object, so it has more of a shared colour.
 
 
 @portable
@@ -39,7 +39,7 @@ class PatchTarget:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Reading:
+class _Cache:
     bins: Array
     found: Array  # Where the particle filter puts the patch.
     scatter: Array
@@ -96,9 +96,9 @@ class PatchSegmenter(Segmenter[PatchTarget]):
         )
         table = appearance.log_likelihood(model.object, model.ring) + PRIOR_LOGITS
         logits = table.clip(-MAX_LOGITS, MAX_LOGITS).astype(np.float32)[bins]
-        logits *= nearness(placed)
+        logits *= distance_weight(placed)
         logits[~observation.in_frame] = -MAX_LOGITS
-        return Prediction(logits, placed, _Reading(bins, found, PERSISTENCE * (particles - found)))
+        return Prediction(logits, placed, _Cache(bins, found, PERSISTENCE * (particles - found)))
 
     def evolve(self, observation: Observation, prediction: Prediction) -> Outline:
         region = cv2.blur(prediction.logits, (3, 3))
@@ -108,12 +108,12 @@ class PatchSegmenter(Segmenter[PatchTarget]):
     def confidence(
         self, model: PatchTarget, observation: Observation, prediction: Prediction, inside: Mask
     ) -> float:
-        likeness = model.usual.confidence(
+        confidence = model.usual.confidence(
             ConfidenceModel.measure(observation, prediction.logits, inside)
         )
         # A hidden patch alone must not lose an object that is otherwise in plain view.
         agreement = region_likelihood(model.offset, prediction.cache.found, inside)
-        return likeness * (0.6 + 0.4 * agreement)
+        return confidence * (0.6 + 0.4 * agreement)
 
     def learn(
         self,
@@ -123,15 +123,15 @@ class PatchSegmenter(Segmenter[PatchTarget]):
         inside: Mask,
         trusted: bool,
     ) -> PatchTarget:
-        reading: _Reading = prediction.cache
+        cache: _Cache = prediction.cache
         if not trusted:
-            return replace(model, scatter=reading.scatter)
-        object_, ring = _histograms(reading.bins, observation, inside)
+            return replace(model, scatter=cache.scatter)
+        object_, ring = _histograms(cache.bins, observation, inside)
         object_ = model.object + OBJECT_RATE * (object_ - model.object)
         ring = model.ring + RING_RATE * (ring - model.ring)
-        patch, offset = _select(reading.bins, inside, ring)
+        patch, offset = _select(cache.bins, inside, ring)
         usual = model.usual.blended(ConfidenceModel.measure(observation, prediction.logits, inside))
-        return PatchTarget(patch, offset, reading.scatter, object_, ring, usual)
+        return PatchTarget(patch, offset, cache.scatter, object_, ring, usual)
 
 
 def _histograms(bins: Array, observation: Observation, inside: Mask) -> tuple[Array, Array]:

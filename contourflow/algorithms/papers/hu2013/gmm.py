@@ -66,11 +66,11 @@ def fit_mixture(terms: FloatMap, components: int, rng: np.random.Generator) -> A
 
 def _log_density_factors(statistics: Array) -> FloatMap:
     """A row per component. Times `terms`, it gives the logarithm of a summand of eq. (5)."""
-    share = np.maximum(statistics[:, 0], 1e-12)
-    moments = statistics / share[:, None]
+    fraction = np.maximum(statistics[:, 0], 1e-12)
+    moments = statistics / fraction[:, None]
     mean = moments[:, LINEAR]
     first, second = PAIRS
-    covariance = np.zeros((len(share), FEATURES, FEATURES))
+    covariance = np.zeros((len(fraction), FEATURES, FEATURES))
     covariance[:, first, second] = moments[:, QUADRATIC] - mean[:, first] * mean[:, second]
     covariance[:, second, first] = covariance[:, first, second]
     covariance += np.diag(MIN_VARIANCE)
@@ -79,7 +79,7 @@ def _log_density_factors(statistics: Array) -> FloatMap:
     volume = np.linalg.slogdet(2 * np.pi * covariance)[1]
     factors = np.column_stack(
         [
-            np.log(share) - (volume + (pull * mean).sum(axis=1)) / 2,
+            np.log(fraction) - (volume + (pull * mean).sum(axis=1)) / 2,
             pull,
             precision[:, first, second] * np.where(first == second, -0.5, -1.0),
         ]
@@ -110,11 +110,11 @@ def update_mixture(statistics: Array, terms: FloatMap, rate: float) -> Array:
     return (1 - rate) * statistics + rate * fresh.astype(float)
 
 
-def replace_weakest(statistics: Array, terms: FloatMap, share: float) -> Array:
+def replace_weakest(statistics: Array, terms: FloatMap, fraction: float) -> Array:
     """As Stauffer and Grimson do: cells that match no component take the weakest one's place."""
     weakest = statistics[:, 0].argmin()
-    if share <= statistics[weakest, 0]:
+    if fraction <= statistics[weakest, 0]:
         return statistics
     renewed = statistics.copy()
-    renewed[weakest] = share * terms.mean(axis=1, dtype=float)
+    renewed[weakest] = fraction * terms.mean(axis=1, dtype=float)
     return renewed / renewed[:, 0].sum()

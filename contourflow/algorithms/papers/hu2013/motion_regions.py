@@ -30,10 +30,10 @@ class RectangleDetector(MotionDetector):
     def regions(self, flow: FloatMap) -> list[MotionRegion]:
         speed = cv2.magnitude(*cv2.split(flow))
         typical, fast = np.percentile(speed[::2, ::2], (50, 99.5))
-        least = max(MIN_FLOW_CELLS, 3 * typical, STILL_FRACTION * fast)
+        threshold = max(MIN_FLOW_CELLS, 3 * typical, STILL_FRACTION * fast)
         # Speeds are capped, or one swinging limb would outweigh the body.
-        capped = np.minimum(speed / (1.5 * least), 1) * (speed > least)
-        terms = np.dstack([capped, flow * (capped / np.maximum(speed, least))[..., None]])
+        capped = np.minimum(speed / (1.5 * threshold), 1) * (speed > threshold)
+        terms = np.dstack([capped, flow * (capped / np.maximum(speed, threshold))[..., None]])
         regions: list[MotionRegion] = []
         for _ in range(MAX_REGIONS):
             sums = cv2.integral(terms.astype(np.float32), sdepth=cv2.CV_64F)

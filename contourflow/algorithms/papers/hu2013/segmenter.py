@@ -7,7 +7,7 @@ import numpy as np
 from contourflow.algorithms.arrays import Array, FloatMap, Mask
 from contourflow.algorithms.levelset import evolve, reinitialise
 from contourflow.algorithms.outline import Outline
-from contourflow.algorithms.papers.common import ConfidenceModel, nearness
+from contourflow.algorithms.papers.common import ConfidenceModel, distance_weight
 from contourflow.algorithms.papers.hu2013 import gmm, mrf
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.segmentation.base import Observation, Prediction, Segmenter
@@ -20,8 +20,8 @@ MAX_LOGITS = 3.0
 STEPS = 20
 LEARNED_CELLS = 1500  # Of a region, on each frame.
 PRIOR_LOGITS = -0.7  # The even odds of eq. (8) let the contour run into shared colours.
-STRANGE_LOG_RATIO = -4.5  # Never seen on the object.
-FOREIGN_LOG_RATIO = -7.0  # And well known as background, too.
+MIN_LEARNED_LOG_RATIO = -4.5  # Never seen on the object.
+MAX_OCCLUDER_LOG_RATIO = -7.0  # And also common in the background.
 
 
 @portable
@@ -32,7 +32,7 @@ class RegionMixtures:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Reading:
+class _Cache:
     terms: FloatMap
     background: FloatMap  # Its density at each cell.
     log_ratio: FloatMap
@@ -50,7 +50,7 @@ class MixtureSegmenter(Segmenter[RegionMixtures]):
         rng = observation.rng()
         object_ = gmm.fit_mixture(terms[:, inside.ravel()], OBJECT_COMPONENTS, rng)
         around = gmm.fit_mixture(terms[:, outside.ravel()], BACKGROUND_COMPONENTS, rng)
-        log_ratio = _read(object_, around, observation).log_ratio
+        log_ratio = _densities(object_, around, observation).log_ratio
         return RegionMixtures(
             object_, around, ConfidenceModel.measure(observation, log_ratio, inside)
         )
@@ -60,20 +60,20 @@ class MixtureSegmenter(Segmenter[RegionMixtures]):
         return log_ratio + mrf.neighbour_logits(log_ratio)
 
     def predict(self, model: RegionMixtures, observation: Observation) -> Prediction:
-        reading = _read(model.object, model.background, observation)
-        logits = self.posterior_logits(reading.log_ratio).clip(-MAX_LOGITS, MAX_LOGITS)
+        cache = _densities(model.object, model.background, observation)
+        logits = self.posterior_logits(cache.log_ratio).clip(-MAX_LOGITS, MAX_LOGITS)
         # As in the paper, the last frame's final contour, after the prior, is this one's first.
         initial = observation.predicted if observation.restored is None else observation.restored
-        logits *= nearness(initial)
+        logits *= distance_weight(initial)
         logits[~observation.in_frame] = -MAX_LOGITS
-        return Prediction(logits, initial, reading)
+        return Prediction(logits, initial, cache)
 
     def evolve(self, observation: Observation, prediction: Prediction) -> Outline:
         force = mrf.region_force(prediction.logits)
         # The front cannot reach what covers the object's middle, so that is cut out beforehand.
-        foreign = mrf.region_force(prediction.cache.log_ratio) < FOREIGN_LOG_RATIO
+        occluder = mrf.region_force(prediction.cache.log_ratio) < MAX_OCCLUDER_LOG_RATIO
         phi = reinitialise(
-            np.where(foreign, np.maximum(prediction.initial, 0.5), prediction.initial)
+            np.where(occluder, np.maximum(prediction.initial, 0.5), prediction.initial)
         )
         return Outline(
             observation.window, evolve(phi, force, STEPS, curvature_weight=self.curvature_weight)
@@ -96,17 +96,17 @@ class MixtureSegmenter(Segmenter[RegionMixtures]):
     ) -> RegionMixtures:
         if not trusted:
             return model
-        reading: _Reading = prediction.cache
+        cache: _Cache = prediction.cache
         # What covers the object's middle for a moment must not become one of its colours.
-        own = _sample(inside & (prediction.initial < 0) & (reading.log_ratio > STRANGE_LOG_RATIO))
-        object_ = gmm.update_mixture(model.object, reading.terms.take(own, 1), RATE)
+        own = _sample(inside & (prediction.initial < 0) & (cache.log_ratio > MIN_LEARNED_LOG_RATIO))
+        object_ = gmm.update_mixture(model.object, cache.terms.take(own, 1), RATE)
         other = _sample(~inside & observation.in_frame)
-        terms = reading.terms.take(other, 1)
+        terms = cache.terms.take(other, 1)
         background = gmm.update_mixture(model.background, terms, RATE)
-        unseen = reading.background[other] < UNSEEN_BACKGROUND
+        unseen = cache.background[other] < UNSEEN_BACKGROUND
         if unseen.any():
             background = gmm.replace_weakest(background, terms[:, unseen], unseen.mean())
-        usual = model.usual.blended(ConfidenceModel.measure(observation, reading.log_ratio, inside))
+        usual = model.usual.blended(ConfidenceModel.measure(observation, cache.log_ratio, inside))
         return RegionMixtures(object_, background, usual)
 
 
@@ -116,8 +116,8 @@ def _sample(region: Mask) -> Array:
     return cells[:: len(cells) // LEARNED_CELLS | 1]
 
 
-def _read(object_: Array, background: Array, observation: Observation) -> _Reading:
+def _densities(object_: Array, background: Array, observation: Observation) -> _Cache:
     terms = gmm.feature_terms(observation.pixels)
     own, other = gmm.density(object_, terms), gmm.density(background, terms)
     ratio = (own + UNSEEN_OBJECT) / (other + UNSEEN_BACKGROUND)
-    return _Reading(terms, other, np.log(ratio).reshape(observation.window.shape) + PRIOR_LOGITS)
+    return _Cache(terms, other, np.log(ratio).reshape(observation.window.shape) + PRIOR_LOGITS)

@@ -1,9 +1,11 @@
-"""Generated stand-ins for the papers' videos. The truth includes hidden parts."""
+"""Generated stand-ins for the papers' videos. The ground truth includes hidden parts."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import cv2
 import numpy as np
 
-from benchmarks.papers.footage import Clip
 from contourflow.algorithms.arrays import Array, Image, Mask
 from contourflow.algorithms.geometry.affine import translation
 from contourflow.algorithms.photographs import photograph
@@ -15,11 +17,24 @@ from contourflow.synthetic.trajectories import drift, placements
 
 SIZE = (400, 280)
 MIDDLE = np.array(SIZE) / 2
-SEEDS = range(3)
 STRIDE_FRAMES = 24
 SKIN, CLOTH, WOOD = (120, 150, 205), (40, 45, 150), (40, 110, 70)
-# Lighter and darker than the backdrop, so that no one mean colour stands for them.
-MOTLEY = ((30, 200, 235), (60, 20, 20), (235, 235, 235), (30, 30, 190))
+# Lighter and darker than the background, so that no one mean colour stands for them.
+STRIPES = ((30, 200, 235), (60, 20, 20), (235, 235, 235), (30, 30, 190))
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    name: str
+    images: list[Image]
+    objects: list[list[Mask]]  # Each object's true mask on each frame.
+    shapes: Path | None = None  # A model that was trained on other frames.
+    elapsed: int = 1  # Source frames from one image to the next.
+
+    def part(self, frames: slice) -> "Clip":
+        objects = [masks[frames] for masks in self.objects]
+        elapsed = self.elapsed * (frames.step or 1)
+        return replace(self, images=self.images[frames], objects=objects, elapsed=elapsed)
 
 
 def _paint(rng: np.random.Generator, *colours: tuple[int, int, int]) -> Image:
@@ -48,19 +63,19 @@ def _whole_masks(actor: Actor) -> list[Mask]:
     return masks
 
 
-def _film(name: str, seed: int, actors: list[Actor], backdrop: Image | None = None) -> Clip:
+def _render(name: str, seed: int, actors: list[Actor], background: Image | None = None) -> Clip:
     frames = len(actors[0].gait)
     pan = np.array([translation(-2.0 * index - 40 * seed, -60) for index in range(frames)])
-    plane = Plane(photograph("rocket") if backdrop is None else backdrop, pan)
+    plane = Plane(photograph("rocket") if background is None else background, pan)
     scene = Scene(seed, SIZE, [plane], actors, SensorModel(np.ones(frames), noise=3.0))
     objects = [_whole_masks(actor) for actor in actors if actor.label]
     return Clip(f"{name} {seed}", [shot.image for shot in scene], objects)
 
 
-def walker(seed: int, frames: int = 96, motley: bool = False) -> Clip:
+def walker(seed: int, frames: int = 96, striped_clothes: bool = False) -> Clip:
     """A figure that walks under a panning camera, with a stride of `STRIDE_FRAMES`."""
     rng = np.random.default_rng(seed)
-    cloth = _paint(rng, *MOTLEY) if motley else _paint(rng, CLOTH)
+    cloth = _paint(rng, *STRIPES) if striped_clothes else _paint(rng, CLOTH)
     parts = [Part(_oval(0.12, 0.22), cloth), Part(_oval(0.07, 0.085, -0.28), _paint(rng, SKIN))]
     for phase in (0, np.pi):
         parts.append(Part(_oval(0.06, 0.17, 0.12), cloth, (0, 0.14), 0, swing=0.5, phase=phase))
@@ -69,20 +84,20 @@ def walker(seed: int, frames: int = 96, motley: bool = False) -> Clip:
         parts.append(Part(_oval(0.04, 0.18, 0.15), cloth, (0, -0.15), 0, swing=-0.7, phase=phase))
     gait = 2 * np.pi * np.arange(frames) / STRIDE_FRAMES + seed
     path = MIDDLE - (0, 20) + drift(rng, frames, 12, 2) * (20, 4)
-    return _film("walker", seed, [_actor(parts, path, 190, gait, 1)])
+    return _render("walker", seed, [_actor(parts, path, 190, gait, 1)])
 
 
 def striped(seed: int, frames: int = 50) -> Clip:
     """A dark head with two ears, before thin stripes of its own colour."""
     rng = np.random.default_rng(seed)
     dark = _paint(rng, (35, 35, 40))
-    backdrop = _paint(rng, (170, 190, 200))
+    background = _paint(rng, (170, 190, 200))
     for x in range(0, TEXTURE_SIDE_PX, 8):
-        cv2.line(backdrop, (x, 0), (x, TEXTURE_SIDE_PX), (35, 35, 40), 1 + x // 8 % 2)
+        cv2.line(background, (x, 0), (x, TEXTURE_SIDE_PX), (35, 35, 40), 1 + x // 8 % 2)
     parts = [Part(_oval(0.2, 0.2, -0.3), dark, (side * 0.35, -0.1)) for side in (-1, 1)]
     path = MIDDLE + drift(rng, frames, 10, 2) * (25, 10)
     head = _actor([*parts, Part(_oval(0.38, 0.38), dark)], path, 130, np.zeros(frames), 1)
-    return _film("stripes", seed, [head], backdrop)
+    return _render("stripes", seed, [head], background)
 
 
 def closing_hand(seed: int, frames: int = 140) -> Clip:
@@ -98,7 +113,7 @@ def closing_hand(seed: int, frames: int = 140) -> Clip:
     sweep = path + np.outer(np.interp(time, (95, 135), (-170, 110)), (0, 1))
     sweep[time < 95] = -1000
     bar = _actor([Part(_oval(1.5, 0.11), _paint(rng, WOOD))], sweep, 190, 0 * gait, 0)
-    return _film("hand", seed, [_actor(parts, path, 190, gait, 1), bar])
+    return _render("hand", seed, [_actor(parts, path, 190, gait, 1), bar])
 
 
 def crossing(seed: int, frames: int = 70) -> Clip:
@@ -109,4 +124,4 @@ def crossing(seed: int, frames: int = 70) -> Clip:
         blob = Part(_oval(0.42, 0.5, waves=rng.normal(0, 0.04, 3)), _paint(rng, SKIN))
         path = MIDDLE + side * np.column_stack([100 * time, np.full(frames, 28)])
         actors.append(_actor([blob], path + drift(rng, frames, 10, 2) * 2, 110, 0 * time, label))
-    return _film("crossing", seed, actors)
+    return _render("crossing", seed, actors)
