@@ -20,7 +20,7 @@ from benchmarks.datasets import Sequence, list_sequences
 from benchmarks.peers import PEERS
 from benchmarks.trial import OCCLUDERS, Conditions, Trial, load, run_trial
 from contourflow.evaluation.metrics import mean_scores
-from contourflow.settings.presets import PRESETS
+from contourflow.settings import PRESETS
 
 CONTRIB_ADVICE = (
     "CSRT is in OpenCV's contrib build: pip install --no-deps --target .tools/contrib "

@@ -1,4 +1,4 @@
-"""The error that users can mend, and help with wording it."""
+"""The error for bad input, and helpers for its messages."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ class InputError(ValueError):
 
 @contextmanager
 def error_context(file: object) -> Iterator[None]:
-    """Name the file, if there is one, in the mistakes found within."""
+    """Name the file, if there is one, in the errors raised within."""
     try:
         yield
     except InputError as error:

@@ -1,4 +1,4 @@
-"""One decoded picture of a source."""
+"""One decoded image of a source."""
 
 from dataclasses import dataclass
 

@@ -11,7 +11,7 @@ MAX_TEXT_FILE_BYTES = 128 * 2**20  # Polygon and detection files.
 
 
 def check_frame_size(width: int, height: int, name: str) -> None:
-    """Refuse a picture of an unsupported size; `name` says where it came from."""
+    """Refuse an image of an unsupported size; `name` says where it came from."""
     if max(width, height) > MAX_FRAME_SIDE_PX or width * height > MAX_FRAME_PIXELS:
         raise InputError(
             f"{name}: {width}x{height} is past the limit of {MAX_FRAME_SIDE_PX} pixels a side "

@@ -18,10 +18,20 @@ from contourflow.tracking.types import Status, Track
 
 @dataclass(frozen=True, eq=False)
 class TrackedObject:
-    """One object on one frame. A lost object has an empty mask and no geometry.
+    """One object on one frame. While it is lost, `mask` is empty and the geometry is None.
 
-    Pixel (i, j) covers [i, i + 1) × [j, j + 1). Each contour is an (n, 2) array of x, y. Outlines
-    run clockwise on the screen (a positive shoelace area), and holes the other way.
+    Attributes:
+        id: From 1. It stays with the object, and is never given to another.
+        status: "tracked", "occluded" (partly hidden) or "lost".
+        confidence: From 0 to 1; higher means that the outline is more likely right.
+        aided_by: "search" and "prior", if the search or the shape prior acted on this frame.
+        bbox: x, y, width and height in pixels. Pixel (i, j) covers [i, i + 1) × [j, j + 1).
+        centroid: The mean x and y of the mask, in pixels.
+        area: The number of pixels in the mask.
+        contours: Sub-pixel (n, 2) arrays of x, y. Outlines run clockwise on the screen (a positive
+            shoelace area), and holes the other way.
+        patch: The part of `mask` within `bbox`.
+        frame_size: Width and height in pixels.
     """
 
     id: int
@@ -32,7 +42,7 @@ class TrackedObject:
     centroid: tuple[float, float] | None = None
     area: int | None = None
     contours: list[Array] | None = field(default=None, repr=False)
-    patch: Mask | None = field(default=None, repr=False)  # The pixels within `bbox`.
+    patch: Mask | None = field(default=None, repr=False)
     frame_size: tuple[int, int] = field(default=(0, 0), repr=False)
 
     @cached_property
@@ -45,6 +55,7 @@ class TrackedObject:
         return mask
 
     def record(self) -> dict[str, Any]:
+        """The object as in `tracks.jsonl`."""
         return {
             "id": self.id,
             "status": self.status,
@@ -108,7 +119,7 @@ def rescaled(point: Sequence[float], old: Sequence[int], new: Sequence[int]) -> 
 
 
 @dataclass(slots=True)
-class _Claim:
+class _Raster:
     """An outline's pixels, in a box of the frame."""
 
     x: int
@@ -124,26 +135,26 @@ def render(
     zoom = (frame.size[0] / track_size[0], frame.size[1] / track_size[1])
     present = [track for track in tracks if track.status != "lost"]
     shown = {t.id: t.whole if whole and t.whole is not None else t.outline for t in present}
-    claims = {}
+    rasters = {}
     for track in present:
-        if (claim := _claim(shown[track.id], track.outline, zoom, frame.size)) is not None:
-            claims[track.id] = claim
-    _settle(list(claims.values()))
+        if (raster := _rasterise(shown[track.id], track.outline, zoom, frame.size)) is not None:
+            rasters[track.id] = raster
+    _resolve_overlaps(list(rasters.values()))
     objects = [
-        _describe(track, shown.get(track.id), claims.get(track.id), zoom, frame.size)
+        _describe(track, shown.get(track.id), rasters.get(track.id), zoom, frame.size)
         for track in tracks
     ]
     return FrameResult(frame, objects)
 
 
-def _claim(
+def _rasterise(
     shown: Outline, visible: Outline, zoom: tuple[float, float], size: tuple[int, int]
-) -> _Claim | None:
+) -> _Raster | None:
     x, y, width, height = shown.box
-    reach = shown.window.cell_px
-    left, top = max(int((x - reach) * zoom[0]), 0), max(int((y - reach) * zoom[1]), 0)
-    right = min(math.ceil((x + width + reach) * zoom[0]), size[0])
-    bottom = min(math.ceil((y + height + reach) * zoom[1]), size[1])
+    margin = shown.window.cell_px
+    left, top = max(int((x - margin) * zoom[0]), 0), max(int((y - margin) * zoom[1]), 0)
+    right = min(math.ceil((x + width + margin) * zoom[0]), size[0])
+    bottom = min(math.ceil((y + height + margin) * zoom[1]), size[1])
     if right <= left or bottom <= top:
         return None
     frame_from_pixel = np.array(
@@ -164,38 +175,38 @@ def _claim(
         )
 
     depth = depth_px(shown)
-    # Contested pixels go by the visible part's depth, and so to the object in front.
-    return _Claim(left, top, depth if shown is visible else depth_px(visible), depth > 0)
+    # Overlaps are decided by the visible part's depth, so the object in front wins.
+    return _Raster(left, top, depth if shown is visible else depth_px(visible), depth > 0)
 
 
-def _settle(claims: list[_Claim]) -> None:
-    for position, one in enumerate(claims):
-        for other in claims[position + 1 :]:
+def _resolve_overlaps(rasters: list[_Raster]) -> None:
+    for position, one in enumerate(rasters):
+        for other in rasters[position + 1 :]:
             left, top = max(one.x, other.x), max(one.y, other.y)
             right = min(each.x + each.pixels.shape[1] for each in (one, other))
             bottom = min(each.y + each.pixels.shape[0] for each in (one, other))
             if right <= left or bottom <= top:
                 continue
-            mine = np.s_[top - one.y : bottom - one.y, left - one.x : right - one.x]
-            theirs = np.s_[top - other.y : bottom - other.y, left - other.x : right - other.x]
-            contested = one.pixels[mine] & other.pixels[theirs]
-            deeper = one.depth_px[mine] >= other.depth_px[theirs]
-            one.pixels[mine] &= ~contested | deeper
-            other.pixels[theirs] &= ~contested | ~deeper
+            in_one = np.s_[top - one.y : bottom - one.y, left - one.x : right - one.x]
+            in_other = np.s_[top - other.y : bottom - other.y, left - other.x : right - other.x]
+            overlap = one.pixels[in_one] & other.pixels[in_other]
+            deeper = one.depth_px[in_one] >= other.depth_px[in_other]
+            one.pixels[in_one] &= ~overlap | deeper
+            other.pixels[in_other] &= ~overlap | ~deeper
 
 
 def _describe(
     track: Track,
     shown: Outline | None,
-    claim: _Claim | None,
+    raster: _Raster | None,
     zoom: tuple[float, float],
     size: tuple[int, int],
 ) -> TrackedObject:
-    if shown is None or claim is None or not claim.pixels.any():
+    if shown is None or raster is None or not raster.pixels.any():
         return TrackedObject(track.id, "lost", float(track.confidence), frame_size=size)
-    x, y, width, height = cv2.boundingRect(claim.pixels.view(np.uint8))
-    patch = claim.pixels[y : y + height, x : x + width]
-    left, top = claim.x + x, claim.y + y
+    x, y, width, height = cv2.boundingRect(raster.pixels.view(np.uint8))
+    patch = raster.pixels[y : y + height, x : x + width]
+    left, top = raster.x + x, raster.y + y
     column, row = centroid_of(patch)
     return TrackedObject(
         id=track.id,

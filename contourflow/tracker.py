@@ -26,10 +26,15 @@ MAX_ELAPSED = 2**31
 
 
 class Tracker:
-    """Follows the outlines of objects through frames: uint8, BGR or grey, as OpenCV gives them.
+    """Follows the outlines of objects through frames: uint8 arrays, BGR, BGRA or grey.
 
-    `settings` takes the names of `--set`. With `auto`, moving objects are started by themselves.
-    A copy, by `pickle` or `copy`, goes on exactly as the original would.
+    Bad input raises `InputError` and changes nothing. A copy, by `pickle` or `copy`, continues
+    exactly as the original would.
+
+    Args:
+        preset: The method: "default", "accurate" (slower), "hu2013" or "damlsm".
+        settings: Changes to the preset, named as for `--set`: `{"motion.particles": 80}`.
+        auto: Whether moving objects are detected and started without a prompt.
     """
 
     def __init__(
@@ -46,7 +51,7 @@ class Tracker:
         self._frame: Frame | None = None
         self._commands: list[Command] = []
         self._before: tuple[LoopState, dict[str, Any]] = (LoopState(), {})
-        self._outcome: StepResult | None = None
+        self._result: StepResult | None = None
         self._ids: set[int] = set()
         self._next_id = 1
 
@@ -71,7 +76,15 @@ class Tracker:
         polygon: ArrayLike | None = None,
         point: ArrayLike | None = None,
     ) -> int:
-        """Start an object on `frame`, the latest frame or a new one, and give its id."""
+        """Start an object from exactly one prompt, and return its id.
+
+        Args:
+            frame: The latest frame, or a new one, which then counts as the next frame.
+            box: x, y, width and height in pixels from the top left. The object in it is segmented.
+            mask: At the frame's size, non-zero on the object. It is used as it is.
+            polygon: Three or more x, y corners in pixels: a rough outline, which is refined.
+            point: x, y in pixels. The object under it is segmented.
+        """
         if len(self._ids) >= MAX_OBJECTS:
             raise InputError(f"the limit of {MAX_OBJECTS} objects at a time is reached")
         return self._start(None, frame, box=box, mask=mask, polygon=polygon, point=point)
@@ -86,24 +99,29 @@ class Tracker:
         polygon: ArrayLike | None = None,
         point: ArrayLike | None = None,
     ) -> None:
-        """Say where an object is on `frame`. It keeps its id, and is learned afresh."""
+        """Reinitialise the object `object_id`, which keeps its id. The rest is as for `add`."""
         self._start(
             self._known_id(object_id), frame, box=box, mask=mask, polygon=polygon, point=point
         )
 
     def remove(self, object_id: int) -> None:
-        """Stop following an object. Its id is not used again."""
+        """Stop following the object `object_id`. Its id is not used again."""
         object_id = self._known_id(object_id)
         self._ids.remove(object_id)
         self._commands.append(Remove(object_id))
-        self._outcome = None
+        self._result = None
 
     def update(self, frame: Image, *, elapsed: int = 1) -> list[TrackedObject]:
-        """Follow every object to `frame`, which comes `elapsed` frames after the latest."""
+        """Follow every object to `frame`, and return them all, lost ones included.
+
+        Args:
+            frame: The next image. It is copied, and its size may differ from the last one's.
+            elapsed: Frames since the latest one: 3 if two were skipped. Predicted motion scales.
+        """
         if not (isinstance(elapsed, Real) and 1 <= elapsed <= MAX_ELAPSED and elapsed % 1 == 0):
             raise InputError(f"elapsed must be 1 or more whole frames, not {elapsed!r}")
-        with self._undone_on_error():
-            self._advance(_own_copy(frame), int(elapsed))
+        with self._rollback_on_error():
+            self._advance(_checked_copy(frame), int(elapsed))
             return self.objects
 
     @property
@@ -111,21 +129,21 @@ class Tracker:
         """The objects on the latest frame, those just added included."""
         if self._frame is None:
             return []
-        outcome = self._settle()
+        result = self._run_frame()
         whole = self.settings.shape.output == "whole"
-        return render(self._frame, outcome.tracks, outcome.size, whole).objects
+        return render(self._frame, result.tracks, result.size, whole).objects
 
     @property
     def cpu_seconds(self) -> dict[str, float]:
-        """What each stage that ran spent on the latest frame."""
-        return {} if self._frame is None else self._settle().cpu_seconds
+        """The CPU time of each stage that ran on the latest frame, by its name."""
+        return {} if self._frame is None else self._run_frame().cpu_seconds
 
     def _load_stages(self) -> None:
         self._engine = Engine(standard_graph(self._auto), self.settings)
         self._stages = LocalStages(self._engine.stages)
 
     @contextmanager
-    def _undone_on_error(self) -> Iterator[None]:
+    def _rollback_on_error(self) -> Iterator[None]:
         before = self.__getstate__()
         try:
             yield
@@ -139,7 +157,7 @@ class Tracker:
         return int(object_id)
 
     def _start(self, object_id: int | None, frame: Image, **shape: ArrayLike | None) -> int:
-        image = _own_copy(frame)
+        image = _checked_copy(frame)
         start = make_start(0, (image.shape[1], image.shape[0]), **shape)
         if self._frame is None or not np.array_equal(image, self._frame.image):
             self._advance(image, 1)
@@ -147,29 +165,29 @@ class Tracker:
         self._commands.append(replace(start, id=object_id))
         self._ids.add(object_id)
         self._next_id = max(self._next_id, object_id + 1)
-        self._outcome = None
+        self._result = None
         return object_id
 
     def _advance(self, image: Image, elapsed: int) -> None:
         index = 0
         if self._frame is not None:
-            self._before = (self._settle().loop, dict(self._stages.states))
+            self._before = (self._run_frame().loop, dict(self._stages.states))
             index = self._frame.index + elapsed
-        self._frame, self._commands, self._outcome = Frame(index, float(index), image), [], None
+        self._frame, self._commands, self._result = Frame(index, float(index), image), [], None
 
-    def _settle(self) -> StepResult:
-        if self._outcome is None:
+    def _run_frame(self) -> StepResult:
+        if self._result is None:
             assert self._frame is not None
             loop, states = self._before
             self._stages.states = dict(states)
             with one_thread():
-                self._outcome = self._engine.step(loop, self._frame, self._stages, self._commands)
-            self._ids = {track.id for track in self._outcome.tracks}
-            self._next_id = max(self._next_id, self._outcome.loop.next_id)
-        return self._outcome
+                self._result = self._engine.step(loop, self._frame, self._stages, self._commands)
+            self._ids = {track.id for track in self._result.tracks}
+            self._next_id = max(self._next_id, self._result.loop.next_id)
+        return self._result
 
 
-def _own_copy(frame: Image) -> Image:
+def _checked_copy(frame: Image) -> Image:
     """Callers reuse their buffers."""
     if not isinstance(frame, np.ndarray) or frame.dtype != np.uint8:
         found = frame.dtype if isinstance(frame, np.ndarray) else type(frame).__name__

@@ -1,4 +1,4 @@
-"""Zones and counting lines, judged on each object's outline.
+"""Zones and counting lines, tested against each object's outline.
 
 Every event needs a clear change, so an outline that jitters on an edge raises none.
 """
@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     from contourflow.results import FrameResult, TrackedObject
 
 Event = dict[str, Any]
-# By zone or line, then by object id as text: True for inside, or what `_follow` keeps.
+# By zone or line, then by object id as text: True for inside, or what `_update_side` keeps.
 # Under "frame" is the size that the centres in it refer to.
 State = dict[str, dict[str, Any]]
 
 MARGIN_PX = 2.0
-CLEAR_FRACTION = 0.9  # Of an object must lie on one side of a line, for it to be on that side.
+CLEAR_FRACTION = 0.9  # An object is on one side of a line when this fraction of it is.
 MAX_CORNERS = 10_000
 
 
@@ -74,7 +74,7 @@ class Zone(ConfigModel):
 
     @cached_property
     def wider_region(self) -> shapely.Polygon:
-        """For leaving, since a share of a small object is less than its jitter."""
+        """For leaving, since a fraction of a small object is less than its jitter."""
         return self.region.buffer(MARGIN_PX)
 
 
@@ -92,9 +92,9 @@ class Line(ConfigModel):
         return points
 
 
-def check_names(places: Sequence[Zone | Line]) -> None:
-    """Events tell places apart by name. Raises ValueError, as a pydantic validator should."""
-    names = [place.name for place in places]
+def check_names(zones: Sequence[Zone | Line]) -> None:
+    """Events identify zones and lines by name. Raises ValueError, as pydantic expects."""
+    names = [zone.name for zone in zones]
     for name in names:
         if names.count(name) > 1:
             raise ValueError(f"the name {name!r} is used twice")
@@ -115,7 +115,7 @@ def update_zones(
         key = f"zone {zone.name}"
         was = before.get(key, {})
         after[key] = {at: True for at, shape in shapes.items() if _is_in(zone, shape, at in was)}
-        # An object that is lost or removed leaves, so that counts of who is inside stay right.
+        # An object that is lost or removed leaves, so that counts of objects inside stay right.
         for kind, one, other in (("leave", was, after[key]), ("enter", after[key], was)):
             events += [
                 {"type": kind, "zone": zone.name, "id": int(at)} for at in one if at not in other
@@ -131,7 +131,7 @@ def update_zones(
         # A lost object keeps its side: it may cross while it is hidden.
         after[key] = {at: was[at] for each in result.objects if (at := str(each.id)) in was}
         for at, shape in shapes.items():
-            after[key][at], direction = _follow(line, shape, was.get(at))
+            after[key][at], direction = _update_side(line, shape, was.get(at))
             if direction:
                 events.append({"type": "cross", "line": line.name, "id": int(at), "to": direction})
     return after, events
@@ -166,7 +166,7 @@ def _is_in(zone: Zone, shape: shapely.Geometry, was_in: bool) -> bool:
     return bool(common >= needed * min(shape.area, zone.region.area))
 
 
-def _follow(line: Line, shape: shapely.Geometry, was: Any) -> tuple[Any, str | None]:
+def _update_side(line: Line, shape: shapely.Geometry, was: Any) -> tuple[Any, str | None]:
     """The object's side, centre and whether it has touched the line; and where it crossed to."""
     side, centre, touched = was or (0, None, False)
     now = [shape.centroid.x, shape.centroid.y]
@@ -183,22 +183,22 @@ def _follow(line: Line, shape: shapely.Geometry, was: Any) -> tuple[Any, str | N
 
 
 def _side_of(line: Line, shape: shapely.Geometry) -> int:
-    """1 if the object is clearly to the right, -1 to the left, and 0 if it is astride."""
+    """1 if the object is clearly to the right, -1 to the left, and 0 if it is on the line."""
     origin, end = np.array(line.points)
     along = (end - origin) / np.linalg.norm(end - origin)
     right = np.array([-along[1], along[0]])
-    turned = shapely.transform(shape, lambda points: (points - origin) @ np.c_[along, right])
-    first, top, last, bottom = turned.bounds
+    aligned = shapely.transform(shape, lambda points: (points - origin) @ np.c_[along, right])
+    first, top, last, bottom = aligned.bounds
     if top >= MARGIN_PX or bottom <= -MARGIN_PX:
         return 1 if top > 0 else -1
     for side, low, high in ((1, MARGIN_PX, bottom), (-1, top, -MARGIN_PX)):
         beyond = shapely.box(first, low, last, high)
-        if low < high and turned.intersection(beyond).area >= CLEAR_FRACTION * turned.area:
+        if low < high and aligned.intersection(beyond).area >= CLEAR_FRACTION * aligned.area:
             return side
     return 0
 
 
-Place = TypeVar("Place", Zone, Line)
+ZoneOrLine = TypeVar("ZoneOrLine", Zone, Line)
 
 
 class ZoneSet(ConfigModel):
@@ -206,7 +206,7 @@ class ZoneSet(ConfigModel):
     lines: tuple[Line, ...] = ()
 
     @model_validator(mode="after")
-    def _have_their_own_names(self) -> "ZoneSet":
+    def _names_are_unique(self) -> "ZoneSet":
         check_names(self.zones)
         check_names(self.lines)
         return self
@@ -224,8 +224,8 @@ def with_launch_edits(drawn: ZoneSet, before: ZoneSet, after: ZoneSet) -> ZoneSe
 
 
 def _merged(
-    drawn: tuple[Place, ...], before: tuple[Place, ...], after: tuple[Place, ...]
-) -> tuple[Place, ...]:
-    names = {place.name for place in after}
-    kept = {place.name: place for place in drawn if place not in before or place.name in names}
-    return tuple((kept | {place.name: place for place in after if place not in before}).values())
+    drawn: tuple[ZoneOrLine, ...], before: tuple[ZoneOrLine, ...], after: tuple[ZoneOrLine, ...]
+) -> tuple[ZoneOrLine, ...]:
+    names = {zone.name for zone in after}
+    kept = {zone.name: zone for zone in drawn if zone not in before or zone.name in names}
+    return tuple((kept | {zone.name: zone for zone in after if zone not in before}).values())

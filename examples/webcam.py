@@ -1,4 +1,4 @@
-"""Follow what is in the middle of the camera's picture: python webcam.py [VIDEO]"""
+"""Follow what is in the middle of the camera's image: python webcam.py [VIDEO]"""
 
 import sys
 

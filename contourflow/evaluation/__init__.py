@@ -1,1 +1,1 @@
-"""Scores, and generated scenes with known truth."""
+"""Scores results against the ground truth."""

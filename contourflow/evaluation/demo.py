@@ -1,4 +1,4 @@
-"""Films the demo's scene, and says how a run did on it."""
+"""Renders the demo's scene, and scores a run on it."""
 
 from pathlib import Path
 
@@ -12,15 +12,15 @@ JPEG_QUALITY = 95
 
 
 def write_demo(seed: int, folder: Path) -> tuple[Path, Path]:
-    """Write the scene's frames and true masks, and give the folders of both."""
+    """Write the scene's frames and ground-truth masks, and give the folders of both."""
     frames, truth = folder / "frames", folder / "truth"
     for each in (frames, truth):
         each.mkdir(parents=True, exist_ok=True)
-    for index, shot in enumerate(demo_scene(seed)):
-        picture = cv2.imencode(".jpg", shot.image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
-        (frames / f"{index:05}.jpg").write_bytes(picture.tobytes())
+    for index, rendered in enumerate(demo_scene(seed)):
+        jpeg = cv2.imencode(".jpg", rendered.image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
+        (frames / f"{index:05}.jpg").write_bytes(jpeg.tobytes())
         (truth / f"{index:05}.png").write_bytes(
-            cv2.imencode(".png", shot.labels * 255)[1].tobytes()
+            cv2.imencode(".png", rendered.labels * 255)[1].tobytes()
         )
     return frames, truth
 
@@ -34,7 +34,7 @@ def describe_demo(truth: Path, result: Path) -> str:
     return (
         f"PSO moved the outline on frames: {_spans(aided['search'])}\n"
         f"The shape prior acted on frames: {_spans(aided['prior'])}\n"
-        f"J {scores.J:.3f}  F {scores.F:.3f}  against the scene's truth"
+        f"J {scores.J:.3f}  F {scores.F:.3f}  against the ground truth"
     )
 
 

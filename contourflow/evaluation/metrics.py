@@ -1,4 +1,4 @@
-"""How well masks match the truth: region overlap J, boundary measure F and common area rate AR.
+"""Scores against the ground truth: region overlap J, boundary measure F and common area rate AR.
 
 J and F are those of the DAVIS benchmark (Perazzi et al., 2016); AR is from Hu et al. (2013),
 section VIII-B.
@@ -25,35 +25,35 @@ ALL_OBJECTS = 0  # In place of a label.
 class Scores(NamedTuple):
     J: float
     F: float
-    AR: float  # NaN where the truth is empty.
+    AR: float  # NaN where the ground truth is empty.
 
 
-def region_overlap(truth: Mask, found: Mask) -> float:
+def region_overlap(truth: Mask, predicted: Mask) -> float:
     """J: intersection over union. Two empty masks agree."""
-    either = np.count_nonzero(truth | found)
-    return int(np.count_nonzero(truth & found)) / int(either) if either else 1.0
+    either = np.count_nonzero(truth | predicted)
+    return int(np.count_nonzero(truth & predicted)) / int(either) if either else 1.0
 
 
-def common_area_rate(truth: Mask, found: Mask) -> float:
-    """AR: the common area less the areas missed and added, as a share of the true area."""
+def common_area_rate(truth: Mask, predicted: Mask) -> float:
+    """AR: the common area less the areas missed and added, as a fraction of the true area."""
     area = int(np.count_nonzero(truth))
-    common, wrong = np.count_nonzero(truth & found), np.count_nonzero(truth ^ found)
+    common, wrong = np.count_nonzero(truth & predicted), np.count_nonzero(truth ^ predicted)
     return int(common - wrong) / area if area else math.nan
 
 
-def boundary_measure(truth: Mask, found: Mask) -> float:
-    """F: the harmonic mean of the shares of each boundary that lie near the other."""
+def boundary_measure(truth: Mask, predicted: Mask) -> float:
+    """F: the harmonic mean of the fractions of each boundary that lie near the other."""
     tolerance_px = math.ceil(BOUNDARY_TOLERANCE * math.hypot(*truth.shape))
-    x, y, width, height = cv2.boundingRect((truth | found).astype(np.uint8))
+    x, y, width, height = cv2.boundingRect((truth | predicted).astype(np.uint8))
     around = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
-    edges = _edge(truth[around]), _edge(found[around])
+    edges = _edge(truth[around]), _edge(predicted[around])
     if not (edges[0].any() and edges[1].any()):
         return float(edges[0].any() == edges[1].any())
-    shares = []
+    fractions = []
     for edge, other in (edges, edges[::-1]):
         gap = cv2.distanceTransform((~other).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-        shares.append(float(np.mean(gap[edge] <= tolerance_px + 1e-3)))
-    return 2 * math.prod(shares) / sum(shares) if any(shares) else 0.0
+        fractions.append(float(np.mean(gap[edge] <= tolerance_px + 1e-3)))
+    return 2 * math.prod(fractions) / sum(fractions) if any(fractions) else 0.0
 
 
 def _edge(mask: Mask) -> Mask:
@@ -63,9 +63,9 @@ def _edge(mask: Mask) -> Mask:
     return steps > 0
 
 
-def score_masks(truth: Mask, found: Mask) -> Scores:
+def score_masks(truth: Mask, predicted: Mask) -> Scores:
     measures = region_overlap, boundary_measure, common_area_rate
-    return Scores(*(measure(truth, found) for measure in measures))
+    return Scores(*(measure(truth, predicted) for measure in measures))
 
 
 def mean_scores(scores: Iterable[Scores]) -> Scores:
@@ -121,19 +121,19 @@ def _score_labels(
         raise InputError(f"{paths[0]}: the first mask is empty, so it names no object to score")
     for path in paths[every:-1:every]:
         wanted, other = _stored_labels(path), result / path.name
-        found = _stored_labels(other) if other.exists() else np.zeros_like(wanted)
-        if found.shape != wanted.shape:
-            sizes = [f"{each.shape[1]}x{each.shape[0]}" for each in (found, wanted)]
+        predicted = _stored_labels(other) if other.exists() else np.zeros_like(wanted)
+        if predicted.shape != wanted.shape:
+            sizes = [f"{each.shape[1]}x{each.shape[0]}" for each in (predicted, wanted)]
             raise InputError(f"{other}: its size is {sizes[0]}, but the truth's is {sizes[1]}")
         if with_void:
             scored = wanted != VOID_LABEL
-            wanted, found = wanted * scored, found * scored
+            wanted, predicted = wanted * scored, predicted * scored
         if not per_object:
-            yield {ALL_OBJECTS: score_masks(wanted != 0, found != 0)}
-        elif labels == [255]:  # Black and white, which as a start is object 1.
-            yield {1: score_masks(wanted == 255, (found == 1) | (found == 255))}
+            yield {ALL_OBJECTS: score_masks(wanted != 0, predicted != 0)}
+        elif labels == [255]:  # Black and white, which as a prompt is object 1.
+            yield {1: score_masks(wanted == 255, (predicted == 1) | (predicted == 255))}
         else:
-            yield {label: score_masks(wanted == label, found == label) for label in labels}
+            yield {label: score_masks(wanted == label, predicted == label) for label in labels}
 
 
 def score_folders(
@@ -150,12 +150,12 @@ def score_folders(
     pairs = {each.name: (each, result / each.name) for each in folders if each.is_dir()}
     pairs = pairs or {truth.absolute().name: (truth, result)}
     scores = {}
-    for name, (wanted, found) in pairs.items():
-        frames = list(_score_labels(wanted, found, every, per_object))
+    for name, (wanted, predicted) in pairs.items():
+        frames = list(_score_labels(wanted, predicted, every, per_object))
         scores[name] = {label: mean_scores(each[label] for each in frames) for label in frames[0]}
     if not any(_shares_names(*pair) for pair in pairs.values()):
-        wanted, found = next(iter(pairs.values()))
-        example = found / "masks" / mask_files(wanted)[0].name
+        wanted, predicted = next(iter(pairs.values()))
+        example = predicted / "masks" / mask_files(wanted)[0].name
         raise InputError(f"{result}: holds no mask named as the truth's are, such as {example}")
     return scores
 

@@ -24,11 +24,11 @@ class Options(ConfigModel):
 
 
 @dataclass(frozen=True, slots=True)
-class _Figure:
+class _MetricSpec:
     """A name that ends in `_total` is a counter's. A value that is not known yet is left out."""
 
     name: str
-    meaning: str
+    help: str
     read: Callable[[Record], float | None]
 
 
@@ -40,24 +40,30 @@ def _latency(status: Record, percentile: str) -> float | None:
     return _seconds((status["latency_ms"] or {}).get(percentile))
 
 
-_OF_STREAMS = [
-    _Figure("source_up", "Whether frames are coming.", lambda s: s["source"]["state"] == "ok"),
-    _Figure("frames_total", "Frames tracked.", lambda s: s["frames"]),
-    _Figure("frames_dropped_total", "Frames passed over to stay current.", lambda s: s["dropped"]),
-    _Figure("frames_skipped_total", "Frames on which a stage failed.", lambda s: s["skipped"]),
-    _Figure("frames_per_second", "Recent rate of tracking.", lambda s: s["fps"]),
-    _Figure("objects", "Objects listed, lost ones included.", lambda s: len(s["objects"])),
-    _Figure("latency_p50_seconds", "From decoded frame to record.", lambda s: _latency(s, "p50")),
-    _Figure("latency_p95_seconds", "From decoded frame to record.", lambda s: _latency(s, "p95")),
-    _Figure("tracking_seconds", "Mean CPU time a frame.", lambda s: _seconds(s["tracking_ms"])),
+_STREAM_METRICS = [
+    _MetricSpec("source_up", "Whether frames are coming.", lambda s: s["source"]["state"] == "ok"),
+    _MetricSpec("frames_total", "Frames tracked.", lambda s: s["frames"]),
+    _MetricSpec("frames_dropped_total", "Frames dropped to stay current.", lambda s: s["dropped"]),
+    _MetricSpec("frames_skipped_total", "Frames on which a stage failed.", lambda s: s["skipped"]),
+    _MetricSpec("frames_per_second", "Recent rate of tracking.", lambda s: s["fps"]),
+    _MetricSpec("objects", "Objects listed, lost ones included.", lambda s: len(s["objects"])),
+    _MetricSpec(
+        "latency_p50_seconds", "From decoded frame to record.", lambda s: _latency(s, "p50")
+    ),
+    _MetricSpec(
+        "latency_p95_seconds", "From decoded frame to record.", lambda s: _latency(s, "p95")
+    ),
+    _MetricSpec("tracking_seconds", "Mean CPU time a frame.", lambda s: _seconds(s["tracking_ms"])),
 ]
-_OF_NODES = [
-    _Figure("node_up", "Whether the process answers.", lambda n: n["alive"]),
-    _Figure("node_restarts_total", "Restarts of the process.", lambda n: n["restarts"]),
-    _Figure("node_calls_total", "Requests that it has answered.", lambda n: n["calls"]),
-    _Figure("node_latency_seconds", "Recent time a request.", lambda n: _seconds(n["latency_ms"])),
+_NODE_METRICS = [
+    _MetricSpec("node_up", "Whether the process answers.", lambda n: n["alive"]),
+    _MetricSpec("node_restarts_total", "Restarts of the process.", lambda n: n["restarts"]),
+    _MetricSpec("node_calls_total", "Requests that it has answered.", lambda n: n["calls"]),
+    _MetricSpec(
+        "node_latency_seconds", "Recent time a request.", lambda n: _seconds(n["latency_ms"])
+    ),
 ]
-_UP = _Figure("up", "Whether the stream's coordinator answers.", bool)
+_UP = _MetricSpec("up", "Whether the stream's coordinator answers.", bool)
 
 
 class StatusCollector(Collector):
@@ -77,8 +83,8 @@ class StatusCollector(Collector):
             for name, node in status["nodes"].items()
         ]
         yield _metric(_UP, streams)
-        yield from (_metric(figure, answering) for figure in _OF_STREAMS)
-        yield from (_metric(figure, nodes) for figure in _OF_NODES)
+        yield from (_metric(spec, answering) for spec in _STREAM_METRICS)
+        yield from (_metric(spec, nodes) for spec in _NODE_METRICS)
 
 
 def _status(client: Client) -> Record:
@@ -88,12 +94,12 @@ def _status(client: Client) -> Record:
         return {}
 
 
-def _metric(figure: _Figure, subjects: list[tuple[dict[str, str], Record]]) -> Metric:
-    name = f"contourflow_{figure.name}"
+def _metric(spec: _MetricSpec, subjects: list[tuple[dict[str, str], Record]]) -> Metric:
+    name = f"contourflow_{spec.name}"
     kind = "counter" if name.endswith("_total") else "gauge"
-    metric = Metric(name.removesuffix("_total"), figure.meaning, kind)
+    metric = Metric(name.removesuffix("_total"), spec.help, kind)
     for labels, subject in subjects:
-        if (value := figure.read(subject)) is not None:
+        if (value := spec.read(subject)) is not None:
             metric.add_sample(name, labels, float(value))
     return metric
 

@@ -21,11 +21,11 @@ FONT = cv2.FONT_HERSHEY_SIMPLEX
 MAX_LOST_LISTED = 6
 
 
-def draw_result(result: "FrameResult", places: Sequence["Zone | Line"] = ()) -> Image:
-    """A new BGR picture."""
+def draw_result(result: "FrameResult", zones: Sequence["Zone | Line"] = ()) -> Image:
+    """A new BGR image."""
     image = result.frame.image.copy()
-    for place in places:
-        _draw_place(image, place)
+    for zone in zones:
+        _draw_zone(image, zone)
     draw_objects(image, result.objects)
     return image
 
@@ -38,10 +38,10 @@ def draw_objects(image: Image, objects: Sequence["TrackedObject"]) -> None:
         _stroke(image, each.contours or [], _bgr(each.id), closed=True)
     for each in shown:
         status = "" if each.status == "tracked" else f" {each.status}"
-        _tag(image, f"{each.id}{status}", _top_of(each), _bgr(each.id))
+        _label(image, f"{each.id}{status}", _top_of(each), _bgr(each.id))
     if lost := [str(each.id) for each in objects if each.bbox is None]:
         more = ", ..." if len(lost) > MAX_LOST_LISTED else ""
-        _tag(image, f"lost: {', '.join(lost[:MAX_LOST_LISTED])}{more}", (0, 0), GREY)
+        _label(image, f"lost: {', '.join(lost[:MAX_LOST_LISTED])}{more}", (0, 0), GREY)
 
 
 def _bgr(object_id: int) -> Colour:
@@ -50,7 +50,7 @@ def _bgr(object_id: int) -> Colour:
 
 
 def _unit_px(image: Image) -> float:
-    """Strokes and text grow with the picture, so that they look alike at any size."""
+    """Strokes and text grow with the image, so that they look alike at any size."""
     return max(float(np.sqrt(image.shape[0] * image.shape[1])) / 640, 0.7)
 
 
@@ -66,8 +66,8 @@ def _top_of(tracked: "TrackedObject") -> tuple[float, float]:
 def _tint(image: Image, tracked: "TrackedObject") -> None:
     assert tracked.bbox is not None and tracked.patch is not None
     x, y, width, height = tracked.bbox
-    part, share = image[y : y + height, x : x + width], TINT[tracked.status]
-    blend = np.c_[np.eye(3) * (1 - share), np.multiply(_bgr(tracked.id), share)]
+    part, opacity = image[y : y + height, x : x + width], TINT[tracked.status]
+    blend = np.c_[np.eye(3) * (1 - opacity), np.multiply(_bgr(tracked.id), opacity)]
     cv2.copyTo(cv2.transform(part, blend), tracked.patch.astype(np.uint8), part)
 
 
@@ -78,24 +78,24 @@ def _stroke(image: Image, paths: Sequence[Array], colour: Colour, closed: bool) 
     cv2.polylines(image, fixed, closed, colour, width, cv2.LINE_AA, FRACTION_BITS)
 
 
-def _tag(image: Image, text: str, foot: tuple[float, float], colour: Colour) -> None:
-    """Text on a plate that stands above `foot`, moved as needed to stay in the picture."""
+def _label(image: Image, text: str, anchor: tuple[float, float], colour: Colour) -> None:
+    """Text on a filled box above `anchor`, moved as needed to stay in the image."""
     unit = _unit_px(image)
     scale, weight, pad = 0.45 * unit, max(round(unit), 1), round(3 * unit)
     (width, height), _ = cv2.getTextSize(text, FONT, scale, weight)
     width, height = width + 2 * pad, height + 2 * pad
-    left = int(max(min(foot[0] - width / 2, image.shape[1] - width - pad), pad))
-    top = int(max(min(foot[1] - height - 2 * pad, image.shape[0] - height - pad), pad))
+    left = int(max(min(anchor[0] - width / 2, image.shape[1] - width - pad), pad))
+    top = int(max(min(anchor[1] - height - 2 * pad, image.shape[0] - height - pad), pad))
     cv2.rectangle(image, (left, top), (left + width, top + height), colour, cv2.FILLED)
     cv2.putText(
         image, text, (left + pad, top + height - pad), FONT, scale, INK, weight, cv2.LINE_AA
     )
 
 
-def _draw_place(image: Image, place: "Zone | Line") -> None:
-    closed = hasattr(place, "polygon")
+def _draw_zone(image: Image, zone: "Zone | Line") -> None:
+    closed = hasattr(zone, "polygon")
     # Far enough outside any frame, and near enough for fixed-point numbers.
-    points = np.clip(getattr(place, "polygon" if closed else "points"), -1e6, 1e6)
+    points = np.clip(getattr(zone, "polygon" if closed else "points"), -1e6, 1e6)
     _stroke(image, [points], WHITE, closed)
     x, y = points[points[:, 1].argmin()]
-    _tag(image, place.name, (x, y), WHITE)
+    _label(image, zone.name, (x, y), WHITE)

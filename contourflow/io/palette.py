@@ -1,4 +1,4 @@
-"""The colour of each object id, in pictures and in masks."""
+"""The colour of each object id, in images and in masks."""
 
 import numpy as np
 

@@ -19,7 +19,7 @@ from contourflow.algorithms.shape.dynamic import DynamicPrior
 from contourflow.algorithms.shape.model_file import read_shape_model
 from contourflow.algorithms.shape.refiner import Refiner, ShapeMemory
 from contourflow.nodes.stage import NOTE, Ports, Stage
-from contourflow.settings.sections import ShapeSettings
+from contourflow.settings import ShapeSettings
 from contourflow.tracking.status import TRACKED_FROM
 from contourflow.tracking.types import Track
 

@@ -1,4 +1,4 @@
-"""The base of the launch file's tables, and how their paths are read."""
+"""The base class of settings and launch-file tables, and how their paths are read."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -32,10 +32,6 @@ def _locate(path: Path, info: ValidationInfo) -> Path:
 LocatedPath = Annotated[Path, AfterValidator(_locate)]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -45,22 +41,22 @@ def check_table(model: type[Model], table: Mapping[str, Any], folder: Path, key:
         return model.model_validate(table, context={"folder": folder})
     except ValidationError as error:
         # A misspelt key also shows as a missing one; the misspelling says more.
-        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    place = [part for part in fault["loc"] if part != "[key]"]
-    steps = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place)
+        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    location = [part for part in problem["loc"] if part != "[key]"]
+    steps = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in location)
     name = (key + steps).lstrip(".")
-    if fault["type"] == "extra_forbidden":
-        hint = nearest_name(str(place[-1]), _keys_at(model, place[:-1]))
+    if problem["type"] == "extra_forbidden":
+        hint = nearest_name(str(location[-1]), _keys_at(model, location[:-1]))
         raise InputError(f"unknown key {name!r}: {hint}")
-    if fault["type"] == "missing":
+    if problem["type"] == "missing":
         raise InputError(f"{name} is missing")
-    reason = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     raise InputError(f"{name}: {reason}" if name else reason)
 
 
-def _keys_at(model: type[BaseModel], place: Sequence[str | int]) -> list[str]:
+def _keys_at(model: type[BaseModel], location: Sequence[str | int]) -> list[str]:
     kind: Any = model
-    for part in place:
+    for part in location:
         if _is_model(kind):
             kind = kind.model_fields[part].annotation
         else:

@@ -26,7 +26,7 @@ class AccessControl:
     """`own_name` is the host that the user gave, which may be a name for loopback."""
 
     def __init__(self, token: str | None, own_name: str, port: int) -> None:
-        self._pass = token and _digest(token)
+        self._secret = token and _digest(token)
         self._own_names = {"localhost", own_name.lower()}
         self._cookie = f"contourflow-{port}"  # Cookies are shared between a host's ports.
 
@@ -34,30 +34,30 @@ class AccessControl:
     async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin")
         # Another site can point its own name at this machine, but cannot get the token that way.
-        if not self._pass and not self._is_own(host):
+        if not self._secret and not self._is_own(host):
             raise web.HTTPForbidden(
                 text="Open this page as localhost or 127.0.0.1. Any other name needs a token."
             )
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             raise web.HTTPForbidden(text="Another site's page cannot use this one.")
-        offered = self._is_pass(_digest(request.query.get("token", "")))
-        admitted = offered or self._is_pass(request.cookies.get(self._cookie, ""))
+        offered = self._is_valid(_digest(request.query.get("token", "")))
+        admitted = offered or self._is_valid(request.cookies.get(self._cookie, ""))
         response: web.StreamResponse
-        if self._pass and not admitted and request.path not in _OPEN_PATHS:
+        if self._secret and not admitted and request.path not in _OPEN_PATHS:
             form = (STATIC / "token.html").read_bytes()
             response = web.Response(status=401, body=form, content_type="text/html")
         else:
             response = await handler(request)
         if not response.prepared:
             response.headers.update(_HEADERS)
-            if offered and self._pass:
+            if offered and self._secret:
                 response.set_cookie(
-                    self._cookie, self._pass, max_age=_COOKIE_AGE_S, httponly=True, samesite="Lax"
+                    self._cookie, self._secret, max_age=_COOKIE_AGE_S, httponly=True, samesite="Lax"
                 )
         return response
 
-    def _is_pass(self, given: str) -> bool:
-        return given.isascii() and hmac.compare_digest(given, self._pass or "-")
+    def _is_valid(self, given: str) -> bool:
+        return given.isascii() and hmac.compare_digest(given, self._secret or "-")
 
     def _is_own(self, host: str) -> bool:
         try:

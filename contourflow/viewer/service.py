@@ -15,7 +15,7 @@ from pydantic import Field
 
 from contourflow.client import Client
 from contourflow.errors import InputError
-from contourflow.io.live.credentials import reveal
+from contourflow.io.live.credentials import is_set, reveal
 from contourflow.settings.base import ConfigModel
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[s
     from contourflow.viewer.server import run_server
     from contourflow.viewer.stream_cache import StreamCache
 
-    os.nice(_NICENESS)  # When cores are short, pictures give way to tracking.
+    os.nice(_NICENESS)  # When cores are short, images give way to tracking.
     listener = _listen(options)
     address, port = listener.getsockname()[:2]
     if options.port is None and port != USUAL_PORTS[0]:
@@ -67,16 +67,16 @@ def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[s
     if token is None and not bound.is_loopback:
         token = os.environ.get(_MADE_TOKEN_VARIABLE) or secrets.token_urlsafe(18)
         url += f"?token={token}"
-    feeds = {
+    caches = {
         stream: StreamCache(client, options.max_side, options.max_fps)
         for stream, client in clients.items()
     }
     announce(f"Watch and steer at {url}")
     try:
-        asyncio.run(run_server(listener, feeds, token, options.host))
+        asyncio.run(run_server(listener, caches, token, options.host))
     finally:
         for client in clients.values():
-            client.close()  # Or a thread that waits for a picture would keep the process.
+            client.close()  # Or a thread that waits for an image would keep the process.
 
 
 def _outward_address() -> str:
@@ -88,7 +88,7 @@ def _outward_address() -> str:
 
 def _chosen_token(options: Options) -> str | None:
     token = options.token
-    if token is None and {TOKEN_VARIABLE, f"{TOKEN_VARIABLE}_FILE"} & os.environ.keys():
+    if token is None and is_set(TOKEN_VARIABLE):
         token = f"${{{TOKEN_VARIABLE}}}"
     if token is not None and len(token := reveal(token)) < _MIN_TOKEN:
         raise InputError(

@@ -34,7 +34,7 @@ COMMANDS = [
 
 
 @pytest.fixture(scope="module")
-def command_queue(tmp_path_factory):
+def workdir(tmp_path_factory):
     """A folder with the files that the manual's examples name."""
     folder, scene = tmp_path_factory.mktemp("desk"), demo_scene(size=(480, 300))
     frames, truth = (folder / "contourflow-demo/demo-scene" / name for name in ("frames", "truth"))
@@ -66,13 +66,13 @@ def parse(words):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_a_command_of_the_manual_works(command, command_queue, monkeypatch):
+def test_a_command_of_the_manual_works(command, workdir, monkeypatch):
     words = shlex.split(command)
     _, left_over, _ = parse(words)
     assert left_over == []
     if NEEDS_MORE.search(command):
         return
-    monkeypatch.chdir(command_queue)
+    monkeypatch.chdir(workdir)
     for name in ("result", "results"):
         shutil.rmtree(name, ignore_errors=True)
     if words[0] != "track":
@@ -81,8 +81,8 @@ def test_a_command_of_the_manual_works(command, command_queue, monkeypatch):
     assert main(words + ["--in-process"] * (words[0] == "track")) == 0
 
 
-def test_the_python_example_tracks(command_queue, monkeypatch, capsys):
-    monkeypatch.chdir(command_queue)
+def test_the_python_example_tracks(workdir, monkeypatch, capsys):
+    monkeypatch.chdir(workdir)
 
     exec(blocks(ROOT / "docs/python.md", "python")[0], {})
 

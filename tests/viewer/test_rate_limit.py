@@ -1,6 +1,6 @@
 import pytest
 
-from contourflow.viewer.rate_limit import SLOWEST_FPS, next_rate
+from contourflow.viewer.stream_cache import RATE, next_rate
 
 
 def settled(cores, tracker_cores, cores_per_picture, max_fps=25):
@@ -17,5 +17,5 @@ def test_a_machine_with_room_shows_every_picture(cores, tracker_cores):
 
 
 def test_a_busy_machine_shows_few_but_never_more_than_asked():
-    assert set(settled(2, 1.3, 0.03)) == {SLOWEST_FPS}
+    assert set(settled(2, 1.3, 0.03)) == {RATE.min_fps}
     assert set(settled(2, 1.3, 0.03, max_fps=1)) == {1}

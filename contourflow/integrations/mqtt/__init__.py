@@ -1,6 +1,40 @@
 """The `[mqtt]` service: each stream's records, events and state, published to a broker."""
 
-from contourflow.integrations.mqtt.options import Options
-from contourflow.integrations.mqtt.service import check, serve
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from importlib.util import find_spec
 
-__all__ = ["Options", "check", "serve"]
+from contourflow.client import Client
+from contourflow.errors import InputError
+from contourflow.integrations.mqtt.options import Options, broker_of
+
+
+def check(options: Options) -> None:
+    if find_spec("paho") is None:
+        raise InputError(
+            'mqtt: this needs the `mqtt` extra: in contourflow\'s folder, run pip install ".[mqtt]"'
+        )
+    # Imported late, since paho is an extra.
+    from contourflow.integrations.mqtt.connection import Unreachable, try_broker
+
+    try:
+        try_broker(broker_of(options))
+    except Unreachable:
+        if not options.wait:
+            raise
+
+
+def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[str], None]) -> None:
+    from contourflow.integrations.mqtt.publisher import Publisher
+
+    broker = broker_of(options)
+    publishers = [Publisher(options, broker, stream, client) for stream, client in clients.items()]
+    announce(f"MQTT: publishing under {broker.root}/ on {broker}")
+    jobs = [job for each in publishers for job in (each.publish_records, each.publish_state)]
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        try:
+            for done in as_completed([pool.submit(job) for job in jobs]):
+                done.result()
+        finally:
+            for client in clients.values():
+                client.close()

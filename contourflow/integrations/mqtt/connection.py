@@ -1,4 +1,4 @@
-"""A connection to the broker that mends itself, and that nobody has to wait for."""
+"""A connection to the broker that reconnects by itself and never blocks its caller."""
 
 import logging
 import secrets
@@ -14,21 +14,20 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from contourflow.errors import InputError
 from contourflow.integrations.mqtt.options import PASSWORD_VARIABLE, Broker
-from contourflow.integrations.mqtt.queue import Message, SendQueue
-from contourflow.integrations.mqtt.size_limit import SizeLimit
+from contourflow.integrations.mqtt.queue import Message, SendQueue, SizeLimit
 
 log = logging.getLogger(__name__)
 
 ONLINE, OFFLINE = b"online", b"offline"
 _KEEPALIVE_S = 10
-_ANSWER_S = 5
+_TIMEOUT_S = 5
 _RETRY_S = 1
 # Paho would queue without end for a broker that has stopped reading, so it gets few at a time.
 _WINDOW = 32
 
 
 class Unreachable(InputError):
-    """The broker is not there, which may pass, unlike a refusal."""
+    """The broker cannot be reached. Unlike a refusal, this may be temporary."""
 
 
 def _new_client_id() -> str:
@@ -37,7 +36,7 @@ def _new_client_id() -> str:
 
 def _make_client(broker: Broker, client_id: str) -> paho.Client:
     client = paho.Client(CallbackAPIVersion.VERSION2, client_id, reconnect_on_failure=False)
-    client.connect_timeout = _ANSWER_S
+    client.connect_timeout = _TIMEOUT_S
     if broker.user:
         client.username_pw_set(broker.user, broker.password)
     if broker.tls:
@@ -49,19 +48,19 @@ def try_broker(broker: Broker) -> None:
     """Log in once. Raises InputError with the cause and the remedy."""
     client, answers = _make_client(broker, _new_client_id()), []
     client.on_connect = lambda _client, _data, _flags, reason, _more: answers.append(reason)
-    deadline = time.monotonic() + _ANSWER_S
+    deadline = time.monotonic() + _TIMEOUT_S
     try:
-        client.connect(broker.host, broker.port, _ANSWER_S)
+        client.connect(broker.host, broker.port, _TIMEOUT_S)
     except (OSError, ValueError) as error:
         raise _failure(broker, error) from None
     while not answers and time.monotonic() < deadline and client.loop(0.1) == paho.MQTT_ERR_SUCCESS:
         pass
     client.disconnect()
     if not answers:
-        wish = "a client certificate (cert_file)" if broker.tls else "TLS (mqtts://)"
+        needed = "a client certificate (cert_file)" if broker.tls else "TLS (mqtts://)"
         raise Unreachable(
             f"mqtt: {broker} does not answer as a broker: check the port, "
-            f"and whether it wants {wish}"
+            f"and whether it wants {needed}"
         )
     if answers[0].is_failure:
         raise InputError(_refusal(broker, answers[0]))
@@ -94,29 +93,29 @@ def _refusal(broker: Broker, reason: Any) -> str:
 
 
 class Connection:
-    """`availability` is a topic. What the broker retains under `owned` is told by `pop_found`."""
+    """`availability` is a topic. `pop_found` returns the retained topics under `owned`."""
 
     def __init__(
         self, broker: Broker, availability: str, owned: Sequence[str], queue_bytes: float
     ) -> None:
         self._broker, self._availability, self._owned = broker, availability, owned
-        self._outbox = SendQueue(queue_bytes)
+        self._queue = SendQueue(queue_bytes)
         self._changed = threading.Condition()
         self._found: set[str] = set()
         self._connected = self._lost = self._closed = False
-        self._in_flight: list[Message] = []  # Taken from the outbox, and not yet delivered.
+        self._in_flight: list[Message] = []  # Taken from the queue, and not yet delivered.
         self._published: set[int] = set()  # Paho's ids for those that it has just delivered.
         self._by_id: dict[int, Message] = {}
         self._limit = SizeLimit()
         self._too_large: set[str] = set()  # Topics that were warned of.
-        self._trouble: str | None = None
+        self._problem: str | None = None
         self._client_id = _new_client_id()
         threading.Thread(target=self._run, name="mqtt", daemon=True).start()
 
-    def send(self, letters: Sequence[Message]) -> None:
+    def send(self, messages: Sequence[Message]) -> None:
         with self._changed:
-            for letter in letters:
-                self._outbox.put(letter)
+            for message in messages:
+                self._queue.put(message)
             self._changed.notify_all()
 
     def pop_found(self) -> set[str]:
@@ -126,7 +125,7 @@ class Connection:
 
     def report_drops(self) -> None:
         with self._changed:
-            dropped = self._outbox.pop_dropped() if self._connected or self._closed else {}
+            dropped = self._queue.pop_dropped() if self._connected or self._closed else {}
         if dropped:
             counts = " and ".join(f"{count} {kind}s" for kind, count in dropped.items())
             log.warning(
@@ -144,40 +143,40 @@ class Connection:
             self._closed = True
             self._changed.notify_all()
         self.report_drops()
-        if delivered:  # Otherwise the last will speaks for us.
+        if delivered:  # Otherwise the broker publishes the last will.
             self._client.disconnect()
-            # Paho's thread sends the goodbye; without it the broker would send the will too.
+            # Paho's thread sends DISCONNECT; without it the broker would send the will too.
             self._client.loop_stop()
         else:
             log.warning("%s did not get the last messages", self._broker)
 
     def _is_idle(self) -> bool:
-        return self._connected and not self._outbox and not self._in_flight
+        return self._connected and not self._queue and not self._in_flight
 
     def _open(self) -> None:
         """A new client for each connection, as paho would repeat a refused message for ever."""
         self._client = client = _make_client(self._broker, self._client_id)
         client.will_set(self._availability, OFFLINE, qos=1, retain=True)
-        client.on_connect, client.on_disconnect = self._on_connect, self._on_loss
+        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_publish, client.on_message = self._on_publish, self._on_message
         try:
             client.connect(self._broker.host, self._broker.port, _KEEPALIVE_S)
         except (OSError, ValueError):
-            self._on_loss()
+            self._on_disconnect()
         else:
             client.loop_start()
 
     def _run(self) -> None:
         while True:
             self._open()
-            while letter := self._next_letter():
-                self._publish(letter)
+            while message := self._next_message():
+                self._publish(message)
             with self._changed:
                 if self._changed.wait_for(lambda: self._closed, _RETRY_S):
                     return
-                self._limit.note_loss(self._in_flight)
-                for letter in reversed(self._in_flight):
-                    self._outbox.put_back(letter)
+                self._limit.note_disconnect(self._in_flight)
+                for message in reversed(self._in_flight):
+                    self._queue.put_back(message)
                 self._in_flight, self._by_id, self._published = [], {}, set()
                 self._lost = False
 
@@ -189,69 +188,69 @@ class Connection:
     def _can_send(self) -> bool:
         is_trying = any(map(self._limit.is_untried, self._in_flight))
         has_room = len(self._in_flight) < _WINDOW and not is_trying
-        return self._connected and has_room and bool(self._outbox)
+        return self._connected and has_room and bool(self._queue)
 
-    def _next_letter(self) -> Message | None:
+    def _next_message(self) -> Message | None:
         with self._changed:
             while self._wait_for(self._can_send):
-                letter = self._outbox.take()
-                if self._limit.excludes(letter):
-                    self._warn_of_size(letter)
+                message = self._queue.take()
+                if self._limit.excludes(message):
+                    self._warn_of_size(message)
                     self._changed.notify_all()
-                elif self._limit.is_untried(letter) and self._in_flight:
-                    self._outbox.put_back(letter)
+                elif self._limit.is_untried(message) and self._in_flight:
+                    self._queue.put_back(message)
                     self._wait_for(lambda: not self._in_flight)
                 else:
-                    self._in_flight.append(letter)
-                    return letter
+                    self._in_flight.append(message)
+                    return message
         return None
 
-    def _publish(self, letter: Message) -> None:
-        qos = int(letter.kind != "record" or self._limit.is_untried(letter))
+    def _publish(self, message: Message) -> None:
+        qos = int(message.kind != "record" or self._limit.is_untried(message))
         # Outside the lock, since paho holds its own while it calls back.
-        sent = self._client.publish(letter.topic, letter.payload, qos, letter.kind == "state")
+        sent = self._client.publish(message.topic, message.payload, qos, message.kind == "state")
         with self._changed:
-            self._by_id[sent.mid] = letter
+            self._by_id[sent.mid] = message
             self._clear_delivered()
 
     def _clear_delivered(self) -> None:
         """Paho may report a delivery before `publish` has given its id."""
         for message_id in self._published & self._by_id.keys():
             self._published.remove(message_id)
-            letter = self._by_id.pop(message_id)
-            self._in_flight.remove(letter)
-            self._limit.note_accepted(letter)
+            message = self._by_id.pop(message_id)
+            self._in_flight.remove(message)
+            self._limit.note_accepted(message)
         self._changed.notify_all()
 
-    def _warn_of_size(self, letter: Message) -> None:
-        if letter.topic not in self._too_large:
-            self._too_large.add(letter.topic)
+    def _warn_of_size(self, message: Message) -> None:
+        if message.topic not in self._too_large:
+            self._too_large.add(message.topic)
             log.warning(
                 "%s hangs up on large messages, so those of about %d bytes or more on %s are left "
                 "out: raise its limit (max_packet_size in Mosquitto) and restart it",
-                *(self._broker, letter.size, letter.topic),
+                *(self._broker, message.size, message.topic),
             )
 
     def _on_connect(
         self, client: paho.Client, _data: Any, _flags: Any, reason: Any, _: Any
     ) -> None:
         if reason.is_failure:
-            self._complain(_refusal(self._broker, reason).removeprefix("mqtt: "))
+            self._warn_once(_refusal(self._broker, reason).removeprefix("mqtt: "))
             return
-        if self._trouble:
+        if self._problem:
             log.warning("the broker at %s is back", self._broker)
         client.subscribe([(topic, 0) for topic in (self._availability, *self._owned)])
         with self._changed:
-            self._connected, self._trouble = True, None
-            self._outbox.repeat_states()
+            self._connected, self._problem = True, None
+            self._queue.repeat_states()
             self._changed.notify_all()
 
-    def _on_loss(self, *_: Any) -> None:
+    def _on_disconnect(self, *_: Any) -> None:
         with self._changed:
             self._connected, self._lost = False, True
             self._changed.notify_all()
-        if not (self._closed or self._trouble):
-            self._complain(f"the broker at {self._broker} is away; queueing and trying again")
+        if not (self._closed or self._problem):
+            self._warn_once(f"the broker at {self._broker} is away; queueing and trying again")
 
     def _on_publish(self, _client: Any, _data: Any, message_id: int, *_: Any) -> None:
         with self._changed:
@@ -263,13 +262,13 @@ class Connection:
             if message.topic != self._availability:
                 self._found |= {message.topic} if message.retain else set()
             elif message.retain:
-                return  # From before this connection, whose own word is on its way.
-            elif message.payload == OFFLINE and self._outbox.state_of(message.topic) == ONLINE:
-                # The will of a node whose machine died comes late, after its successor's word.
-                self._outbox.repeat_states()
+                return  # From before this connection, whose own message is on its way.
+            elif message.payload == OFFLINE and self._queue.state_of(message.topic) == ONLINE:
+                # The will of a node whose machine died comes late, after its successor's ONLINE.
+                self._queue.repeat_states()
                 self._changed.notify_all()
 
-    def _complain(self, trouble: str) -> None:
-        if trouble != self._trouble:
-            log.warning("%s", trouble)
-        self._trouble = trouble
+    def _warn_once(self, problem: str) -> None:
+        if problem != self._problem:
+            log.warning("%s", problem)
+        self._problem = problem

@@ -16,7 +16,7 @@ _DIAGNOSTIC = {"entity_category": "diagnostic"}
 
 
 def _identifier(text: str) -> str:
-    """Only some letters are allowed. The checksum keeps names apart that differ in the others."""
+    """Few characters are allowed. The checksum separates names that differ only in the others."""
     return f"{re.sub('[^A-Za-z0-9]+', '_', text)[:60]}_{zlib.crc32(text.encode()):08x}"
 
 
@@ -32,7 +32,7 @@ class Discovery:
         }
         self.filter = f"{prefix}/+/{self._node}/+/config"
 
-    def letters(self, zones: list[Record], lines: list[Record]) -> list[Message]:
+    def messages(self, zones: list[Record], lines: list[Record]) -> list[Message]:
         topics = self._topics
         camera = "'ON' if value_json.source == 'ok' else 'OFF'"
         link = _DIAGNOSTIC | {"device_class": "connectivity"}
@@ -65,5 +65,5 @@ class Discovery:
             "availability_topic": self._topics.availability,
             "device": self._device,
         }
-        place = f"{self._prefix}/{component}/{self._node}/{_identifier(name)}/config"
-        return make_message("state", place, config | more)
+        config_topic = f"{self._prefix}/{component}/{self._node}/{_identifier(name)}/config"
+        return make_message("state", config_topic, config | more)

@@ -1,6 +1,5 @@
 """The `[mqtt]` table, and the broker that its URL names."""
 
-import os
 import re
 import ssl
 from dataclasses import dataclass, field
@@ -71,8 +70,7 @@ def broker_of(options: Options) -> Broker:
 
 def _revealed(url: str) -> str:
     # A user without a password would otherwise be given the cameras' password.
-    is_set = {PASSWORD_VARIABLE, f"{PASSWORD_VARIABLE}_FILE"} & os.environ.keys()
-    password = f"${{{PASSWORD_VARIABLE}}}" if is_set else ""
+    password = f"${{{PASSWORD_VARIABLE}}}" if credentials.is_set(PASSWORD_VARIABLE) else ""
     try:
         return credentials.reveal(_USER_ALONE.sub(rf"\1:{password}@", url))
     except InputError as error:

@@ -9,8 +9,8 @@ from contourflow.integrations.mqtt.options import Broker, Options
 from contourflow.integrations.mqtt.queue import Message
 from contourflow.integrations.mqtt.topics import Topics, Totals, make_message
 
-_SURVEY_PERIOD_S = 2.0
-_FAREWELL_S = 2.5  # A service is killed 3 s after it is told to stop.
+_POLL_PERIOD_S = 2.0
+_CLOSE_TIMEOUT_S = 2.5  # A service is killed 3 s after it is told to stop.
 
 
 class Publisher:
@@ -18,7 +18,7 @@ class Publisher:
         self._options, self._client = options, client
         self.topics = topics = Topics(broker.root, stream)
         self._discovery = Discovery(options.discovery_prefix, topics)
-        self._tally = Totals(topics)
+        self._totals = Totals(topics)
         self._lock = threading.Lock()
         self._ended = threading.Event()
         self._retained: set[str] = set()
@@ -30,49 +30,49 @@ class Publisher:
     def publish_records(self) -> None:
         """Returns when the run ends, or the client is closed."""
         try:
-            surveyed = self._survey()  # Or a short file could end before its zones are known.
+            polled = self._poll()  # Or a short file could end before its zones are known.
             for record in self._client.records():
-                surveyed = surveyed or self._survey()
+                polled = polled or self._poll()
                 with self._lock:
-                    letters = self._tally.follow(record)
+                    messages = self._totals.follow(record)
                     if self._options.tracks:
-                        letters.append(make_message("record", self.topics.tracks, record))
-                    self._connection.send(letters)
+                        messages.append(make_message("record", self.topics.tracks, record))
+                    self._connection.send(messages)
         finally:
             with self._lock:
                 self._ended.set()
-                self._connection.send(self._tally.objects())
-            self._connection.close(_FAREWELL_S)
+                self._connection.send(self._totals.objects())
+            self._connection.close(_CLOSE_TIMEOUT_S)
 
     def publish_state(self) -> None:
-        while not self._ended.wait(_SURVEY_PERIOD_S):
-            answers = self._survey()
+        while not self._ended.wait(_POLL_PERIOD_S):
+            answers = self._poll()
             with self._lock:
                 if not (answers or self._ended.is_set()):
                     self._connection.send([Message("state", self.topics.availability, OFFLINE)])
             self._connection.report_drops()
 
-    def _survey(self) -> bool:
-        """Tell what records do not: the source's state, and which zones and lines there are."""
+    def _poll(self) -> bool:
+        """Publish what records lack: the source's state, and which zones and lines there are."""
         try:
-            places, status = self._client.zones(), self._client.status()
+            zone_set, status = self._client.zones(), self._client.status()
         except Unavailable:
             return False
-        zones, lines = places["zones"], places["lines"]
+        zones, lines = zone_set["zones"], zone_set["lines"]
         health = {"state": status["state"], "source": status["source"]["state"]}
         with self._lock:
             if self._ended.is_set():
                 return True
-            self._tally.know_places(zones, lines)
-            letters = self._discovery.letters(zones, lines) if self._options.discovery else []
-            letters += self._tally.places()
+            self._totals.set_zones(zones, lines)
+            messages = self._discovery.messages(zones, lines) if self._options.discovery else []
+            messages += self._totals.zone_states()
             if status["state"] != "starting":  # Until then, zones that were drawn may be missing.
-                letters += self._deletions({each.topic for each in letters})
+                messages += self._deletions({each.topic for each in messages})
             self._connection.send(
                 [
                     Message("state", self.topics.availability, ONLINE),
-                    *letters,
-                    *self._tally.objects(),
+                    *messages,
+                    *self._totals.objects(),
                     make_message(
                         "state", self.topics.status, health | {"fps": round(status["fps"] or 0)}
                     ),
@@ -81,6 +81,6 @@ class Publisher:
         return True
 
     def _deletions(self, kept: set[str]) -> list[Message]:
-        """Zones that were deleted, in this run or since an earlier one, must not linger."""
+        """Zones that were deleted, in this run or since an earlier one, must not stay retained."""
         before, self._retained = self._retained | self._connection.pop_found(), kept
         return [Message("state", topic, b"") for topic in before - kept]

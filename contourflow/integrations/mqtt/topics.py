@@ -48,7 +48,7 @@ class Totals:
         self._topics = topics
         self._latest: Record | None = None
         self._statuses: list[tuple[int, str]] | None = None
-        self._told_at = -math.inf
+        self._sent_at = -math.inf
         self._zones: list[Record] = []
         self._lines: list[str] = []
         self._inside: dict[str, set[int]] = {}
@@ -62,14 +62,14 @@ class Totals:
         events = record.get("events", [])
         for event in events:
             self._count(event)
-        letters = [make_message("event", self._topics.events, event | when) for event in events]
+        messages = [make_message("event", self._topics.events, event | when) for event in events]
         statuses = [(each["id"], each["status"]) for each in record["objects"]]
-        if statuses != self._statuses or time.monotonic() - self._told_at >= _OBJECTS_PERIOD_S:
-            self._statuses, self._told_at = statuses, time.monotonic()
-            letters += self.objects()
-        return letters + (self.places() if events or is_first else [])
+        if statuses != self._statuses or time.monotonic() - self._sent_at >= _OBJECTS_PERIOD_S:
+            self._statuses, self._sent_at = statuses, time.monotonic()
+            messages += self.objects()
+        return messages + (self.zone_states() if events or is_first else [])
 
-    def know_places(self, zones: list[Record], lines: list[Record]) -> None:
+    def set_zones(self, zones: list[Record], lines: list[Record]) -> None:
         for deleted in {z["name"] for z in self._zones} - {z["name"] for z in zones}:
             self._inside.pop(deleted, None)
         self._zones, self._lines = zones, [line["name"] for line in lines]
@@ -82,7 +82,7 @@ class Totals:
         content = {"frame": record["frame"], "time": record["time"], "count": count}
         return [make_message("state", self._topics.objects, content | {"objects": listed})]
 
-    def places(self) -> list[Message]:
+    def zone_states(self) -> list[Message]:
         states: dict[str, Record] = {}
         for zone in self._zones:
             ids = sorted(self._inside.get(zone["name"], ()))

@@ -1,4 +1,4 @@
-"""The objects on a transparent background, as PNG pictures."""
+"""The objects on a transparent background, as PNG images."""
 
 import math
 from collections.abc import Iterator
@@ -16,24 +16,24 @@ from contourflow.io.sources import open_source
 
 
 def write_cutouts(results: ResultFolder, folder: Path, source: str, crop: bool) -> None:
-    """A picture for each frame or, with `crop`, for each object on each frame."""
+    """An image for each frame or, with `crop`, for each object on each frame."""
     if folder.resolve() == Path(source).resolve():
         raise InputError(f"{folder}: holds the source's frames; choose another --out")
     for position, (record, image) in enumerate(_with_frames(results, source)):
         if position == 0:
             _clear(folder)
-        whole = np.zeros((*image.shape[:2], 4), np.uint8)
+        full_frame = np.zeros((*image.shape[:2], 4), np.uint8)
         name = folder / layout.mask_name(record.frame)
         for each, patch in results.patches(record):
             assert each.bbox is not None
             x, y, width, height = each.bbox
             box = np.s_[y : y + height, x : x + width]
-            canvas = np.zeros((height, width, 4), np.uint8) if crop else whole[box]
+            canvas = np.zeros((height, width, 4), np.uint8) if crop else full_frame[box]
             canvas[patch] = cv2.cvtColor(image[box], cv2.COLOR_BGR2BGRA)[patch]
             if crop:
                 _save(name.with_stem(f"{name.stem}-{each.id}"), canvas)
         if not crop:
-            _save(name, whole)
+            _save(name, full_frame)
 
 
 def _with_frames(results: ResultFolder, source: str) -> Iterator[tuple[Record, Image]]:

@@ -36,7 +36,7 @@ def choose_target(results: ResultFolder, out: Path | None, name: str, overwrite:
 
 @contextmanager
 def text_target(path: Path) -> Iterator[TextIO]:
-    """A file appears only once it is whole."""
+    """A file appears only once it is complete."""
     if path == STANDARD_OUTPUT:
         yield sys.stdout
         return

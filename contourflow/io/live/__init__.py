@@ -47,13 +47,13 @@ def open_live(
 
         return PushedSource(source, every, warn, keys)
     from contourflow.io.live.camera import open_camera
-    from contourflow.io.sources.trust import Trust
+    from contourflow.io.sources.network import Trust
 
     return open_camera(source, every=every, warn=warn, wait=wait, trust=Trust(ca_file, insecure))
 
 
 def paced(source: Source) -> Source:
     """Play a file as a camera would, from the first pull on. A live source stays as it is."""
-    from contourflow.io.live.pacing import PacedSource
+    from contourflow.io.live.base import PacedSource
 
     return source if source.live else PacedSource(source)

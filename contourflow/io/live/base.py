@@ -1,10 +1,11 @@
-"""What every live source shares: a thread that reads all frames and keeps only the newest."""
+"""Live sources: a thread reads all frames and keeps only the newest."""
 
 import threading
+import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from time import monotonic
 
 import numpy as np
@@ -44,22 +45,22 @@ class LiveSource(Source):
         self._index_of_number_0: int | None = None
 
     @abstractmethod
-    def _shots(self) -> Iterator[LiveFrame]:
+    def _receive(self) -> Iterator[LiveFrame]:
         """Frames as they arrive, until `_closed` is set. Runs in the reading thread."""
 
     @cached_property
     def size(self) -> tuple[int, int]:  # type: ignore[override]
         """Waits for a first frame, unless the size was known at opening."""
-        shot = self._wait()
-        height, width = shot.image().shape[:2] if shot else (0, 0)
+        received = self._wait()
+        height, width = received.image().shape[:2] if received else (0, 0)
         return width, height
 
     def frames(self, after: int | None = None) -> Iterator[Frame]:
         lowest = 0 if after is None else after + 1
-        while shot := self._take():
-            index = self._index(shot, lowest)
+        while received := self._take():
+            index = self._index(received, lowest)
             lowest = index + 1
-            yield Frame(index, shot.time, shot.image())
+            yield Frame(index, received.time, received.image())
 
     def close(self) -> None:
         self._closed.set()
@@ -68,12 +69,12 @@ class LiveSource(Source):
         if self._reader is not None:
             self._reader.join(_CLOSE_WAIT_S)
 
-    def _index(self, shot: LiveFrame, lowest: int) -> int:
+    def _index(self, received: LiveFrame, lowest: int) -> int:
         if self._index_of_number_0 is None:
             # After a restart, the wait for this frame was an outage like any other.
-            self._index_of_number_0 = lowest if lowest else -shot.number
-        self._index_of_number_0 = max(self._index_of_number_0, lowest - shot.number)
-        return self._index_of_number_0 + shot.number
+            self._index_of_number_0 = lowest if lowest else -received.number
+        self._index_of_number_0 = max(self._index_of_number_0, lowest - received.number)
+        return self._index_of_number_0 + received.number
 
     def _wait(self) -> LiveFrame | None:
         with self._changed:
@@ -83,38 +84,67 @@ class LiveSource(Source):
             self._changed.wait_for(
                 lambda: self._first or self._newest or self._ended or self._closed.is_set()
             )
-            shot = None if self._closed.is_set() else self._first or self._newest
-        if shot is None and self._failure is not None:
+            received = None if self._closed.is_set() else self._first or self._newest
+        if received is None and self._failure is not None:
             raise self._failure
-        return shot
+        return received
 
     def _take(self) -> LiveFrame | None:
         with self._changed:
-            shot = self._wait()
-            if shot is self._first:
+            received = self._wait()
+            if received is self._first:
                 self._first = None
             else:
                 self._newest = None
-            self.arrived = shot.arrived if shot else self.arrived
-            return shot
+            self.arrived = received.arrived if received else self.arrived
+            return received
 
     def _read(self) -> None:
         due = None
         try:
-            for shot in self._shots():
+            for received in self._receive():
                 with self._changed:
-                    self.dropped += shot.missed // self._every
+                    self.dropped += received.missed // self._every
                     if due is None:
-                        self._first = shot
-                    elif shot.number >= due:
+                        self._first = received
+                    elif received.number >= due:
                         self.dropped += self._newest is not None
-                        self._newest = shot
+                        self._newest = received
                     else:
                         continue
-                    due = shot.number + self._every
+                    due = received.number + self._every
                     self._changed.notify_all()
         except Exception as error:
             self._failure = error
         with self._changed:
             self._ended = True
             self._changed.notify_all()
+
+
+class PacedSource(LiveSource):
+    """`--live`: plays a file at its own rate, with its own indices and times."""
+
+    def __init__(self, file: Source) -> None:
+        super().__init__(file.name, file.fps)
+        self.size, self.frame_count = file.size, file.frame_count
+        self._file = file
+        self._after: int | None = None
+
+    def frames(self, after: int | None = None) -> Iterator[Frame]:
+        self._after = after
+        while received := self._take():
+            if after is None or received.number > after:
+                yield Frame(received.number, received.time, received.image())
+
+    def close(self) -> None:
+        super().close()
+        self._file.close()
+
+    def _receive(self) -> Iterator[LiveFrame]:
+        time_0 = None
+        for frame in self._file.frames(self._after):
+            if time_0 is None:
+                time_0 = time.monotonic() - frame.time
+            if self._closed.wait(time_0 + frame.time - time.monotonic()):
+                return
+            yield LiveFrame(frame.index, frame.time, partial(np.asarray, frame.image))

@@ -1,8 +1,9 @@
-"""One connection to a camera or feed through PyAV, and the words for how it failed."""
+"""One connection to a camera or feed through PyAV, and its error messages."""
 
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import av
 from av.container import InputContainer
@@ -11,19 +12,10 @@ from contourflow.errors import InputError, nearest_name
 from contourflow.io.live import DEVICE
 from contourflow.io.live.credentials import redact, reveal
 from contourflow.io.sources.decoder import capture_ffmpeg_log
-from contourflow.io.sources.network import CertificateError, open_url
-from contourflow.io.sources.trust import Trust
+from contourflow.io.sources.network import CertificateError, Trust, open_url
 from contourflow.io.sources.video import DECODER_OPTIONS, LENIENT_METADATA
 
 SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "srt", "udp", "tcp")
-_OPEN_TIMEOUT_S = 5.0
-_POLL_S = 0.005
-# Longer than the time between key frames that cameras offer.
-_NO_PICTURE_S = 20.0
-# A reader that hardly ever waits decodes slower than frames come, and they pile up in the network.
-# So packets are skipped once decoding has had more than its share of the time.
-_DECODING_FRACTION = 0.8
-_MAX_OVERWORK_S = 0.15
 # FFmpeg cuts off the rest, and the camera would just refuse the password.
 _MAX_RTSP_LOGIN = 127
 
@@ -37,6 +29,19 @@ _CAUSES: dict[type[Exception], str] = {
     av.error.PermissionError: "permission denied; is this user in the group 'video'?",
     av.error.OSError: "the host is unknown, or the connection broke",
 }
+
+
+@dataclass(frozen=True, slots=True)
+class ReadParams:
+    open_timeout_s: float = 5.0
+    poll_s: float = 0.005
+    no_frame_s: float = 20.0  # Longer than the time between key frames that cameras offer.
+    # If decoding takes more than this fraction of the time, frames pile up in the network.
+    max_decoding_fraction: float = 0.8
+    max_backlog_s: float = 0.15  # Packets are skipped once the excess adds up to this.
+
+
+PARAMS = ReadParams()
 
 
 class CameraError(Exception):
@@ -55,7 +60,7 @@ class CameraError(Exception):
 
 
 class Stalled(CameraError):
-    """The connection stands, but pictures do not come."""
+    """The connection is open, but no frames arrive."""
 
 
 def connect(address: str, stall_s: float, trust: Trust) -> InputContainer:
@@ -72,7 +77,7 @@ def connect(address: str, stall_s: float, trust: Trust) -> InputContainer:
                 # By default FFmpeg holds back seconds of video to study it.
                 container_options={"analyzeduration": "200000", "fpsprobesize": "0", **options},
                 options=DECODER_OPTIONS.copy(),
-                timeout=(max(_OPEN_TIMEOUT_S, stall_s), stall_s),
+                timeout=(max(PARAMS.open_timeout_s, stall_s), stall_s),
                 **LENIENT_METADATA,
             )
     except av.error.ProtocolNotFoundError:  # SRT, unless the user built PyAV with it.
@@ -91,8 +96,8 @@ def connect(address: str, stall_s: float, trust: Trust) -> InputContainer:
     raise failure
 
 
-def pictures(container: InputContainer, stall_s: float) -> Iterator[tuple[av.VideoFrame, int]]:
-    """Each picture, with how many were skipped before it. Ends only with a `CameraError`."""
+def decode_frames(container: InputContainer, stall_s: float) -> Iterator[tuple[av.VideoFrame, int]]:
+    """Each frame, with how many were skipped before it. Ends only with a `CameraError`."""
     try:
         yield from _decode(container, stall_s)
         failure = CameraError("the stream ended")
@@ -109,42 +114,43 @@ def _decode(container: InputContainer, stall_s: float) -> Iterator[tuple[av.Vide
         raise CameraError("its codec is not supported; set the camera to H.264")
     video.codec_context.thread_count = 1
     video.codec_context.options = DECODER_OPTIONS.copy()
-    asked = heard = pictured = time.monotonic()
-    overwork_s = 0.0
-    # The H.265 decoder makes up grey pictures when it joins between key frames.
+    read_at = packet_at = frame_at = time.monotonic()
+    backlog_s = 0.0
+    # The H.265 decoder makes up grey images when it joins between key frames.
     skipped, skipping, started = 0, video.codec_context.name == "hevc", False
-    # All streams, since sound that goes on while the picture has stopped resets PyAV's timer.
+    # All streams, since sound that goes on while the image has stopped resets PyAV's timer.
     for packet in _packets(container, stall_s):
         now = time.monotonic()
         # When a read times out, FFmpeg hands over the old frame that its parser was holding.
-        if now - asked >= stall_s:
+        if now - read_at >= stall_s:
             raise Stalled(_CAUSES[av.error.ExitError])
         if packet.stream.index == video.index and packet.size:
-            heard = now
+            packet_at = now
             # Decoding cannot start again before a key frame.
-            skipping = overwork_s > _MAX_OVERWORK_S or (skipping and not packet.is_keyframe)
+            skipping = backlog_s > PARAMS.max_backlog_s or (skipping and not packet.is_keyframe)
             skipped += skipping and started
             for picture in () if skipping else _decode_packet(packet):
                 yield picture, skipped
-                skipped, pictured, started = 0, now, True
-        if now - heard > stall_s or now - pictured > _NO_PICTURE_S + stall_s:
-            raise Stalled("it sends no pictures")
+                skipped, frame_at, started = 0, now, True
+        if now - packet_at > stall_s or now - frame_at > PARAMS.no_frame_s + stall_s:
+            raise Stalled("it sends no frames")
         done = time.monotonic()
-        overwork_s = max(0.0, overwork_s + (done - now) - _DECODING_FRACTION * (done - asked))
-        asked = done
+        allowed_s = PARAMS.max_decoding_fraction * (done - read_at)
+        backlog_s = max(0.0, backlog_s + (done - now) - allowed_s)
+        read_at = done
 
 
 def _packets(container: InputContainer, stall_s: float) -> Iterator[av.Packet]:
     """Waits on behalf of devices such as AVFoundation's, which answer EAGAIN between frames."""
-    asked = time.monotonic()
-    while time.monotonic() - asked < stall_s:
+    read_at = time.monotonic()
+    while time.monotonic() - read_at < stall_s:
         try:
             for packet in container.demux():
                 yield packet
-                asked = time.monotonic()
+                read_at = time.monotonic()
             return
         except av.error.BlockingIOError:
-            time.sleep(_POLL_S)
+            time.sleep(PARAMS.poll_s)
     raise Stalled(_CAUSES[av.error.ExitError])
 
 
@@ -170,6 +176,6 @@ def _target(address: str) -> tuple[str, str | None, dict[str, str]]:
             f"{redact(address)}: user name and password must fit in {_MAX_RTSP_LOGIN} "
             "characters, where a symbol counts as 3"
         )
-    # Over UDP, lost packets smear the picture. Cameras without TCP still get UDP.
+    # Over UDP, lost packets smear the image. Cameras without TCP still get UDP.
     options = {"rtsp_flags": "prefer_tcp"} if scheme.startswith("rtsp") else {}
     return f"{scheme}://{rest}", None, options

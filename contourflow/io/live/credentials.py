@@ -33,7 +33,7 @@ def redact(text: str) -> str:
 def reveal(address: str) -> str:
     """The address to connect to: references filled in, and the password escaped for a URL."""
     _refuse_ambiguous(address)
-    if _is_set(PASSWORD_VARIABLE):
+    if is_set(PASSWORD_VARIABLE):
         address = _USER_ALONE.sub(rf"\1:${{{PASSWORD_VARIABLE}}}@", address)
     password = _PASSWORD.search(address)
     if password is None:
@@ -75,7 +75,7 @@ def _refuse_ambiguous(address: str) -> None:
         )
 
 
-def _is_set(name: str) -> bool:
+def is_set(name: str) -> bool:
     return name in os.environ or f"{name}_FILE" in os.environ
 
 
@@ -84,7 +84,7 @@ def _fill(text: str) -> str:
 
 
 def _read(name: str) -> str:
-    if not _is_set(name):
+    if not is_set(name):
         raise InputError(f"an address holds ${{{name}}}, but neither {name} nor {name}_FILE is set")
     if name in os.environ:
         return os.environ[name]

@@ -2,13 +2,18 @@
 
 import time
 from collections import deque
+from dataclasses import dataclass
 from statistics import median
 
-# Shorter gaps are jitter, or a camera that slows down in the dark.
-_GAP_PERIODS = 4
-_GAP_S = 0.5
-# A source's clock that gains this much on ours in one step was set, or has wrapped.
-_CLOCK_JUMP_S = 5.0
+
+@dataclass(frozen=True, slots=True)
+class GapParams:
+    min_periods: int = 4  # Shorter gaps are jitter, or a camera that slows down in the dark.
+    min_s: float = 0.5
+    clock_jump_s: float = 5.0  # A source's clock that gains this much on ours was set, or wrapped.
+
+
+GAP = GapParams()
 
 
 class FrameNumbering:
@@ -28,7 +33,7 @@ class FrameNumbering:
         """The next stamp comes from another connection, and cannot be compared with the last."""
         self._stamp = None
 
-    def place(self, stamp: float, missed: int = 0) -> tuple[int, float]:
+    def assign(self, stamp: float, missed: int = 0) -> tuple[int, float]:
         """The number of the frame that arrives now, and its time in seconds since 1970.
 
         Times follow the source's stamps within a connection, and never go back.
@@ -36,14 +41,14 @@ class FrameNumbering:
         now = time.monotonic()
         waited_s = now - self._arrived
         steps = missed + 1
-        if self._stamp is not None and 0 < stamp - self._stamp < waited_s + _CLOCK_JUMP_S:
+        if self._stamp is not None and 0 < stamp - self._stamp < waited_s + GAP.clock_jump_s:
             passed_s = stamp - self._stamp
             self._periods_s.append(passed_s / steps)
             self._time += passed_s
         else:
             passed_s = waited_s
             self._time = max(time.time(), self._time + 1e-3)
-        if passed_s > max(_GAP_S, _GAP_PERIODS * self.period_s):
+        if passed_s > max(GAP.min_s, GAP.min_periods * self.period_s):
             steps = max(steps, round(passed_s / self.period_s))
         self._arrived, self._stamp = now, stamp
         self._number += steps

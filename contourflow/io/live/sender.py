@@ -44,9 +44,13 @@ def check_pixels(pixels: np.ndarray) -> None:
 
 
 class FrameSender:
-    """Sends to the source `zmq+ipc:///PATH` or `zmq+tcp://MACHINE:PORT`. Either may start first.
+    """Sends frames to a tracker, from a background thread. Either side may start first.
 
-    Beyond loopback, `keys` is a folder with this side's secret key and the public key of `host`.
+    Args:
+        address: The tracker's source: `zmq+ipc:///PATH` or `zmq+tcp://MACHINE:PORT`.
+        keys: A folder with this side's secret key and the tracker's public key. It is needed
+            beyond loopback. The default is the variable CONTOURFLOW_KEYS.
+        host: The name of the tracker's key in that folder.
     """
 
     def __init__(
@@ -64,10 +68,10 @@ class FrameSender:
         self._thread.start()
 
     def send(self, image: np.ndarray | bytes, time: float | None = None) -> None:
-        """Never waits: while the tracker is away, the first and the newest frame are kept.
+        """Never waits: while the tracker is down, the first and the newest frame are kept.
 
         `image` is an array as OpenCV gives, of 8 or 16 bits, or the bytes of a JPEG or PNG file.
-        `time`, in seconds, comes back in the frame's record; by default it is the present.
+        `time`, in seconds, comes back in the frame's record; the default is the current time.
         """
         if self._closed:
             raise InputError("the sender is closed")
@@ -86,7 +90,7 @@ class FrameSender:
             self._changed.notify_all()
 
     def close(self, *, end: bool = False, timeout_s: float = 2.0) -> bool:
-        """Deliver what is waiting, and say whether that worked. `end` also finishes the run."""
+        """Wait up to `timeout_s` for delivery, and return whether it worked. `end` ends the run."""
         with self._changed:
             if end:
                 self._queue.append(("end", {}))
@@ -117,7 +121,7 @@ class FrameSender:
         self._link.close()
 
     def _deliver(self, kind: str, body: Body) -> bool:
-        """Whether the message is done with, as opposed to worth sending again."""
+        """False if the message should be sent again."""
         address, was_refused = self._link.endpoint.address, self._link.refused
         try:
             self._link.send(kind, body)

@@ -50,13 +50,13 @@ class PushedSource(LiveSource):
             self._server.close()  # Otherwise the reading thread does, as the socket is its own.
         super().close()
 
-    def _shots(self) -> Iterator[LiveFrame]:
-        timeline = FrameNumbering(self.fps)
-        heard, stalled = time.monotonic(), False
+    def _receive(self) -> Iterator[LiveFrame]:
+        numbering = FrameNumbering(self.fps)
+        last_frame_at, stalled = time.monotonic(), False
         with closing(self._server) as server:
             while not self._closed.is_set():
                 request = server.receive(_POLL_S)
-                silence_s = time.monotonic() - heard
+                silence_s = time.monotonic() - last_frame_at
                 if request is None:
                     if not stalled and silence_s > max(_STALL_S, _STALL_PERIODS / self.fps):
                         self._warn(f"{self.name}: no frames are being sent; waiting")
@@ -66,17 +66,17 @@ class PushedSource(LiveSource):
                     server.reply(request, {})
                     return
                 try:
-                    shot = self._shot(request.message, timeline)
+                    received = self._parse(request.message, numbering)
                 except (MessageError, InputError) as error:
                     server.refuse(request, str(error))
                     continue
                 server.reply(request, {})
                 if stalled:
                     self._warn(f"{self.name}: back after {silence_s:.1f} s")
-                heard, stalled, self.fps = time.monotonic(), False, 1 / timeline.period_s
-                yield shot
+                last_frame_at, stalled, self.fps = time.monotonic(), False, 1 / numbering.period_s
+                yield received
 
-    def _shot(self, message: Message, timeline: FrameNumbering) -> LiveFrame:
+    def _parse(self, message: Message, numbering: FrameNumbering) -> LiveFrame:
         if message.kind != "frame":
             raise MessageError(f"a source takes 'frame' and 'end', not {message.kind!r}")
         stamp, missed = message.body.get("time", time.time()), message.optional("missed", int) or 0
@@ -89,7 +89,7 @@ class PushedSource(LiveSource):
         else:
             pixels = decode_image(encoded.tobytes(), "a pushed frame")
         check_pixels(pixels)
-        number, _ = timeline.place(stamp, missed)
+        number, _ = numbering.assign(stamp, missed)
         return LiveFrame(number, float(stamp), partial(self._bgr, pixels), missed)
 
     def _bgr(self, pixels: Array) -> Array:

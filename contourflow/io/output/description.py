@@ -16,7 +16,7 @@ from contourflow.zones import Line, Zone
 Size = tuple[int, int]
 
 
-class StoredPlace(BaseModel):
+class StoredZone(BaseModel):
     name: str
     polygon: tuple[tuple[float, float], ...] = ()
     points: tuple[tuple[float, float], ...] = ()
@@ -28,14 +28,14 @@ class About(BaseModel):
     size: Size  # Of the run's first frame.
     endless: bool = False
     max_mb: float | None = None  # None in a folder that does not state its cap.
-    places: list[StoredPlace] = []
+    places: list[StoredZone] = []
 
 
 def read_about(folder: Path) -> About:
     try:
         return About.model_validate(read_versioned(folder / layout.SOURCE))
     except ValidationError as error:
-        raise InputError(f"{folder / layout.SOURCE}: {first_fault(error)}") from None
+        raise InputError(f"{folder / layout.SOURCE}: {first_problem(error)}") from None
 
 
 def earlier_about(folder: Path) -> About | None:
@@ -57,12 +57,12 @@ def read_versioned(path: Path) -> dict[str, Any]:
     return content
 
 
-def first_fault(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    return ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    return ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
 
 
-Place = TypeVar("Place", bound=Zone | Line)
+ZoneOrLine = TypeVar("ZoneOrLine", bound=Zone | Line)
 
 
 class ZoneSizes:
@@ -71,23 +71,23 @@ class ZoneSizes:
     def __init__(self, about: About | None) -> None:
         self._sizes = {_key(p): p.size or about.size for p in about.places} if about else {}
 
-    def scaled(self, place: Place, size: Size) -> Place:
-        """`place` in the pixels of a frame of `size`."""
-        drawn_on = self._sizes.get(_key(place), size)
+    def scaled(self, zone: ZoneOrLine, size: Size) -> ZoneOrLine:
+        """`zone` in the pixels of a frame of `size`."""
+        drawn_on = self._sizes.get(_key(zone), size)
         if drawn_on == size:
-            return place
-        name = "polygon" if isinstance(place, Zone) else "points"
-        points = [rescaled(point, drawn_on, size) for point in getattr(place, name)]
+            return zone
+        name = "polygon" if isinstance(zone, Zone) else "points"
+        points = [rescaled(point, drawn_on, size) for point in getattr(zone, name)]
         # Not validated again: rounding could make edges that nearly touch count as crossing.
-        fields: dict[str, Any] = place.model_dump() | {name: tuple(points)}
-        scaled: Any = type(place).model_construct(**fields)
+        fields: dict[str, Any] = zone.model_dump() | {name: tuple(points)}
+        scaled: Any = type(zone).model_construct(**fields)
         return scaled
 
-    def keep(self, places: Sequence[Zone | Line], size: Size) -> list[dict[str, Any]]:
-        """Give `size` to the new places, forget the removed, and return all as they are stored."""
-        self._sizes = {_key(place): self._sizes.get(_key(place), size) for place in places}
-        return [place.model_dump() | {"size": self._sizes[_key(place)]} for place in places]
+    def keep(self, zones: Sequence[Zone | Line], size: Size) -> list[dict[str, Any]]:
+        """Give `size` to the new zones, forget the removed, and return all as they are stored."""
+        self._sizes = {_key(zone): self._sizes.get(_key(zone), size) for zone in zones}
+        return [zone.model_dump() | {"size": self._sizes[_key(zone)]} for zone in zones]
 
 
-def _key(place: Zone | Line | StoredPlace) -> tuple[object, ...]:
-    return place.name, getattr(place, "polygon", ()), getattr(place, "points", ())
+def _key(zone: Zone | Line | StoredZone) -> tuple[object, ...]:
+    return zone.name, getattr(zone, "polygon", ()), getattr(zone, "points", ())

@@ -120,8 +120,8 @@ def check_output(
             raise InputError(f"{taken}: results in {folder} would replace it; choose another --out")
         found = _results_in(folder)
         exports = [path.resolve() for path in _exports_in(folder)] if found and overwrite else []
-        doomed = {*exports, *(path.parent for path in exports if CUTOUT_NAME.fullmatch(path.name))}
-        if taken := next((path for path in inputs if path.resolve() in doomed), None):
+        deleted = {*exports, *(path.parent for path in exports if CUTOUT_NAME.fullmatch(path.name))}
+        if taken := next((path for path in inputs if path.resolve() in deleted), None):
             raise InputError(f"{taken}: --overwrite would delete this export; move it first")
     if found and not any(
         path.name == TRACKS or path.parent.name in (STATE, ARCHIVE) for path in found
@@ -191,13 +191,10 @@ RUN_LOCK_PATIENCE_S = 5
 
 @contextmanager
 def exclusive(path: Path, out: Path, patience_s: float) -> Iterator[None]:
-    """The system lets go of the lock when its holder dies."""
-    lock = FileLock(path)
+    """The system releases the lock when its holder dies."""
     try:
-        lock.acquire(timeout=patience_s)
+        lock = FileLock(path).acquire(timeout=patience_s)
     except Timeout:
         raise InputError(f"{out}: another run is writing its results there") from None
-    try:
+    with lock:
         yield
-    finally:
-        lock.release()

@@ -3,21 +3,22 @@
 import io
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import reduce
 from itertools import takewhile
 from pathlib import Path
 from typing import Literal, TypeVar
 
 import numpy as np
 import PIL.Image
-import shapely
 from pydantic import BaseModel, ValidationError
 
 from contourflow.algorithms.arrays import Array, Mask
 from contourflow.errors import InputError
 from contourflow.io.images import image_errors
 from contourflow.io.output import layout
-from contourflow.io.output.description import Size, first_fault, read_about, read_versioned
+from contourflow.io.output.description import Size, first_problem, read_about, read_versioned
 from contourflow.io.output.snapshot import snapshot
+from contourflow.io.rle import fill_polygon
 from contourflow.limits import check_frame_size
 from contourflow.results import wrapped_id
 
@@ -171,14 +172,10 @@ def _parsed(model: type[Model], line: bytes, path: Path, number: int) -> Model:
     try:
         return model.model_validate_json(line)
     except ValidationError as error:
-        raise InputError(f"{path}: line {number + 1}: {first_fault(error)}") from None
+        raise InputError(f"{path}: line {number + 1}: {first_problem(error)}") from None
 
 
 def _filled(rings: list[Array], width: int, height: int) -> Mask:
-    """By pixel centres. Each ring toggles what it encloses, which leaves the holes."""
-    rows, columns = np.ogrid[:height, :width]
-    patch = np.zeros((height, width), bool)
-    for ring in rings:
-        if len(ring) >= 3:
-            patch ^= shapely.contains_xy(shapely.Polygon(ring), columns + 0.5, rows + 0.5)
-    return patch
+    """Each ring toggles what it encloses, which leaves the holes."""
+    empty = np.zeros((height, width), bool)
+    return reduce(np.logical_xor, (fill_polygon(ring, (width, height)) for ring in rings), empty)

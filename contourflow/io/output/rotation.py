@@ -4,21 +4,9 @@ import logging
 import shutil
 from pathlib import Path
 
+from contourflow.io.output import layout
 from contourflow.io.output.description import About
-from contourflow.io.output.layout import (
-    ARCHIVE,
-    DROPPING,
-    ENDLESS_CAP_MB,
-    EVENTS,
-    MASKS,
-    MOVING,
-    OVERLAY,
-    SOURCE,
-    TRACKS,
-    OutputSpec,
-    archived_parts,
-    writing,
-)
+from contourflow.io.output.layout import ARCHIVE, MASKS, OVERLAY, OutputSpec, writing
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +23,7 @@ def choose_cap_mb(spec: OutputSpec, earlier: About | None, has_records: bool) ->
     if not spec.endless:
         return 0
     if not has_records:
-        return ENDLESS_CAP_MB
+        return layout.ENDLESS_CAP_MB
     log.warning(
         "%s does not state its size cap, so nothing is deleted and it grows; "
         "give --max-mb or max_mb once (0 is no cap)",
@@ -54,32 +42,32 @@ def bytes_in(folder: Path) -> int:
 
 
 def archive_part(folder: Path) -> None:
-    parts = archived_parts(folder)
+    parts = layout.archived_parts(folder)
     number = int(parts[-1].name) + 1 if parts else 1
     with writing(folder / ARCHIVE):
-        (folder / ARCHIVE / f"{number:08}{MOVING}").mkdir(parents=True)
+        (folder / ARCHIVE / f"{number:08}{layout.MOVING}").mkdir(parents=True)
     finish_archiving(folder)
 
 
 def finish_archiving(folder: Path) -> None:
-    """Every step can be done again, so this also mends what a kill left half done."""
+    """Every step can be done again, so this also completes what a kill left half done."""
     with writing(folder / ARCHIVE):
-        for part in (folder / ARCHIVE).glob(f"[0-9]*{MOVING}"):
-            for name in (MASKS, OVERLAY, TRACKS):
+        for part in (folder / ARCHIVE).glob(f"[0-9]*{layout.MOVING}"):
+            for name in (MASKS, OVERLAY, layout.TRACKS):
                 if (folder / name).exists():
                     (folder / name).rename(part / name)
-            shutil.copyfile(folder / SOURCE, part / SOURCE)
+            shutil.copyfile(folder / layout.SOURCE, part / layout.SOURCE)
             part.rename(part.with_suffix(""))
-        for part in (folder / ARCHIVE).glob(f"[0-9]*{DROPPING}"):
+        for part in (folder / ARCHIVE).glob(f"[0-9]*{layout.DROPPING}"):
             shutil.rmtree(part)
 
 
 def delete_oldest(folder: Path, cap_bytes: int) -> None:
     """Video and masks go first, then records. Events and the summary stay."""
-    parts = archived_parts(folder)
-    # Room for the open part, which passes its share by up to a frame.
-    room = cap_bytes - 2 * cap_bytes // PARTS_UNDER_CAP - on_disk((folder / EVENTS).stat().st_size)
-    excess = sum(map(bytes_in, parts)) - room
+    parts = layout.archived_parts(folder)
+    # Room for the open part, which exceeds its limit by up to a frame.
+    room = cap_bytes - 2 * cap_bytes // PARTS_UNDER_CAP
+    excess = sum(map(bytes_in, parts)) + on_disk((folder / layout.EVENTS).stat().st_size) - room
     cap = f"to stay under {round(cap_bytes / 2**20, 3):g} MB"
     for part in parts:
         media = [part / name for name in (OVERLAY, MASKS) if (part / name).exists()]
@@ -95,5 +83,5 @@ def delete_oldest(folder: Path, cap_bytes: int) -> None:
         if excess > 0:
             with writing(part):
                 excess -= bytes_in(part)
-                shutil.rmtree(part.rename(part.with_suffix(DROPPING)))
+                shutil.rmtree(part.rename(part.with_suffix(layout.DROPPING)))
             log.warning("deleted the records in %s %s; their events stay", part, cap)

@@ -42,7 +42,7 @@ class Part:
                 file.seek(offset)  # Several passes may share the file.
                 line = file.readline(self.length - offset)
                 if not line.endswith(b"\n"):
-                    return  # Torn by a kill, or still being written.
+                    return  # Cut short by a kill, or still being written.
                 offset += len(line)
                 yield line
         finally:

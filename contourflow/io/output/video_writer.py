@@ -1,4 +1,4 @@
-"""`overlay.mp4`: H.264 in fragments, each appended whole, so that the file plays at any moment."""
+"""`overlay.mp4`: H.264, appended in complete fragments, so that the file plays at any moment."""
 
 import io
 import json
@@ -17,7 +17,7 @@ from contourflow.io.output.layout import write_json
 
 TICKS_PER_S = 90_000
 FRAGMENT_FRAMES = 24
-# Time-lapse and outages would otherwise make a film of still pictures.
+# Time-lapse and outages would otherwise make a video of still images.
 MAX_STEP_S, MIN_STEP_S = 1.0, 0.001
 MAX_PIXELS = 4096 * 2304  # What browsers' decoders take.
 ENCODER = {"preset": "ultrafast", "tune": "zerolatency", "crf": "25", "g": "48", "threads": "1"}
@@ -26,7 +26,7 @@ BT601, LIMITED_RANGE = 6, 1  # FFmpeg's codes for what OpenCV converts to.
 
 @dataclass(frozen=True, slots=True)
 class OverlayPosition:
-    """The end of the film. It is stored after each fragment."""
+    """The end of the video. It is stored after each fragment."""
 
     width: int
     height: int
@@ -38,38 +38,42 @@ class OverlayPosition:
 
 
 class OverlayWriter:
-    """Goes on from where `progress_path` says that an earlier process stopped."""
+    """Goes on from where `position_path` says that an earlier process stopped."""
 
-    def __init__(self, path: Path, progress_path: Path, fps: float) -> None:
-        self._path, self._progress_path = path, progress_path
+    def __init__(self, path: Path, position_path: Path, fps: float) -> None:
+        self._path, self._position_path = path, position_path
         self._usual_step_s = 1 / fps
-        self._at: OverlayPosition | None = None
+        self._position: OverlayPosition | None = None
         with suppress(FileNotFoundError, ValueError):
-            stored = OverlayPosition(**json.loads(progress_path.read_bytes()))
-            self._at = stored if stored.length <= path.stat().st_size else None
-        if self._at is None:
-            progress_path.unlink(missing_ok=True)  # It may tell of a film that was archived.
-        self._file = AppendOnlyFile(path, self._at.length) if self._at else None
+            stored = OverlayPosition(**json.loads(position_path.read_bytes()))
+            self._position = stored if stored.length <= path.stat().st_size else None
+        if self._position is None:
+            position_path.unlink(missing_ok=True)  # It may describe a video that was archived.
+        self._file = AppendOnlyFile(path, self._position.length) if self._position else None
         self._stream: av.VideoStream | None = None
         self._packets: list[av.Packet] = []
 
     @property
     def length(self) -> int:
         """In bytes, with the frames that are still to be flushed."""
-        return (self._at.length if self._at else 0) + sum(each.size for each in self._packets)
+        return (self._position.length if self._position else 0) + sum(
+            each.size for each in self._packets
+        )
 
     def lacks(self, index: int) -> bool:
-        return self._at is None or index > self._at.index
+        return self._position is None or index > self._position.index
 
     def add(self, image: Image, index: int, time: float) -> None:
-        at = self._at or OverlayPosition(*_film_size(image))
+        at = self._position or OverlayPosition(*_video_size(image))
         step_s = self._usual_step_s if at.index < 0 or time <= at.time else time - at.time
         step = round(min(max(step_s, MIN_STEP_S), MAX_STEP_S) * TICKS_PER_S)
-        self._at = replace(at, index=index, time=time, pts=0 if at.index < 0 else at.pts + step)
+        self._position = replace(
+            at, index=index, time=time, pts=0 if at.index < 0 else at.pts + step
+        )
         self._stream = self._stream or _encoder(at.width, at.height, self._usual_step_s)
-        planes: Image = cv2.cvtColor(_fitted(image, at.width, at.height), cv2.COLOR_BGR2YUV_I420)
+        planes: Image = cv2.cvtColor(_letterbox(image, at.width, at.height), cv2.COLOR_BGR2YUV_I420)
         picture = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
-        picture.pts, picture.time_base = self._at.pts, Fraction(1, TICKS_PER_S)
+        picture.pts, picture.time_base = self._position.pts, Fraction(1, TICKS_PER_S)
         # Tuned for zero latency, the encoder holds back no frame.
         for packet in self._stream.encode(picture):
             packet.duration = step
@@ -80,13 +84,15 @@ class OverlayWriter:
     def flush(self) -> None:
         if not self._packets:
             return
-        assert self._at is not None and self._stream is not None
+        assert self._position is not None and self._stream is not None
         packets, self._packets = self._packets, []
-        head, fragment = _mux(self._stream, packets, self._at.fragments + 1)
+        head, fragment = _mux(self._stream, packets, self._position.fragments + 1)
         self._file = self._file or AppendOnlyFile(self._path, 0)
         self._file.append(fragment if self._file.length else head + fragment)
-        self._at = replace(self._at, length=self._file.length, fragments=self._at.fragments + 1)
-        write_json(self._progress_path, asdict(self._at))
+        self._position = replace(
+            self._position, length=self._file.length, fragments=self._position.fragments + 1
+        )
+        write_json(self._position_path, asdict(self._position))
 
     def close(self) -> None:
         try:
@@ -96,14 +102,14 @@ class OverlayWriter:
                 self._file.close()
 
 
-def _film_size(image: Image) -> tuple[int, int]:
+def _video_size(image: Image) -> tuple[int, int]:
     height, width = image.shape[:2]
     zoom = min(math.sqrt(MAX_PIXELS / (width * height)), 4096 / max(width, height), 1)
     return 2 * math.ceil(width * zoom / 2), 2 * math.ceil(height * zoom / 2)
 
 
-def _fitted(image: Image, width: int, height: int) -> Image:
-    """At the film's size: an odd side gains a pixel, and another shape gets black bars."""
+def _letterbox(image: Image, width: int, height: int) -> Image:
+    """At the video's size: an odd side gains a pixel, and another shape gets black bars."""
     rows, columns = image.shape[:2]
     if (columns, rows) == (width, height):
         return image
@@ -134,7 +140,7 @@ def _encoder(width: int, height: int, step_s: float) -> av.VideoStream:
 
 
 def _mux(like: av.VideoStream, packets: list[av.Packet], number: int) -> tuple[bytes, bytes]:
-    """The head of the file, and one fragment. A muxer of its own lets go of the last packet."""
+    """The head of the file, and one fragment. A muxer of its own releases the last packet."""
     options = {
         "movflags": "empty_moov+frag_custom+frag_discont+default_base_moof+skip_trailer",
         "fragment_index": str(number),

@@ -13,9 +13,8 @@ from pydantic import TypeAdapter
 
 from contourflow.errors import InputError
 from contourflow.io.output import layout, rotation
-from contourflow.io.output.append_file import AppendOnlyFile, log_end
+from contourflow.io.output.append_file import AppendOnlyFile, event_lines, log_end, open_events
 from contourflow.io.output.description import Size, ZoneSizes, earlier_about
-from contourflow.io.output.events import event_lines, open_events
 from contourflow.io.output.layout import OutputError, OutputSpec
 from contourflow.io.overlay import draw_result
 from contourflow.io.palette import MASK_PALETTE
@@ -40,7 +39,7 @@ class ResultWriter:
     last_index: int | None  # Of the latest record.
     _log: AppendOnlyFile
     _events: AppendOnlyFile
-    _movie: "OverlayWriter | None"
+    _overlay: "OverlayWriter | None"
     _mask_bytes: int
     _archived_index: int
 
@@ -55,10 +54,10 @@ class ResultWriter:
         self.places = places
         self._spec, self._folder = spec, spec.folder
         self._source, self._fps = source, fps
-        self._described: list[Zone | Line] | None = None  # The places that are on record.
+        self._described: list[Zone | Line] | None = None  # As last written to source.json.
         earlier = earlier_about(self._folder)
         self._first_size = earlier.size if earlier else None
-        self._place_sizes = ZoneSizes(earlier)
+        self._zone_sizes = ZoneSizes(earlier)
         self._scaled: tuple[Size, list[Zone | Line]] | None = None
         rotation.finish_archiving(self._folder)
         self._open_part()
@@ -81,7 +80,7 @@ class ResultWriter:
             self._describe(size)
             self._scaled = None
         if self._scaled is None or self._scaled[0] != size:
-            self._scaled = size, [self._place_sizes.scaled(place, size) for place in self.places]
+            self._scaled = size, [self._zone_sizes.scaled(zone, size) for zone in self.places]
         return self._scaled[1]
 
     def write(self, result: FrameResult, record: dict[str, Any]) -> bytes | None:
@@ -101,14 +100,14 @@ class ResultWriter:
             self._events.append(event_lines(record))
             self._log.append(line := _RECORD.dump_json(record) + b"\n")
             self.last_index = frame.index
-        if self._movie and self._movie.lacks(frame.index):
-            self._movie.add(draw_result(result, places), frame.index, frame.time)
+        if self._overlay and self._overlay.lacks(frame.index):
+            self._overlay.add(draw_result(result, places), frame.index, frame.time)
         return line
 
     def sync(self) -> Position:
         """Call before a checkpoint: from then on, a kill loses no frame written so far."""
-        if self._movie:
-            self._movie.flush()
+        if self._overlay:
+            self._overlay.flush()
         if self._events_synced != self._events.length:
             self._events.sync()
             self._events_synced = self._events.length
@@ -139,17 +138,17 @@ class ResultWriter:
         length, last = log_end(folder / layout.TRACKS)
         self.last_index = archived if last is None else last
         self._log = AppendOnlyFile(folder / layout.TRACKS, length)
-        self._movie = None
+        self._overlay = None
         if self._spec.overlay:
             from contourflow.io.output import video_writer
 
-            progress = folder / layout.STATE / "overlay.json"
-            self._movie = video_writer.OverlayWriter(folder / layout.OVERLAY, progress, self._fps)
+            position = folder / layout.STATE / "overlay.json"
+            self._overlay = video_writer.OverlayWriter(folder / layout.OVERLAY, position, self._fps)
 
     def _close_part(self) -> None:
         self._log.close()
-        if self._movie:
-            self._movie.close()
+        if self._overlay:
+            self._overlay.close()
 
     def _trim(self) -> None:
         """Drop masks that a kill left without a record, and the parts that pass the cap."""
@@ -173,14 +172,14 @@ class ResultWriter:
             "size": self._first_size,
             "fps": self._fps,
             "max_mb": self._cap_mb,
-            "places": self._place_sizes.keep(self.places, size),
+            "places": self._zone_sizes.keep(self.places, size),
         }
         layout.write_json(self._folder / layout.SOURCE, content)
         self._described = list(self.places)
 
     def _rotate_if_full(self) -> None:
         cap = self._cap_bytes
-        used = self._log.length + self._mask_bytes + (self._movie.length if self._movie else 0)
+        used = self._log.length + self._mask_bytes + (self._overlay.length if self._overlay else 0)
         if not cap or not self._log.length or used < cap / rotation.PARTS_UNDER_CAP:
             return
         self.sync()  # The next checkpoint syncs only the next part.

@@ -1,4 +1,4 @@
-"""Reads the objects of one picture from a LabelMe or COCO file."""
+"""Reads the objects of one image from a LabelMe or COCO file."""
 
 import base64
 import io
@@ -19,7 +19,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from contourflow.algorithms.arrays import Array, Mask
 from contourflow.errors import InputError
 from contourflow.io.prompts.text import read_text
-from contourflow.io.rle import decode_runs
+from contourflow.io.rle import decode_runs, fill_polygon
 from contourflow.limits import check_object_count
 from contourflow.tracking.commands import MIN_BOX_SIDE_PX, MIN_POLYGON_AREA_PX2
 
@@ -31,7 +31,7 @@ Size = tuple[int, int]
 CIRCLE_CORNERS = 64
 _NOT_OBJECTS = ("__ignore__", "_background_")  # LabelMe's reserved labels.
 # What Label Studio puts before the name of an uploaded file, and Roboflow after it.
-_UPLOAD_MARKS = re.compile(r"^[0-9a-f]{8}-|_[A-Za-z]{3,4}\.rf\.\w+$")
+_UPLOAD_AFFIXES = re.compile(r"^[0-9a-f]{8}-|_[A-Za-z]{3,4}\.rf\.\w+$")
 
 
 class _Lenient(BaseModel):
@@ -146,9 +146,7 @@ def _is_sliver(shape: Shape) -> bool:
 
 def _check_size(width: int | None, height: int | None, size: Size) -> None:
     if width and height and (width, height) != size:
-        raise InputError(
-            f"drawn on a {width}x{height} picture, but the frame is {size[0]}x{size[1]}"
-        )
+        raise InputError(f"drawn on a {width}x{height} image, but the frame is {size[0]}x{size[1]}")
 
 
 def _from_labelme(file: _LabelMe, size: Size) -> list[Shape]:
@@ -170,9 +168,8 @@ def _labelme_object(parts: list[_LabelMeShape], size: Size) -> Shape:
     if len(areas) > 1 or areas[0].shape_type == "mask":
         mask = np.zeros(size[::-1], bool)
         for part in areas:
-            mask |= (
-                _pasted(part, size) if part.shape_type == "mask" else _filled(_corners(part), size)
-            )
+            is_mask = part.shape_type == "mask"
+            mask |= _pasted(part, size) if is_mask else fill_polygon(_corners(part), size)
         return {"mask": mask}
     corners = _corners(areas[0])
     if areas[0].shape_type == "rectangle":
@@ -203,20 +200,6 @@ def _pasted(shape: _LabelMeShape, size: Size) -> Mask:
     return np.asarray(canvas) > 0
 
 
-def _filled(corners: Array, size: Size) -> Mask:
-    """The pixels whose centres lie in the polygon."""
-    if len(corners) < 3:
-        return np.zeros(size[::-1], bool)
-    left, top = np.clip(corners.min(axis=0), 0, size).astype(int)
-    right, bottom = np.ceil(np.clip(corners.max(axis=0), 0, size)).astype(int)
-    rows, columns = np.ogrid[top:bottom, left:right]
-    mask = np.zeros(size[::-1], bool)
-    mask[top:bottom, left:right] = shapely.contains_xy(
-        shapely.Polygon(corners), columns + 0.5, rows + 0.5
-    )
-    return mask
-
-
 def _from_coco(file: _Coco, size: Size, frame: int, frame_file: str) -> list[Shape]:
     image = file.images[0] if len(file.images) == 1 else _image_of(file, frame, frame_file)
     _check_size(image.width, image.height, size)
@@ -229,7 +212,7 @@ def _from_coco(file: _Coco, size: Size, frame: int, frame_file: str) -> list[Sha
 def _image_of(file: _Coco, frame: int, frame_file: str) -> _CocoImage:
     images = file.images
     stems = [PureWindowsPath(image.file_name).stem for image in images]
-    plain = [_UPLOAD_MARKS.sub("", stem) for stem in stems]
+    plain = [_UPLOAD_AFFIXES.sub("", stem) for stem in stems]
     if frame_file:
         wanted, name = Path(frame_file).stem, f"named {frame_file}"
         matches = [stem == wanted for stem in (stems if wanted in stems else plain)]
@@ -283,5 +266,5 @@ def _coco_object(given: _CocoObject, size: Size) -> Shape:
         return {"polygon": np.reshape(parts[0], (-1, 2))}
     mask = np.zeros(size[::-1], bool)
     for part in parts:
-        mask |= _filled(np.reshape(part, (-1, 2)), size)
+        mask |= fill_polygon(np.reshape(part, (-1, 2)), size)
     return {"mask": mask}

@@ -41,21 +41,21 @@ class Detections:
         rows = rows[(scores >= min_score) | (scores == NO_SCORE)]
         if not len(rows):
             raise InputError(f"{path}: the best score is {scores.max():g}, under {min_score:g}")
-        # Ties go by place, so the order of the file's rows does not decide the ids.
+        # Ties go by position, so the order of the file's rows does not decide the ids.
         rows = rows[np.lexsort((rows[:, 3], rows[:, 2], -rows[:, 6], rows[:, 0]))]
         # The format counts frames and pixels from 1.
         self._frames, self._boxes = rows[:, 0] - 1, rows[:, 2:6] - (1, 1, 0, 0)
 
     def boxes(self, index: int, size: tuple[int, int]) -> list[Box]:
-        """A frame's boxes, the surest first, cut to the frame."""
+        """A frame's boxes, highest score first, clipped to the frame."""
         first, end = np.searchsorted(self._frames, [index, index + 1])
-        return [tuple(box) for box in _cut(self._boxes[first:end], size).tolist()]
+        return [tuple(box) for box in _clip(self._boxes[first:end], size).tolist()]
 
     def any_within(self, first_index: int, size: tuple[int, int]) -> bool:
-        return len(_cut(self._boxes[self._frames >= first_index], size)) > 0
+        return len(_clip(self._boxes[self._frames >= first_index], size)) > 0
 
 
-def _cut(boxes: Array, size: tuple[int, int]) -> Array:
+def _clip(boxes: Array, size: tuple[int, int]) -> Array:
     low = np.maximum(boxes[:, :2], 0)
     sides = np.minimum(boxes[:, :2] + boxes[:, 2:], size) - low
     return np.hstack([low, sides])[(sides > MIN_BOX_SIDE_PX).all(axis=1)]
@@ -85,18 +85,20 @@ def _numbers(path: Path) -> Iterator[float]:
 
 
 def _cells(line: str) -> list[str]:
-    mark = next((mark for mark in ";\t|," if mark in line), " ")
-    if mark != ",":
+    delimiter = next((each for each in ";\t|," if each in line), " ")
+    if delimiter != ",":
         if re.search(r"\d,\d", line) and (found := re.search(r"\d+\.\d[\d,]*", line)):
             raise ValueError(f"{found[0]} is unclear beside decimal commas; use one kind of mark")
-        line = line.replace(",", ".")  # Where commas do not part the cells, they are decimal marks.
-    cells = next(csv.reader([line.strip(" \r\n")], delimiter=mark, skipinitialspace=True))
+        line = line.replace(
+            ",", "."
+        )  # Where commas do not separate the cells, they are decimal marks.
+    cells = next(csv.reader([line.strip(" \r\n")], delimiter=delimiter, skipinitialspace=True))
     return [cell.strip() for cell in cells]
 
 
 def _columns_in(header: list[str]) -> list[int | None]:
     names = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
-    # The fullest name wins: beside `bb_left`, `x` is a place in the world.
+    # The longest name wins: beside `bb_left`, `x` is a world coordinate.
     longest_first = sorted(range(len(names)), key=lambda at: -len(names[at]))
     return [
         next((at for at in longest_first if re.fullmatch(pattern, names[at])), None)

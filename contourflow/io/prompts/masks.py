@@ -1,5 +1,6 @@
 """Reads masks in the forms that people save them, as object ids per pixel."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -12,14 +13,22 @@ from contourflow.io.images import open_image
 from contourflow.io.palette import MASK_PALETTE
 from contourflow.limits import MAX_OBJECT_ID
 
-# A lone grey value up to this is a label; a brighter one just means "object".
-BRIGHTEST_LONE_LABEL = 31
+# A single grey value up to this is a label; a brighter one just means "object".
+MAX_SINGLE_LABEL = 31
 VOID_LABEL = 255  # In PASCAL VOC and DAVIS: an unlabelled band around objects.
 MAX_PAINTED_COLOURS = 32
-# As shares of the distance from the background to the farthest colour:
-FLAT_WITHIN = 0.012
-PLAIN_WITHIN = 0.06
-DISTINCT_BEYOND = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class ColourParams:
+    """Fractions of the distance from the background to the farthest colour."""
+
+    flat: float = 0.012  # Neighbouring pixels this close form a flat area.
+    same: float = 0.06  # A pixel this close to a colour has that colour.
+    distinct: float = 0.25  # Colours farther apart are different objects.
+
+
+COLOUR = ColourParams()
 
 
 def read_labels(path: Path, size: tuple[int, int] | None = None) -> Array:
@@ -50,7 +59,7 @@ def is_numbered(image: Image.Image) -> bool:
     labels = np.flatnonzero(image.histogram()[1:VOID_LABEL]) + 1
     if not labels.size or labels[-1] == VOID_LABEL - 1:
         return False
-    if labels[-1] <= BRIGHTEST_LONE_LABEL:
+    if labels[-1] <= MAX_SINGLE_LABEL:
         return True
     colours = np.reshape(image.getpalette() or [], (-1, 3))
     return len(colours) > labels[-1] and bool((colours[labels] == MASK_PALETTE[labels]).all())
@@ -100,7 +109,7 @@ def _palette_labels(image: Image.Image) -> Array | None:
 
 
 def _layer_labels(colours: Array, opaque: Mask) -> Array:
-    """A transparent picture: a cut-out of one object, or a layer with a colour per object."""
+    """A transparent image: a cut-out of one object, or a layer with a colour per object."""
     found = _Colours(colours[opaque]).values
     if 1 < len(found) <= MAX_PAINTED_COLOURS:
         layer = colours * opaque[..., None]
@@ -130,7 +139,7 @@ def _painted_labels(pixels: Array, lossy: bool) -> Array:
 def _ids_of(colours: Array, on_black: bool) -> Array:
     if on_black and colours.shape[1] == 1:
         values = colours[:, 0]
-        if (values % 1 == 0).all() and (len(values) > 1 or values[0] <= BRIGHTEST_LONE_LABEL):
+        if (values % 1 == 0).all() and (len(values) > 1 or values[0] <= MAX_SINGLE_LABEL):
             return values
     elif on_black:
         known = (colours[:, None] == MASK_PALETTE).all(axis=2)
@@ -140,7 +149,7 @@ def _ids_of(colours: Array, on_black: bool) -> Array:
 
 
 def _soft_labels(pixels: Array) -> Array:
-    """Find the colours of flat areas, and share out the blends around them."""
+    """Find the colours of flat areas, and assign the blended pixels around them."""
     background = _background(pixels)
     offsets = pixels - background
     strength = np.linalg.norm(offsets, axis=2)
@@ -148,16 +157,16 @@ def _soft_labels(pixels: Array) -> Array:
     if scale < 8 and (pixels % 1 == 0).all():
         return np.zeros(strength.shape, bool)  # Only compression noise.
     low, high = _local_range(pixels, 5)
-    flat = ((high - low).max(axis=2) <= FLAT_WITHIN * scale) & (strength > DISTINCT_BEYOND * scale)
+    flat = ((high - low).max(axis=2) <= COLOUR.flat * scale) & (strength > COLOUR.distinct * scale)
     found = _Colours(pixels[flat])
     colours, counts = found.values - background, found.counts
     paints: list[Array] = []
     for position in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= 9)]:
-        if all(np.linalg.norm(colours[position] - p) > DISTINCT_BEYOND * scale for p in paints):
+        if all(np.linalg.norm(colours[position] - p) > COLOUR.distinct * scale for p in paints):
             paints.append(colours[position])
-    plain = strength <= PLAIN_WITHIN * scale
-    for paint in paints or [offsets[np.unravel_index(strength.argmax(), strength.shape)]]:
-        plain |= np.linalg.norm(offsets - paint, axis=2) <= PLAIN_WITHIN * scale
+    plain = strength <= COLOUR.same * scale
+    for colour in paints or [offsets[np.unravel_index(strength.argmax(), strength.shape)]]:
+        plain |= np.linalg.norm(offsets - colour, axis=2) <= COLOUR.same * scale
     if plain.mean() < 0.5:
         raise InputError("looks like a photograph; a mask has a plain colour for each object")
     if len(paints) < 2:
@@ -167,7 +176,7 @@ def _soft_labels(pixels: Array) -> Array:
     ordered = np.array(sorted(paints, key=tuple))
     seeds = np.zeros(strength.shape, np.intp)
     seeds[flat] = found.paint(np.linalg.norm(colours[:, None] - ordered, axis=2).argmin(axis=1))
-    # By place and not by colour, since a bright object's edge passes through dimmer ones' colours.
+    # By position, since a bright object's edge passes through the colours of dimmer ones.
     nearest = seeds[
         tuple(distance_transform_edt(~flat, return_distances=False, return_indices=True))
     ]
@@ -190,7 +199,7 @@ def _background(pixels: Array) -> Array:
     """The colour all around the border, as on white paper; otherwise the darkest."""
     border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
     usual = np.median(border, axis=0).astype(np.float32)
-    alike = np.abs(border - usual).max(axis=1) <= FLAT_WITHIN * np.ptp(pixels)
+    alike = np.abs(border - usual).max(axis=1) <= COLOUR.flat * np.ptp(pixels)
     if alike.mean() > 0.98 or (alike.mean() > 0.5 and pixels.max(axis=2).min() > 0):
         return usual
     colours = _Colours(pixels).values
@@ -222,5 +231,5 @@ class _Colours:
         self.counts: Array = np.bincount(self._of_run, self._lengths)
 
     def paint(self, per_colour: Array) -> Array:
-        """The picture with each colour replaced."""
+        """The image with each colour replaced."""
         return np.repeat(per_colour[self._of_run], self._lengths).reshape(self._shape)

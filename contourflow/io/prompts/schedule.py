@@ -1,4 +1,4 @@
-"""Turns what a user says about objects into the commands for each frame."""
+"""Turns the user's prompts into the commands for each frame."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -48,15 +48,15 @@ class PromptSchedule:
         self._planned: list[tuple[int, Command]] = [
             (first_index, replace(start, id=start.id or next(ids))) for start in first
         ]
-        for marks in sorted(spec.later, key=lambda marks: marks.frame):
-            if marks.frame not in Selection(first_index, every):
+        for prompts in sorted(spec.later, key=lambda prompts: prompts.frame):
+            if prompts.frame not in Selection(first_index, every):
                 raise InputError(
-                    f"frame {marks.frame} is marked, but the frames that are tracked are "
+                    f"frame {prompts.frame} is marked, but the frames that are tracked are "
                     f"{first_index}, {first_index + every}, {first_index + 2 * every}, …"
                 )
-            self._planned += [(marks.frame, command) for command in self._read_later(marks)]
+            self._planned += [(prompts.frame, command) for command in self._read_later(prompts)]
         starts = [command for _, command in self._planned if isinstance(command, Start)]
-        # Ids up to this one are spoken for.
+        # Ids up to this one are reserved.
         self.highest_id = max((start.id for start in starts), default=0)
         self._detections = spec.detections and Detections(spec.detections, spec.min_score)
         if self._detections and not self._detections.any_within(first_index, size):
@@ -73,7 +73,7 @@ class PromptSchedule:
         It depends on nothing else, so a restarted run gets the same ones.
         """
         due = [
-            # A live source may have dropped the marked frame, and the object has moved since.
+            # A live source may have dropped the prompt's frame, and the object has moved since.
             command if index == frame.index else _as_rough(command)
             for index, command in self._planned
             if (previous_index is None or previous_index < index) and index <= frame.index
@@ -99,7 +99,7 @@ class PromptSchedule:
         return [rescale(command, zoom) for command in latest.values()]
 
     def frames_marked_after(self, index: int) -> list[int]:
-        """For a warning at the end of a run: these marks were never used."""
+        """For a warning at the end of a run: these prompts were never used."""
         return sorted({marked for marked, _ in self._planned if marked > index})
 
     def _from_detections(
@@ -119,27 +119,27 @@ class PromptSchedule:
             if track.id > self.highest_id and index - track.seen > RETIRE_AFTER_FRAMES:
                 yield Remove(track.id)
 
-    def _read_later(self, marks: TimedPrompts) -> list[Command]:
-        starts = self._read(marks, marks.frame)
-        if marks.id is not None:
+    def _read_later(self, prompts: TimedPrompts) -> list[Command]:
+        starts = self._read(prompts, prompts.frame)
+        if prompts.id is not None:
             if len(starts) != 1:
                 raise InputError(
-                    f"id {marks.id} names one object, but {len(starts)} are marked "
-                    f"on frame {marks.frame}"
+                    f"id {prompts.id} names one object, but {len(starts)} are marked "
+                    f"on frame {prompts.frame}"
                 )
-            starts = [replace(starts[0], id=marks.id)]
-        return [*map(Remove, marks.remove), *starts]
+            starts = [replace(starts[0], id=prompts.id)]
+        return [*map(Remove, prompts.remove), *starts]
 
-    def _read(self, marks: Prompts, index: int) -> list[Start]:
-        starts = self._from_mask(marks.mask) if marks.mask else []
-        if marks.annotations:
-            shapes = read_annotations(marks.annotations, self._size, index, self._file_of(index))
-            with error_context(marks.annotations):
+    def _read(self, prompts: Prompts, index: int) -> list[Start]:
+        starts = self._from_mask(prompts.mask) if prompts.mask else []
+        if prompts.annotations:
+            shapes = read_annotations(prompts.annotations, self._size, index, self._file_of(index))
+            with error_context(prompts.annotations):
                 starts += [make_start(UNNUMBERED, self._size, **shape) for shape in shapes]
         typed: list[Shape] = [
             {kind: numbers}
             for kind in ("box", "polygon", "point")
-            for numbers in getattr(marks, kind)
+            for numbers in getattr(prompts, kind)
         ]
         check_object_count(len(starts) + len(typed))
         return starts + [make_start(UNNUMBERED, self._size, **shape) for shape in typed]
@@ -170,13 +170,13 @@ class PromptSchedule:
 
 
 def check_inputs(source: str, spec: PromptSpec, start: int = 0, every: int = 1) -> None:
-    """Find what is wrong with a file or its starts now, before any process is started."""
+    """Find what is wrong with a file or its prompts now, before any process is started."""
     with open_source(source, start=start, every=every, warn=lambda _: None) as opened:
         PromptSchedule(spec, start, opened.size, every=every, source=source)
 
 
 def _label_boxes(labels: Array) -> dict[int, tuple[slice, slice]]:
-    """As SciPy's `find_objects`, whose import takes longer than all the checks of a start."""
+    """As SciPy's `find_objects`, whose import takes longer than all the checks of a prompt."""
     begins = np.ones(labels.shape, bool)
     begins[:, 1:] = labels[:, 1:] != labels[:, :-1]
     runs = np.flatnonzero(begins)

@@ -1,4 +1,4 @@
-"""What users say about where objects are. Importing it loads no image library."""
+"""The prompts that say where objects are. Importing it loads no image library."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,7 +29,7 @@ class Prompts(ConfigModel):
     point: Shapes = ()
 
     @property
-    def marks_objects(self) -> bool:
+    def has_prompt(self) -> bool:
         return any([self.mask, self.annotations, self.box, self.polygon, self.point])
 
 
@@ -45,22 +45,22 @@ class TimedPrompts(Prompts):
 
     @model_validator(mode="after")
     def _does_something(self) -> "TimedPrompts":
-        if not (self.marks_objects or self.remove):
+        if not (self.has_prompt or self.remove):
             raise ValueError("needs a mask, annotations, box, polygon, point or remove")
         return self
 
 
 class PromptSpec(Prompts):
-    """The marks on the first frame, and all that comes later."""
+    """The prompts on the first frame, and all that comes later."""
 
     later: tuple[TimedPrompts, ...] = ()
     detections: LocatedPath | None = None  # MOTChallenge text.
-    min_score: float = 0.3  # Detections that score less are passed over.
+    min_score: float = 0.3  # Detections that score less are ignored.
 
     @property
     def starts_objects(self) -> bool:
-        later = any(marks.marks_objects for marks in self.later)
-        return self.marks_objects or later or self.detections is not None
+        later = any(each.has_prompt for each in self.later)
+        return self.has_prompt or later or self.detections is not None
 
     @property
     def input_files(self) -> list[Path]:

@@ -58,8 +58,8 @@ class Timeline:
     Positions and areas are in the pixels of the first record's frame, which has `size`.
     """
 
-    def __init__(self, results: ResultFolder, most_charted: int) -> None:
-        self.lives: dict[int, TrackSummary] = {}
+    def __init__(self, results: ResultFolder, max_charted: int) -> None:
+        self.tracks: dict[int, TrackSummary] = {}
         self.event_counts: Counter[tuple[str, str]] = Counter()
         self.events: list[tuple[Record, StoredEvent]] = []
         self.first = self.last = next(results.records())
@@ -69,8 +69,8 @@ class Timeline:
         self.earlier_events = self.event_counts.total()
         for record in self._at_one_size(results):
             self._count(record)
-        longest = sorted(self.lives.values(), key=lambda life: -life.visible_frames)
-        self.charted = sorted(longest[:most_charted], key=lambda life: life.id)
+        longest = sorted(self.tracks.values(), key=lambda track: -track.visible_frames)
+        self.charted = sorted(longest[:max_charted], key=lambda track: track.id)
         self._sample(results)
 
     @property
@@ -89,9 +89,9 @@ class Timeline:
     def _count(self, record: Record) -> None:
         self.last, self.frames = record, self.frames + 1
         for each in record.objects:
-            if each.id not in self.lives:
-                self.lives[each.id] = TrackSummary(each.id, record.frame)
-            self.lives[each.id].count(record.frame, each)
+            if each.id not in self.tracks:
+                self.tracks[each.id] = TrackSummary(each.id, record.frame)
+            self.tracks[each.id].count(record.frame, each)
         for event in record.events:
             self.event_counts[event.place, event.action] += 1
             if len(self.events) < MAX_LISTED_EVENTS:
@@ -99,14 +99,14 @@ class Timeline:
 
     def _sample(self, results: ResultFolder) -> None:
         """Each stretch of frames is shown by its least confident one, so that no loss is hidden."""
-        strides = {life.id: math.ceil(life.frames / MAX_SAMPLES) for life in self.charted}
+        strides = {track.id: math.ceil(track.frames / MAX_SAMPLES) for track in self.charted}
         seen: Counter[int] = Counter()
         for record in self._at_one_size(results):
             for each in record.objects:
                 if each.id not in strides:
                     continue
                 sample = Sample(record.elapsed, each.area, each.confidence, each.centroid)
-                samples = self.lives[each.id].samples
+                samples = self.tracks[each.id].samples
                 if seen[each.id] % strides[each.id] == 0:
                     samples.append(sample)
                 else:

@@ -23,10 +23,15 @@ def open_source(
     warn: Warn = log.warning,
     **live_options: Any,
 ) -> Source:
-    """Open a file, folder, camera or URL. `live` paces a file as a camera would.
+    """Open a source of frames. Use the result in `with`, and iterate over its `frames()`.
 
-    `live_options`, such as `ca_file` and `insecure`, go to `open_live`, and mean nothing for
-    a file.
+    Args:
+        source: A video, image folder, TIFF stack, ROS bag, camera number or URL.
+        start: The index of the first frame to read, from 0. Not for cameras or URLs.
+        every: Read every Nth frame. Frames keep their own indices.
+        live: Play a file at its own rate, and drop the frames that the reader is too slow for.
+        warn: Called with one line for each problem that reading survives, such as a damaged frame.
+        live_options: `wait`, `keys`, `ca_file` and `insecure`: see `open_live`. Files ignore them.
     """
     selection = Selection(start, every)
     if is_live_address(source):
@@ -44,14 +49,14 @@ def _open_path(path: Path, selection: Selection, warn: Warn) -> Source:
     if is_bag(path):
         return Bag(path, selection, warn)
     try:
-        facts = path.stat()
+        info = path.stat()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    if stat.S_ISDIR(facts.st_mode):
+    if stat.S_ISDIR(info.st_mode):
         return ImageFiles(str(path), list_frames(path, warn), selection, warn)
-    if not stat.S_ISREG(facts.st_mode):
+    if not stat.S_ISREG(info.st_mode):
         raise InputError(f"{path}: a pipe or device cannot be read twice; save it to a file first")
-    if facts.st_size == 0:
+    if info.st_size == 0:
         raise InputError(f"{path}: the file is empty")
     if path.suffix.lower() in (".tif", ".tiff"):
         from contourflow.io.sources.tiff import TiffStack

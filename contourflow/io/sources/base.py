@@ -48,14 +48,14 @@ class Source(ABC):
     frame_count: int | None = None  # How many frames `frames()` yields; an estimate.
     live: bool = False
     arrived: float | None = None  # When a live source got its last frame, by `time.monotonic`.
-    dropped: int = 0  # Frames that a live source passed over to stay current.
+    dropped: int = 0  # Frames that a live source skipped to stay current.
 
     @abstractmethod
     def frames(self, after: int | None = None) -> Iterator[Frame]:
-        """The frames whose index is above `after`: the same ones that a whole pass would give."""
+        """The frames whose index is above `after`: the same ones that a full pass would give."""
 
     def close(self) -> None:  # noqa: B027 - most files hold nothing open between passes.
-        """Let go of the file, device or connection."""
+        """Release the file, device or connection."""
 
     def __enter__(self: AnySource) -> AnySource:
         return self

@@ -23,8 +23,8 @@ class Levels:
         low, high = np.inf, -np.inf
         for pixels in samples:
             # The median takes out dead and hot pixels, yet keeps a small bright object.
-            calm = cv2.medianBlur(np.ascontiguousarray(pixels, np.float32), 3)
-            finite = calm[np.isfinite(calm)]
+            filtered = cv2.medianBlur(np.ascontiguousarray(pixels, np.float32), 3)
+            finite = filtered[np.isfinite(filtered)]
             low, high = finite.min(initial=low), finite.max(initial=high)
         low = float(low) if np.isfinite(low) else 0.0
         return Levels(low, float(high) if high > low else low + 1)

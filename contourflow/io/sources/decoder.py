@@ -15,7 +15,7 @@ from av.video.stream import VideoStream
 REORDER_FRAMES = 16
 MAX_FAILED_READS = 1000
 MAX_GAP_S = 600
-FfmpegLog = list[tuple[int, str, str]]  # Level, who says it, and the text.
+FfmpegLog = list[tuple[int, str, str]]  # Level, component, and the text.
 
 
 @contextmanager
@@ -61,11 +61,11 @@ class Decoded:
     index: int
     time: float
     picture: av.VideoFrame
-    damaged: bool  # It, or something just before it, could not be read whole.
+    damaged: bool  # It, or something just before it, could not be read completely.
 
 
 class Decoder:
-    """Frames that damage took keep their numbers, so later ones match the undamaged file.
+    """Frames lost to damage keep their numbers, so later ones match the undamaged file.
 
     `packet_is_frame` says that counting packets counts frames. `first_pts` is the stamp of
     frame 0; packets before it never give a frame.
@@ -81,33 +81,33 @@ class Decoder:
         self._fps = fps
         self._packet_is_frame = packet_is_frame
         self._first_pts = first_pts
-        self._awaited: list[int] = []  # A heap of the stamps of packets that owe a frame.
+        self._pending_pts: list[int] = []  # A heap, for the frames that are still to come.
         self._recount_frames = self._retime_frames = 0
         # AVI stores no presentation times, so FFmpeg's are shuffled where frames are reordered.
         self._by_dts = stream.container.format.name == "avi" and self._codec.has_b_frames
         self._time: float | None = None
         self._gap = (0.0, 0.0)  # The times around the latest lost frames.
-        self.complaints: FfmpegLog = []  # About the latest packet.
+        self.errors: FfmpegLog = []  # About the latest packet.
         self.index = -1
         self.damaged = False  # Since the latest frame.
 
-    def owes_frame(self, packet: av.Packet) -> bool:
+    def yields_frame(self, packet: av.Packet) -> bool:
         if packet.pts is None or self._first_pts is None:
             return not packet.is_discard
         leading = self.index < REORDER_FRAMES and packet.pts < self._first_pts
         return not packet.is_discard and not leading
 
-    def pass_over(self, packets: list[av.Packet]) -> None:
+    def skip(self, packets: list[av.Packet]) -> None:
         """Count a group of pictures without decoding it."""
-        self.index += sum(map(self.owes_frame, packets))
+        self.index += sum(map(self.yields_frame, packets))
         self._recount_frames = REORDER_FRAMES
 
     def decode(self, packet: av.Packet | None) -> list[Decoded]:
         if packet is None:
             self.damaged, self._retime_frames = True, REORDER_FRAMES
             return []
-        if self._packet_is_frame and packet.pts is not None and self.owes_frame(packet):
-            heapq.heappush(self._awaited, packet.pts)
+        if self._packet_is_frame and packet.pts is not None and self.yields_frame(packet):
+            heapq.heappush(self._pending_pts, packet.pts)
         return self._send(packet)
 
     def decode_all(self, packets: Iterable[av.Packet | None]) -> Iterator[Decoded]:
@@ -123,32 +123,32 @@ class Decoder:
         return rest
 
     def _send(self, packet: av.Packet | None) -> list[Decoded]:
-        with capture_ffmpeg_log() as self.complaints:
+        with capture_ffmpeg_log() as self.errors:
             try:
                 pictures, failed = self._codec.decode(packet), False
             except av.FFmpegError:
                 pictures, failed = [], True
-        if failed or self.complaints:
+        if failed or self.errors:
             self._recount_frames = REORDER_FRAMES
         self.damaged |= failed
-        return [self._place(each) for each in pictures if not self._is_overtaken(each)]
+        return [self._number(each) for each in pictures if not self._is_late(each)]
 
-    def _is_overtaken(self, picture: av.VideoFrame) -> bool:
-        """After damage a frame can come out of turn, when it was already counted as lost."""
+    def _is_late(self, picture: av.VideoFrame) -> bool:
+        """After damage a frame can come out of order, when it was already counted as lost."""
         return bool(self._retime_frames) and self._gap[0] < self._time_of(picture) < self._gap[1]
 
-    def _place(self, picture: av.VideoFrame) -> Decoded:
+    def _number(self, picture: av.VideoFrame) -> Decoded:
         time = self._time_of(picture)
-        settled = 0
-        while self._awaited and picture.pts is not None and self._awaited[0] <= picture.pts:
-            heapq.heappop(self._awaited)
-            settled += 1
+        completed = 0
+        while self._pending_pts and picture.pts is not None and self._pending_pts[0] <= picture.pts:
+            heapq.heappop(self._pending_pts)
+            completed += 1
         step = 1
         if self._retime_frames or (self._recount_frames and not self._packet_is_frame):
             if self._time is not None and time - self._time < MAX_GAP_S:
                 step = round((time - self._time) * self._fps)
         elif self._recount_frames:
-            step = settled
+            step = completed
         if step <= 1:
             self._recount_frames = max(self._recount_frames - 1, 0)
             self._retime_frames = max(self._retime_frames - 1, 0)

@@ -1,4 +1,4 @@
-"""Turns PyAV's frames into upright BGR pictures with square pixels."""
+"""Turns PyAV's frames into upright BGR images with square pixels."""
 
 from fractions import Fraction
 
@@ -55,9 +55,9 @@ class FrameConverter:
             image = self._reformatter.reformat(frame, format="bgr24", threads=1).to_ndarray()
         if width != frame.width:
             image = cv2.resize(image, (width, frame.height))
-        return np.ascontiguousarray(self._turn(image, frame))
+        return np.ascontiguousarray(self._rotate(image, frame))
 
-    def _turn(self, image: Image, frame: av.VideoFrame) -> Image:
+    def _rotate(self, image: Image, frame: av.VideoFrame) -> Image:
         # Side data holds its frame in a reference cycle, so it is read only when it may be new.
         if frame.rotation != self._rotation:
             self._rotation = frame.rotation

@@ -31,7 +31,7 @@ class ImageSequence(Source):
         self.frame_count = selection.count(total)
         if not self.frame_count:
             raise selection.past_end(name, total)
-        # Starts refer to the first frame, so no other can stand in for it.
+        # Prompts refer to the first frame, so no other can stand in for it.
         self.size = self._frame(selection.start).size
 
     @abstractmethod
@@ -65,7 +65,7 @@ IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp"),
     *(".webp", ".pgm", ".ppm", ".pnm", ".jp2", ".avif"),
 }
-TIMED_BY_FIRST = 5  # Pictures whose stamps must differ before the camera's clock is believed.
+TIMED_BY_FIRST = 5  # Images whose timestamps must differ before the camera's clock is trusted.
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -112,7 +112,7 @@ def _pattern(path: Path) -> str:
 
 
 class ImageFiles(ImageSequence):
-    """A frame's index is its position. Its time is EXIF's, from the first picture, if usable."""
+    """A frame's index is its position. Its time is EXIF's, from the first image, if usable."""
 
     def __init__(self, name: str, paths: list[Path], selection: Selection, warn: Warn) -> None:
         self._paths = paths

@@ -4,17 +4,62 @@ import errno
 import io
 import re
 import ssl
+from dataclasses import dataclass
 from http.client import HTTPException
+from pathlib import Path
 from typing import Any
 from urllib import request
 from urllib.error import HTTPError
 from urllib.parse import unquote, urljoin, urlsplit
 
 import av
+import certifi
 from av.container import InputContainer
 
+from contourflow.errors import InputError
 from contourflow.io.sources.decoder import FfmpegLog
-from contourflow.io.sources.trust import Trust
+
+
+@dataclass(frozen=True, slots=True)
+class Trust:
+    """`ca_file` replaces the system's authorities. `insecure` accepts any certificate."""
+
+    ca_file: Path | str | None = None
+    insecure: bool = False
+
+    def __post_init__(self) -> None:
+        if self.ca_file and self.insecure:
+            raise InputError("give a CA file or `insecure`, not both")
+        if self.ca_file:
+            self.context()  # FFmpeg would blame the camera for a file that it cannot use.
+
+    @property
+    def authorities(self) -> str:
+        # The FFmpeg in PyAV's wheels looks for the system's only where Red Hat keeps them.
+        return str(self.ca_file or ssl.get_default_verify_paths().cafile or certifi.where())
+
+    def ffmpeg_options(self) -> dict[str, str]:
+        """Always explicit, since FFmpeg's default changed with PyAV 19."""
+        if self.insecure:
+            return {"tls_verify": "0"}
+        return {"tls_verify": "1", "ca_file": self.authorities}
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if self.insecure:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+            return context
+        try:
+            context.load_verify_locations(self.authorities)
+        except ssl.SSLError:
+            raise InputError(f"{self.authorities}: holds no certificate in PEM format") from None
+        except OSError as error:
+            cause = f"cannot read the CA file: {error.strerror}"
+            raise InputError(f"{self.authorities}: {cause}") from None
+        return context
+
+
+SYSTEM_TRUST = Trust()
 
 _UNTRUSTED = (
     "its certificate is self-signed, expired or from an unknown authority; give that certificate "
@@ -60,11 +105,11 @@ def open_url(
             **arguments,
         )
     except av.FFmpegError:
-        for _, speaker, text in logs:
-            if speaker == "tls" and "certificate" in text:
+        for _, component, text in logs:
+            if component == "tls" and "certificate" in text:
                 cause = _OTHER_NAME if "hostname" in text else _UNTRUSTED
                 raise CertificateError(errno.EIO, cause) from None
-        if not any(speaker == "hls" and "whitelist" in text for _, speaker, text in logs):
+        if not any(component == "hls" and "whitelist" in text for _, component, text in logs):
             raise
     return av.open(
         url,

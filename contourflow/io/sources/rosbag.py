@@ -55,7 +55,7 @@ class Bag(ImageSequence):
                 'run pip install ".[bags]"'
             ) from None
         self._path, topic = _split_topic(path)
-        with self._blaming("the bag"):
+        with self._error_context("the bag"):
             # Bags from before Iron do not hold the definitions of their messages.
             self._reader = AnyReader([self._path], default_typestore=get_typestore(Stores.LATEST))
             self._reader.open()
@@ -123,7 +123,7 @@ class Bag(ImageSequence):
         if index < self._position:
             self._rewind()
         skipped, self._position = index - self._position, index + 1
-        with self._blaming(f"frame {index}"):
+        with self._error_context(f"frame {index}"):
             found = next(islice(self._messages, skipped, None), InputError("the bag lacks it"))
             if isinstance(found, Exception):
                 raise found
@@ -136,7 +136,7 @@ class Bag(ImageSequence):
         return pixels, seconds_of(message.header.stamp) or logged_ns / 1e9
 
     @contextmanager
-    def _blaming(self, part: str) -> Iterator[None]:
+    def _error_context(self, part: str) -> Iterator[None]:
         try:
             yield
         except InputError as error:

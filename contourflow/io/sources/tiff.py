@@ -93,7 +93,7 @@ class TiffStack(ImageSequence):
 def _page_numbers(tiff: tifffile.TiffFile, path: Path) -> Array:
     """Indexed by frame, channel and slice."""
     if not len(tiff.pages):
-        raise InputError(f"{path}: the TIFF holds no pictures")
+        raise InputError(f"{path}: the TIFF holds no images")
     if not (tiff.is_imagej or tiff.is_ome):
         return np.arange(len(tiff.pages)).reshape(-1, 1, 1)
     series = tiff.series[0]

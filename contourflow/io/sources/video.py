@@ -26,8 +26,7 @@ from contourflow.io.sources.decoder import (
     read_packets,
 )
 from contourflow.io.sources.frame_converter import FrameConverter, deep_pixels, is_deep_grey
-from contourflow.io.sources.network import open_url
-from contourflow.io.sources.trust import SYSTEM_TRUST, Trust
+from contourflow.io.sources.network import SYSTEM_TRUST, Trust, open_url
 from contourflow.limits import MAX_FRAME_PIXELS, check_frame_size
 
 # Where each packet holds one frame, far frames can be reached without decoding all before them.
@@ -82,7 +81,7 @@ class VideoFile(Source):
                 self._levels = Levels.spanning(samples)
         self.frame_count = selection.count(total) or None
         if selection.start == 0:
-            self.size = Frame(0, 0.0, self._upright()(first)).size
+            self.size = Frame(0, 0.0, self._converter()(first)).size
         else:
             self.size = next(self._frames(None, lambda _: None)).size
 
@@ -90,7 +89,7 @@ class VideoFile(Source):
         return self._frames(after, self._warn)
 
     def _frames(self, after: int | None, warn: Warn) -> Iterator[Frame]:
-        upright, first = self._upright(), self._selection.first_after(after)
+        convert, first = self._converter(), self._selection.first_after(after)
         damaged_from: int | None = None
         last, yielded = -1, False
         for decoded in self._decode(first, warn):
@@ -102,7 +101,7 @@ class VideoFile(Source):
             last = decoded.index
             if last >= first and last in self._selection:
                 yielded = True
-                yield Frame(last, decoded.time, upright(decoded.picture))
+                yield Frame(last, decoded.time, convert(decoded.picture))
         if damaged_from is not None:
             warn(self._damage_text(damaged_from, last))
         if not yielded and after is None:
@@ -112,23 +111,23 @@ class VideoFile(Source):
         where = f"frames {first} to {last} are" if last > first else f"frame {last} is"
         return f"{self.name}: {where} damaged; tracking goes on with what can be decoded"
 
-    def _upright(self) -> FrameConverter:
+    def _converter(self) -> FrameConverter:
         return FrameConverter(self.name, self._pixel_aspect, self._levels)
 
     def _decode(self, first: int, warn: Warn) -> Iterator[Decoded]:
         """All frames from `first` on, and some before it."""
-        for hurry in (self._countable, False):
+        for fast_forward in (self._countable, False):
             with self._open() as (container, stream):
                 decoder = Decoder(stream, self.fps, self._countable, self._first_pts)
                 packets = read_packets(container, stream)
-                held = _approach(packets, decoder, first) if hurry else []
+                held = _fast_forward(packets, decoder, first) if fast_forward else []
                 if held is None:
                     continue
-                passed_over = decoder.index >= 0
+                skipped = decoder.index >= 0
                 frames = decoder.decode_all(chain(held, packets))
                 last = next(frames, None)
-                # A key frame that only begins a gradual refresh never gives the exact picture.
-                if passed_over and (last is None or last.picture.pict_type != PictureType.I):
+                # A key frame that only begins a gradual refresh never gives the exact image.
+                if skipped and (last is None or last.picture.pict_type != PictureType.I):
                     continue
                 if last is not None:
                     yield last
@@ -186,7 +185,7 @@ class VideoFile(Source):
         for packet in read_packets(container, stream):
             if decoded := decoder.decode(packet):
                 return decoded[0].picture
-            self._refuse_if_huge(decoder.complaints)
+            self._refuse_if_huge(decoder.errors)
         if decoded := decoder.finish():
             return decoded[0].picture
         raise InputError(f"{self.name}: no frame of it can be decoded; it is damaged or encrypted")
@@ -221,7 +220,7 @@ def _ends_early(container: InputContainer, stream: VideoStream, last: Decoded) -
     return float(last_stamp * stream.time_base) - last.time > LENGTH_TOLERANCE_S
 
 
-def _approach(
+def _fast_forward(
     packets: Iterator[av.Packet | None], decoder: Decoder, target: int
 ) -> list[av.Packet] | None:
     """Count packets up to frame `target`, and give those that must be decoded to reach it.
@@ -240,7 +239,7 @@ def _approach(
             break
         if packet.is_keyframe and newer:
             if older:
-                decoder.pass_over(older)
+                decoder.skip(older)
             held_bytes -= sum(each.size for each in older)
             older, newer = newer, []
         newer.append(packet)

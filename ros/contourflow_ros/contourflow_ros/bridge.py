@@ -114,17 +114,17 @@ class Bridge(Node):
         def start(client: Client) -> None:
             self.get_logger().info(f"started object {client.add(**_shape_of(message))}")
 
-        self._graph.order(start)
+        self._graph.submit(start)
 
     def _on_correct(self, message: PolygonStamped) -> None:
         ids = {point.z for point in message.polygon.points}
         if len(ids) != 1 or not (object_id := ids.pop()).is_integer():
             self._warn("a correction needs the object's id as the z of each of its points")
         else:
-            self._graph.order(lambda client: client.correct(object_id, **_shape_of(message)))
+            self._graph.submit(lambda client: client.correct(object_id, **_shape_of(message)))
 
     def _on_remove(self, message: Int32) -> None:
-        self._graph.order(lambda client: client.remove(message.data))
+        self._graph.submit(lambda client: client.remove(message.data))
 
 
 def _shape_of(message: PolygonStamped) -> Record:

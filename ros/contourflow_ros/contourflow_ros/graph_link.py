@@ -12,7 +12,7 @@ from contourflow.errors import InputError
 
 _RETRY_S = 0.2
 _SIZE_AGE_S = 1.0
-_MAX_ORDERS = 256
+_MAX_COMMANDS = 256
 
 
 class GraphLink:
@@ -25,21 +25,23 @@ class GraphLink:
         warn: Callable[[str], Any],
     ) -> None:
         self._connect, self._on_record, self._warn = connect, on_record, warn
-        self._orders: queue.Queue[Callable[[Client], Any]] = queue.Queue(_MAX_ORDERS)
+        self._commands: queue.Queue[Callable[[Client], Any]] = queue.Queue(_MAX_COMMANDS)
         self._closed = threading.Event()
         self._client: Client | None = None
         self._size: list[int] | None = None
         self._size_due = 0.0
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
-        threading.Thread(target=self._obey, daemon=True).start()
+        threading.Thread(target=self._run_commands, daemon=True).start()
 
-    def order(self, order: Callable[[Client], Any]) -> None:
-        """Orders that come before the graph has a frame wait for one."""
+    def submit(self, command: Callable[[Client], Any]) -> None:
+        """Commands that come before the graph has a frame wait for one."""
         try:
-            self._orders.put_nowait(order)
+            self._commands.put_nowait(command)
         except queue.Full:
-            self._warn(f"{_MAX_ORDERS} orders wait for the tracker already; this one is dropped")
+            self._warn(
+                f"{_MAX_COMMANDS} commands wait for the tracker already; this one is dropped"
+            )
 
     def frame_size(self) -> list[int] | None:
         """Width and height as the graph last saw them."""
@@ -66,13 +68,13 @@ class GraphLink:
                 self._warn(f"waiting for the tracker: {error}")
             self._client = self._size = None
 
-    def _obey(self) -> None:
+    def _run_commands(self) -> None:
         while True:
-            order = self._orders.get()
+            command = self._commands.get()
             while not (self.frame_size() and (client := self._client)):
                 if self._closed.wait(_RETRY_S):
                     return
             try:
-                order(client)
+                command(client)
             except (InputError, Unavailable) as error:
-                self._warn(f"the order is refused: {error}")
+                self._warn(f"the command is refused: {error}")

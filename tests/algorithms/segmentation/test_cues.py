@@ -17,7 +17,7 @@ from contourflow.algorithms.segmentation.cues.local_affinity import nearby_log_r
 from contourflow.algorithms.segmentation.cues.stack import CUE_COUNT
 from contourflow.algorithms.segmentation.deep.segmenter import DEEP_CUE_COUNT
 from contourflow.algorithms.window import Window
-from contourflow.settings.presets import PRESETS
+from contourflow.settings import PRESETS
 from tests.support.requirements import require
 
 steps, origins = st.floats(-3, 3), st.floats(-40, 40)

@@ -11,6 +11,7 @@ import pytest
 
 from contourflow.errors import InputError
 from contourflow.io.live import connection, is_live_address, open_live, paced
+from contourflow.io.live.camera import ReconnectParams
 from contourflow.io.live.frame_numbering import FrameNumbering
 from contourflow.io.sources import open_source
 from tests.support.cameras import (
@@ -139,7 +140,7 @@ def test_an_absent_camera_is_an_error_unless_it_is_waited_for():
     ],
 )
 def test_what_is_no_camera_is_named(address, cause, monkeypatch):
-    monkeypatch.setattr("contourflow.io.live.camera._PATIENCE_AT_START_S", 0)
+    monkeypatch.setattr("contourflow.io.live.camera.PARAMS", ReconnectParams(open_timeout_s=0))
     with MjpegFeed() as feed, pytest.raises(InputError, match=cause):
         open_live(address.format(server=feed.address.removesuffix("/cam")), warn=print)
 
@@ -186,7 +187,7 @@ def polled(container, ready):
 
 
 def test_a_device_with_no_frame_yet_is_waited_for_until_it_stalls(clip, monkeypatch):
-    monkeypatch.setattr(connection, "_MOST_OVERWORK_S", 60)
+    monkeypatch.setattr(connection, "PARAMS", connection.ReadParams(max_backlog_s=60))
     with av.open(clip) as container:
         pictures = connection.pictures(polled(container, cycle([False, False, True])), 60)
         assert [round(picture.time * FPS) for picture, _ in islice(pictures, 5)] == [0, 1, 2, 3, 4]
@@ -216,9 +217,9 @@ def test_a_paced_file_starts_at_the_first_pull_and_counts_its_drops(clip):
 
 
 def test_gaps_count_as_frames_but_jitter_and_clock_jumps_do_not():
-    timeline = FrameNumbering(fps=25)
+    numbering = FrameNumbering(fps=25)
     stamps = [0.0, 0.1, 0.2, 0.3, 0.47, 0.5, 2.5, 2.6, 90_000.0, 1.0, 1.1]
-    numbers, times = zip(*(timeline.place(stamp) for stamp in stamps), strict=True)
+    numbers, times = zip(*(numbering.assign(stamp) for stamp in stamps), strict=True)
 
     assert numbers == (0, 1, 2, 3, 4, 5, 25, 26, 27, 28, 29)
     assert list(times) == sorted(set(times))

@@ -12,7 +12,7 @@ from contourflow.cli import export, report
 from contourflow.errors import InputError
 from contourflow.io.export.coco import write_coco
 from contourflow.io.export.tables import write_csv
-from contourflow.io.output import rotation, snapshot
+from contourflow.io.output import snapshot
 from contourflow.io.output.layout import OutputSpec, archived_parts, check_output, clear_output
 from contourflow.io.output.reader import ResultFolder
 from contourflow.io.output.writer import ResultWriter
@@ -36,7 +36,7 @@ def as_csv(results):
 def test_a_resumed_feed_keeps_its_cap_until_it_is_given_another(tmp_path, monkeypatch):
     write(tmp_path / "default", [0], endless=True)
     assert ResultFolder(tmp_path / "default").about.max_mb == 1024
-    monkeypatch.setattr(rotation, "ENDLESS_CAP_MB", 0.01)
+    monkeypatch.setattr("contourflow.io.output.layout.ENDLESS_CAP_MB", 0.01)
 
     write(tmp_path, range(10), endless=True, max_mb=0)
     write(tmp_path, range(10, 20), endless=True)
@@ -49,7 +49,7 @@ def test_a_resumed_feed_keeps_its_cap_until_it_is_given_another(tmp_path, monkey
 
 @pytest.mark.parametrize("power_cut", [False, True])
 def test_a_folder_that_states_no_cap_loses_nothing(tmp_path, monkeypatch, caplog, power_cut):
-    monkeypatch.setattr(rotation, "ENDLESS_CAP_MB", 0.01)
+    monkeypatch.setattr("contourflow.io.output.layout.ENDLESS_CAP_MB", 0.01)
     run = shutil.copytree(Path(__file__).parents[1] / "format-1", tmp_path / "run")
     if power_cut:
         (run / "source.json").write_bytes(b"")
@@ -99,7 +99,7 @@ def test_an_export_covers_what_was_there_when_it_began(tmp_path, later_frames):
 
 
 def test_an_export_that_the_cap_overtakes_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(snapshot, "MOST_OPEN_LOGS", 1)
+    monkeypatch.setattr(snapshot, "MAX_OPEN_LOGS", 1)
     write(tmp_path, range(6), **SMALL)
     results = ResultFolder(tmp_path)
     write(tmp_path, range(6, 30), **SMALL)
