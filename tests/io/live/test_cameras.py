@@ -189,11 +189,11 @@ def polled(container, ready):
 def test_a_device_with_no_frame_yet_is_waited_for_until_it_stalls(clip, monkeypatch):
     monkeypatch.setattr(connection, "PARAMS", connection.ReadParams(max_backlog_s=60))
     with av.open(clip) as container:
-        pictures = connection.pictures(polled(container, cycle([False, False, True])), 60)
+        pictures = connection.decode_frames(polled(container, cycle([False, False, True])), 60)
         assert [round(picture.time * FPS) for picture, _ in islice(pictures, 5)] == [0, 1, 2, 3, 4]
 
     with av.open(clip) as container, pytest.raises(connection.Stalled):
-        next(connection.pictures(polled(container, cycle([False])), 0.02))
+        next(connection.decode_frames(polled(container, cycle([False])), 0.02))
 
 
 def test_srt_is_refused_at_once_with_a_remedy():
