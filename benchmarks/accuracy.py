@@ -29,8 +29,8 @@ CONTRIB_ADVICE = (
 
 
 def _try_all(methods: tuple[str, ...], conditions: Conditions, sequence: Sequence) -> list[Trial]:
-    shots = load(sequence, conditions)
-    return [run_trial(method, sequence, shots, conditions) for method in methods]
+    frames = load(sequence, conditions)
+    return [run_trial(method, sequence, frames, conditions) for method in methods]
 
 
 def _milliseconds(trials: tuple[Trial, ...]) -> Counter[str]:
@@ -78,7 +78,7 @@ def _plot(points: dict[str, tuple[float, float]], path: Path) -> None:
 )
 @click.option("--from-box", is_flag=True, help="Start from the first mask's box.")
 @click.option("--every", default=1, help="Use every Nth frame.")
-@click.option("--jolt", "jolt_px", default=0, help="Shift frames by up to this many pixels.")
+@click.option("--shake", "shake_px", default=0, help="Shift frames by up to this many pixels.")
 @click.option("--occlude", type=click.Choice(list(OCCLUDERS)), help="Hide parts of the object.")
 @click.option("--variant", default=0, help="Crop N/2 pixels, and mirror if N is odd.")
 @click.option("--masks-out", type=click.Path(path_type=Path), help="Keep the masks here.")

@@ -38,13 +38,13 @@ def main(rounds: int) -> None:
             capture = psutil.Process(run.nodes()["capture"]["pid"])
             files_before = capture.num_fds()
             outages = {"kill": (feed.kill, feed.start), "freeze": (feed.freeze, feed.thaw)}
-            for kind, (fail, mend) in outages.items():
+            for kind, (fail, restore) in outages.items():
                 waits = []
                 for round_ in range(rounds):
                     fail()
                     time.sleep(OUTAGE_S + round_ / rounds)  # At varied points of the retry cycle.
                     returned = time.monotonic()
-                    mend()
+                    restore()
                     run.wait_for_records()
                     waits.append(f"{time.monotonic() - returned:.2f}")
                     run.wait_for_records(24)

@@ -55,7 +55,7 @@ def _cases(folder: Path) -> dict[str, list[str | Path]]:
     box = ["--box", "10,10,50,50"]
     return {
         "9000x9000 video": [_blank_video(folder / "huge.mp4", HUGE_SIDE_PX), *box],
-        "9000x9000 picture": [huge, *box],
+        "9000x9000 image": [huge, *box],
         "9000x9000 TIFF": [saved("huge.tif", Image.open(huge)), *box],
         "9000x9000 mask": [small, "--mask", huge],
         "256 boxes": [small, *box * 256],

@@ -79,10 +79,10 @@ class Cluster:
     def start_agents(self, cleanup: ExitStack) -> None:
         for name, host in self.hosts.items():
             settings = self.folder / f"agent-{name}.hcl"
-            facts = {"address": host.address, "server": self.hosts["main"].address}
+            details = {"address": host.address, "server": self.hosts["main"].address}
             is_server = json.dumps(name == "main")
             settings.write_text(
-                AGENT.format(name=name, folder=self.folder, is_server=is_server, **facts)
+                AGENT.format(name=name, folder=self.folder, is_server=is_server, **details)
             )
             words = ["agent", "-config", settings, "-config", self.folder / f"client-{name}.hcl"]
             agent = host.command(require_program("nomad"), *words, user=NOBODY)
@@ -143,8 +143,8 @@ def upset(cluster: Cluster, out: Path) -> None:
     timed("cable cut, Nomad knows", lambda: cluster.states()["helper"] != "ready", began)
     began = time.monotonic()
     cluster.hosts["helper"].plug_in()
-    timed("cable mended, levelset back", lambda: is_back("levelset", None), began)
-    timed("cable mended, Nomad knows", lambda: cluster.states()["helper"] == "ready", began)
+    timed("cable reconnected, levelset back", lambda: is_back("levelset", None), began)
+    timed("cable reconnected, Nomad knows", lambda: cluster.states()["helper"] == "ready", began)
     wait_for_records(out, 100)
     print("the helper kept its worker:", cluster.node("levelset")["pid"] == pid)
 
@@ -191,15 +191,17 @@ def main() -> None:
     parser.add_argument("--hosts", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.hosts:
-        hosts = {name: Host(*facts) for name, facts in json.loads(options.hosts).items()}
+        hosts = {name: Host(*details) for name, details in json.loads(options.hosts).items()}
         folder = Path(tempfile.mkdtemp(prefix="contourflow-nomad-"))
         print(f"Logs and results: {folder}", flush=True)
         experiment(folder, hosts, options.python)
         return
     with two_hosts() as pair:
-        facts = {n: (h.namespace, h.address) for n, h in zip(["main", "helper"], pair, strict=True)}
+        details = {
+            n: (h.namespace, h.address) for n, h in zip(["main", "helper"], pair, strict=True)
+        }
         again = [sys.executable, "-m", "benchmarks.nomad", "--python", options.python]
-        status = subprocess.call(pair[0].command(*again, "--hosts", json.dumps(facts)))
+        status = subprocess.call(pair[0].command(*again, "--hosts", json.dumps(details)))
     sys.exit(status)
 
 

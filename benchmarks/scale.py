@@ -22,10 +22,10 @@ from contourflow.synthetic import demo_scene
 SIZES = {"480p": (854, 480), "1080p": (1920, 1080), "4K": (3840, 2160)}
 COUNTS = (1, 3, 10)
 FRAMES = 35
-Shots = list[tuple[Image, Array]]
+Samples = list[tuple[Image, Array]]
 
 
-def _race(preset: str, clips: dict[str, Shots], sizes: dict[str, tuple[int, int]]) -> Array:
+def _time_clips(preset: str, clips: dict[str, Samples], sizes: dict[str, tuple[int, int]]) -> Array:
     """For each clip, at its size: milliseconds per frame, and J."""
     trackers = {name: Tracker(preset) for name in clips}
     rows = []
@@ -45,7 +45,7 @@ def _race(preset: str, clips: dict[str, Shots], sizes: dict[str, tuple[int, int]
     return np.reshape(rows, (-1, len(clips), 2)).mean(axis=0)
 
 
-def _crowd(count: int) -> Shots:
+def _crowd(count: int) -> Samples:
     """The demo's object, `count` times over on a grid."""
     scene = demo_scene(size=SIZES["480p"])
     model = scene.actors[0]
@@ -76,10 +76,10 @@ def main(data: Path | None, only: tuple[str, ...], preset: str) -> None:
         clips = (load(each, Conditions())[:FRAMES] for each in list_sequences(data, list(only)))
     else:
         clips = iter([_crowd(1)])
-    by_size = [_race(preset, dict.fromkeys(SIZES, clip), SIZES) for clip in clips]
+    by_size = [_time_clips(preset, dict.fromkeys(SIZES, clip), SIZES) for clip in clips]
     _show(list(SIZES), np.mean(by_size, axis=0))
     crowds = {f"{count} objects": _crowd(count) for count in COUNTS}
-    _show(list(crowds), _race(preset, crowds, dict.fromkeys(crowds, SIZES["480p"])))
+    _show(list(crowds), _time_clips(preset, crowds, dict.fromkeys(crowds, SIZES["480p"])))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 from tests.support.browser import launch_chromium, page_address
 from tests.support.processes import PATIENCE_S, Running, write_scene
 
-PICTURE = Path(__file__).parents[1] / "docs/images/viewer.png"
+TARGET = Path(__file__).parents[1] / "docs/images/viewer.png"
 # The object is between its jump and the post. The clip starts over every 238 frames.
 IS_THE_MOMENT = "() => Math.abs(document.getElementById('stage').dataset.frame % 238 - 54) < 6"
 
@@ -34,10 +34,10 @@ def main() -> None:
         with Running(Path(name, "out"), "run", launch) as run:
             page.goto(page_address(run))
             page.wait_for_function(IS_THE_MOMENT, timeout=1000 * PATIENCE_S)
-            page.evaluate("window.requestAnimationFrame = () => {}")  # No further pictures.
+            page.evaluate("window.requestAnimationFrame = () => {}")  # No further frames.
             shot = Image.open(BytesIO(page.screenshot())).convert("RGB")
     palette = shot.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2)
-    shot.quantize(palette=palette).save(PICTURE, optimize=True)  # Only this form dithers.
+    shot.quantize(palette=palette).save(TARGET, optimize=True)  # Only this form dithers.
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ OCCLUDERS = {"posts": post_covers, "ellipses": partial(ellipse_covers, hold=8)}
 class Conditions:
     from_box: bool = False
     every: int = 1
-    jolt_px: int = 0
+    shake_px: int = 0
     occlude: str | None = None
     variant: int = 0
     masks_out: Path | None = None
@@ -59,8 +59,8 @@ def load(sequence: Sequence, conditions: Conditions) -> list[tuple[Image, Array]
         covers = list(OCCLUDERS[conditions.occlude](truth > 0 for truth in truths))
         images = list(covered(images, covers))
         truths = [truth * ~cover for truth, cover in zip(truths, covers, strict=True)]
-    if conditions.jolt_px:
-        offsets = shake_offsets(len(images), conditions.jolt_px)
+    if conditions.shake_px:
+        offsets = shake_offsets(len(images), conditions.shake_px)
         images, truths = (
             list(with_shake(images, offsets)),
             list(with_shake(truths, offsets, labels=True)),
@@ -68,10 +68,10 @@ def load(sequence: Sequence, conditions: Conditions) -> list[tuple[Image, Array]
     return list(zip(images, truths, strict=False))
 
 
-def _varied(picture: Array, variant: int) -> Array:
+def _varied(image: Array, variant: int) -> Array:
     """A change that should not matter, and so shows how much of a score is chance."""
     cut_px, mirrored = divmod(variant, 2)
-    return picture[cut_px:, cut_px:][:, :: -1 if mirrored else 1].copy()
+    return image[cut_px:, cut_px:][:, :: -1 if mirrored else 1].copy()
 
 
 def _drawn(box: Array, image: Image) -> Array:
@@ -85,10 +85,10 @@ def _box_of(mask: Array) -> tuple[int, ...]:
     return cv2.boundingRect((mask > 0).view(np.uint8))
 
 
-def _by_peer(name: str, shots: list[tuple[Image, Array]], trial: Trial) -> Iterator[tuple]:
+def _by_peer(name: str, samples: list[tuple[Image, Array]], trial: Trial) -> Iterator[tuple]:
     cv2.ipp.setUseIPP(True)  # As a user of OpenCV has it.
-    follow = PEERS[name](shots[0][0], shots[0][1] > 0)
-    for image, _ in shots[1:]:
+    follow = PEERS[name](samples[0][0], samples[0][1] > 0)
+    for image, _ in samples[1:]:
         began = time.thread_time()
         mask = follow(image)
         trial.cpu_seconds[name] += time.thread_time() - began
@@ -96,15 +96,15 @@ def _by_peer(name: str, shots: list[tuple[Image, Array]], trial: Trial) -> Itera
 
 
 def _by_preset(
-    method: str, shots: list[tuple[Image, Array]], from_box: bool, every: int, trial: Trial
+    method: str, samples: list[tuple[Image, Array]], from_box: bool, every: int, trial: Trial
 ) -> Iterator[tuple]:
     preset, *changes = method.split(",")
     tracker = Tracker(preset, dict(change.split("=") for change in changes))
-    image, labels = shots[0]
+    image, labels = samples[0]
     for label in np.unique(labels)[1:]:
         mask = labels == label
         tracker.add(image, **({"box": _box_of(mask)} if from_box else {"mask": mask}))
-    for image, _ in shots[1:]:
+    for image, _ in samples[1:]:
         objects = tracker.update(image, elapsed=every)
         trial.cpu_seconds.update(tracker.cpu_seconds)
         found = sum(each.mask * np.uint8(each.id) for each in objects)
@@ -113,17 +113,17 @@ def _by_preset(
 
 
 def run_trial(
-    method: str, sequence: Sequence, shots: list[tuple[Image, Array]], conditions: Conditions
+    method: str, sequence: Sequence, samples: list[tuple[Image, Array]], conditions: Conditions
 ) -> Trial:
     """`method` is a peer's name, or a preset's followed by `,key=value` for each setting."""
-    trial, boxes, every = Trial(frames=len(shots) - 1), not sequence.masks, conditions.every
+    trial, boxes, every = Trial(frames=len(samples) - 1), not sequence.masks, conditions.every
     if method in PEERS:
-        steps = _by_peer(method, shots, trial)
+        steps = _by_peer(method, samples, trial)
     else:
-        steps = _by_preset(method, shots, conditions.from_box or boxes, every, trial)
+        steps = _by_preset(method, samples, conditions.from_box or boxes, every, trial)
     with one_thread():
         for count, (found, confidence, tracked) in enumerate(steps, 1):
-            truth = shots[count][1]
+            truth = samples[count][1]
             if conditions.masks_out:
                 folder = conditions.masks_out / method / sequence.name
                 folder.mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,7 @@
 
 A 480p file is tracked flat out, so that every lost cycle shows in its frame rate. Laps of the
 same frames are timed with and without the browsers, in turn, within one run. The stalled browser
-is frozen by SIGSTOP once it shows a picture. Linux only.
+is frozen by SIGSTOP once it shows an image. Linux only.
 
 Where the browsers run matters more than anything the page's node does, so there are two set-ups:
   shared: nothing is pinned. The browsers draw in software on the tracker's own cores.
@@ -33,18 +33,18 @@ LAP_FRAMES = 238  # The scene forwards and back.
 MIN_TIMING_S = 5
 MAX_COST = 0.10
 COUNT_PICTURES = """() => {
-  window.pictures = 0;
-  const counter = new MutationObserver((changes) => (pictures += changes.length));
+  window.images = 0;
+  const counter = new MutationObserver((changes) => (images += changes.length));
   counter.observe(document.getElementById("stage"), { attributeFilter: ["data-frame"] });
 }"""
 
 
 @dataclass(frozen=True)
-class Lap:
+class Measurement:
     fps: float
     graph_ms: float  # CPU time of all of the graph's processes, for each frame.
     browser_cores: float
-    pictures_per_s: float  # In each browser that is not stalled.
+    images_per_s: float  # In each browser that is not stalled.
 
 
 def processes_of(browser: Browser) -> list[psutil.Process]:
@@ -79,22 +79,24 @@ def watching(browsers: list[Browser], url: str) -> Iterator[list[Page]]:
             page.close()
 
 
-def time_lap(run: Running, browsers: list[Browser], pages: list[Page]) -> Lap:
+def measure_run(run: Running, browsers: list[Browser], pages: list[Page]) -> Measurement:
     # The last browser may be frozen, and would never answer.
     graph, others = run.processes(), [p for each in browsers[:-1] for p in processes_of(each)]
-    time.sleep(2)  # Pages have loaded, or closed, and the picture rate has settled.
+    time.sleep(2)  # Pages have loaded, or closed, and the image rate has settled.
 
     def reading() -> tuple[float, ...]:
-        pictures = sum(page.evaluate("pictures") for page in pages) / max(len(pages), 1)
-        return time.monotonic(), run.count(), cpu_s(graph), cpu_s(others), pictures
+        images = sum(page.evaluate("images") for page in pages) / max(len(pages), 1)
+        return time.monotonic(), run.count(), cpu_s(graph), cpu_s(others), images
 
     before = reading()
     while time.monotonic() - before[0] < MIN_TIMING_S:
         run.wait_for_records(LAP_FRAMES, step_s=0.05)
-    seconds, frames, graph_s, browser_s, pictures = (
+    seconds, frames, graph_s, browser_s, images = (
         late - early for early, late in zip(before, reading(), strict=True)
     )
-    return Lap(frames / seconds, 1000 * graph_s / frames, browser_s / seconds, pictures / seconds)
+    return Measurement(
+        frames / seconds, 1000 * graph_s / frames, browser_s / seconds, images / seconds
+    )
 
 
 def measure(setup: str, clip: Clip, out: Path, program: str, rounds: int) -> float:
@@ -111,17 +113,17 @@ def measure(setup: str, clip: Clip, out: Path, program: str, rounds: int) -> flo
             browsers = [launch_chromium(playwright, program) for _ in range(3)]
             run.wait_for_records(LAP_FRAMES // 2, step_s=0.05)
             for _ in range(rounds):
-                alone.append(time_lap(run, browsers, []))
+                alone.append(measure_run(run, browsers, []))
                 with watching(browsers, page_address(run)) as pages:
-                    watched.append(time_lap(run, browsers, pages))
+                    watched.append(measure_run(run, browsers, pages))
     os.sched_setaffinity(0, cores)
     for name, laps in (("alone", alone), ("watched", watched)):
-        lap = Lap(
+        cost = Measurement(
             *map(statistics.median, zip(*(vars(each).values() for each in laps), strict=True))
         )
         print(
-            f"{setup:7}{name:8}{lap.fps:6.1f} fps, graph {lap.graph_ms:5.2f} ms of CPU a frame, "
-            f"browsers {lap.browser_cores:.2f} cores, {lap.pictures_per_s:.1f} pictures a second"
+            f"{setup:7}{name:8}{cost.fps:6.1f} fps, graph {cost.graph_ms:5.2f} ms of CPU a frame, "
+            f"browsers {cost.browser_cores:.2f} cores, {cost.images_per_s:.1f} images a second"
         )
     costs = sorted(1 - late.fps / early.fps for early, late in zip(alone, watched, strict=True))
     cost = statistics.median(costs)

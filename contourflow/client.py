@@ -1,4 +1,4 @@
-"""Watches and steers a running graph. It needs only numpy, pyzmq and msgpack.
+"""Watches and controls a running graph. It needs only numpy, pyzmq and msgpack.
 
 Nothing that a client does, or fails to do, holds up tracking. See docs/protocol.md.
 """
@@ -26,7 +26,7 @@ from contourflow.transports.keys import Keyring, KeysError
 
 Record = dict[str, Any]
 Target = str | Path | Endpoint
-_SLICE_S = 0.2  # How soon a waiting call notices `close`.
+_POLL_S = 0.2  # How soon a waiting call notices `close`.
 
 
 class Unavailable(TimeoutError):
@@ -42,10 +42,15 @@ class Picture:
 
 
 class Client:
-    """One stream of a graph, named by its results folder, its launch file or its address.
+    """One stream of a running graph. Methods are thread-safe, and wait while nodes restart.
 
-    Every method may be called from any thread, and rides out restarts of the graph's nodes.
-    `keys` is the folder of keys for an address, and `host` names the coordinator's key in it.
+    Args:
+        target: The graph's results folder, its launch file, or its coordinator's address.
+        stream: The stream's name, if the graph has several.
+        keys: The folder of CURVE keys, for an address or in place of the launch file's.
+        host: The name of the coordinator's key in `keys`, for an address.
+        timeout: Seconds that a request waits for its reply before it raises `Unavailable`.
+        backlog: Whether `records` begins with the past records that the coordinator still has.
     """
 
     def __init__(
@@ -80,7 +85,11 @@ class Client:
     def pictures(
         self, *, max_side: int = 960, max_fps: float = 25, timeout: float | None = None
     ) -> Iterator[Picture]:
-        """The newest frame with its record, each time that one is asked for."""
+        """Yield the newest frame as a JPEG with its record, skipping frames if read slowly.
+
+        Images are scaled down to `max_side` pixels, and come at most `max_fps` times a second.
+        `timeout` is as for `records`.
+        """
         for reply in self._follow("picture", {"max_side": max_side}, timeout):
             if "jpeg" in reply:
                 due = time.monotonic() + 1 / max_fps
@@ -89,18 +98,23 @@ class Client:
                 self._closed.wait(due - time.monotonic())
 
     def add(self, **shape: ArrayLike) -> int:
-        """Start an object on the next frame from a `box`, `point`, `polygon` or `mask`."""
+        """Start an object on the next frame, and return its id.
+
+        Give one shape, in pixels: `box` (x, y, width, height), `point` (x, y), `polygon` (its
+        corners as x, y) or `mask` (an array of the frame's size, nonzero on the object).
+        """
         return int(self._command("add", _shape_fields(shape))["object"])
 
     def correct(self, object_id: int, **shape: ArrayLike) -> None:
-        """Say where an object is. It keeps its id, and is learned afresh."""
+        """Reinitialise the object `object_id` from a shape, given as for `add`. It keeps its id."""
         self._command("correct", {"object": int(object_id), **_shape_fields(shape)})
 
     def remove(self, object_id: int) -> None:
+        """Stop tracking the object `object_id`."""
         self._command("remove", {"object": int(object_id)})
 
     def pause(self) -> None:
-        """Hold a file where it is, so that shapes can be drawn on a picture that stands still."""
+        """Pause a run on a file until `play`, so that shapes can be drawn on a still frame."""
         self._ask("pause", {})
 
     def play(self) -> None:
@@ -113,10 +127,11 @@ class Client:
     def set_zones(
         self, zones: Sequence[Mapping[str, Any]] = (), lines: Sequence[Mapping[str, Any]] = ()
     ) -> None:
-        """Replace all zones and lines, from the next frame on."""
+        """Replace all `zones` and `lines` (tables as in the launch file) from the next frame on."""
         self._command("set-zones", {"zones": list(zones), "lines": list(lines)})
 
     def status(self) -> Record:
+        """The state of the stream, its source and each node: see docs/protocol.md."""
         return self._ask("status", {})
 
     def close(self) -> None:
@@ -130,11 +145,11 @@ class Client:
         self.close()
 
     def _command(self, kind: str, body: Body) -> Body:
-        # By the token the coordinator knows a request that was sent twice, and obeys it once.
+        # The token lets the coordinator apply a request once, even if it is sent twice.
         return self._ask(kind, {**body, "token": secrets.token_hex(8)})
 
     def _ask(self, kind: str, body: Body) -> Body:
-        with self._link() as link:
+        with self._connect() as link:
             reply = self._exchange(link, kind, body, self.timeout)
         if reply is None:
             raise Unavailable("the client is closed")
@@ -142,14 +157,14 @@ class Client:
 
     def _follow(self, kind: str, body: Body, timeout: float | None) -> Iterator[Body]:
         cursor = None
-        with self._link() as link:
+        with self._connect() as link:
             while reply := self._exchange(link, kind, {**body, "cursor": cursor}, timeout):
                 yield reply
                 if reply["ended"]:
                     return
                 cursor = reply["cursor"]
 
-    def _link(self) -> closing[RpcClient]:
+    def _connect(self) -> closing[RpcClient]:
         try:
             return closing(RpcClient(self.endpoint))
         except KeysError as error:
@@ -165,7 +180,7 @@ class Client:
                 if not sent:
                     link.send(kind, body)
                     sent = True
-                if reply := link.wait(min(_SLICE_S, deadline - time.monotonic())):
+                if reply := link.wait(min(_POLL_S, deadline - time.monotonic())):
                     return _accepted(reply)
             except Disconnected:
                 sent = False
@@ -183,14 +198,13 @@ class Client:
 def find_streams(
     target: Target, *, keys: str | Path | None = None, host: str = DEFAULT_HOST
 ) -> dict[str, Endpoint]:
-    """The coordinators of a graph by stream. An address gives one, under an empty name."""
+    """Coordinators by stream name, which is empty for an address. Arguments as for `Client`."""
     if isinstance(target, Endpoint):
         return {"": target}
     if "://" in str(target):
         try:
-            return {
-                "": Endpoint(str(target), Keyring.held(Path(keys), host) if keys else None, host)
-            }
+            keyring = Keyring.held(Path(keys), host) if keys else None
+            return {"": Endpoint(str(target), keyring, host)}
         except AddressError as error:
             raise InputError(str(error)) from None
     if Path(target).is_file():

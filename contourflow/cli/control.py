@@ -1,4 +1,4 @@
-"""`contourflow control`."""
+"""The commands that talk to a running graph: `control` and `status`."""
 
 import json
 from pathlib import Path
@@ -6,17 +6,24 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from contourflow.cli.options import PATH, Numbers, client_options, together
+from contourflow.cli.options import PATH, Numbers, together
 from contourflow.errors import InputError, error_context
 
 if TYPE_CHECKING:
     from contourflow.client import Client
 
+_TIMEOUT_S = 3
+_ROW = "  {:<22} {:<6} {:>8} {:>9} {:>8} {:>11}  {}"
+_client_options = together(
+    click.option("--stream", help="Which stream, if there are several."),
+    click.option("--keys", type=PATH, help="The folder of keys, for an address."),
+    click.option("--host", default="main", help="Whose key the coordinator has, for an address."),
+)
 _shape_options = together(
     click.option("--box", type=Numbers(), metavar="X,Y,W,H"),
     click.option("--polygon", type=Numbers(), metavar="X,Y,X,Y,…"),
     click.option("--point", type=Numbers(), metavar="X,Y"),
-    click.option("--mask", type=PATH, help="A picture of the frame's size that marks the object."),
+    click.option("--mask", type=PATH, help="An image of the frame's size that marks the object."),
 )
 
 
@@ -30,15 +37,15 @@ def _action(*options: Any) -> Any:
             with Client(graph, stream, keys=keys, host=host) as client:
                 function(client, **rest)
 
-        decorated = together(click.argument("graph"), *options, client_options)(run)
-        return command.command(function.__name__, help=function.__doc__)(decorated)
+        decorated = together(click.argument("graph"), *options, _client_options)(run)
+        return control.command(function.__name__, help=function.__doc__)(decorated)
 
     return register
 
 
-@click.group("control", no_args_is_help=False)
-def command() -> None:
-    """Steer a running graph, named by its results folder, launch file or address."""
+@click.group(no_args_is_help=False)
+def control() -> None:
+    """Control a running graph, named by its results folder, launch file or address."""
 
 
 @_action(_shape_options)
@@ -61,13 +68,13 @@ def remove(client: "Client", object_id: int) -> None:
 
 @_action()
 def pause(client: "Client") -> None:
-    """Hold a file where it is."""
+    """Pause a run on a file."""
     client.pause()
 
 
 @_action()
 def play(client: "Client") -> None:
-    """Go on after `pause`."""
+    """Continue after `pause`."""
     client.play()
 
 
@@ -85,8 +92,8 @@ def zones(client: "Client", file: Path | None) -> None:
         except ValueError as error:
             raise InputError(f"{file}: not valid JSON: {error}") from None
         with error_context(str(file)):
-            places = check_table(ZoneSet, content, file.parent)
-        client.set_zones(**places.model_dump(mode="json"))
+            zone_set = check_table(ZoneSet, content, file.parent)
+        client.set_zones(**zone_set.model_dump(mode="json"))
     click.echo(json.dumps(client.zones()))
 
 
@@ -105,3 +112,54 @@ def _read_mask(client: "Client", shape: dict[str, Any]) -> dict[str, Any]:
     if (size := client.status()["size"]) is None:
         raise InputError("no frame has come from the source yet")
     return shape | {"mask": read_labels(shape["mask"], (size[0], size[1]))}
+
+
+@click.command()
+@click.argument("graph", default=".")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, by stream.")
+@_client_options
+def status(graph: str, as_json: bool, stream: str | None, keys: Path | None, host: str) -> int:
+    """Show each node of a running graph: alive, restarts, rate and latency.
+
+    GRAPH is its results folder, its launch file or its coordinator's address. The exit status is
+    1 if a node is down.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    from contourflow.client import Client, Unavailable, find_streams
+
+    def ask(name: str) -> dict[str, Any]:
+        try:
+            return Client(graph, name or None, keys=keys, host=host, timeout=_TIMEOUT_S).status()
+        except Unavailable as error:
+            return {"stream": name or graph, "state": "down", "problem": str(error)}
+
+    names = [stream] if stream else list(find_streams(graph, keys=keys, host=host))
+    with ThreadPoolExecutor(16) as threads:
+        statuses = list(threads.map(ask, names))
+    if as_json:
+        click.echo(json.dumps({each["stream"]: each for each in statuses}, indent=2))
+    else:
+        click.echo("\n\n".join(map(_table, statuses)))
+    nodes = [node for each in statuses for node in each.get("nodes", {"": {}}).values()]
+    return 0 if all(node.get("alive") for node in nodes) else 1
+
+
+def _table(status: dict[str, Any]) -> str:
+    if status["state"] == "down":
+        return f"{status['stream']}: the coordinator is down ({status['problem']})"
+    source = status["source"]
+    silence = "" if source["state"] == "ok" else f" for {source['silent_s']:.0f} s"
+    lines = [
+        f"{status['stream']}: {status['state']}, {status['frames']} frames, {status['fps']} fps, "
+        f"{status['dropped']} dropped, {status['skipped']} skipped, objects {status['objects']}",
+        f"  source {source['name']}: {source['state']}{silence}",
+        _ROW.format("node", "alive", "pid", "restarts", "rate/s", "latency ms", ""),
+    ]
+    for name, node in status["nodes"].items():
+        figures = [node[key] for key in ("pid", "restarts", "rate", "latency_ms")]
+        cells = ["-" if figure is None else figure for figure in figures]
+        lines.append(
+            _ROW.format(name, "yes" if node["alive"] else "NO", *cells, node["problem"] or "")
+        )
+    return "\n".join(line.rstrip() for line in lines)

@@ -16,7 +16,7 @@ from contourflow.cli.options import PATH
 @click.option("--per-object", is_flag=True, help="Score each label against the same label.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 def command(truth: Path, result: Path, every: int, per_object: bool, as_json: bool) -> None:
-    """Score masks against the truth: J, F and AR.
+    """Score masks against the ground truth: J, F and AR.
 
     TRUTH is a folder of PNG masks, or holds one for each sequence. RESULT mirrors it, with the
     masks in place or under masks/. The first and last frames are left out, a missing mask counts

@@ -1,44 +1,34 @@
-"""The `contourflow` command: finds sub-commands, and turns failures into one line and a status."""
+"""The `contourflow` command: lists sub-commands, and turns errors into one line and a status."""
 
 import sys
 import traceback
 from collections.abc import Sequence
-from importlib import import_module
 
 import click
 
-# Each module is loaded only when its command is asked for.
-_MODULES = {
-    "demo": "demo",
-    "track": "track",
-    "run": "run",
-    "node": "node",
-    "status": "status",
-    "control": "control",
-    "eval": "evaluate",
-    "export": "export",
-    "report": "report",
-    "shapes": "shapes",
-    "keys": "keys",
-    "deploy": "deploy",
-    "doctor": "doctor",
-}
+from contourflow.cli import control, deploy, evaluate, export, run, shapes
+from contourflow.errors import nearest_name
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(self.commands)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        if cmd_name not in _MODULES:
-            from contourflow.errors import nearest_name
-
-            raise click.UsageError(f"no command {cmd_name!r}: {nearest_name(cmd_name, _MODULES)}")
-        return import_module(f"contourflow.cli.{_MODULES[cmd_name]}").command
+        if cmd_name not in self.commands:
+            suggestion = nearest_name(cmd_name, self.commands)
+            raise click.UsageError(f"no command {cmd_name!r}: {suggestion}")
+        return self.commands[cmd_name]
 
 
 @click.group(
     cls=_Commands,
+    # Commands import what they need when they run, so that each starts quickly.
+    commands=[
+        *(run.demo, run.track, run.run, run.node, control.status, control.control),
+        *(evaluate.command, export.export, export.report, shapes.command),
+        *(deploy.keys, deploy.deploy, deploy.doctor),
+    ],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -56,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return status if isinstance(status, int) else 0
     except Exception as error:
         from contourflow.io.live.credentials import redact
-        from contourflow.pipeline.failures import FAILED, exit_status_of, one_line
+        from contourflow.pipeline.context import FAILED, exit_status_of, one_line
 
         if isinstance(error, click.ClickException):
             status, text = error.exit_code, one_line(error.format_message())

@@ -27,7 +27,7 @@ def command() -> None:
     required=True,
     type=PATH,
     metavar="MODEL",
-    help="The model's file. Its picture goes to MODEL.png.",
+    help="The model's file. Its plot goes to MODEL.png.",
 )
 @click.option(
     "--object",
@@ -37,7 +37,7 @@ def command() -> None:
 )
 @click.option("--start", type=click.IntRange(min=0), default=0, help="Skip this many masks.")
 @click.option("--frames", type=click.IntRange(min=1), help="Use at most this many masks.")
-@click.option("--overwrite", is_flag=True, help="Replace MODEL and its picture.")
+@click.option("--overwrite", is_flag=True, help="Replace MODEL and its plot.")
 def learn(
     masks: Path, out: Path, label: int | None, start: int, frames: int | None, overwrite: bool
 ) -> None:
@@ -54,8 +54,8 @@ def learn(
     from contourflow.io.shape_model_plot import draw_model
     from contourflow.pipeline.executors.local import one_thread
 
-    picture = Path(f"{out}.png")
-    for path in (out, picture):
+    plot = Path(f"{out}.png")
+    for path in (out, plot):
         if path.is_dir():
             raise InputError(f"{path} is a folder: give --out the name of a file")
         if path.exists() and not overwrite:
@@ -65,11 +65,11 @@ def learn(
         model = train(outlines)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_whole(out, encode_shape_model(model))
-    write_whole(picture, cv2.imencode(".png", draw_model(model))[1].tobytes())
-    rhythm = f"repeating every {model.period} frames" if model.period else "not periodic"
+    write_whole(plot, cv2.imencode(".png", draw_model(model))[1].tobytes())
+    period = f"repeating every {model.period} frames" if model.period else "not periodic"
     counts = f"shapes {len(outlines)}, components {len(model.subspace.basis)}"
-    click.echo(f"Learned: {counts}, modes {len(model.modes.rates)}; {rhythm}.")
-    click.echo(f"Model:   {out}\nPicture: {picture}")
+    click.echo(f"Learned: {counts}, modes {len(model.modes.rates)}; {period}.")
+    click.echo(f"Model:   {out}\nPlot:    {plot}")
 
 
 def _read_outlines(folder: Path, chosen: slice, label: int | None) -> list["Outline"]:

@@ -1,4 +1,4 @@
-"""What `doctor` looks at. Each check says what it found, or raises an error with the remedy."""
+"""What `doctor` looks at. Each check says what it found, or raises an error with the fix."""
 
 import os
 import platform
@@ -14,7 +14,6 @@ from importlib import import_module, metadata
 from itertools import islice
 from pathlib import Path
 
-from contourflow.deployment.image import requirements
 from contourflow.errors import InputError
 from contourflow.io.live import PUSH_PREFIX
 from contourflow.pipeline.launch.model import Launch
@@ -82,11 +81,11 @@ def check_source(address: str, ca_file: Path | None, insecure: bool) -> str:
         open_source(address, ca_file=ca_file, insecure=insecure) as source,
     ):
         reading = pool.submit(lambda: [f.size for f in islice(source.frames(), _SAMPLED_FRAMES)])
-        give_up = time.monotonic() + _SOURCE_TIMEOUT_S
-        while not reading.done() and time.monotonic() < give_up:
+        deadline = time.monotonic() + _SOURCE_TIMEOUT_S
+        while not reading.done() and time.monotonic() < deadline:
             time.sleep(0.02)
     if not (sizes := reading.result()):
-        raise InputError(f"{source.name}: it answers, but sent no picture")
+        raise InputError(f"{source.name}: it answers, but sent no frame")
     return f"{source.name}: {sizes[0][0]}x{sizes[0][1]} at {source.fps:.3g} frames a second"
 
 
@@ -135,9 +134,9 @@ def _video() -> str:
     greys = (40, 120, 200)
     with tempfile.TemporaryDirectory() as folder:
         clip = Path(folder, "clip.mp4")
-        with closing(OverlayWriter(clip, Path(folder, "progress.json"), fps=1)) as movie:
+        with closing(OverlayWriter(clip, Path(folder, "progress.json"), fps=1)) as writer:
             for index, grey in enumerate(greys):
-                movie.add(np.full((48, 64, 3), grey, np.uint8), index, index)
+                writer.add(np.full((48, 64, 3), grey, np.uint8), index, index)
         with open_source(str(clip)) as source:
             read = [frame.image.mean() for frame in source.frames()]
     if len(read) != len(greys) or not np.allclose(read, greys, atol=8):
@@ -171,8 +170,8 @@ def _extras() -> str:
 
 def _local_cameras() -> str:
     devices = sorted(map(str, Path("/dev").glob("video*")))
-    if barred := [device for device in devices if not os.access(device, os.R_OK | os.W_OK)]:
-        raise Advice(f"no permission for {', '.join(barred)}: join the group 'video'")
+    if denied := [device for device in devices if not os.access(device, os.R_OK | os.W_OK)]:
+        raise Advice(f"no permission for {', '.join(denied)}: join the group 'video'")
     return ", ".join(devices) or "none under /dev"
 
 
@@ -206,7 +205,7 @@ def _results_folder(out: Path) -> str:
 
 def _peer(launch: Launch, peer: Process, host: str) -> str:
     with closing(RpcClient(endpoint_of(launch, peer, host))) as link:
-        # Any reply, even a refusal, shows that the network and the keys are in order.
+        # Any reply, even a refusal, shows that the network and the keys work.
         if link.ask("hello", {}, _PEER_TIMEOUT_S):
             return f"{peer.address} answers"
         if link.refused:
@@ -214,3 +213,15 @@ def _peer(launch: Launch, peer: Process, host: str) -> str:
     raise Advice(
         f"{peer.address} is silent: is it running, its port open, {peer.host}.key its key?"
     )
+
+
+def requirements(*extras: str | None) -> list[str]:
+    """What these extras add. None stands for what is always needed."""
+    found = []
+    for requirement in metadata.requires("contourflow") or []:
+        marker = re.search(r"\s*;\s*extra == ['\"](\w+)['\"]$", requirement)
+        if marker is None and None in extras and "extra ==" not in requirement:
+            found.append(requirement)
+        elif marker and marker[1] in extras:
+            found.append(requirement[: marker.start()])
+    return found

@@ -33,6 +33,8 @@ class Plan:
     launch_file: Path
     tasks: list[Task]
     extras: list[str]
+    python: Path  # On the machines, with contourflow installed.
+    user: str | None
 
     @property
     def hosts(self) -> dict[str, list[Task]]:
@@ -48,7 +50,7 @@ class Plan:
         return sorted({folder for task in self.tasks for folder in task.writes})
 
 
-def plan_of(launch: Launch, name: str, root: Path | None = None) -> Plan:
+def plan_of(launch: Launch, name: str, root: Path | None, python: Path, user: str | None) -> Plan:
     """`root` is where the launch file's folder lies on the machines, if not where it is here."""
     root = Path(os.path.normpath(root or launch.folder))
     extras = [service for service in launch.services if service != "metrics"]
@@ -59,6 +61,8 @@ def plan_of(launch: Launch, name: str, root: Path | None = None) -> Plan:
         launch_file=root / Path(launch.file).name,
         tasks=[_task(launch, process, root) for process in launch.processes.values()],
         extras=extras + ["accurate"] * (launch.preset == "accurate"),
+        python=python,
+        user=user,
     )
 
 

@@ -1,24 +1,15 @@
-"""The files for each scheduler, and the commands that put them to work."""
+"""The files for each scheduler, and the commands that install them."""
 
+import json
 import shlex
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 
-from contourflow.deployment import quoting
-from contourflow.deployment.image import image_files
+from contourflow.deployment.doctor import requirements
 from contourflow.deployment.plan import Plan
 from contourflow.errors import InputError
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Site:
-    """How the machines are set up."""
-
-    python: Path  # Has contourflow installed.
-    user: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,20 +20,17 @@ class Deployment:
     def write(self, folder: Path, overwrite: bool) -> None:
         # People edit these files, so changed ones are not replaced unasked.
         for name, content in self.files.items():
-            if (
-                not overwrite
-                and (folder / name).exists()
-                and (folder / name).read_bytes() != content
-            ):
-                raise InputError(f"{folder / name} exists and differs: pass --overwrite")
+            path = folder / name
+            if not overwrite and path.exists() and path.read_bytes() != content:
+                raise InputError(f"{path} exists and differs: pass --overwrite")
         for name, content in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
 
 
-def nomad(plan: Plan, site: Site) -> Deployment:
+def nomad(plan: Plan) -> Deployment:
     job = f"{plan.name}.nomad.hcl"
-    files = {job: _render("job.nomad.hcl", plan=plan, site=site)}
+    files = {job: _render("job.nomad.hcl", plan=plan)}
     steps = []
     for host in plan.hosts:
         files[f"client-{host}.hcl"] = _render("client.hcl", host=host)
@@ -50,19 +38,19 @@ def nomad(plan: Plan, site: Site) -> Deployment:
     return Deployment(files, [*steps, f"nomad job run {job}"])
 
 
-def systemd(plan: Plan, site: Site) -> Deployment:
-    user = site.user or "contourflow"
+def systemd(plan: Plan) -> Deployment:
+    user = plan.user or "contourflow"
     if user.isdigit() or ":" in user:
         raise InputError(f"--user {user}: systemd units take a user's name")
     files = {}
-    steps = [] if site.user else [f"sudo useradd --system {user}"]
+    steps = [] if plan.user else [f"sudo useradd --system {user}"]
     steps += _make_folders(plan, f"-o {user}")
     for host, tasks in plan.hosts.items():
         target = f"{plan.name}-{host}.target"
         files[f"{host}/{target}"] = _render("host.target", plan=plan, host=host, tasks=tasks)
         for task in tasks:
             files[f"{host}/{plan.name}-{task.name}.service"] = _render(
-                "node.service", plan=plan, site=site, task=task, user=user
+                "node.service", plan=plan, task=task, user=user
             )
         steps.append(
             f"sudo cp {host}/* /etc/systemd/system/ && sudo systemctl daemon-reload "
@@ -71,11 +59,11 @@ def systemd(plan: Plan, site: Site) -> Deployment:
     return Deployment(files, steps)
 
 
-def compose(plan: Plan, site: Site) -> Deployment:
-    uid, _, gid = (site.user or "1000").partition(":")
+def compose(plan: Plan) -> Deployment:
+    uid, _, gid = (plan.user or "1000").partition(":")
     if not (uid.isdigit() and (gid := gid or uid).isdigit()):
-        raise InputError(f"--user {site.user}: containers take numbers, as in 1000:1000")
-    files = image_files(plan.extras) | {
+        raise InputError(f"--user {plan.user}: containers take numbers, as in 1000:1000")
+    files = _image_files(plan.extras) | {
         "image/Dockerfile": _render("Dockerfile"),
         "compose.yaml": _render("compose.yaml", plan=plan, user=f"{uid}:{gid}"),
     }
@@ -86,11 +74,19 @@ def compose(plan: Plan, site: Site) -> Deployment:
     return Deployment(files, steps)
 
 
-SCHEDULERS: dict[str, Callable[[Plan, Site], Deployment]] = {
-    "nomad": nomad,
-    "systemd": systemd,
-    "compose": compose,
-}
+SCHEDULERS = {"nomad": nomad, "systemd": systemd, "compose": compose}
+
+
+def _image_files(extras: list[str]) -> dict[str, bytes]:
+    """Copying the package makes the image match the release that wrote its Compose file."""
+    package = Path(__file__).parents[1]
+    files = {
+        f"image/{path.relative_to(package.parent).as_posix()}": path.read_bytes()
+        for path in package.rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts
+    }
+    listed = "".join(f"{requirement}\n" for requirement in requirements(None, *extras))
+    return files | {"image/requirements.txt": listed.encode()}
 
 
 def _make_folders(plan: Plan, owner: str) -> list[str]:
@@ -98,7 +94,7 @@ def _make_folders(plan: Plan, owner: str) -> list[str]:
     return [f"[ -d {path} ] || sudo install -d -m 700 {owner} {path}" for path in paths]
 
 
-def _render(template: str, **facts: object) -> bytes:
+def _render(template: str, **variables: object) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         undefined=jinja2.StrictUndefined,
@@ -106,10 +102,26 @@ def _render(template: str, **facts: object) -> bytes:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    # Each quotes a path or name so that the scheduler reads it back as the same text.
     environment.filters.update(
-        hcl=quoting.hcl,
-        compose=quoting.compose,
-        unit_word=quoting.unit_word,
-        unit_argument=quoting.unit_argument,
+        hcl=_quote_hcl,
+        compose=lambda value: _quote(value).replace("$", "$$"),
+        unit_word=lambda value: _quote(value).replace("%", "%%"),
+        # systemd expands variables only in a command's arguments.
+        unit_argument=lambda value: _quote(value).replace("%", "%%").replace("$", "$$"),
     )
-    return environment.get_template(f"{template}.j2").render(facts).encode()
+    return environment.get_template(f"{template}.j2").render(variables).encode()
+
+
+def _quote(value: object) -> str:
+    if not (text := str(value)).isprintable():
+        raise InputError(f"{text!r} holds a control character: rename it")
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _quote_hcl(value: object) -> str:
+    quoted = _quote(value)
+    # Nomad expands ${…} again when the task starts, and has no escape for that.
+    if "${" in quoted:
+        raise InputError(f"{value}: Nomad cannot pass on a path that holds '${{': rename it")
+    return quoted.replace("%{", "%%{")

@@ -1,4 +1,4 @@
-"""What a process is told besides the launch file, and how it is told to stop."""
+"""A process's options for a run, how it is stopped, and the exit status of its errors."""
 
 import signal
 import threading
@@ -7,7 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-# Takes an event's name and its facts, and must not block.
+from contourflow.errors import InputError
+from contourflow.io.live.credentials import redact
+from contourflow.io.output.layout import OutputError
+from contourflow.transports.endpoint import AddressError
+from contourflow.transports.keys import KeysError
+
+BAD_INPUT, FAILED = 2, 1
+# Takes an event's name and its data, and must not block.
 Report = Callable[[str, dict[str, Any]], None]
 
 
@@ -63,5 +70,23 @@ class RunContext:
     overwrite: bool = False
     resume: bool = False
     restarts: int = 0
-    after_crash: bool = False  # Whether the last process ended by its own doing.
+    after_crash: bool = False  # Whether the last process crashed, as opposed to being killed.
     wait_for_camera: bool = True  # If not, a camera that is down at the start is an error.
+
+
+def exit_status_of(error: BaseException) -> tuple[int, str] | None:
+    """The status and a one-line message. None for an unexpected error, which needs a traceback."""
+    if isinstance(error, InputError | AddressError | KeysError):
+        return BAD_INPUT, one_line(str(error))
+    if isinstance(error, RunError | OutputError):
+        return FAILED, one_line(str(error))
+    if isinstance(error, MemoryError):
+        return FAILED, "out of memory"
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return FAILED, one_line(place + (error.strerror or str(error)))
+    return None
+
+
+def one_line(text: str) -> str:
+    return " ".join(redact(line) for line in text.splitlines())

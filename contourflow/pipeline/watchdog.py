@@ -1,4 +1,4 @@
-"""What counts as a stage's own failure, and how often it is tried."""
+"""Retries a stage that raises, and detects one that crashes or hangs."""
 
 import faulthandler
 import json
@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from traceback import extract_tb
 from typing import TypeVar
 
 from contourflow.errors import InputError
@@ -22,7 +23,7 @@ MAX_CALL_NAME = 32
 _HEADER_BYTES = 512
 _REMEMBERED_CALLS = 8
 _TICK_S = 0.25
-_BACKSTOP_FACTOR = 3
+_HARD_TIMEOUT_FACTOR = 3
 
 
 class StageFailed(Exception):
@@ -43,10 +44,8 @@ def retry(node: str, step: Callable[[], T]) -> T:
 
 def describe(error: BaseException) -> str:
     """One line, with the place where the error was raised."""
-    trace, place = error.__traceback__, ""
-    while trace is not None:
-        place = f" ({Path(trace.tb_frame.f_code.co_filename).name}, line {trace.tb_lineno})"
-        trace = trace.tb_next
+    frames = extract_tb(error.__traceback__)
+    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}{place}"
 
 
@@ -58,16 +57,16 @@ class CrashRecord:
     """
 
     def __init__(self, path: Path, hang_s: float, after_crash: bool) -> None:
-        """`after_crash` is a supervisor's word for an end that left no traceback, as by `exit`."""
+        """`after_crash` reports a crash that left no traceback, such as a call to `exit`."""
         self._hang_s = hang_s
         self._call: str | None = None
         self._crashes: dict[str, int] = {}
         self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        left = path.read_bytes()
+        previous = path.read_bytes()
         with suppress(ValueError):  # There is no header yet.
-            call = left[:MAX_CALL_NAME].decode().strip()
-            self._crashes = json.loads(left[MAX_CALL_NAME:_HEADER_BYTES])
-            traceback = left[_HEADER_BYTES:].decode(errors="replace").strip()
+            call = previous[:MAX_CALL_NAME].decode().strip()
+            self._crashes = json.loads(previous[MAX_CALL_NAME:_HEADER_BYTES])
+            traceback = previous[_HEADER_BYTES:].decode(errors="replace").strip()
             if call and (traceback or after_crash):
                 self._crashes[call] = self._crashes.pop(call, 0) + 1
             if traceback:
@@ -76,7 +75,7 @@ class CrashRecord:
         header = " " * MAX_CALL_NAME + json.dumps(self._crashes)
         os.write(self._file, header.encode().ljust(_HEADER_BYTES))
         os.ftruncate(self._file, _HEADER_BYTES)
-        self._header = mmap.mmap(self._file, _HEADER_BYTES)  # Spares each call two writes.
+        self._header = mmap.mmap(self._file, _HEADER_BYTES)  # Saves two system calls per step.
         faulthandler.enable(self._file, all_threads=False)
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
@@ -84,13 +83,13 @@ class CrashRecord:
     def guarding(self, node: str, call: str) -> Iterator[None]:
         if self._crashes.get(call, 0) >= ATTEMPTS:
             raise StageFailed(f"{node} crashed or hung {ATTEMPTS} times")
-        self._note(call)
+        self._set_call(call)
         try:
             yield
         finally:
-            self._note(None)
+            self._set_call(None)
 
-    def _note(self, call: str | None) -> None:
+    def _set_call(self, call: str | None) -> None:
         self._call = call
         self._header[:MAX_CALL_NAME] = (call or "").encode().ljust(MAX_CALL_NAME)
 
@@ -98,9 +97,9 @@ class CrashRecord:
         # Ticks are counted, and not seconds, since no tick passes while the process is frozen.
         seen, ticks = None, 0
         while True:
-            # Code that hangs while it holds the interpreter's lock stops this thread too.
-            backstop_s = self._hang_s * _BACKSTOP_FACTOR
-            faulthandler.dump_traceback_later(backstop_s, file=self._file, exit=True)
+            # Code that hangs while it holds the GIL stops this thread too.
+            timeout_s = self._hang_s * _HARD_TIMEOUT_FACTOR
+            faulthandler.dump_traceback_later(timeout_s, file=self._file, exit=True)
             time.sleep(_TICK_S)
             seen, ticks = self._call, ticks + 1 if self._call == seen else 0
             if seen is not None and ticks * _TICK_S >= self._hang_s:

@@ -1,4 +1,4 @@
-"""The asking end: one request in flight to one server."""
+"""The client: one request in flight to one server."""
 
 import itertools
 import logging
@@ -17,13 +17,13 @@ from contourflow.transports.sockets import has_message, join, open_socket, recei
 log = logging.getLogger(__name__)
 
 _RECONNECT_MS = 20
-_SLOWEST_RECONNECT_MS = 100
+_MAX_RECONNECT_MS = 100
 _REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
 _monitor_numbers = itertools.count()
 
 
 class Disconnected(ConnectionError):
-    """The server died or fell silent. The request in flight is lost, and may be sent again."""
+    """The server died or timed out. The request in flight is lost, and may be sent again."""
 
 
 class RpcClient:
@@ -32,7 +32,7 @@ class RpcClient:
     def __init__(self, endpoint: Endpoint, context: zmq.Context | None = None) -> None:
         self.endpoint = endpoint
         self._context = context or zmq.Context.instance()
-        self.refused = False  # Whether the server has turned down this side's key.
+        self.refused = False  # Whether the server has rejected this side's key.
         self._server_key = endpoint.guard and endpoint.guard.public(endpoint.host)
         self._request_id = 0
         self._open()
@@ -55,7 +55,7 @@ class RpcClient:
                 reply = decode(join(receive_parts(self._socket)))
             except MessageError as error:
                 log.warning("refused a reply from %s: %s", self.endpoint.address, error)
-                self._give_up(pause=True)
+                self._disconnect(pause=True)
             # The server cannot know the id of a request that it could not decode.
             if reply.id == self._request_id or reply.kind == "refused":
                 self._answered, self.refused = True, False
@@ -64,7 +64,7 @@ class RpcClient:
             self.refused |= bool(
                 parse_monitor_message(self._monitor.recv_multipart())["event"] & _REFUSED
             )
-            self._give_up(pause=not self._answered)
+            self._disconnect(pause=not self._answered)
         return None
 
     def wait(self, timeout_s: float) -> Message | None:
@@ -98,9 +98,11 @@ class RpcClient:
         self._monitor.close(linger=0)
         self._socket.close()
 
-    def _give_up(self, pause: bool) -> NoReturn:
+    def _disconnect(self, pause: bool) -> NoReturn:
         if pause:
-            time.sleep(_RECONNECT_MS / 1000)  # A server that hangs up at once must not spin us.
+            time.sleep(
+                _RECONNECT_MS / 1000
+            )  # A server that disconnects at once must not cause a busy loop.
         self.reset()
         raise Disconnected(self.endpoint.address)
 
@@ -108,8 +110,8 @@ class RpcClient:
         self._answered = False
         self._socket: zmq.Socket = open_socket(self._context, zmq.DEALER, self.endpoint)
         self._socket.reconnect_ivl = _RECONNECT_MS
-        self._socket.reconnect_ivl_max = _SLOWEST_RECONNECT_MS
-        self._socket.connect_timeout = 1000  # Or a mended link waits out the kernel's back-off.
+        self._socket.reconnect_ivl_max = _MAX_RECONNECT_MS
+        self._socket.connect_timeout = 1000  # Or a restored link waits out the kernel's back-off.
         if self._server_key:
             self._socket.curve_serverkey = self._server_key
         events = f"inproc://link-events-{next(_monitor_numbers)}"
@@ -121,7 +123,7 @@ class RpcClient:
         self.watched = [(self._socket, zmq.POLLIN), (self._monitor, zmq.POLLIN)]
 
 
-def wait_for_any(links: Iterable[RpcClient], timeout_s: float) -> None:
-    """Sleep until some link has a reply or a disconnection to report, for a second at most."""
-    watched = [entry for link in links for entry in link.watched]
+def wait_for_any(clients: Iterable[RpcClient], timeout_s: float) -> None:
+    """Sleep until some client has a reply or a disconnection to report, for a second at most."""
+    watched = [entry for client in clients for entry in client.watched]
     zmq.zmq_poll(watched, math.ceil(min(max(timeout_s, 0), 1) * 1000))

@@ -31,15 +31,15 @@ Part = bytes | memoryview
 
 
 class MessageError(ValueError):
-    """A message that cannot be sent or believed. The text names the cause."""
+    """A message that cannot be encoded or is invalid. The text names the cause."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Message:
     kind: str
-    id: int  # Chosen by whoever asks, and repeated in the reply.
+    id: int  # Chosen by the client, and repeated in the reply.
     body: Body
-    pieces: bool = False  # Whether the asker takes its reply in pieces: see `parts.split`.
+    pieces: bool = False  # Whether the client takes its reply in pieces: see `sockets.split`.
 
     def field(self, name: str, kind: type[T]) -> T:
         found = self.optional(name, kind)
@@ -123,7 +123,7 @@ def _unpack_array(code: int, description: bytes, unused: dict[int, Part]) -> np.
         raise ValueError(f"an array's shape must list at most {_MAX_DIMENSIONS} sides")
     if not all(type(side) is int and side >= 0 for side in shape):
         raise ValueError("an array's sides must be whole numbers")
-    # A part serves once, so that a small message cannot unfold into a large one.
+    # A part is used once, so that a small message cannot expand into a large one.
     data = content if type(content) is bytes else unused.pop(content, None)
     if data is None or len(data) != math.prod(shape) * _DTYPES[name].itemsize:
         raise ValueError(f"an array of shape {shape} lacks its data, or has too much")

@@ -21,9 +21,9 @@ def advertised(folder: Path) -> dict[str, Endpoint]:
     found: dict[str, Endpoint] = {}
     for path in [*folder.glob(ENDPOINT_FILE), *sorted(folder.glob(f"*/{ENDPOINT_FILE}"))]:
         try:
-            notice = json.loads(path.read_bytes())
+            record = json.loads(path.read_bytes())
         except FileNotFoundError:
             continue  # That stream has just ended.
-        keyring = notice["keys"] and Keyring.held(Path(notice["keys"]), notice["host"])
-        found.setdefault(notice["stream"], Endpoint(notice["address"], keyring, notice["host"]))
+        keyring = record["keys"] and Keyring.held(Path(record["keys"]), record["host"])
+        found.setdefault(record["stream"], Endpoint(record["address"], keyring, record["host"]))
     return found

@@ -1,4 +1,4 @@
-"""Where a process listens, and the keys that guard it."""
+"""Where a process listens, and the keys that protect it."""
 
 import ipaddress
 import re
@@ -31,7 +31,7 @@ class Endpoint:
 
     @property
     def is_gone(self) -> bool:
-        """Whether the folder of a local socket has been cleared away, as when a run ends."""
+        """Whether the folder of a local socket has been removed, as when a run ends."""
         scheme, _, path = self.address.partition("://")
         return scheme == "ipc" and not Path(path).parent.exists()
 

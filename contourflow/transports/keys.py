@@ -46,7 +46,7 @@ class Keyring:
         return _read(self.folder / f"{name}.key")[0]
 
     def allows(self, key: bytes) -> bool:
-        """Read afresh each time, so that deleting a file bars that key's next connection."""
+        """Read afresh each time, so that deleting a file blocks that key's next connection."""
         for path in self.folder.glob("*.key"):
             try:
                 if _read(path)[0] == key:
@@ -57,7 +57,7 @@ class Keyring:
 
 
 def create_keys(folder: Path, name: str) -> bool:
-    """Make a key pair, unless `name` has one. Says whether it did."""
+    """Make a key pair, unless `name` has one. Returns whether it did."""
     if not NAME.fullmatch(name):
         raise KeysError(f"key name {name!r} may hold only letters, digits, - and _")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The listening end: takes requests from any number of peers, and refuses what is not one."""
+"""The server: takes requests from any number of peers, and refuses what is not one."""
 
 import logging
 import time
@@ -17,7 +17,7 @@ from contourflow.transports.sockets import open_socket, receive_parts, send_part
 log = logging.getLogger(__name__)
 
 _DOMAIN = "contourflow"
-_REFUSALS_LOGGED_A_MINUTE = 20
+_MAX_REFUSALS_LOGGED_PER_MINUTE = 20
 # Peers have one request in flight, so only a peer that stopped reading can fill this.
 _QUEUED_REPLIES = 16
 
@@ -36,11 +36,11 @@ class Server:
         self._authenticator: Any = None
         self._socket = open_socket(self._context, zmq.ROUTER, endpoint)
         self._socket.sndhwm = _QUEUED_REPLIES
+        self._wake_read, self._wake_write = socketpair()
+        self._wake_write.setblocking(False)
         self._poller = zmq.Poller()
         self._poller.register(self._socket, zmq.POLLIN)
-        self._bell, self._rope = socketpair()
-        self._rope.setblocking(False)
-        self._poller.register(self._bell.fileno(), zmq.POLLIN)
+        self._poller.register(self._wake_read.fileno(), zmq.POLLIN)
         if endpoint.guard is not None:
             self._admit_only(endpoint.guard)
         try:
@@ -52,13 +52,13 @@ class Server:
 
     def wake(self) -> None:
         """Cut the wait of `receive` short. The one method that any thread may call."""
-        with suppress(OSError):  # Rung often enough already, or closed.
-            self._rope.send(b".")
+        with suppress(OSError):  # A wake-up is already pending, or the server is closed.
+            self._wake_write.send(b".")
 
     def receive(self, timeout_s: float) -> Request | None:
         ready = dict(self._poller.poll(int(timeout_s * 1000)))
-        if self._bell.fileno() in ready:
-            self._bell.recv(4096)
+        if self._wake_read.fileno() in ready:
+            self._wake_read.recv(4096)
         if self._socket not in ready:
             return None
         parts = receive_parts(self._socket)
@@ -86,8 +86,8 @@ class Server:
         if self._authenticator is not None:
             self._authenticator.stop()
         self._context.term()
-        self._rope.close()
-        self._bell.close()
+        self._wake_write.close()
+        self._wake_read.close()
 
     def _admit_only(self, keyring: Keyring) -> None:
         from zmq.auth.thread import ThreadAuthenticator
@@ -99,7 +99,7 @@ class Server:
         self._authenticator.start()
         self._socket.curve_server = True
         self._socket.zap_domain = _DOMAIN.encode()
-        # Without this, ZeroMQ lets everybody in should the authenticator be gone.
+        # Without this, ZeroMQ accepts every peer if the authenticator has stopped.
         self._socket.set(zmq.ZAP_ENFORCE_DOMAIN, 1)
 
 
@@ -113,9 +113,9 @@ class _RefusalLog:
         minute = int(time.monotonic() / 60)
         self._count = self._count + 1 if minute == self._minute else 1
         self._minute = minute
-        if self._count < _REFUSALS_LOGGED_A_MINUTE:
+        if self._count < _MAX_REFUSALS_LOGGED_PER_MINUTE:
             log.warning("%s", text)
-        elif self._count == _REFUSALS_LOGGED_A_MINUTE:
+        elif self._count == _MAX_REFUSALS_LOGGED_PER_MINUTE:
             log.warning("%s; further refusals in this minute are not logged", text)
 
 

@@ -11,7 +11,7 @@ from contourflow.transports.endpoint import Endpoint
 HEARTBEAT_MS = 250
 SILENCE_MS = 5000
 PIECE_BYTES = 2**16  # Crosses a link of 14 kB/s within SILENCE_MS.
-# ZeroMQ hangs up on a longer part without a word. Below this, the codec can name the cause.
+# ZeroMQ disconnects silently on a longer part. Below this, the codec can name the cause.
 _MAX_PART_BYTES = MAX_MESSAGE_BYTES + MAX_MESSAGE_BYTES // 4
 _LOCAL_BUFFER_BYTES = 2 * 2**20  # A 480p frame then crosses in one piece.
 # Plain numbers: arithmetic on pyzmq's flags costs more than the send itself.

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from contourflow.cli.deploy import command
+from contourflow.cli.deploy import deploy as command
 from contourflow.errors import InputError
 from contourflow.pipeline.launch.model import load_launch
 from tests.support.hosts import NOBODY, two_hosts

@@ -3,7 +3,7 @@ import socket
 import pytest
 from click.testing import CliRunner
 
-from contourflow.cli.doctor import command
+from contourflow.cli.deploy import doctor as command
 from contourflow.errors import InputError
 from contourflow.transports.keys import create_keys
 from tests.support.cameras import MjpegFeed

@@ -35,8 +35,8 @@ def masks(out):
 def test_a_cut_cable_and_a_stranger_change_no_mask(tmp_path):
     clip, out = write_clip(tmp_path / "clip.mp4", FRAMES), tmp_path / "main/results"
     box = ",".join(map(str, BOX))
-    calm = [*CONTOURFLOW, "track", clip, "--box", box, "--in-process", "--no-overlay"]
-    subprocess.run([*calm, "--out", tmp_path / "calm"], check=True)
+    baseline = [*CONTOURFLOW, "track", clip, "--box", box, "--in-process", "--no-overlay"]
+    subprocess.run([*baseline, "--out", tmp_path / "baseline"], check=True)
     subprocess.run([*CONTOURFLOW, "keys", tmp_path / "keys", "main", "helper"], check=True)
 
     with two_hosts() as (main, helper), ExitStack() as nodes:
@@ -72,7 +72,7 @@ def test_a_cut_cable_and_a_stranger_change_no_mask(tmp_path):
         }
 
     assert [record["frame"] for record in records_in(out)] == list(range(FRAMES))
-    assert masks(out) == masks(tmp_path / "calm")
+    assert masks(out) == masks(tmp_path / "baseline")
     assert (
         json.loads((out / "summary.json").read_text())["stages"]["levelset"]["calls"] >= FRAMES - 1
     )

@@ -54,9 +54,9 @@ def toys(tmp_path, clip):
 
 
 @pytest.fixture(scope="package")
-def calm_toys(tmp_path_factory, clip):
+def baseline_toys(tmp_path_factory, clip):
     """The results of the toy graph, in one process and undisturbed."""
-    toys = Toys(tmp_path_factory.mktemp("calm"), clip.video)
+    toys = Toys(tmp_path_factory.mktemp("baseline"), clip.video)
     return toys.run(toys.write(), "--in-process")
 
 

@@ -13,27 +13,27 @@ from contourflow.pipeline.launch.model import load_launch
 
 @contextmanager
 def feed_of(toys, sizes):
-    """Each picture is filled with its index."""
-    (pictures := toys.folder / "pictures").mkdir()
+    """Each image is filled with its index."""
+    (images := toys.folder / "images").mkdir()
     for index, size in enumerate(sizes):
-        Image.new("L", size, index).save(pictures / f"{index}.png")
-    path = toys.write(source=str(pictures))
+        Image.new("L", size, index).save(images / f"{index}.png")
+    path = toys.write(source=str(images))
     launch = load_launch(path)
     with (
         toys.start(path, node="capture"),
         closing(
             RemoteFrameReader(launch, launch.processes["capture"], Peers(launch, "main"))
-        ) as feed,
+        ) as reader,
     ):
-        yield feed
+        yield reader
 
 
 @pytest.mark.parametrize("size", [(64, 48), (2400, 1200)])
 def test_the_frame_after_any_given_one_comes_next_whatever_was_read_ahead(toys, size):
-    with feed_of(toys, [size] * 11) as feed:
+    with feed_of(toys, [size] * 11) as reader:
         for after in [None, *range(11), 10, 2, 2, 3, 7, 0, 1, 9, 10, None]:
-            shot = feed.take(after)
-            feed.ask_ahead()
+            shot = reader.take(after)
+            reader.ask_ahead()
             if after == 10:
                 assert shot is None
             else:
@@ -43,5 +43,5 @@ def test_the_frame_after_any_given_one_comes_next_whatever_was_read_ahead(toys, 
 
 def test_frames_that_grow_do_not_travel_together_past_the_limit_of_a_message(toys):
     sizes = [(64, 48), (64, 48), (8192, 5600), (8192, 5600), (64, 48)]
-    with feed_of(toys, sizes) as feed:
-        assert [feed.take(after).frame.size for after in [None, *range(4)]] == sizes
+    with feed_of(toys, sizes) as reader:
+        assert [reader.take(after).frame.size for after in [None, *range(4)]] == sizes

@@ -1,7 +1,6 @@
 """The client and the control channel, on the toy graph."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -22,7 +21,6 @@ from contourflow.client import Client, Unavailable
 from contourflow.transports.client import RpcClient
 from tests.pipeline.conftest import FRAMES
 from tests.support.processes import differences, records_in, summary_of, until
-from tests.support.requirements import require
 
 ZONE = {"name": "gate", "polygon": [[180, 80], [240, 80], [240, 140], [180, 140]], "overlap": 0.1}
 
@@ -59,7 +57,7 @@ def test_orders_survive_a_coordinator_kill_and_a_reader_misses_nothing(toys):
     events = [event for record in records for event in record.get("events", [])]
     assert events == [{"type": "enter", "zone": "gate", "id": 2}]
 
-    # The same orders, planned in a launch file, are the oracle for the masks.
+    # The same commands, planned in a launch file, are the oracle for the masks.
     later = [
         {"frame": position + 1, "id": number, "point": point}
         for number, point in ((1, [60, 140]), (2, [200, 100]), (4, [280, 40]))
@@ -68,7 +66,7 @@ def test_orders_survive_a_coordinator_kill_and_a_reader_misses_nothing(toys):
     assert differences(run.out, planned) == ["tracks.jsonl"]
 
 
-def test_a_file_without_a_start_waits_on_its_first_frame_for_a_pick(toys, calm_toys):
+def test_a_file_without_a_start_waits_on_its_first_frame_for_a_pick(toys, baseline_toys):
     launch = toys.write(point=[], top={"view": {"port": 0}})
     with toys.start(launch, "--in-process") as run, Client(launch, timeout=60) as client:
         pictures = client.pictures(max_side=160, timeout=60)
@@ -82,10 +80,10 @@ def test_a_file_without_a_start_waits_on_its_first_frame_for_a_pick(toys, calm_t
         run.finish()
     assert later[-1].record["frame"] == FRAMES - 1
     assert all(each.record == records_in(run.out)[each.record["frame"]] for each in later)
-    assert differences(run.out, calm_toys) == []
+    assert differences(run.out, baseline_toys) == []
 
 
-def test_bad_requests_stop_no_node_and_change_nothing(toys, calm_toys, refusal, capfd):
+def test_bad_requests_stop_no_node_and_change_nothing(toys, baseline_toys, refusal, capfd):
     launch = toys.write()
     with toys.start(launch, delay_s=0.01) as run:
         run.wait_for_records(3)
@@ -116,7 +114,7 @@ def test_bad_requests_stop_no_node_and_change_nothing(toys, calm_toys, refusal, 
         run.finish()
         for name in pids:
             assert f"{name}: refused a message: the message is of version 9" in run.stderr
-    assert differences(run.out, calm_toys) == []
+    assert differences(run.out, baseline_toys) == []
     assert summary_of(run.out)["restarts"] == 0
 
 
@@ -160,20 +158,6 @@ def test_a_graph_that_is_not_there_is_said_to_be_so(toys, refusal, tmp_path):
     assert "no graph is running" in refusal("status", tmp_path)
     with pytest.raises(Unavailable):
         Client(toys.write(), timeout=0.1).status()
-
-
-def test_helpers_sleep_off_the_first_core_and_the_loop_keeps_them_all(toys):
-    allowed = os.sched_getaffinity(0)
-    require(len(allowed) > 1, "needs two cores")
-
-    with toys.start(toys.write(), delay_s=0.05) as run:
-        run.wait_for_records(3)
-        Client(run.out).pause()
-        pids = {name: node["pid"] for name, node in run.nodes().items()}
-
-        until(lambda: os.sched_getaffinity(pids["capture"]) == allowed - {min(allowed)}, 10)
-        for name in ("coordinator", "draw"):
-            assert os.sched_getaffinity(pids[name]) == allowed
 
 
 @pytest.mark.parametrize(

@@ -23,39 +23,39 @@ def skipping(tmp_path_factory, clip):
     return toys.run(toys.write(frames=9), "--in-process", faults="4:raise")
 
 
-def test_every_process_can_be_killed_or_restarted_by_hand(toys, calm_toys):
-    blows = [(name, signal.SIGKILL) for name in ("wander", "draw", "capture", "coordinator")]
+def test_every_process_can_be_killed_or_restarted_by_hand(toys, baseline_toys):
+    signals = [(name, signal.SIGKILL) for name in ("wander", "draw", "capture", "coordinator")]
     with toys.start(toys.write(), delay_s=0.02) as run:
-        for name, blow in [*blows, ("coordinator", signal.SIGTERM)]:
+        for name, number in [*signals, ("coordinator", signal.SIGTERM)]:
             run.wait_for_records(12)
             if name == "draw":
                 # Nodes must come back without the process that they were forked from, too.
                 listed = {run.popen.pid, *(node["pid"] for node in run.nodes().values())}
                 for forkserver in (each for each in run.processes() if each.pid not in listed):
                     forkserver.kill()
-            assert run.send(name, blow)
+            assert run.send(name, number)
         run.finish()
-    assert differences(run.out, calm_toys) == []
+    assert differences(run.out, baseline_toys) == []
     restarts = {"wander": 1, "draw": 1, "capture": 1, "coordinator": 2}
     assert summary_of(run.out)["restarts_by_node"] == restarts
 
 
-def test_a_replica_takes_over_from_a_frozen_worker_and_a_killed_one(toys, calm_toys):
+def test_a_replica_takes_over_from_a_frozen_worker_and_a_killed_one(toys, baseline_toys):
     nodes = {name: node | {"replicas": 2} for name, node in TOY_GRAPH["nodes"].items()}
     with toys.start(toys.write(top={"nodes": nodes}), delay_s=0.03) as run:
         run.wait_for_records(5)
         until(lambda: all(node["state"] == "ready" for node in run.nodes().values()))
         client = Client(run.out)
-        for name, blow in (("wander", signal.SIGSTOP), ("draw", signal.SIGKILL)):
+        for name, number in (("wander", signal.SIGSTOP), ("draw", signal.SIGKILL)):
             before = client.status()["nodes"][f"{name}-2"]["calls"]
-            run.send(name, blow)
+            run.send(name, number)
             run.wait_for_records(12)
             assert client.status()["nodes"][f"{name}-2"]["calls"] > before
         run.finish()
-    assert differences(run.out, calm_toys) == []
+    assert differences(run.out, baseline_toys) == []
 
 
-def test_a_run_resumes_after_ctrl_c_sigterm_and_its_supervisors_death(toys, calm_toys):
+def test_a_run_resumes_after_ctrl_c_sigterm_and_its_supervisors_death(toys, baseline_toys):
     launch = toys.write()
     with toys.start(launch, delay_s=0.03) as run:
         run.wait_for_records()
@@ -79,7 +79,7 @@ def test_a_run_resumes_after_ctrl_c_sigterm_and_its_supervisors_death(toys, calm
         run.popen.kill()
         until(lambda: not run.processes(), 30, step_s=0.1)
     toys.run(launch, "--resume")
-    assert differences(run.out, calm_toys) == []
+    assert differences(run.out, baseline_toys) == []
     assert summary_of(run.out)["frames"] == overlay_frames(run.out) == FRAMES
     assert summary_of(run.out)["restarts"] == summary_of(run.out)["restarts_by_node"]["draw"] == 1
 
@@ -131,7 +131,7 @@ def test_a_crash_loop_backs_off_is_reported_and_ends_a_file(toys):
     assert [float(line.split()[-2]) for line in reports] == [0.5, 1, 2]
 
 
-def test_no_room_for_results_gives_one_line_and_can_be_resumed(toys, calm_toys):
+def test_no_room_for_results_gives_one_line_and_can_be_resumed(toys, baseline_toys):
     def limit_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
@@ -142,7 +142,7 @@ def test_no_room_for_results_gives_one_line_and_can_be_resumed(toys, calm_toys):
         assert "cannot write" in run.stderr and len(run.stderr.splitlines()) == 1
     assert 0 < len(records_in(run.out)) < FRAMES
     toys.run(launch, "--resume", "--in-process")
-    assert differences(run.out, calm_toys) == []
+    assert differences(run.out, baseline_toys) == []
 
 
 def test_a_second_run_keeps_out_of_a_running_ones_folder(toys, refusal):

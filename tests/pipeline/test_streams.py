@@ -22,7 +22,7 @@ from tests.support.processes import differences, records_in, summary_of, until
 NAMES = ("capture", "wander", "draw", "coordinator")
 
 
-def test_streams_that_share_workers_do_not_touch_each_other(toys, calm_toys):
+def test_streams_that_share_workers_do_not_touch_each_other(toys, baseline_toys):
     source = {"source": str(toys.video)}
     streams = {
         "main": source | {"point": [40, 40]},
@@ -33,7 +33,7 @@ def test_streams_that_share_workers_do_not_touch_each_other(toys, calm_toys):
         assert {"coordinator-main", "capture-main", "wander", "draw"} <= run.nodes().keys()
         assert Client(run.out, "main").status()["stream"] == "main"
         run.finish()
-    assert differences(run.out / "main", calm_toys) == []
+    assert differences(run.out / "main", baseline_toys) == []
     assert [len(record["objects"]) for record in records_in(run.out / "yard")] == [2] * 50
 
 
@@ -81,7 +81,7 @@ def test_a_feed_ends_with_0_and_keeps_its_results_when_its_settings_change(toys)
     assert summary_of(run.out)["frames"] == counts[2] - counts[1] >= 3
 
 
-def test_nodes_started_by_hand_serve_allowed_keys_only(toys, calm_toys, tmp_path):
+def test_nodes_started_by_hand_serve_allowed_keys_only(toys, baseline_toys, tmp_path):
     assert main(["keys", str(tmp_path / "keys"), "main", "far"]) == 0
     assert main(["keys", str(tmp_path / "other"), "stranger"]) == 0
     (tmp_path / "other/main.key").write_bytes((tmp_path / "keys/main.key").read_bytes())
@@ -114,7 +114,7 @@ def test_nodes_started_by_hand_serve_allowed_keys_only(toys, calm_toys, tmp_path
         nodes["coordinator"].finish()
         nodes["draw"].popen.terminate()
         nodes["draw"].finish()
-    assert differences(coordinator.out, calm_toys) == []
+    assert differences(coordinator.out, baseline_toys) == []
     assert summary_of(coordinator.out)["restarts"] == 2
 
 

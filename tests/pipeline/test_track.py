@@ -8,9 +8,9 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from benchmarks.chaos import batter
 from contourflow import Tracker
 from contourflow.io.sources import open_source
+from tests.support.faults import run_with_faults
 from tests.support.processes import (
     Running,
     differences,
@@ -28,14 +28,14 @@ def long_clip(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def calm(tmp_path_factory, long_clip):
-    out = tmp_path_factory.mktemp("calm")
+def baseline(tmp_path_factory, long_clip):
+    out = tmp_path_factory.mktemp("baseline")
     with Running(out, "track", *long_clip.arguments(), "--out", out, "--in-process") as run:
         run.finish()
     return out
 
 
-def test_the_python_tracker_gives_the_command_lines_masks(long_clip, calm):
+def test_the_python_tracker_gives_the_command_lines_masks(long_clip, baseline):
     tracker, mask = Tracker(), cv2.imread(str(long_clip.mask), cv2.IMREAD_GRAYSCALE)
     with open_source(str(long_clip.video)) as source:
         frames = source.frames()
@@ -43,7 +43,7 @@ def test_the_python_tracker_gives_the_command_lines_masks(long_clip, calm):
         for _ in range(50):
             [found] = tracker.update(next(frames).image)
     assert found.area > 1000
-    assert np.array_equal(found.mask, np.asarray(PIL.Image.open(calm / "masks/00050.png")) == 1)
+    assert np.array_equal(found.mask, np.asarray(PIL.Image.open(baseline / "masks/00050.png")) == 1)
 
 
 def test_automatic_starts_on_a_fixed_camera_are_the_same_in_one_process_and_in_many(tmp_path):
@@ -60,21 +60,21 @@ def test_automatic_starts_on_a_fixed_camera_are_the_same_in_one_process_and_in_m
     assert differences(tmp_path / "many", out) == []
 
 
-def test_kills_and_a_freeze_leave_no_trace_in_the_results(long_clip, calm, tmp_path):
-    blows = [signal.SIGKILL] * 4 + [signal.SIGSTOP] + [signal.SIGKILL] * 3
+def test_kills_and_a_freeze_leave_no_trace_in_the_results(long_clip, baseline, tmp_path):
+    signals = [signal.SIGKILL] * 4 + [signal.SIGSTOP] + [signal.SIGKILL] * 3
     command = ["track", *long_clip.arguments(), "--out", tmp_path]
-    dealt = batter(tmp_path, command, blows, random.Random(1))
-    assert dealt.total() == 8
-    assert differences(tmp_path, calm) == []
+    sent = run_with_faults(tmp_path, command, signals, random.Random(1))
+    assert sent.total() == 8
+    assert differences(tmp_path, baseline) == []
     assert [record["frame"] for record in records_in(tmp_path)] == list(range(300))
     assert overlay_frames(tmp_path) == 300
 
     summary, stages = summary_of(tmp_path), summary_of(tmp_path)["stages"]
     assert (summary["format"], summary["frames"], summary["dropped"]) == (1, 300, 0)
-    assert summary["restarts"] > 0 == summary_of(calm)["restarts"]
+    assert summary["restarts"] > 0 == summary_of(baseline)["restarts"]
     assert summary["fps"] == pytest.approx(300 / summary["seconds"], rel=0.01)
     calls = {name: stage["calls"] for name, stage in stages.items()}
-    assert calls == {name: stage["calls"] for name, stage in summary_of(calm)["stages"].items()}
+    assert calls == {name: stage["calls"] for name, stage in summary_of(baseline)["stages"].items()}
     assert calls["capture"] == calls["levelset"] == 300 > calls["pso"] > 0
     computing_ms = sum(stages[name]["ms"] for name in ("abrupt", "pso", "levelset", "shape"))
     assert summary["tracking_ms"] == pytest.approx(computing_ms / 300, rel=0.01)
@@ -114,12 +114,16 @@ def test_bad_usage_gets_one_line_and_leaves_nothing(refusal, clip, tmp_path, arg
     assert not (tmp_path / "a").exists()
 
 
-def test_results_are_refused_or_survive_a_bad_overwrite(refusal, clip, calm):
-    before = records_in(calm)
-    assert "--overwrite" in refusal("track", clip.video, "--auto", "--out", calm)
-    assert "nowhere.mp4" in refusal("track", "nowhere.mp4", "--auto", "--out", calm, "--overwrite")
-    assert "made with another" in refusal("track", clip.video, "--auto", "--out", calm, "--resume")
-    assert records_in(calm) == before
+def test_results_are_refused_or_survive_a_bad_overwrite(refusal, clip, baseline):
+    before = records_in(baseline)
+    assert "--overwrite" in refusal("track", clip.video, "--auto", "--out", baseline)
+    assert "nowhere.mp4" in refusal(
+        "track", "nowhere.mp4", "--auto", "--out", baseline, "--overwrite"
+    )
+    assert "made with another" in refusal(
+        "track", clip.video, "--auto", "--out", baseline, "--resume"
+    )
+    assert records_in(baseline) == before
 
 
 def test_a_password_stays_out_of_usage_errors(refusal, tmp_path):

@@ -41,17 +41,17 @@ def write_frames(folder, numbers, ground=0):
 
 @contextmanager
 def fed(out, *options, **popen):
-    """Gives the run, and a function that pushes pictures and waits for each one's record."""
+    """Gives the run, and a function that pushes images and waits for each one's record."""
     address = f"zmq+tcp://127.0.0.1:{free_port()}"
     command = ["track", address, "--out", out, "--no-overlay", *options]
     with Running(out, *command, **popen) as run, FrameSender(address) as sender:
 
-        def push(pictures):
-            for picture in pictures:
+        def push(images):
+            for image in images:
                 before = count_records(out)
                 # Again, since `--auto` begins with two frames, and a kill may lose one.
                 for _ in range(PATIENCE_S):
-                    sender.send(picture)
+                    sender.send(image)
                     with suppress(TimeoutError):
                         until(lambda before=before: count_records(out) > before or run.ended, 1)
                         break

@@ -12,11 +12,9 @@ from tests.support.processes import Running, until
 _WITHOUT = "import sys; sys.modules[sys.argv[1]] = None; from contourflow.cli.main import main; "
 
 
-def write_video(path, pictures):
-    writer = cv2.VideoWriter(
-        str(path), cv2.VideoWriter.fourcc(*"mp4v"), 25, pictures[0].shape[1::-1]
-    )
-    for image in pictures:
+def write_video(path, images):
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 25, images[0].shape[1::-1])
+    for image in images:
         writer.write(image)
     writer.release()
     return path

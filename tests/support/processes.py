@@ -168,14 +168,14 @@ def summary_of(out: Path) -> dict[str, Any]:
     return json.loads((out / "summary.json").read_bytes())
 
 
-def differences(out: Path, calm: Path) -> list[str]:
+def differences(out: Path, baseline: Path) -> list[str]:
     """The masks and the log that are not the same in both folders, byte for byte."""
-    names = {path.relative_to(each) for each in (out, calm) for path in each.glob("masks/*")}
+    names = {path.relative_to(each) for each in (out, baseline) for path in each.glob("masks/*")}
     return [
         str(name)
         for name in [Path("tracks.jsonl"), *sorted(names)]
-        if not ((out / name).exists() and (calm / name).exists())
-        or (out / name).read_bytes() != (calm / name).read_bytes()
+        if not ((out / name).exists() and (baseline / name).exists())
+        or (out / name).read_bytes() != (baseline / name).read_bytes()
     ]
 
 

@@ -19,7 +19,7 @@ class SourceInfo:
 class CapturedFrame:
     frame: Frame
     decoded: float  # On this process's monotonic clock.
-    dropped: int  # Frames passed over since the last shot.
+    dropped: int  # Frames dropped since the previous captured frame.
     cpu_s: float
 
     def body(self) -> Body:
@@ -48,8 +48,8 @@ class FrameReader(ABC):
     def take(self, after: int | None) -> CapturedFrame | None:
         """A file's frame after that index, or a live source's newest. None at the end."""
 
-    def ask_ahead(self) -> None:  # noqa: B027 - a frame that is read here has no way to go.
-        """Let the frame after the last one travel while that one is tracked."""
+    def ask_ahead(self) -> None:  # noqa: B027 - a local reader has nothing to prefetch.
+        """Request the next frame while the current one is tracked."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -5,7 +5,6 @@ from collections import deque
 import zmq
 
 from contourflow.pipeline.capture.base import CapturedFrame, FrameReader, SourceInfo
-from contourflow.pipeline.cores import step_aside, step_back
 from contourflow.pipeline.executors.peers import Peers, accepted, first_ready
 from contourflow.pipeline.launch.model import Launch
 from contourflow.pipeline.launch.processes import Process
@@ -16,16 +15,12 @@ from contourflow.transports.codec import Body
 class RemoteFrameReader(FrameReader):
     def __init__(self, launch: Launch, capture: Process, peers: Peers) -> None:
         assert capture.stream is not None
-        # A context of its own has a thread of its own, so frames do not delay the stages' calls.
-        step_aside()
-        try:
-            self._peer = peers.connect(capture, zmq.Context())
-        finally:
-            step_back()
-        self._asks_ahead = not launch.streams[capture.stream].drops_frames
-        self._asked: Body | None = None
-        self._captured_frames: deque[CapturedFrame] = deque()
-        self._taken: int | None = None  # The frame that `_shots` follow.
+        # A separate context has its own I/O thread, so frames do not delay the stages' calls.
+        self._peer = peers.connect(capture, zmq.Context())
+        self._prefetch = not launch.streams[capture.stream].drops_frames
+        self._pending: Body | None = None
+        self._batch: deque[CapturedFrame] = deque()
+        self._taken: int | None = None  # The frame that `_batch` follows.
 
     def facts(self) -> SourceInfo:
         greeting = first_ready([self._peer]).greeting
@@ -33,20 +28,14 @@ class RemoteFrameReader(FrameReader):
         return SourceInfo(**greeting["source"])
 
     def take(self, after: int | None) -> CapturedFrame | None:
-        if not self._captured_frames or after != self._taken:
-            self._captured_frames = deque(
-                map(CapturedFrame.of, self._fetch({"after": after})["frames"])
-            )
-        captured = self._captured_frames.popleft() if self._captured_frames else None
+        if not self._batch or after != self._taken:
+            self._batch = deque(map(CapturedFrame.of, self._fetch({"after": after})["frames"]))
+        captured = self._batch.popleft() if self._batch else None
         self._taken = captured.frame.index if captured else None
         return captured
 
     def ask_ahead(self) -> None:
-        if (
-            self._asks_ahead
-            and self._taken is not None
-            and not (self._captured_frames or self._asked)
-        ):
+        if self._prefetch and self._taken is not None and not (self._batch or self._pending):
             self._send({"after": self._taken})
 
     def close(self) -> None:
@@ -55,16 +44,16 @@ class RemoteFrameReader(FrameReader):
     def _fetch(self, request: Body) -> Body:
         while True:
             try:
-                if self._asked != request:
+                if self._pending != request:
                     first_ready([self._peer])
                     self._send(request)
                 if reply := self._peer.link.wait(1):
-                    self._asked = None
+                    self._pending = None
                     return accepted(self._peer, reply)
             except Disconnected:
-                self._asked = None
+                self._pending = None
                 self._peer.greet()
 
     def _send(self, request: Body) -> None:
         self._peer.link.send("next", request)
-        self._asked = request
+        self._pending = request

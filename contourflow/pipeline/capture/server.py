@@ -1,11 +1,10 @@
-"""The capture node: reads a stream's source, and hands over the frame after a given one."""
+"""The capture node: reads a stream's source, and sends the frame after a given index."""
 
-import os
 import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import asdict
 
 from contourflow.errors import InputError
@@ -14,7 +13,6 @@ from contourflow.io.prompts.schedule import check_inputs
 from contourflow.io.sources import open_source
 from contourflow.pipeline.capture.base import CapturedFrame, FrameReader, SourceInfo
 from contourflow.pipeline.context import RunContext
-from contourflow.pipeline.cores import on_any_core, step_aside
 from contourflow.pipeline.handshake import hello_reply
 from contourflow.pipeline.launch.model import Launch
 from contourflow.pipeline.launch.processes import Process, endpoint_of
@@ -23,10 +21,8 @@ from contourflow.transports.server import Request, Server
 
 # A file's small frames travel a few at a time, since each request costs most of a millisecond.
 _BATCH_FRAMES, _BATCH_BYTES = 4, 6 * 2**20
-# Reading ahead must give way to the coordinator, whose threads may wake on the same core.
-_READ_AHEAD_NICENESS = 5
 
-Reading = list[CapturedFrame] | InputError  # No shots at the end of the source.
+ReadResult = list[CapturedFrame] | InputError  # Empty at the end of the source.
 
 
 class LocalFrameReader(FrameReader):
@@ -68,73 +64,72 @@ class LocalFrameReader(FrameReader):
         self._source.close()
 
 
-def _answer(server: Server, request: Request, reading: Reading) -> None:
+def _answer(server: Server, request: Request, reading: ReadResult) -> None:
     if isinstance(reading, InputError):
         server.reply(request, {"text": str(reading)}, "bad-input")
     else:
         server.reply(request, {"frames": [captured.body() for captured in reading]})
 
 
-def _read(feed: FrameReader, after: int | None) -> Reading:
+def _read(reader: FrameReader, after: int | None) -> ReadResult:
     try:
-        return [captured] if (captured := feed.take(after)) else []
+        return [captured] if (captured := reader.take(after)) else []
     except InputError as error:
         return error
 
 
 class _FileReader:
-    """Reads the next few frames as soon as some are handed over."""
+    """Reads the next few frames as soon as a batch is sent."""
 
-    def __init__(self, feed: FrameReader, server: Server) -> None:
-        self._feed, self._server = feed, server
-        self._ahead: dict[int | None, Reading] = {}  # By the index that it follows.
-        self._handed: Frame | None = None
+    def __init__(self, reader: FrameReader, server: Server) -> None:
+        self._reader, self._server = reader, server
+        self._ahead: dict[int | None, ReadResult] = {}  # By the index that it follows.
+        self._last_sent: Frame | None = None
 
     def ask(self, after: int | None, request: Request) -> None:
         if after not in self._ahead:
-            self._ahead = {after: _read(self._feed, after)}
+            self._ahead = {after: _read(self._reader, after)}
         reading = self._ahead[after]
         _answer(self._server, request, reading)
-        self._handed = reading[-1].frame if isinstance(reading, list) and reading else None
+        self._last_sent = reading[-1].frame if isinstance(reading, list) and reading else None
 
     def advance(self) -> None:
-        """Read what follows the frames that were handed over, unless that is known."""
-        if self._handed is None or self._handed.index in self._ahead:
+        """Read what follows the frames that were sent, unless it has been read already."""
+        if self._last_sent is None or self._last_sent.index in self._ahead:
             return
-        after, batch = self._handed.index, list[CapturedFrame]()
-        count = min(max(_BATCH_BYTES // self._handed.image.nbytes, 1), _BATCH_FRAMES)
+        after, batch = self._last_sent.index, list[CapturedFrame]()
+        count = min(max(_BATCH_BYTES // self._last_sent.image.nbytes, 1), _BATCH_FRAMES)
         self._ahead = {after: batch}
-        with on_any_core() if count == 1 else nullcontext():
-            for _ in range(count):
-                reading = _read(self._feed, after)
-                if isinstance(reading, InputError) or not reading:
-                    self._ahead[after] = reading  # The frames before it are tracked first.
-                    return
-                batch += reading
-                after = batch[-1].frame.index
-                if batch[-1].frame.size != self._handed.size:
-                    return  # Several frames of the new size may not fit in a message.
+        for _ in range(count):
+            reading = _read(self._reader, after)
+            if isinstance(reading, InputError) or not reading:
+                self._ahead[after] = reading  # The frames before it are tracked first.
+                return
+            batch += reading
+            after = batch[-1].frame.index
+            if batch[-1].frame.size != self._last_sent.size:
+                return  # Several frames of the new size may not fit in a message.
 
 
 class _LiveReader:
-    """Reads in a thread, since a dead camera blocks for as long as it is dead."""
+    """Reads in a thread, since a read blocks while the camera is down."""
 
-    def __init__(self, feed: FrameReader, server: Server) -> None:
-        self._feed, self._server = feed, server
+    def __init__(self, reader: FrameReader, server: Server) -> None:
+        self._reader, self._server = reader, server
         self._thread = ThreadPoolExecutor(1, "reader")
-        self._reading: tuple[int | None, Future[Reading]] | None = None
+        self._reading: tuple[int | None, Future[ReadResult]] | None = None
         self._asked: deque[tuple[int | None, Request]] = deque(maxlen=8)
 
     def ask(self, after: int | None, request: Request) -> None:
         self._asked.append((after, request))
 
     def advance(self) -> None:
-        """Answer the oldest request if its frame is there, or see that it is being read."""
+        """Answer the oldest request if its frame is there, or start reading it."""
         if not self._asked or (self._reading is not None and not self._reading[1].done()):
             return
         after, request = self._asked[0]
         if self._reading is None or self._reading[0] != after:
-            self._reading = (after, self._thread.submit(_read, self._feed, after))
+            self._reading = (after, self._thread.submit(_read, self._reader, after))
             self._reading[1].add_done_callback(lambda _: self._server.wake())
             return
         outcome, self._reading = self._reading[1].result(), None
@@ -150,15 +145,12 @@ def serve_capture(launch: Launch, process: Process, run_context: RunContext) -> 
     if run_context.run and not (stream.endless or run_context.restarts or run_context.resume):
         # The coordinator would find the same mistakes, but it takes longer to start.
         check_inputs(stream.source, stream, stream.start, stream.every)
-    if not stream.drops_frames:
-        step_aside()
-        os.nice(_READ_AHEAD_NICENESS)
     with (
         closing(Server(endpoint_of(launch, process, process.host))) as server,
-        closing(LocalFrameReader(launch, process, run_context)) as feed,
+        closing(LocalFrameReader(launch, process, run_context)) as source,
     ):
-        hello = hello_reply(launch, process) | {"source": asdict(feed.facts())}
-        reader = (_LiveReader if stream.drops_frames else _FileReader)(feed, server)
+        hello = hello_reply(launch, process) | {"source": asdict(source.facts())}
+        reader = (_LiveReader if stream.drops_frames else _FileReader)(source, server)
         run_context.report("ready", {})
         while True:
             if request := server.receive(1):

@@ -13,11 +13,12 @@ from tqdm import tqdm
 from contourflow.io.live.credentials import redact
 from contourflow.pipeline.launch.model import Launch
 from contourflow.pipeline.launch.processes import Process
+from contourflow.pipeline.supervision.entry import LogForwarder
 
 _COMPILING = "Compiling the kernels, which takes up to a minute. Only a first run does this."
 _LINE_INTERVAL_S, _ENDLESS_LINE_INTERVAL_S = 5, 300
-_COUNTING = "{desc}: {n_fmt} frames [{elapsed}{postfix}]"
-_FILLING = "{l_bar}{bar}| {n_fmt}/{total_fmt} frames [{elapsed}<{remaining}{postfix}]"
+_COUNTER_FORMAT = "{desc}: {n_fmt} frames [{elapsed}{postfix}]"
+_BAR_FORMAT = "{l_bar}{bar}| {n_fmt}/{total_fmt} frames [{elapsed}<{remaining}{postfix}]"
 
 
 class Console:
@@ -26,24 +27,24 @@ class Console:
         self.finished: set[str | None] = set()  # Streams that have reached their end.
         self._bars: dict[str, tqdm[Any]] = {}
         self._last_line: dict[str, float] = {}
-        self._told_of_compiling = False
+        self._compiling_shown = False
         endless = any(stream.endless for stream in launch.streams.values())
         self._interval_s = _ENDLESS_LINE_INTERVAL_S if endless else _LINE_INTERVAL_S
 
-    def show(self, process: Process, event: str, facts: dict[str, Any]) -> None:
+    def show(self, process: Process, event: str, data: dict[str, Any]) -> None:
         if event == "started":
             self.started.add(process.stream)
         elif event == "finished":
             self.finished.add(process.stream)
         elif event == "progress":
-            self._progress(process.stream or process.name, **facts)
+            self._progress(process.stream or process.name, **data)
         elif event == "announce":
-            _write(facts["text"], sys.stdout)  # The page's URL is useless without its token.
-        elif event == "compiling" and not self._told_of_compiling:
-            self._told_of_compiling = True
+            _write(data["text"], sys.stdout)  # The page's URL is useless without its token.
+        elif event == "compiling" and not self._compiling_shown:
+            self._compiling_shown = True
             _write(_COMPILING, sys.stdout)
         elif event == "warning":
-            lines = facts["text"].splitlines()
+            lines = data["text"].splitlines()
             _write("\n".join(f"{process.name}: {redact(line)}" for line in lines), sys.stderr)
 
     def close(self) -> None:
@@ -52,8 +53,8 @@ class Console:
 
     @contextmanager
     def showing_logs_of(self, process: Process) -> Iterator[None]:
-        """For the one process that is the console's own."""
-        handler = _Handler(self, process)
+        """Show the log of the node that runs in this process."""
+        handler = LogForwarder(lambda text: self.show(process, "warning", {"text": text}))
         logging.getLogger().addHandler(handler)
         try:
             yield
@@ -63,7 +64,7 @@ class Console:
     def _progress(self, stream: str, frames: int, total: int | None, fps: float) -> None:
         total = total and max(total, frames)
         if not sys.stderr.isatty():
-            # A log wants a line now and then, and not a bar.
+            # A log file gets an occasional line in place of a bar.
             now = time.monotonic()
             if now - self._last_line.setdefault(stream, now) >= self._interval_s:
                 self._last_line[stream] = now
@@ -71,7 +72,7 @@ class Console:
                 _write(f"{stream}: {frames}{of_total} frames, {fps:.1f} fps", sys.stderr)
             return
         if stream not in self._bars:
-            layout = _FILLING if total else _COUNTING
+            layout = _BAR_FORMAT if total else _COUNTER_FORMAT
             # tqdm draws nothing on a terminal that states no size, as in some containers.
             columns, rows = os.get_terminal_size(sys.stderr.fileno())
             size: dict[str, Any] = {"ncols": (columns or 80) - 1, "nrows": rows or 24}
@@ -81,15 +82,6 @@ class Console:
         bar = self._bars[stream]
         bar.total, bar.n = total, frames
         bar.set_postfix_str(f"{fps:.1f} fps")
-
-
-class _Handler(logging.Handler):
-    def __init__(self, console: Console, process: Process) -> None:
-        super().__init__()
-        self._console, self._process = console, process
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._console.show(self._process, "warning", {"text": self.format(record)})
 
 
 def _write(text: str, file: TextIO) -> None:

@@ -1,29 +1,126 @@
-"""A process that loads the libraries once, and forks nodes from itself: `python -m` runs it.
+"""Starts the supervisor's processes. On Linux, workers and coordinators come from a fork server.
 
-Loading takes a node over a second and 150 MB. A forked one starts at once and shares that memory.
-Forking is safe only because this process never starts a thread or opens a ZeroMQ socket, and
-loads no module of the user's.
+Importing the libraries takes a node over a second and 150 MB. A forked node starts at once and
+shares that memory. Forking is safe only because the server never starts a thread, opens a ZeroMQ
+socket or imports a user's module.
+
+`multiprocessing`'s fork server stays the parent of what it forks, and so must not fail: if it is
+killed, running nodes are reported to have exited with 255; if it is frozen, no death is reported
+and `start` blocks with no timeout. Here the supervisor adopts the nodes, and replaces the server.
 """
 
 import ctypes
 import gc
 import os
+import select
+import signal
 import socket
+import struct
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
-from contourflow.algorithms.geometry.resample import prepare_resampling
-from contourflow.pipeline.supervision import entry
-from contourflow.pipeline.supervision.spawner import PID
+import psutil
 
-_PR_SET_NAME = 15
+from contourflow.pipeline.handshake import spec_of
+from contourflow.pipeline.launch.model import Launch
+from contourflow.pipeline.launch.processes import Process
+from contourflow.pipeline.supervision import entry
+
+PID = struct.Struct("<i")
+# Capture needs other libraries, and finds a bad source while the fork server is still loading.
+_FORKED_ROLES = ("worker", "coordinator")
+_FORK_TIMEOUT_S = 2
+_PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
+
+
+class Spawner:
+    def __init__(self, launch: Launch, processes: Sequence[Process]) -> None:
+        forked = [process for process in processes if process.role in _FORKED_ROLES]
+        stages = [spec_of(launch, each.node).stage for each in forked if each.role == "worker"]
+        modules = [entry.SERVERS[process.role].partition(":")[0] for process in forked]
+        modules += [s.partition(":")[0] for s in stages if s.startswith("contourflow.nodes.")]
+        self._modules = list(dict.fromkeys(modules))
+        self._forkserver: tuple[int, socket.socket] | None = None
+        self._loaded = self._was_replaced = False
+        # Elsewhere, system libraries do not survive a fork.
+        if len(forked) > 1 and sys.platform == "linux" and _adopt_orphans(False):
+            self._open_forkserver()
+
+    def is_ready_for(self, process: Process) -> bool:
+        """False while the first fork server is still importing what the process needs."""
+        if self._forkserver is None or process.role not in _FORKED_ROLES:
+            return True
+        pid, channel = self._forkserver
+        if not self._loaded and select.select([channel], [], [], 0)[0]:
+            self._loaded = bool(channel.recv(PID.size))
+            if not self._loaded:
+                self.close()  # The nodes will fail in the same way, and report why.
+                return True
+        return self._loaded or self._was_replaced or is_frozen(pid)
+
+    def start(self, process: Process, stdin: int, stdout: int) -> int:
+        """Returns the process id of a new child of this process."""
+        if self._forkserver is not None and self._loaded and process.role in _FORKED_ROLES:
+            channel = self._forkserver[1]
+            _adopt_orphans(True)
+            try:
+                socket.send_fds(channel, [process.name.encode()], [stdin, stdout])
+                return int(PID.unpack(channel.recv(PID.size))[0])
+            except (OSError, struct.error) as error:
+                self.close()
+                self._open_forkserver()
+                self._was_replaced = True
+                raise ChildProcessError("the fork server is dead or frozen") from error
+            finally:
+                _adopt_orphans(False)
+        return _spawn("entry", [process.name], stdin, stdout)
+
+    def close(self) -> None:
+        if self._forkserver is not None:
+            (pid, channel), self._forkserver, self._loaded = self._forkserver, None, False
+            channel.close()
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+
+    def _open_forkserver(self) -> None:
+        ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        ours.settimeout(_FORK_TIMEOUT_S)
+        with theirs, open(os.devnull, "wb") as null:  # noqa: PTH123
+            pid = _spawn("forkserver", self._modules, theirs.fileno(), null.fileno())
+        self._forkserver = pid, ours
+
+
+def is_frozen(pid: int) -> bool:
+    return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+
+
+def _spawn(module: str, arguments: list[str], stdin: int, stdout: int) -> int:
+    # The same modules as here, and none that merely lie in the working folder.
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
+    return os.posix_spawn(
+        sys.executable,
+        [sys.executable, "-u", "-m", f"{__package__}.{module}", *arguments],
+        os.environ | entry.ONE_THREAD | paths,
+        file_actions=[
+            (os.POSIX_SPAWN_DUP2, source, target)
+            for target, source in enumerate((stdin, stdout, stdout))
+        ],
+        setsigmask=[signal.SIGINT],  # Ctrl-C goes to the whole group, but is for the supervisor.
+    )
+
+
+def _adopt_orphans(adopt: bool) -> bool:
+    """Returns whether the system allows it."""
+    arguments = map(ctypes.c_ulong, (adopt, 0, 0, 0))
+    return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *arguments) == 0)
 
 
 def _fork(name: bytes, stdin: int, stdout: int) -> bytes:
-    """Twice, so that the node is orphaned and the supervisor adopts it. Gives its process id."""
+    """Fork twice, so that the supervisor adopts the orphaned node. Returns its process id."""
     reading, writing = os.pipe()
-    if (go_between := os.fork()) == 0:
+    if (intermediate := os.fork()) == 0:
         if pid := os.fork():
             os.write(writing, PID.pack(pid))
             os._exit(0)
@@ -34,12 +131,14 @@ def _fork(name: bytes, stdin: int, stdout: int) -> bytes:
         ctypes.CDLL(None).prctl(_PR_SET_NAME, name, 0, 0, 0)  # For `top` and `ps`.
         entry.run(name.decode())
     os.close(writing)
-    os.waitpid(go_between, 0)
+    os.waitpid(intermediate, 0)
     with os.fdopen(reading, "rb") as pipe:
         return pipe.read(PID.size)
 
 
-def main(modules: list[str]) -> None:
+def _serve_forks(modules: list[str]) -> None:
+    from contourflow.algorithms.geometry.resample import prepare_resampling
+
     for module in modules:
         import_module(module)
     # The first kernel that a process loads also makes numba build its tables, which is slow.
@@ -55,5 +154,5 @@ def main(modules: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    _serve_forks(sys.argv[1:])
     os._exit(0)

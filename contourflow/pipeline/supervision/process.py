@@ -1,4 +1,4 @@
-"""One supervised process: starting it, hearing it, and deciding when it starts again."""
+"""One supervised process: starting it, reading its events, and deciding when it starts again."""
 
 import json
 import os
@@ -9,15 +9,14 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from contourflow.pipeline.launch.processes import Process
-from contourflow.pipeline.supervision.spawner import Spawner, is_frozen
+from contourflow.pipeline.supervision.entry import EVENT_MARK
+from contourflow.pipeline.supervision.forkserver import Spawner, is_frozen
 
-EVENT_MARK = b"\x1e"
-GRACE_S = 15  # For the coordinator to close its results.
 FROZEN_S = 3
-_STEADY_S = 30  # A process that lasted this long starts with a clean slate.
+_STABLE_S = 30  # A process that lasted this long has its crash count reset.
 _FIRST_DELAY_S, _MAX_DELAY_S = 0.25, 30
-_FREE_KILLS = 5  # In a row and before it was ready, as by a system out of memory.
-_FROM_OUTSIDE = (0, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP)
+_KILLS_BEFORE_BACKOFF = 5  # In a row and before it was ready, as when memory runs out.
+_NOT_A_CRASH = (0, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP)
 
 
 class ManagedProcess:
@@ -26,22 +25,22 @@ class ManagedProcess:
         self.pid: int | None = None
         self.restarts = 0
         self.ready = False
-        self.retired = False  # Its work is done, so it is not started again.
+        self.done = False  # Its work is done, so it is not started again.
         self.problem: str | None = None
-        self.due = 0.0
-        self.crashed = False  # Whether its last end was its own doing.
+        self.restart_at = 0.0
+        self.crashed = False  # Whether it last ended by a crash, as opposed to a kill.
         self.crashes = 0  # In a row.
-        self.false_starts = 0  # Deaths in a row before it was ready.
+        self.failed_starts = 0  # Deaths in a row before it was ready.
         self._began = 0.0
         self._frozen_since: float | None = None
         self._unread = b""
         self._status: int | None = None
 
-    def start(self, spawner: Spawner, orders: dict[str, Any]) -> None:
+    def start(self, spawner: Spawner, config: dict[str, Any]) -> None:
         """Raises OSError if the process cannot be made just now."""
         with ExitStack() as theirs, ExitStack() as ours:
-            (stdin, orders_end), (self.output, stdout) = os.pipe(), os.pipe()
-            self._orders = ours.enter_context(os.fdopen(orders_end, "wb", buffering=0))
+            (stdin, stdin_writer), (self.output, stdout) = os.pipe(), os.pipe()
+            self._stdin = ours.enter_context(os.fdopen(stdin_writer, "wb", buffering=0))
             ours.callback(os.close, self.output)
             theirs.callback(os.close, stdin)
             theirs.callback(os.close, stdout)
@@ -51,7 +50,7 @@ class ManagedProcess:
         self._status = None
         os.set_blocking(self.output, False)
         with suppress(BrokenPipeError):
-            self._orders.write(json.dumps(orders).encode() + b"\n")
+            self._stdin.write(json.dumps(config).encode() + b"\n")
 
     def has_ended(self, wait: bool = False) -> bool:
         if self.pid is not None and self._status is None:
@@ -65,7 +64,7 @@ class ManagedProcess:
             os.kill(self.pid, number)
 
     def events(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        """What it has said since last asked. Whatever else it printed comes as warnings."""
+        """New events. Any other output of the process is returned as warnings."""
         with suppress(BlockingIOError):
             self._unread += os.read(self.output, 2**20)
         *lines, self._unread = self._unread.split(b"\n")
@@ -73,9 +72,9 @@ class ManagedProcess:
             text, _, event = line.partition(EVENT_MARK)
             if text:
                 yield "warning", {"text": text.decode(errors="replace")}
-            with suppress(ValueError):  # Torn by a kill, or no event at all.
-                name, facts = json.loads(event)
-                yield name, facts
+            with suppress(ValueError):  # Cut off by a kill, or no event at all.
+                name, data = json.loads(event)
+                yield name, data
 
     def end_if_frozen(self) -> None:
         if self.pid is None or not is_frozen(self.pid):
@@ -88,27 +87,28 @@ class ManagedProcess:
 
     def request_stop(self) -> None:
         """Tell it that the run is over."""
-        self.retired = True
+        self.done = True
         if self.pid is not None:
-            self._orders.close()
+            self._stdin.close()
             self.send(signal.SIGCONT)
 
     def reap(self) -> float:
-        """Note that the process has ended, and give the delay before its next start."""
+        """Record that the process has ended, and return the delay before its next start."""
         assert self._status is not None
         self.pid, status = None, self._status
         self._pipes.close()
-        if time.monotonic() - self._began > _STEADY_S:
+        if time.monotonic() - self._began > _STABLE_S:
             self.crashes = 0
-        self.crashed = status not in _FROM_OUTSIDE
+        self.crashed = status not in _NOT_A_CRASH
         self.crashes += self.crashed
-        self.false_starts = 0 if self.ready else self.false_starts + 1
+        self.failed_starts = 0 if self.ready else self.failed_starts + 1
         self.ready = False
         self.problem = self.problem or _describe_exit(status)
-        doublings = self.crashes - 2 if self.crashed else self.false_starts - _FREE_KILLS - 1
+        excess_kills = self.failed_starts - _KILLS_BEFORE_BACKOFF
+        doublings = self.crashes - 2 if self.crashed else excess_kills - 1
         delay_s = min(_FIRST_DELAY_S * 2 ** min(doublings, 10), _MAX_DELAY_S)
         delay_s = delay_s if doublings >= 0 else 0
-        self.due = time.monotonic() + delay_s
+        self.restart_at = time.monotonic() + delay_s
         return delay_s
 
     def entry(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -24,12 +25,11 @@ from contourflow.io.output.layout import (
     exclusive,
 )
 from contourflow.pipeline.context import RunContext, RunError, Stopped
-from contourflow.pipeline.cores import core_count
 from contourflow.pipeline.launch.model import Launch, spread_over
 from contourflow.pipeline.launch.processes import Process, make_socket_folder
 from contourflow.pipeline.launch.services import check_service
 from contourflow.pipeline.supervision.console import Console
-from contourflow.pipeline.supervision.roles import find_stages_beside, serve, tune_process
+from contourflow.pipeline.supervision.entry import serve
 from contourflow.pipeline.supervision.supervisor import Supervisor
 from contourflow.transports.discovery import ENDPOINT_FILE
 
@@ -45,12 +45,13 @@ def run_launch(
     host: str | None = None,
     wait_for_camera: bool = True,
 ) -> dict[str, Summary]:
-    """Supervise every process of the launch, or those of one `host`, and give the summaries.
+    """Supervise every process of the launch, or those of one `host`, and return the summaries.
 
-    Raises InputError for bad input, and RunError if the run fails or a file's is interrupted.
+    Raises InputError for bad input, and RunError if the run fails or stops before its file ends.
     """
-    launch = spread_over(launch, core_count())
-    processes = _chosen(launch, host)
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    launch = spread_over(launch, cores)
+    processes = _processes_on(launch, host)
     coordinators = [each for each in processes if each.role == "coordinator"]
     streams = [each.stream for each in coordinators if each.stream]
     services = [each for each in processes if each.role == "service"]
@@ -58,7 +59,7 @@ def run_launch(
         if len(coordinators) != 1:
             raise InputError("--in-process runs exactly one stream")
         processes = services
-    _check_starts(launch)
+    _check_prompts(launch)
     console = Console(launch)
     run_context = RunContext(
         run=secrets.token_hex(8),
@@ -67,7 +68,7 @@ def run_launch(
         wait_for_camera=wait_for_camera,
     )
     with ExitStack() as stack:
-        sockets = stack.enter_context(_own_sockets(launch, host, streams))
+        sockets = stack.enter_context(_lock_sockets(launch, host, streams))
         for process in (*coordinators, *services):
             _check_before_start(launch, process, run_context)
         if coordinators:
@@ -75,15 +76,14 @@ def run_launch(
             stack.enter_context(_out_folders(launch.out, folders))
         stack.enter_context(closing(console))
         stack.enter_context(run_context.stop.on(signal.SIGINT, signal.SIGTERM))
-        roll = launch.out / NODES if coordinators else sockets / f"{host}-{NODES}"
-        supervisor = Supervisor(launch, processes, run_context, console, roll)
+        nodes_file = launch.out / NODES if coordinators else sockets / f"{host}-{NODES}"
+        supervisor = Supervisor(launch, processes, run_context, console, nodes_file)
         stack.callback(supervisor.shut_down)
         if in_process:
-            _run_here(launch, coordinators[0], run_context, console, supervisor)
-        while not (
-            in_process or supervisor.finished or supervisor.failure or run_context.stop.requested
-        ):
-            supervisor.poll()
+            _run_in_process(launch, coordinators[0], run_context, console, supervisor)
+        else:
+            while not (supervisor.finished or supervisor.failure or run_context.stop.requested):
+                supervisor.poll()
     if supervisor.failure is not None:
         raise supervisor.failure
     if any(s not in console.finished and not launch.streams[s].endless for s in streams):
@@ -99,10 +99,10 @@ def run_launch(
 def run_node(launch: Launch, name: str, *, overwrite: bool = False) -> None:
     """Run one process, for a supervisor of the user's own. A coordinator resumes by itself."""
     if name not in launch.processes:
-        hint = nearest_name(name, launch.processes)
-        raise InputError(f"{launch.file} has no node {name!r}: {hint}")
+        suggestion = nearest_name(name, launch.processes)
+        raise InputError(f"{launch.file} has no node {name!r}: {suggestion}")
     process = launch.processes[name]
-    _check_starts(launch)
+    _check_prompts(launch)
     console = Console(launch)
     run_context = RunContext(
         partial(console.show, process), overwrite=overwrite, resume=not overwrite
@@ -116,25 +116,23 @@ def run_node(launch: Launch, name: str, *, overwrite: bool = False) -> None:
         stack.enter_context(console.showing_logs_of(process))
         stack.enter_context(run_context.stop.on(signal.SIGINT, signal.SIGTERM))
         stack.enter_context(suppress(Stopped))
-        if process.role != "coordinator":
-            stack.enter_context(
-                run_context.stop.interruptible()
-            )  # The others have nothing to lose.
+        if process.role != "coordinator":  # Only a coordinator has results to close.
+            stack.enter_context(run_context.stop.interruptible())
         serve(launch, process, run_context)
 
 
-def _chosen(launch: Launch, host: str | None) -> list[Process]:
+def _processes_on(launch: Launch, host: str | None) -> list[Process]:
     hosts = {process.host for process in launch.processes.values()}
     if host is not None and host not in hosts:
         raise InputError(f"{launch.file} has no host {host!r}: {nearest_name(host, hosts)}")
     return [process for process in launch.processes.values() if host in (None, process.host)]
 
 
-def _check_starts(launch: Launch) -> None:
+def _check_prompts(launch: Launch) -> None:
     for name, stream in launch.streams.items():
-        # A feed may begin empty, and get its objects through the control channel.
-        steered = launch.view is not None or (launch.file and stream.drops_frames)
-        if not (stream.has_start or steered):
+        # A live stream may begin empty, and get its objects through the control channel.
+        controlled = launch.view is not None or (launch.file and stream.drops_frames)
+        if not (stream.has_start or controlled):
             keys = "mask, box, polygon, point or auto, or add a [view] table"
             options = "--mask, --box, --polygon, --point or --auto, or pick one with --view"
             with error_context(launch.file and f"{launch.file}: streams.{name}"):
@@ -152,18 +150,14 @@ def _check_before_start(launch: Launch, process: Process, run_context: RunContex
         )
 
 
-def _run_here(
+def _run_in_process(
     launch: Launch,
     process: Process,
     run_context: RunContext,
     console: Console,
     supervisor: Supervisor,
 ) -> None:
-    """The coordinator with direct calls, while a thread looks after the services."""
-    tune_process()
-    from contourflow.pipeline.coordinator.loop import serve_coordinator
-
-    find_stages_beside(launch)
+    """Run the coordinator and its stages in this process, while a thread supervises services."""
     run_context.stop.ends_run = True
     supervisor.own_entries[process.name] = {"pid": os.getpid(), "state": "ready", "restarts": 0}
     done = threading.Event()
@@ -177,21 +171,19 @@ def _run_here(
     try:
         with console.showing_logs_of(process):
             run_context = replace(run_context, report=partial(console.show, process))
-            serve_coordinator(launch, process, run_context, in_process=True)
+            serve(launch, process, run_context, in_process=True)
     finally:
         done.set()
         watcher.join()
 
 
 @contextmanager
-def _own_sockets(launch: Launch, host: str | None, streams: list[str]) -> Iterator[Path]:
-    """Refuses while any part of this graph runs, before anything is started or cleared away."""
+def _lock_sockets(launch: Launch, host: str | None, streams: list[str]) -> Iterator[Path]:
+    """Refuses while any part of this graph runs, before anything is started or removed."""
     folder = make_socket_folder(launch)
     with ExitStack() as locks:
-        for process in _chosen(launch, host):
-            locks.enter_context(
-                exclusive(folder / f"{process.name}.lock", launch.out, patience_s=0)
-            )
+        for process in _processes_on(launch, host):
+            locks.enter_context(exclusive(folder / f"{process.name}.lock", launch.out, 0))
         # A graph whose sockets lie elsewhere shows only by its coordinators.
         for out in {launch.out_of(stream) for stream in streams}:
             if os.path.lexists(lock := out / STATE / RUN_LOCK):
@@ -209,7 +201,7 @@ def _is_shared(folder: Path, launch: Launch) -> bool:
     try:
         for lock in folder.glob("*.lock"):
             if lock.stem not in launch.processes:
-                with exclusive(lock, launch.out, patience_s=0):
+                with exclusive(lock, launch.out, 0):
                     pass
     except InputError:
         return True
@@ -218,7 +210,7 @@ def _is_shared(folder: Path, launch: Launch) -> bool:
 
 @contextmanager
 def _out_folders(out: Path, of_streams: list[Path]) -> Iterator[None]:
-    """Makes `out`, and takes away again the folders that the run leaves empty."""
+    """Makes `out`, and afterwards removes the folders that the run leaves empty."""
     wanted = [*(folder / STATE for folder in of_streams), *of_streams, out, *out.parents]
     new = [folder for folder in wanted if not os.path.lexists(folder)]
     try:

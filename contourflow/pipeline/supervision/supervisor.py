@@ -10,18 +10,18 @@ from typing import Any
 
 from contourflow.errors import InputError
 from contourflow.io.output.layout import OutputError, write_json
-from contourflow.pipeline.context import RunContext, RunError
-from contourflow.pipeline.failures import BAD_INPUT, one_line
+from contourflow.pipeline.context import BAD_INPUT, RunContext, RunError, one_line
 from contourflow.pipeline.launch.model import Launch
 from contourflow.pipeline.launch.processes import Process
 from contourflow.pipeline.supervision.console import Console
-from contourflow.pipeline.supervision.process import GRACE_S, ManagedProcess
-from contourflow.pipeline.supervision.spawner import Spawner
+from contourflow.pipeline.supervision.entry import GRACE_S
+from contourflow.pipeline.supervision.forkserver import Spawner
+from contourflow.pipeline.supervision.process import ManagedProcess
 
 _POLL_S, _STARTING_POLL_S = 0.1, 0.02
 _FREEZE_CHECK_S = 0.5
 _CRASH_LOOP = 3
-_HOPELESS = 6  # Crashes in a row, after which a run with an end is given up.
+_MAX_CRASHES = 6  # Crashes in a row, after which a finite run fails.
 _SERVICE_GRACE_S, _SERVICE_EXIT_S = 1, 3
 
 
@@ -32,43 +32,38 @@ class Supervisor:
         processes: Sequence[Process],
         run_context: RunContext,
         console: Console,
-        roll: Path,
+        nodes_file: Path,
     ) -> None:
-        """`roll` is where `nodes.json` goes."""
-        self._launch, self._run_context, self._console, self._roll = (
-            launch,
-            run_context,
-            console,
-            roll,
-        )
+        self._launch, self._run_context, self._console = launch, run_context, console
+        self._nodes_file = nodes_file
         self._children = [ManagedProcess(process) for process in processes]
         self._spawner = Spawner(launch, processes)
         self._selector = selectors.DefaultSelector()
         self._listed: dict[str, Any] | None = None
         self._freeze_check = 0.0
-        self._ending = False
+        self._stopping = False
         self.failure: Exception | None = None
         self.own_entries: dict[str, Any] = {}  # For nodes that run inside this process.
 
     @property
     def finished(self) -> bool:
         coordinators = self._with_role("coordinator")
-        return bool(coordinators) and all(c.retired and c.pid is None for c in coordinators)
+        return bool(coordinators) and all(c.done and c.pid is None for c in coordinators)
 
     def poll(self) -> None:
-        """One round: start what is due, hear everybody, and notice deaths."""
-        idle = [child for child in self._children if child.pid is None and not child.retired]
-        due = [child for child in idle if time.monotonic() >= child.due]
+        """One round: start what is due, read events, and handle exits."""
+        idle = [child for child in self._children if child.pid is None and not child.done]
+        due = [child for child in idle if time.monotonic() >= child.restart_at]
         for child in due:
             if self._spawner.is_ready_for(child.process):
                 self._start(child)
-        self._list_nodes()
+        self._write_nodes_file()
         self._selector.select(_STARTING_POLL_S if due else _POLL_S)
         running = [child for child in self._children if child.pid is not None]
         dead = [child for child in running if child.has_ended()]
         for child in running:
-            for event, facts in child.events():
-                self._hear(child, event, facts)
+            for event, data in child.events():
+                self._handle_event(child, event, data)
         for child in dead:
             self._reap(child)
         if time.monotonic() >= self._freeze_check:
@@ -77,61 +72,59 @@ class Supervisor:
                 child.end_if_frozen()
 
     def shut_down(self) -> None:
-        """Coordinators first, so that results are whole; services last, so they pass them on."""
-        self._ending = True
+        """Coordinators first, so that results are complete; services last, to publish them."""
+        self._stopping = True
         self._spawner.close()
         for child in self._children:
-            child.retired = True
-        self._end(self._with_role("coordinator"), GRACE_S)
+            child.done = True
+        self._stop(self._with_role("coordinator"), GRACE_S)
         services = self._with_role("service")
-        self._end([child for child in self._children if child not in services], 1)
+        self._stop([child for child in self._children if child not in services], 1)
         if self.failure is None:
             self._wait(lambda: not any(child.pid for child in services), _SERVICE_GRACE_S)
-        self._end(services, _SERVICE_EXIT_S)
+        self._stop(services, _SERVICE_EXIT_S)
         self._selector.close()
         if self._listed is not None:
-            self._roll.unlink(missing_ok=True)
+            self._nodes_file.unlink(missing_ok=True)
 
     def _with_role(self, role: str) -> list[ManagedProcess]:
         return [child for child in self._children if child.process.role == role]
 
     def _start(self, child: ManagedProcess) -> None:
         launch, run_context = self._launch, self._run_context
-        restarts = child.restarts + (child.due > 0)
-        terms = {
-            "run": run_context.run,
-            "overwrite": run_context.overwrite,
-            "resume": run_context.resume,
+        restarts = child.restarts + (child.restart_at > 0)
+        context = {
+            **{key: getattr(run_context, key) for key in ("run", "overwrite", "resume")},
             "restarts": restarts,
             "after_crash": child.crashed,
             "wait_for_camera": run_context.wait_for_camera or bool(self._console.started),
         }
-        place = {"folder": str(launch.folder), "file": launch.file}
+        config = {"launch": launch.as_table(), "folder": str(launch.folder), "file": launch.file}
         try:
-            child.start(self._spawner, {"launch": launch.as_table(), "duty": terms, **place})
+            child.start(self._spawner, config | {"context": context})
         except OSError as error:
             child.problem = f"cannot be started: {error}"  # The next round tries again.
             return
         child.restarts = restarts
         self._selector.register(child.output, selectors.EVENT_READ)
 
-    def _hear(self, child: ManagedProcess, event: str, facts: dict[str, Any]) -> None:
+    def _handle_event(self, child: ManagedProcess, event: str, data: dict[str, Any]) -> None:
         if event == "ready":
             child.ready, child.problem = True, None
         elif event == "problem":
-            child.problem = one_line(facts["text"])
+            child.problem = one_line(data["text"])
         elif event == "error":
-            child.problem = facts["text"]
-            if self._is_fatal(child, facts["status"]):
-                kind = InputError if facts["status"] == BAD_INPUT else RunError
-                self.failure = self.failure or kind(facts["text"])
+            child.problem = data["text"]
+            if self._is_fatal(child, data["status"]):
+                kind = InputError if data["status"] == BAD_INPUT else RunError
+                self.failure = self.failure or kind(data["text"])
         elif event == "finished":
             for other in self._children:
-                other.retired |= other.process.stream == child.process.stream
-        self._console.show(child.process, event, facts)
+                other.done |= other.process.stream == child.process.stream
+        self._console.show(child.process, event, data)
 
     def _is_fatal(self, child: ManagedProcess, status: int) -> bool:
-        """Starting again cannot mend bad input or a full disk, but may mend the rest."""
+        """A restart cannot fix bad input or a full disk, but may fix other errors."""
         role = child.process.role
         if role == "service":
             return False
@@ -148,15 +141,15 @@ class Supervisor:
         self._selector.unregister(child.output)
         delay_s = child.reap()
         coordinators = self._with_role("coordinator")
-        child.retired |= bool(coordinators) and all(each.retired for each in coordinators)
-        if child.retired or self.failure is not None or self._run_context.stop.requested:
+        child.done |= bool(coordinators) and all(each.done for each in coordinators)
+        if child.done or self.failure is not None or self._run_context.stop.requested:
             if child.process.role == "coordinator":
                 for other in self._with_role("capture"):
-                    if other.retired and other.process.stream == child.process.stream:
+                    if other.done and other.process.stream == child.process.stream:
                         other.request_stop()
             return
         in_a_row = f"{child.crashes} times in a row"
-        if child.crashes >= _HOPELESS and self._cannot_go_on(child):
+        if child.crashes >= _MAX_CRASHES and self._cannot_recover(child):
             self.failure = RunError(f"{child.process.name} failed {in_a_row}: {child.problem}")
             return
         text = f"{child.problem}; starting it again" + (f" in {delay_s:g} s" if delay_s else "")
@@ -164,34 +157,34 @@ class Supervisor:
             text = f"crash loop, {in_a_row}: {text}"
         self._console.show(child.process, "warning", {"text": text})
 
-    def _cannot_go_on(self, child: ManagedProcess) -> bool:
+    def _cannot_recover(self, child: ManagedProcess) -> bool:
         if child.process.role == "service" or self._is_endless(child):
             return False
         # A worker that does start gets past the frames that crash it.
-        return child.process.role != "worker" or child.false_starts >= _HOPELESS
+        return child.process.role != "worker" or child.failed_starts >= _MAX_CRASHES
 
-    def _end(self, children: Sequence[ManagedProcess], patience_s: float) -> None:
+    def _stop(self, children: Sequence[ManagedProcess], timeout_s: float) -> None:
         for child in children:
             child.request_stop()
             if not child.ready:
-                child.send(signal.SIGTERM)  # It may be too early for it to hear the dismissal.
-        self._wait(lambda: not any(child.pid for child in children), patience_s)
+                child.send(signal.SIGTERM)  # It may not be watching its stdin yet.
+        self._wait(lambda: not any(child.pid for child in children), timeout_s)
         for child in children:
             if child.pid is not None:
                 child.send(signal.SIGKILL)
                 child.has_ended(wait=True)
                 self._reap(child)
 
-    def _wait(self, done: Callable[[], bool], patience_s: float) -> None:
-        deadline = time.monotonic() + patience_s
+    def _wait(self, done: Callable[[], bool], timeout_s: float) -> None:
+        deadline = time.monotonic() + timeout_s
         while not done() and time.monotonic() < deadline:
             self.poll()
 
-    def _list_nodes(self) -> None:
+    def _write_nodes_file(self) -> None:
         # A process that is down keeps its entry, and one whose work is done loses it.
-        listed = {c.process.name: c.entry() for c in self._children if not c.retired}
+        listed = {c.process.name: c.entry() for c in self._children if not c.done}
         listed |= self.own_entries
-        if listed != self._listed and not self._ending:
-            with suppress(OutputError):  # On a full disk the coordinator has the better words.
-                write_json(self._roll, listed)
+        if listed != self._listed and not self._stopping:
+            with suppress(OutputError):  # On a full disk the coordinator reports the error.
+                write_json(self._nodes_file, listed)
                 self._listed = listed
