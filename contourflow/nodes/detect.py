@@ -1,4 +1,4 @@
-"""Starts objects on whatever moves, and retires them when they have gone."""
+"""Starts objects on whatever moves, and removes them when they have gone."""
 
 from dataclasses import field, replace
 from functools import cached_property
@@ -27,8 +27,8 @@ MIN_CELLS_A_SIDE = 32  # Optical flow needs this many.
 # In processed frames.
 FLOW_EVERY = 4
 STILL_TO_BE_FIXED = 10
-MAX_DOUBTS = 10  # A gust or a passing lorry should not cost the model.
-ANCHOR_EVERY = 100
+MAX_MOVED_FRAMES = 10  # Brief camera shake must not discard the model.
+REFERENCE_EVERY = 100
 MAX_FOREGROUND = 0.6  # Of the frame; more is a light switched on, or another scene.
 
 
@@ -36,10 +36,10 @@ MAX_FOREGROUND = 0.6  # Of the frame; more is a light switched on, or another sc
 class StaticScene:
     """The view of a camera that has not moved for `frames` frames."""
 
-    anchor: Image  # Grey. Drift would go unnoticed between one frame and the next.
+    reference: Image  # Grey. Drift would go unnoticed between one frame and the next.
     background: Background
     frames: int = 0
-    doubts: int = 0  # Frames in a row on which it seemed to have moved.
+    moved_frames: int = 0  # Frames in a row on which it seemed to have moved.
 
 
 @portable
@@ -57,12 +57,12 @@ class DetectStage(Stage[DetectorState]):
     outputs = ("commands",)
 
     @cached_property
-    def finder(self) -> MotionDetector:
+    def detector(self) -> MotionDetector:
         return DETECTORS[self.settings.auto.finder]()
 
     def prepare(self) -> None:
         blank = np.zeros((MIN_CELLS_A_SIDE, MIN_CELLS_A_SIDE, 3), np.uint8)
-        self.finder.flow(_grey(blank), _grey(blank))
+        self.detector.flow(_grey(blank), _grey(blank))
         if self.settings.auto.background:
             Background.unseen(blank.shape[:2]).observe(blank, _grey(blank) > 0)
 
@@ -77,7 +77,7 @@ class DetectStage(Stage[DetectorState]):
         self, state: DetectorState | None, inputs: Ports
     ) -> tuple[DetectorState, dict[str, Any]]:
         if (restored := inputs["tick"].restored) is not None:
-            # One that is not where it was must be seen moving, or it is retired.
+            # One that is not where it was must be seen moving, or it is removed.
             managed_tracks = {
                 each.id: ManagedTrack(each.box, age=MERGE_BEFORE_AGE, confirmed=each.unmoved)
                 for each in restored
@@ -85,23 +85,23 @@ class DetectStage(Stage[DetectorState]):
             return DetectorState(
                 managed_tracks=managed_tracks, started_any=inputs["tick"].next_id > 1
             ), {"commands": ()}
-        watch = state or DetectorState()
+        current = state or DetectorState()
         continuous = self.settings.auto.mode == "continuous"
-        if watch.started_any and not continuous:
+        if current.started_any and not continuous:
             return DetectorState(started_any=True), {"commands": ()}
         now: View = inputs["views"]["now"]
         grey = _grey(now.pixels)
         manager = TrackManager(
-            now.window, inputs["tracks"], watch.managed_tracks, watch.candidates, inputs["tick"]
+            now.window, inputs["tracks"], current.managed_tracks, current.candidates, inputs["tick"]
         )
 
         following: View | None = inputs["views"].get("next")
-        other = watch.grey if following is None else _grey(following.pixels)
-        first_pair = watch.frames <= 1 and not watch.started_any
-        fixed = _is_fixed(watch.scene)
-        if other is not None and not fixed and (first_pair or watch.frames % FLOW_EVERY == 0):
+        other = current.grey if following is None else _grey(following.pixels)
+        first_pair = current.frames <= 1 and not current.started_any
+        fixed = _is_fixed(current.scene)
+        if other is not None and not fixed and (first_pair or current.frames % FLOW_EVERY == 0):
             manager.admit_regions(
-                self.finder.find(grey, other), self.finder.gives_boxes, first_pair
+                self.detector.find(grey, other), self.detector.gives_boxes, first_pair
             )
 
         scene = None
@@ -111,14 +111,14 @@ class DetectStage(Stage[DetectorState]):
             and other is not None
             and not (first_pair and manager.managed_tracks)
         ):
-            scene = _update_scene(watch.scene, now, grey, manager)
+            scene = _update_scene(current.scene, now, grey, manager)
         manager.count_misses(only_lost_are_missing=not _is_fixed(scene))
         manager.remove_stale()
-        started_any = watch.started_any or bool(manager.managed_tracks)
-        watch = DetectorState(
-            watch.frames + 1, grey, scene, manager.managed_tracks, manager.candidates, started_any
+        started_any = current.started_any or bool(manager.managed_tracks)
+        current = DetectorState(
+            current.frames + 1, grey, scene, manager.managed_tracks, manager.candidates, started_any
         )
-        return watch, {"commands": tuple(manager.commands)}
+        return current, {"commands": tuple(manager.commands)}
 
 
 def _grey(pixels: Image) -> Image:
@@ -126,23 +126,23 @@ def _grey(pixels: Image) -> Image:
 
 
 def _is_fixed(scene: StaticScene | None) -> bool:
-    return scene is not None and scene.frames > STILL_TO_BE_FIXED and not scene.doubts
+    return scene is not None and scene.frames > STILL_TO_BE_FIXED and not scene.moved_frames
 
 
 def _update_scene(
     scene: StaticScene | None, now: View, grey: Image, manager: TrackManager
 ) -> StaticScene | None:
-    """Learn the background and, once the camera has proved fixed, hold the objects to it."""
+    """Learn the background and, once the camera has proved fixed, correct the objects by it."""
     if scene is None:
         return StaticScene(grey, Background.unseen(grey.shape))
-    if not camera_is_still(scene.anchor, grey):
-        doubtful = replace(scene, doubts=scene.doubts + 1)
-        return doubtful if doubtful.doubts <= min(scene.frames, MAX_DOUBTS) else None
+    if not camera_is_still(scene.reference, grey):
+        moved = replace(scene, moved_frames=scene.moved_frames + 1)
+        return moved if moved.moved_frames <= min(scene.frames, MAX_MOVED_FRAMES) else None
     background, foreground = scene.background.observe(now.pixels, manager.covered)
     if foreground.mean() > MAX_FOREGROUND:
         return None
     frames = scene.frames + 1
-    after = StaticScene(scene.anchor if frames % ANCHOR_EVERY else grey, background, frames)
+    after = StaticScene(scene.reference if frames % REFERENCE_EVERY else grey, background, frames)
     if _is_fixed(after):
         manager.follow_foreground(foreground, background.known)
     return after

@@ -20,7 +20,7 @@ from contourflow.algorithms.shape.model_file import read_shape_model
 from contourflow.algorithms.shape.refiner import Refiner, ShapeMemory
 from contourflow.nodes.stage import NOTE, Ports, Stage
 from contourflow.settings import ShapeSettings
-from contourflow.tracking.status import TRACKED_FROM
+from contourflow.tracking.status import STATUS
 from contourflow.tracking.types import Track
 
 PRIORS: dict[str, type[ShapePrior]] = {
@@ -126,7 +126,7 @@ def _step_track(
         return track, ShapeState(track.started, track.seen, np.inf, memory)
     if _can_skip(track, _summary(shaped), shape):
         return track, shaped
-    elapsed, tracked = max(track.seen - shaped.seen, 1), track.confidence >= TRACKED_FROM
+    elapsed, tracked = max(track.seen - shaped.seen, 1), track.confidence >= STATUS.min_tracked
     others = [
         other.outline
         for other in tracks

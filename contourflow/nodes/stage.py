@@ -37,9 +37,17 @@ class Stage(ABC, Generic[State]):
         return None
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
-        """The parts of the frame that `step` needs. Whole frames never travel to a stage."""
+        """The parts of the frame that `step` needs. Whole frames never travel to a stage.
+
+        It runs in the coordinator, with the `inputs` of `step` but no state and no `views`. For
+        each key that it returns, `step` gets `inputs["views"][key]`: a `View`, whose `pixels` are
+        BGR and fill that `Cut`'s window.
+        """
         return {}
 
     @abstractmethod
     def step(self, state: State | None, inputs: Ports) -> tuple[State | None, dict[str, Any]]:
-        """Process one frame. `state` is None on a stream's first call."""
+        """Process one frame, and give the next state and a value for each name in `outputs`.
+
+        `state` is what the stream's last call gave, or None at first and after it was dropped.
+        """

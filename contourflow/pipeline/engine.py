@@ -1,4 +1,4 @@
-"""Fires a graph's stages for one frame. It does not know whether they run here or elsewhere."""
+"""Runs a graph's stages for one frame. It does not know whether they run here or elsewhere."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +12,7 @@ from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import View, crop
 from contourflow.frames import Frame
 from contourflow.nodes.stage import NOTE, Cut, Ports
-from contourflow.pipeline.graph import COMMANDS, FEEDBACK, Graph, firing_order, stage_class
+from contourflow.pipeline.graph import COMMANDS, FEEDBACK, Graph, execution_order, stage_class
 from contourflow.settings import Settings
 from contourflow.tracking.commands import rescale
 from contourflow.tracking.types import Command, Restored, Start, Tick, Track
@@ -31,6 +31,10 @@ class LoopState:
     next_id: int = 1
     notes: dict[str, Any] = field(default_factory=dict)  # By node, from its latest call.
 
+    @property
+    def size(self) -> tuple[int, int] | None:
+        return None if self.image is None else (self.image.shape[1], self.image.shape[0])
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class StepResult:
@@ -46,7 +50,7 @@ class Engine:
         self.settings = settings
         self.stream = stream
         self.stages = {
-            name: stage_class(name, graph.nodes[name])(settings) for name in firing_order(graph)
+            name: stage_class(name, graph.nodes[name])(settings) for name in execution_order(graph)
         }
         edges = {edge for spec in graph.nodes.values() for edge in spec.edges()}
         self._fed_back = sorted(edge for edge in edges if edge.startswith(FEEDBACK))
@@ -64,7 +68,7 @@ class Engine:
 
         `restored` is passed on in the tick.
         """
-        size = frame.size if loop.image is None else (loop.image.shape[1], loop.image.shape[0])
+        size = loop.size or frame.size
         images = {"current": at_size(frame, size), "previous": loop.image, "following": None}
         if loop.image is None and following is not None:
             images["following"] = at_size(following, size)

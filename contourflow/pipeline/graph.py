@@ -76,7 +76,7 @@ def stage_class(name: str, spec: NodeSpec) -> "type[Stage]":
     return found
 
 
-def firing_order(graph: Graph) -> list[str]:
+def execution_order(graph: Graph) -> list[str]:
     """Check every port and edge, and give an order in which each node's inputs are ready."""
     classes = {name: stage_class(name, spec) for name, spec in graph.nodes.items()}
     offered = {f"{name}.{port}" for name, stage in classes.items() for port in stage.outputs}

@@ -1,9 +1,10 @@
-"""How a process says who it is, so that a coordinator never mixes two launches."""
+"""How a process says who it is, so that a coordinator never mixes launches or releases."""
 
 import hashlib
 import json
 import os
 import secrets
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,13 @@ from contourflow.pipeline.launch.model import PATH_SETTINGS, Launch
 from contourflow.pipeline.launch.processes import Process
 from contourflow.settings import dotted
 
+RELEASE = version("contourflow")
+
 
 def hello_reply(launch: Launch, process: Process) -> dict[str, Any]:
     """Made once. Its `instance` tells a process from the next, as ids repeat in containers."""
     return {
+        "release": RELEASE,
         "pid": os.getpid(),
         "instance": secrets.token_hex(8),
         "recipe": config_hash(launch, process),

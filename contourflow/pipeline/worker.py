@@ -31,7 +31,7 @@ from contourflow.transports.server import Request, Server
 class Worker:
     def __init__(self, launch: Launch, process: Process, run_context: RunContext) -> None:
         self._node, self._streams = process.node, launch.streams
-        self._greeting = hello_reply(launch, process)
+        self._hello = hello_reply(launch, process)
         self._states: dict[str, tuple[str, Any]] = {}
         with error_context(launch.file):
             kind = stage_class(process.node, spec_of(launch, process.node))
@@ -48,7 +48,7 @@ class Worker:
         message = request.message
         try:
             if message.kind == "hello":
-                server.reply(request, self._greeting)
+                server.reply(request, self._hello)
             elif message.kind != "step":
                 raise MessageError(f"a worker takes no {message.kind!r}")
             elif (stepped := self._step(message)) is None:

@@ -1,4 +1,4 @@
-"""The places at which the level-set stage tries an object, and what it sees there."""
+"""The positions at which an object is tried, and what is observed there."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +9,7 @@ from contourflow.algorithms.segmentation.base import Observation, Segmenter
 from contourflow.algorithms.window import View, Window, warp
 from contourflow.tracking.types import Cut, Motion, Ports, Tick, Track
 
-# More objects than this share their cells, down to a least share each.
+# More objects than this share their cells, down to a minimum each.
 OBJECTS_AT_FULL_DETAIL = 3
 MIN_DETAIL_FRACTION = 0.25
 # For this long a lost object is also tried where the search is unsure: it may be behind something.

@@ -1,4 +1,4 @@
-"""From what a start points at to the object's first outline."""
+"""From a prompt to the object's first outline."""
 
 import cv2
 import numpy as np

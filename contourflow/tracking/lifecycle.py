@@ -1,4 +1,4 @@
-"""The lives of the objects that `--auto` started: birth, correction and retirement."""
+"""Creates, corrects and removes the objects of `--auto`."""
 
 from dataclasses import replace
 from typing import Any
@@ -25,7 +25,7 @@ MAX_AGE_ON_BACKGROUND = 4  # For an outline that lies on the background.
 MERGE_BEFORE_AGE = 8  # An object this young that joins another was a piece of it.
 # Overlaps with the foreground under which an outline is corrected.
 ALONE_OVERLAP = 0.7
-CROWDED_OVERLAP = 0.4  # Where objects touch, their looks tell them apart better.
+CROWDED_OVERLAP = 0.4  # Where objects touch, their appearance tells them apart better.
 
 
 @portable
@@ -94,7 +94,7 @@ class TrackManager:
             self._create_track(start, ManagedTrack(rough.box, confirmed=False))
 
     def follow_foreground(self, foreground: Mask, known: Mask) -> None:
-        """Hold the objects to a background model's foreground, which is right where `known`."""
+        """Correct the objects by a background model's foreground, which is right where `known`."""
         shares = assign_foreground(foreground | (self.covered & ~known), self._expected)
         sizes = np.bincount(shares.owners.ravel(), minlength=len(self._tracks) + 1)
         for number, track in enumerate(self._tracks, 1):
@@ -107,7 +107,7 @@ class TrackManager:
             if common <= 0.1 * area:
                 self._change(track.id, missing=managed.missing + 1)
                 continue
-            # A speck left behind on the scenery hardly changes the overlap, but stretches the box.
+            # A speck left on the background hardly changes the overlap, but stretches the box.
             spans = [np.prod(box_of(self._window, each)[2:]) for each in (owned, expected)]
             overlap = min(common / (area + sizes[number] - common), spans[0] / spans[1])
             confirmed = managed.confirmed or bool(np.count_nonzero(owned & known) > 0.2 * area)
@@ -115,14 +115,14 @@ class TrackManager:
             piece = managed.age < MERGE_BEFORE_AGE and any(
                 sizes[m] > sizes[number] for m in others if m < number
             )
-            # Found again, but far from where it could have got to: that is somebody else.
+            # Found again, but far from where it could have got to: that is another object.
             id_switch = managed.missing and not _near(self._due(managed), track.outline.box)
             if piece or id_switch:
-                self._retire(track.id)
+                self._remove(track.id)
             elif overlap < (CROWDED_OVERLAP if others else ALONE_OVERLAP):
                 self.commands.append(Start(track.id, outline=outline_of(self._window, owned)))
-        strays = [inside for inside in shares.strays if not self._revives(inside)]
-        for inside in self._confirmed(strays):
+        unassigned = [inside for inside in shares.strays if not self._revives(inside)]
+        for inside in self._confirmed(unassigned):
             outline = outline_of(self._window, inside)
             self._create_track(Start(0, outline=outline), ManagedTrack(outline.box))
 
@@ -139,19 +139,19 @@ class TrackManager:
         for track in self._tracks:
             if (managed := self.managed_tracks.get(track.id)) is None:
                 continue
-            patience = MAX_AGE_ON_BACKGROUND
+            max_age = MAX_AGE_ON_BACKGROUND
             if track.status == "lost":
-                patience = MAX_AGE_AT_BORDER if self._at_edge(managed.box) else MAX_AGE
-            if managed.missing > patience or (
+                max_age = MAX_AGE_AT_BORDER if self._at_edge(managed.box) else MAX_AGE
+            if managed.missing > max_age or (
                 managed.age > CONFIRM_WITHIN and not managed.confirmed
             ):
-                self._retire(track.id)
+                self._remove(track.id)
 
     def _change(self, object_id: int, **changes: Any) -> None:
         if object_id in self.managed_tracks:
             self.managed_tracks[object_id] = replace(self.managed_tracks[object_id], **changes)
 
-    def _retire(self, object_id: int) -> None:
+    def _remove(self, object_id: int) -> None:
         del self.managed_tracks[object_id]
         self.commands.append(Remove(object_id))
 
@@ -164,17 +164,17 @@ class TrackManager:
 
     def _confirmed(self, regions: list[Mask]) -> list[Mask]:
         """The regions seen often enough in a row. The rest become the candidates."""
-        ripe, waiting = [], []
+        confirmed, waiting = [], []
         for inside in regions:
             box = box_of(self._window, inside)
             earlier = [each.hits for each in self.candidates if _near(each.box, box)]
             hits = 1 + max(earlier, default=0)
             if hits >= MIN_HITS:
-                ripe.append(inside)
+                confirmed.append(inside)
             else:
                 waiting.append(Candidate(box, hits))
         self.candidates = tuple(waiting)
-        return ripe
+        return confirmed
 
     def _revives(self, inside: Mask) -> bool:
         """Give a blob to a missing object that should be about there, if there is one."""
@@ -198,7 +198,7 @@ class TrackManager:
 
 
 def _followed(managed: ManagedTrack, track: Track, tick: Tick) -> ManagedTrack:
-    """The ward after its track's latest frame."""
+    """The managed track after its track's latest frame."""
     if track.status == "lost" or managed.missing or not managed.age:
         return replace(managed, age=managed.age + 1)
     box = track.outline.box

@@ -8,19 +8,26 @@ from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window
 from contourflow.tracking.types import Motion, Status, Tick, Track
 
-LOST_BELOW = 0.15
-TRUSTED_FROM = 0.35
-TRACKED_FROM = 0.5
-FOUND_FROM = 0.55
-KEYFRAME_FROM = 0.6
-SURE_MATCH = 0.75
-# Shares of the object's usual area.
-LOST_BELOW_AREA = 0.03
-OCCLUDED_BELOW_AREA = 0.5
-LEAVING_BELOW_AREA = 0.75  # At the frame's edge.
-KEYFRAME_AREAS = (0.85, 1.3)
-AREA_RATE = 0.08
-VELOCITY_RATE = 0.5
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StatusParams:
+    # The lowest confidence at which an outline is...
+    min_visible: float = 0.15  # not lost;
+    min_trusted: float = 0.35  # learned from, which is the one meaning of "trusted";
+    min_tracked: float = 0.5
+    min_found: float = 0.55  # accepted after a loss;
+    min_keyframe: float = 0.6  # kept as the view to search for.
+    sure_match: float = 0.75  # Of a search.
+    # As fractions of the object's usual area.
+    min_visible_area: float = 0.03
+    min_tracked_area: float = 0.5
+    min_tracked_area_at_border: float = 0.75
+    keyframe_areas: tuple[float, float] = (0.85, 1.3)
+    area_rate: float = 0.08
+    velocity_rate: float = 0.5
+
+
+STATUS = StatusParams()
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,58 +35,62 @@ class StatusUpdate:
     status: Status
     confidence: float
     trusted: bool = False  # Models may learn from this frame.
-    is_keyframe: bool = False  # The object may be sought by its look on this frame.
+    is_keyframe: bool = False  # The object may be searched for as it appears on this frame.
 
 
 def update_status(
-    track: Track, motion: Motion, confidence: float, area_share: float, at_edge: bool
+    track: Track, motion: Motion, confidence: float, area_ratio: float, at_edge: bool
 ) -> StatusUpdate:
-    """`area_share` is the new outline's area over the object's usual area."""
+    """`area_ratio` is the new outline's area over the object's usual area."""
     confidence = min(max(float(confidence), 0.0), 1.0)
-    if area_share < LOST_BELOW_AREA:
+    if area_ratio < STATUS.min_visible_area:
         return StatusUpdate("lost", 0.0)
     if track.status == "lost":
-        if not _found_again(motion, confidence, area_share):
-            return StatusUpdate("lost", min(confidence, LOST_BELOW))
-    elif confidence < LOST_BELOW:
+        if not _found_again(motion, confidence, area_ratio):
+            return StatusUpdate("lost", min(confidence, STATUS.min_visible))
+    elif confidence < STATUS.min_visible:
         return StatusUpdate("lost", confidence)
-    trusted = confidence >= TRUSTED_FROM
-    if confidence < TRACKED_FROM or area_share < (
-        LEAVING_BELOW_AREA if at_edge else OCCLUDED_BELOW_AREA
+    trusted = confidence >= STATUS.min_trusted
+    if confidence < STATUS.min_tracked or area_ratio < (
+        STATUS.min_tracked_area_at_border if at_edge else STATUS.min_tracked_area
     ):
         return StatusUpdate("occluded", confidence, trusted)
-    usual_size = KEYFRAME_AREAS[0] <= area_share <= KEYFRAME_AREAS[1]
-    is_keyframe = usual_size and min(confidence, motion.match) >= KEYFRAME_FROM
+    usual_size = STATUS.keyframe_areas[0] <= area_ratio <= STATUS.keyframe_areas[1]
+    is_keyframe = usual_size and min(confidence, motion.match) >= STATUS.min_keyframe
     return StatusUpdate("tracked", confidence, trusted, is_keyframe)
 
 
-def _found_again(motion: Motion, confidence: float, area_share: float) -> bool:
+def _found_again(motion: Motion, confidence: float, area_ratio: float) -> bool:
     """The outline must convince by itself, or be fair where the search is sure."""
-    if motion.searched and motion.match >= SURE_MATCH and area_share >= OCCLUDED_BELOW_AREA:
-        return confidence >= TRUSTED_FROM
-    return confidence >= FOUND_FROM
+    if (
+        motion.searched
+        and motion.match >= STATUS.sure_match
+        and area_ratio >= STATUS.min_tracked_area
+    ):
+        return confidence >= STATUS.min_trusted
+    return confidence >= STATUS.min_found
 
 
 def next_usual_area(usual_px2: float, area_px2: float, update: StatusUpdate, elapsed: int) -> float:
     if not update.trusted:
         return usual_px2
-    return usual_px2 + min(AREA_RATE * elapsed, 0.5) * (area_px2 - usual_px2)
+    return usual_px2 + min(STATUS.area_rate * elapsed, 0.5) * (area_px2 - usual_px2)
 
 
 def lost_track(track: Track, update: StatusUpdate, outline: Outline, seen: int) -> Track:
     return Track(track.id, "lost", update.confidence, outline, track.started, seen, keyframe=seen)
 
 
-def followed_track(
+def updated_track(
     track: Track, update: StatusUpdate, outline: Outline, region: Window, motion: Motion, tick: Tick
 ) -> Track:
     velocity = np.array(track.velocity)
-    # A jolt says nothing of the next frame's motion.
+    # Abrupt motion says nothing of the next frame's motion.
     if track.status != "lost" and not (motion.searched and tick.elapsed == 1):
         step = np.subtract(outline.centroid, track.outline.centroid) / tick.elapsed
         fastest = 0.04 * float(np.hypot(*tick.size))
         step *= min(1.0, fastest / max(float(np.hypot(*step)), 1e-9))
-        velocity += VELOCITY_RATE * (step - velocity)
+        velocity += STATUS.velocity_rate * (step - velocity)
     return replace(
         track,
         status=update.status,

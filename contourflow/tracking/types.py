@@ -13,6 +13,7 @@ from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import Window
 
 Status = Literal["tracked", "occluded", "lost"]
+Ports = Mapping[str, Any]
 
 
 @portable
@@ -21,21 +22,15 @@ class Restored:
 
     id: int
     box: Box
-    unmoved: bool  # Whether the picture still shows it there.
-
-
-Ports = Mapping[str, Any]
+    unmoved: bool  # Whether the image still shows it there.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Cut:
-    """A part of a frame that a stage wants to see.
+    """A part of a frame that a stage wants to see. A frame that does not exist gives no view."""
 
-    A cut of a frame that does not exist is left out of `views`. The `following` frame exists
-    only for a run's first frame, so that objects can be found by their motion there.
-    """
-
-    window: Window
+    window: Window  # The grid to fill, in frame coordinates.
+    # `following` exists only for a run's first frame, so that motion can be found there.
     frame: Literal["current", "previous", "following"] = "current"
     motion: Affine | None = None  # Applied to the frame first.
 
@@ -51,7 +46,7 @@ class Tick:
     elapsed: int  # Source frames since the last processed one; 0 on the first.
     size: tuple[int, int]  # Width and height.
     next_id: int  # The lowest id that no object has had.
-    # Set only on the frame that is made up to teach the stages a checkpoint's objects again.
+    # Set only on the synthetic frame from which the stages learn a checkpoint's objects.
     restored: tuple[Restored, ...] | None = None
 
     def rng(self, stage: str, object_id: int = 0) -> np.random.Generator:
@@ -66,7 +61,7 @@ class Start:
 
     id: int
     outline: Outline | None = None  # Taken as it is.
-    rough: Outline | None = None  # Near the object's edge; refined on the picture.
+    rough: Outline | None = None  # Near the object's edge; refined on the image.
     box: Box | None = None
     polygon: Array | None = None  # Corners as (n, 2), in frame coordinates.
     point: tuple[float, float] | None = None

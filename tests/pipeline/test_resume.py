@@ -15,7 +15,7 @@ import pytest
 from contourflow.cli.main import main
 from contourflow.client import Client
 from contourflow.pipeline.coordinator import checkpoint
-from contourflow.pipeline.coordinator.run_identity import Fingerprint, digest, recipe_of
+from contourflow.pipeline.coordinator.run_identity import Fingerprint, config_digests, digest
 from contourflow.pipeline.coordinator.state_file import DoubleBufferedFile
 from contourflow.pipeline.launch.model import StreamConfig, make_launch
 from contourflow.zones import check_zone_set, with_launch_edits
@@ -182,11 +182,11 @@ def test_a_key_that_a_later_release_adds_counts_only_when_it_is_changed(tmp_path
 
     table = {"version": 1, "out": "out", "streams": {"main": {"source": "a.mp4", "auto": True}}}
     launch = make_launch(table, tmp_path)
-    before = recipe_of(launch, "main")
+    before = config_digests(launch, "main")
     assert set(before) == {"auto", "preset", "stream name"}
     for gain, changed in ((1.0, set()), (2.0, {"gain"})):
         launch.streams["main"] = LaterTable(source="a.mp4", auto=True, gain=gain)
-        assert recipe_of(launch, "main").keys() - before.keys() == changed
+        assert config_digests(launch, "main").keys() - before.keys() == changed
 
 
 def test_edits_of_the_launch_file_leave_the_drawn_zones():

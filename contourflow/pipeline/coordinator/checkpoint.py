@@ -20,11 +20,11 @@ from contourflow.io.output.layout import STATE, TRACKS
 from contourflow.pipeline.context import RunContext
 from contourflow.pipeline.coordinator import version1
 from contourflow.pipeline.coordinator.run_identity import (
-    FIRST_MARKS,
+    FIRST_PROMPTS,
     Fingerprint,
     cache_key,
     changed_keys,
-    recipe_of,
+    config_digests,
 )
 from contourflow.pipeline.coordinator.saved_objects import SavedObject
 from contourflow.pipeline.coordinator.state_file import DoubleBufferedFile
@@ -39,12 +39,15 @@ _INTERVAL_S, _LIVE_INTERVAL_S = 1.0, 2.0
 FEED_BYTES_PER_S = 8192
 _ADVANCE_S = 60  # How much of that allowance urgent checkpoints may use ahead of time.
 _BLOCK_BYTES = 4096
-# Keys of `data`, each with a field of `RunState`. A stored format: they keep their names.
-_STORED = (
-    *("run", "recipe", "epoch", "first", "position", "objects", "new_marks", "orders_done"),
-    *("failures", "frames", "dropped", "skipped", "seconds", "costs", "restarts"),
-    *("earlier_restarts", "saved_at", "zone_state", "written"),
-)
+# The keys of `data`, a stored format, each with its field of `RunState`.
+_STORED = {
+    key: key
+    for key in (
+        *("run", "epoch", "first", "position", "objects", "failures", "frames", "dropped"),
+        *("skipped", "seconds", "costs", "restarts", "earlier_restarts", "saved_at"),
+        *("zone_state", "written"),
+    )
+} | {"recipe": "config", "new_marks": "prompts_changed", "orders_done": "commands_done"}
 
 
 @dataclass(slots=True)
@@ -52,7 +55,7 @@ class RunState:
     """Values are replaced, and never changed in place."""
 
     run: str  # The supervisor's run that wrote it last.
-    recipe: dict[str, str]
+    config: dict[str, str]  # Digests of what decides the results, by key.
     epoch: str = field(default_factory=lambda: secrets.token_hex(8))  # Names these results.
     first: tuple[int, tuple[int, int]] | None = None  # The first frame's index and size.
     position: int | None = None  # The last frame that was tracked or skipped.
@@ -60,8 +63,8 @@ class RunState:
     tracks: tuple[Track, ...] = ()
     automatic: frozenset[int] = frozenset()  # The objects that a stage started.
     objects: list[SavedObject] = field(default_factory=list)  # As of the last checkpoint.
-    new_marks: bool = False  # Whether a feed was given other starts, which are still to be made.
-    orders_done: int = 0  # How many of the control channel's orders have been obeyed.
+    prompts_changed: bool = False  # Whether a feed was resumed with prompts yet to be applied.
+    commands_done: int = 0  # How many of the control channel's commands were applied.
     failures: int = 0  # Frames skipped in a row.
     frames: int = 0
     dropped: int = 0
@@ -75,18 +78,24 @@ class RunState:
     written: dict[str, int | None] | None = None  # The result writer's position.
 
     @property
-    def lacks_state(self) -> bool:
+    def lacks_cache(self) -> bool:
         """Whether frames were tracked, but only `objects` is left of them."""
         return self.loop.index is not None and self.loop.image is None
 
     @property
     def ids(self) -> list[int]:
-        if self.lacks_state:
+        if self.lacks_cache:
             return [each["id"] for each in self.objects]
         return [track.id for track in self.tracks]
 
-    def drop_state(self) -> None:
+    def drop_cache(self) -> None:
         self.loop, self.tracks = LoopState(self.loop.index, next_id=self.loop.next_id), ()
+
+    def add_costs(self, cpu_seconds: Mapping[str, float], calls: int = 1) -> None:
+        self.costs = dict(self.costs)
+        for node, cpu_s in cpu_seconds.items():
+            before = self.costs.get(node, (0, 0.0))
+            self.costs[node] = (before[0] + calls, before[1] + cpu_s)
 
     def all_restarts(self) -> dict[str, int]:
         total = Counter(self.restarts)
@@ -96,8 +105,8 @@ class RunState:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Checkpoint:
-    progress: RunState
-    histories: dict[str, ReplayLog]
+    state: RunState
+    logs: dict[str, ReplayLog]
     last_image: Image | None = None  # Identifies the source of a version that has no fingerprint.
 
 
@@ -112,35 +121,35 @@ class Checkpoints:
         self._fingerprint = Fingerprint(self._stream.source)
         self._due = self._affordable = 0.0
 
-    def latest(self, run_context: RunContext) -> Checkpoint | None:
+    def latest(self, context: RunContext) -> Checkpoint | None:
         """What to go on from, or None for a fresh start."""
         body, last_image = None, None
-        with suppress(*([InputError] if run_context.overwrite else [])):
+        with suppress(*([InputError] if context.overwrite else [])):
             body = self._file.read()
-        if run_context.overwrite and not (
-            body and run_context.run and body.get("data", {}).get("run") == run_context.run
+        if context.overwrite and not (
+            body and context.run and body.get("data", {}).get("run") == context.run
         ):
             return None
         if body is None:
             if (self._folder / TRACKS).exists() and not self._stream.endless:
                 raise InputError(f"{self._folder}: it has no whole checkpoint; use --overwrite")
             return None
-        recipe = self.recipe()
+        config = self.config()
         if self._file.version == 1:
             data, last_image = version1.checkpoint(body)
-            self._accept_version_1(data["recipe"], recipe)
+            self._accept_version_1(data["recipe"], config)
         else:
             data = body["data"]
-        progress = _progress(data)
-        changed = changed_keys(progress.recipe, recipe)
+        state = _state(data)
+        changed = changed_keys(state.config, config)
         if self._stream.endless:
-            progress.new_marks |= progress.lacks_state and any(k in changed for k in FIRST_MARKS)
-            progress.recipe = recipe
-        elif data["fingerprint"] not in (None, self._fingerprint_of(progress)):
+            state.prompts_changed |= state.lacks_cache and any(k in changed for k in FIRST_PROMPTS)
+            state.config = config
+        elif data["fingerprint"] not in (None, self._fingerprint_of(state)):
             raise self.refusal("source")
         elif changed:
             raise self.refusal(changed[0])
-        return Checkpoint(progress, self._read_cache(body.get("cache"), progress), last_image)
+        return Checkpoint(state, self._read_cache(body.get("cache"), state), last_image)
 
     def refusal(self, changed: str) -> InputError:
         return InputError(
@@ -158,27 +167,27 @@ class Checkpoints:
         interval_s = _LIVE_INTERVAL_S if self._stream.drops_frames else _INTERVAL_S
         self._due = time.monotonic() + interval_s
 
-    def write(self, progress: RunState, histories: Mapping[str, ReplayLog]) -> None:
-        data = {key: getattr(progress, key) for key in _STORED}
-        data |= {"tracked": progress.loop.index, "next_id": progress.loop.next_id}
-        data["fingerprint"] = None if self._stream.endless else self._fingerprint_of(progress)
+    def write(self, state: RunState, logs: Mapping[str, ReplayLog]) -> None:
+        data = {key: getattr(state, name) for key, name in _STORED.items()}
+        data |= {"tracked": state.loop.index, "next_id": state.loop.next_id}
+        data["fingerprint"] = None if self._stream.endless else self._fingerprint_of(state)
         cache = None
-        if self.keeps_cache and not progress.lacks_state:
-            stages = {n: [h.snapshot, list(h.backlog), h.token] for n, h in histories.items()}
-            loop = to_plain([progress.loop, progress.tracks])
+        if self.keeps_cache and not state.lacks_cache:
+            stages = {n: [h.snapshot, list(h.backlog), h.token] for n, h in logs.items()}
+            loop = to_plain([state.loop, state.tracks])
             cache = {"key": self._cache_key, "loop": loop, "stages": stages}
         length = self._file.write({"data": data, "cache": cache})
         if self._stream.endless:
             cost_s = -(-length // _BLOCK_BYTES) * _BLOCK_BYTES / FEED_BYTES_PER_S
             self._affordable = max(self._affordable, time.monotonic()) + cost_s
 
-    def recipe(self) -> dict[str, str]:
-        return recipe_of(self._launch, self._name)
+    def config(self) -> dict[str, str]:
+        return config_digests(self._launch, self._name)
 
-    def _fingerprint_of(self, progress: RunState) -> str:
-        assert progress.first is not None
-        first = progress.first[0]
-        return self._fingerprint.up_to(first, progress.position or first)
+    def _fingerprint_of(self, state: RunState) -> str:
+        assert state.first is not None
+        first = state.first[0]
+        return self._fingerprint.up_to(first, state.position or first)
 
     def _accept_version_1(self, saved: dict[str, str], now: dict[str, str]) -> None:
         """It knew a file by its name and size, and its digest of the graph tells nothing."""
@@ -190,18 +199,18 @@ class Checkpoints:
             if saved.pop("source") != version1.source_digest(path.name, size):
                 raise self.refusal("source")
 
-    def _read_cache(self, cache: Body | None, progress: RunState) -> dict[str, ReplayLog]:
+    def _read_cache(self, cache: Body | None, state: RunState) -> dict[str, ReplayLog]:
         if self.keeps_cache and cache is not None and cache["key"] == self._cache_key:
             with suppress(ValueError):
-                progress.loop, progress.tracks = from_plain(cache["loop"])
+                state.loop, state.tracks = from_plain(cache["loop"])
                 return {n: ReplayLog(s, tuple(b), t) for n, (s, b, t) in cache["stages"].items()}
         return {}
 
 
-def _progress(data: Body) -> RunState:
-    progress = RunState(**{key: data[key] for key in _STORED})
+def _state(data: Body) -> RunState:
+    state = RunState(**{name: data[key] for key, name in _STORED.items()})
     index, (width, height) = data["first"]
-    progress.first = index, (width, height)
-    progress.loop = LoopState(data["tracked"], next_id=data["next_id"])
-    progress.automatic = frozenset(each["id"] for each in progress.objects if each["automatic"])
-    return progress
+    state.first = index, (width, height)
+    state.loop = LoopState(data["tracked"], next_id=data["next_id"])
+    state.automatic = frozenset(each["id"] for each in state.objects if each["automatic"])
+    return state

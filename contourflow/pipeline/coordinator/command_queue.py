@@ -1,6 +1,6 @@
-"""Takes users' orders between two frames, and journals each before it is answered.
+"""Takes users' commands between two frames, and journals each before it is answered.
 
-A restarted coordinator obeys the journal on the same frames, so its masks are the same.
+A restarted coordinator applies the journal on the same frames, so its masks are the same.
 """
 
 import threading
@@ -32,7 +32,7 @@ class JournalEntry:
     after: int  # It applies to the frame after this one.
     size: tuple[int, int]
     command: Command | None = None
-    places: dict | None = None
+    zones: dict | None = None
 
     def stored(self) -> Body:
         """A stored format: its keys keep their names."""
@@ -41,7 +41,7 @@ class JournalEntry:
             "after": self.after,
             "size": self.size,
             "command": self.command and _stored_command(self.command),
-            "places": self.places,
+            "places": self.zones,
         }
 
     @staticmethod
@@ -74,13 +74,13 @@ def _command(body: Body) -> Command:
     return Start(body["start"], outline=outline, box=box, polygon=body["polygon"], point=point)
 
 
-ORDERS = ("add", "correct", "remove", "set-zones", "pause", "play")
+COMMAND_KINDS = ("add", "correct", "remove", "set-zones", "pause", "play")
 # Takes a reply's body and kind, from any thread.
 Answer = Callable[[Body, str], None]
 _SHAPES = ("box", "point", "polygon", "mask")
-_REMEMBERED_TOKENS = 64
+_KEPT_TOKENS = 64
 _MAX_QUEUED = 1024
-# A client gives up after 10 s, and would not expect its order to be obeyed later.
+# A client gives up after 10 s, and would not expect its command to be applied later.
 _MAX_QUEUED_S = 8
 
 
@@ -90,7 +90,7 @@ class CommandQueue:
         self._journal = DoubleBufferedFile(folder / STATE / "orders", sync=True)
         self._changed = threading.Condition()
         self._queue: deque[tuple[float, Message, Answer]] = deque(maxlen=_MAX_QUEUED)
-        self._orders: list[JournalEntry] = []
+        self._entries: list[JournalEntry] = []
         self._tokens: dict[str, Body] = {}
         self._count, self._done = 0, 0
         self._epoch = ""
@@ -99,19 +99,19 @@ class CommandQueue:
         self._size: tuple[int, int] | None = None
         self._ids: set[int] = set()
         self._next_id = 1
-        self._base_places = self._launch_places = check_zone_set(stream.zones, stream.lines)
+        self._base_zones = self._launch_zones = check_zone_set(stream.zones, stream.lines)
         self.paused = False
 
     def load(self, done: int, written: int | None, epoch: str) -> None:
-        """Go on from a checkpoint at which `done` orders were obeyed."""
+        """Go on from a checkpoint at which `done` commands were applied."""
         with self._changed:
             self._count, self._epoch = done, epoch
             if (body := self._journal.read()) and body["epoch"] == epoch:
                 self._read_journal(version1.journal(body) if self._journal.version == 1 else body)
             self._done = done
             if not self._stream.drops_frames:
-                # Frames that are done again must come out as they did, so new orders wait.
-                known = [order.after for order in self._orders]
+                # Frames that are done again must come out as they did, so new commands wait.
+                known = [entry.after for entry in self._entries]
                 self._caught_up = max([-1 if written is None else written, *known])
 
     def submit(self, message: Message, answer: Answer) -> None:
@@ -120,79 +120,79 @@ class CommandQueue:
                 answer({"text": "no frame has come from the source yet"}, "bad-input")
                 return
             self._queue.append((time.monotonic(), message, answer))
-            self._settle()
+            self._drain()
 
     def open(
         self, position: int | None, size: tuple[int, int], ids: Iterable[int], next_id: int
     ) -> None:
-        """Between frames: orders are taken at once, for the frame after `position`."""
+        """Between frames: commands are taken at once, for the frame after `position`."""
         with self._changed:
             self._position = -1 if position is None else position
             self._size, self._ids, self._next_id = size, set(ids), next_id
             self._open = self._position >= self._caught_up
-            self._settle()
+            self._drain()
 
     def is_waiting(self) -> bool:
         """Whether a file stands on its first frame until the user picks an object."""
         if self._stream.has_start or self._stream.drops_frames or self._position >= 0:
             return False
-        return not any(isinstance(order.command, Start) for order in self._orders)
+        return not any(isinstance(entry.command, Start) for entry in self._entries)
 
     def close(self, size: tuple[int, int]) -> tuple[list[Command], int]:
-        """Wait while the file is held. Gives the next frame's commands, and the orders so far."""
+        """Wait while the file is held. Gives the next frame's commands, and the entries so far."""
         with self._changed:
             while self._open and (self.paused or self.is_waiting()):
                 self._changed.wait(1)
             self._open = False
             due = self._due()
-            commands = [_at_size(o.command, o.size, size) for o in due if o.command is not None]
+            commands = [_at_size(e.command, e.size, size) for e in due if e.command is not None]
             return commands, due[-1].number if due else self._done
 
     def mark_done(self, number: int) -> None:
         with self._changed:
             self._done = number
 
-    def places(self, number: int | None = None) -> ZoneSet:
-        """The zones and lines as of that order, or of the latest."""
+    def zones(self, number: int | None = None) -> ZoneSet:
+        """The zones and lines as of that entry, or of the latest."""
         with self._changed:
-            for order in reversed(self._orders):
-                if order.places is not None and (number is None or order.number <= number):
-                    return check_zone_set(**order.places)
-            return self._base_places
+            for entry in reversed(self._entries):
+                if entry.zones is not None and (number is None or entry.number <= number):
+                    return check_zone_set(**entry.zones)
+            return self._base_zones
 
     def forget(self, number: int) -> None:
-        """Drop the orders that no checkpoint on disk comes before."""
+        """Drop the entries that no checkpoint on disk comes before."""
         with self._changed:
-            self._base_places = self.places(number)
-            self._orders = [order for order in self._orders if order.number > number]
+            self._base_zones = self.zones(number)
+            self._entries = [entry for entry in self._entries if entry.number > number]
 
     def _read_journal(self, body: Body) -> None:
-        def edited(places: Body) -> ZoneSet:
+        def edited(zones: Body) -> ZoneSet:
             before = check_zone_set(**body["launch places"])
-            return with_launch_edits(check_zone_set(**places), before, self._launch_places)
+            return with_launch_edits(check_zone_set(**zones), before, self._launch_zones)
 
-        self._orders = [
-            replace(order, places=order.places and edited(order.places).model_dump(mode="json"))
-            for order in map(JournalEntry.of, body["orders"])
+        self._entries = [
+            replace(entry, zones=entry.zones and edited(entry.zones).model_dump(mode="json"))
+            for entry in map(JournalEntry.of, body["orders"])
         ]
-        self._base_places, self._tokens = edited(body["places"]), body["tokens"]
+        self._base_zones, self._tokens = edited(body["places"]), body["tokens"]
         self._count, self.paused = max(self._count, body["count"]), body["paused"]
 
     def _due(self) -> list[JournalEntry]:
         live = self._stream.drops_frames
-        pending = (order for order in self._orders if order.number > self._done)
-        return [order for order in pending if live or order.after <= self._position]
+        pending = (entry for entry in self._entries if entry.number > self._done)
+        return [entry for entry in pending if live or entry.after <= self._position]
 
-    def _settle(self) -> None:
+    def _drain(self) -> None:
         while self._open and self._queue:
             queued, message, answer = self._queue.popleft()
             try:
                 if time.monotonic() - queued > _MAX_QUEUED_S:
-                    raise InputError("the graph was too long at one frame to take this order")
+                    raise InputError("the graph spent too long on one frame to take this command")
                 answer(self._take(message), "ok")
             except (InputError, OutputError) as error:
                 answer({"text": str(error)}, "bad-input")
-            except Exception as error:  # No order, however strange, may end the loop.
+            except Exception as error:  # No command, however strange, may end the loop.
                 answer({"text": f"{message.kind}: {error}"}, "refused")
             self._changed.notify_all()
 
@@ -200,38 +200,38 @@ class CommandQueue:
         token = (message.optional("token", str) or "")[:64]
         if token in self._tokens:
             return self._tokens[token]
-        orders, paused, reply = self._orders, self.paused, {}
+        entries, paused, reply = self._entries, self.paused, {}
         if message.kind in ("pause", "play"):
             if self._stream.drops_frames:
                 raise InputError("a live source cannot be paused")
             paused = message.kind == "pause"
         else:
-            orders = [*orders, self._order(message)]
-            if orders[-1].command is not None:
-                reply = {"object": orders[-1].command.id}
+            entries = [*entries, self._new_entry(message)]
+            if entries[-1].command is not None:
+                reply = {"object": entries[-1].command.id}
         remembered = [*self._tokens.items(), *([(token, reply)] if token else [])]
-        tokens = dict(remembered[-_REMEMBERED_TOKENS:])
-        count = self._count + len(orders) - len(self._orders)
+        tokens = dict(remembered[-_KEPT_TOKENS:])
+        count = self._count + len(entries) - len(self._entries)
         self._journal.write(
             {
                 "epoch": self._epoch,
-                "orders": [order.stored() for order in orders],
+                "orders": [entry.stored() for entry in entries],
                 "tokens": tokens,
                 "count": count,
                 "paused": paused,
-                "places": self._base_places.model_dump(mode="json"),
-                "launch places": self._launch_places.model_dump(mode="json"),
+                "places": self._base_zones.model_dump(mode="json"),
+                "launch places": self._launch_zones.model_dump(mode="json"),
             }
         )
-        self._orders, self._tokens, self._count, self.paused = orders, tokens, count, paused
+        self._entries, self._tokens, self._count, self.paused = entries, tokens, count, paused
         return reply
 
-    def _order(self, message: Message) -> JournalEntry:
+    def _new_entry(self, message: Message) -> JournalEntry:
         assert self._size is not None
-        order = JournalEntry(self._count + 1, self._position, self._size)
+        entry = JournalEntry(self._count + 1, self._position, self._size)
         if message.kind == "set-zones":
-            places = check_zone_set(message.field("zones", list), message.field("lines", list))
-            return replace(order, places=places.model_dump(mode="json"))
+            zones = check_zone_set(message.field("zones", list), message.field("lines", list))
+            return replace(entry, zones=zones.model_dump(mode="json"))
         ids, next_id = set(self._ids), self._next_id
         for command in (each.command for each in self._due() if each.command is not None):
             (ids.add if isinstance(command, Start) else ids.discard)(command.id)
@@ -242,10 +242,10 @@ class CommandQueue:
         elif (object_id := message.field("object", int)) not in ids:
             raise InputError(f"no object has id {object_id}; the ids are {sorted(ids)}")
         if message.kind == "remove":
-            return replace(order, command=Remove(object_id))
+            return replace(entry, command=Remove(object_id))
         message.optional("mask", np.ndarray)
         shapes = {name: message.body.get(name) for name in _SHAPES}
-        return replace(order, command=make_start(object_id, self._size, **shapes))
+        return replace(entry, command=make_start(object_id, self._size, **shapes))
 
 
 def _at_size(command: Command, drawn_on: tuple[int, int], size: tuple[int, int]) -> Command:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from contourflow.io.output.description import ZoneSizes, earlier_about
-from contourflow.pipeline.coordinator.command_queue import ORDERS, CommandQueue
+from contourflow.pipeline.coordinator.command_queue import COMMAND_KINDS, CommandQueue
 from contourflow.pipeline.coordinator.result_buffer import ResultBuffer
 from contourflow.pipeline.coordinator.status import StatusReporter
 from contourflow.transports.codec import Body, MessageError
@@ -19,40 +19,33 @@ from contourflow.transports.server import Request, Server
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.25
-_MAX_HOLD_S = 1  # Then a reader is told that there is no news, and asks again if it lives.
+_MAX_HOLD_S = 1  # Then a reader is told that nothing is new, and asks again.
 _MAX_READERS = 256
-# At the end, how long a reader may take to come back for the last news.
+# At the end, how long a reader may take to come back for the last results.
 _LINGER_S = {"records": 3.0, "picture": 0.3}
 
 
 class ControlServer:
     def __init__(
-        self,
-        endpoint: Endpoint,
-        command_queue: CommandQueue,
-        result_buffer: ResultBuffer,
-        reporter: StatusReporter,
-        folder: Path,
+        self, endpoint: Endpoint, commands: CommandQueue, reporter: StatusReporter, folder: Path
     ) -> None:
         self._server, self._folder = Server(endpoint), folder
-        self._command_queue, self._result_buffer, self._reporter = (
-            command_queue,
-            result_buffer,
-            reporter,
-        )
+        self.commands, self.results, self.reporter = commands, ResultBuffer(), reporter
         self._held: deque[tuple[float, Request]] = deque(maxlen=_MAX_READERS)
         self._answers: deque[tuple[Request, Body, str]] = deque()
         self._expected: dict[bytes, float] = {}  # Readers, and until when each is waited for.
         self._had_reader = False
         self._closing = False
-        result_buffer.on_news = self._wake_for_readers
-        self._thread = threading.Thread(target=self._serve, name="gateway", daemon=True)
+        self.results.on_update = self._wake_for_readers
+        self._thread = threading.Thread(target=self._serve, name="control", daemon=True)
         self._thread.start()
 
-    def expect_reader(self) -> None:
-        """At the end: wait for a service that was too slow to start to see any of a short run."""
+    def announce_end(self, wait_for_reader: bool) -> None:
+        """A service may be too slow to start to see any of a short run, unless it is waited for."""
+        self.reporter.phase = "finished"
+        self.results.end()
         deadline = time.monotonic() + _LINGER_S["records"]
-        while not self._had_reader and time.monotonic() < deadline:
+        while wait_for_reader and not self._had_reader and time.monotonic() < deadline:
             time.sleep(0.02)
 
     def close(self) -> None:
@@ -65,41 +58,41 @@ class ControlServer:
             self._server.wake()
 
     def _serve(self) -> None:
-        with closing(self._server), closing(self._reporter):
-            while not self._closing or (self._result_buffer.ended and self._expected):
+        with closing(self._server), closing(self.reporter):
+            while not self._closing or (self.results.ended and self._expected):
                 request = self._server.receive(0.02 if self._closing else _TICK_S)
                 if request is not None:
                     self._take(request)
                 while self._answers:
                     self._reply(*self._answers.popleft())
                 self._serve_readers()
-                self._reporter.look_around()
+                self.reporter.check_peers()
 
     def _take(self, request: Request) -> None:
         kind = request.message.kind
         try:
             if kind in _LINGER_S:
                 self._held.append((time.monotonic() + _MAX_HOLD_S, request))
-            elif kind in ORDERS:
-                self._command_queue.submit(request.message, partial(self._answer_later, request))
+            elif kind in COMMAND_KINDS:
+                self.commands.submit(request.message, partial(self._answer_later, request))
             elif kind == "status":
-                self._server.reply(request, self._reporter.status())
+                self._server.reply(request, self.reporter.status())
             elif kind == "zones":
-                self._server.reply(request, self._places_now())
+                self._server.reply(request, self._current_zones())
             else:
                 self._server.refuse(request, f"a coordinator takes no {kind!r}")
         except Exception as error:
             log.debug("a request failed", exc_info=True)
             self._server.refuse(request, f"{kind}: {error}")
 
-    def _places_now(self) -> Body:
+    def _current_zones(self) -> Body:
         """In the current frame's pixels, as clients draw them and send them back."""
-        places, size = self._command_queue.places(), self._reporter.size
+        zones, size = self.commands.zones(), self.reporter.size
         if size is not None:
             sizes = ZoneSizes(earlier_about(self._folder))
-            scaled = {kind: tuple(sizes.scaled(p, size) for p in each) for kind, each in places}
-            places = places.model_copy(update=scaled)
-        return places.model_dump(mode="json")
+            scaled = {kind: tuple(sizes.scaled(p, size) for p in each) for kind, each in zones}
+            zones = zones.model_copy(update=scaled)
+        return zones.model_dump(mode="json")
 
     def _answer_later(self, request: Request, body: Body, kind: str) -> None:
         self._answers.append((request, body, kind))
@@ -113,19 +106,19 @@ class ControlServer:
 
     def _serve_readers(self) -> None:
         now = time.monotonic()
-        # Each stays listed while it is looked at, so that news posted meanwhile wakes us.
+        # Each stays listed while it is looked at, so that a result posted meanwhile wakes us.
         for held in list(self._held):
             deadline, request = held
             reader, kind = request.route[0], request.message.kind
             try:
-                body, is_news = self._result_buffer.news(request.message)
+                body, is_new = self.results.poll(request.message)
             except MessageError as error:
                 self._server.refuse(request, str(error))
                 self._held.remove(held)
                 continue
             self._had_reader |= kind == "records"
             self._expected[reader] = now + _LINGER_S[kind]
-            if is_news or now >= deadline:
+            if is_new or now >= deadline:
                 self._server.reply(request, body)
                 self._held.remove(held)
                 if body["ended"]:

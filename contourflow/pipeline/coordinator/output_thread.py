@@ -11,7 +11,6 @@ from contourflow.io.output.writer import ResultWriter
 from contourflow.pipeline.capture.base import CapturedFrame
 from contourflow.pipeline.coordinator.result_buffer import ResultBuffer
 from contourflow.pipeline.coordinator.status import Meter
-from contourflow.pipeline.cores import on_any_core
 from contourflow.results import render
 from contourflow.tracking.types import Track
 from contourflow.zones import Line, State, Zone, ZoneSet, update_zones
@@ -24,7 +23,7 @@ class OutputJob:
     captured: CapturedFrame
     tracks: Sequence[Track]
     size: tuple[int, int]  # Of the frame that the tracks' coordinates refer to.
-    places: ZoneSet
+    zones: ZoneSet
     skipped: str | None = None  # Why, if a stage failed on this frame.
 
 
@@ -34,7 +33,7 @@ class OutputThread:
     def __init__(
         self,
         writer: ResultWriter,
-        result_buffer: ResultBuffer,
+        results: ResultBuffer,
         meter: Meter,
         *,
         whole: bool,
@@ -42,16 +41,11 @@ class OutputThread:
         depth: int,
         holds: bool,
     ) -> None:
-        """If it `holds`, a delivery waits briefly for `release`."""
+        """If it `holds`, a frame waits briefly for `release`."""
         self.writer = writer
         self.zone_state = zone_state
-        self._result_buffer, self._meter, self._whole, self._depth = (
-            result_buffer,
-            meter,
-            whole,
-            depth,
-        )
-        self._thread = ThreadPoolExecutor(1, "publisher")
+        self.results, self._meter, self._whole, self._depth = results, meter, whole, depth
+        self._thread = ThreadPoolExecutor(1, "output")
         self._jobs: deque[Future[None]] = deque()
         self._holds, self._released = holds, threading.Event()
         self._failed = False
@@ -63,8 +57,7 @@ class OutputThread:
 
         def publish() -> None:
             released.wait(_MAX_HOLD_S if self._holds else 0)
-            with on_any_core():
-                self._publish(job)
+            self._publish(job)
 
         self.then(publish)
 
@@ -97,21 +90,21 @@ class OutputThread:
             self._failed, self._cpu_s = False, time.thread_time()
 
     def _publish(self, job: OutputJob) -> None:
-        frame, places, tracks = job.captured.frame, job.places, job.tracks
+        frame, zone_set, tracks = job.captured.frame, job.zones, job.tracks
         if job.skipped:
             tracks = [replace(t, status="lost", confidence=0.0, aided_by=()) for t in tracks]
         result = render(frame, tracks, job.size, self._whole)
         record = result.record()
-        self.writer.places = [*places.zones, *places.lines]
+        self.writer.places = [*zone_set.zones, *zone_set.lines]
         if job.skipped:
             record["skipped"] = job.skipped  # Nothing was seen, so nothing entered or left.
         else:
             scaled = self.writer.places_at(frame.size)
-            zones = [place for place in scaled if isinstance(place, Zone)]
-            lines = [place for place in scaled if isinstance(place, Line)]
+            zones = [each for each in scaled if isinstance(each, Zone)]
+            lines = [each for each in scaled if isinstance(each, Line)]
             self.zone_state, events = update_zones(zones, lines, self.zone_state, result)
-            if places.zones or places.lines:
+            if zone_set.zones or zone_set.lines:
                 record["events"] = events
         if line := self.writer.write(result, record):
-            self._result_buffer.post(frame, line)
+            self.results.post(frame, line)
             self._meter.note(time.monotonic() - job.captured.decoded)

@@ -1,4 +1,4 @@
-"""The latest records and picture, for readers who come and fetch them.
+"""The latest records and frame, for readers that poll.
 
 A reader names the last thing that it got by a cursor, so it misses nothing across restarts, and
 one that stalls costs nothing.
@@ -24,28 +24,28 @@ _SIDES_PX = range(16, 16_385)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Picture:
+class _Preview:
     frame: Frame
     line: bytes
     waiting: bool
 
     @property
-    def mark(self) -> int:
+    def key(self) -> int:
         """Tells the waiting first frame from the same frame once it is tracked."""
         return -2 if self.waiting else self.frame.index
 
 
 class ResultBuffer:
     def __init__(self) -> None:
-        self.on_news: Callable[[], None] = lambda: None
+        self.on_update: Callable[[], None] = lambda: None
         self.ended = False
         self._lock = threading.Lock()
         self._epoch = ""
         self._opened_after = -1
         self._lines: deque[tuple[int, bytes]] = deque()
         self._bytes = 0
-        self._picture: _Picture | None = None
-        self._encoded: tuple[_Picture, int, np.ndarray] | None = None
+        self._preview: _Preview | None = None
+        self._encoded: tuple[_Preview, int, np.ndarray] | None = None
 
     def open(self, epoch: str, written: Sequence[tuple[int, bytes]]) -> None:
         """`written` is the end of the log, for readers that an earlier process left behind."""
@@ -57,27 +57,27 @@ class ResultBuffer:
     def post(self, frame: Frame, line: bytes) -> None:
         with self._lock:
             self._keep(frame.index, line)
-            self._picture = _Picture(frame, line, waiting=False)
-        self.on_news()
+            self._preview = _Preview(frame, line, waiting=False)
+        self.on_update()
 
     def show_waiting(self, frame: Frame) -> None:
         line = json.dumps({"frame": frame.index, "time": frame.time, "objects": []}).encode()
-        self._picture = _Picture(frame, line, waiting=True)
-        self.on_news()
+        self._preview = _Preview(frame, line, waiting=True)
+        self.on_update()
 
     def end(self) -> None:
         self.ended = True
-        self.on_news()
+        self.on_update()
 
-    def news(self, request: Message) -> tuple[Body, bool]:
+    def poll(self, request: Message) -> tuple[Body, bool]:
         """The reply to a reader, and whether it is worth sending at once."""
         ended = self.ended  # Read first: all that there will be is posted before it is set.
         cursor = request.optional("cursor", list)
         if cursor is not None and [type(part) for part in cursor] != [str, int]:
             raise MessageError("field 'cursor' is not one that this side gave")
-        find = self._records if request.kind == "records" else self._newest_picture
-        body, is_news = find(request, cursor)
-        return body | {"ended": ended}, is_news or ended
+        find = self._records if request.kind == "records" else self._newest_preview
+        body, is_new = find(request, cursor)
+        return body | {"ended": ended}, is_new or ended
 
     def _records(self, request: Message, cursor: list | None) -> tuple[Body, bool]:
         with self._lock:
@@ -92,21 +92,21 @@ class ResultBuffer:
         position = position if position[0] or cursor is None else cursor
         return {"cursor": position, "lines": lines}, bool(unread) or cursor is None
 
-    def _newest_picture(self, request: Message, cursor: list | None) -> tuple[Body, bool]:
+    def _newest_preview(self, request: Message, cursor: list | None) -> tuple[Body, bool]:
         side = request.optional("max_side", int) or _SIDES_PX[-1]
         if side not in _SIDES_PX:
             raise MessageError(f"max_side must be {_SIDES_PX[0]} to {_SIDES_PX[-1]} pixels")
-        picture = self._picture
-        if picture is None or cursor == [self._epoch, picture.mark]:
+        preview = self._preview
+        if preview is None or cursor == [self._epoch, preview.key]:
             return {"cursor": cursor}, False
-        if self._encoded is None or self._encoded[:2] != (picture, side):
-            self._encoded = (picture, side, _jpeg(picture.frame, side))
+        if self._encoded is None or self._encoded[:2] != (preview, side):
+            self._encoded = (preview, side, _jpeg(preview.frame, side))
         return {
-            "cursor": [self._epoch, picture.mark],
+            "cursor": [self._epoch, preview.key],
             "jpeg": self._encoded[2],
-            "line": np.frombuffer(picture.line, np.uint8),
-            "size": list(picture.frame.size),
-            "waiting": picture.waiting,
+            "line": np.frombuffer(preview.line, np.uint8),
+            "size": list(preview.frame.size),
+            "waiting": preview.waiting,
         }, True
 
     def _latest(self) -> int:

@@ -4,7 +4,6 @@ import hashlib
 import json
 from contextlib import suppress
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +11,21 @@ from contourflow.errors import InputError
 from contourflow.io.live.credentials import redact
 from contourflow.io.sources.image_sequence import list_frames
 from contourflow.io.sources.rosbag import is_bag
-from contourflow.pipeline.handshake import portable_settings
+from contourflow.pipeline.handshake import RELEASE, portable_settings
 from contourflow.pipeline.launch.model import Launch
 from contourflow.settings import dotted, make_settings
 
-Recipe = dict[str, str]
+Digests = dict[str, str]
 
-FIRST_MARKS = ("mask", "annotations", "box", "polygon", "point")
+FIRST_PROMPTS = ("mask", "annotations", "box", "polygon", "point")
 # Keys of a stream that may change between a run and its resumption.
 _FREE_KEYS = {"frames", "overlay", "masks", "max_mb", "zones", "lines", "ca_file", "insecure"}
-# Digests cannot be migrated, so a later mark keeps the keys and the order that version 1 gave it.
-_LATER_MARK: dict[str, Any] = {"mask": None, "annotations": None, "box": [], "polygon": []}
-_LATER_MARK |= {"point": [], "frame": None, "id": None, "remove": []}
+# Digests cannot be migrated, so a later prompt keeps the keys and the order that version 1 gave it.
+_LATER_PROMPT: dict[str, Any] = {"mask": None, "annotations": None, "box": [], "polygon": []}
+_LATER_PROMPT |= {"point": [], "frame": None, "id": None, "remove": []}
 
 
-def recipe_of(launch: Launch, name: str) -> Recipe:
+def config_digests(launch: Launch, name: str) -> Digests:
     """The user's choices, by key. Files count by their content, so that they may be moved.
 
     Whatever has its default is left out, so a key that a later release adds changes nothing.
@@ -35,7 +34,7 @@ def recipe_of(launch: Launch, name: str) -> Recipe:
     defaults = dict(dotted(make_settings(launch.preset).model_dump(mode="json")))
     facts = stream.model_dump(exclude=_FREE_KEYS | {"source"}, exclude_defaults=True)
     if "later" in facts:
-        facts["later"] = [_LATER_MARK | mark for mark in facts["later"]]
+        facts["later"] = [_LATER_PROMPT | each for each in facts["later"]]
     facts |= {key: value for key, value in settings.items() if value != defaults[key]}
     facts |= {"preset": launch.preset, "stream name": name}
     if stream.endless:
@@ -49,14 +48,14 @@ def recipe_of(launch: Launch, name: str) -> Recipe:
     return {key: digest(fact) for key, fact in facts.items()}
 
 
-def changed_keys(saved: Recipe, now: Recipe) -> list[str]:
+def changed_keys(saved: Digests, now: Digests) -> list[str]:
     return [key for key in now | saved if saved.get(key) != now.get(key)]
 
 
 def cache_key(launch: Launch, name: str) -> str:
     """Stage state is of use only to the release, the settings and the graph that made it."""
     graph = launch.graph_of(name)
-    return digest([version("contourflow"), portable_settings(launch), repr(graph)])
+    return digest([RELEASE, portable_settings(launch), repr(graph)])
 
 
 def digest(fact: Any) -> str:

@@ -1,6 +1,6 @@
 """Each object as a checkpoint keeps it, and how tracking goes on from that without stage state.
 
-The stages learn each object again from a small picture of it, pasted where it was. An outline
+The stages learn each object again from a small image of it, pasted where it was. An outline
 alone would teach them the background, once the object has moved on.
 """
 
@@ -34,7 +34,7 @@ class SavedObject(TypedDict):
     lost: bool
     grid: list[float]  # The left, the top and the side of a pixel of `png`.
     png: bytes  # White inside the outline.
-    patch: Patch | None  # The picture on which it had that outline.
+    patch: Patch | None  # The image on which it had that outline.
 
 
 def saved_object(
@@ -73,7 +73,7 @@ def restore_objects(
     """`image` with the objects where they were, their starts, and the automatic ones."""
     height, width = image.shape[:2]
     frame = Window(0.0, 0.0, 1.0, width, height)
-    picture, starts, automatic = image.copy(), [], []
+    pasted, starts, automatic = image.copy(), [], []
     taken = np.zeros((height, width), bool)
     for each in sorted(objects, key=lambda each: each["lost"]):
         patch, cells = each["patch"], _decoded(each["png"], cv2.IMREAD_GRAYSCALE) > 0
@@ -84,14 +84,14 @@ def restore_objects(
         region = np.s_[y : y + high, x : x + wide]
         pixels = cv2.resize(_decoded(patch["jpeg"], cv2.IMREAD_COLOR), (wide, high))
         inside = outline.on(frame.part(x, y, wide, high)) < 0
-        picture[region][~taken[region]] = pixels[~taken[region]]
+        pasted[region][~taken[region]] = pixels[~taken[region]]
         taken[region] |= inside
         starts.append(Start(each["id"], outline=outline))
         if each["automatic"]:
             difference = cv2.absdiff(pixels, image[region])[inside]
             unmoved = bool(difference.sum() < _UNMOVED_DIFFERENCE * difference.size)
             automatic.append(Restored(each["id"], outline.box, unmoved))
-    return picture, starts, tuple(automatic)
+    return pasted, starts, tuple(automatic)
 
 
 def _grid(saved: SavedObject) -> tuple[float, float, float]:
@@ -117,5 +117,5 @@ def _patch(image: Image, grid: list[float], inside: Array) -> Patch | None:
 
 def _decoded(content: bytes, flags: int) -> Array:
     pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
-    assert pixels is not None  # The checkpoint's checksum vouches for it.
+    assert pixels is not None  # The checkpoint's checksum covers it.
     return pixels

@@ -1,254 +1,227 @@
-"""Brings a coordinator to where it can take its next frame, afresh or from a checkpoint.
+"""The coordinator process: builds the loop's parts, new or from a checkpoint, and runs it.
 
 The order matters: everything that can be wrong with the input is found before old results are
 touched, and the cheap checks come before the wait for compilation.
 """
 
+import gc
 import json
+import logging
+import signal
 import time
-from collections import deque
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
 import cv2
 
-from contourflow.algorithms.portable import UNREADABLE
 from contourflow.errors import InputError, error_context
-from contourflow.frames import Frame
+from contourflow.io.output import layout
 from contourflow.io.output.append_file import last_lines
-from contourflow.io.output.layout import (
-    RUN_LOCK,
-    RUN_LOCK_PATIENCE_S,
-    STATE,
-    TRACKS,
-    clear_output,
-    exclusive,
-    write_json,
-    writing,
-)
 from contourflow.io.output.writer import ResultWriter
 from contourflow.io.prompts.schedule import PromptSchedule
-from contourflow.pipeline.capture.base import CapturedFrame, FrameReader
+from contourflow.pipeline.capture.base import FrameReader
 from contourflow.pipeline.capture.client import RemoteFrameReader
-from contourflow.pipeline.context import RunContext
+from contourflow.pipeline.context import RunContext, RunError, Stopped
 from contourflow.pipeline.coordinator.checkpoint import Checkpoint, Checkpoints, RunState
 from contourflow.pipeline.coordinator.command_queue import CommandQueue
 from contourflow.pipeline.coordinator.control_server import ControlServer
+from contourflow.pipeline.coordinator.loop import Coordinator, FrameQueue
 from contourflow.pipeline.coordinator.output_thread import OutputThread
-from contourflow.pipeline.coordinator.result_buffer import KEPT_BYTES, ResultBuffer
-from contourflow.pipeline.coordinator.status import StatusReporter
+from contourflow.pipeline.coordinator.result_buffer import KEPT_BYTES
+from contourflow.pipeline.coordinator.status import StatusReporter, write_summary
+from contourflow.pipeline.coordinator.stream_tracker import StreamTracker
 from contourflow.pipeline.engine import Engine, at_size
-from contourflow.pipeline.executors.base import Executor, ReplayLog
+from contourflow.pipeline.executors.base import Executor
+from contourflow.pipeline.executors.local import LocalExecutor
 from contourflow.pipeline.executors.peers import Peers
 from contourflow.pipeline.executors.remote import RemoteExecutor
-from contourflow.pipeline.launch.model import Launch
+from contourflow.pipeline.launch.model import Launch, StreamConfig
 from contourflow.pipeline.launch.processes import Process, endpoint_of, peers_of
 from contourflow.transports.discovery import ENDPOINT_FILE, endpoint_record
 
-_DECODERS_DIFFER = 1.0  # At most, as a mean in levels of 255.
+log = logging.getLogger(__name__)
+
+_MAX_DECODER_DIFFERENCE = 1.0  # As a mean, in levels of 255.
 _PENDING_WRITES, _PENDING_LIVE_WRITES = 6, 2
+FirstFrame = tuple[int, tuple[int, int]]  # Its index and size.
 
 
-class Setup:
-    """The coordinator's parts. `stack` closes them."""
+def serve_coordinator(
+    launch: Launch, process: Process, context: RunContext, in_process: bool = False
+) -> None:
+    assert process.stream is not None
+    with suppress(Stopped), ExitStack() as stack:
+        stack.enter_context(context.stop.on(signal.SIGTERM))
+        peers = Peers(launch, process.host)
+        with context.stop.interruptible():
+            server = _open_control_server(launch, process, context, peers, in_process, stack)
+        coordinator = _build(launch, process, context, peers, in_process, server, stack)
+        if not in_process:
+            gc.freeze()  # Spares each full collection a walk through every module.
+        context.report("started", {})
+        coordinator.run()
+        coordinator.output.writer.close()
+        state = coordinator.state
+        write_summary(launch, process.stream, state, server.reporter, coordinator.finished)
+        if coordinator.finished and state.position is not None:
+            if unused := coordinator.tracker.schedule.frames_marked_after(state.position):
+                log.warning("frame %d is marked, but the run ended before it", unused[0])
+            if state.skipped == state.frames:
+                raise RunError("a stage failed on every frame, so nothing was tracked")
+        if coordinator.finished:
+            context.report("finished", {})
+        if coordinator.finished or context.stop.ends_run:
+            server.announce_end(wait_for_reader=launch.mqtt is not None)
 
-    def __init__(
-        self,
-        launch: Launch,
-        process: Process,
-        run_context: RunContext,
-        stack: ExitStack,
-        in_process: bool,
-    ) -> None:
-        assert process.stream is not None
-        self.launch, self.process, self.run_context, self._stack = (
-            launch,
-            process,
-            run_context,
-            stack,
-        )
-        self.stream_name, self.stream = process.stream, launch.streams[process.stream]
-        self._folder, self._in_process = launch.out_of(process.stream), in_process
-        self._capture = next(p for p in peers_of(launch, process) if p.role == "capture")
-        self._first: tuple[int, tuple[int, int]] | None = None
-        self._ahead: deque[CapturedFrame] = deque()
-        self._peers = Peers(launch, process.host)
-        self.checkpoints = Checkpoints(launch, self.stream_name)
-        with run_context.stop.interruptible():
-            self._open_control_server()
-            self._feed = stack.enter_context(closing(self._open_feed()))
-            facts = self._feed.facts()
-            counts = [count for count in (facts.frame_count, self.stream.frames) if count]
-            self.reporter.frame_count = min(counts, default=None)
-            # Pulling starts a live source's clock, so that waits until the stages are ready.
-            if not (self.stream.drops_frames or run_context.resume or run_context.restarts):
-                self._plan(None)
-            self._open_stages()
-            saved = self.checkpoints.latest(run_context)
-            self.stages.prepare()
-            self._plan(saved.progress.first if saved else None)
-            if saved is not None:
-                self._check_last_frame(saved)
-                self._load_stages(saved)
-        self.progress = self._resumed(saved.progress) if saved else self._fresh()
-        self._open_results(facts.name, facts.fps, resumed=saved is not None)
-        self.reporter.progress, self.reporter.phase = self.progress, "running"
-        run_context.report("started", {})
 
-    def take(self, after: int | None) -> CapturedFrame | None:
-        if self._ahead:
-            return self._ahead.popleft()
-        began = self.reporter.asked_for_frame = time.monotonic()
-        captured = self._feed.take(after)
-        self.reporter.asked_for_frame = None
-        if captured is not None:
-            waited_s = time.monotonic() - max(began, captured.decoded - captured.cpu_s)
-            self.reporter.meters[self._capture.name].note(waited_s)
-        return captured
+def _open_control_server(
+    launch: Launch,
+    process: Process,
+    context: RunContext,
+    peers: Peers,
+    in_process: bool,
+    stack: ExitStack,
+) -> ControlServer:
+    assert process.stream is not None
+    folder = launch.out_of(process.stream)
+    with layout.writing(folder / layout.STATE):
+        (folder / layout.STATE).mkdir(parents=True, exist_ok=True)
+    lock = folder / layout.STATE / layout.RUN_LOCK
+    stack.enter_context(layout.exclusive(lock, folder, layout.RUN_LOCK_PATIENCE_S))
+    commands = CommandQueue(launch.streams[process.stream], folder)
+    reporter = StatusReporter(launch, process, commands, peers, in_process)
+    endpoint = endpoint_of(launch, process, process.host)
+    server = stack.enter_context(closing(ControlServer(endpoint, commands, reporter, folder)))
+    layout.write_json(folder / ENDPOINT_FILE, endpoint_record(process.stream, endpoint))
+    if not context.run:  # Otherwise the supervisor does, so that it outlasts restarts.
+        stack.callback((folder / ENDPOINT_FILE).unlink, missing_ok=True)
+    context.report("ready", {})
+    return server
 
-    def peek(self, after: int | None) -> Frame | None:
-        """The frame that `take` will give next."""
-        if not self._ahead and (captured := self.take(after)) is not None:
-            self._ahead.append(captured)
-        return self._ahead[0].frame if self._ahead else None
 
-    def tell_readers_of_the_end(self) -> None:
-        self.reporter.phase = "finished"
-        self.result_buffer.end()
-        if self.launch.mqtt is not None:
-            self._control_server.expect_reader()
+def _build(
+    launch: Launch,
+    process: Process,
+    context: RunContext,
+    peers: Peers,
+    in_process: bool,
+    server: ControlServer,
+    stack: ExitStack,
+) -> Coordinator:
+    assert process.stream is not None
+    name, stream, reporter = process.stream, launch.streams[process.stream], server.reporter
+    capture = next(each for each in peers_of(launch, process) if each.role == "capture")
+    checkpoints = Checkpoints(launch, name)
 
-    def _open_control_server(self) -> None:
-        stack, state = self._stack, self._folder / STATE
-        with writing(state):
-            state.mkdir(parents=True, exist_ok=True)
-        stack.enter_context(exclusive(state / RUN_LOCK, self._folder, RUN_LOCK_PATIENCE_S))
-        self.command_queue, self.result_buffer = (
-            CommandQueue(self.stream, self._folder),
-            ResultBuffer(),
-        )
-        self.reporter = StatusReporter(
-            self.launch, self.process, self.command_queue, self._peers, self._in_process
-        )
-        endpoint = endpoint_of(self.launch, self.process, self.process.host)
-        self._control_server = ControlServer(
-            endpoint, self.command_queue, self.result_buffer, self.reporter, self._folder
-        )
-        stack.callback(self._control_server.close)
-        write_json(self._folder / ENDPOINT_FILE, endpoint_record(self.stream_name, endpoint))
-        if not self.run_context.run:  # Otherwise the supervisor does, so that it outlasts restarts.
-            stack.callback((self._folder / ENDPOINT_FILE).unlink, missing_ok=True)
-        self.run_context.report("ready", {})
-
-    def _open_feed(self) -> FrameReader:
-        if not self._in_process:
-            return RemoteFrameReader(self.launch, self._capture, self._peers)
-        from contourflow.pipeline.capture.server import LocalFrameReader
-
-        return LocalFrameReader(self.launch, self._capture, self.run_context)
-
-    def _plan(self, first: tuple[int, tuple[int, int]] | None) -> None:
-        if first is None:
-            if (frame := self.peek(None)) is None:
-                raise InputError(f"{self._feed.facts().name}: it has no frames")
-            first = frame.index, frame.size
-        else:
-            self._ahead.clear()
-        if self._first != first:
-            source = "" if self.stream.endless else self.stream.source
-            self.plan = PromptSchedule(self.stream, *first, every=self.stream.every, source=source)
-            self._first = first
-
-    def _open_stages(self) -> None:
-        launch, name = self.launch, self.stream_name
-        with error_context(launch.file):
-            self.engine = Engine(launch.graph_of(name), launch.full_settings, name)
-        self.stages: Executor
-        if self._in_process:
-            from contourflow.pipeline.executors.local import LocalExecutor
-
-            self.stages = LocalExecutor(self.engine.stages, self.run_context.report)
-        else:
-            self.stages = RemoteExecutor(launch, self.process, self._peers, self._use_idle)
-        self._stack.callback(self.stages.close)
-
-    def _check_last_frame(self, saved: Checkpoint) -> None:
-        index, first = saved.progress.loop.index, saved.progress.first
-        if saved.last_image is None or index is None or first is None or self.stream.drops_frames:
-            return
-        captured = self._feed.take(None if index == first[0] else index - self.stream.every)
-        if captured is None or (
-            cv2.absdiff(at_size(captured.frame, first[1]), saved.last_image).mean()
-            > _DECODERS_DIFFER
-        ):
-            raise self.checkpoints.refusal("source")
-
-    def _load_stages(self, saved: Checkpoint) -> None:
-        try:
-            self.stages.load(saved.histories)
-        except ValueError as error:
-            if UNREADABLE not in str(error):
-                raise
-            self.drop_state(saved.progress)
-
-    def drop_state(self, progress: RunState) -> None:
-        self.stages.load(dict.fromkeys(self.engine.stages, ReplayLog()))
-        progress.drop_state()
-
-    def _use_idle(self) -> None:
+    def on_idle() -> None:
         """Work that is not urgent waits for a long call: beside the short ones it delays them."""
-        self.output.release()
-        self._feed.ask_ahead()
+        output.release()
+        reader.ask_ahead()
 
-    def _fresh(self) -> RunState:
-        progress = RunState(self.run_context.run, self.checkpoints.recipe(), first=self._first)
-        if self.run_context.overwrite:
-            clear_output(self.launch.output_of(self.stream_name))
-        # Before any result, so that a restart knows the results as its own.
-        self.checkpoints.write(progress, {})
-        return progress
+    with context.stop.interruptible():
+        reader: FrameReader
+        if in_process:
+            from contourflow.pipeline.capture.server import LocalFrameReader
 
-    def _resumed(self, progress: RunState) -> RunState:
-        name = self.process.name
-        if progress.run == self.run_context.run:
-            restarts = progress.restarts | {name: progress.restarts.get(name, 0) + 1}
-            self.reporter.inherited_restarts = restarts
+            reader = LocalFrameReader(launch, capture, context)
         else:
-            progress.earlier_restarts, progress.restarts = progress.all_restarts(), {}
-        if progress.run == self.run_context.run != "" and progress.frames:
-            progress.seconds += max(time.time() - progress.saved_at, 0)
-        progress.run = self.run_context.run
-        return progress
-
-    def _open_results(self, source: str, fps: float, resumed: bool) -> None:
-        progress, spec = self.progress, self.launch.output_of(self.stream_name)
-        writer = self._stack.enter_context(ResultWriter(spec, source, fps, progress.written))
-        written = last_lines(self._folder / TRACKS, KEPT_BYTES)
-        if progress.lacks_state:
-            _pass_recorded_ids(progress, written)
-        self.result_buffer.open(progress.epoch, written)
-        self.command_queue.load(progress.orders_done, writer.last_index, progress.epoch)
-        if self.stream.drops_frames and writer.last_index not in (None, progress.position):
-            # Those frames cannot be had again, but their records stand.
-            saved = -1 if progress.position is None else progress.position
-            progress.frames += sum(index > saved for index, _ in written) if resumed else 0
-            progress.position = writer.last_index
-            self._ahead.clear()
-        self.output = OutputThread(
-            writer,
-            self.result_buffer,
-            self.reporter.meters[self.process.name],
-            whole=self.launch.full_settings.shape.output == "whole",
-            zone_state=progress.zone_state,
-            depth=_PENDING_LIVE_WRITES if self.stream.drops_frames else _PENDING_WRITES,
-            holds=not (self._in_process or self.stream.drops_frames),
+            reader = RemoteFrameReader(launch, capture, peers)
+        frames = FrameQueue(stack.enter_context(closing(reader)), reporter, capture.name)
+        source = reader.facts()
+        reporter.frame_count = min(filter(None, (source.frame_count, stream.frames)), default=None)
+        # Reading starts a live source's clock, so that waits until the stages are ready.
+        is_new_file = not (stream.drops_frames or context.resume or context.restarts)
+        schedule = _schedule(stream, _first_frame(frames)) if is_new_file else None
+        with error_context(launch.file):
+            engine = Engine(launch.graph_of(name), launch.full_settings, name)
+        executor: Executor = (
+            LocalExecutor(engine.stages, context.report)
+            if in_process
+            else RemoteExecutor(launch, process, peers, on_idle)
         )
-        self._stack.callback(self.output.close)
+        stack.callback(executor.close)
+        saved = checkpoints.latest(context)
+        executor.prepare()
+        if saved is None:
+            state = RunState(context.run, checkpoints.config(), first=_first_frame(frames))
+        else:
+            state = _resumed(saved.state, process, context, reporter)
+            frames.ahead.clear()
+            if not _ends_on_the_same_frame(saved, stream, reader):
+                raise checkpoints.refusal("source")
+        assert state.first is not None
+        schedule = schedule or _schedule(stream, state.first)
+        tracker = StreamTracker(
+            stream, state, engine, executor, schedule, reporter.meters, context.stop
+        )
+        tracker.load(saved.logs if saved else {})
+    if saved is None:
+        if context.overwrite:
+            layout.clear_output(launch.output_of(name))
+        checkpoints.write(state, {})  # Before any result, so that a restart knows them as its own.
+
+    writer = ResultWriter(launch.output_of(name), source.name, source.fps, state.written)
+    stack.enter_context(writer)
+    recorded = last_lines(launch.out_of(name) / layout.TRACKS, KEPT_BYTES)
+    server.results.open(state.epoch, recorded)
+    server.commands.load(state.commands_done, writer.last_index, state.epoch)
+    later = [line for index, line in recorded if state.position is None or index > state.position]
+    if state.lacks_cache:  # Those records may hold ids that the checkpoint does not know.
+        ids = [each["id"] + 1 for line in later for each in json.loads(line)["objects"]]
+        state.loop = replace(state.loop, next_id=max([state.loop.next_id, *ids]))
+    if stream.drops_frames and writer.last_index not in (None, state.position):
+        # Those frames cannot be read again, but their records stay.
+        state.frames += len(later) if saved else 0
+        state.position = writer.last_index
+        frames.ahead.clear()
+    output = OutputThread(
+        writer,
+        server.results,
+        reporter.own_meter,
+        whole=launch.full_settings.shape.output == "whole",
+        zone_state=state.zone_state,
+        depth=_PENDING_LIVE_WRITES if stream.drops_frames else _PENDING_WRITES,
+        holds=not (in_process or stream.drops_frames),
+    )
+    stack.callback(output.close)
+    reporter.state, reporter.phase = state, "running"
+    return Coordinator(
+        stream, state, frames, server.commands, tracker, output, checkpoints, reporter, context
+    )
 
 
-def _pass_recorded_ids(progress: RunState, written: list[tuple[int, bytes]]) -> None:
-    """Records after the checkpoint may hold ids that it does not know, and none is used twice."""
-    position = -1 if progress.position is None else progress.position
-    later = [json.loads(line) for index, line in written if index > position]
-    ids = [each["id"] + 1 for record in later for each in record["objects"]]
-    progress.loop = replace(progress.loop, next_id=max([progress.loop.next_id, *ids]))
+def _first_frame(frames: FrameQueue) -> FirstFrame:
+    if (frame := frames.peek(None)) is None:
+        raise InputError(f"{frames.reader.facts().name}: it has no frames")
+    return frame.index, frame.size
+
+
+def _schedule(stream: StreamConfig, first: FirstFrame) -> PromptSchedule:
+    source = "" if stream.endless else stream.source
+    return PromptSchedule(stream, *first, every=stream.every, source=source)
+
+
+def _ends_on_the_same_frame(saved: Checkpoint, stream: StreamConfig, reader: FrameReader) -> bool:
+    """A checkpoint of version 1 has no fingerprint of its source, but holds its last frame."""
+    index, first = saved.state.loop.index, saved.state.first
+    if saved.last_image is None or index is None or first is None or stream.drops_frames:
+        return True
+    captured = reader.take(None if index == first[0] else index - stream.every)
+    return captured is not None and bool(
+        cv2.absdiff(at_size(captured.frame, first[1]), saved.last_image).mean()
+        <= _MAX_DECODER_DIFFERENCE
+    )
+
+
+def _resumed(
+    state: RunState, process: Process, context: RunContext, reporter: StatusReporter
+) -> RunState:
+    if state.run == context.run:
+        own = {process.name: state.restarts.get(process.name, 0) + 1}
+        reporter.inherited_restarts = state.restarts | own
+    else:
+        state.earlier_restarts, state.restarts = state.all_restarts(), {}
+    if state.run == context.run != "" and state.frames:
+        state.seconds += max(time.time() - state.saved_at, 0)
+    state.run = context.run
+    return state

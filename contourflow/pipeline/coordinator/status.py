@@ -1,4 +1,4 @@
-"""What `status` reports: the stream's progress, and each process's health and pace."""
+"""What `status` reports: the stream's progress, and each process's health and speed."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from contourflow.pipeline.launch.processes import Process, peers_of
 
 _RATE_WINDOW_S = 3
 _KEPT_CALLS = 512
-_LOOK_S = 0.5
+_CHECK_S = 0.5
 _STALLED_S = 2
 
 
@@ -48,40 +48,44 @@ class Meter:
         return round(1000 * float(np.percentile(took, percentile)), 2) if took else None
 
 
+Meters = defaultdict[str, Meter]  # By process.
+
+
 class StatusReporter:
-    """The loop writes its attributes; the gateway's thread reads them, and owns the sockets."""
+    """The loop writes its attributes; the control thread reads them, and owns the sockets."""
 
     def __init__(
         self,
         launch: Launch,
         process: Process,
-        command_queue: CommandQueue,
+        commands: CommandQueue,
         peers: Peers,
         in_process: bool,
     ) -> None:
         assert process.stream is not None
-        self._launch, self._process, self._command_queue = launch, process, command_queue
+        self._launch, self._process, self._commands = launch, process, commands
         self._stream = launch.streams[process.stream]
         self._graph = launch.graph_of(process.stream)
         self._others = peers_of(launch, process)
         self._peers = {o.name: peers.connect(o) for o in self._others if not in_process}
         self._seen_restarts = peers.restarts
-        self._next_look = 0.0
-        self.meters: defaultdict[str, Meter] = defaultdict(Meter)
+        self._next_check = 0.0
+        self.meters: Meters = defaultdict(Meter)
+        self.own_meter = self.meters[process.name]
         self.inherited_restarts: dict[str, int] = {}  # From an earlier coordinator of this run.
-        self.progress = RunState("", {})
+        self.state = RunState("", {})
         self.phase = "starting"
         self.frame_count: int | None = None
         self.size: tuple[int, int] | None = None
         self.asked_for_frame: float | None = time.monotonic()
 
-    def look_around(self) -> None:
-        """Keep in touch with every process, also those that the loop seldom calls."""
-        if time.monotonic() < self._next_look:
+    def check_peers(self) -> None:
+        """Check the connection to every process, also those that the loop seldom calls."""
+        if time.monotonic() < self._next_check:
             return
-        self._next_look = time.monotonic() + _LOOK_S
+        self._next_check = time.monotonic() + _CHECK_S
         for peer in self._peers.values():
-            with suppress(InputError):  # The loop meets the same stranger, and reports it.
+            with suppress(InputError):  # The loop meets the same mismatch, and reports it.
                 peer.is_ready()
 
     def restarts(self) -> dict[str, int]:
@@ -97,27 +101,26 @@ class StatusReporter:
 
     def latency_ms(self) -> dict[str, float | None]:
         """From a frame's decoding to the publication of its record."""
-        meter = self.meters[self._process.name]
-        return {"p50": meter.latency_ms(50), "p95": meter.latency_ms(95)}
+        return {"p50": self.own_meter.latency_ms(50), "p95": self.own_meter.latency_ms(95)}
 
     def status(self) -> dict[str, Any]:
-        self._next_look = 0
-        self.look_around()
-        progress, state, listed = self.progress, self.phase, self._listed()
-        if state == "running" and (self._command_queue.paused or self._command_queue.is_waiting()):
-            state = "waiting" if self._command_queue.is_waiting() else "paused"
+        self._next_check = 0
+        self.check_peers()
+        state, phase, listed = self.state, self.phase, self._listed()
+        if phase == "running" and (self._commands.paused or self._commands.is_waiting()):
+            phase = "waiting" if self._commands.is_waiting() else "paused"
         return {
             "stream": self._process.stream,
-            "state": state,
-            "frame": progress.position,
-            "frames": progress.frames,
+            "state": phase,
+            "frame": state.position,
+            "frames": state.frames,
             "frame_count": self.frame_count,
-            "dropped": progress.dropped,
-            "skipped": progress.skipped,
-            "fps": self.meters[self._process.name].rate(),
+            "dropped": state.dropped,
+            "skipped": state.skipped,
+            "fps": self.own_meter.rate(),
             "latency_ms": self.latency_ms(),
-            "tracking_ms": tracking_ms(progress, self._graph),
-            "objects": progress.ids,
+            "tracking_ms": tracking_ms(state, self._graph),
+            "objects": state.ids,
             "size": self.size,
             "source": self._source(),
             "edges": edges_of(self._graph),
@@ -146,7 +149,7 @@ class StatusReporter:
         process, meter = self._launch.processes[name], self.meters[name]
         pid: int | None = os.getpid()
         if name in self._peers:
-            pid = (self._peers[name].greeting or {}).get("pid")
+            pid = (self._peers[name].hello or {}).get("pid")
         elif process.role == "service":
             pid = listed.get("pid") if listed.get("state") == "ready" else None
         return {
@@ -168,10 +171,10 @@ class StatusReporter:
             return {}
 
 
-def tracking_ms(progress: RunState, graph: Graph) -> float:
-    costs = progress.costs
+def tracking_ms(state: RunState, graph: Graph) -> float:
+    costs = state.costs
     cpu_s = sum(costs[node][1] for node in graph.nodes if node in costs)
-    return round(1000 * cpu_s / max(progress.frames, 1), 3)
+    return round(1000 * cpu_s / max(state.frames, 1), 3)
 
 
 def edges_of(graph: Graph) -> list[dict[str, Any]]:
@@ -190,23 +193,23 @@ def edges_of(graph: Graph) -> list[dict[str, Any]]:
 
 
 def write_summary(
-    launch: Launch, stream: str, progress: RunState, reporter: StatusReporter, finished: bool
+    launch: Launch, stream: str, state: RunState, reporter: StatusReporter, finished: bool
 ) -> None:
-    graph, restarts = launch.graph_of(stream), progress.all_restarts()
+    graph, restarts = launch.graph_of(stream), state.all_restarts()
     stages = {}
     for node in ("capture", *graph.nodes, "coordinator"):
-        calls, cpu_s = progress.costs.get(node, (0, 0.0))
+        calls, cpu_s = state.costs.get(node, (0, 0.0))
         per_call_ms = round(1000 * cpu_s / max(calls, 1), 3)
         stages[node] = {"calls": calls, "ms": round(1000 * cpu_s, 3), "ms_per_call": per_call_ms}
     summary = {
         "format": FORMAT,
         "finished": finished,
-        "frames": progress.frames,
-        "dropped": progress.dropped,
-        "skipped": progress.skipped,
-        "seconds": round(progress.seconds, 4),
-        "fps": round(progress.frames / progress.seconds, 2) if progress.seconds else 0.0,
-        "tracking_ms": tracking_ms(progress, graph),
+        "frames": state.frames,
+        "dropped": state.dropped,
+        "skipped": state.skipped,
+        "seconds": round(state.seconds, 4),
+        "fps": round(state.frames / state.seconds, 2) if state.seconds else 0.0,
+        "tracking_ms": tracking_ms(state, graph),
         "latency_ms": reporter.latency_ms(),
         "stages": stages,
         "restarts": sum(restarts.values()),

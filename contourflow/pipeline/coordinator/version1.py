@@ -78,9 +78,11 @@ def _recipe(saved: dict[str, str]) -> dict[str, str]:
 
 def _object(track: Body, image: np.ndarray, stages: Body) -> SavedObject:
     object_id, outline, lost = track["id"], track["outline"], track["status"] == "lost"
-    watch, backlog, _ = stages.get("detect") or (None, [], None)
+    detector, backlog, _ = stages.get("detect") or (None, [], None)
     born_since = bool(backlog) and object_id >= backlog[0]["tick"]["next_id"]
-    automatic = born_since or (isinstance(watch, dict) and object_id in watch.get("wards", ()))
+    automatic = born_since or (
+        isinstance(detector, dict) and object_id in detector.get("wards", ())
+    )
     shown: np.ndarray | None = image
     if lost:
         followed = (stages.get("levelset") or [None])[0]

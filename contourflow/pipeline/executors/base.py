@@ -44,7 +44,7 @@ class Executor(ABC):
         """The committed states."""
 
     @abstractmethod
-    def load(self, histories: Mapping[str, ReplayLog]) -> None:
+    def load(self, logs: Mapping[str, ReplayLog]) -> None:
         """Undo `save`, of either kind of stages. Follows `prepare`."""
 
     def serving(self, node: str) -> str:

@@ -146,9 +146,9 @@ class LocalExecutor(Executor):
     def save(self) -> dict[str, ReplayLog]:
         return {name: ReplayLog(to_plain(state)) for name, state in self._committed.items()}
 
-    def load(self, histories: Mapping[str, ReplayLog]) -> None:
-        for name, history in histories.items():
-            self._local.states[name] = from_plain(history.snapshot)
-            for inputs in history.backlog:
+    def load(self, logs: Mapping[str, ReplayLog]) -> None:
+        for name, log in logs.items():
+            self._local.states[name] = from_plain(log.snapshot)
+            for inputs in log.backlog:
                 self._local(name, from_plain(inputs))
         self.commit()

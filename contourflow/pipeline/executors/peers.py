@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import zmq
 
 from contourflow.errors import InputError
-from contourflow.pipeline.handshake import config_hash
+from contourflow.pipeline.handshake import RELEASE, config_hash
 from contourflow.pipeline.launch.model import Launch
 from contourflow.pipeline.launch.processes import Process, endpoint_of
 from contourflow.transports.client import Disconnected, RpcClient, wait_for_any
@@ -15,37 +15,41 @@ from contourflow.transports.codec import Body, Message
 
 log = logging.getLogger(__name__)
 
-_FIRST_COMPLAINT_S = 60  # Longer than a first run takes to compile.
+_FIRST_WARNING_S = 60  # Longer than a first run takes to compile.
 
 
 class Peer:
-    """A link that greets its process on each new connection. A process answers once it is ready."""
+    """Sends `hello` on each new connection to a process, which answers once it is ready."""
 
     def __init__(
         self, process: Process, link: RpcClient, config_hash: str, instances: set[str]
     ) -> None:
         """Each instance of the process that answers is added to `instances`."""
         self.process, self.link = process, link
-        self.greeting: Body | None = None
+        self.hello: Body | None = None
         self._recipe, self._instances = config_hash, instances
-        self.greet()
+        self.send_hello()
 
-    def greet(self) -> None:
-        self.greeting = None
+    def send_hello(self) -> None:
+        self.hello = None
         self.link.send("hello", {})
 
     def is_ready(self) -> bool:
         try:
             while reply := self.link.receive():
-                self.greeting = self.greeting or self._checked(reply)
+                self.hello = self.hello or self._checked(reply)
         except Disconnected:
-            self.greet()
-        return self.greeting is not None
+            self.send_hello()
+        return self.hello is not None
 
     def _checked(self, reply: Message) -> Body:
         where = f"{self.process.name} at {self.process.address}"
         if reply.kind != "ok":
             raise InputError(f"{where} refuses this coordinator: {reply.body.get('text')}")
+        if (release := reply.body.get("release", "0.1.0")) != RELEASE:
+            raise InputError(
+                f"{where} runs contourflow {release}, not {RELEASE}: upgrade every host"
+            )
         if reply.body.get("recipe") != self._recipe:
             raise InputError(
                 f"{where} is another node, or has other settings: "
@@ -75,7 +79,7 @@ class Peers:
 
 def first_ready(peers: Sequence[Peer]) -> Peer:
     """Wait for any of them; the earlier in the sequence is preferred."""
-    began, complaint_s = time.monotonic(), _FIRST_COMPLAINT_S
+    began, warning_s = time.monotonic(), _FIRST_WARNING_S
     refusal_logged = False
     while True:
         if ready := next((peer for peer in peers if peer.is_ready()), None):
@@ -85,9 +89,9 @@ def first_ready(peers: Sequence[Peer]) -> Peer:
         if peers[0].link.refused and not refusal_logged:
             log.warning("%s at %s refuses this host's key: copy the .key file there", name, address)
             refusal_logged = True
-        if waited_s >= complaint_s:
+        if waited_s >= warning_s:
             log.warning("has waited %.0f s for %s at %s", waited_s, name, address)
-            complaint_s *= 2
+            warning_s *= 2
         wait_for_any([peer.link for peer in peers], 1)
 
 

@@ -40,27 +40,27 @@ class _Replicas:
         self.current = peers[0]
         self._slowest_s = 0.0
 
-    def step(self, history: ReplayLog, request: Body) -> Body:
-        if not history.backlog and self.current is not self.peers[0]:
+    def step(self, log: ReplayLog, request: Body) -> Body:
+        if not log.backlog and self.current is not self.peers[0]:
             self.current = first_ready(self.peers)  # Moving back needs no replay just now.
         while True:
             try:
-                if self.current.greeting is None:
+                if self.current.hello is None:
                     self.current = first_ready(self.peers)
-                if history.token is not None:
+                if log.token is not None:
                     try:
-                        return self._ask({**request, "base": history.token})
+                        return self._ask({**request, "base": log.token})
                     except _Miss:
                         pass
-                return self._replay(history, request)
+                return self._replay(log, request)
             except Disconnected:
-                self.current.greet()
+                self.current.send_hello()
             except _Miss:
-                continue  # The worker was replaced, or served a namesake, during the replay.
+                continue  # The worker lost the state again during the replay.
 
-    def _replay(self, history: ReplayLog, request: Body) -> Body:
-        start: Body = {"state": history.snapshot}
-        for inputs in history.backlog:
+    def _replay(self, log: ReplayLog, request: Body) -> Body:
+        start: Body = {"state": log.snapshot}
+        for inputs in log.backlog:
             token = secrets.token_hex(8)
             self._ask({"token": token, "inputs": inputs, **start})
             start = {"base": token}
@@ -69,16 +69,16 @@ class _Replicas:
     def _ask(self, request: Body) -> Body:
         peer, began = self.current, time.monotonic()
         peer.link.send("step", {"stream": self._stream, **request})
-        patience_s = max(_MIN_TIMEOUT_S, _TIMEOUT_FACTOR * self._slowest_s)
+        timeout_s = max(_MIN_TIMEOUT_S, _TIMEOUT_FACTOR * self._slowest_s)
         if (reply := peer.link.wait(_IDLE_S)) is None:
             self._on_idle()
-        while (reply := reply or peer.link.wait(patience_s)) is None:
+        while (reply := reply or peer.link.wait(timeout_s)) is None:
             # A frozen worker or a cut link takes seconds to show, and a replica can answer now.
             if spare := next((p for p in self.peers if p is not peer and p.is_ready()), None):
-                # If the frame is merely slow, growing patience stops it being passed to and fro.
-                self._slowest_s = patience_s / 2
+                # If the frame is merely slow, growing timeout stops it being passed to and fro.
+                self._slowest_s = timeout_s / 2
                 peer.link.reset()
-                peer.greet()
+                peer.send_hello()
                 self.current = spare
                 raise _Miss
         self._slowest_s = max(time.monotonic() - began, 0.98 * self._slowest_s)
@@ -103,7 +103,7 @@ class RemoteExecutor(Executor):
             first = rank % len(replicas)  # Spreads the streams over the replicas.
             replicas = replicas[first:] + replicas[:first]
             self._replicas[node] = _Replicas(replicas, coordinator.stream, on_idle)
-        self._histories: dict[str, ReplayLog] = {}
+        self._logs: dict[str, ReplayLog] = {}
         self._committed: dict[str, ReplayLog] = {}
 
     def prepare(self) -> None:
@@ -112,24 +112,24 @@ class RemoteExecutor(Executor):
             first_ready(replicas.peers)
 
     def __call__(self, name: str, inputs: Ports) -> tuple[Ports, float]:
-        history = self._histories.get(name) or ReplayLog()
+        log = self._logs.get(name) or ReplayLog()
         plain, token = to_plain(inputs), secrets.token_hex(8)
-        request = {"token": token, "inputs": plain, "snapshot": self._snapshot_due(name, history)}
-        reply = self._replicas[name].step(history, request)
-        self._histories[name] = _extended(history, plain, token, reply)
+        request = {"token": token, "inputs": plain, "snapshot": self._snapshot_due(name, log)}
+        reply = self._replicas[name].step(log, request)
+        self._logs[name] = _extended(log, plain, token, reply)
         return from_plain(reply["outputs"]), reply["cpu_s"]
 
     def commit(self) -> None:
-        self._committed = dict(self._histories)
+        self._committed = dict(self._logs)
 
     def roll_back(self) -> None:
-        self._histories = dict(self._committed)
+        self._logs = dict(self._committed)
 
     def save(self) -> dict[str, ReplayLog]:
         return self._committed
 
-    def load(self, histories: Mapping[str, ReplayLog]) -> None:
-        self._histories = dict(histories)
+    def load(self, logs: Mapping[str, ReplayLog]) -> None:
+        self._logs = dict(logs)
         self.commit()
 
     def serving(self, node: str) -> str:
@@ -140,15 +140,15 @@ class RemoteExecutor(Executor):
             for peer in replicas.peers:
                 peer.link.close()
 
-    def _snapshot_due(self, node: str, history: ReplayLog) -> bool:
-        length, lone = len(history.backlog), len(self._replicas[node].peers) == 1
+    def _snapshot_due(self, node: str, log: ReplayLog) -> bool:
+        length, lone = len(log.backlog), len(self._replicas[node].peers) == 1
         budget_s = _LONE_REPLAY_BUDGET_S if lone else _REPLAY_BUDGET_S
-        costly = length >= _MIN_BACKLOG and history.replay_s >= budget_s
+        costly = length >= _MIN_BACKLOG and log.replay_s >= budget_s
         return self.want_snapshots or costly or length >= _MAX_BACKLOG
 
 
-def _extended(history: ReplayLog, inputs: Any, token: str, reply: Body) -> ReplayLog:
+def _extended(log: ReplayLog, inputs: Any, token: str, reply: Body) -> ReplayLog:
     if "state" in reply:
         return ReplayLog(reply["state"], token=None if reply["state"] is None else token)
-    backlog = (*history.backlog, inputs)
-    return ReplayLog(history.snapshot, backlog, token, history.replay_s + reply["cpu_s"])
+    backlog = (*log.backlog, inputs)
+    return ReplayLog(log.snapshot, backlog, token, log.replay_s + reply["cpu_s"])
