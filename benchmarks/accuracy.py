@@ -16,11 +16,11 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 from tqdm import tqdm
 
-from benchmarks.datasets import Sequence, list_sequences
 from benchmarks.peers import PEERS
 from benchmarks.trial import OCCLUDERS, Conditions, Trial, load, run_trial
 from contourflow.evaluation.metrics import mean_scores
 from contourflow.settings import PRESETS
+from tests.support.datasets import Sequence, list_sequences
 
 CONTRIB_ADVICE = (
     "CSRT is in OpenCV's contrib build: pip install --no-deps --target .tools/contrib "

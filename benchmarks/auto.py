@@ -9,12 +9,12 @@ import click
 import cv2
 import numpy as np
 
-from benchmarks.datasets import Sequence, list_sequences
 from contourflow.algorithms.arrays import Array, Image, Mask
 from contourflow.evaluation.metrics import read_truth
 from contourflow.io.sources import open_source
 from contourflow.settings import make_settings
 from tests.support.auto import box_overlaps, follow_regions
+from tests.support.datasets import Sequence, list_sequences
 
 folder_argument = click.argument("folder", type=click.Path(exists=True, path_type=Path))
 preset_option = click.option("--preset", default="default", show_default=True)

@@ -11,13 +11,13 @@ import click
 import cv2
 import numpy as np
 
-from benchmarks.datasets import list_sequences
 from benchmarks.trial import Conditions, load
 from contourflow import Tracker
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.algorithms.geometry.affine import translation
 from contourflow.evaluation.metrics import region_overlap
 from contourflow.synthetic import demo_scene
+from tests.support.datasets import list_sequences
 
 SIZES = {"480p": (854, 480), "1080p": (1920, 1080), "4K": (3840, 2160)}
 COUNTS = (1, 3, 10)

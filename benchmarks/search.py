@@ -12,13 +12,13 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks.datasets import Sequence, list_sequences
 from contourflow import Tracker
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.evaluation.metrics import read_truth, region_overlap
 from contourflow.io.sources import open_source
 from tests.support.auto import box_overlap
 from tests.support.camera_shake import shake_offsets, with_shake
+from tests.support.datasets import Sequence, list_sequences
 
 SEARCHES = ("pso", "particle-filter", "none")
 FOUND_OVERLAP = 0.3  # A returning object is seldom whole, and the true boxes are loose then.

@@ -10,7 +10,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.datasets import Sequence
 from benchmarks.peers import PEERS
 from contourflow import Tracker
 from contourflow.algorithms.arrays import Array, Image
@@ -19,6 +18,7 @@ from contourflow.io.sources import open_source
 from contourflow.pipeline.executors.local import one_thread
 from tests.support.auto import box_overlap
 from tests.support.camera_shake import shake_offsets, with_shake
+from tests.support.datasets import Sequence
 from tests.support.occlusions import covered, ellipse_covers, post_covers
 
 OCCLUDERS = {"posts": post_covers, "ellipses": partial(ellipse_covers, hold=8)}

@@ -209,7 +209,7 @@ def find_streams(
             raise InputError(str(error)) from None
     if Path(target).is_file():
         # Late, since reading launch files needs more than a bare client has.
-        from contourflow.pipeline.launch.model import load_launch
+        from contourflow.pipeline.launch import load_launch
 
         launch = load_launch(target)
         folder = Path(keys) if keys else launch.keys

@@ -16,7 +16,6 @@ import cv2
 import numpy as np
 import torch
 
-from benchmarks.datasets import Sequence, list_sequences
 from contourflow.algorithms import inference as runtime
 from contourflow.algorithms.arrays import FloatMap
 from contourflow.algorithms.segmentation.cues.stack import CUE_COUNT
@@ -30,6 +29,7 @@ from contourflow.pipeline.executors.local import one_thread
 from contourflow.results import render
 from contourflow.tracking.commands import make_start
 from contourflow.tracking.model_cache import backbone_path
+from tests.support.datasets import Sequence, list_sequences
 from training import train_default
 from training.augment import Clip, compress, play
 from training.dataset import Sample, load_samples, save_samples

@@ -6,10 +6,10 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks.datasets import list_sequences
 from benchmarks.papers.footage import Footage
 from benchmarks.papers.report import HEADER, draw_curves, table_row, write_results
 from contourflow.errors import InputError
+from tests.support.datasets import list_sequences
 
 # Modules of this package. Each has `findings(footage)`, which yields a `Finding` for each trial.
 GROUPS = ("colour", "adaptive", "walkers", "fused", "patch", "motion")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from benchmarks import datasets
 from contourflow.evaluation.metrics import read_truth
 from contourflow.io.sources import open_source
+from tests.support import datasets
 from tests.support.paper_scenes import Clip
 
 # The walking people and animals of DAVIS 2016's training set, SegTrack and SBI.

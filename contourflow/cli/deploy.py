@@ -47,7 +47,7 @@ def deploy(
     from contourflow.deployment.plan import plan_of
     from contourflow.deployment.render import SCHEDULERS
     from contourflow.io.live.credentials import redact
-    from contourflow.pipeline.launch.model import load_launch
+    from contourflow.pipeline.launch import load_launch
     from contourflow.transports.keys import NAME
 
     name = name or re.sub(r"[^a-z0-9]+", "-", f"contourflow-{launch_file.stem.lower()}")[:40]
@@ -109,7 +109,7 @@ def doctor(target: str | None, host: str, ca_file: Path | None, insecure: bool) 
     """
     from contourflow.deployment.doctor import Advice, check_source, launch_checks, machine_checks
     from contourflow.io.live.credentials import redact
-    from contourflow.pipeline.launch.model import load_launch
+    from contourflow.pipeline.launch import load_launch
 
     checks = list(machine_checks())
     if target is not None and target.lower().endswith(".toml"):

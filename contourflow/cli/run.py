@@ -31,7 +31,7 @@ def demo(out: Path | None, seed: int, preset: str, overwrite: bool, in_process: 
     """Follow an object through a generated scene, with no download."""
     from contourflow.evaluation.demo import describe_demo, write_demo
     from contourflow.io.output.layout import OutputSpec, check_output
-    from contourflow.pipeline.launch.model import make_launch
+    from contourflow.pipeline.launch import make_launch
     from contourflow.settings import make_settings
 
     # The demo's own folder holds nothing that cannot be made again.
@@ -90,7 +90,8 @@ def track(source: str, out: Path, **options: Any) -> None:
     Say where they are on the first frame with --mask, --box, --polygon or --point, let --auto
     find them, or pick them in a browser with --view.
     """
-    from contourflow.pipeline.launch.model import VERSION, make_launch
+    from contourflow.pipeline.launch import make_launch
+    from contourflow.pipeline.launch.model import VERSION
 
     run_options = {name: options.pop(name) for name in ("overwrite", "resume", "in_process")}
     table = {"version": VERSION, "out": out, "preset": options.pop("preset")}
@@ -105,7 +106,7 @@ def track(source: str, out: Path, **options: Any) -> None:
 @_run_options
 def run(launch_file: Path, **options: Any) -> None:
     """Run the graph of a launch file on this machine, and restart whatever dies."""
-    from contourflow.pipeline.launch.model import load_launch
+    from contourflow.pipeline.launch import load_launch
 
     _run_and_print(load_launch(launch_file), **options)
 
@@ -117,7 +118,7 @@ def run(launch_file: Path, **options: Any) -> None:
 def node(name: str, launch_file: Path, overwrite: bool) -> None:
     """Run one process of a launch file, for another machine or supervisor."""
     _require_posix()
-    from contourflow.pipeline.launch.model import load_launch
+    from contourflow.pipeline.launch import load_launch
     from contourflow.pipeline.supervision.run import run_node
 
     run_node(load_launch(launch_file), name, overwrite=overwrite)

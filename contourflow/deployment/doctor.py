@@ -16,8 +16,8 @@ from pathlib import Path
 
 from contourflow.errors import InputError
 from contourflow.io.live import PUSH_PREFIX
-from contourflow.pipeline.launch.model import Launch
-from contourflow.pipeline.launch.processes import Process, endpoint_of, peers_of
+from contourflow.pipeline.launch.model import Launch, Process
+from contourflow.pipeline.launch.processes import endpoint_of, peers_of
 from contourflow.transports.client import RpcClient
 from contourflow.transports.keys import Keyring
 

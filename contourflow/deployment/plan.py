@@ -8,8 +8,7 @@ from contourflow.integrations.mqtt.options import PASSWORD_VARIABLE as MQTT_PASS
 from contourflow.io.live import DEVICE, PUSH_PREFIX
 from contourflow.io.live.credentials import variables_of
 from contourflow.io.sources.rosbag import bag_named
-from contourflow.pipeline.launch.model import PATH_SETTINGS, Launch
-from contourflow.pipeline.launch.processes import Process
+from contourflow.pipeline.launch.model import PATH_SETTINGS, Launch, Process
 from contourflow.pipeline.launch.services import service_options
 from contourflow.settings import dotted
 

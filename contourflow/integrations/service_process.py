@@ -6,8 +6,8 @@ from importlib import import_module
 
 from contourflow.client import Client
 from contourflow.pipeline.context import RunContext
-from contourflow.pipeline.launch.model import SERVICES, Launch
-from contourflow.pipeline.launch.processes import Process, endpoint_of, peers_of
+from contourflow.pipeline.launch.model import SERVICES, Launch, Process
+from contourflow.pipeline.launch.processes import endpoint_of, peers_of
 from contourflow.pipeline.launch.services import service_options
 
 

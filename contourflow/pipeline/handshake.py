@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from contourflow.pipeline.graph import NodeSpec
-from contourflow.pipeline.launch.model import PATH_SETTINGS, Launch
-from contourflow.pipeline.launch.processes import Process
+from contourflow.pipeline.launch.model import PATH_SETTINGS, Launch, Process
 from contourflow.settings import dotted
 
 RELEASE = version("contourflow")

@@ -15,8 +15,8 @@ from contourflow.pipeline.context import RunContext
 from contourflow.pipeline.executors.local import one_thread, prepare_stages, reporting_compilation
 from contourflow.pipeline.graph import stage_class
 from contourflow.pipeline.handshake import hello_reply, spec_of
-from contourflow.pipeline.launch.model import Launch
-from contourflow.pipeline.launch.processes import Process, endpoint_of, make_socket_folder
+from contourflow.pipeline.launch.model import Launch, Process
+from contourflow.pipeline.launch.processes import endpoint_of, make_socket_folder
 from contourflow.pipeline.watchdog import (
     MAX_CALL_NAME,
     CrashRecord,

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from contourflow.cli.deploy import deploy as command
 from contourflow.errors import InputError
-from contourflow.pipeline.launch.model import load_launch
+from contourflow.pipeline.launch import load_launch
 from tests.support.hosts import NOBODY, two_hosts
 from tests.support.requirements import require_program
 

@@ -4,7 +4,7 @@ import subprocess
 from contextlib import ExitStack
 
 from contourflow.client import Client
-from contourflow.pipeline.launch.model import load_launch
+from contourflow.pipeline.launch import load_launch
 from contourflow.transports.keys import create_keys
 from tests.support.cameras import BOX, write_clip
 from tests.support.hosts import two_hosts

@@ -9,7 +9,7 @@ from PIL import Image
 from contourflow.client import Client
 from contourflow.evaluation.metrics import region_overlap
 from contourflow.io.live.sender import FrameSender
-from contourflow.pipeline.launch.model import load_launch
+from contourflow.pipeline.launch import load_launch
 from contourflow.pipeline.supervision.run import run_launch
 from tests.support.cameras import BOX, free_port, picture
 from tests.support.launch import CONTOURFLOW, START_S, count_records, running

@@ -8,11 +8,11 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from scipy.spatial.distance import cdist
 
-from benchmarks.datasets import list_sequences
 from contourflow.cli.evaluate import command
 from contourflow.errors import InputError
 from contourflow.evaluation.metrics import boundary_measure, read_truth, score_masks
 from contourflow.io.palette import MASK_PALETTE
+from tests.support.datasets import list_sequences
 
 
 def square(left, side=40):

@@ -8,7 +8,7 @@ from PIL import Image
 
 from contourflow.pipeline.capture.client import RemoteFrameReader
 from contourflow.pipeline.executors.peers import Peers
-from contourflow.pipeline.launch.model import load_launch
+from contourflow.pipeline.launch import load_launch
 
 
 @contextmanager

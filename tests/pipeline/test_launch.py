@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from contourflow import InputError
-from contourflow.pipeline.launch.model import load_launch, make_launch, spread_over
+from contourflow.pipeline.launch import load_launch, make_launch, spread_over
 from tests.pipeline.conftest import TOY_GRAPH
 
 FIXTURE = Path(__file__).with_name("formats") / "launch-1.toml"

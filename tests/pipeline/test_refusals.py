@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from contourflow.client import Client
-from contourflow.pipeline.launch.model import load_launch
+from contourflow.pipeline.launch import load_launch
 from contourflow.pipeline.launch.processes import socket_folder
 from contourflow.pipeline.supervision import run as supervision_run
 from tests.support.processes import until

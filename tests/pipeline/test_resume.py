@@ -17,7 +17,8 @@ from contourflow.client import Client
 from contourflow.pipeline.coordinator import checkpoint
 from contourflow.pipeline.coordinator.run_identity import Fingerprint, config_digests, digest
 from contourflow.pipeline.coordinator.state_file import DoubleBufferedFile
-from contourflow.pipeline.launch.model import StreamConfig, make_launch
+from contourflow.pipeline.launch import make_launch
+from contourflow.pipeline.launch.model import StreamConfig
 from contourflow.zones import check_zone_set, with_launch_edits
 from tests.support.footage import GATE, LANE, PARKED_BOX, YARD, fed, scene, walker_at, write_frames
 from tests.support.processes import Running, records_in, summary_of, until

@@ -6,8 +6,7 @@ import zmq
 
 from contourflow.pipeline.capture.base import CapturedFrame, FrameReader, SourceInfo
 from contourflow.pipeline.executors.peers import Peers, accepted, first_ready
-from contourflow.pipeline.launch.model import Launch
-from contourflow.pipeline.launch.processes import Process
+from contourflow.pipeline.launch.model import Launch, Process
 from contourflow.transports.client import Disconnected
 from contourflow.transports.codec import Body
 
@@ -23,9 +22,9 @@ class RemoteFrameReader(FrameReader):
         self._taken: int | None = None  # The frame that `_batch` follows.
 
     def facts(self) -> SourceInfo:
-        greeting = first_ready([self._peer]).greeting
-        assert greeting is not None
-        return SourceInfo(**greeting["source"])
+        hello = first_ready([self._peer]).hello
+        assert hello is not None
+        return SourceInfo(**hello["source"])
 
     def take(self, after: int | None) -> CapturedFrame | None:
         if not self._batch or after != self._taken:
@@ -52,7 +51,7 @@ class RemoteFrameReader(FrameReader):
                     return accepted(self._peer, reply)
             except Disconnected:
                 self._pending = None
-                self._peer.greet()
+                self._peer.send_hello()
 
     def _send(self, request: Body) -> None:
         self._peer.link.send("next", request)

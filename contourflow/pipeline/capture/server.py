@@ -14,8 +14,8 @@ from contourflow.io.sources import open_source
 from contourflow.pipeline.capture.base import CapturedFrame, FrameReader, SourceInfo
 from contourflow.pipeline.context import RunContext
 from contourflow.pipeline.handshake import hello_reply
-from contourflow.pipeline.launch.model import Launch
-from contourflow.pipeline.launch.processes import Process, endpoint_of
+from contourflow.pipeline.launch.model import Launch, Process
+from contourflow.pipeline.launch.processes import endpoint_of
 from contourflow.transports.codec import MessageError
 from contourflow.transports.server import Request, Server
 

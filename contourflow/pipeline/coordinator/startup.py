@@ -35,8 +35,8 @@ from contourflow.pipeline.executors.base import Executor
 from contourflow.pipeline.executors.local import LocalExecutor
 from contourflow.pipeline.executors.peers import Peers
 from contourflow.pipeline.executors.remote import RemoteExecutor
-from contourflow.pipeline.launch.model import Launch, StreamConfig
-from contourflow.pipeline.launch.processes import Process, endpoint_of, peers_of
+from contourflow.pipeline.launch.model import Launch, Process, StreamConfig
+from contourflow.pipeline.launch.processes import endpoint_of, peers_of
 from contourflow.transports.discovery import ENDPOINT_FILE, endpoint_record
 
 log = logging.getLogger(__name__)

@@ -16,8 +16,8 @@ from contourflow.pipeline.coordinator.checkpoint import RunState
 from contourflow.pipeline.coordinator.command_queue import CommandQueue
 from contourflow.pipeline.executors.peers import Peers
 from contourflow.pipeline.graph import FEEDBACK, Graph
-from contourflow.pipeline.launch.model import Launch
-from contourflow.pipeline.launch.processes import Process, peers_of
+from contourflow.pipeline.launch.model import Launch, Process
+from contourflow.pipeline.launch.processes import peers_of
 
 _RATE_WINDOW_S = 3
 _KEPT_CALLS = 512

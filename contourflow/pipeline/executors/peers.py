@@ -8,8 +8,8 @@ import zmq
 
 from contourflow.errors import InputError
 from contourflow.pipeline.handshake import RELEASE, config_hash
-from contourflow.pipeline.launch.model import Launch
-from contourflow.pipeline.launch.processes import Process, endpoint_of
+from contourflow.pipeline.launch.model import Launch, Process
+from contourflow.pipeline.launch.processes import endpoint_of
 from contourflow.transports.client import Disconnected, RpcClient, wait_for_any
 from contourflow.transports.codec import Body, Message
 

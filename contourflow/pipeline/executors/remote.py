@@ -11,8 +11,8 @@ from contourflow.algorithms.portable import from_plain, to_plain
 from contourflow.nodes.stage import Ports
 from contourflow.pipeline.executors.base import Executor, ReplayLog
 from contourflow.pipeline.executors.peers import Peer, Peers, accepted, first_ready
-from contourflow.pipeline.launch.model import Launch
-from contourflow.pipeline.launch.processes import Process, peers_of
+from contourflow.pipeline.launch.model import Launch, Process
+from contourflow.pipeline.launch.processes import peers_of
 from contourflow.pipeline.watchdog import StageFailed
 from contourflow.transports.client import Disconnected
 from contourflow.transports.codec import Body

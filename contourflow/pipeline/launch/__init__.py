@@ -1,1 +1,70 @@
-"""Launch files, and the processes that they ask for."""
+"""Reads and checks launch files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli
+
+from contourflow.errors import InputError, error_context
+from contourflow.pipeline.launch.model import MAX_REPLICAS, VERSION, Launch
+from contourflow.pipeline.launch.processes import processes_of
+from contourflow.settings.base import check_table
+
+MAX_LAUNCH_BYTES = 4 * 2**20
+
+
+def make_launch(table: Mapping[str, Any], folder: Path, file: str = "") -> Launch:
+    """Check a launch file's content."""
+    with error_context(file):
+        _check_version(table)
+        launch = check_table(Launch, table, folder.absolute())
+        launch._folder, launch._file = folder.absolute(), file
+        _ = launch.full_settings  # Computing them checks them.
+        launch._processes = processes_of(launch)
+    return launch
+
+
+def spread_over(launch: Launch, cores: int) -> Launch:
+    """With a `levelset` for each stream or core, unless the file counts or places its processes.
+
+    One of them can use only one core, and is half of every stream's work.
+    """
+    replicas = min(len(launch.streams), cores, MAX_REPLICAS)
+    if replicas == 1 or launch.placement or not launch.graph.standard:
+        return launch
+    table = launch.as_table()
+    table.setdefault("nodes", {}).setdefault("levelset", {}).setdefault("replicas", replicas)
+    return make_launch(table, launch.folder, launch.file)
+
+
+def load_launch(path: Path | str) -> Launch:
+    path = Path(path)
+    try:
+        if path.stat().st_size > MAX_LAUNCH_BYTES:
+            raise InputError(f"{path}: a launch file's limit is {MAX_LAUNCH_BYTES:,} bytes")
+        table = tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the launch file: {error.strerror}") from None
+    except UnicodeError:
+        raise InputError(f"{path}: the launch file is not UTF-8 text: save it as UTF-8") from None
+    except (tomli.TOMLDecodeError, RecursionError) as error:
+        escaped = "'\\'" in str(error) or "hex value" in str(error)
+        hint = "; write / in paths, or use 'single quotes'" if escaped else ""
+        raise InputError(f"{path}: not valid TOML: {error}{hint}") from None
+    launch = make_launch(table, path.parent, str(path))
+    for name, stream in launch.streams.items():
+        if stream.zones or stream.lines:
+            from contourflow.zones import check_zone_set
+
+            with error_context(launch.file):
+                check_zone_set(stream.zones, stream.lines, f"streams.{name}")
+    return launch
+
+
+def _check_version(table: Mapping[str, Any]) -> None:
+    # Before the rest, whose keys may be those of another version.
+    if "version" not in table:
+        raise InputError(f"version is missing: start the file with `version = {VERSION}`")
+    if table["version"] != VERSION:
+        raise InputError(f"version is {table['version']!r}, but this release reads {VERSION}")

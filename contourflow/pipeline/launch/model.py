@@ -1,27 +1,23 @@
 """The launch file: streams, the graph, where processes run, and services. See docs/launch.md."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-import tomli
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
-from contourflow.errors import InputError, error_context, nearest_name
+from contourflow.errors import InputError, nearest_name
 from contourflow.io.live import is_live_address
 from contourflow.io.output.layout import OutputSpec
 from contourflow.io.prompts.spec import PromptSpec
 from contourflow.pipeline.graph import Graph, NodeSpec, standard_graph
-from contourflow.pipeline.launch.processes import Process, processes_of
 from contourflow.settings import Settings, dotted, make_settings
-from contourflow.settings.base import ConfigModel, LocatedPath, check_table, located
+from contourflow.settings.base import ConfigModel, LocatedPath, located
 from contourflow.transports.endpoint import DEFAULT_HOST
 from contourflow.transports.keys import NAME
 
 VERSION = 1
-MAX_LAUNCH_BYTES = 4 * 2**20
 MAX_REPLICAS = 64
 # A table of one of these names starts a service node from that module.
 SERVICES = {
@@ -38,6 +34,7 @@ def _name(text: str) -> str:
     return text
 
 
+Role = Literal["capture", "coordinator", "worker", "service"]
 Name = Annotated[str, AfterValidator(_name)]
 Edges = Annotated[tuple[str, ...], BeforeValidator(lambda e: [e] if isinstance(e, str) else e)]
 
@@ -98,6 +95,16 @@ class PlacementConfig(ConfigModel):
     address: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Process:
+    name: str  # `levelset`, its replica `levelset-2`; `capture`, or `capture-STREAM` if several.
+    role: Role
+    node: str  # The name without stream or replica.
+    stream: str | None = None  # Of a capture or a coordinator.
+    host: str = DEFAULT_HOST
+    address: str = ""  # Where it listens. Services do not.
+
+
 class Launch(ConfigModel):
     version: int
     out: LocatedPath
@@ -115,6 +122,7 @@ class Launch(ConfigModel):
     metrics: dict[str, Any] | None = None
     _folder: Path
     _file: str
+    _processes: dict[str, Process]
 
     @property
     def folder(self) -> Path:
@@ -126,9 +134,9 @@ class Launch(ConfigModel):
         """The file's name for messages, or nothing if the launch came from the command line."""
         return self._file
 
-    @cached_property
+    @property
     def processes(self) -> dict[str, Process]:
-        return processes_of(self)
+        return self._processes
 
     @cached_property
     def full_settings(self) -> Settings:
@@ -171,58 +179,3 @@ class Launch(ConfigModel):
     def as_table(self) -> dict[str, Any]:
         """What `make_launch` takes, with absolute paths. It holds passwords, if the file did."""
         return self.model_dump(mode="json", exclude_unset=True)
-
-
-def make_launch(table: Mapping[str, Any], folder: Path, file: str = "") -> Launch:
-    """Check a launch file's content."""
-    with error_context(file):
-        _check_version(table)
-        launch = check_table(Launch, table, folder.absolute())
-        launch._folder, launch._file = folder.absolute(), file
-        _ = launch.full_settings, launch.processes  # Working them out checks them.
-    return launch
-
-
-def spread_over(launch: Launch, cores: int) -> Launch:
-    """With a `levelset` for each stream or core, unless the file counts or places its processes.
-
-    One of them can use only one core, and is half of every stream's work.
-    """
-    replicas = min(len(launch.streams), cores, MAX_REPLICAS)
-    if replicas == 1 or launch.placement or not launch.graph.standard:
-        return launch
-    table = launch.as_table()
-    table.setdefault("nodes", {}).setdefault("levelset", {}).setdefault("replicas", replicas)
-    return make_launch(table, launch.folder, launch.file)
-
-
-def load_launch(path: Path | str) -> Launch:
-    path = Path(path)
-    try:
-        if path.stat().st_size > MAX_LAUNCH_BYTES:
-            raise InputError(f"{path}: a launch file's limit is {MAX_LAUNCH_BYTES:,} bytes")
-        table = tomli.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: cannot read the launch file: {error.strerror}") from None
-    except UnicodeError:
-        raise InputError(f"{path}: the launch file is not UTF-8 text: save it as UTF-8") from None
-    except (tomli.TOMLDecodeError, RecursionError) as error:
-        escaped = "'\\'" in str(error) or "hex value" in str(error)
-        hint = "; write / in paths, or use 'single quotes'" if escaped else ""
-        raise InputError(f"{path}: not valid TOML: {error}{hint}") from None
-    launch = make_launch(table, path.parent, str(path))
-    for name, stream in launch.streams.items():
-        if stream.zones or stream.lines:
-            from contourflow.zones import check_zone_set
-
-            with error_context(launch.file):
-                check_zone_set(stream.zones, stream.lines, f"streams.{name}")
-    return launch
-
-
-def _check_version(table: Mapping[str, Any]) -> None:
-    # Before the rest, whose keys may be those of another version.
-    if "version" not in table:
-        raise InputError(f"version is missing: start the file with `version = {VERSION}`")
-    if table["version"] != VERSION:
-        raise InputError(f"version is {table['version']!r}, but this release reads {VERSION}")

@@ -4,33 +4,19 @@ import hashlib
 import os
 import stat
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
 
 from contourflow.errors import InputError, nearest_name
-from contourflow.transports.endpoint import DEFAULT_HOST, AddressError, Endpoint, check_address
+from contourflow.pipeline.launch.model import Launch, Process, Role
+from contourflow.transports.endpoint import AddressError, Endpoint, check_address
 from contourflow.transports.keys import Keyring
 
-if TYPE_CHECKING:
-    from contourflow.pipeline.launch.model import Launch
-
-Role = Literal["capture", "coordinator", "worker", "service"]
 _RESERVED = ("capture", "coordinator", "previous")
 _MAX_TEMP_PATH = 20  # Leaves room in a socket's path for our folder and a node's name.
 
 
-@dataclass(frozen=True, slots=True)
-class Process:
-    name: str  # `levelset`, its replica `levelset-2`; `capture`, or `capture-STREAM` if several.
-    role: Role
-    node: str  # The name without stream or replica.
-    stream: str | None = None  # Of a capture or a coordinator.
-    host: str = DEFAULT_HOST
-    address: str = ""  # Where it listens. Services do not.
-
-
-def processes_of(launch: "Launch") -> dict[str, Process]:
+def processes_of(launch: Launch) -> dict[str, Process]:
     processes: dict[str, Process] = {}
     sockets = socket_folder(launch)
     for process in _unplaced(launch):
@@ -47,18 +33,18 @@ def processes_of(launch: "Launch") -> dict[str, Process]:
     return processes
 
 
-def peers_of(launch: "Launch", process: Process) -> list[Process]:
+def peers_of(launch: Launch, process: Process) -> list[Process]:
     """The processes that `process` connects to."""
     return [other for other in launch.processes.values() if _calls(launch, process, other)]
 
 
-def endpoint_of(launch: "Launch", target: Process, caller_host: str) -> Endpoint:
+def endpoint_of(launch: Launch, target: Process, caller_host: str) -> Endpoint:
     """How a process on `caller_host` reaches `target`, or how `target` itself listens."""
     keyring = Keyring(launch.keys, caller_host) if launch.keys else None
     return Endpoint(target.address, keyring, target.host)
 
 
-def socket_folder(launch: "Launch") -> Path:
+def socket_folder(launch: Launch) -> Path:
     """The same for every process of a launch, so that nodes started by hand find each other."""
     if launch.sockets is not None:
         return launch.sockets
@@ -67,7 +53,7 @@ def socket_folder(launch: "Launch") -> Path:
     return Path(temp if len(temp) <= _MAX_TEMP_PATH else "/tmp") / f"contourflow-{digest}"
 
 
-def make_socket_folder(launch: "Launch") -> Path:
+def make_socket_folder(launch: Launch) -> Path:
     folder = socket_folder(launch)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     found = folder.lstat()
@@ -76,7 +62,7 @@ def make_socket_folder(launch: "Launch") -> Path:
     return folder
 
 
-def _unplaced(launch: "Launch") -> list[Process]:
+def _unplaced(launch: Launch) -> list[Process]:
     processes = []
     roles: tuple[Role, Role] = ("capture", "coordinator")
     for stream in launch.streams:
@@ -91,7 +77,7 @@ def _unplaced(launch: "Launch") -> list[Process]:
     return processes + [Process(name, "service", name) for name in launch.services]
 
 
-def _calls(launch: "Launch", caller: Process, other: Process) -> bool:
+def _calls(launch: Launch, caller: Process, other: Process) -> bool:
     if caller.role == "service":
         return other.role == "coordinator"
     if caller.role != "coordinator" or caller.stream is None:
@@ -101,7 +87,7 @@ def _calls(launch: "Launch", caller: Process, other: Process) -> bool:
     return other.role == "capture" and other.stream == caller.stream
 
 
-def _check_addresses(launch: "Launch", processes: list[Process]) -> None:
+def _check_addresses(launch: Launch, processes: list[Process]) -> None:
     taken: dict[tuple[str, str], str] = {}
     for process in processes:
         key = f"placement.{process.name}.address"

@@ -11,8 +11,7 @@ from typing import Any, TextIO
 from tqdm import tqdm
 
 from contourflow.io.live.credentials import redact
-from contourflow.pipeline.launch.model import Launch
-from contourflow.pipeline.launch.processes import Process
+from contourflow.pipeline.launch.model import Launch, Process
 from contourflow.pipeline.supervision.entry import LogForwarder
 
 _COMPILING = "Compiling the kernels, which takes up to a minute. Only a first run does this."

@@ -20,15 +20,16 @@ from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 from contourflow.pipeline.context import FAILED, RunContext, StopSignal, exit_status_of
-from contourflow.pipeline.launch.model import Launch, make_launch
-from contourflow.pipeline.launch.processes import Process, make_socket_folder
+from contourflow.pipeline.launch import make_launch
+from contourflow.pipeline.launch.model import Launch, Process
+from contourflow.pipeline.launch.processes import make_socket_folder
 from contourflow.pipeline.watchdog import describe
 
 EVENT_MARK = b"\x1e"
 GRACE_S = 15  # For the coordinator to close its results.
 SERVERS = {
     "capture": "contourflow.pipeline.capture.server:serve_capture",
-    "coordinator": "contourflow.pipeline.coordinator.loop:serve_coordinator",
+    "coordinator": "contourflow.pipeline.coordinator.startup:serve_coordinator",
     "worker": "contourflow.pipeline.worker:serve_worker",
     "service": "contourflow.integrations.service_process:serve_service",
 }

@@ -24,8 +24,7 @@ from importlib import import_module
 import psutil
 
 from contourflow.pipeline.handshake import spec_of
-from contourflow.pipeline.launch.model import Launch
-from contourflow.pipeline.launch.processes import Process
+from contourflow.pipeline.launch.model import Launch, Process
 from contourflow.pipeline.supervision import entry
 
 PID = struct.Struct("<i")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from contourflow.pipeline.launch.processes import Process
+from contourflow.pipeline.launch.model import Process
 from contourflow.pipeline.supervision.entry import EVENT_MARK
 from contourflow.pipeline.supervision.forkserver import Spawner, is_frozen
 

@@ -25,8 +25,9 @@ from contourflow.io.output.layout import (
     exclusive,
 )
 from contourflow.pipeline.context import RunContext, RunError, Stopped
-from contourflow.pipeline.launch.model import Launch, spread_over
-from contourflow.pipeline.launch.processes import Process, make_socket_folder
+from contourflow.pipeline.launch import spread_over
+from contourflow.pipeline.launch.model import Launch, Process
+from contourflow.pipeline.launch.processes import make_socket_folder
 from contourflow.pipeline.launch.services import check_service
 from contourflow.pipeline.supervision.console import Console
 from contourflow.pipeline.supervision.entry import serve

@@ -11,8 +11,7 @@ from typing import Any
 from contourflow.errors import InputError
 from contourflow.io.output.layout import OutputError, write_json
 from contourflow.pipeline.context import BAD_INPUT, RunContext, RunError, one_line
-from contourflow.pipeline.launch.model import Launch
-from contourflow.pipeline.launch.processes import Process
+from contourflow.pipeline.launch.model import Launch, Process
 from contourflow.pipeline.supervision.console import Console
 from contourflow.pipeline.supervision.entry import GRACE_S
 from contourflow.pipeline.supervision.forkserver import Spawner
