@@ -1,0 +1,1 @@
+"""Pretrained networks: how they are downloaded, built and run."""
