@@ -101,13 +101,21 @@ class Client:
         """Start an object on the next frame, and return its id.
 
         Give one shape, in pixels: `box` (x, y, width, height), `point` (x, y), `polygon` (its
-        corners as x, y) or `mask` (an array of the frame's size, nonzero on the object).
+        corners as x, y) or `mask` (an array of the frame's size, nonzero on the object). Lists of
+        points to `include` and `exclude` may go with it.
         """
         return int(self._command("add", _shape_fields(shape))["object"])
 
     def correct(self, object_id: int, **shape: ArrayLike) -> None:
         """Reinitialise the object `object_id` from a shape, given as for `add`. It keeps its id."""
         self._command("correct", {"object": int(object_id), **_shape_fields(shape)})
+
+    def refine(
+        self, object_id: int, include: ArrayLike | None = None, exclude: ArrayLike | None = None
+    ) -> None:
+        """Add the parts under the x, y points `include`, and remove those under `exclude`."""
+        points = _shape_fields({"include": include, "exclude": exclude})
+        self._command("refine", {"object": int(object_id), **points})
 
     def remove(self, object_id: int) -> None:
         """Stop tracking the object `object_id`."""
@@ -121,14 +129,18 @@ class Client:
         self._ask("play", {})
 
     def zones(self) -> dict[str, list[Record]]:
-        """`zones` and `lines`, each a list of tables as in the launch file."""
+        """`zones`, `lines` and any `ignore`, each a list of tables as in the launch file."""
         return self._ask("zones", {})
 
     def set_zones(
-        self, zones: Sequence[Mapping[str, Any]] = (), lines: Sequence[Mapping[str, Any]] = ()
+        self,
+        zones: Sequence[Mapping[str, Any]] = (),
+        lines: Sequence[Mapping[str, Any]] = (),
+        ignore: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
-        """Replace all `zones` and `lines` (tables as in the launch file) from the next frame on."""
-        self._command("set-zones", {"zones": list(zones), "lines": list(lines)})
+        """Replace all `zones` and `lines`, and `ignore` if given: tables as in the launch file."""
+        body = {"zones": list(zones), "lines": list(lines)}
+        self._command("set-zones", body if ignore is None else body | {"ignore": list(ignore)})
 
     def status(self) -> Record:
         """The state of the stream, its source and each node: see docs/protocol.md."""
@@ -228,7 +240,7 @@ def find_streams(
 def _shape_fields(shape: Mapping[str, ArrayLike | None]) -> Body:
     fields = {name: value for name, value in shape.items() if value is not None}
     for name, value in fields.items():
-        if name not in (known := ("box", "point", "polygon", "mask")):
+        if name not in (known := ("box", "point", "polygon", "mask", "include", "exclude")):
             raise InputError(f"unknown shape {name!r}: {nearest_name(name, known)}")
         try:
             is_pixels = name == "mask" and np.asarray(value).dtype.kind in "biu"

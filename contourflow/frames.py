@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+DEFAULT_FPS = 25.0  # For sources that state no rate.
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Frame:

@@ -9,7 +9,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Mask
+from contourflow.algorithms.arrays import Array, Box, Mask
+from contourflow.algorithms.geometry.affine import transform_box
 from contourflow.algorithms.outline import Outline, centroid_of, trace_contours
 from contourflow.frames import Frame
 from contourflow.limits import MAX_OBJECT_ID
@@ -32,6 +33,9 @@ class TrackedObject:
             shoelace area), and holes the other way.
         patch: The part of `mask` within `bbox`.
         frame_size: Width and height in pixels.
+        label: Its class, if a detector gave one.
+        velocity: Across and down, in pixels a second.
+        full_bbox: The estimated x, y, width and height with hidden parts. It may leave the frame.
     """
 
     id: int
@@ -44,6 +48,9 @@ class TrackedObject:
     contours: list[Array] | None = field(default=None, repr=False)
     patch: Mask | None = field(default=None, repr=False)
     frame_size: tuple[int, int] = field(default=(0, 0), repr=False)
+    label: str | None = None
+    velocity: tuple[float, float] | None = None
+    full_bbox: Box | None = None
 
     @cached_property
     def mask(self) -> Mask:
@@ -65,6 +72,9 @@ class TrackedObject:
             "area": self.area,
             "contours": self.contours and [contour.round(2).tolist() for contour in self.contours],
             "aided_by": list(self.aided_by),
+            "label": self.label,
+            "velocity": self.velocity and [round(value, 2) for value in self.velocity],
+            "full_bbox": self.full_bbox and [round(value, 2) for value in self.full_bbox],
         }
 
 
@@ -203,11 +213,16 @@ def _describe(
     size: tuple[int, int],
 ) -> TrackedObject:
     if shown is None or raster is None or not raster.pixels.any():
-        return TrackedObject(track.id, "lost", float(track.confidence), frame_size=size)
+        return TrackedObject(
+            track.id, "lost", float(track.confidence), frame_size=size, label=track.label
+        )
     x, y, width, height = cv2.boundingRect(raster.pixels.view(np.uint8))
     patch = raster.pixels[y : y + height, x : x + width]
     left, top = raster.x + x, raster.y + y
     column, row = centroid_of(patch)
+    full_bbox: Box = (left, top, width, height)
+    if track.full_box is not None:
+        full_bbox = transform_box(np.diag([*zoom, 1.0]), track.full_box)
     return TrackedObject(
         id=track.id,
         status=track.status,
@@ -218,5 +233,8 @@ def _describe(
         area=int(np.count_nonzero(patch)),
         contours=[np.clip(contour * zoom, 0, size) for contour in trace_contours(shown)],
         patch=patch,
+        label=track.label,
+        velocity=(track.velocity_px_s[0] * zoom[0], track.velocity_px_s[1] * zoom[1]),
+        full_bbox=full_bbox,
         frame_size=size,
     )

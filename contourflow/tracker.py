@@ -1,9 +1,11 @@
 """The Python interface: the same graph as the command line's, called directly."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,15 +14,15 @@ from numpy.typing import ArrayLike
 from contourflow.algorithms.arrays import Image
 from contourflow.algorithms.channels import as_bgr
 from contourflow.errors import InputError
-from contourflow.frames import Frame
+from contourflow.frames import DEFAULT_FPS, Frame
 from contourflow.limits import MAX_OBJECTS, check_frame_size
 from contourflow.pipeline.engine import Engine, LoopState, StepResult
 from contourflow.pipeline.executors.local import LocalStages, one_thread
 from contourflow.pipeline.graph import standard_graph
 from contourflow.results import TrackedObject, render
 from contourflow.settings import make_settings
-from contourflow.tracking.commands import make_start
-from contourflow.tracking.types import Command, Remove
+from contourflow.tracking.commands import make_detections, make_refinement, make_start
+from contourflow.tracking.types import Command, Detections, Remove, StreamOptions
 
 MAX_ELAPSED = 2**31
 
@@ -35,6 +37,8 @@ class Tracker:
         preset: The method: "default", "accurate" (slower), "hu2013" or "damlsm".
         settings: Changes to the preset, named as for `--set`: `{"motion.particles": 80}`.
         auto: Whether moving objects are detected and started without a prompt.
+        detect: Classes, such as `["person", "car"]` or `["all"]`, that a detector finds and labels.
+        detector: The ONNX file of your own detector, in place of the pretrained one.
     """
 
     def __init__(
@@ -43,17 +47,23 @@ class Tracker:
         settings: Mapping[str, Any] | None = None,
         *,
         auto: bool = False,
+        detect: Iterable[str] | str = (),
+        detector: str | Path | None = None,
     ) -> None:
         self.settings = make_settings(preset, settings)
-        self._auto = auto
+        classes = tuple(map(str, detect.split(",") if isinstance(detect, str) else detect))
+        model = None if detector is None else str(Path(detector).absolute())
+        self._options = StreamOptions(auto, classes or (("all",) if model else ()), model)
         self._load_stages()
         # The latest frame can be run again with more commands, from what it started with.
         self._frame: Frame | None = None
         self._commands: list[Command] = []
+        self._detections: Detections | None = None
         self._before: tuple[LoopState, dict[str, Any]] = (LoopState(), {})
         self._result: StepResult | None = None
         self._ids: set[int] = set()
         self._next_id = 1
+        self._has_clock = False
 
     def __getstate__(self) -> dict[str, Any]:
         """All but the stages, whose models cannot be pickled and are loaded again."""
@@ -75,6 +85,8 @@ class Tracker:
         mask: ArrayLike | None = None,
         polygon: ArrayLike | None = None,
         point: ArrayLike | None = None,
+        include: ArrayLike | None = None,
+        exclude: ArrayLike | None = None,
     ) -> int:
         """Start an object from exactly one prompt, and return its id.
 
@@ -84,10 +96,21 @@ class Tracker:
             mask: At the frame's size, non-zero on the object. It is used as it is.
             polygon: Three or more x, y corners in pixels: a rough outline, which is refined.
             point: x, y in pixels. The object under it is segmented.
+            include: More x, y points on parts of the object. They may be the only prompt.
+            exclude: Points on what is not the object.
         """
         if len(self._ids) >= MAX_OBJECTS:
             raise InputError(f"the limit of {MAX_OBJECTS} objects at a time is reached")
-        return self._start(None, frame, box=box, mask=mask, polygon=polygon, point=point)
+        return self._start(
+            None,
+            frame,
+            box=box,
+            mask=mask,
+            polygon=polygon,
+            point=point,
+            include=include,
+            exclude=exclude,
+        )
 
     def correct(
         self,
@@ -98,11 +121,42 @@ class Tracker:
         mask: ArrayLike | None = None,
         polygon: ArrayLike | None = None,
         point: ArrayLike | None = None,
+        include: ArrayLike | None = None,
+        exclude: ArrayLike | None = None,
     ) -> None:
         """Reinitialise the object `object_id`, which keeps its id. The rest is as for `add`."""
         self._start(
-            self._known_id(object_id), frame, box=box, mask=mask, polygon=polygon, point=point
+            self._known_id(object_id),
+            frame,
+            box=box,
+            mask=mask,
+            polygon=polygon,
+            point=point,
+            include=include,
+            exclude=exclude,
         )
+
+    def refine(
+        self,
+        object_id: int,
+        frame: Image,
+        *,
+        include: ArrayLike | None = None,
+        exclude: ArrayLike | None = None,
+    ) -> None:
+        """Add or remove parts of the object `object_id`, and keep the rest of its outline.
+
+        Args:
+            object_id: As `add` returned it.
+            frame: As for `add`.
+            include: x, y points in pixels, on parts that the outline lacks.
+            exclude: Points on parts that it should not have.
+        """
+        image = _checked_copy(frame)
+        start = make_refinement(self._known_id(object_id), _size(image), include, exclude)
+        self._move_to(image)
+        self._commands.append(start)
+        self._result = None
 
     def remove(self, object_id: int) -> None:
         """Stop following the object `object_id`. Its id is not used again."""
@@ -111,17 +165,27 @@ class Tracker:
         self._commands.append(Remove(object_id))
         self._result = None
 
-    def update(self, frame: Image, *, elapsed: int = 1) -> list[TrackedObject]:
+    def update(
+        self, frame: Image, *, elapsed: int = 1, time: float | None = None, detections: Any = None
+    ) -> list[TrackedObject]:
         """Follow every object to `frame`, and return them all, lost ones included.
 
         Args:
             frame: The next image. It is copied, and its size may differ from the last one's.
             elapsed: Frames since the latest one: 3 if two were skipped. Predicted motion scales.
+            time: The frame's time in seconds, on any clock. By default frames are 1/25 s apart.
+            detections: Your detector's boxes on this frame, which start, steer and label objects:
+                a `supervision.Detections`, or rows of x1, y1, x2, y2, score and class. Give an
+                empty list if it found nothing, and None if it did not run.
         """
         if not (isinstance(elapsed, Real) and 1 <= elapsed <= MAX_ELAPSED and elapsed % 1 == 0):
             raise InputError(f"elapsed must be 1 or more whole frames, not {elapsed!r}")
+        if time is not None and not (isinstance(time, Real) and math.isfinite(time)):
+            raise InputError(f"time must be a finite number of seconds, not {time!r}")
         with self._rollback_on_error():
-            self._advance(_checked_copy(frame), int(elapsed))
+            latest = self._advance(_checked_copy(frame), int(elapsed), time)
+            if detections is not None:
+                self._detections = make_detections(latest, detections)
             return self.objects
 
     @property
@@ -139,8 +203,9 @@ class Tracker:
         return {} if self._frame is None else self._run_frame().cpu_seconds
 
     def _load_stages(self) -> None:
-        self._engine = Engine(standard_graph(self._auto), self.settings)
-        self._stages = LocalStages(self._engine.stages)
+        graph = standard_graph(self.settings, self._options.auto, bool(self._options.classes))
+        self._engine = Engine(graph, self.settings, options=self._options)
+        self._stages = LocalStages(self._engine.stages, self._options)
 
     @contextmanager
     def _rollback_on_error(self) -> Iterator[None]:
@@ -158,9 +223,8 @@ class Tracker:
 
     def _start(self, object_id: int | None, frame: Image, **shape: ArrayLike | None) -> int:
         image = _checked_copy(frame)
-        start = make_start(0, (image.shape[1], image.shape[0]), **shape)
-        if self._frame is None or not np.array_equal(image, self._frame.image):
-            self._advance(image, 1)
+        start = make_start(0, _size(image), **shape)
+        self._move_to(image)
         object_id = object_id or self._next_id
         self._commands.append(replace(start, id=object_id))
         self._ids.add(object_id)
@@ -168,12 +232,26 @@ class Tracker:
         self._result = None
         return object_id
 
-    def _advance(self, image: Image, elapsed: int) -> None:
-        index = 0
+    def _move_to(self, image: Image) -> None:
+        if self._frame is None or not np.array_equal(image, self._frame.image):
+            self._advance(image, 1, None)
+
+    def _advance(self, image: Image, elapsed: int, time: float | None) -> Frame:
+        index, usual_time = 0, 0.0
         if self._frame is not None:
             self._before = (self._run_frame().loop, dict(self._stages.states))
-            index = self._frame.index + elapsed
-        self._frame, self._commands, self._result = Frame(index, float(index), image), [], None
+            index, usual_time = (
+                self._frame.index + elapsed,
+                self._frame.time + elapsed / DEFAULT_FPS,
+            )
+        if time is not None and not self._has_clock:
+            # The frames so far had no time, so they are taken to lead up to this one.
+            loop, states = self._before
+            self._before = replace(loop, time=time - elapsed / DEFAULT_FPS), states
+            self._has_clock = True
+        self._frame = Frame(index, usual_time if time is None else float(time), image)
+        self._commands, self._detections, self._result = [], None, None
+        return self._frame
 
     def _run_frame(self) -> StepResult:
         if self._result is None:
@@ -181,10 +259,16 @@ class Tracker:
             loop, states = self._before
             self._stages.states = dict(states)
             with one_thread():
-                self._result = self._engine.step(loop, self._frame, self._stages, self._commands)
+                self._result = self._engine.step(
+                    loop, self._frame, self._stages, self._commands, detections=self._detections
+                )
             self._ids = {track.id for track in self._result.tracks}
             self._next_id = max(self._next_id, self._result.loop.next_id)
         return self._result
+
+
+def _size(image: Image) -> tuple[int, int]:
+    return image.shape[1], image.shape[0]
 
 
 def _checked_copy(frame: Image) -> Image:

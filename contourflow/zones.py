@@ -201,9 +201,17 @@ def _side_of(line: Line, shape: shapely.Geometry) -> int:
 ZoneOrLine = TypeVar("ZoneOrLine", Zone, Line)
 
 
+class IgnoredRegion(ConfigModel):
+    """No object starts here by itself."""
+
+    polygon: Annotated[Points, AfterValidator(Zone._encloses_area)]
+    name: str = Field(default="", max_length=200)
+
+
 class ZoneSet(ConfigModel):
     zones: tuple[Zone, ...] = ()
     lines: tuple[Line, ...] = ()
+    ignore: tuple[IgnoredRegion, ...] = ()
 
     @model_validator(mode="after")
     def _names_are_unique(self) -> "ZoneSet":
@@ -212,15 +220,17 @@ class ZoneSet(ConfigModel):
         return self
 
 
-def check_zone_set(zones: Any, lines: Any, key: str = "") -> ZoneSet:
-    return check_table(ZoneSet, {"zones": zones, "lines": lines}, Path(), key)
+def check_zone_set(zones: Any, lines: Any, ignore: Any = (), key: str = "") -> ZoneSet:
+    return check_table(ZoneSet, {"zones": zones, "lines": lines, "ignore": ignore}, Path(), key)
 
 
 def with_launch_edits(drawn: ZoneSet, before: ZoneSet, after: ZoneSet) -> ZoneSet:
     """`drawn`, with what was added, changed or removed as the launch file went to `after`."""
     zones = _merged(drawn.zones, before.zones, after.zones)
     lines = _merged(drawn.lines, before.lines, after.lines)
-    return drawn.model_copy(update={"zones": zones, "lines": lines})
+    ignore = [each for each in drawn.ignore if each not in before.ignore or each in after.ignore]
+    ignore += [each for each in after.ignore if each not in (*before.ignore, *ignore)]
+    return drawn.model_copy(update={"zones": zones, "lines": lines, "ignore": tuple(ignore)})
 
 
 def _merged(

@@ -60,6 +60,16 @@ def correct(client: "Client", object_id: int, **shape: Any) -> None:
     client.correct(object_id, **_read_mask(client, shape))
 
 
+@_action(
+    click.argument("object_id", metavar="ID", type=int),
+    click.option("--include", type=Numbers(), metavar="X,Y,…", help="Points on parts to add."),
+    click.option("--exclude", type=Numbers(), metavar="X,Y,…", help="Points on parts to remove."),
+)
+def refine(client: "Client", object_id: int, **points: Any) -> None:
+    """Add or remove parts of an object, and keep the rest."""
+    client.refine(object_id, **points)
+
+
 @_action(click.argument("object_id", metavar="ID", type=int))
 def remove(client: "Client", object_id: int) -> None:
     """Stop following an object."""
@@ -93,7 +103,8 @@ def zones(client: "Client", file: Path | None) -> None:
             raise InputError(f"{file}: not valid JSON: {error}") from None
         with error_context(str(file)):
             zone_set = check_table(ZoneSet, content, file.parent)
-        client.set_zones(**zone_set.model_dump(mode="json"))
+        kept = {"ignore"} - zone_set.model_fields_set
+        client.set_zones(**zone_set.model_dump(mode="json", exclude=kept))
     click.echo(json.dumps(client.zones()))
 
 

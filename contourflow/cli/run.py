@@ -55,6 +55,8 @@ def demo(out: Path | None, seed: int, preset: str, overwrite: bool, in_process: 
 @click.option("--polygon", type=Numbers(), multiple=True, metavar="X,Y,X,Y,…", help="One object.")
 @click.option("--point", type=Numbers(), multiple=True, metavar="X,Y", help="One object.")
 @click.option("--auto", is_flag=True, help="Start objects that move.")
+@click.option("--detect", metavar="CLASSES", help="Find and follow these, as in person,car or all.")
+@click.option("--detector", type=PATH, metavar="MODEL.onnx", help="Your own model for --detect.")
 @click.option("--annotations", type=PATH, help="Polygons from LabelMe or COCO JSON.")
 @click.option("--detections", type=PATH, help="A detector's boxes, as MOTChallenge text.")
 @click.option("--min-score", type=float, help="Ignore detections that score less.")
@@ -87,8 +89,8 @@ def demo(out: Path | None, seed: int, preset: str, overwrite: bool, in_process: 
 def track(source: str, out: Path, **options: Any) -> None:
     """Track objects in SOURCE: a video, an image folder, a TIFF stack, a camera or a URL.
 
-    Say where they are on the first frame with --mask, --box, --polygon or --point, let --auto
-    find them, or pick them in a browser with --view.
+    Say where they are on the first frame with --mask, --box, --polygon or --point, let --auto or
+    --detect find them, or pick them in a browser with --view.
     """
     from contourflow.pipeline.launch import make_launch
     from contourflow.pipeline.launch.model import VERSION

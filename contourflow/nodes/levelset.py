@@ -17,7 +17,7 @@ from contourflow.tracking.types import Motion, Start, Tick
 
 class LevelSetStage(Stage[State]):
     inputs = ("tracks", "motions", "commands")
-    optional_inputs = ("predictions", "proposals")
+    optional_inputs = ("predictions", "proposals", "detections", "options")
     outputs = ("tracks",)
 
     @cached_property

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Generic, TypeVar
 
 from contourflow.settings import Settings
-from contourflow.tracking.types import Cut, Ports
+from contourflow.tracking.types import Cut, Ports, StreamOptions
 
 State = TypeVar("State")
 NOTE = "note"  # An output that goes to no other stage: see `Stage.shortcut`.
@@ -29,6 +29,9 @@ class Stage(ABC, Generic[State]):
     def prepare(self) -> None:
         """Load models and compile kernels, so that no frame waits. May raise InputError."""
 
+    def prepare_stream(self, options: StreamOptions) -> None:
+        """Like `prepare`, and after it, once for each stream that this stage will serve."""
+
     def shortcut(self, note: Any, inputs: Ports) -> dict[str, Any] | None:
         """What `step` would give, if it would leave its state as it is. This spares the call.
 
@@ -50,4 +53,30 @@ class Stage(ABC, Generic[State]):
         """Process one frame, and give the next state and a value for each name in `outputs`.
 
         `state` is what the stream's last call gave, or None at first and after it was dropped.
+        """
+
+
+class SlowStage(Stage[State]):
+    """A stage that takes too long for every frame, such as a pretrained network.
+
+    On a file the loop waits for each call, and its outputs enter on the same frame. On a live
+    source the loop never waits: one call is in flight, and its outputs enter once, on a later
+    frame. So they should carry `tick.index`, and consumers should take them as optional inputs.
+    On the frame on which they enter, a consumer may name that index in `Cut.frame`.
+    """
+
+    @property
+    def cpu_budget(self) -> float:
+        """The fraction of a core that one live stream's calls may use."""
+        return 1.0
+
+    def schedule_cuts(self, inputs: Ports) -> dict[str, Cut]:
+        """Small parts of the frame that `is_due` gets as `views`."""
+        return {}
+
+    @abstractmethod
+    def is_due(self, note: Any, inputs: Ports) -> bool:
+        """Whether to call `step` on this frame. It runs in the coordinator, so it must be cheap.
+
+        `note` is the `NOTE` output of the latest call, or None.
         """

@@ -1,8 +1,8 @@
 """The graph as data: which stages run, in which order, and what feeds their inputs.
 
 An edge is written `node.port`. `previous.node.port` is that output on the last frame, and
-`capture.commands` holds the user's starts and removals. An input with several edges takes the
-first whose node ran.
+`capture.commands` holds the user's starts and removals, `capture.detections` the user's boxes, and
+`capture.options` the stream's options. An input with several edges takes the first whose node ran.
 """
 
 from collections.abc import Mapping
@@ -12,12 +12,14 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from contourflow.errors import InputError, nearest_name
+from contourflow.settings import Settings
 
 if TYPE_CHECKING:
     from contourflow.nodes.stage import Stage
 
 FEEDBACK = "previous."
-COMMANDS = "capture.commands"
+COMMANDS, DETECTIONS, OPTIONS = "capture.commands", "capture.detections", "capture.options"
+OPTIONAL_NODES = ("detect", "detector", "keyframe")  # Standard, but not in every graph.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,16 +39,24 @@ class Graph:
     result: str = "shape.tracks"
 
 
-def standard_graph(auto: bool = False) -> Graph:
-    """The four computing stages; with `auto`, also the one that starts and retires objects."""
+def standard_graph(
+    settings: Settings | None = None, auto: bool = False, detector: bool = False
+) -> Graph:
+    """The four stages of every run, and those that find objects by motion or by class."""
     last_tracks = ("previous.shape.tracks",)
     levelset: dict[str, tuple[str, ...]] = {
         "tracks": last_tracks,
         "motions": ("pso.motions", "abrupt.motions"),
         "predictions": ("abrupt.motions",),
         "commands": (COMMANDS,),
+        "options": (OPTIONS,),
+        "detections": (DETECTIONS, "detector.detections") if detector else (DETECTIONS,),
     }
     nodes = {}
+    if detector:
+        nodes["detector"] = NodeSpec(
+            "contourflow.nodes.detector:DetectorStage", {"options": (OPTIONS,)}
+        )
     if auto:
         nodes["detect"] = NodeSpec("contourflow.nodes.detect:DetectStage", {"tracks": last_tracks})
         levelset["proposals"] = ("detect.commands",)
@@ -80,7 +90,7 @@ def execution_order(graph: Graph) -> list[str]:
     """Check every port and edge, and give an order in which each node's inputs are ready."""
     classes = {name: stage_class(name, spec) for name, spec in graph.nodes.items()}
     offered = {f"{name}.{port}" for name, stage in classes.items() for port in stage.outputs}
-    offered |= {FEEDBACK + edge for edge in offered} | {COMMANDS}
+    offered |= {FEEDBACK + edge for edge in offered} | {COMMANDS, DETECTIONS, OPTIONS}
     if graph.result not in offered:
         raise InputError(f"result {graph.result!r}: {nearest_name(graph.result, offered)}")
     for name, spec in graph.nodes.items():

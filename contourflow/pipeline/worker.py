@@ -12,6 +12,7 @@ from typing import Any
 from contourflow.algorithms.portable import from_plain, to_plain
 from contourflow.errors import InputError, error_context
 from contourflow.pipeline.context import RunContext
+from contourflow.pipeline.engine import stream_options
 from contourflow.pipeline.executors.local import one_thread, prepare_stages, reporting_compilation
 from contourflow.pipeline.graph import stage_class
 from contourflow.pipeline.handshake import hello_reply, spec_of
@@ -40,7 +41,8 @@ class Worker:
         ]
         self._stage = kind(launch.full_settings)
         with reporting_compilation(run_context.report):
-            prepare_stages([self._stage])
+            served = [s for s in launch.streams if process.node in launch.graph_of(s).nodes]
+            prepare_stages([self._stage], [stream_options(launch.streams[s]) for s in served])
         crash_file = make_socket_folder(launch) / f"{process.name}.crash"
         self._crashes = CrashRecord(crash_file, launch.hang_seconds, run_context.after_crash)
 

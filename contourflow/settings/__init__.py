@@ -43,6 +43,18 @@ class LevelSetSettings(ConfigModel):
     )
 
 
+class DetectSettings(ConfigModel):
+    every: int = Field(
+        default=5, ge=1, description="On files, the most frames between two runs of the detector."
+    )
+    cpu_budget: float = Field(
+        default=0.5, gt=0, le=1, description="On feeds, the detector's fraction of a core."
+    )
+    weights: str | None = Field(
+        default=None, description="A folder with the pretrained detector's `model.safetensors`."
+    )
+
+
 class ShapeSettings(ConfigModel):
     prior: Literal["auto", "adaptive", "dynamic", "autoregressive", "none"] = Field(
         default="auto",
@@ -90,6 +102,7 @@ class Settings(ConfigModel):
     levelset: LevelSetSettings = LevelSetSettings()
     shape: ShapeSettings = ShapeSettings()
     auto: AutoSettings = AutoSettings()
+    detect: DetectSettings = DetectSettings()
 
 
 def dotted(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

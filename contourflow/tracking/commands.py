@@ -1,4 +1,7 @@
-"""Checks users' starts against a frame, and turns them into commands."""
+"""Checks users' prompts and detections against a frame, and converts them for the graph."""
+
+from dataclasses import replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -9,10 +12,14 @@ from contourflow.algorithms.geometry.affine import transform_box
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window
 from contourflow.errors import InputError
-from contourflow.tracking.types import Command, Remove, Start
+from contourflow.frames import Frame
+from contourflow.tracking.types import Command, Detections, Remove, Start
 
 MIN_BOX_SIDE_PX = 2
 MIN_POLYGON_AREA_PX2 = 1
+MAX_POINTS = 64
+MAX_DETECTIONS = 1000  # On one frame.
+Points = tuple[tuple[float, float], ...]
 
 
 def make_start(
@@ -23,10 +30,94 @@ def make_start(
     box: ArrayLike | None = None,
     polygon: ArrayLike | None = None,
     point: ArrayLike | None = None,
+    include: ArrayLike | None = None,
+    exclude: ArrayLike | None = None,
 ) -> Start:
-    """Start or correct an object on a frame of `size` (width, height), from exactly one shape."""
-    if sum(shape is not None for shape in (mask, box, polygon, point)) != 1:
+    """Start or correct an object on a frame of `size` (width, height), from one shape.
+
+    Points to `include` and `exclude` may go with it. Without a shape, the first to include is one.
+    """
+    added, removed = _points("include", include, size), _points("exclude", exclude, size)
+    shapes = sum(shape is not None for shape in (mask, box, polygon, point))
+    if not shapes and added:
+        point, added = added[0], added[1:]
+    elif shapes != 1:
         raise InputError("give exactly one of mask, box, polygon and point")
+    start = _from_shape(object_id, size, mask, box, polygon, point)
+    return replace(start, include=added, exclude=removed)
+
+
+def make_refinement(
+    object_id: int, size: tuple[int, int], include: ArrayLike | None, exclude: ArrayLike | None
+) -> Start:
+    """Add and remove the parts of an object that lie under some points."""
+    added, removed = _points("include", include, size), _points("exclude", exclude, size)
+    if not (added or removed):
+        raise InputError("give a point to include or to exclude")
+    return Start(object_id, include=added, exclude=removed)
+
+
+def make_detections(frame: Frame, given: Any) -> Detections:
+    """From a `supervision.Detections`, or rows of x1, y1, x2, y2 and perhaps score and class."""
+    try:
+        if hasattr(given, "xyxy"):
+            blank = [None] * len(given.xyxy)
+            names = given.data.get("class_name", given.class_id)
+            columns = [blank if each is None else each for each in (given.confidence, names)]
+            given = [(*box, *rest) for box, *rest in zip(given.xyxy, *columns, strict=True)]
+        rows = [list(row) for row in given]
+        if any(not 4 <= len(row) <= 6 for row in rows):
+            raise ValueError
+        rows = [[*row, None, None] for row in rows]
+        corners = np.array([row[:4] for row in rows], np.float64).reshape(-1, 2, 2)
+        scores = np.array([1 if row[4] is None else row[4] for row in rows], np.float64)
+        labels = [_label(row[5]) for row in rows]
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(
+            "detections must be a supervision.Detections, or rows of x1, y1, x2, y2, score, class"
+        ) from None
+    if not (np.isfinite(corners).all() and np.isfinite(scores).all()):
+        raise InputError("detections hold a number that is not finite")
+    if (corners[:, 1] < corners[:, 0]).any():
+        raise InputError("a detection ends before it begins: give corners, not width and height")
+    if len(corners) and corners.max() <= 1:
+        raise InputError("the detections are fractions of the frame; give them in pixels")
+    boxes = np.hstack([corners[:, 0], corners[:, 1] - corners[:, 0]])
+    return detections_in(
+        frame.size, Detections(frame.index, frame.time, boxes, scores, tuple(labels))
+    )
+
+
+def detections_in(size: tuple[int, int], found: Detections) -> Detections:
+    """Those that show in a frame of `size`, highest score first. Boxes may reach beyond it."""
+    low, high = found.boxes[:, :2], found.boxes[:, :2] + found.boxes[:, 2:]
+    shown = (np.minimum(high, size) - np.maximum(low, 0) > MIN_BOX_SIDE_PX).all(axis=1)
+    # Ties go by position, so that the order in which boxes were given does not decide the ids.
+    order = np.lexsort((low[:, 1], low[:, 0], -found.scores))
+    kept = order[shown[order]][:MAX_DETECTIONS]
+    labels = tuple(found.labels[each] for each in kept)
+    return replace(found, boxes=found.boxes[kept], scores=found.scores[kept], labels=labels)
+
+
+def _label(given: Any) -> str | None:
+    return given if given is None else str(given if isinstance(given, str) else int(given))
+
+
+def _points(name: str, given: ArrayLike | None, size: tuple[int, int]) -> Points:
+    numbers = _numbers(name, () if given is None else given)
+    if len(numbers) % 2 or len(numbers) > 2 * MAX_POINTS:
+        raise InputError(f"{name} {_spell(numbers)} must be X,Y pairs, {MAX_POINTS} at most")
+    return tuple(_point_in_frame(point, size) for point in numbers.reshape(-1, 2))
+
+
+def _from_shape(
+    object_id: int,
+    size: tuple[int, int],
+    mask: ArrayLike | None,
+    box: ArrayLike | None,
+    polygon: ArrayLike | None,
+    point: ArrayLike | None,
+) -> Start:
     if mask is not None:
         return Start(object_id, outline=_mask_outline(np.asarray(mask), size))
     if box is not None:
@@ -47,8 +138,10 @@ def rescale(command: Command, zoom: tuple[float, float]) -> Command:
         window = Window.over(transform_box(matrix, given.window.box), given.phi.size)
         return Outline(window, given.on(window, matrix))
 
-    return Start(
-        command.id,
+    return replace(
+        command,
+        include=tuple((x * zoom[0], y * zoom[1]) for x, y in command.include),
+        exclude=tuple((x * zoom[0], y * zoom[1]) for x, y in command.exclude),
         outline=command.outline and outline(command.outline),
         rough=command.rough and outline(command.rough),
         box=command.box and transform_box(matrix, command.box),

@@ -31,7 +31,8 @@ class Cut:
 
     window: Window  # The grid to fill, in frame coordinates.
     # `following` exists only for a run's first frame, so that motion can be found there.
-    frame: Literal["current", "previous", "following"] = "current"
+    # An index names a frame since the call of a slow stage whose result enters on this frame.
+    frame: Literal["current", "previous", "following"] | int = "current"
     motion: Affine | None = None  # Applied to the frame first.
 
 
@@ -48,6 +49,7 @@ class Tick:
     next_id: int  # The lowest id that no object has had.
     # Set only on the synthetic frame from which the stages learn a checkpoint's objects.
     restored: tuple[Restored, ...] | None = None
+    elapsed_s: float = 0.0  # `elapsed` in seconds. Unlike a difference of times, never negative.
 
     def rng(self, stage: str, object_id: int = 0) -> np.random.Generator:
         """The only source of randomness for stages, so that a replay is exact."""
@@ -56,8 +58,33 @@ class Tick:
 
 
 @portable
+class StreamOptions:
+    """What one stream asks of the stages, which all streams share."""
+
+    auto: bool = False  # Whether motion starts objects.
+    classes: tuple[str, ...] = ()  # For the detector to find; `("all",)` takes every class.
+    detector: str | None = None  # The path of the user's model.
+    ignore: tuple[Array, ...] = ()  # Polygons as (n, 2), in which no object starts by itself.
+    live: bool = False  # Whether frames are dropped, and slow stages run beside the loop.
+
+
+@portable
+class Detections:
+    """A detector's boxes on one frame. With no boxes, it says that nothing was found there."""
+
+    index: int  # On a live source, this may be an earlier frame than the current one.
+    time: float
+    boxes: Array  # (n, 4): x, y, width and height.
+    scores: Array
+    labels: tuple[str | None, ...]
+
+
+@portable
 class Start:
-    """Begin an object on this frame, or correct it if its id is in use. One shape is given."""
+    """Begin an object on this frame, or correct it if its id is in use. One shape is given.
+
+    With no shape but `include` or `exclude`, an object in use keeps the rest of its outline.
+    """
 
     id: int
     outline: Outline | None = None  # Taken as it is.
@@ -65,6 +92,14 @@ class Start:
     box: Box | None = None
     polygon: Array | None = None  # Corners as (n, 2), in frame coordinates.
     point: tuple[float, float] | None = None
+    include: tuple[tuple[float, float], ...] = ()  # Points on parts to add.
+    exclude: tuple[tuple[float, float], ...] = ()  # Points on parts to remove.
+    label: str | None = None
+
+    @property
+    def has_shape(self) -> bool:
+        shapes = self.outline, self.rough, self.box, self.polygon, self.point
+        return any(shape is not None for shape in shapes)
 
 
 @portable
@@ -99,3 +134,6 @@ class Track:
     aided_by: tuple[str, ...] = ()  # "search" and "prior", when they acted on this frame.
     keyframe: int = -1  # The last frame that showed it well: after a loss, `seen` goes back to it.
     region: Window | None = None  # Where the level set looked for it on this frame.
+    label: str | None = None  # Its class.
+    full_box: Box | None = None  # Estimated, with hidden parts.
+    velocity_px_s: tuple[float, float] = (0.0, 0.0)

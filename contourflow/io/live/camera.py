@@ -10,11 +10,12 @@ import av
 from av.container import InputContainer
 
 from contourflow.errors import InputError
+from contourflow.frames import DEFAULT_FPS
 from contourflow.io.live.base import LiveFrame, LiveSource
 from contourflow.io.live.connection import CameraError, Stalled, connect, decode_frames
 from contourflow.io.live.credentials import redact, reveal
 from contourflow.io.live.frame_numbering import FrameNumbering
-from contourflow.io.sources.base import DEFAULT_FPS, Selection, Source, Warn
+from contourflow.io.sources.base import Selection, Source, Warn
 from contourflow.io.sources.frame_converter import FrameConverter
 from contourflow.io.sources.network import Trust
 from contourflow.io.sources.video import VideoFile

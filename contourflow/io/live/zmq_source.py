@@ -13,11 +13,12 @@ import numpy as np
 from contourflow.algorithms.arrays import Array
 from contourflow.algorithms.channels import as_bgr
 from contourflow.errors import InputError
+from contourflow.frames import DEFAULT_FPS
 from contourflow.io.images import decode_image
 from contourflow.io.live.base import LiveFrame, LiveSource
 from contourflow.io.live.frame_numbering import FrameNumbering
 from contourflow.io.live.sender import check_pixels, push_endpoint
-from contourflow.io.sources.base import DEFAULT_FPS, Warn
+from contourflow.io.sources.base import Warn
 from contourflow.io.sources.bit_depth import Levels
 from contourflow.transports.codec import Message, MessageError
 from contourflow.transports.endpoint import DEFAULT_HOST, AddressError

@@ -12,13 +12,13 @@ import PIL.Image
 from pydantic import TypeAdapter
 
 from contourflow.errors import InputError
+from contourflow.frames import DEFAULT_FPS
 from contourflow.io.output import layout, rotation
 from contourflow.io.output.append_file import AppendOnlyFile, event_lines, log_end, open_events
 from contourflow.io.output.description import Size, ZoneSizes, earlier_about
 from contourflow.io.output.layout import OutputError, OutputSpec
 from contourflow.io.overlay import draw_result
 from contourflow.io.palette import MASK_PALETTE
-from contourflow.io.sources.base import DEFAULT_FPS
 from contourflow.results import FrameResult, mask_values
 
 if TYPE_CHECKING:

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Box
+from contourflow.algorithms.arrays import Array
 from contourflow.errors import InputError
 from contourflow.io.prompts.text import read_text
-from contourflow.tracking.commands import MIN_BOX_SIDE_PX
+from contourflow.tracking.commands import MIN_BOX_SIDE_PX, detections_in
+from contourflow.tracking.types import Detections
 
 # The names that a header may give each column, without case or punctuation.
 COLUMNS = {
@@ -24,44 +25,57 @@ COLUMNS = {
     "width": r"(bb|bbox|box)?(width|w)",
     "height": r"(bb|bbox|box)?(height|h)",
     "score": r"conf|confidence|(confidence|det)?score",
+    "class": r"(class|category|label|cls)(name|label|id)?",
 }
-LAYOUT = ",".join(COLUMNS)
+LAYOUT = ",".join(list(COLUMNS)[:-1])
 NUMBER = re.compile(r"[-+]?[.\d]+([eE][-+]?\d+)?")
 NO_SCORE = -1
 
 
-class Detections:
+class DetectionFile:
     def __init__(self, path: Path, min_score: float) -> None:
-        rows = np.frombuffer(array("d", _numbers(path))).reshape(-1, len(COLUMNS))
+        classes: dict[str | None, int] = {}
+        rows = np.frombuffer(array("d", _numbers(path, classes))).reshape(-1, len(COLUMNS))
         if not len(rows):
             raise InputError(f"{path}: holds no rows of {LAYOUT}")
         if rows[:, 4:6].max() <= 1:
             raise InputError(f"{path}: its boxes are fractions of the frame; give them in pixels")
+        self._searched = _searched_frames(np.unique(rows[:, 0]).astype(int) - 1)
         scores = rows[:, 6]
         rows = rows[(scores >= min_score) | (scores == NO_SCORE)]
         if not len(rows):
             raise InputError(f"{path}: the best score is {scores.max():g}, under {min_score:g}")
-        # Ties go by position, so the order of the file's rows does not decide the ids.
-        rows = rows[np.lexsort((rows[:, 3], rows[:, 2], -rows[:, 6], rows[:, 0]))]
+        rows = rows[np.argsort(rows[:, 0], kind="stable")]
         # The format counts frames and pixels from 1.
         self._frames, self._boxes = rows[:, 0] - 1, rows[:, 2:6] - (1, 1, 0, 0)
+        self._scores = np.where(rows[:, 6] == NO_SCORE, 1.0, rows[:, 6])
+        self._classes, self._names = rows[:, 7].astype(int), list(classes)
 
-    def boxes(self, index: int, size: tuple[int, int]) -> list[Box]:
-        """A frame's boxes, highest score first, clipped to the frame."""
+    def on(self, index: int, time: float, size: tuple[int, int]) -> Detections | None:
+        """A frame's detections, or None if the detector seems not to have run on it."""
         first, end = np.searchsorted(self._frames, [index, index + 1])
-        return [tuple(box) for box in _clip(self._boxes[first:end], size).tolist()]
+        if first == end and index not in self._searched:
+            return None
+        labels = tuple(self._names[each] for each in self._classes[first:end])
+        found = Detections(index, time, self._boxes[first:end], self._scores[first:end], labels)
+        return detections_in(size, found)
 
     def any_within(self, first_index: int, size: tuple[int, int]) -> bool:
-        return len(_clip(self._boxes[self._frames >= first_index], size)) > 0
+        boxes = self._boxes[self._frames >= first_index]
+        sides = np.minimum(boxes[:, :2] + boxes[:, 2:], size) - np.maximum(boxes[:, :2], 0)
+        return bool((sides > MIN_BOX_SIDE_PX).all(axis=1).any())
 
 
-def _clip(boxes: Array, size: tuple[int, int]) -> Array:
-    low = np.maximum(boxes[:, :2], 0)
-    sides = np.minimum(boxes[:, :2] + boxes[:, 2:], size) - low
-    return np.hstack([low, sides])[(sides > MIN_BOX_SIDE_PX).all(axis=1)]
+def _searched_frames(listed: Array) -> range:
+    """The format has no row for "nothing found". If most of every Nth frame is listed, all were."""
+    step = int(np.gcd.reduce(np.diff(listed), initial=0)) or 1
+    regular = range(listed[0], listed[-1] + 1, step)
+    return regular if 2 * len(listed) > len(regular) else range(0)
 
 
-def _numbers(path: Path) -> Iterator[float]:
+def _numbers(path: Path, classes: dict[str | None, int]) -> Iterator[float]:
+    """Each row's cells in turn. A class becomes its number in `classes`, which grows."""
+    has_header = False
     order: list[int | None] = list(range(len(COLUMNS)))
     width = 0  # Of the first row, once it has come.
     for number, line in enumerate(StringIO(read_text(path)), 1):
@@ -74,12 +88,13 @@ def _numbers(path: Path) -> Iterator[float]:
                 # Above the rows: a title, or a header if it names at least some of the columns.
                 found = _columns_in(cells)
                 if sum(at is not None for at in found) >= 3:
-                    order = _checked(found)
+                    order, has_header = _checked(found), True
                 continue
             width = width or len(cells)
             if len(cells) > width:
                 raise ValueError(f"{len(cells)} cells, but the first row has {width}")
             yield from _row(cells, order)
+            yield classes.setdefault(_class(cells, order[-1], has_header), len(classes))
         except (ValueError, csv.Error) as error:
             raise InputError(f"{path}: line {number}: {error}") from None
 
@@ -89,9 +104,8 @@ def _cells(line: str) -> list[str]:
     if delimiter != ",":
         if re.search(r"\d,\d", line) and (found := re.search(r"\d+\.\d[\d,]*", line)):
             raise ValueError(f"{found[0]} is unclear beside decimal commas; use one kind of mark")
-        line = line.replace(
-            ",", "."
-        )  # Where commas do not separate the cells, they are decimal marks.
+        # Where commas do not separate the cells, they are decimal marks.
+        line = line.replace(",", ".")
     cells = next(csv.reader([line.strip(" \r\n")], delimiter=delimiter, skipinitialspace=True))
     return [cell.strip() for cell in cells]
 
@@ -108,14 +122,23 @@ def _columns_in(header: list[str]) -> list[int | None]:
 
 def _checked(order: list[int | None]) -> list[int | None]:
     for column, at in zip(COLUMNS, order, strict=True):
-        if at is None and column not in ("id", "score"):
+        if at is None and column not in ("id", "score", "class"):
             raise ValueError(f"the header names no {column} column; the columns are {LAYOUT}")
     return order
 
 
+def _class(cells: list[str], at: int | None, has_header: bool) -> str | None:
+    cell = cells[at] if at is not None and at < len(cells) else ""
+    if not NUMBER.fullmatch(cell):
+        return cell or None
+    # Without a header, rows of ten cells may end in a position in the world.
+    is_position = not has_header and len(cells) >= 10 and cells[8:10] != ["-1", "-1"]
+    return None if is_position or float(cell) < 0 or float(cell) % 1 else str(int(float(cell)))
+
+
 def _row(cells: list[str], order: list[int | None]) -> list[float]:
     values = []
-    for column, at in zip(COLUMNS, order, strict=True):
+    for column, at in zip(list(COLUMNS)[:-1], order[:-1], strict=True):
         cell = cells[at] if at is not None and at < len(cells) else ""
         if column == "id" or (column == "score" and not cell):
             values.append(float(NO_SCORE))

@@ -11,7 +11,7 @@ from contourflow.algorithms.arrays import Array, Box
 from contourflow.errors import InputError, error_context
 from contourflow.frames import Frame
 from contourflow.io.prompts.annotations import Shape, read_annotations
-from contourflow.io.prompts.detections import Detections
+from contourflow.io.prompts.detections import DetectionFile
 from contourflow.io.prompts.masks import read_labels
 from contourflow.io.prompts.spec import Prompts, PromptSpec, TimedPrompts
 from contourflow.io.sources import open_source
@@ -20,7 +20,7 @@ from contourflow.io.sources.image_sequence import list_frames
 from contourflow.limits import MAX_OBJECTS, check_object_count
 from contourflow.tracking.association import expected_box, is_covered, likeliest_lost
 from contourflow.tracking.commands import make_start, rescale
-from contourflow.tracking.types import Command, Remove, Start, Track
+from contourflow.tracking.types import Command, Detections, Remove, Start, Track
 
 UNNUMBERED = 0  # A new object, whose id is chosen when its frame comes.
 RETIRE_AFTER_FRAMES = 250  # How long an object that a detector started may stay lost.
@@ -58,7 +58,9 @@ class PromptSchedule:
         starts = [command for _, command in self._planned if isinstance(command, Start)]
         # Ids up to this one are reserved.
         self.highest_id = max((start.id for start in starts), default=0)
-        self._detections = spec.detections and Detections(spec.detections, spec.min_score)
+        self._detections = (
+            DetectionFile(spec.detections, spec.min_score) if spec.detections else None
+        )
         if self._detections and not self._detections.any_within(first_index, size):
             raise InputError(
                 f"{spec.detections}: no box lies in the {size[0]}x{size[1]} frame, "
@@ -98,18 +100,27 @@ class PromptSchedule:
         zoom = (frame.size[0] / self._size[0], frame.size[1] / self._size[1])
         return [rescale(command, zoom) for command in latest.values()]
 
+    def detections(self, frame: Frame) -> Detections | None:
+        """The boxes that the user's file has for this frame, in its coordinates."""
+        if self._detections is None:
+            return None
+        if (found := self._detections.on(frame.index, frame.time, self._size)) is None:
+            return None
+        return replace(found, boxes=found.boxes * np.tile(np.divide(frame.size, self._size), 2))
+
     def frames_marked_after(self, index: int) -> list[int]:
         """For a warning at the end of a run: these prompts were never used."""
         return sorted({marked for marked, _ in self._planned if marked > index})
 
     def _from_detections(
-        self, detections: Detections, index: int, tracks: Sequence[Track], due: list[Command]
+        self, detections: DetectionFile, index: int, tracks: Sequence[Track], due: list[Command]
     ) -> Iterator[Command]:
         taken = [expected_box(track, index) for track in tracks if track.status != "lost"]
         taken += [_box_of(command) for command in due if isinstance(command, Start)]
         commanded = {command.id for command in due}
         lost = [track for track in tracks if track.status == "lost" and track.id not in commanded]
-        for box in detections.boxes(index, self._size):
+        found = detections.on(index, 0.0, self._size)
+        for box in [tuple(each) for each in found.boxes.tolist()] if found else []:
             if not is_covered(box, taken):
                 taken.append(box)
                 if revived := likeliest_lost(box, lost, index):

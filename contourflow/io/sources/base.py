@@ -10,7 +10,6 @@ from contourflow.frames import Frame
 
 Warn = Callable[[str], None]
 AnySource = TypeVar("AnySource", bound="Source")
-DEFAULT_FPS = 25.0  # For sources that state no rate.
 
 
 @dataclass(frozen=True, slots=True)

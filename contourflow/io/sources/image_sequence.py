@@ -15,9 +15,9 @@ from PIL import ExifTags, Image
 from contourflow.algorithms.arrays import Array
 from contourflow.algorithms.channels import as_bgr
 from contourflow.errors import InputError
-from contourflow.frames import Frame
+from contourflow.frames import DEFAULT_FPS, Frame
 from contourflow.io.images import open_image, pixels_of
-from contourflow.io.sources.base import DEFAULT_FPS, Selection, Source, Warn
+from contourflow.io.sources.base import Selection, Source, Warn
 from contourflow.io.sources.bit_depth import Levels, spread_over
 
 

@@ -9,9 +9,10 @@ from typing import Any
 
 from contourflow.algorithms.arrays import Array
 from contourflow.errors import InputError, nearest_name
+from contourflow.frames import DEFAULT_FPS
 from contourflow.io.images import decode_image
 from contourflow.io.ros_images import seconds_of, unpack_image
-from contourflow.io.sources.base import DEFAULT_FPS, Selection, Warn
+from contourflow.io.sources.base import Selection, Warn
 from contourflow.io.sources.image_sequence import ImageSequence
 
 _SUFFIXES = (".bag", ".mcap", ".db3")

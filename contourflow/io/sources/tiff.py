@@ -12,8 +12,9 @@ from PIL import Image
 
 from contourflow.algorithms.arrays import Array
 from contourflow.errors import InputError
+from contourflow.frames import DEFAULT_FPS
 from contourflow.io.images import image_errors, pixels_of
-from contourflow.io.sources.base import DEFAULT_FPS, Selection, Warn
+from contourflow.io.sources.base import Selection, Warn
 from contourflow.io.sources.image_sequence import ImageSequence
 from contourflow.limits import check_frame_size
 

@@ -15,8 +15,8 @@ from av.video.stream import VideoStream
 
 from contourflow.algorithms.arrays import Array
 from contourflow.errors import InputError
-from contourflow.frames import Frame
-from contourflow.io.sources.base import DEFAULT_FPS, Selection, Source, Warn
+from contourflow.frames import DEFAULT_FPS, Frame
+from contourflow.io.sources.base import Selection, Source, Warn
 from contourflow.io.sources.bit_depth import SAMPLED_FRAMES, Levels
 from contourflow.io.sources.decoder import (
     Decoded,

@@ -20,7 +20,7 @@ from contourflow.limits import check_object_count
 from contourflow.pipeline.coordinator import version1
 from contourflow.pipeline.coordinator.state_file import DoubleBufferedFile
 from contourflow.pipeline.launch.model import StreamConfig
-from contourflow.tracking.commands import make_start, rescale
+from contourflow.tracking.commands import make_refinement, make_start, rescale
 from contourflow.tracking.types import Command, Remove, Start
 from contourflow.transports.codec import Body, Message
 from contourflow.zones import ZoneSet, check_zone_set, with_launch_edits
@@ -59,7 +59,8 @@ def _stored_command(command: Command) -> Body:
     if command.outline is not None:
         window = command.outline.window
         outline = {"grid": [window.x, window.y, window.cell_px], "phi": command.outline.phi}
-    shapes = {"box": command.box, "polygon": command.polygon, "point": command.point}
+    shapes: Body = {"box": command.box, "polygon": command.polygon, "point": command.point}
+    shapes |= {"include": command.include, "exclude": command.exclude}
     return {"start": command.id, "outline": outline} | shapes
 
 
@@ -71,13 +72,14 @@ def _command(body: Body) -> Command:
         (x, y, side), phi = body["outline"]["grid"], body["outline"]["phi"]
         outline = Outline(Window(x, y, side, phi.shape[1], phi.shape[0]), phi)
     box, point = (body[key] and tuple(body[key]) for key in ("box", "point"))
-    return Start(body["start"], outline=outline, box=box, polygon=body["polygon"], point=point)
+    include, exclude = (tuple(map(tuple, body.get(key, ()))) for key in ("include", "exclude"))
+    return Start(body["start"], outline, None, box, body["polygon"], point, include, exclude)
 
 
-COMMAND_KINDS = ("add", "correct", "remove", "set-zones", "pause", "play")
+COMMAND_KINDS = ("add", "correct", "refine", "remove", "set-zones", "pause", "play")
 # Takes a reply's body and kind, from any thread.
 Answer = Callable[[Body, str], None]
-_SHAPES = ("box", "point", "polygon", "mask")
+_SHAPES = ("box", "point", "polygon", "mask", "include", "exclude")
 _KEPT_TOKENS = 64
 _MAX_QUEUED = 1024
 # A client gives up after 10 s, and would not expect its command to be applied later.
@@ -99,7 +101,9 @@ class CommandQueue:
         self._size: tuple[int, int] | None = None
         self._ids: set[int] = set()
         self._next_id = 1
-        self._base_zones = self._launch_zones = check_zone_set(stream.zones, stream.lines)
+        self._base_zones = self._launch_zones = check_zone_set(
+            stream.zones, stream.lines, stream.ignore
+        )
         self.paused = False
 
     def load(self, done: int, written: int | None, epoch: str) -> None:
@@ -230,7 +234,12 @@ class CommandQueue:
         assert self._size is not None
         entry = JournalEntry(self._count + 1, self._position, self._size)
         if message.kind == "set-zones":
-            zones = check_zone_set(message.field("zones", list), message.field("lines", list))
+            ignore = message.optional("ignore", list)
+            zones = check_zone_set(
+                message.field("zones", list),
+                message.field("lines", list),
+                self.zones().ignore if ignore is None else ignore,
+            )
             return replace(entry, zones=zones.model_dump(mode="json"))
         ids, next_id = set(self._ids), self._next_id
         for command in (each.command for each in self._due() if each.command is not None):
@@ -243,6 +252,9 @@ class CommandQueue:
             raise InputError(f"no object has id {object_id}; the ids are {sorted(ids)}")
         if message.kind == "remove":
             return replace(entry, command=Remove(object_id))
+        if message.kind == "refine":
+            points = message.body.get("include"), message.body.get("exclude")
+            return replace(entry, command=make_refinement(object_id, self._size, *points))
         message.optional("mask", np.ndarray)
         shapes = {name: message.body.get(name) for name in _SHAPES}
         return replace(entry, command=make_start(object_id, self._size, **shapes))

@@ -90,9 +90,11 @@ class ControlServer:
         zones, size = self.commands.zones(), self.reporter.size
         if size is not None:
             sizes = ZoneSizes(earlier_about(self._folder))
-            scaled = {kind: tuple(sizes.scaled(p, size) for p in each) for kind, each in zones}
+            kinds: Body = {"zones": zones.zones, "lines": zones.lines}
+            scaled = {k: tuple(sizes.scaled(each, size) for each in kinds[k]) for k in kinds}
             zones = zones.model_copy(update=scaled)
-        return zones.model_dump(mode="json")
+        # Clients that know only zones and lines compare and pass on the whole reply.
+        return zones.model_dump(mode="json", exclude=None if zones.ignore else {"ignore"})
 
     def _answer_later(self, request: Request, body: Body, kind: str) -> None:
         self._answers.append((request, body, kind))

@@ -5,6 +5,8 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from contourflow.frames import Frame
 from contourflow.pipeline.capture.base import CapturedFrame, FrameReader
 from contourflow.pipeline.context import RunContext, Stopped
@@ -38,7 +40,7 @@ class FrameQueue:
         self.reporter.asked_for_frame = None
         if captured is not None:
             waited_s = time.monotonic() - max(began, captured.decoded - captured.cpu_s)
-            self.reporter.meters[self.capture_name].note(waited_s)
+            self.reporter.note_call(self.capture_name, waited_s)
         return captured
 
     def peek(self, after: int | None) -> Frame | None:
@@ -62,7 +64,7 @@ class Coordinator:
     finished: bool = False
 
     def __post_init__(self) -> None:
-        self._zones = self.commands.zones(self.state.commands_done)
+        self._use_zones()
         self._began: float | None = None
         self._earlier_s = self.state.seconds
         self._report_due = 0.0
@@ -80,6 +82,11 @@ class Coordinator:
         self._checkpoint()
         self.output.drain()
         self._report_progress()
+
+    def _use_zones(self) -> None:
+        self._zones, engine = self.commands.zones(self.state.commands_done), self.tracker.engine
+        ignore = tuple(np.array(region.polygon) for region in self._zones.ignore)
+        engine.options = replace(engine.options, ignore=ignore)
 
     def _has_enough(self) -> bool:
         return self.stream.frames is not None and self.state.frames >= self.stream.frames
@@ -116,7 +123,8 @@ class Coordinator:
         self._unsaved |= self.stream.drops_frames and (tracker.had_commands or state.ids != ids)
         # Commands wait for a frame that works, unless they seem to be why none does.
         if commands_done != state.commands_done and not 0 < state.failures < ATTEMPTS:
-            state.commands_done, self._zones = commands_done, self.commands.zones(commands_done)
+            state.commands_done = commands_done
+            self._use_zones()
             self.commands.mark_done(commands_done)
         state.position = frame.index
         state.frames += 1

@@ -19,7 +19,17 @@ Digests = dict[str, str]
 
 FIRST_PROMPTS = ("mask", "annotations", "box", "polygon", "point")
 # Keys of a stream that may change between a run and its resumption.
-_FREE_KEYS = {"frames", "overlay", "masks", "max_mb", "zones", "lines", "ca_file", "insecure"}
+_FREE_KEYS = {
+    "frames",
+    "overlay",
+    "masks",
+    "max_mb",
+    "zones",
+    "lines",
+    "ignore",
+    "ca_file",
+    "insecure",
+}
 # Digests cannot be migrated, so a later prompt keeps the keys and the order that version 1 gave it.
 _LATER_PROMPT: dict[str, Any] = {"mask": None, "annotations": None, "box": [], "polygon": []}
 _LATER_PROMPT |= {"point": [], "frame": None, "id": None, "remove": []}

@@ -9,6 +9,7 @@ import json
 import logging
 import signal
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
@@ -30,7 +31,8 @@ from contourflow.pipeline.coordinator.output_thread import OutputThread
 from contourflow.pipeline.coordinator.result_buffer import KEPT_BYTES
 from contourflow.pipeline.coordinator.status import StatusReporter, write_summary
 from contourflow.pipeline.coordinator.stream_tracker import StreamTracker
-from contourflow.pipeline.engine import Engine, at_size
+from contourflow.pipeline.engine import Engine, at_size, stream_options
+from contourflow.pipeline.executors.background import BackgroundCall
 from contourflow.pipeline.executors.base import Executor
 from contourflow.pipeline.executors.local import LocalExecutor
 from contourflow.pipeline.executors.peers import Peers
@@ -42,6 +44,7 @@ from contourflow.transports.discovery import ENDPOINT_FILE, endpoint_record
 log = logging.getLogger(__name__)
 
 _MAX_DECODER_DIFFERENCE = 1.0  # As a mean, in levels of 255.
+_SLOW_START_S = 10  # Then a feed starts without a slow node, which may be downloading its model.
 _PENDING_WRITES, _PENDING_LIVE_WRITES = 6, 2
 FirstFrame = tuple[int, tuple[int, int]]  # Its index and size.
 
@@ -118,6 +121,11 @@ def _build(
         output.release()
         reader.ask_ahead()
 
+    def make_executor(nodes: list[str], on_idle: Callable[[], None]) -> Executor:
+        if not in_process:
+            return RemoteExecutor(launch, process, nodes, peers, on_idle)
+        return LocalExecutor({n: engine.stages[n] for n in nodes}, engine.options, context.report)
+
     with context.stop.interruptible():
         reader: FrameReader
         if in_process:
@@ -133,15 +141,21 @@ def _build(
         is_new_file = not (stream.drops_frames or context.resume or context.restarts)
         schedule = _schedule(stream, _first_frame(frames)) if is_new_file else None
         with error_context(launch.file):
-            engine = Engine(launch.graph_of(name), launch.full_settings, name)
-        executor: Executor = (
-            LocalExecutor(engine.stages, context.report)
-            if in_process
-            else RemoteExecutor(launch, process, peers, on_idle)
-        )
+            engine = Engine(
+                launch.graph_of(name), launch.full_settings, name, stream_options(stream)
+            )
+        beside = engine.slow if stream.drops_frames else {}
+        executor = make_executor([node for node in engine.stages if node not in beside], on_idle)
         stack.callback(executor.close)
         saved = checkpoints.latest(context)
         executor.prepare()
+        for node, stage in beside.items():
+            call = BackgroundCall(
+                node, make_executor([node], lambda: None), stage.cpu_budget, reporter.note_call
+            )
+            engine.background[node] = reporter.slow_calls[node] = call
+            if not context.restarts:
+                call.wait_until_ready(_SLOW_START_S if stream.endless else None)
         if saved is None:
             state = RunState(context.run, checkpoints.config(), first=_first_frame(frames))
         else:
@@ -152,7 +166,7 @@ def _build(
         assert state.first is not None
         schedule = schedule or _schedule(stream, state.first)
         tracker = StreamTracker(
-            stream, state, engine, executor, schedule, reporter.meters, context.stop
+            stream, state, engine, executor, schedule, reporter.note_call, context.stop
         )
         tracker.load(saved.logs if saved else {})
     if saved is None:

@@ -14,6 +14,7 @@ from contourflow.io.live.credentials import redact
 from contourflow.io.output.layout import FORMAT, NODES, SUMMARY, write_json
 from contourflow.pipeline.coordinator.checkpoint import RunState
 from contourflow.pipeline.coordinator.command_queue import CommandQueue
+from contourflow.pipeline.executors.background import BackgroundCall
 from contourflow.pipeline.executors.peers import Peers
 from contourflow.pipeline.graph import FEEDBACK, Graph
 from contourflow.pipeline.launch.model import Launch, Process
@@ -48,9 +49,6 @@ class Meter:
         return round(1000 * float(np.percentile(took, percentile)), 2) if took else None
 
 
-Meters = defaultdict[str, Meter]  # By process.
-
-
 class StatusReporter:
     """The loop writes its attributes; the control thread reads them, and owns the sockets."""
 
@@ -70,14 +68,18 @@ class StatusReporter:
         self._peers = {o.name: peers.connect(o) for o in self._others if not in_process}
         self._seen_restarts = peers.restarts
         self._next_check = 0.0
-        self.meters: Meters = defaultdict(Meter)
+        self.meters: defaultdict[str, Meter] = defaultdict(Meter)
         self.own_meter = self.meters[process.name]
+        self.slow_calls: dict[str, BackgroundCall] = {}  # By node.
         self.inherited_restarts: dict[str, int] = {}  # From an earlier coordinator of this run.
         self.state = RunState("", {})
         self.phase = "starting"
         self.frame_count: int | None = None
         self.size: tuple[int, int] | None = None
         self.asked_for_frame: float | None = time.monotonic()
+
+    def note_call(self, process_name: str, took_s: float) -> None:
+        self.meters[process_name].note(took_s)
 
     def check_peers(self) -> None:
         """Check the connection to every process, also those that the loop seldom calls."""
@@ -147,6 +149,7 @@ class StatusReporter:
 
     def _node(self, name: str, restarts: int, listed: dict[str, Any]) -> dict[str, Any]:
         process, meter = self._launch.processes[name], self.meters[name]
+        slow = self.slow_calls.get(process.node)
         pid: int | None = os.getpid()
         if name in self._peers:
             pid = (self._peers[name].hello or {}).get("pid")
@@ -161,7 +164,7 @@ class StatusReporter:
             "calls": meter.calls,
             "rate": None if process.role == "service" else meter.rate(),
             "latency_ms": meter.latency_ms(),
-            "problem": listed.get("problem"),
+            "problem": listed.get("problem") or (slow and slow.problem),
         }
 
     def _listed(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 
@@ -13,7 +14,6 @@ from contourflow.io.prompts.schedule import PromptSchedule
 from contourflow.pipeline.context import StopSignal
 from contourflow.pipeline.coordinator.checkpoint import RunState
 from contourflow.pipeline.coordinator.saved_objects import restore_objects
-from contourflow.pipeline.coordinator.status import Meters
 from contourflow.pipeline.engine import Engine, LoopState, StepResult, at_size
 from contourflow.pipeline.executors.base import Executor, ReplayLog
 from contourflow.pipeline.launch.model import StreamConfig
@@ -37,12 +37,13 @@ class StreamTracker:
         engine: Engine,
         executor: Executor,
         schedule: PromptSchedule,
-        meters: Meters,
+        on_call: Callable[[str, float], None],
         stop: StopSignal,
     ) -> None:
-        self._stream, self._state, self._meters, self._stop = stream, state, meters, stop
+        self._stream, self._state, self._on_call, self._stop = stream, state, on_call, stop
         self.engine, self.executor, self.schedule = engine, executor, schedule
         self.had_commands = False  # On the latest frame.
+        self._failed_slow: set[str] = set()
 
     def load(self, logs: dict[str, ReplayLog]) -> None:
         try:
@@ -67,9 +68,12 @@ class StreamTracker:
             self._restore(frame)
         commands = self._scheduled(frame, commands) + commands
         self.had_commands = bool(commands)
+        boxes = self.schedule.detections(frame)
         try:
             with self._stop.interruptible():
-                result = self.engine.step(self._state.loop, frame, self._call, commands, following)
+                result = self.engine.step(
+                    self._state.loop, frame, self._call, commands, following, detections=boxes
+                )
         except InputError:
             raise
         except StageFailed as error:
@@ -129,8 +133,16 @@ class StreamTracker:
 
     def _call(self, name: str, inputs: Ports) -> tuple[Ports, float]:
         began = time.monotonic()
-        answer = self.executor(name, inputs)
-        self._meters[self.executor.serving(name)].note(time.monotonic() - began)
+        try:
+            answer = self.executor(name, inputs)
+        except StageFailed as error:
+            if name not in self.engine.slow:
+                raise
+            if name not in self._failed_slow:
+                self._failed_slow.add(name)
+                log.warning("tracking goes on without %s where it fails: %s", name, error)
+            return {}, 0.0
+        self._on_call(self.executor.serving(name), time.monotonic() - began)
         return answer
 
     def _commit(self, result: StepResult, commands: list[Command]) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import filterfalse
@@ -18,6 +18,7 @@ from contourflow.nodes.stage import Ports, Stage
 from contourflow.pipeline.context import Report
 from contourflow.pipeline.executors.base import Executor, ReplayLog
 from contourflow.pipeline.watchdog import retry
+from contourflow.tracking.types import StreamOptions
 
 
 class _Listener(event.Listener):
@@ -102,11 +103,13 @@ def one_thread() -> Iterator[None]:
         yield
 
 
-def prepare_stages(stages: Iterable[Stage]) -> None:
+def prepare_stages(stages: Iterable[Stage], streams: Sequence[StreamOptions]) -> None:
     with one_thread():
         prepare_resampling()
         for stage in stages:
             stage.prepare()
+            for options in streams:
+                stage.prepare_stream(options)
     # Preparing may have loaded libraries with thread pools of their own.
     _thread_pools.cache_clear()
 
@@ -114,10 +117,10 @@ def prepare_stages(stages: Iterable[Stage]) -> None:
 class LocalStages:
     """An `engine.Call`. States are immutable, so a copy of `states` is a snapshot."""
 
-    def __init__(self, stages: Mapping[str, Stage]) -> None:
+    def __init__(self, stages: Mapping[str, Stage], options: StreamOptions | None = None) -> None:
         self.stages = stages
         self.states: dict[str, Any] = {}
-        prepare_stages(stages.values())
+        prepare_stages(stages.values(), [options or StreamOptions()])
 
     def __call__(self, name: str, inputs: Ports) -> tuple[Ports, float]:
         began = time.thread_time()
@@ -126,13 +129,13 @@ class LocalStages:
 
 
 class LocalExecutor(Executor):
-    def __init__(self, stages: Mapping[str, Stage], report: Report) -> None:
-        self._stages, self._report = stages, report
+    def __init__(self, stages: Mapping[str, Stage], options: StreamOptions, report: Report) -> None:
+        self._stages, self._options, self._report = stages, options, report
         self._committed: dict[str, Any] = {}
 
     def prepare(self) -> None:
         with reporting_compilation(self._report):
-            self._local = LocalStages(self._stages)
+            self._local = LocalStages(self._stages, self._options)
 
     def __call__(self, name: str, inputs: Ports) -> tuple[Ports, float]:
         return retry(name, lambda: self._local(name, inputs))

@@ -3,7 +3,7 @@
 import itertools
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from contourflow.algorithms.geometry.resample import prepare_resampling
@@ -91,11 +91,16 @@ class _Replicas:
 
 class RemoteExecutor(Executor):
     def __init__(
-        self, launch: Launch, coordinator: Process, peers: Peers, on_idle: Callable[[], None]
+        self,
+        launch: Launch,
+        coordinator: Process,
+        nodes: Collection[str],
+        peers: Peers,
+        on_idle: Callable[[], None],
     ) -> None:
         """`on_lull` is called when there is nothing to do but wait for a worker."""
         assert coordinator.stream is not None
-        workers = [each for each in peers_of(launch, coordinator) if each.role == "worker"]
+        workers = [each for each in peers_of(launch, coordinator) if each.node in nodes]
         rank = list(launch.streams).index(coordinator.stream)
         self._replicas = {}
         for node, group in itertools.groupby(workers, lambda worker: worker.node):

@@ -5,13 +5,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from contourflow.errors import InputError, nearest_name
 from contourflow.io.live import is_live_address
 from contourflow.io.output.layout import OutputSpec
 from contourflow.io.prompts.spec import PromptSpec
-from contourflow.pipeline.graph import Graph, NodeSpec, standard_graph
+from contourflow.pipeline.graph import OPTIONAL_NODES, Graph, NodeSpec, standard_graph
 from contourflow.settings import Settings, dotted, make_settings
 from contourflow.settings.base import ConfigModel, LocatedPath, located
 from contourflow.transports.endpoint import DEFAULT_HOST
@@ -25,7 +32,7 @@ SERVICES = {
     "mqtt": "contourflow.integrations.mqtt",
     "metrics": "contourflow.integrations.metrics",
 }
-PATH_SETTINGS = ("shape.model", "levelset.backbone")
+PATH_SETTINGS = ("shape.model", "levelset.backbone", "detect.weights")
 
 
 def _name(text: str) -> str:
@@ -37,11 +44,16 @@ def _name(text: str) -> str:
 Role = Literal["capture", "coordinator", "worker", "service"]
 Name = Annotated[str, AfterValidator(_name)]
 Edges = Annotated[tuple[str, ...], BeforeValidator(lambda e: [e] if isinstance(e, str) else e)]
+Classes = Annotated[
+    tuple[str, ...], BeforeValidator(lambda c: c.split(",") if isinstance(c, str) else c)
+]
 
 
 class StreamConfig(PromptSpec):
     source: str
     auto: bool = False
+    detect: Classes = ()
+    detector: LocatedPath | None = None
     start: int = Field(default=0, ge=0)
     frames: int | None = Field(default=None, ge=1)
     every: int = Field(default=1, ge=1)
@@ -54,6 +66,7 @@ class StreamConfig(PromptSpec):
     # Checked as `Places`, whose libraries most processes need not load.
     zones: tuple[dict[str, Any], ...] = ()
     lines: tuple[dict[str, Any], ...] = ()
+    ignore: tuple[dict[str, Any], ...] = ()
 
     @field_validator("source", mode="before")
     @classmethod
@@ -62,6 +75,12 @@ class StreamConfig(PromptSpec):
         if not isinstance(source, str) or is_live_address(source) or not info.context:
             return source
         return str(located(source, info.context["folder"]))
+
+    @model_validator(mode="after")
+    def _has_one_detector(self) -> "StreamConfig":
+        if self.classes and self.detections:
+            raise ValueError("give either `detections`, or `detect` and `detector`")
+        return self
 
     @property
     def endless(self) -> bool:
@@ -73,7 +92,12 @@ class StreamConfig(PromptSpec):
 
     @property
     def has_start(self) -> bool:
-        return self.starts_objects or self.auto
+        return self.starts_objects or self.auto or bool(self.classes)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """For the detector to find. With none, it does not run."""
+        return self.detect or (("all",) if self.detector else ())
 
 
 class NodeConfig(ConfigModel):
@@ -159,11 +183,14 @@ class Launch(ConfigModel):
         return OutputSpec(folder=self.out_of(stream), endless=table.endless, **kept)
 
     def graph_of(self, stream: str) -> Graph:
-        standard = standard_graph(self.streams[stream].auto).nodes if self.graph.standard else {}
+        config = self.streams[stream]
+        graph = standard_graph(self.full_settings, config.auto, bool(config.classes))
+        standard = graph.nodes if self.graph.standard else {}
         nodes = dict(standard)
         for name, table in self.nodes.items():
-            if self.graph.standard and name in standard_graph(auto=True).nodes.keys() - standard:
-                continue  # Of use only to streams with `auto`.
+            unused = name in OPTIONAL_NODES and name not in standard
+            if self.graph.standard and unused and (name == "detect" or table.stage is None):
+                continue  # Of use only to other streams.
             if name not in standard and table.stage is None:
                 hint = f", unless it is a standard node: {nearest_name(name, standard)}"
                 raise InputError(f"nodes.{name} needs a `stage`{hint if standard else ''}")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from contourflow.errors import InputError, nearest_name
 from contourflow.pipeline.launch.model import Launch, Process, Role
-from contourflow.transports.endpoint import AddressError, Endpoint, check_address
+from contourflow.transports.endpoint import DEFAULT_HOST, AddressError, Endpoint, check_address
 from contourflow.transports.keys import Keyring
 
 _RESERVED = ("capture", "coordinator", "previous")
@@ -19,9 +19,14 @@ _MAX_TEMP_PATH = 20  # Leaves room in a socket's path for our folder and a node'
 def processes_of(launch: Launch) -> dict[str, Process]:
     processes: dict[str, Process] = {}
     sockets = socket_folder(launch)
-    for process in _unplaced(launch):
+    unplaced = _unplaced(launch)
+    placed = [launch.placement.get(each.name) for each in unplaced if each.role == "coordinator"]
+    hosts = {place.host if place else DEFAULT_HOST for place in placed}
+    for process in unplaced:
         if process.name in processes:
             raise InputError(f"two processes would be named {process.name!r}: rename one")
+        if process.role == "worker" and len(hosts) == 1:
+            process = replace(process, host=next(iter(hosts)))
         if place := launch.placement.get(process.name):
             process = replace(process, host=place.host, address=place.address or "")
         if not process.address and process.role != "service":

@@ -134,8 +134,10 @@ def _check_prompts(launch: Launch) -> None:
         # A live stream may begin empty, and get its objects through the control channel.
         controlled = launch.view is not None or (launch.file and stream.drops_frames)
         if not (stream.has_start or controlled):
-            keys = "mask, box, polygon, point or auto, or add a [view] table"
-            options = "--mask, --box, --polygon, --point or --auto, or pick one with --view"
+            keys = "mask, box, polygon, point, auto or detect, or add a [view] table"
+            options = (
+                "--mask, --box, --polygon, --point, --auto or --detect, or pick one with --view"
+            )
             with error_context(launch.file and f"{launch.file}: streams.{name}"):
                 raise InputError(f"no object to track: give {keys if launch.file else options}")
 

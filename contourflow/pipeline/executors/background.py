@@ -1,0 +1,112 @@
+"""Calls a slow stage beside a live stream's loop, which never waits for it."""
+
+import logging
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from contourflow.algorithms.arrays import Image
+from contourflow.errors import InputError
+from contourflow.pipeline.engine import LateResult
+from contourflow.pipeline.executors.base import Executor
+from contourflow.pipeline.executors.local import one_thread
+from contourflow.pipeline.watchdog import StageFailed, describe
+from contourflow.tracking.types import Ports
+
+log = logging.getLogger(__name__)
+
+_KEPT_FRAMES, _KEPT_BYTES = 12, 64 * 2**20
+_LATE_S = 2.0
+_RETRY_S = 1.0
+
+
+class BackgroundCall:
+    """An `engine.Background` for one node, with one call in flight.
+
+    `executor` is used by this object's thread alone. `on_call` gets the name of the process that
+    answered, and the seconds that it took.
+    """
+
+    def __init__(
+        self,
+        node: str,
+        executor: Executor,
+        cpu_budget: float,
+        on_call: Callable[[str, float], None],
+    ) -> None:
+        self._node, self._executor, self._on_call = node, executor, on_call
+        self._cpu_budget = cpu_budget
+        self._requests: queue.SimpleQueue[Ports] = queue.SimpleQueue()
+        self._answers: deque[tuple[Ports, float]] = deque()
+        self._began: float | None = None  # Of the call in flight.
+        self._earliest = 0.0  # When the next call may begin.
+        self._first: dict[int, Image] = {}
+        self._later: deque[tuple[int, Image]] = deque(maxlen=_KEPT_FRAMES)
+        self._failure: str | None = None
+        self._refusal: InputError | None = None
+        self._ready = threading.Event()
+        # A daemon, since a call to a dead node lasts as long as that node is dead.
+        threading.Thread(target=self._serve, name=node, daemon=True).start()
+
+    def wait_until_ready(self, timeout_s: float | None) -> None:
+        """Raises InputError if the stage cannot be prepared."""
+        self._ready.wait(timeout_s)
+        if self._refusal is not None:
+            raise self._refusal
+
+    @property
+    def is_free(self) -> bool:
+        return self._began is None and time.monotonic() >= self._earliest
+
+    @property
+    def problem(self) -> str | None:
+        if (began := self._began) is not None and (late_s := time.monotonic() - began) > _LATE_S:
+            return f"no answer for {late_s:.0f} s; tracking goes on without it"
+        return self._failure
+
+    def start(self, inputs: Ports, index: int, image: Image) -> None:
+        self._began, self._first = time.monotonic(), {index: image}
+        self._requests.put(inputs)
+
+    def poll(self, index: int, image: Image) -> LateResult | None:
+        if self._began is None:
+            return None
+        if not self._answers:
+            self._later.append((index, image))
+            if len(self._later) * image.nbytes > _KEPT_BYTES:
+                self._later.popleft()
+            return None
+        outputs, cpu_s = self._answers.popleft()
+        result = LateResult(outputs, cpu_s, self._first | dict(self._later))
+        self._earliest = self._began + (_RETRY_S if self._failure else cpu_s / self._cpu_budget)
+        self._began, self._first = None, {}
+        self._later.clear()
+        return result
+
+    def _serve(self) -> None:
+        try:
+            self._executor.prepare()
+        except InputError as error:
+            self._refusal = error
+        self._ready.set()
+        with one_thread():
+            while True:
+                self._answers.append(self._call(self._requests.get()))
+
+    def _call(self, inputs: Ports) -> tuple[Ports, float]:
+        began = time.monotonic()
+        try:
+            answer = self._executor(self._node, inputs)
+        except Exception as error:
+            failure = str(error) if isinstance(error, InputError | StageFailed) else describe(error)
+            if failure != self._failure:
+                log.warning("tracking goes on without %s: %s", self._node, failure)
+            self._failure = failure
+            self._executor.roll_back()
+            return {}, 0.0
+        self._failure = None
+        self._executor.commit()
+        self._on_call(self._executor.serving(self._node), time.monotonic() - began)
+        return answer
