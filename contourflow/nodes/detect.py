@@ -1,21 +1,23 @@
 """Starts objects on whatever moves, and removes them when they have gone."""
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Image
+from contourflow.algorithms.arrays import Box, Image
 from contourflow.algorithms.detection.background import Background
 from contourflow.algorithms.detection.base import MotionDetector
 from contourflow.algorithms.detection.camera_motion import camera_is_still
+from contourflow.algorithms.detection.regions import Region, boxes_are_near
 from contourflow.algorithms.detection.residual_flow import ResidualFlowDetector
+from contourflow.algorithms.detection.scene import scene_window
 from contourflow.algorithms.papers.hu2013.motion_regions import RectangleDetector
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import View, Window
-from contourflow.nodes.stage import Cut, Ports, Stage
+from contourflow.nodes.stage import NOTE, Cut, Ports, Stage
 from contourflow.tracking.lifecycle import MERGE_BEFORE_AGE, Candidate, ManagedTrack, TrackManager
 
 DETECTORS: dict[str, type[MotionDetector]] = {
@@ -119,6 +121,66 @@ class DetectStage(Stage[DetectorState]):
             current.frames + 1, grey, scene, manager.managed_tracks, manager.candidates, started_any
         )
         return current, {"commands": tuple(manager.commands)}
+
+
+@dataclass(frozen=True, slots=True)
+class FlowParams:
+    every_s: float = 0.15
+    min_sightings: int = 3  # In a row, for a region to start an object after the first frame.
+
+
+PARAMS = FlowParams()
+
+
+@portable
+class FlowState:
+    grey: Image | None = None  # The last frame.
+    waited_s: float | None = None  # Since flow last ran; None if it never has.
+    sightings: tuple[tuple[Box, int], ...] = ()
+
+
+class FlowRegionsStage(Stage[FlowState]):
+    """Regions that move against the background. It rests while the camera is `fixed`."""
+
+    optional_inputs = ("fixed",)
+    outputs = ("regions",)
+
+    @cached_property
+    def detector(self) -> MotionDetector:
+        return DETECTORS[self.settings.auto.finder]()
+
+    def prepare(self) -> None:
+        blank = np.zeros(scene_window((1, 1)).shape, np.uint8)
+        self.detector.flow(blank, blank)
+
+    def shortcut(self, note: Any, inputs: Ports) -> dict[str, Any] | None:
+        return {"regions": ()} if self._rests(inputs) else None
+
+    def cuts(self, inputs: Ports) -> dict[str, Cut]:
+        window = scene_window(inputs["tick"].size)
+        return {"now": Cut(window), "next": Cut(window, "following")}
+
+    def step(self, state: FlowState | None, inputs: Ports) -> tuple[FlowState, dict[str, Any]]:
+        tick, views = inputs["tick"], inputs["views"]
+        if tick.restored is not None or self._rests(inputs):
+            return FlowState(waited_s=0.0), {"regions": (), NOTE: True}
+        state = state or FlowState()
+        grey = _grey(views["now"].pixels)
+        other = _grey(views["next"].pixels) if "next" in views else state.grey
+        waited_s = None if state.waited_s is None else state.waited_s + tick.elapsed_s
+        if other is None or (waited_s is not None and waited_s < PARAMS.every_s):
+            return FlowState(grey, waited_s, state.sightings), {"regions": ()}
+        regions, sightings = [], []
+        for found in self.detector.find(grey, other):
+            region = Region.of_mask(views["now"].window, found.inside, travels=waited_s is None)
+            earlier = [count for box, count in state.sightings if boxes_are_near(box, region.box)]
+            count = 1 + max(earlier, default=0)
+            sightings.append((region.box, count))
+            regions.append(replace(region, travels=region.travels or count >= PARAMS.min_sightings))
+        return FlowState(grey, 0.0, tuple(sightings)), {"regions": tuple(regions)}
+
+    def _rests(self, inputs: Ports) -> bool:
+        return self.settings.auto.background and bool(inputs.get("fixed"))
 
 
 def _grey(pixels: Image) -> Image:
