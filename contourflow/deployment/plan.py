@@ -55,6 +55,8 @@ def plan_of(launch: Launch, name: str, root: Path | None, python: Path, user: st
     extras = [service for service in launch.services if service != "metrics"]
     if any(not each.endless and bag_named(Path(each.source)) for each in launch.streams.values()):
         extras.append("bags")
+    if any(each.classes for each in launch.streams.values()):
+        extras.append("detect")
     return Plan(
         name=name,
         launch_file=root / Path(launch.file).name,
@@ -89,8 +91,10 @@ def _task(launch: Launch, process: Process, root: Path) -> Task:
         if stream.source.startswith(_PUSHED_OVER_IPC):
             writes.append(Path(stream.source.removeprefix(_PUSHED_OVER_IPC)).parent)
     elif stream:
-        reads += stream.input_files
+        reads += [*stream.input_files, stream.detector]
         writes.append(launch.out)
+    elif process.node == "detector":
+        reads += [each.detector for each in launch.streams.values()]
     elif process.role == "service":
         for _, value in service_options(launch, process.name):
             if isinstance(value, Path):

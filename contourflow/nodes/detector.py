@@ -67,7 +67,7 @@ class DetectorStage(SlowStage[LastCall]):
             changed = _differ(note.thumbnail, _thumbnail(inputs["views"]["thumbnail"]))
             return changed or waited_s >= SCHEDULE.max_rest_s
         overdue = tick.index - note.index >= self.settings.detect.every
-        return waited_s >= SCHEDULE.interval_s or (overdue and not inputs["options"].live)
+        return round(waited_s, 3) >= SCHEDULE.interval_s or (overdue and not inputs["options"].live)
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         tick: Tick = inputs["tick"]

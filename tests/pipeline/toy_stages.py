@@ -6,6 +6,7 @@ A call that is lost, doubled or replayed wrongly therefore changes every later m
 import os
 import time
 import zlib
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import Window
 from contourflow.nodes.ports import Start, Track
-from contourflow.nodes.stage import Cut, Stage
+from contourflow.nodes.stage import NOTE, Cut, SlowStage, Stage
+
+WHOLE = Window(0.0, 0.0, 4.0, 40, 24)
 
 
 @portable
@@ -28,7 +31,7 @@ class Wander(Stage):
     outputs = ("spots",)
 
     def cuts(self, inputs):
-        return {"all": Cut(Window(0.0, 0.0, 4.0, 40, 24))}
+        return {"all": Cut(WHOLE)}
 
     def step(self, state, inputs):
         time.sleep(float(os.environ.get("TOY_DELAY_S", 0)))
@@ -82,3 +85,44 @@ class Draw(Stage):
             for s in inputs["spots"]
         )
         return calls, {"tracks": tracks}
+
+
+class Checksum(SlowStage):
+    """Sums every fifth frame. TOY_SLOW_FAULT makes it raise."""
+
+    outputs = ("sums",)
+
+    def is_due(self, note, inputs):
+        return note is None or inputs["tick"].index - note >= 5
+
+    def cuts(self, inputs):
+        return {"all": Cut(WHOLE)}
+
+    def step(self, state, inputs):
+        time.sleep(float(os.environ.get("TOY_SLOW_DELAY_S", 0)))
+        if os.environ.get("TOY_SLOW_FAULT"):
+            raise ZeroDivisionError("no luck")
+        index, calls = inputs["tick"].index, (state or 0) + 1
+        return calls, {
+            "sums": (index, zlib.crc32(inputs["views"]["all"].pixels), calls),
+            NOTE: index,
+        }
+
+
+class Receive(Stage):
+    """Puts each result of `Checksum` in its frame's record, as `aided_by`."""
+
+    inputs = ("tracks",)
+    optional_inputs = ("sums",)
+    outputs = ("tracks",)
+
+    def cuts(self, inputs):
+        return {"then": Cut(WHOLE, inputs["sums"][0])} if "sums" in inputs else {}
+
+    def step(self, state, inputs):
+        if "sums" not in inputs:
+            return None, {"tracks": inputs["tracks"]}
+        index, checksum, calls = inputs["sums"]
+        same_frame = zlib.crc32(inputs["views"]["then"].pixels) == checksum
+        received = (str(index), str(calls), str(same_frame))
+        return None, {"tracks": tuple(replace(t, aided_by=received) for t in inputs["tracks"])}
