@@ -101,8 +101,10 @@ class LiveSource(Source):
 
     def _read(self) -> None:
         due = None
+        self.problem = "it has sent no frame yet"
         try:
             for received in self._receive():
+                self.problem = None
                 with self._changed:
                     self.dropped += received.missed // self._every
                     if due is None:

@@ -122,7 +122,7 @@ class CameraSource(LiveSource):
                 container.close()
 
     def _report_outage(self, cause: str) -> None:
-        now = time.monotonic()
+        now, self.problem = time.monotonic(), cause
         if cause not in self._reported or now >= self._reported[cause] + PARAMS.repeat_warning_s:
             self._reported[cause] = now
             self._warn(f"{self.name}: {cause}; reconnecting")

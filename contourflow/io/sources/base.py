@@ -48,6 +48,7 @@ class Source(ABC):
     live: bool = False
     arrived: float | None = None  # When a live source got its last frame, by `time.monotonic`.
     dropped: int = 0  # Frames that a live source skipped to stay current.
+    problem: str | None = None  # Why a live source gives no frames, as far as it knows.
 
     @abstractmethod
     def frames(self, after: int | None = None) -> Iterator[Frame]:

@@ -48,6 +48,10 @@ class FrameReader(ABC):
     def take(self, after: int | None) -> CapturedFrame | None:
         """A file's frame after that index, or a live source's newest. None at the end."""
 
+    @abstractmethod
+    def problem(self) -> str | None:
+        """Why a live source gives no frames. It may be called from any thread."""
+
     def ask_ahead(self) -> None:  # noqa: B027 - a local reader has nothing to prefetch.
         """Request the next frame while the current one is tracked."""
 

@@ -20,6 +20,7 @@ class RemoteFrameReader(FrameReader):
         self._pending: Body | None = None
         self._batch: deque[CapturedFrame] = deque()
         self._taken: int | None = None  # The frame that `_batch` follows.
+        self._problem: str | None = None
 
     def facts(self) -> SourceInfo:
         hello = first_ready([self._peer]).hello
@@ -32,6 +33,9 @@ class RemoteFrameReader(FrameReader):
         captured = self._batch.popleft() if self._batch else None
         self._taken = captured.frame.index if captured else None
         return captured
+
+    def problem(self) -> str | None:
+        return self._problem
 
     def ask_ahead(self) -> None:
         if self._prefetch and self._taken is not None and not (self._batch or self._pending):
@@ -47,8 +51,10 @@ class RemoteFrameReader(FrameReader):
                     first_ready([self._peer])
                     self._send(request)
                 if reply := self._peer.link.wait(1):
-                    self._pending = None
-                    return accepted(self._peer, reply)
+                    self._pending, body = None, accepted(self._peer, reply)
+                    self._problem = body.get("problem")
+                    if "frames" in body:
+                        return body
             except Disconnected:
                 self._pending = None
                 self._peer.send_hello()

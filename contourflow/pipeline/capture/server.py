@@ -60,6 +60,9 @@ class LocalFrameReader(FrameReader):
         decoded = source.arrived or time.monotonic()
         return CapturedFrame(frame, decoded, dropped, time.thread_time() - began)
 
+    def problem(self) -> str | None:
+        return self._source.problem
+
     def close(self) -> None:
         self._source.close()
 
@@ -123,6 +126,11 @@ class _LiveReader:
     def ask(self, after: int | None, request: Request) -> None:
         self._asked.append((after, request))
 
+    def report_problem(self) -> None:
+        """Tell a waiting coordinator why no frame comes. It then asks again."""
+        if self._asked and (problem := self._reader.problem()):
+            self._server.reply(self._asked.popleft()[1], {"problem": problem})
+
     def advance(self) -> None:
         """Answer the oldest request if its frame is there, or start reading it."""
         if not self._asked or (self._reading is not None and not self._reading[1].done()):
@@ -163,4 +171,6 @@ def serve_capture(launch: Launch, process: Process, run_context: RunContext) -> 
                         raise MessageError(f"capture takes no {request.message.kind!r}")
                 except MessageError as error:
                     server.refuse(request, str(error))
+            elif isinstance(reader, _LiveReader):
+                reader.report_problem()
             reader.advance()

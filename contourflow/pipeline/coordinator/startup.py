@@ -135,7 +135,7 @@ def _build(
         else:
             reader = RemoteFrameReader(launch, capture, peers)
         frames = FrameQueue(stack.enter_context(closing(reader)), reporter, capture.name)
-        source = reader.facts()
+        source, reporter.source_problem = reader.facts(), reader.problem
         reporter.frame_count = min(filter(None, (source.frame_count, stream.frames)), default=None)
         # Reading starts a live source's clock, so that waits until the stages are ready.
         is_new_file = not (stream.drops_frames or context.resume or context.restarts)

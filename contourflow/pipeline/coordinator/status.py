@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections import defaultdict, deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -77,6 +78,7 @@ class StatusReporter:
         self.frame_count: int | None = None
         self.size: tuple[int, int] | None = None
         self.asked_for_frame: float | None = time.monotonic()
+        self.source_problem: Callable[[], str | None] = lambda: None
 
     def note_call(self, process_name: str, took_s: float) -> None:
         self.meters[process_name].note(took_s)
@@ -145,6 +147,7 @@ class StatusReporter:
             "live": self._stream.drops_frames,
             "state": state,
             "silent_s": round(silent_s, 1),
+            "problem": None if state == "ok" else self.source_problem(),
         }
 
     def _node(self, name: str, restarts: int, listed: dict[str, Any]) -> dict[str, Any]:
