@@ -1,13 +1,14 @@
 """The dynamic shape prior: Hu et al. (2013), section VI."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, FloatMap, Mask
+from contourflow.algorithms.arrays import Array, FloatMap
 from contourflow.algorithms.levelset import evolve
 from contourflow.algorithms.portable import portable
+from contourflow.algorithms.shape.adaptive import fuse
 from contourflow.algorithms.shape.base import ShapePrior
 from contourflow.algorithms.shape.canonical_frame import area, distance_map
 from contourflow.algorithms.shape.modes import (
@@ -20,14 +21,23 @@ from contourflow.algorithms.shape.training import ShapeModel
 
 HISTORY_FRAMES = 48
 LEVELS_PER_CELL = 25  # The history holds φ in bytes.
-SIGMAS = 2.0
-MIN_MISFIT = 0.02  # Of the area.
 STEPS, DT = 20, 0.65
-MAX_LAST_FRACTION = 0.5
-WIDENING = 0.25
-SUDDEN_CELLS = 3.0
-GATE_OVER_USUAL = 0.8
-RATE = 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class DynamicParams:
+    tolerance_sigmas: float = 2.0
+    gate_over_usual: float = 0.8  # Of the usual distance to a mode: a nearer shape is left alone.
+    min_misfit: float = 0.02  # Of the area.
+    # A cell's error counts up to these. A missing part may be hidden, so it counts for less.
+    max_missing_cells: float = 1.5
+    max_extra_cells: float = 3.0
+    independent_cells: int = 40  # Neighbouring cells have nearly the same error.
+    max_last_fraction: float = 0.5  # Of the last shape in the prediction.
+    rate: float = 0.2  # Of the running means.
+
+
+PARAMS = DynamicParams()
 
 
 @portable
@@ -57,34 +67,37 @@ def from_history(history: tuple[Array, ...], trained: Modes | None) -> DynamicMo
     return replace(model, mode=mode)
 
 
-def predict_mode(model: DynamicModel, observed: FloatMap) -> tuple[FloatMap, FloatMap]:
-    """Eq. (26): the mean and σ of the likeliest mode, trained or learned online."""
-    candidates = []
-    for chain, previous in zip(model.chains, model.mode, strict=True):
-        posteriors = mode_log_posteriors(chain, observed, previous)
-        candidates.append((posteriors.max(), chain, posteriors.argmax()))
-    _, chain, mode = max(candidates, key=lambda candidate: candidate[0])
-    return chain.means[mode], chain.sigmas[mode]
+def predict_shape(model: DynamicModel, observed: FloatMap) -> tuple[FloatMap, FloatMap]:
+    """Eqs. (26) to (28): the mean and σ of all modes, trained or online, under their posterior.
 
-
-def _misfit(observed: FloatMap, mean: FloatMap, sigma: FloatMap) -> Mask | None:
-    """The cells that are over 2σ off the mode, unless too few of them are on the wrong side."""
-    misfit = np.abs(observed - mean) > SIGMAS * sigma
-    wrong = np.count_nonzero(misfit & (observed * mean < 0))
-    return misfit if wrong >= MIN_MISFIT * area(mean) else None
+    Eq. (29) counts a hidden part against every mode, so the loosest one wins. Here each cell's
+    error is clipped, and all modes have one Gaussian likelihood of unknown variance.
+    """
+    chains = model.chains
+    means = np.concatenate([chain.means for chain in chains])
+    sigmas = np.concatenate([chain.sigmas for chain in chains])
+    priors = np.concatenate([c.transitions[m] for c, m in zip(chains, model.mode, strict=True)])
+    errors = (observed - means).clip(-PARAMS.max_extra_cells, PARAMS.max_missing_cells)
+    energies = np.square(errors).sum(axis=(1, 2)) + 1
+    weights = priors * (energies.min() / energies) ** (PARAMS.independent_cells / 2)
+    weights = (weights / weights.sum()).astype(np.float32)
+    mean = np.tensordot(weights, means, 1)
+    return mean, np.sqrt(np.tensordot(weights, sigmas**2 + (means - mean) ** 2, 1))
 
 
 def evolve_under_mode(observed: FloatMap, mean: FloatMap, sigma: FloatMap) -> FloatMap | None:
-    """Eqs. (31) and (32), or None if the shape is within 2σ of the mode already.
+    """Eqs. (31) and (32), or None if nearly all of the shape is within 2σ of the mode already.
 
     Eq. (31) has no sign. Its derivative, (φ − φ_M)/σ², has, and φ is 0 at the front.
     """
-    misfit = _misfit(observed, mean, sigma)
-    if misfit is None:
+    tolerance = PARAMS.tolerance_sigmas * sigma
+    misfit = np.abs(observed - mean) > tolerance
+    if np.count_nonzero(misfit & (observed * mean < 0)) < PARAMS.min_misfit * area(mean):
         return None
     force = cv2.blur((-mean / sigma**2).clip(-1, 1) * misfit, (3, 3))
-    evolved = evolve(observed, force, STEPS, DT)
-    return np.where(misfit, distance_map(evolved), observed)
+    evolved = np.where(misfit, distance_map(evolve(observed, force, STEPS, DT)), observed)
+    # The paper's evolution ends with every cell within 2σ. A front does not reach them all.
+    return fuse(evolved, mean, tolerance)
 
 
 def _distance(one: FloatMap, other: FloatMap) -> int:
@@ -105,24 +118,17 @@ class DynamicPrior(ShapePrior[DynamicModel]):
         return replace(model, usual_step=step, usual_miss=miss)
 
     def template(self, model: DynamicModel) -> FloatMap:
-        return (model.online.means[model.mode[0]] + model.last) / 2
+        # Not the last mode: one wrong mode would bias the next pose, and so the next mode.
+        return (model.chains[-1].means.mean(axis=0) + model.last) / 2
 
     def refine(self, model: DynamicModel, observed: FloatMap) -> FloatMap | None:
+        mean, sigma = predict_shape(model, observed)
+        if _distance(mean, observed) <= PARAMS.gate_over_usual * model.usual_miss:
+            return None
         # A mode is a mean over many frames. For a slow object the last shape is the better guess.
         miss, step = model.usual_miss**2, model.usual_step**2
-        share = MAX_LAST_FRACTION * miss / (miss + step + 1)
-        seen = observed
-        if miss > step:
-            if _distance(model.last, observed) <= GATE_OVER_USUAL * model.usual_step:
-                return None
-            # A hidden part is far from every mode, and would hand the choice to the loosest one.
-            seen = np.where(np.abs(observed - model.last) > SUDDEN_CELLS, model.last, observed)
-        mean, sigma = predict_mode(model, seen)
-        if _distance(mean, observed) <= GATE_OVER_USUAL * model.usual_miss:
-            return None
-        lag = model.last - mean
-        widened = np.sqrt(sigma**2 + WIDENING * share * lag**2)
-        return evolve_under_mode(observed, mean + share * lag, widened)
+        fraction = PARAMS.max_last_fraction * miss / (miss + step + 1)
+        return evolve_under_mode(observed, mean + fraction * (model.last - mean), sigma)
 
     def update(self, model: DynamicModel, shape: FloatMap, at_once: bool) -> DynamicModel:
         history = append_shape(model.history, shape)
@@ -139,6 +145,7 @@ class DynamicPrior(ShapePrior[DynamicModel]):
             )
         return replace(
             learned,
-            usual_step=model.usual_step + RATE * (_distance(model.last, shape) - model.usual_step),
-            usual_miss=model.usual_miss + RATE * (miss - model.usual_miss),
+            usual_step=model.usual_step
+            + PARAMS.rate * (_distance(model.last, shape) - model.usual_step),
+            usual_miss=model.usual_miss + PARAMS.rate * (miss - model.usual_miss),
         )

@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 from contourflow.algorithms.shape.dominant_sets import dominant_sets
-from contourflow.algorithms.shape.dynamic import evolve_under_mode
+from contourflow.algorithms.shape.dynamic import DynamicModel, evolve_under_mode, predict_shape
 from contourflow.algorithms.shape.modes import (
     Modes,
     learn_modes,
@@ -76,6 +76,17 @@ def test_the_transition_matrix_decides_between_equal_fits():
     modes = two_modes([1e-3, 1e-3], [[0.1, 0.9], [0.9, 0.1]])
 
     assert [mode_log_posteriors(modes, modes.means[0], last).argmax() for last in (0, 1)] == [1, 0]
+
+
+def test_a_hidden_part_gives_equation_29_the_loosest_mode_and_ours_the_right_one():
+    means = np.array([as_shape(strider(6)), as_shape(strider(0))])
+    modes = Modes(means, np.ones_like(means), np.array([1e-3, 1e-5]), np.full((2, 2), 0.5))
+    hidden = as_shape(strider(6) & ~disc(130, 40, 30))
+
+    mean, _ = predict_shape(DynamicModel(None, modes, (), 0, means[0], (0,)), hidden)
+
+    assert mode_log_posteriors(modes, hidden, 0).argmax() == 1
+    assert region_overlap(means[0] < 0, mean < 0) > 0.98
 
 
 def test_evolution_under_a_mode_fills_a_bite_and_cuts_a_leak():
