@@ -47,3 +47,5 @@ def trials(
         rivals = ("dynamic", ALONE, "autoregressive")
         yield from hidden("The dynamic prior is best under ellipses", methods=rivals)
         yield from noisy("The dynamic prior is best under noise", methods=rivals)
+        late = run(partial(under_noise, first=3), "dynamic", "autoregressive")
+        yield from late("The dynamic prior is best when noise sets in", methods=rivals)

@@ -73,5 +73,6 @@ def under_ellipses(clip: Clip) -> Clip:
     return replace(clip, images=list(covered(clip.images, ellipse_covers(clip.objects[0]))))
 
 
-def under_noise(clip: Clip) -> Clip:
-    return replace(clip, images=list(with_salt_and_pepper(clip.images)))
+def under_noise(clip: Clip, first: int = 0) -> Clip:
+    """With salt-and-pepper noise from frame `first` on."""
+    return replace(clip, images=[*clip.images[:first], *with_salt_and_pepper(clip.images[first:])])

@@ -12,10 +12,18 @@ import pytest
 from PIL import Image
 
 from contourflow import Tracker
+from contourflow.algorithms.photographs import photograph
 from contourflow.evaluation.metrics import region_overlap
 from tests.support import paper_scenes as scenes
 from tests.support.occlusions import ellipse_covers, with_salt_and_pepper
-from tests.support.paper_trials import Method, follow, trained, under_ellipses, with_prior
+from tests.support.paper_trials import (
+    Method,
+    follow,
+    trained,
+    under_ellipses,
+    under_noise,
+    with_prior,
+)
 
 ROOT = Path(__file__).parents[3]
 walker = cache(scenes.walker)
@@ -71,6 +79,28 @@ def test_each_prior_sees_through_ellipses_and_costs_nothing_without_them(tmp_pat
     for prior in ("adaptive", "dynamic"):
         hidden_gain, clean_gain = scores(prior) - alone
         assert hidden_gain >= 0.05 and clean_gain >= -0.01
+
+
+def test_the_dynamic_prior_leaves_a_clean_walker_alone(tmp_path):
+    clip = trained(walker(1), tmp_path)
+
+    alone, dynamic = (follow(clip, with_prior(prior)).J.mean() for prior in ("none", "dynamic"))
+
+    assert dynamic >= alone - 0.01
+
+
+def test_hu2013_holds_its_object_when_noise_sets_in():
+    clip = under_noise(walker(0, 48).part(slice(8)), first=3)
+
+    assert follow(clip, with_prior("none")).J.min() > 0.9
+
+
+def test_hu2013_does_not_take_a_cut_to_a_noisy_scene_for_noise():
+    clip, tracker = walker(0, 48), Tracker("hu2013")
+    tracker.add(clip.images[0], mask=clip.objects[0][0])
+    other = with_salt_and_pepper([cv2.resize(photograph("coffee"), scenes.SIZE)] * 3)
+
+    assert [tracker.update(image)[0].status for image in other][-1] == "lost"
 
 
 @pytest.mark.parametrize("preset", ["hu2013", "default"])
