@@ -1,13 +1,13 @@
 import pytest
 
 from contourflow import InputError
-from contourflow.tracking.model_cache import backbone_path
+from contourflow.models.sam.network import load_sam
 from tests.support.requirements import require
 
 
 @pytest.fixture(scope="session")
-def backbone():
+def sam():
     try:
-        return backbone_path(None)
+        return load_sam(None)
     except InputError as error:
         require(False, str(error))

@@ -193,7 +193,7 @@ def test_bad_frames_and_settings_name_their_cause():
 @pytest.mark.parametrize("preset", ["default", "accurate"])
 def test_state_that_left_the_process_gives_the_same_outlines(preset, request):
     if preset == "accurate":
-        request.getfixturevalue("backbone")
+        request.getfixturevalue("sam")
     first, *later = demo_opening()
     calm, shipped = Tracker(preset), Tracker(preset)
     for tracker in (calm, shipped):

@@ -1,17 +1,15 @@
 """Which method each value of `levelset.force` names."""
 
-from functools import partial
 from pkgutil import resolve_name
 
 from contourflow.algorithms.segmentation.base import Segmenter
-from contourflow.algorithms.segmentation.deep.segmenter import DeepSegmenter
 from contourflow.settings import Settings
-from contourflow.tracking.model_cache import backbone_path
 
 _ALGORITHMS = "contourflow.algorithms"
 # By name, so that a run imports only the method that it uses.
 _CLASSES = {
     "fused": f"{_ALGORITHMS}.segmentation.fusion:FusedSegmenter",
+    "deep": f"{_ALGORITHMS}.segmentation.fusion:FusedSegmenter",
     "mixture": f"{_ALGORITHMS}.papers.hu2013.segmenter:MixtureSegmenter",
     "patch": f"{_ALGORITHMS}.papers.damlsm.segmenter:PatchSegmenter",
     "independent": f"{_ALGORITHMS}.papers.baselines.yilmaz:IndependentSegmenter",
@@ -21,6 +19,4 @@ _CLASSES = {
 
 
 def make_segmenter(settings: Settings) -> Segmenter:
-    if settings.levelset.force == "deep":
-        return DeepSegmenter(partial(backbone_path, settings.levelset.backbone))
     return resolve_name(_CLASSES[settings.levelset.force])()

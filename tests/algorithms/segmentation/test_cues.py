@@ -15,7 +15,6 @@ from contourflow.algorithms.initialisation.prompt_cues import PROMPT_CUE_COUNT
 from contourflow.algorithms.segmentation.cues.background import LocalBackground, compare_background
 from contourflow.algorithms.segmentation.cues.local_affinity import nearby_log_ratios
 from contourflow.algorithms.segmentation.cues.stack import CUE_COUNT
-from contourflow.algorithms.segmentation.deep.segmenter import DEEP_CUE_COUNT
 from contourflow.algorithms.window import Window
 from contourflow.settings import PRESETS
 from tests.support.requirements import require
@@ -84,7 +83,7 @@ def test_the_background_cues_hold_over_the_whole_range_of_colours():
 
 @pytest.mark.parametrize(
     ("name", "cues"),
-    [("default", CUE_COUNT), ("accurate", DEEP_CUE_COUNT), ("start", PROMPT_CUE_COUNT)],
+    [("default", CUE_COUNT), ("start", PROMPT_CUE_COUNT)],
 )
 def test_both_runtimes_give_the_same_as_windows_change(name, cues):
     require(has_onnxruntime(), "needs onnxruntime")

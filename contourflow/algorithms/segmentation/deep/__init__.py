@@ -1,1 +1,0 @@
-"""The `accurate` force: the default cues, and cues from a pretrained network."""
