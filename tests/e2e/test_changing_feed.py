@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 
-from contourflow.cli import export
+from contourflow.cli.export import export
 from contourflow.frames import Frame
 from contourflow.io.output.layout import OutputSpec
 from contourflow.io.output.reader import ResultFolder

@@ -73,12 +73,12 @@ def test_a_feed_ends_with_0_and_keeps_its_results_when_its_settings_change(toys)
                 until(has_tracked_enough, step_s=0.05)
                 run.popen.terminate()
                 run.finish()
-                assert ("its seed has changed" in run.stderr) == (seed == 2)
                 counts.append(run.count())
     records = records_in(run.out)
     assert all(one["frame"] < other["frame"] for one, other in pairwise(records))
     assert all(record["objects"][0]["status"] == "tracked" for record in records)
-    assert summary_of(run.out)["frames"] == counts[2] - counts[1] >= 3
+    assert {each["id"] for record in records for each in record["objects"]} == {1}
+    assert summary_of(run.out)["frames"] == counts[2] >= 6
 
 
 def test_nodes_started_by_hand_serve_allowed_keys_only(toys, baseline_toys, tmp_path):

@@ -39,7 +39,7 @@ class Wander(Stage):
         digest, places = zlib.crc32(inputs["views"]["all"].pixels, digest), dict(places)
         for command in inputs["commands"]:
             if isinstance(command, Start):
-                places[command.id] = (command.point or command.box)[:2]
+                places[command.id] = (command.point or command.box or command.outline.centroid)[:2]
             else:
                 places.pop(command.id, None)
         shake = inputs["tick"].rng("wander").random() + digest % 97 / 50

@@ -50,8 +50,8 @@ def write(folder, indices, close=True, **spec):
     return new
 
 
-def call(module, *arguments):
-    done = CliRunner().invoke(module.command, list(map(str, arguments)), catch_exceptions=False)
+def call(command, *arguments):
+    done = CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
     assert done.exit_code == 0, done.output
     return done.output
 

@@ -14,7 +14,7 @@ from PIL import Image
 from pycocotools import mask as coco
 from pycocotools.coco import COCO
 
-from contourflow.cli import export, report
+from contourflow.cli.export import export, report
 from contourflow.errors import InputError
 from contourflow.io.output.layout import OutputSpec
 from contourflow.io.output.writer import ResultWriter

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from contourflow.cli import export, report
+from contourflow.cli.export import export, report
 from contourflow.errors import InputError
 from contourflow.io.export.coco import write_coco
 from contourflow.io.export.tables import write_csv
