@@ -61,7 +61,7 @@ def plan_of(launch: Launch, name: str, root: Path | None, python: Path, user: st
         name=name,
         launch_file=root / Path(launch.file).name,
         tasks=[_task(launch, process, root) for process in launch.processes.values()],
-        extras=extras + ["accurate"] * (launch.preset == "accurate"),
+        extras=extras + ["accurate"] * launch.full_settings.uses_sam,
         python=python,
         user=user,
     )

@@ -39,7 +39,22 @@ class LevelSetSettings(ConfigModel):
         default="fused", description="What drives the contour; presets choose it."
     )
     backbone: str | None = Field(
-        default=None, description="A folder with the `accurate` preset's `model.safetensors`."
+        default=None, description="A folder with SAM 2.1's `model.safetensors`."
+    )
+
+
+class PromptSettings(ConfigModel):
+    model: Literal["builtin", "sam"] = Field(
+        default="builtin", description="What outlines a box or a click."
+    )
+
+
+class KeyframeSettings(ConfigModel):
+    every: int = Field(
+        default=6, ge=1, description="On files, the most frames between two keyframes."
+    )
+    cpu_budget: float = Field(
+        default=1.0, gt=0, le=1, description="On feeds, the keyframes' fraction of a core."
     )
 
 
@@ -82,7 +97,7 @@ class ShapeSettings(ConfigModel):
 
 PRESETS: dict[str, dict[str, object]] = {
     "default": {},
-    "accurate": {"levelset.force": "deep"},
+    "accurate": {"levelset.force": "deep", "prompt.model": "sam"},
     "hu2013": {
         "levelset.force": "mixture",
         "shape.output": "whole",
@@ -103,6 +118,12 @@ class Settings(ConfigModel):
     shape: ShapeSettings = ShapeSettings()
     auto: AutoSettings = AutoSettings()
     detect: DetectSettings = DetectSettings()
+    prompt: PromptSettings = PromptSettings()
+    keyframe: KeyframeSettings = KeyframeSettings()
+
+    @property
+    def uses_sam(self) -> bool:
+        return self.levelset.force == "deep" or self.prompt.model == "sam"
 
 
 def dotted(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

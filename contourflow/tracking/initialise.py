@@ -1,9 +1,15 @@
 """From a prompt to the object's first outline."""
 
+import hashlib
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Array
+from contourflow.algorithms.arrays import Array, Box, Image
 from contourflow.algorithms.geometry.affine import transform_points
 from contourflow.algorithms.initialisation.prompt_segmenter import (
     POINT_SCALES,
@@ -11,13 +17,217 @@ from contourflow.algorithms.initialisation.prompt_segmenter import (
     point_window,
     prompt_window,
 )
-from contourflow.algorithms.outline import Outline, signed_distance
-from contourflow.algorithms.window import View, Window
-from contourflow.tracking.types import Start
+from contourflow.algorithms.levelset import reinitialise
+from contourflow.algorithms.outline import MARGIN_CELLS, Outline, signed_distance
+from contourflow.algorithms.window import View, Window, crop, recrop
+from contourflow.models.sam.crop import Crop, padded, pixel_window
+from contourflow.models.sam.network import Label, load_sam
+from contourflow.models.sam.prompts import Click, Proposal, SamPrompter
+from contourflow.models.sam.refinement import MIN_LEFT_FRACTION, clicked_part
+from contourflow.settings import Settings
+from contourflow.tracking.types import Command, Cut, Remove, Start
+
+Size = tuple[int, int]
 
 POLYGON_CELLS = 256 * 256
 AROUND_POINT_CELLS = 800 * 800
 SUBPIXEL_BITS = 4
+MAX_VIEW_CELLS = 1920 * 1080
+MAX_EDITED_CELLS = 1024 * 1024
+# Around a box, enough for the segmenter's first window.
+CONTEXT_FRACTION = 0.6
+DETECTED_SIDE_PX = 320  # A detector's boxes are many, so SAM sees them smaller than a user's.
+DOT_RADIUS_PX = 3.0
+CACHED_ANSWERS = 32
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class FirstOutline:
+    outline: Outline
+    confidence: float  # The estimate of its IoU; 1 for an outline that the user gave.
+    view: View | None = None  # Shows its surroundings. An outline that is given needs none.
+    region: Outline | None = None  # The box or polygon, if the object may fill more of it.
+    guessed: bool = False  # Whether motion should correct it over the next frames.
+    crop: Crop | None = None  # What SAM saw of it.
+
+
+def group_prompts(commands: Iterable[Command]) -> dict[int, list[Start]]:
+    """For each id, the last start with a shape, if any, and then the clicks that follow it."""
+    prompts: dict[int, list[Start]] = {}
+    for command in commands:
+        if isinstance(command, Remove):
+            prompts.pop(command.id, None)
+        elif command.has_shape:
+            prompts[command.id] = [command]
+        else:
+            prompts.setdefault(command.id, []).append(command)
+    return prompts
+
+
+class Initialiser:
+    """Outlines one object's prompts, with the model that `prompt.model` names.
+
+    A frame is run again with all its prompts after each click, so the latest answers are kept.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._uses_sam = settings.prompt.model == "sam"
+        self._folder = settings.levelset.backbone
+        self._answers: dict[bytes, list[FirstOutline]] = {}
+
+    @cached_property
+    def _builtin(self) -> PromptSegmenter:
+        return PromptSegmenter()
+
+    @cached_property
+    def _sam(self) -> SamPrompter:
+        return SamPrompter(load_sam(self._folder))
+
+    def cuts(self, starts: Sequence[Start], size: Size) -> dict[str, Cut]:
+        first = starts[0]
+        if _clicks(starts) or (self._uses_sam and first.point is not None):
+            window = pixel_window((0, 0, *size), size, MAX_VIEW_CELLS)
+        elif first.outline is not None:
+            return {}
+        elif self._uses_sam and first.box is not None:
+            window = pixel_window(padded(first.box, CONTEXT_FRACTION), size, MAX_VIEW_CELLS)
+        else:
+            window = outlining_window(first, prompt_region(first, size), size)
+        return {f"prompt {first.id}": Cut(window)}
+
+    def outline(
+        self,
+        starts: Sequence[Start],
+        views: Mapping[str, View],
+        size: Size,
+        current: Outline | None = None,
+    ) -> FirstOutline:
+        """`current` is the object's outline on this frame, which starts without a shape change."""
+        return self._candidates(starts, views, size, current)[0]
+
+    def preview(
+        self, image: Image, starts: Sequence[Start], current: Outline | None = None
+    ) -> list[FirstOutline]:
+        """What `outline` would give on `image`. After a single click, other candidates follow."""
+        size = image.shape[1], image.shape[0]
+        views = {key: crop(image, cut.window) for key, cut in self.cuts(starts, size).items()}
+        return self._candidates(starts, views, size, current)
+
+    def _candidates(
+        self,
+        starts: Sequence[Start],
+        views: Mapping[str, View],
+        size: Size,
+        current: Outline | None,
+    ) -> list[FirstOutline]:
+        first, view = starts[0], views.get(f"prompt {starts[0].id}")
+        given = first.outline if first.has_shape else current
+        if view is None:
+            assert given is not None
+            return [FirstOutline(given, 1.0)]
+        key = _digest(view.pixels, view.window, size)
+        if given is not None:
+            key, found = _digest(key, given.phi, given.window), [FirstOutline(given, 1.0, view)]
+        else:
+            rough = () if first.rough is None else (first.rough.phi, first.rough.window)
+            key = _digest(key, first.box, first.point, first.polygon, first.label, *rough)
+            found = self._answers.get(key) or self._keep(key, self._from_shape(first, view, size))
+        for click, label in _clicks(starts):
+            key = _digest(key, click, label)
+            found = self._answers.get(key) or self._keep(
+                key, [self._refined(found[0], view, click, label, size)]
+            )
+        return found
+
+    def _keep(self, key: bytes, found: list[FirstOutline]) -> list[FirstOutline]:
+        if len(self._answers) >= CACHED_ANSWERS:
+            self._answers.clear()
+        self._answers[key] = found
+        return found
+
+    def _from_shape(self, start: Start, view: View, size: Size) -> list[FirstOutline]:
+        region = prompt_region(start, size)
+        proposals: list[Proposal] = []
+        if self._uses_sam and start.point is not None:
+            proposals = self._sam.from_click(view, start.point)
+        elif self._uses_sam and start.box is not None and start.label is not None:
+            proposals = [self._sam.from_box(view, start.box, side_px=DETECTED_SIDE_PX)]
+        elif self._uses_sam and start.box is not None:
+            proposals = [self._sam.from_box(view, start.box)]
+        found = [
+            FirstOutline(outline, each.confidence, view, crop=each.mask.crop)
+            for each in proposals
+            if (outline := each.mask.outline()).area_px2
+        ]
+        return found or [self._from_builtin(start, region, view, size)]
+
+    def _from_builtin(
+        self, start: Start, region: Outline | None, view: View, size: Size
+    ) -> FirstOutline:
+        seen = recrop(view, outlining_window(start, region, size))
+        if region is not None:
+            outline, quality = self._builtin.from_region(
+                seen, "rough" if start.box is None else "box", region, size
+            )
+        else:
+            assert start.point is not None
+            outline, quality = self._builtin.from_point(seen, start.point, size)
+        return FirstOutline(outline, min(max(float(quality), 0.0), 1.0), view, region, guessed=True)
+
+    def _refined(
+        self, first: FirstOutline, view: View, click: Click, label: Label, size: Size
+    ) -> FirstOutline:
+        if self._uses_sam:
+            mask = clicked_part(self._sam, view, first.outline, click, label, first.crop)
+            part, first = mask.outline(), replace(first, crop=mask.crop)
+        else:
+            part = self._from_builtin(Start(0, point=click), None, view, size).outline
+        for each in (part, _dot(click)):
+            outline = _combined(first.outline, each, adds=label == Label.OBJECT)
+            # A click on the object itself must not remove it.
+            if outline.area_px2 > MIN_LEFT_FRACTION * first.outline.area_px2:
+                return replace(first, outline=outline, region=None, guessed=False)
+        return first
+
+
+def _clicks(starts: Sequence[Start]) -> list[tuple[Click, Label]]:
+    return [
+        (click, label)
+        for start in starts
+        for clicks, label in ((start.include, Label.OBJECT), (start.exclude, Label.BACKGROUND))
+        for click in clicks
+    ]
+
+
+def _digest(*values: object) -> bytes:
+    digest = hashlib.sha256()
+    for value in values:
+        digest.update(value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode())
+    return digest.digest()
+
+
+def _dot(click: Click) -> Outline:
+    window = point_window(click, 4 * DOT_RADIUS_PX, 16 * 16)
+    rows, columns = np.indices(window.shape, np.float32) - (window.rows - 1) / 2
+    return Outline(window, np.hypot(rows, columns) - window.rows / 4)
+
+
+def _combined(outline: Outline, part: Outline, adds: bool) -> Outline:
+    """On the outline's own cells, unless they would be too many, so that the rest is kept."""
+    window = _extended(outline.window, part.box) if adds else outline.window
+    if window.rows * window.columns > MAX_EDITED_CELLS:
+        window = Window.over(window.box, MAX_EDITED_CELLS)
+    own, other = outline.on(window), part.on(window)
+    phi = np.minimum(own, other) if adds else np.maximum(own, -other)
+    return Outline(window, reinitialise(phi)).trimmed()
+
+
+def _extended(window: Window, box: Box) -> Window:
+    x, y, width, height = np.subtract(box, (window.x, window.y, 0, 0)) / window.cell_px
+    left, top = (min(math.floor(each) - MARGIN_CELLS, 0) for each in (x, y))
+    right = max(math.ceil(x + width) + MARGIN_CELLS, window.columns)
+    bottom = max(math.ceil(y + height) + MARGIN_CELLS, window.rows)
+    return window.part(left, top, right - left, bottom - top)
 
 
 def prompt_region(start: Start, size: tuple[int, int]) -> Outline | None:
@@ -49,9 +259,9 @@ def first_outline(
     if region is not None:
         return prompt_segmenter.from_region(
             view, "rough" if start.box is None else "box", region, size
-        )
+        )[0]
     assert start.point is not None
-    return prompt_segmenter.from_point(view, start.point, size)
+    return prompt_segmenter.from_point(view, start.point, size)[0]
 
 
 def _polygon_outline(corners: Array, size: tuple[int, int]) -> Outline:

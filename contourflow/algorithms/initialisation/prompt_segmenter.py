@@ -101,13 +101,15 @@ class PromptSegmenter:
 
     def from_region(
         self, view: View, kind: PromptKind, prompt: Outline, size: tuple[int, int]
-    ) -> Outline:
-        """`view` shows `prompt_window(prompt, size)`."""
+    ) -> tuple[Outline, float]:
+        """The outline and its estimated IoU. `view` shows `prompt_window(prompt, size)`."""
         region = region_prompt(kind, prompt, view.window, size)
         # Averaging with the mirror image cancels some of the net's shape bias.
         mirrored = Prompt(kind, cv2.flip(region.phi, 1), region.in_frame[:, ::-1].copy())
         other = self.guess(View(view.window, cv2.flip(view.pixels, 1)), mirrored)
-        phi = -(self.guess(view, region).logits + other.logits[:, ::-1]) / 2 - LOGIT_BIAS
+        guess = self.guess(view, region)
+        quality = (guess.quality + other.quality) / 2
+        phi = -(guess.logits + other.logits[:, ::-1]) / 2 - LOGIT_BIAS
         if kind == "box":
             lab = cv2.cvtColor(view.pixels, cv2.COLOR_BGR2Lab)
             # What can be reached from outside the box without crossing an edge is background.
@@ -116,10 +118,12 @@ class PromptSegmenter:
             )
             phi = _spanning(phi + OPEN_PENALTY * openness, prompt.on(view.window))
         if np.count_nonzero(phi < 0) <= MIN_FRACTION * np.count_nonzero(region.phi < 0):
-            return prompt
-        return Outline(view.window, reinitialise(phi)).trimmed()
+            return prompt, quality
+        return Outline(view.window, reinitialise(phi)).trimmed(), quality
 
-    def from_point(self, view: View, point: tuple[float, float], size: tuple[int, int]) -> Outline:
+    def from_point(
+        self, view: View, point: tuple[float, float], size: tuple[int, int]
+    ) -> tuple[Outline, float]:
         """`view` shows the point's surroundings at the largest of the scales."""
         guesses = []
         for scale in POINT_SCALES:
@@ -130,4 +134,4 @@ class PromptSegmenter:
         phi = np.minimum(-best.logits, disc)
         _, pieces = cv2.connectedComponents((phi < 0).view(np.uint8))
         phi = np.where(pieces == pieces.flat[disc.argmin()], phi, np.abs(phi))
-        return Outline(best.window, reinitialise(phi)).trimmed()
+        return Outline(best.window, reinitialise(phi)).trimmed(), best.quality

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Box, Image
+from contourflow.algorithms.levelset import reinitialise
+from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import View, Window
 
@@ -13,6 +15,7 @@ BACKGROUND_LOGIT = -8.0
 # Thin parts show only when the object fills the image, so there is little context around it.
 PADDING_FRACTION = 0.12
 PADDING_PX = 12.0
+OUTLINE_CELLS = 224 * 224
 
 
 @portable
@@ -74,6 +77,18 @@ class MaskLogits:
         matrix = (matrix @ window.frame_from_cell)[:2] + np.array([0, 0, 2])
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(values, matrix, window.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
+
+    def outline(self) -> Outline:
+        window = Window.over(self.crop.box, OUTLINE_CELLS, finest_px=0.5)
+        window = window.part(-4, -4, window.columns + 8, window.rows + 8)
+        return Outline(window, reinitialise(-self.on(window))).trimmed()
+
+
+def pixel_window(box: Box, size: tuple[int, int], max_cells: int) -> Window:
+    """The part of `box` that is in a frame of `size`, in the frame's own pixels if few enough."""
+    low = np.clip(np.floor(box[:2]), 0, np.subtract(size, 1))
+    high = np.clip(np.ceil(np.add(box[:2], box[2:])), low + 1, size)
+    return Window.over((*low, *(high - low)), max_cells, finest_px=1.0)
 
 
 def padded(box: Box, fraction: float = PADDING_FRACTION) -> Box:

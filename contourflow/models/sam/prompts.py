@@ -56,7 +56,7 @@ class SamPrompter:
         return Proposal(MaskLogits(crop, found.logits), found.iou)
 
     def from_click(self, view: View, click: Click) -> list[Proposal]:
-        """The whole object under `click`, then its parts from large to small.
+        """The whole object under `click`, then the other candidates from large to small.
 
         `view` shows the whole frame.
         """
@@ -73,8 +73,12 @@ class SamPrompter:
         close_up = self.from_box(view, rough.box, [click])
         proposals = [Proposal(close_up.mask, min(close_up.confidence, whole.iou))]
         shown = [rough.values > 0]
-        for candidate in candidates:
-            mask = _only_piece(crop, candidate, point)
+        for candidate in (grown[0], *candidates):
+            if _iou(candidate.logits > 0, shown[0]) >= SAME_MASK_IOU:
+                continue
+            # A second pass cleans up a candidate that is speckled.
+            points = [point, *spread_over(piece_at(candidate.logits > 0, point))]
+            mask = _only_piece(crop, self.sam.segment(features, points, candidate.logits)[0], point)
             inside = mask.values > 0
             if inside.any() and all(_iou(inside, other) < SAME_MASK_IOU for other in shown):
                 proposals.append(Proposal(mask, candidate.iou))
@@ -153,4 +157,4 @@ def spread_over(inside: Mask) -> list[Point]:
 
 
 def _iou(one: Mask, other: Mask) -> float:
-    return np.count_nonzero(one & other) / np.count_nonzero(one | other)
+    return np.count_nonzero(one & other) / max(np.count_nonzero(one | other), 1)
