@@ -23,6 +23,7 @@ OVERLAY = "overlay.mp4"
 SUMMARY = "summary.json"
 NODES = "nodes.json"
 SOURCE = "source.json"
+PROMPTS = "prompts.json"
 ARCHIVE = "archive"  # Older parts of a capped run, each a result folder.
 STATE = ".state"  # What a restart needs: checkpoints, and how far the overlay got.
 MOVING, DROPPING = ".moving", ".dropping"  # Suffixes of parts on their way in and out.
@@ -78,12 +79,16 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one, never a part."""
+def write_whole(path: Path, content: bytes, sync: bool = False) -> None:
+    """Readers see the old file or the new one, never a part. With `sync`, after a power cut too."""
     draft = draft_of(path)
     with writing(path):
         try:
-            draft.write_bytes(content)
+            with draft.open("wb") as file:
+                file.write(content)
+                if sync:
+                    file.flush()
+                    os.fsync(file)
             draft.replace(path)
         except OSError:
             draft.unlink(missing_ok=True)
@@ -146,6 +151,16 @@ def clear_output(spec: OutputSpec) -> None:
         (spec.folder / STATE).mkdir(parents=True, exist_ok=True)
 
 
+def clear_frames(folder: Path) -> None:
+    """Remove what was written for each frame, so that a writer begins again with the first."""
+    kept = folder / SOURCE, folder / PROMPTS, folder / TRACKS
+    with writing(folder):
+        (folder / TRACKS).write_bytes(b"")
+        for path in _results_in(folder):
+            if path not in kept and path.parent.name != STATE:
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+
+
 @contextmanager
 def _as_folder(folder: Path) -> Iterator[None]:
     try:
@@ -161,7 +176,7 @@ def _results_in(folder: Path) -> list[Path]:
         path for path in parts if path.suffix in (MOVING, DROPPING) or (path / TRACKS).exists()
     )
     state = [path for path in (folder / STATE).glob("[!.]*") if path.suffix != ".lock"]
-    named = [folder / name for name in (OVERLAY, SUMMARY, EVENTS, SOURCE, TRACKS)]
+    named = [folder / name for name in (OVERLAY, SUMMARY, EVENTS, SOURCE, PROMPTS, TRACKS)]
     return [*state, *masks_in(folder), *parts, *(path for path in named if path.exists())]
 
 
@@ -180,7 +195,7 @@ def is_result_file(folder: Path, given: Path) -> bool:
         return bool(MASK_NAME.fullmatch(path.name))
     if path.is_relative_to((folder / ARCHIVE).resolve()):
         return any(path.is_relative_to(part.resolve()) for part in archived_parts(folder))
-    named = (MASKS, STATE, OVERLAY, TRACKS, EVENTS, SUMMARY, NODES, SOURCE)
+    named = (MASKS, STATE, OVERLAY, TRACKS, EVENTS, SUMMARY, NODES, SOURCE, PROMPTS)
     return any(path == (folder / name).resolve() for name in named)
 
 

@@ -45,7 +45,7 @@ class PromptSchedule:
         self._source = source
         first = self._read(spec, first_index)
         ids = count(max((start.id for start in first), default=0) + 1)
-        self._planned: list[tuple[int, Command]] = [
+        self.planned: list[tuple[int, Command]] = [
             (first_index, replace(start, id=start.id or next(ids))) for start in first
         ]
         for prompts in sorted(spec.later, key=lambda prompts: prompts.frame):
@@ -54,10 +54,7 @@ class PromptSchedule:
                     f"frame {prompts.frame} is marked, but the frames that are tracked are "
                     f"{first_index}, {first_index + every}, {first_index + 2 * every}, …"
                 )
-            self._planned += [(prompts.frame, command) for command in self._read_later(prompts)]
-        starts = [command for _, command in self._planned if isinstance(command, Start)]
-        # Ids up to this one are reserved.
-        self.highest_id = max((start.id for start in starts), default=0)
+            self.planned += [(prompts.frame, command) for command in self._read_later(prompts)]
         self._detections = (
             DetectionFile(spec.detections, spec.min_score) if spec.detections else None
         )
@@ -66,6 +63,11 @@ class PromptSchedule:
                 f"{spec.detections}: no box lies in the {size[0]}x{size[1]} frame, "
                 f"from frame {first_index} on"
             )
+
+    @property
+    def highest_id(self) -> int:
+        """Ids up to this one are reserved."""
+        return max((each.id for _, each in self.planned if isinstance(each, Start)), default=0)
 
     def commands(
         self, frame: Frame, previous_index: int | None, tracks: Sequence[Track], next_id: int
@@ -77,7 +79,7 @@ class PromptSchedule:
         due = [
             # A live source may have dropped the prompt's frame, and the object has moved since.
             command if index == frame.index else _as_rough(command)
-            for index, command in self._planned
+            for index, command in self.planned
             if (previous_index is None or previous_index < index) and index <= frame.index
         ]
         if self._detections:
@@ -110,7 +112,7 @@ class PromptSchedule:
 
     def frames_marked_after(self, index: int) -> list[int]:
         """For a warning at the end of a run: these prompts were never used."""
-        return sorted({marked for marked, _ in self._planned if marked > index})
+        return sorted({marked for marked, _ in self.planned if marked > index})
 
     def _from_detections(
         self, detections: DetectionFile, index: int, tracks: Sequence[Track], due: list[Command]

@@ -53,14 +53,24 @@ class TimedPrompts(Prompts):
 class PromptSpec(Prompts):
     """The prompts on the first frame, and all that comes later."""
 
+    at: int | None = Field(default=None, ge=0)  # They mark this frame, and tracking goes both ways.
     later: tuple[TimedPrompts, ...] = ()
+    prompts: LocatedPath | None = None  # A result folder's list, in place of all other prompts.
     detections: LocatedPath | None = None  # MOTChallenge text.
     min_score: float = 0.3  # Detections that score less are ignored.
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> "PromptSpec":
+        if self.at is not None and not self.has_prompt:
+            raise ValueError("`at` needs a mask, annotations, box, polygon or point")
+        if self.prompts and (self.has_prompt or self.later):
+            raise ValueError("`prompts` holds every prompt, so give no other beside it")
+        return self
 
     @property
     def starts_objects(self) -> bool:
         later = any(each.has_prompt for each in self.later)
-        return self.has_prompt or later or self.detections is not None
+        return self.has_prompt or later or any([self.detections, self.prompts])
 
     @property
     def input_files(self) -> list[Path]:

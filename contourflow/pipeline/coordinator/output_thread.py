@@ -11,7 +11,7 @@ from contourflow.io.output.writer import ResultWriter
 from contourflow.pipeline.capture.base import CapturedFrame
 from contourflow.pipeline.coordinator.result_buffer import ResultBuffer
 from contourflow.pipeline.coordinator.status import Meter
-from contourflow.results import render
+from contourflow.results import FrameResult, TrackedObject, render
 from contourflow.tracking.types import Track
 from contourflow.zones import Line, State, Zone, ZoneSet, update_zones
 
@@ -25,6 +25,7 @@ class OutputJob:
     size: tuple[int, int]  # Of the frame that the tracks' coordinates refer to.
     zones: ZoneSet
     skipped: str | None = None  # Why, if a stage failed on this frame.
+    objects: list[TrackedObject] | None = None  # Stored ones, in place of `tracks`.
 
 
 class OutputThread:
@@ -93,7 +94,10 @@ class OutputThread:
         frame, zone_set, tracks = job.captured.frame, job.zones, job.tracks
         if job.skipped:
             tracks = [replace(t, status="lost", confidence=0.0, aided_by=()) for t in tracks]
-        result = render(frame, tracks, job.size, self._whole)
+        if job.objects is None:
+            result = render(frame, tracks, job.size, self._whole)
+        else:
+            result = FrameResult(frame, job.objects)
         record = result.record()
         self.writer.places = [*zone_set.zones, *zone_set.lines]
         if job.skipped:

@@ -56,6 +56,8 @@ class ResultBuffer:
 
     def post(self, frame: Frame, line: bytes) -> None:
         with self._lock:
+            if frame.index <= self._latest():
+                return  # Written again after an edit. Readers get each frame once, in order.
             self._keep(frame.index, line)
             self._preview = _Preview(frame, line, waiting=False)
         self.on_update()

@@ -82,6 +82,13 @@ class StreamConfig(PromptSpec):
             raise ValueError("give either `detections`, or `detect` and `detector`")
         return self
 
+    @model_validator(mode="after")
+    def _edits_a_file(self) -> "StreamConfig":
+        key = "at" if self.at is not None else "prompts" if self.prompts else None
+        if key and (self.drops_frames or self.max_mb):
+            raise ValueError(f"`{key}` is for files and folders, without `live` or `max_mb`")
+        return self
+
     @property
     def endless(self) -> bool:
         return is_live_address(self.source)
