@@ -63,6 +63,7 @@ class SlowStage(Stage[State]):
     source the loop never waits: one call is in flight, and its outputs enter once, on a later
     frame. So they should carry `tick.index`, and consumers should take them as optional inputs.
     On the frame on which they enter, a consumer may name that index in `Cut.frame`.
+    `cuts` and `step` find the `note` of `is_due` in `inputs[NOTE]`.
     """
 
     @property

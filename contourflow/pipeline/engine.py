@@ -142,6 +142,8 @@ class Engine:
                 notes[name] = late.outputs.get(NOTE, notes.get(name))
                 images.update(late.images.items())
             inputs = self._gather(name, values, tick)
+            if inputs is not None and name in self.slow:
+                inputs[NOTE] = notes.get(name)
             if inputs is not None and (beside is None or beside.is_free):
                 if (outputs := _shortcut(stage, notes.get(name), inputs)) is not None:
                     answer = outputs, time.thread_time() - began
