@@ -1,0 +1,99 @@
+"""From the cells that differ from the background to objects, without shadows and ghosts."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Image, Mask
+from contourflow.algorithms.detection.background_model import CHANGED, FAINT, LIT, SHADED
+
+_CROSS = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (3, 3))
+_DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
+_SQUARE, _COLUMN = np.ones((3, 3), np.uint8), np.ones((21, 1), np.uint8)
+_LOG_SCALE = 90  # Steps of `_LOG` to a factor of e.
+_LOG = np.rint(_LOG_SCALE * np.log1p(np.arange(256) / 20)).astype(np.uint8)
+
+
+@dataclass(frozen=True, slots=True)
+class ForegroundParams:
+    min_cells: int = 20
+    min_new_edge: float = 0.3  # The step in the logarithm of the ratio to the background.
+    min_own_edge: float = 0.2  # The same in the frame itself.
+    max_halo: float = 0.4  # Of the neighbouring cells' difference.
+    ghost_edge_ratio: float = 1.5
+
+
+PARAMS = ForegroundParams()
+
+
+def find_foreground(kinds: Array, pixels: Image, background: Image) -> tuple[Mask, Mask]:
+    """The cells of objects, and those of ghosts: places that an object has left."""
+    now, empty = (cv2.cvtColor(each, cv2.COLOR_BGR2GRAY) for each in (pixels, background))
+    body = _without_halo(_without_light(kinds, now, empty), pixels, background)
+    foreground = cv2.morphologyEx(body, cv2.MORPH_OPEN, _CROSS).view(bool)
+    ghosts = _ghosts(foreground, now, empty)
+    return foreground & ~ghosts, ghosts
+
+
+def _without_light(kinds: Array, now: Image, empty: Image) -> Array:
+    """Light and shadow scale the ground evenly, and add no edges but their own outline.
+
+    Cells that they could explain count only among others.
+    """
+    differs = (kinds >= SHADED).view(np.uint8)
+    inner = cv2.erode(differs, _CROSS, borderValue=(0,)).view(bool)
+    now, empty = cv2.LUT(now, _LOG), cv2.LUT(empty, _LOG)
+    step = int(PARAMS.min_new_edge * _LOG_SCALE)
+    sharp = _edges(cv2.subtract(now, empty, dtype=cv2.CV_16S)) > step
+    # A shadow that falls on another removes an edge.
+    sharp &= _edges(now) > int(PARAMS.min_own_edge * _LOG_SCALE)
+    solid = (kinds == CHANGED) | (sharp & (inner | (kinds == LIT)))
+    solid |= _plain_objects(differs, inner, solid, sharp)
+    body = cv2.morphologyEx(cv2.medianBlur(solid.view(np.uint8), 3), cv2.MORPH_CLOSE, _DISC)
+    # Bodies are upright, and their shadows lie beside or below them.
+    between = cv2.morphologyEx(body, cv2.MORPH_CLOSE, _COLUMN)
+    body = cv2.dilate(between, _CROSS) & differs | body & (kinds >= FAINT)
+    body = cv2.morphologyEx(body, cv2.MORPH_CLOSE, _CROSS)
+    outlines, _ = cv2.findContours(body, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    cv2.drawContours(body, outlines, -1, (1,), cv2.FILLED)
+    return body
+
+
+def _without_halo(body: Array, pixels: Image, background: Image) -> Array:
+    """Blur and compression spread a difference outwards. The edge is where it has half its size."""
+    contrast = cv2.cvtColor(cv2.absdiff(pixels, background), cv2.COLOR_BGR2GRAY)
+    weak = contrast < cv2.convertScaleAbs(cv2.dilate(contrast, _SQUARE), alpha=PARAMS.max_halo)
+    return cv2.erode(body, _CROSS) | (body & ~weak)
+
+
+def _ghosts(foreground: Mask, now: Image, empty: Image) -> Mask:
+    """Where something has left: its edge is in the background, and no longer in the frame."""
+    cells = foreground.view(np.uint8)
+    count, labels = cv2.connectedComponents(cells)
+    border = np.flatnonzero(cells > cv2.erode(cells, _CROSS))
+    present, remembered = (
+        np.bincount(labels.ravel()[border], _edges(plane).ravel()[border], count)
+        for plane in (now, empty)
+    )
+    return _chosen(labels, remembered > PARAMS.ghost_edge_ratio * present)
+
+
+def _edges(plane: Array) -> Array:
+    return cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, _CROSS)
+
+
+def _chosen(labels: Array, wanted: Mask) -> Mask:
+    return wanted.take(labels) if wanted.any() else np.zeros(labels.shape, bool)
+
+
+def _plain_objects(differs: Array, inner: Mask, solid: Mask, sharp: Mask) -> Mask:
+    """A crisp patch with nothing beside it to cast it is a plain grey object."""
+    count, labels = cv2.connectedComponents(differs)
+    border = differs.view(bool) & ~inner
+    depth, solids, length, crisp = (
+        np.bincount(labels[cells], minlength=count)
+        for cells in (inner, inner & solid, border, border & sharp)
+    )
+    plain = (depth >= PARAMS.min_cells) & (solids < 0.25 * depth) & (crisp > 0.8 * length)
+    return _chosen(labels, plain)

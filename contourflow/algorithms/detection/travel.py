@@ -1,0 +1,95 @@
+"""Follows patches of foreground from frame to frame, to tell travel from change in place.
+
+A clock, a lamp or a ripple appears, grows and shrinks. Only what travels moves both its leading
+and its trailing edge the same way, step after step.
+"""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Mask
+from contourflow.algorithms.portable import portable
+
+
+@dataclass(frozen=True, slots=True)
+class TravelParams:
+    min_cells: int = 30
+    min_travel_cells: float = 3.0
+    min_travel_sizes: float = 0.2  # A patch's size is the root of its area.
+    min_steps: int = 2
+    min_age_s: float = 0.11
+    memory_s: float = 3.0  # The time constant over which travel is forgotten.
+    max_speed_sizes_s: float = 12.0
+    max_area_ratio: float = 1.6  # Between two frames. More is a merge or a split.
+
+
+PARAMS = TravelParams()
+
+
+@portable
+class Blobs:
+    """Connected patches. Each array has a row for each; lengths are in cells."""
+
+    edges: Array  # Left, top, right and bottom.
+    areas: Array
+    velocities: Array  # Per second.
+    moved: Array  # How far each edge has lately moved.
+    steps: Array  # On how many frames the patch has moved smoothly.
+    ages_s: Array
+
+    @staticmethod
+    def new(edges: Array, areas: Array) -> "Blobs":
+        return Blobs(edges, areas, *(np.zeros((len(areas), *n)) for n in ((2,), (4,), (), ())))
+
+    @property
+    def travels(self) -> Mask:
+        first, second = self.moved[:, :2], self.moved[:, 2:]
+        common = np.where(first * second > 0, np.minimum(np.abs(first), np.abs(second)), 0)
+        needed = np.maximum(PARAMS.min_travel_cells, PARAMS.min_travel_sizes * np.sqrt(self.areas))
+        seasoned = (self.steps >= PARAMS.min_steps) & (self.ages_s >= PARAMS.min_age_s)
+        return seasoned & (np.hypot(*common.T) >= needed)
+
+
+def follow_blobs(before: Blobs | None, cells: Mask, elapsed_s: float) -> tuple[Blobs, list[Mask]]:
+    """The patches of `cells`, and each one's mask within its edges."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(cells.view(np.uint8))
+    large = 1 + np.flatnonzero(stats[1:, cv2.CC_STAT_AREA] >= PARAMS.min_cells)
+    corners = np.c_[stats[large, :2], stats[large, :2] + stats[large, 2:4]]
+    masks = [labels[t:b, x:r] == n for n, (x, t, r, b) in zip(large, corners, strict=True)]
+    blobs = Blobs.new(corners.astype(float), stats[large, cv2.CC_STAT_AREA].astype(float))
+    if before is None:
+        return blobs, masks
+    frame_edges = np.array([0, 0, *cells.shape[::-1]])
+    for old, new in _matches(before, blobs, elapsed_s):
+        blobs.moved[new] = before.moved[old] * math.exp(-elapsed_s / PARAMS.memory_s)
+        blobs.velocities[new], blobs.steps[new] = before.velocities[old], before.steps[old]
+        blobs.ages_s[new] = before.ages_s[old] + elapsed_s
+        step = blobs.edges[new] - before.edges[old]
+        # An edge that the frame cuts off is taken to move with the opposite one.
+        cut = (np.abs(before.edges[old] - frame_edges) <= 1) | (
+            np.abs(blobs.edges[new] - frame_edges) <= 1
+        )
+        step = np.where(cut, step[[2, 3, 0, 1]], step)
+        ratio = blobs.areas[new] / before.areas[old]
+        if max(ratio, 1 / ratio) < PARAMS.max_area_ratio or (cut.any() and ratio > 1):
+            blobs.moved[new] += step
+            blobs.steps[new] += step.any()
+            blobs.velocities[new] = (step[:2] + step[2:]) / 2 / max(elapsed_s, 1e-3)
+    return blobs, masks
+
+
+def _matches(before: Blobs, now: Blobs, elapsed_s: float) -> list[tuple[int, int]]:
+    """Pairs of rows, the most alike first. The part that splits off a patch starts anew."""
+    expected = before.edges + np.tile(before.velocities, 2) * elapsed_s
+    sizes = np.sqrt(before.areas)[:, None]
+    costs = np.abs(expected[:, None] - now.edges).mean(axis=2) / sizes
+    limits = 0.6 + (before.steps == 0) * PARAMS.max_speed_sizes_s * elapsed_s / 2
+    pairs: dict[int, int] = {}
+    olds, news = np.nonzero(costs < limits[:, None])
+    for n in np.argsort(costs[olds, news], kind="stable"):
+        if olds[n] not in pairs and news[n] not in pairs.values():
+            pairs[olds[n]] = news[n]
+    return list(pairs.items())
