@@ -70,6 +70,24 @@ class DetectSettings(ConfigModel):
     )
 
 
+class TrackSettings(ConfigModel):
+    lost_seconds: float = Field(
+        default=4.0,
+        ge=0,
+        description="How long an object that a detector or motion started may stay lost.",
+    )
+    missed_seconds: float = Field(
+        default=1.5,
+        ge=0,
+        description="How long an object keeps its outline while a running detector misses it.",
+    )
+    tentative_seconds: float = Field(
+        default=1.0,
+        gt=0,
+        description="How long a weak detection, or a start from optical flow, awaits confirmation.",
+    )
+
+
 class ShapeSettings(ConfigModel):
     prior: Literal["auto", "adaptive", "dynamic", "autoregressive", "none"] = Field(
         default="auto",
@@ -118,6 +136,7 @@ class Settings(ConfigModel):
     shape: ShapeSettings = ShapeSettings()
     auto: AutoSettings = AutoSettings()
     detect: DetectSettings = DetectSettings()
+    tracks: TrackSettings = TrackSettings()
     prompt: PromptSettings = PromptSettings()
     keyframe: KeyframeSettings = KeyframeSettings()
 

@@ -69,10 +69,13 @@ class StreamTracker:
         commands = self._scheduled(frame, commands) + commands
         self.had_commands = bool(commands)
         boxes = self.schedule.detections(frame)
+        # Objects that start by themselves must not take the ids of later prompts.
+        next_id = max(self._state.loop.next_id, self.schedule.highest_id + 1)
+        loop = replace(self._state.loop, next_id=next_id)
         try:
             with self._stop.interruptible():
                 result = self.engine.step(
-                    self._state.loop, frame, self._call, commands, following, detections=boxes
+                    loop, frame, self._call, commands, following, detections=boxes
                 )
         except InputError:
             raise
