@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +36,9 @@ class TrackedObject:
         label: Its class, if a detector gave one.
         velocity: Across and down, in pixels a second.
         full_bbox: The estimated x, y, width and height with hidden parts. It may leave the frame.
+        ground: Where it stands, as x and y in metres, if the ground is calibrated.
+        ground_velocity: Along those axes, in metres a second.
+        ground_speed: The length of `ground_velocity`.
     """
 
     id: int
@@ -51,6 +54,9 @@ class TrackedObject:
     label: str | None = None
     velocity: tuple[float, float] | None = None
     full_bbox: Box | None = None
+    ground: tuple[float, float] | None = None
+    ground_velocity: tuple[float, float] | None = None
+    ground_speed: float | None = None
 
     @cached_property
     def mask(self) -> Mask:
@@ -107,6 +113,28 @@ class FrameResult:
             "size": list(self.frame.size),
             "objects": objects,
         }
+
+
+def result_of(record: dict[str, Any], frame: Frame) -> FrameResult:
+    """A stored record as a result. Its objects' pixels are filled from their contours."""
+    return FrameResult(frame, [_stored_object(each, frame.size) for each in record["objects"]])
+
+
+def _stored_object(stored: dict[str, Any], size: tuple[int, int]) -> TrackedObject:
+    known = {each.name for each in fields(TrackedObject)}
+    values: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value
+        for key, value in stored.items()
+        if key in known
+    }
+    if stored["bbox"]:
+        x, y, width, height = stored["bbox"]
+        values["contours"] = [np.array(each, np.float64) for each in stored["contours"] or ()]
+        # OpenCV puts whole numbers at pixels' centres, and takes 4 bits of a fraction here.
+        rings: Any = [np.int32(np.round((c - (x + 0.5, y + 0.5)) * 16)) for c in values["contours"]]
+        patch = cv2.fillPoly(np.zeros((height, width), np.uint8), rings, (1,), shift=4)
+        values["patch"] = patch > 0
+    return TrackedObject(**values, frame_size=size)
 
 
 def wrapped_id(object_id: int) -> int:

@@ -63,6 +63,14 @@ _NODE_METRICS = [
         "node_latency_seconds", "Recent time a request.", lambda n: _seconds(n["latency_ms"])
     ),
 ]
+# Of a zone or line and a label. Objects without a label have an empty one, so sums are totals.
+_ZONE_METRICS = [
+    _MetricSpec("zone_objects", "Objects in the zone.", lambda row: row["count"]),
+    _MetricSpec("zone_entries_total", "`enter` events.", lambda row: row["enter"]),
+    _MetricSpec("zone_exits_total", "`leave` events.", lambda row: row["leave"]),
+    _MetricSpec("zone_long_stays_total", "`stay` events.", lambda row: row["stay"]),
+]
+_CROSSINGS = _MetricSpec("line_crossings_total", "`cross` events.", lambda row: row["count"])
 _UP = _MetricSpec("up", "Whether the stream's coordinator answers.", bool)
 
 
@@ -85,6 +93,29 @@ class StatusCollector(Collector):
         yield _metric(_UP, streams)
         yield from (_metric(spec, answering) for spec in _STREAM_METRICS)
         yield from (_metric(spec, nodes) for spec in _NODE_METRICS)
+        totals = [(labels, status["totals"]) for labels, status in answering if status["totals"]]
+        zones = [
+            (labels | {"zone": name, "label": label}, counts)
+            for labels, table in totals
+            for name, row in table["zones"].items()
+            for label, counts in _by_label(row).items()
+        ]
+        yield from (_metric(spec, zones) for spec in _ZONE_METRICS)
+        crossings = [
+            (labels | {"line": name, "direction": text, "label": label}, {"count": counts[side]})
+            for labels, table in totals
+            for name, row in table["lines"].items()
+            for label, counts in _by_label(row).items()
+            for side, text in row["directions"].items()
+        ]
+        yield _metric(_CROSSINGS, crossings)
+
+
+def _by_label(row: Record) -> dict[str, Record]:
+    labelled = row["labels"].values()
+    sums = {key: value for key, value in row.items() if isinstance(value, int)}
+    rest = {key: total - sum(each[key] for each in labelled) for key, total in sums.items()}
+    return {"": rest} | row["labels"]
 
 
 def _status(client: Client) -> Record:

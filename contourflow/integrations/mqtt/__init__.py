@@ -30,11 +30,15 @@ def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[s
     broker = broker_of(options)
     publishers = [Publisher(options, broker, stream, client) for stream, client in clients.items()]
     announce(f"MQTT: publishing under {broker.root}/ on {broker}")
-    jobs = [job for each in publishers for job in (each.publish_records, each.publish_state)]
+    jobs = [
+        job
+        for each in publishers
+        for job in (each.publish_events, each.publish_records, each.publish_state)
+    ]
     with ThreadPoolExecutor(len(jobs)) as pool:
         try:
             for done in as_completed([pool.submit(job) for job in jobs]):
                 done.result()
         finally:
-            for client in clients.values():
-                client.close()
+            for publisher in publishers:
+                publisher.stop()

@@ -1,4 +1,4 @@
-"""A connection to the broker that reconnects by itself and never blocks its caller."""
+"""A connection to the broker that reconnects by itself."""
 
 import logging
 import secrets
@@ -118,6 +118,18 @@ class Connection:
                 self._queue.put(message)
             self._changed.notify_all()
 
+    def deliver(self, events: Sequence[Message]) -> bool:
+        """Wait until the broker has them, however long it is away. False if closed first."""
+
+        def is_delivered() -> bool:
+            kinds = {message.kind for message in self._in_flight}
+            return not (self._queue.has_events() or kinds & {"event", "snapshot"})
+
+        self.send(events)
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or is_delivered())
+            return is_delivered()
+
     def pop_found(self) -> set[str]:
         with self._changed:
             found, self._found = self._found, set()
@@ -208,7 +220,8 @@ class Connection:
     def _publish(self, message: Message) -> None:
         qos = int(message.kind != "record" or self._limit.is_untried(message))
         # Outside the lock, since paho holds its own while it calls back.
-        sent = self._client.publish(message.topic, message.payload, qos, message.kind == "state")
+        retain = message.kind in ("state", "snapshot")
+        sent = self._client.publish(message.topic, message.payload, qos, retain)
         with self._changed:
             self._by_id[sent.mid] = message
             self._clear_delivered()

@@ -2,13 +2,17 @@
 
 import re
 import zlib
+from collections.abc import Iterator
 from importlib.metadata import version
 
 from contourflow.client import Record
 from contourflow.integrations.mqtt.queue import Message
-from contourflow.integrations.mqtt.topics import Topics, make_message
+from contourflow.integrations.mqtt.topics import KINDS, Topics, make_message
 
 _ANY = "'ON' if value_json.count else 'OFF'"
+_COUNT = "value_json.count"
+_EVENT = "dict(value_json, event_type=value_json.type) | tojson"
+_EVENT_TYPES = {"event_types": ["enter", "leave", "stay", "cross"]}
 _OCCUPANCY = {"device_class": "occupancy"}
 _MEASURED = {"state_class": "measurement"}
 _GROWING = {"state_class": "total_increasing"}
@@ -32,38 +36,71 @@ class Discovery:
         }
         self.filter = f"{prefix}/+/{self._node}/+/config"
 
-    def messages(self, zones: list[Record], lines: list[Record]) -> list[Message]:
+    def messages(self, totals: Record, snapshots: bool) -> list[Message]:
         topics = self._topics
         camera = "'ON' if value_json.source == 'ok' else 'OFF'"
         link = _DIAGNOSTIC | {"device_class": "connectivity"}
         rate = _DIAGNOSTIC | _MEASURED | {"unit_of_measurement": "fps"}
         entities = [
-            ("sensor", "Objects", topics.objects, "value_json.count", _MEASURED),
-            ("binary_sensor", "Presence", topics.objects, _ANY, _OCCUPANCY),
-            ("binary_sensor", "Camera", topics.status, camera, link),
-            ("sensor", "Frame rate", topics.status, "value_json.fps", rate),
+            self._reading("sensor", "Objects", topics.objects, _COUNT, _MEASURED),
+            self._reading("binary_sensor", "Presence", topics.objects, _ANY, _OCCUPANCY),
+            self._reading("binary_sensor", "Camera", topics.status, camera, link),
+            self._reading("sensor", "Frame rate", topics.status, "value_json.fps", rate),
         ]
-        for name in (zone["name"] for zone in zones):
-            entities += [
-                ("binary_sensor", f"{name} occupied", topics.zone(name), _ANY, _OCCUPANCY),
-                ("sensor", f"{name} objects", topics.zone(name), "value_json.count", _MEASURED),
-            ]
-        entities += [
-            ("sensor", f"{name} to the {side}", topics.line(name), f"value_json.{side}", _GROWING)
-            for name in (line["name"] for line in lines)
-            for side in ("left", "right")
-        ]
-        return [self._entity(*entity) for entity in entities]
+        if totals["zones"] or totals["lines"]:
+            entities.append(self._reading("event", "Event", topics.events, _EVENT, _EVENT_TYPES))
+        for name, row in totals["zones"].items():
+            entities += self._zone(name, row)
+        for name, row in totals["lines"].items():
+            entities += self._line(name, row)
+        for kind in KINDS if snapshots else ():
+            for name in totals[kind]:
+                topic = topics.snapshot(kind, name)
+                config = {"name": f"{name} snapshot", "image_topic": topic}
+                entities.append(self._entity("image", topic, config))
+        return entities
 
-    def _entity(self, component: str, name: str, topic: str, value: str, more: Record) -> Message:
+    def _zone(self, name: str, row: Record) -> Iterator[Message]:
+        topics = self._topics
+        topic = topics.place("zones", name)
+        yield self._reading("binary_sensor", f"{name} occupied", topic, _ANY, _OCCUPANCY)
+        yield self._reading("sensor", f"{name} objects", topic, _COUNT, _MEASURED)
+        yield self._counter(f"{name} entries", topics.zone_totals(name), "enter", _GROWING)
+        for label in row["labels"]:
+            topic = topics.label("zones", name, label)
+            yield self._counter(f"{name} {label} objects", topic, "count", _MEASURED)
+            yield self._counter(f"{name} {label} entries", topic, "enter", _GROWING)
+
+    def _line(self, name: str, row: Record) -> Iterator[Message]:
+        for side, text in row["directions"].items():
+            way, topic = (
+                f"to the {side}" if text == side else text,
+                self._topics.place("lines", name),
+            )
+            # It keeps its id, and so its history, when the direction is given a name.
+            more = _GROWING | {"name": f"{name} {way}"}
+            yield self._reading(
+                "sensor", f"{name} to the {side}", topic, f"value_json.{side}", more
+            )
+            for label in row["labels"]:
+                topic = self._topics.label("lines", name, label)
+                yield self._counter(f"{name} {label} {way}", topic, side, _GROWING)
+
+    def _counter(self, name: str, topic: str, key: str, more: Record) -> Message:
+        """Known by its topic, since a name and a label may together spell another's name."""
+        identity = f"{topic.removeprefix(self._topics.base)} {key}"
+        return self._reading("sensor", identity, topic, f"value_json.{key}", more | {"name": name})
+
+    def _reading(self, component: str, name: str, topic: str, value: str, more: Record) -> Message:
         # Home Assistant runs the template, so users' names never go into it.
-        config = {
-            "name": name,
-            "unique_id": f"{self._node}_{_identifier(name)}",
-            "state_topic": topic,
-            "value_template": "{{ " + value + " }}",
+        config = {"name": name, "state_topic": topic, "value_template": "{{ " + value + " }}"}
+        return self._entity(component, name, config | more)
+
+    def _entity(self, component: str, identity: str, config: Record) -> Message:
+        common = {
+            "unique_id": f"{self._node}_{_identifier(identity)}",
             "availability_topic": self._topics.availability,
             "device": self._device,
         }
-        config_topic = f"{self._prefix}/{component}/{self._node}/{_identifier(name)}/config"
-        return make_message("state", config_topic, config | more)
+        topic = f"{self._prefix}/{component}/{self._node}/{_identifier(identity)}/config"
+        return make_message("state", topic, config | common)

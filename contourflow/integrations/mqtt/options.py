@@ -24,6 +24,7 @@ class Options(ConfigModel):
     cert_file: Path | None = None
     key_file: Path | None = None
     tracks: bool = True
+    snapshots: bool = True
     discovery: bool = True
     discovery_prefix: str = Field(default="homeassistant", pattern=_TOPIC)
     queue_megabytes: float = Field(default=4, gt=0, le=1024)

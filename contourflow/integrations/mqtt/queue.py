@@ -5,14 +5,17 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["state", "event", "record"]
+Kind = Literal["state", "event", "snapshot", "record"]
 # Each refusal costs a reconnection. Records come too often to try every size just below one.
 _RECORD_FRACTION = 0.75
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """A state is retained, and only its newest value matters. An empty one deletes the topic."""
+    """A state is retained, and only its newest value matters. An empty one deletes the topic.
+
+    A snapshot is retained too, but each is sent, in order with the events.
+    """
 
     kind: Kind
     topic: str
@@ -59,7 +62,7 @@ class SendQueue:
 
     def put(self, message: Message) -> None:
         if message.kind != "state":
-            self._queues[message.kind].put(message)
+            self._queue_of(message).put(message)
         elif self._states.get(message.topic) != message:
             self._states[message.topic] = self._unsent[message.topic] = message
             if not message.payload:
@@ -73,9 +76,15 @@ class SendQueue:
     def put_back(self, message: Message) -> None:
         """Undo `take`, unless a newer value of the same state has come since."""
         if message.kind != "state":
-            self._queues[message.kind].put_back(message)
+            self._queue_of(message).put_back(message)
         else:
             self._unsent.setdefault(message.topic, self._states.get(message.topic, message))
+
+    def has_events(self) -> bool:
+        return bool(self._queues["event"].messages)
+
+    def _queue_of(self, message: Message) -> _Queue:
+        return self._queues["record" if message.kind == "record" else "event"]
 
     def state_of(self, topic: str) -> bytes:
         return self._states[topic].payload if topic in self._states else b""

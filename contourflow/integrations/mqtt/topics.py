@@ -3,15 +3,14 @@
 import json
 import math
 import time
-from collections import Counter, defaultdict
-from types import SimpleNamespace
+from collections import Counter
 from typing import Any
 from urllib.parse import quote
 
 from contourflow.client import Record
 from contourflow.integrations.mqtt.queue import Kind, Message
-from contourflow.zones import Zone, update_zones
 
+KINDS = ("zones", "lines")
 _OBJECTS_PERIOD_S = 1.0
 
 
@@ -32,77 +31,74 @@ class Topics:
         self.tracks = f"{self.base}/tracks"
         self.objects = f"{self.base}/objects"
         self.events = f"{self.base}/events"
+        self.totals = f"{self.base}/totals"
         self.status = f"{self.base}/status"
 
-    def zone(self, name: str) -> str:
-        return f"{self.base}/zones/{topic_level(name)}"
+    def place(self, kind: str, name: str) -> str:
+        """`kind` is "zones" or "lines"."""
+        return f"{self.base}/{kind}/{topic_level(name)}"
 
-    def line(self, name: str) -> str:
-        return f"{self.base}/lines/{topic_level(name)}"
+    def label(self, kind: str, name: str, label: str) -> str:
+        return f"{self.place(kind, name)}/labels/{topic_level(label)}"
+
+    def snapshot(self, kind: str, name: str) -> str:
+        return f"{self.place(kind, name)}/snapshot"
+
+    def zone_totals(self, name: str) -> str:
+        return f"{self.place('zones', name)}/totals"
+
+    def owned(self) -> list[str]:
+        """Filters for the topics that come and go with zones and lines, but for snapshots."""
+        endings = ("+", "+/totals", "+/labels/+")
+        return [f"{self.base}/{kind}/{ending}" for kind in KINDS for ending in endings]
+
+    def is_place(self, topic: str) -> bool:
+        return topic.rpartition("/")[0] in [f"{self.base}/{kind}" for kind in KINDS]
 
 
-class Totals:
-    """Follows the records: which objects there are, who is in each zone, and who has crossed."""
+def totals_messages(topics: Topics, totals: Record) -> list[Message]:
+    states = {topics.totals: totals}
+    for name, row in totals["zones"].items():
+        by_label = {label: each["count"] for label, each in row["labels"].items()}
+        occupancy = {"count": row["count"], "ids": row["ids"]}
+        states[topics.place("zones", name)] = occupancy | _if_any(labels=by_label)
+        states[topics.zone_totals(name)] = row
+    for name, row in totals["lines"].items():
+        named = {text: row[side] for side, text in row["directions"].items() if text != side}
+        more = _if_any(directions=named, labels=row["labels"])
+        states[topics.place("lines", name)] = {"left": row["left"], "right": row["right"]} | more
+    for kind in KINDS:
+        for name, row in totals[kind].items():
+            states |= {topics.label(kind, name, k): each for k, each in row["labels"].items()}
+    return [make_message("state", topic, content) for topic, content in states.items()]
 
-    def __init__(self, topics: Topics) -> None:
-        self._topics = topics
+
+def _if_any(**tables: Record) -> Record:
+    return {key: table for key, table in tables.items() if table}
+
+
+class ObjectsState:
+    """The `objects` topic, which follows the records at a slower rate."""
+
+    def __init__(self, topic: str) -> None:
+        self._topic = topic
         self._latest: Record | None = None
         self._statuses: list[tuple[int, str]] | None = None
         self._sent_at = -math.inf
-        self._zones: list[Record] = []
-        self._lines: list[str] = []
-        self._inside: dict[str, set[int]] = {}
-        self._crossings: dict[str, Counter[str]] = defaultdict(Counter)
 
     def follow(self, record: Record) -> list[Message]:
-        is_first, self._latest = self._latest is None, record
-        if is_first:
-            self._inside = _occupants(self._zones, record)
-        when = {"frame": record["frame"], "time": record["time"]}
-        events = record.get("events", [])
-        for event in events:
-            self._count(event)
-        messages = [make_message("event", self._topics.events, event | when) for event in events]
+        self._latest = record
         statuses = [(each["id"], each["status"]) for each in record["objects"]]
-        if statuses != self._statuses or time.monotonic() - self._sent_at >= _OBJECTS_PERIOD_S:
-            self._statuses, self._sent_at = statuses, time.monotonic()
-            messages += self.objects()
-        return messages + (self.zone_states() if events or is_first else [])
+        if statuses == self._statuses and time.monotonic() - self._sent_at < _OBJECTS_PERIOD_S:
+            return []
+        self._statuses, self._sent_at = statuses, time.monotonic()
+        return self.messages()
 
-    def set_zones(self, zones: list[Record], lines: list[Record]) -> None:
-        for deleted in {z["name"] for z in self._zones} - {z["name"] for z in zones}:
-            self._inside.pop(deleted, None)
-        self._zones, self._lines = zones, [line["name"] for line in lines]
-
-    def objects(self) -> list[Message]:
+    def messages(self) -> list[Message]:
         if (record := self._latest) is None:
             return []
         listed = [{k: v for k, v in each.items() if k != "contours"} for each in record["objects"]]
-        count = sum(each["status"] != "lost" for each in listed)
-        content = {"frame": record["frame"], "time": record["time"], "count": count}
-        return [make_message("state", self._topics.objects, content | {"objects": listed})]
-
-    def zone_states(self) -> list[Message]:
-        states: dict[str, Record] = {}
-        for zone in self._zones:
-            ids = sorted(self._inside.get(zone["name"], ()))
-            states[self._topics.zone(zone["name"])] = {"count": len(ids), "ids": ids}
-        for name in self._lines:
-            crossed = self._crossings[name]
-            states[self._topics.line(name)] = {side: crossed[side] for side in ("left", "right")}
-        return [make_message("state", topic, content) for topic, content in states.items()]
-
-    def _count(self, event: Record) -> None:
-        if event["type"] == "cross":
-            self._crossings[event["line"]][event["to"]] += 1
-        elif event["type"] == "enter":
-            self._inside.setdefault(event["zone"], set()).add(event["id"])
-        elif event["type"] == "leave":
-            self._inside.get(event["zone"], set()).discard(event["id"])
-
-
-def _occupants(zones: list[Record], record: Record) -> dict[str, set[int]]:
-    """Events tell of changes alone, so a node that joins late must see who is already inside."""
-    result: Any = SimpleNamespace(objects=[SimpleNamespace(**each) for each in record["objects"]])
-    _, entries = update_zones([Zone(**zone) for zone in zones], [], None, result)
-    return {z["name"]: {e["id"] for e in entries if e["zone"] == z["name"]} for z in zones}
+        labels = [each.get("label") for each in listed if each["status"] != "lost"]
+        content = {"frame": record["frame"], "time": record["time"], "count": len(labels)}
+        content |= {"labels": Counter(filter(None, labels)), "objects": listed}
+        return [make_message("state", self._topic, content)]

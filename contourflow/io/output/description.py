@@ -11,7 +11,7 @@ from contourflow.errors import InputError
 from contourflow.io.output import layout
 from contourflow.io.prompts.text import read_text
 from contourflow.results import rescaled
-from contourflow.zones import Line, Zone
+from contourflow.zones import Ground, Line, Zone
 
 Size = tuple[int, int]
 
@@ -20,6 +20,7 @@ class StoredZone(BaseModel):
     name: str
     polygon: tuple[tuple[float, float], ...] = ()
     points: tuple[tuple[float, float], ...] = ()
+    directions: dict[str, str] | None = None  # The names of "left" and "right".
     size: Size | None = None  # Of the frame that its coordinates refer to; by default the first.
 
 
@@ -29,6 +30,7 @@ class About(BaseModel):
     endless: bool = False
     max_mb: float | None = None  # None in a folder that does not state its cap.
     places: list[StoredZone] = []
+    ground: Ground | None = None
 
 
 def read_about(folder: Path) -> About:
@@ -79,8 +81,8 @@ class ZoneSizes:
         name = "polygon" if isinstance(zone, Zone) else "points"
         points = [rescaled(point, drawn_on, size) for point in getattr(zone, name)]
         # Not validated again: rounding could make edges that nearly touch count as crossing.
-        fields: dict[str, Any] = zone.model_dump() | {name: tuple(points)}
-        scaled: Any = type(zone).model_construct(**fields)
+        fields: dict[str, Any] = {key: getattr(zone, key) for key in type(zone).model_fields}
+        scaled: Any = type(zone).model_construct(**fields | {name: tuple(points)})
         return scaled
 
     def keep(self, zones: Sequence[Zone | Line], size: Size) -> list[dict[str, Any]]:

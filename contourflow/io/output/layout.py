@@ -19,6 +19,7 @@ FORMAT = 1
 TRACKS = "tracks.jsonl"
 EVENTS = "events.jsonl"
 MASKS = "masks"
+SNAPSHOTS = "snapshots"
 OVERLAY = "overlay.mp4"
 SUMMARY = "summary.json"
 NODES = "nodes.json"
@@ -37,6 +38,7 @@ EXPORT_NAMES = {
 }
 ENDLESS_CAP_MB = 1024
 MASK_NAME = re.compile(r"\d{5,}\.png")
+SNAPSHOT_NAME = re.compile(r"(\d{5,})-\d+\.jpg")
 CUTOUT_NAME = re.compile(r"\d{5,}(-\d+)?\.png")
 
 
@@ -48,6 +50,7 @@ class OutputSpec(ConfigModel):
     folder: LocatedPath
     overlay: bool = True
     masks: bool | None = None  # By default for files, and not for endless feeds.
+    snapshots: bool = True
     max_mb: float | None = Field(default=None, ge=0)  # 0 is no cap; None is the folder's own.
     endless: bool = False  # A camera or a feed, not a file.
 
@@ -62,6 +65,17 @@ def mask_name(index: int) -> str:
 
 def masks_in(folder: Path) -> list[Path]:
     return sorted(path for path in (folder / MASKS).glob("*") if MASK_NAME.fullmatch(path.name))
+
+
+def snapshot_name(index: int, object_id: int) -> str:
+    """As events give it: a path within the folder."""
+    return f"{SNAPSHOTS}/{index:05}-{object_id}.jpg"
+
+
+def snapshots_in(folder: Path) -> list[tuple[int, Path]]:
+    """Each with its frame, oldest first."""
+    found = ((SNAPSHOT_NAME.fullmatch(path.name), path) for path in (folder / SNAPSHOTS).glob("*"))
+    return sorted((int(name[1]), path) for name, path in found if name)
 
 
 def archived_parts(folder: Path) -> list[Path]:
@@ -100,9 +114,9 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def draft_of(path: Path) -> Path:
-    # Out of `masks`, so that a kill leaves nothing there but masks.
-    if path.parent.name == MASKS:
-        return path.parent.with_name(f".{MASKS}.draft")
+    # Out of these folders, so that a kill leaves nothing there but images.
+    if path.parent.name in (MASKS, SNAPSHOTS):
+        return path.parent.with_name(f".{path.parent.name}.draft")
     return path.with_name(f".{path.name}.draft")
 
 
@@ -177,7 +191,8 @@ def _results_in(folder: Path) -> list[Path]:
     )
     state = [path for path in (folder / STATE).glob("[!.]*") if path.suffix != ".lock"]
     named = [folder / name for name in (OVERLAY, SUMMARY, EVENTS, SOURCE, PROMPTS, TRACKS)]
-    return [*state, *masks_in(folder), *parts, *(path for path in named if path.exists())]
+    images = [*masks_in(folder), *(path for _, path in snapshots_in(folder))]
+    return [*state, *images, *parts, *(path for path in named if path.exists())]
 
 
 def _exports_in(folder: Path) -> list[Path]:
@@ -193,9 +208,11 @@ def is_result_file(folder: Path, given: Path) -> bool:
     path = given.resolve()
     if path.parent == (folder / MASKS).resolve():
         return bool(MASK_NAME.fullmatch(path.name))
+    if path.parent == (folder / SNAPSHOTS).resolve():
+        return bool(SNAPSHOT_NAME.fullmatch(path.name))
     if path.is_relative_to((folder / ARCHIVE).resolve()):
         return any(path.is_relative_to(part.resolve()) for part in archived_parts(folder))
-    named = (MASKS, STATE, OVERLAY, TRACKS, EVENTS, SUMMARY, NODES, SOURCE, PROMPTS)
+    named = (MASKS, SNAPSHOTS, STATE, OVERLAY, TRACKS, EVENTS, SUMMARY, NODES, SOURCE, PROMPTS)
     return any(path == (folder / name).resolve() for name in named)
 
 

@@ -2,6 +2,8 @@
 
 import logging
 import shutil
+from bisect import bisect_right
+from itertools import accumulate
 from pathlib import Path
 
 from contourflow.io.output import layout
@@ -11,6 +13,7 @@ from contourflow.io.output.layout import ARCHIVE, MASKS, OVERLAY, OutputSpec, wr
 log = logging.getLogger(__name__)
 
 PARTS_UNDER_CAP = 8
+SNAPSHOT_SHARE = 0.25  # Of the cap.
 DISK_BLOCK_BYTES = 4096
 
 
@@ -62,13 +65,28 @@ def finish_archiving(folder: Path) -> None:
             shutil.rmtree(part)
 
 
+def _keep_snapshots(folder: Path, max_bytes: float, cap: str) -> int:
+    """Deletes all but the newest that fit, and gives their size."""
+    paths = [path for _, path in layout.snapshots_in(folder)]
+    sizes = list(accumulate(on_disk(path.stat().st_size) for path in reversed(paths)))
+    kept = bisect_right(sizes, max_bytes)
+    if oldest := paths[: len(paths) - kept]:
+        with writing(folder / layout.SNAPSHOTS):
+            for path in oldest:
+                path.unlink()
+        log.warning("deleted the %d oldest in %s %s", len(oldest), folder / layout.SNAPSHOTS, cap)
+    return sizes[kept - 1] if kept else 0
+
+
 def delete_oldest(folder: Path, cap_bytes: int) -> None:
-    """Video and masks go first, then records. Events and the summary stay."""
+    """Snapshots past their share go first, then video and masks, then records. Events stay."""
     parts = layout.archived_parts(folder)
     # Room for the open part, which exceeds its limit by up to a frame.
     room = cap_bytes - 2 * cap_bytes // PARTS_UNDER_CAP
-    excess = sum(map(bytes_in, parts)) + on_disk((folder / layout.EVENTS).stat().st_size) - room
+    room -= on_disk((folder / layout.EVENTS).stat().st_size)
     cap = f"to stay under {round(cap_bytes / 2**20, 3):g} MB"
+    room -= _keep_snapshots(folder, min(SNAPSHOT_SHARE * cap_bytes, room), cap)
+    excess = sum(map(bytes_in, parts)) - room
     for part in parts:
         media = [part / name for name in (OVERLAY, MASKS) if (part / name).exists()]
         if excess > 0 and media:

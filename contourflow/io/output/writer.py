@@ -2,7 +2,7 @@
 
 import io
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,16 +14,18 @@ from pydantic import TypeAdapter
 from contourflow.errors import InputError
 from contourflow.frames import DEFAULT_FPS
 from contourflow.io.output import layout, rotation
-from contourflow.io.output.append_file import AppendOnlyFile, event_lines, log_end, open_events
+from contourflow.io.output.append_file import AppendOnlyFile, log_end
 from contourflow.io.output.description import Size, ZoneSizes, earlier_about
+from contourflow.io.output.event_log import EventLog
 from contourflow.io.output.layout import OutputError, OutputSpec
 from contourflow.io.overlay import draw_result
 from contourflow.io.palette import MASK_PALETTE
 from contourflow.results import FrameResult, mask_values
+from contourflow.zones import Ground, Line, Zone, by_kind
+from contourflow.zones.totals import Table
 
 if TYPE_CHECKING:
     from contourflow.io.output.video_writer import OverlayWriter
-    from contourflow.zones import Line, Zone
 
 Position = dict[str, int | None]
 _RECORD = TypeAdapter(dict[str, Any])  # Four times as fast as the json module.
@@ -38,9 +40,8 @@ class ResultWriter:
 
     last_index: int | None  # Of the latest record.
     _log: AppendOnlyFile
-    _events: AppendOnlyFile
     _overlay: "OverlayWriter | None"
-    _mask_bytes: int
+    _image_bytes: int  # The open part's masks, and the snapshots since the cap was last applied.
     _archived_index: int
 
     def __init__(
@@ -49,19 +50,21 @@ class ResultWriter:
         source: str = "",
         fps: float = DEFAULT_FPS,
         position: Position | None = None,
-        places: Sequence["Zone | Line"] = (),
+        places: Sequence[Zone | Line] = (),
     ) -> None:
         self.places = places
-        self._spec, self._folder = spec, spec.folder
+        self.ground: Ground | None = None  # For source.json.
+        self.synced_index = (position or {}).get("frame")
+        self.spec, self._folder = spec, spec.folder
         self._source, self._fps = source, fps
         self._described: list[Zone | Line] | None = None  # As last written to source.json.
         earlier = earlier_about(self._folder)
-        self._first_size = earlier.size if earlier else None
+        self.first_size = earlier.size if earlier else None
         self._zone_sizes = ZoneSizes(earlier)
         self._scaled: tuple[Size, list[Zone | Line]] | None = None
         rotation.finish_archiving(self._folder)
         self._open_part()
-        wanted = (position or {}).get("frame")
+        wanted = self.synced_index
         if wanted is not None and (self.last_index is None or self.last_index < wanted):
             self._close_part()
             raise InputError(
@@ -70,52 +73,69 @@ class ResultWriter:
             )
         self._cap_mb = rotation.choose_cap_mb(spec, earlier, self.last_index is not None)
         self._cap_bytes = round((self._cap_mb or 0) * 2**20)
-        self._events = open_events(self._folder, self.last_index)
-        self._events_synced = 0
+        self.events = EventLog(self._folder, self.last_index, spec.endless)
+        self._totals: Table | None = None
         self._trim()
 
-    def places_at(self, size: Size) -> list["Zone | Line"]:
+    def places_at(self, size: Size) -> list[Zone | Line]:
         """`places` in the pixels of the frame that comes next, which has `size`."""
         if self._described != list(self.places):
             self._describe(size)
-            self._scaled = None
+            self._scaled = self._totals = None
         if self._scaled is None or self._scaled[0] != size:
             self._scaled = size, [self._zone_sizes.scaled(zone, size) for zone in self.places]
         return self._scaled[1]
 
-    def write(self, result: FrameResult, record: dict[str, Any]) -> bytes | None:
-        """Add what the folder lacks of this frame. Gives the record's line, if that was new."""
+    def lacks(self, index: int) -> bool:
+        """Whether that frame's record is still to be written."""
+        return self.last_index is None or index > self.last_index
+
+    def write(
+        self,
+        result: FrameResult,
+        record: dict[str, Any],
+        snapshots: Mapping[str, bytes] | None = None,
+    ) -> bytes | None:
+        """Add what the folder lacks of this frame. Gives the record's line, if that was new.
+
+        `snapshots` are JPEGs by the paths that its events give.
+        """
         frame = result.frame
         if frame.index <= self._archived_index:
             return None
         places = self.places_at(frame.size)
         line = None
-        if self.last_index is None or frame.index > self.last_index:
+        if self.lacks(frame.index):
             self._rotate_if_full()
             # The record last, so that whoever follows the log finds the rest there.
-            if self._spec.writes_masks:
-                png = encode_mask(result)
-                layout.write_whole(self._folder / layout.MASKS / layout.mask_name(frame.index), png)
-                self._mask_bytes += rotation.on_disk(len(png))
-            self._events.append(event_lines(record))
+            if self.spec.writes_masks:
+                self._add_image(
+                    f"{layout.MASKS}/{layout.mask_name(frame.index)}", encode_mask(result)
+                )
+            for name, jpeg in (snapshots or {}).items():
+                with layout.writing(self._folder / layout.SNAPSHOTS):
+                    (self._folder / layout.SNAPSHOTS).mkdir(exist_ok=True)
+                self._add_image(name, jpeg)
+            if record.get("events"):
+                self.events.add(record)
+                self._totals = None
             self._log.append(line := _RECORD.dump_json(record) + b"\n")
             self.last_index = frame.index
         if self._overlay and self._overlay.lacks(frame.index):
-            self._overlay.add(draw_result(result, places), frame.index, frame.time)
+            self._totals = self._totals or self.events.totals.table(*by_kind(places))
+            self._overlay.add(draw_result(result, places, self._totals), frame.index, frame.time)
         return line
 
     def sync(self) -> Position:
         """Call before a checkpoint: from then on, a kill loses no frame written so far."""
         if self._overlay:
             self._overlay.flush()
-        if self._events_synced != self._events.length:
-            self._events.sync()
-            self._events_synced = self._events.length
+        self.events.sync()
         self._log.sync()
         return {"frame": self.last_index}
 
     def close(self) -> None:
-        self._events.close()
+        self.events.close()
         self._close_part()
 
     def __enter__(self) -> "ResultWriter":
@@ -126,11 +146,15 @@ class ResultWriter:
         with suppress(*([OutputError] if failure else [])):
             self.close()
 
+    def _add_image(self, name: str, content: bytes) -> None:
+        layout.write_whole(self._folder / name, content)
+        self._image_bytes += rotation.on_disk(len(content))
+
     def _open_part(self) -> None:
         folder = self._folder
         with layout.writing(folder):
             (folder / layout.STATE).mkdir(parents=True, exist_ok=True)
-            if self._spec.writes_masks:
+            if self.spec.writes_masks:
                 (folder / layout.MASKS).mkdir(exist_ok=True)
         parts = layout.archived_parts(folder)
         archived = log_end(parts[-1] / layout.TRACKS)[1] if parts else None
@@ -139,7 +163,7 @@ class ResultWriter:
         self.last_index = archived if last is None else last
         self._log = AppendOnlyFile(folder / layout.TRACKS, length)
         self._overlay = None
-        if self._spec.overlay:
+        if self.spec.overlay:
             from contourflow.io.output import video_writer
 
             position = folder / layout.STATE / "overlay.json"
@@ -151,35 +175,39 @@ class ResultWriter:
             self._overlay.close()
 
     def _trim(self) -> None:
-        """Drop masks that a kill left without a record, and the parts that pass the cap."""
+        """Drop images that a kill left without a record, and what passes the cap."""
         masks, cap = self._folder / layout.MASKS, self._cap_bytes
         with layout.writing(masks):
-            for path in layout.masks_in(self._folder) if self._spec.writes_masks else ():
-                if self.last_index is None or int(path.stem) > self.last_index:
+            for path in layout.masks_in(self._folder) if self.spec.writes_masks else ():
+                if self.lacks(int(path.stem)):
                     path.unlink()
-        self._mask_bytes = rotation.bytes_in(masks) if cap else 0
+            for index, path in layout.snapshots_in(self._folder):
+                if self.lacks(index):
+                    path.unlink()
+        self._image_bytes = rotation.bytes_in(masks) if cap else 0
         if cap:
             rotation.delete_oldest(self._folder, cap)
 
     def _describe(self, size: Size) -> None:
-        self._first_size = self._first_size or size
-        is_path = self._source and not self._spec.endless
+        self.first_size = self.first_size or size
+        is_path = self._source and not self.spec.endless
         source = str(Path(self._source).absolute()) if is_path else self._source
         content = {
             "format": layout.FORMAT,
             "source": source,
-            "endless": self._spec.endless,
-            "size": self._first_size,
+            "endless": self.spec.endless,
+            "size": self.first_size,
             "fps": self._fps,
             "max_mb": self._cap_mb,
             "places": self._zone_sizes.keep(self.places, size),
+            "ground": self.ground and self.ground.model_dump(),
         }
         layout.write_json(self._folder / layout.SOURCE, content)
         self._described = list(self.places)
 
     def _rotate_if_full(self) -> None:
         cap = self._cap_bytes
-        used = self._log.length + self._mask_bytes + (self._overlay.length if self._overlay else 0)
+        used = self._log.length + self._image_bytes + (self._overlay.length if self._overlay else 0)
         if not cap or not self._log.length or used < cap / rotation.PARTS_UNDER_CAP:
             return
         self.sync()  # The next checkpoint syncs only the next part.

@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+from contourflow.io.output.recorder import Recorder, State
 from contourflow.io.output.writer import ResultWriter
 from contourflow.pipeline.capture.base import CapturedFrame
 from contourflow.pipeline.coordinator.result_buffer import ResultBuffer
 from contourflow.pipeline.coordinator.status import Meter
 from contourflow.results import FrameResult, TrackedObject, render
 from contourflow.tracking.types import Track
-from contourflow.zones import Line, State, Zone, ZoneSet, update_zones
+from contourflow.zones import Ground, ZoneSet
 
 _MAX_HOLD_S = 0.02
 
@@ -41,16 +42,22 @@ class OutputThread:
         zone_state: State | None,
         depth: int,
         holds: bool,
+        ground: Ground | None = None,
     ) -> None:
         """If it `holds`, a frame waits briefly for `release`."""
         self.writer = writer
-        self.zone_state = zone_state
+        self._recorder = Recorder(writer, zone_state, ground)
+        results.events.open(writer.spec.folder, writer.events, writer.last_index)
         self.results, self._meter, self._whole, self._depth = results, meter, whole, depth
         self._thread = ThreadPoolExecutor(1, "output")
         self._jobs: deque[Future[None]] = deque()
         self._holds, self._released = holds, threading.Event()
         self._failed = False
         self._cpu_s = self._cpu_s_taken = 0.0
+
+    @property
+    def zone_state(self) -> State:
+        return self._recorder.state
 
     def deliver(self, job: OutputJob) -> None:
         self.release()
@@ -99,16 +106,9 @@ class OutputThread:
         else:
             result = FrameResult(frame, job.objects)
         record = result.record()
-        self.writer.places = [*zone_set.zones, *zone_set.lines]
         if job.skipped:
-            record["skipped"] = job.skipped  # Nothing was seen, so nothing entered or left.
-        else:
-            scaled = self.writer.places_at(frame.size)
-            zones = [each for each in scaled if isinstance(each, Zone)]
-            lines = [each for each in scaled if isinstance(each, Line)]
-            self.zone_state, events = update_zones(zones, lines, self.zone_state, result)
-            if zone_set.zones or zone_set.lines:
-                record["events"] = events
-        if line := self.writer.write(result, record):
+            record["skipped"] = job.skipped
+        if line := self._recorder.add(result, record, zone_set):
+            self.results.events.post(self.writer.events, frame.index)
             self.results.post(frame, line)
             self._meter.note(time.monotonic() - job.captured.decoded)

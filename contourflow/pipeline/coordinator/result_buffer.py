@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 
 from contourflow.frames import Frame
+from contourflow.pipeline.coordinator.event_feed import EventFeed
 from contourflow.transports.codec import Body, Message, MessageError
 
 KEPT_BYTES = 4 * 2**20
@@ -39,6 +40,7 @@ class ResultBuffer:
     def __init__(self) -> None:
         self.on_update: Callable[[], None] = lambda: None
         self.ended = False
+        self.events = EventFeed()
         self._lock = threading.Lock()
         self._epoch = ""
         self._opened_after = -1
@@ -77,6 +79,10 @@ class ResultBuffer:
         cursor = request.optional("cursor", list)
         if cursor is not None and [type(part) for part in cursor] != [str, int]:
             raise MessageError("field 'cursor' is not one that this side gave")
+        if request.kind == "events":
+            body, is_new = self.events.poll(request, self._epoch, cursor)
+            # Not with the last events, so that the reader comes back to say that it has them.
+            return body | {"ended": ended and not body["events"]}, is_new or ended
         find = self._records if request.kind == "records" else self._newest_preview
         body, is_new = find(request, cursor)
         return body | {"ended": ended}, is_new or ended

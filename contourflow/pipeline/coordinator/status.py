@@ -15,11 +15,13 @@ from contourflow.io.live.credentials import redact
 from contourflow.io.output.layout import FORMAT, NODES, SUMMARY, write_json
 from contourflow.pipeline.coordinator.checkpoint import RunState
 from contourflow.pipeline.coordinator.command_queue import CommandQueue
+from contourflow.pipeline.coordinator.event_feed import EventFeed
 from contourflow.pipeline.executors.background import BackgroundCall
 from contourflow.pipeline.executors.peers import Peers
 from contourflow.pipeline.graph import FEEDBACK, Graph
 from contourflow.pipeline.launch.model import Launch, Process
 from contourflow.pipeline.launch.processes import peers_of
+from contourflow.zones.totals import Table, captions, printable
 
 _RATE_WINDOW_S = 3
 _KEPT_CALLS = 512
@@ -74,6 +76,7 @@ class StatusReporter:
         self.slow_calls: dict[str, BackgroundCall] = {}  # By node.
         self.inherited_restarts: dict[str, int] = {}  # From an earlier coordinator of this run.
         self.state = RunState("", {})
+        self.events = EventFeed()  # The control server puts its own here.
         self.phase = "starting"
         self.frame_count: int | None = None
         self.size: tuple[int, int] | None = None
@@ -103,6 +106,13 @@ class StatusReporter:
             for name in [self._process.name, *(other.name for other in self._others), *services]
         }
 
+    def totals(self) -> Table | None:
+        return self.events.status(self._commands.zones())["totals"]
+
+    def totals_text(self) -> str:
+        totals = self.totals()
+        return printable("; ".join(captions(totals).values())) if totals else ""
+
     def latency_ms(self) -> dict[str, float | None]:
         """From a frame's decoding to the publication of its record."""
         return {"p50": self.own_meter.latency_ms(50), "p95": self.own_meter.latency_ms(95)}
@@ -127,6 +137,7 @@ class StatusReporter:
             "objects": state.ids,
             "size": self.size,
             "source": self._source(),
+            **self.events.status(self._commands.zones()),
             "edges": edges_of(self._graph),
             "nodes": {
                 name: self._node(name, restarts, listed.get(name, {}))
@@ -217,6 +228,7 @@ def write_summary(
         "fps": round(state.frames / state.seconds, 2) if state.seconds else 0.0,
         "tracking_ms": tracking_ms(state, graph),
         "latency_ms": reporter.latency_ms(),
+        "totals": reporter.totals(),
         "stages": stages,
         "restarts": sum(restarts.values()),
         "restarts_by_node": restarts,

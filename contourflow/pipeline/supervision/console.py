@@ -26,6 +26,7 @@ class Console:
         self.finished: set[str | None] = set()  # Streams that have reached their end.
         self._bars: dict[str, tqdm[Any]] = {}
         self._last_line: dict[str, float] = {}
+        self._counts: dict[str, str] = {}  # By stream: its totals, as text.
         self._compiling_shown = False
         endless = any(stream.endless for stream in launch.streams.values())
         self._interval_s = _ENDLESS_LINE_INTERVAL_S if endless else _LINE_INTERVAL_S
@@ -49,6 +50,10 @@ class Console:
     def close(self) -> None:
         for bar in self._bars.values():
             bar.close()
+        while self._counts:
+            stream = next(iter(self._counts))
+            if counts := self._counts.pop(stream):
+                _write(f"{stream}: {counts}", sys.stdout)
 
     @contextmanager
     def showing_logs_of(self, process: Process) -> Iterator[None]:
@@ -60,15 +65,19 @@ class Console:
         finally:
             logging.getLogger().removeHandler(handler)
 
-    def _progress(self, stream: str, frames: int, total: int | None, fps: float) -> None:
+    def _progress(
+        self, stream: str, frames: int, total: int | None, fps: float, counts: str = ""
+    ) -> None:
         total = total and max(total, frames)
+        self._counts[stream] = counts
+        state = "; ".join(filter(None, [f"{fps:.1f} fps", counts]))
         if not sys.stderr.isatty():
             # A log file gets an occasional line in place of a bar.
             now = time.monotonic()
             if now - self._last_line.setdefault(stream, now) >= self._interval_s:
                 self._last_line[stream] = now
                 of_total = f"/{total}" if total else ""
-                _write(f"{stream}: {frames}{of_total} frames, {fps:.1f} fps", sys.stderr)
+                _write(f"{stream}: {frames}{of_total} frames, {state}", sys.stderr)
             return
         if stream not in self._bars:
             layout = _BAR_FORMAT if total else _COUNTER_FORMAT
@@ -80,7 +89,7 @@ class Console:
             )
         bar = self._bars[stream]
         bar.total, bar.n = total, frames
-        bar.set_postfix_str(f"{fps:.1f} fps")
+        bar.set_postfix_str(state)
 
 
 def _write(text: str, file: TextIO) -> None:

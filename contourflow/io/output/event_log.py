@@ -1,0 +1,134 @@
+"""`events.jsonl`, which a cap leaves alone, and the totals that are counted from it."""
+
+import json
+import logging
+import os
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from contourflow.errors import InputError
+from contourflow.io.output import layout
+from contourflow.io.output.append_file import AppendOnlyFile, frame_of, last_lines, log_end
+from contourflow.zones import Totals
+
+log = logging.getLogger(__name__)
+
+Event = dict[str, Any]
+RECENT_EVENTS = 50
+_RECENT_BYTES = 2**16
+# A feed's totals are saved whenever the file has grown by so much, and a restart counts the rest.
+_SAVE_EVERY_BYTES = 2**20
+
+
+class EventLog:
+    """Opens without the events that a kill left with no record, the last of which is `last_index`.
+
+    Only an `endless` source's totals are saved, since a file's events may be rewritten.
+    """
+
+    def __init__(self, folder: Path, last_index: int | None, endless: bool) -> None:
+        path = folder / layout.EVENTS
+        if not path.exists():
+            _collect(folder)
+        self._file = AppendOnlyFile(path, _length_up_to(path, last_index))
+        self._saved_path = folder / layout.STATE / "totals.json" if endless else None
+        self._synced = 0
+        self.totals, self._saved_length = self._saved_totals()
+        try:
+            with path.open("rb") as file:
+                file.seek(self._saved_length)
+                for line in file:
+                    self.totals.add(json.loads(line))
+            latest = last_lines(path, _RECENT_BYTES)[-RECENT_EVENTS:]
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{path}: a line is not an event; was it edited?") from None
+        self.recent = deque((json.loads(line) for _, line in latest), RECENT_EVENTS)
+
+    def add(self, record: dict[str, Any]) -> None:
+        events = stamped_events(record)
+        self._file.append(_lines(events))
+        for event in events:
+            self.totals.add(event)
+        self.recent.extend(events)
+
+    def sync(self) -> None:
+        length = self._file.length
+        if self._synced != length:
+            self._file.sync()
+            self._synced = length
+        if self._saved_path and length - self._saved_length >= _SAVE_EVERY_BYTES:
+            content = {"format": layout.FORMAT, "length": length} | self.totals.stored()
+            layout.write_json(self._saved_path, content)
+            self._saved_length = length
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _saved_totals(self) -> tuple[Totals, int]:
+        if self._saved_path:
+            with suppress(FileNotFoundError, ValueError):
+                saved = json.loads(self._saved_path.read_bytes())
+                if saved["format"] == layout.FORMAT and saved["length"] <= self._file.length:
+                    return Totals(saved), saved["length"]
+            self._saved_path.unlink(missing_ok=True)
+        return Totals(), 0
+
+
+def stamped_events(record: dict[str, Any]) -> list[Event]:
+    when = {"frame": record["frame"], "time": record["time"]}
+    return [when | event for event in record.get("events", ())]
+
+
+def events_after(folder: Path, index: int) -> Iterator[tuple[int, bytes]]:
+    """The lines of later frames, each with its frame. The file may be growing."""
+    path = folder / layout.EVENTS
+    with path.open("rb") as file:
+
+        def seek_line(offset: int) -> None:
+            """To the first line that begins at `offset` or later."""
+            file.seek(max(offset - 1, 0))
+            if offset:
+                file.readline()
+
+        def frame_at(offset: int) -> float:
+            seek_line(offset)
+            line = file.readline()
+            return frame_of(line) if line.endswith(b"\n") else float("inf")
+
+        seek_line(bisect_right(range(path.stat().st_size), index, key=frame_at))
+        yield from ((frame_of(line), line) for line in file if line.endswith(b"\n"))
+
+
+def _lines(events: list[Event]) -> bytes:
+    return "".join(f"{json.dumps(each, separators=(',', ':'))}\n" for each in events).encode()
+
+
+def _length_up_to(path: Path, last_index: int | None) -> int:
+    while True:
+        length, frame = log_end(path)
+        if frame is None or (last_index is not None and frame <= last_index):
+            return length
+        with layout.writing(path):
+            os.truncate(path, length - 1)  # The last line is now incomplete; `log_end` skips it.
+
+
+def _collect(folder: Path) -> None:
+    """From the records, for a folder that was written without this file."""
+    path = folder / layout.EVENTS
+    with layout.writing(path):
+        with layout.draft_of(path).open("wb") as draft:
+            for part in (*layout.archived_parts(folder), folder):
+                with (part / layout.TRACKS).open("rb") as records:
+                    # Parsing every record's contours would take long.
+                    for line in (line for line in records if b'"type"' in line):
+                        try:
+                            draft.write(_lines(stamped_events(json.loads(line))))
+                        except (ValueError, KeyError):
+                            log.warning("%s: skipped a damaged record", records.name)
+            draft.flush()
+            os.fsync(draft.fileno())
+        layout.draft_of(path).replace(path)

@@ -1,0 +1,115 @@
+"""Gives each record its events, snapshots and ground positions, and has it written."""
+
+import json
+from typing import Any
+
+from contourflow.frames import Frame
+from contourflow.io.output import layout
+from contourflow.io.output.append_file import last_lines
+from contourflow.io.output.writer import ResultWriter
+from contourflow.io.overlay import draw_snapshot
+from contourflow.results import FrameResult, TrackedObject
+from contourflow.zones import Ground, ZoneSet, by_kind, update_zones
+from contourflow.zones.events import Record, from_version_1, with_occupants
+from contourflow.zones.ground import update_ground, without_ground
+from contourflow.zones.totals import Table
+
+# Plain data, and a stored format: `format`, the `frame` of the last record that it has seen, and
+# the states of `zones` and of `ground`. Release 0.1.0's has no `format`.
+State = dict[str, Any]
+_FORMAT = 2
+_CATCH_UP_BYTES = 2**25  # Of each log: minutes of records, where a checkpoint is seconds old.
+
+
+class Recorder:
+    """Goes on from `zone_state`, which may be older than the writer's records, or None.
+
+    The stored events decide who is inside, so none is raised twice, however old the state is.
+    """
+
+    def __init__(
+        self, writer: ResultWriter, zone_state: State | None = None, ground: Ground | None = None
+    ) -> None:
+        self._writer, writer.ground = writer, ground
+        self.state: State = {"format": _FORMAT, "frame": -1, "zones": None, "ground": None}
+        if zone_state and "format" in zone_state:
+            self.state = zone_state
+        elif zone_state and writer.first_size:
+            zones = from_version_1(zone_state, writer.first_size)
+            self.state |= {"frame": writer.synced_index or 0, "zones": zones}
+        self._has_caught_up = False
+        # For the snapshot of an object that is lost or removed.
+        self._last_seen: dict[int, tuple[Frame, TrackedObject]] = {}
+
+    @property
+    def totals(self) -> Table:
+        return self._writer.events.totals.table(*by_kind(self._writer.places))
+
+    def add(self, result: FrameResult, record: Record, zone_set: ZoneSet) -> bytes | None:
+        """Gives the record's line, if the folder lacked it. Its events and ground are replaced."""
+        writer, frame = self._writer, result.frame
+        writer.places = [*zone_set.zones, *zone_set.lines]
+        writer.places_at(frame.size)
+        is_new = writer.lacks(frame.index)
+        if is_new and not self._has_caught_up:
+            self._catch_up(frame.size)
+        record = self._advance(record | {"size": list(frame.size)})
+        self._last_seen |= {each.id: (frame, each) for each in result.objects if each.bbox}
+        snapshots = self._add_snapshots(record, frame) if is_new else {}
+        awaited = self._awaited()
+        self._last_seen = {at: seen for at, seen in self._last_seen.items() if at in awaited}
+        return writer.write(result, record, snapshots)
+
+    def _advance(self, record: Record) -> Record:
+        writer, state = self._writer, self.state
+        record = {key: value for key, value in record.items() if key != "events"}
+        if record["frame"] <= state["frame"]:
+            return record
+        state = state | {"frame": record["frame"]}
+        if writer.ground and writer.first_size:
+            moved = update_ground(writer.ground, writer.first_size, state["ground"], record)
+            state["ground"], record["objects"] = moved
+        else:
+            record["objects"] = [without_ground(each) for each in record["objects"]]
+        # On a skipped frame nothing was seen, so nothing entered or left.
+        if "skipped" not in record and (writer.places or state["zones"]):
+            zones, lines = by_kind(writer.places_at(tuple(record["size"])))
+            state["zones"], events = update_zones(zones, lines, state["zones"], record)
+            record |= {"events": events} if writer.places or events else {}
+            state["zones"] = state["zones"] if writer.places else None
+        self.state = state
+        return record
+
+    def _catch_up(self, size: tuple[int, int]) -> None:
+        """Apply the stored records that the state has not seen: a feed's frames do not come again."""
+        writer, folder = self._writer, self._writer.spec.folder
+        if writer.last_index is not None and writer.last_index > self.state["frame"]:
+            parts = [*layout.archived_parts(folder)[-1:], folder]
+            for part in parts if writer.places or writer.ground else ():
+                for index, line in last_lines(part / layout.TRACKS, _CATCH_UP_BYTES):
+                    if index > self.state["frame"]:
+                        self._advance({"size": list(size)} | json.loads(line))
+        inside = writer.events.totals.inside
+        if self.state["zones"] or any(inside.values()):
+            self.state = self.state | {"zones": with_occupants(self.state["zones"], inside)}
+        self.state = self.state | {"frame": -1 if writer.last_index is None else writer.last_index}
+        self._has_caught_up = True
+
+    def _add_snapshots(self, record: Record, frame: Frame) -> dict[str, bytes]:
+        snapshots: dict[str, bytes] = {}
+        for event in record.get("events", ()):
+            name = layout.snapshot_name(frame.index, event["id"])
+            event["snapshot"] = name if self._writer.spec.snapshots else None
+            if event["snapshot"] and name not in snapshots:
+                shown, tracked = self._last_seen.get(event["id"], (frame, None))
+                places = self._writer.places_at(shown.size)
+                snapshots[name] = draw_snapshot(shown.image, tracked, places)
+        return snapshots
+
+    def _awaited(self) -> set[int]:
+        """The objects that raise an event if they are not seen again."""
+        state = self.state["zones"] or {"zones": {}, "lines": {}}
+        ids = {at for visits in state["zones"].values() for at in visits}
+        for line in state["lines"].values():
+            ids |= {at for at, passage in line["passages"].items() if "timer" in passage}
+        return set(map(int, ids))

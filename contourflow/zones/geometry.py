@@ -1,0 +1,135 @@
+"""Where an object of a record is, relative to a zone or a line."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import shapely
+
+from contourflow.algorithms.arrays import Array
+from contourflow.zones.model import DEFAULT_OVERLAP, Line, Zone
+from contourflow.zones.params import PARAMS
+
+Point = tuple[float, float]
+
+
+def feet_of(tracked: dict[str, Any]) -> Point | None:
+    """The pixel on which an object of a record stands, or None while it is lost.
+
+    It is level with the outline's lowest point, and midway across its lowest part, so that it does
+    not jump from foot to foot. If the lower part is hidden, it is the full box's bottom centre.
+    """
+    if not tracked.get("bbox"):
+        return None
+    x, y, width, height = tracked["bbox"]
+    left, top, full_width, full_height = tracked.get("full_bbox") or tracked["bbox"]
+    if top + full_height - (y + height) > PARAMS.hidden_fraction * full_height:
+        return left + full_width / 2, top + full_height
+    if not tracked.get("contours"):
+        return x + width / 2, y + height
+    points = np.concatenate(tracked["contours"])
+    lowest = points[:, 1].max()
+    across = points[points[:, 1] >= lowest - PARAMS.feet_fraction * height, 0]
+    return float(across.min() + across.max()) / 2, float(lowest)
+
+
+def is_reidentified(tracked: dict[str, Any]) -> bool:
+    """Whether it was found again in a place that it did not travel to."""
+    return "reidentification" in tracked.get("aided_by", ())
+
+
+class VisibleObject:
+    """An object of a record that is not lost. Its geometry is computed when it is first needed."""
+
+    def __init__(self, tracked: dict[str, Any], frame_size: Sequence[int]) -> None:
+        self._tracked, self._frame_size = tracked, frame_size
+        self.width, self.height = (tracked.get("full_bbox") or tracked["bbox"])[2:]
+        self.label: str | None = tracked.get("label")
+        self.is_reidentified = is_reidentified(tracked)
+
+    @property
+    def has_feet(self) -> bool:
+        return self.label is not None or self.height >= PARAMS.upright_ratio * self.width
+
+    @cached_property
+    def feet(self) -> Point:
+        """Within the frame, where zones and lines are drawn."""
+        x, y = np.clip(feet_of(self._tracked) or (0, 0), 0, self._frame_size).tolist()
+        return x, y
+
+    @cached_property
+    def shape(self) -> shapely.Geometry:
+        x, y, width, height = self._tracked["bbox"]
+        shape = _shape_of(self._tracked.get("contours") or [])
+        return shape if shape.area > 0 else shapely.box(x, y, x + width, y + height)
+
+    @property
+    def margin_px(self) -> float:
+        """How far the feet's position jitters."""
+        return max(PARAMS.margin_px, PARAMS.margin_fraction * self.height)
+
+
+def _shape_of(given: Sequence[Any]) -> shapely.Geometry:
+    contours = [contour for contour in given if len(contour) >= 3]
+    rings = np.array([shapely.LinearRing(contour) for contour in contours], object)
+    # With y running down, Shapely's counter-clockwise is an outline, and clockwise a hole.
+    outlines, holes = rings[shapely.is_ccw(rings)], rings[~shapely.is_ccw(rings)]
+    parts = shapely.polygons(outlines)
+    owners = [
+        min(
+            np.flatnonzero(shapely.contains_xy(parts, *hole.coords[0])),
+            default=None,
+            key=lambda at: parts[at].area,
+        )
+        for hole in holes
+    ]
+    shape = shapely.MultiPolygon(
+        [
+            (outline, [hole for hole, owner in zip(holes, owners, strict=True) if owner == at])
+            for at, outline in enumerate(outlines)
+        ]
+    )
+    return shape if shape.is_valid else shape.buffer(0)
+
+
+def depth_in(zone: Zone, point: Point) -> float:
+    """The distance in pixels from the zone's edge: positive inside."""
+    distance = float(zone.region.exterior.distance(shapely.Point(point)))
+    return distance if shapely.contains_xy(zone.region, *point) else -distance
+
+
+def outline_overlaps(zone: Zone, shape: shapely.Geometry, was_inside: bool) -> bool:
+    """To stay inside takes half as much overlap, with a zone that is a little wider."""
+    overlap, region = zone.overlap or DEFAULT_OVERLAP, zone.region
+    needed = (overlap / 2 if was_inside else overlap - 1e-9) * min(shape.area, region.area)
+    if region.intersection(shape).area >= needed:
+        return True
+    # A fraction of a small object is less than its jitter.
+    return was_inside and region.buffer(PARAMS.margin_px).intersection(shape).area >= needed
+
+
+def _axes(line: Line) -> tuple[Array, Array, Array]:
+    """The first point, and unit vectors along the line and to its right."""
+    origin, end = np.array(line.points)
+    along = (end - origin) / np.linalg.norm(end - origin)
+    return origin, along, np.array([-along[1], along[0]])
+
+
+def distance_right_of(line: Line, point: Sequence[float]) -> float:
+    origin, _, right = _axes(line)
+    return float((np.array(point) - origin) @ right)
+
+
+def side_of_outline(line: Line, shape: shapely.Geometry) -> int:
+    """1 if the object is clearly to the right, -1 to the left, and 0 if it is on the line."""
+    origin, along, right = _axes(line)
+    aligned = shapely.transform(shape, lambda points: (points - origin) @ np.c_[along, right])
+    first, top, last, bottom = aligned.bounds
+    if top >= PARAMS.margin_px or bottom <= -PARAMS.margin_px:
+        return 1 if top > 0 else -1
+    for side, low, high in ((1, PARAMS.margin_px, bottom), (-1, top, -PARAMS.margin_px)):
+        beyond = shapely.box(first, low, last, high)
+        if low < high and aligned.intersection(beyond).area >= PARAMS.clear_fraction * aligned.area:
+            return side
+    return 0

@@ -1,0 +1,152 @@
+"""Positions and speeds in metres, from points that match the image to flat ground."""
+
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from pydantic import Field, model_validator
+
+from contourflow.algorithms.arrays import Array
+from contourflow.settings.base import ConfigModel, check_table
+from contourflow.zones.geometry import Point, feet_of, is_reidentified
+from contourflow.zones.model import Points
+from contourflow.zones.params import PARAMS
+
+MAX_POINTS = 100
+# Both as fractions of the points' spread.
+_MIN_OFF_LINE, _MAX_MISFIT = 0.01, 0.1
+_ABSENT = {"ground": None, "ground_velocity": None, "ground_speed": None}
+# By object id as text: the times of its first and last position, and the weighted moments.
+State = dict[str, list[float]]
+
+
+class Ground(ConfigModel):
+    """Four or more points on flat ground.
+
+    Attributes:
+        pixels: Their x and y in the stream's first frame.
+        metres: The same points in the same order, on any two axes at a right angle.
+    """
+
+    pixels: Points = Field(max_length=MAX_POINTS)
+    metres: Points = Field(max_length=MAX_POINTS)
+
+    @model_validator(mode="after")
+    def _is_a_view_of_a_plane(self) -> "Ground":
+        if len(self.pixels) != len(self.metres):
+            raise ValueError(
+                f"has {len(self.pixels)} points in `pixels` and {len(self.metres)} in `metres`"
+            )
+        if len(self.pixels) < 4:
+            raise ValueError(f"needs four or more points, not {len(self.pixels)}")
+        _check_spread("pixels", np.array(self.pixels))
+        _check_spread("metres", np.array(self.metres))
+        projected = np.c_[self.pixels, np.ones(len(self.pixels))] @ self._matrix.T
+        if not (projected[:, 2] > 0).all():
+            raise ValueError("`pixels` and `metres` do not list the points in the same order")
+        # In the image, where a misplaced click is as large near the horizon as anywhere.
+        back = cv2.perspectiveTransform(np.array([self._offsets]), np.linalg.inv(self._matrix))[0]
+        misfit_px = np.linalg.norm(back - self.pixels, axis=1).max()
+        if misfit_px > _MAX_MISFIT * _spread(np.array(self.pixels)):
+            raise ValueError(
+                f"the points fit no view of flat ground (one is {misfit_px:.0f} px off): "
+                "check their order and their values"
+            )
+        return self
+
+    @cached_property
+    def _offsets(self) -> Array:
+        """From the first point: OpenCV fits in float32, which is too coarse for map coordinates."""
+        return np.subtract(self.metres, self.metres[0])
+
+    @cached_property
+    def _matrix(self) -> Array:
+        matrix, _ = cv2.findHomography(np.array(self.pixels), self._offsets)
+        if matrix is None:
+            raise ValueError("the points fit no view of flat ground")
+        return matrix * np.sign(matrix[2] @ (*self.pixels[0], 1))
+
+    def locate(self, pixel: Point) -> Point | None:
+        """In metres, or None above the horizon."""
+        x, y, scale = (self._matrix @ (*pixel, 1)).tolist()
+        east, north = self.metres[0]
+        return (east + x / scale, north + y / scale) if scale > 0 else None
+
+
+def _spread(points: Array) -> float:
+    return float(np.linalg.norm(points - points.mean(axis=0), axis=1).mean())
+
+
+def _check_spread(key: str, points: Array) -> None:
+    """A view is determined unless all of the points but one lie on a line."""
+    points = np.unique(points, axis=0)
+    if len(points) < 4:
+        raise ValueError(f"`{key}` repeats a point: four different ones are needed")
+    for left_out in range(len(points)):
+        rest = np.delete(points, left_out, axis=0)
+        along, across = np.linalg.svd(rest - rest.mean(axis=0), compute_uv=False)
+        if across < _MIN_OFF_LINE * along:
+            raise ValueError(
+                f"points in `{key}` lie on one line: four are needed of which no three do"
+            )
+
+
+def check_ground(table: Any, key: str = "ground") -> Ground | None:
+    return None if table is None else check_table(Ground, table, Path(), key)
+
+
+def update_ground(
+    ground: Ground, calibrated_size: tuple[int, int], state: State | None, record: dict[str, Any]
+) -> tuple[State, list[dict[str, Any]]]:
+    """The next state, and the record's objects with their position and speed on the ground."""
+    after: State = {}
+    objects = []
+    for each in record["objects"]:
+        fields: dict[str, Any] = dict(_ABSENT)
+        if position := _position(ground, each, record["size"], calibrated_size):
+            at = str(each["id"])
+            known = None if is_reidentified(each) else (state or {}).get(at)
+            after[at], velocity = _update_velocity(known, record["time"], position)
+            fields["ground"] = [round(value, 3) for value in position]
+            if velocity is not None:
+                fields["ground_velocity"] = [round(value, 3) for value in velocity]
+                fields["ground_speed"] = round(math.hypot(*velocity), 3)
+        objects.append(each | fields)
+    return after, objects
+
+
+def without_ground(tracked: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in tracked.items() if key not in _ABSENT}
+
+
+def _position(
+    ground: Ground, tracked: dict[str, Any], size: list[int], calibrated_size: tuple[int, int]
+) -> Point | None:
+    feet = feet_of(tracked)
+    if feet is None or feet[1] > size[1] - 1:  # The frame's edge has cut the feet off.
+        return None
+    x, y = np.multiply(feet, calibrated_size) / size
+    return ground.locate((x, y))
+
+
+def _update_velocity(
+    known: list[float] | None, time: float, position: Point
+) -> tuple[list[float], Point | None]:
+    """The slope of a line through the recent positions, by exponentially weighted least squares."""
+    if known is None or time < known[1]:
+        return [time, time, 1.0, time, *position, 0.0, 0.0, 0.0], None
+    first, last = known[:2]
+    decay = math.exp((last - time) / PARAMS.speed_memory_s)
+    weight = decay * known[2] + 1
+    change = np.subtract((time, *position), known[3:6])
+    means = known[3:6] + change / weight
+    # Of time with itself, with x and with y.
+    products = decay * np.array(known[6:]) + (1 - 1 / weight) * change[0] * change
+    state = [first, time, weight, *means.tolist(), *products.tolist()]
+    if time - first < PARAMS.speed_after_s or products[0] <= 0:
+        return state, None
+    x, y = (products[1:] / products[0]).tolist()
+    return state, (x, y)

@@ -1,0 +1,198 @@
+"""Zones, counting lines and ignored regions, as users write them."""
+
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import shapely
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+
+from contourflow.settings.base import ConfigModel, check_table
+
+MAX_CORNERS = 10_000
+DEFAULT_OVERLAP = 0.1
+
+
+def _pairs(given: Any) -> Any:
+    """X, Y, X, Y, … stands for a list of pairs."""
+    if isinstance(given, list | tuple) and all(isinstance(n, int | float) for n in given):
+        if len(given) % 2:
+            raise ValueError("must be X,Y pairs")
+        return list(zip(given[::2], given[1::2], strict=True))
+    return given
+
+
+def _composed(name: str) -> str:
+    """macOS saves é as two characters; events should name a zone alike from any file."""
+    return unicodedata.normalize("NFC", name)
+
+
+Points = Annotated[tuple[tuple[float, float], ...], BeforeValidator(_pairs)]
+Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_composed)]
+
+
+Labels = Annotated[
+    tuple[Name, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
+
+
+class Place(ConfigModel):
+    """What zones and lines share.
+
+    Attributes:
+        name: Events and totals are known by it.
+        labels: Only objects with one of these labels count. With none, all do.
+        anchor: The part that counts. By default the feet of an object that is labelled or upright,
+            and the outline of any other.
+        min_seconds: How long an object must be in the zone, or past the line, before it counts.
+    """
+
+    name: Name
+    labels: Labels = ()
+    anchor: Literal["outline", "feet"] | None = None
+    min_seconds: float = Field(default=0, ge=0)
+
+    def counts(self, label: str | None) -> bool:
+        return not self.labels or (label or "").casefold() in map(str.casefold, self.labels)
+
+    @model_serializer(mode="wrap")
+    def _without_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Clients compare what they get back with what they sent."""
+        fields = type(self).model_fields
+        return {k: v for k, v in dump(self).items() if getattr(self, k) != fields[k].default}
+
+
+class Zone(Place):
+    """An area of the image.
+
+    Attributes:
+        polygon: Its corners in pixels.
+        overlap: An outline is inside when this fraction of it, or of the zone if that is smaller,
+            is common to both. Giving it makes the outline the default anchor.
+        stay_seconds: An object that has been inside for so long raises a `stay` event.
+    """
+
+    polygon: Points
+    overlap: float | None = Field(default=None, gt=0, le=1)
+    stay_seconds: float | None = Field(default=None, gt=0)
+
+    @field_validator("polygon")
+    @classmethod
+    def _encloses_area(cls, corners: Points) -> Points:
+        if not 3 <= len(corners) <= MAX_CORNERS:
+            raise ValueError(f"must be 3 to {MAX_CORNERS:,} X,Y pairs")
+        polygon = shapely.Polygon(corners)
+        if polygon.convex_hull.area == 0:
+            raise ValueError("encloses no area")
+        if not polygon.is_valid:
+            raise ValueError("crosses itself; list the corners in order around the zone")
+        return corners
+
+    @cached_property
+    def region(self) -> shapely.Polygon:
+        return shapely.Polygon(self.polygon)
+
+
+class Directions(ConfigModel):
+    """The names of crossing to each side."""
+
+    left: Name = "left"
+    right: Name = "right"
+
+    @model_validator(mode="after")
+    def _differ(self) -> "Directions":
+        if self.left == self.right:
+            raise ValueError("must have two different names")
+        return self
+
+
+class Line(Place):
+    """A counting line.
+
+    Attributes:
+        points: Its ends in pixels. Left and right are as seen on the screen when walking from the
+            first to the second.
+        directions: Names such as "in" and "out".
+    """
+
+    points: Points
+    directions: Directions | None = None
+
+    @field_validator("points")
+    @classmethod
+    def _has_length(cls, points: Points) -> Points:
+        if len(points) != 2 or points[0] == points[1]:
+            raise ValueError("must be two different X,Y pairs")
+        return points
+
+
+def by_kind(places: Sequence[Zone | Line]) -> tuple[list[Zone], list[Line]]:
+    zones = [each for each in places if isinstance(each, Zone)]
+    return zones, [each for each in places if isinstance(each, Line)]
+
+
+def check_names(zones: Sequence[Zone | Line]) -> None:
+    """Events identify zones and lines by name. Raises ValueError, as pydantic expects."""
+    names = [zone.name for zone in zones]
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"the name {name!r} is used twice")
+
+
+ZoneOrLine = TypeVar("ZoneOrLine", Zone, Line)
+
+
+class IgnoredRegion(ConfigModel):
+    """No object starts here by itself."""
+
+    polygon: Annotated[Points, AfterValidator(Zone._encloses_area)]
+    name: str = Field(default="", max_length=200)
+
+
+class ZoneSet(ConfigModel):
+    zones: tuple[Zone, ...] = ()
+    lines: tuple[Line, ...] = ()
+    ignore: tuple[IgnoredRegion, ...] = ()
+
+    @model_validator(mode="after")
+    def _names_are_unique(self) -> "ZoneSet":
+        check_names(self.zones)
+        check_names(self.lines)
+        return self
+
+
+def check_zone_set(zones: Any, lines: Any, ignore: Any = (), key: str = "") -> ZoneSet:
+    return check_table(ZoneSet, {"zones": zones, "lines": lines, "ignore": ignore}, Path(), key)
+
+
+def with_launch_edits(drawn: ZoneSet, before: ZoneSet, after: ZoneSet) -> ZoneSet:
+    """`drawn`, with what was added, changed or removed as the launch file went to `after`."""
+    zones = _merged(drawn.zones, before.zones, after.zones)
+    lines = _merged(drawn.lines, before.lines, after.lines)
+    ignore = [each for each in drawn.ignore if each not in before.ignore or each in after.ignore]
+    ignore += [each for each in after.ignore if each not in (*before.ignore, *ignore)]
+    return drawn.model_copy(update={"zones": zones, "lines": lines, "ignore": tuple(ignore)})
+
+
+def _merged(
+    drawn: tuple[ZoneOrLine, ...], before: tuple[ZoneOrLine, ...], after: tuple[ZoneOrLine, ...]
+) -> tuple[ZoneOrLine, ...]:
+    names, known = {zone.name for zone in after}, [_stated(zone) for zone in before]
+    kept = {zone.name: zone for zone in drawn if _stated(zone) not in known or zone.name in names}
+    edited = {zone.name: zone for zone in after if _stated(zone) not in known}
+    return tuple((kept | edited).values())
+
+
+def _stated(zone: Place) -> dict[str, Any]:
+    """Release 0.1.0 stored the default overlap with every zone."""
+    return {"overlap": DEFAULT_OVERLAP} | zone.model_dump()

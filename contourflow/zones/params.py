@@ -1,0 +1,24 @@
+"""The thresholds that keep jitter and short losses from raising events."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EventParams:
+    """Fractions are of the object's height, unless a comment says otherwise."""
+
+    margin_px: float = 2.0  # The jitter of any outline.
+    margin_fraction: float = 0.05  # That of walking feet.
+    far_fraction: float = 0.25  # So far past an edge is more than a step on it.
+    clear_fraction: float = 0.9  # Of an outline's area: so much must be on one side of a line.
+    feet_fraction: float = 0.2  # The lowest part, which holds both feet.
+    hidden_fraction: float = 0.15  # With more of the full box below the outline, feet are hidden.
+    upright_ratio: float = 1.5  # Height over width.
+    near_s: float = 1.0  # A change counts after so long, if the object stays near the edge.
+    far_s: float = 0.1  # Or after so long, if its feet are well past it.
+    lost_s: float = 2.0  # An object that is lost for so long has left.
+    speed_memory_s: float = 0.4  # The time constant over which ground speed is averaged.
+    speed_after_s: float = 0.2  # Until an object has been seen for so long, it has no speed.
+
+
+PARAMS = EventParams()
