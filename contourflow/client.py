@@ -82,6 +82,22 @@ class Client:
         for reply in self._follow("records", {"backlog": self._backlog}, timeout):
             yield from map(json.loads, reply["lines"].tobytes().splitlines())
 
+    def events(
+        self, *, reader: str | None = None, timeout: float | None = None
+    ) -> Iterator[Record]:
+        """Each new event, as in `events.jsonl`, until the run ends. `timeout` is as for `records`.
+
+        The stream remembers how far a named `reader` has got, through any restart. An event counts
+        as read when the next is asked for, so a program that is killed misses none.
+        """
+        for reply in self._follow("events", {"reader": reader}, timeout):
+            yield from reply["events"]
+
+    def snapshot(self, path: str) -> bytes | None:
+        """The JPEG that an event's `snapshot` names, or None if the size cap has deleted it."""
+        reply = self._ask("snapshot", {"path": path})
+        return reply["jpeg"].tobytes() if "jpeg" in reply else None
+
     def pictures(
         self, *, max_side: int = 960, max_fps: float = 25, timeout: float | None = None
     ) -> Iterator[Picture]:
@@ -147,7 +163,7 @@ class Client:
         return self._ask("status", {})
 
     def close(self) -> None:
-        """Ends `records` and `pictures`, in whichever threads they run."""
+        """Ends `records`, `events` and `pictures`, in whichever threads they run."""
         self._closed.set()
 
     def __enter__(self) -> "Client":

@@ -22,7 +22,7 @@ _TICK_S = 0.25
 _MAX_HOLD_S = 1  # Then a reader is told that nothing is new, and asks again.
 _MAX_READERS = 256
 # At the end, how long a reader may take to come back for the last results.
-_LINGER_S = {"records": 3.0, "picture": 0.3}
+_LINGER_S = {"records": 3.0, "events": 3.0, "picture": 0.3}
 
 
 class ControlServer:
@@ -31,10 +31,11 @@ class ControlServer:
     ) -> None:
         self._server, self._folder = Server(endpoint), folder
         self.commands, self.results, self.reporter = commands, ResultBuffer(), reporter
+        reporter.events = self.results.events
         self._held: deque[tuple[float, Request]] = deque(maxlen=_MAX_READERS)
         self._answers: deque[tuple[Request, Body, str]] = deque()
         self._expected: dict[bytes, float] = {}  # Readers, and until when each is waited for.
-        self._had_reader = False
+        self._kinds_read: set[str] = set()
         self._closing = False
         self.results.on_update = self._wake_for_readers
         self._thread = threading.Thread(target=self._serve, name="control", daemon=True)
@@ -45,7 +46,8 @@ class ControlServer:
         self.reporter.phase = "finished"
         self.results.end()
         deadline = time.monotonic() + _LINGER_S["records"]
-        while wait_for_reader and not self._had_reader and time.monotonic() < deadline:
+        awaited = {"records", "events"} if wait_for_reader else set()
+        while not awaited <= self._kinds_read and time.monotonic() < deadline:
             time.sleep(0.02)
 
     def close(self) -> None:
@@ -77,6 +79,8 @@ class ControlServer:
                 self.commands.submit(request.message, partial(self._answer_later, request))
             elif kind == "status":
                 self._server.reply(request, self.reporter.status())
+            elif kind == "snapshot":
+                self._server.reply(request, self.results.events.snapshot(request.message))
             elif kind == "zones":
                 self._server.reply(request, self._current_zones())
             else:
@@ -118,7 +122,7 @@ class ControlServer:
                 self._server.refuse(request, str(error))
                 self._held.remove(held)
                 continue
-            self._had_reader |= kind == "records"
+            self._kinds_read.add(kind)
             self._expected[reader] = now + _LINGER_S[kind]
             if is_new or now >= deadline:
                 self._server.reply(request, body)

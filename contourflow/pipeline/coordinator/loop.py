@@ -162,4 +162,5 @@ class Coordinator:
         self._report_due = time.monotonic() + _PROGRESS_S
         frames, fps = self.state.frames, self.reporter.own_meter.rate()
         total = frames if self.finished else self.reporter.frame_count
-        self.context.report("progress", {"frames": frames, "total": total, "fps": fps})
+        progress = {"frames": frames, "total": total, "fps": fps}
+        self.context.report("progress", progress | {"counts": self.reporter.totals_text()})

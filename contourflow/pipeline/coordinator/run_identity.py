@@ -27,6 +27,8 @@ _FREE_KEYS = {
     "zones",
     "lines",
     "ignore",
+    "ground",
+    "snapshots",
     "ca_file",
     "insecure",
 }

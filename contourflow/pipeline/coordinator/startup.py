@@ -40,6 +40,7 @@ from contourflow.pipeline.executors.remote import RemoteExecutor
 from contourflow.pipeline.launch.model import Launch, Process, StreamConfig
 from contourflow.pipeline.launch.processes import endpoint_of, peers_of
 from contourflow.transports.discovery import ENDPOINT_FILE, endpoint_record
+from contourflow.zones import check_ground
 
 log = logging.getLogger(__name__)
 
@@ -194,6 +195,7 @@ def _build(
         reporter.own_meter,
         whole=launch.full_settings.shape.output == "whole",
         zone_state=state.zone_state,
+        ground=check_ground(stream.ground),
         depth=_PENDING_LIVE_WRITES if stream.drops_frames else _PENDING_WRITES,
         holds=not (in_process or stream.drops_frames),
     )

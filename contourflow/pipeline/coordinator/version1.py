@@ -64,8 +64,21 @@ def source_digest(name: str, size: int | None) -> str:
 
 
 def journal(body: Body) -> Body:
-    orders = _bare(body["orders"])
-    return body | {"orders": [order | {"command": _command(order["command"])} for order in orders]}
+    def judged_by_outline(places: Body) -> Body:
+        """Drawn lines go on counting as they did. The launch file's take today's default."""
+        given = body["launch places"]["lines"]
+        lines = [
+            each if each in given else each | {"anchor": "outline"} for each in places["lines"]
+        ]
+        return places | {"lines": lines}
+
+    orders = [
+        order
+        | {"command": _command(order["command"])}
+        | {"places": order["places"] and judged_by_outline(order["places"])}
+        for order in _bare(body["orders"])
+    ]
+    return body | {"orders": orders, "places": judged_by_outline(body["places"])}
 
 
 def _recipe(saved: dict[str, str]) -> dict[str, str]:

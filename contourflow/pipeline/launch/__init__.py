@@ -54,11 +54,12 @@ def load_launch(path: Path | str) -> Launch:
         raise InputError(f"{path}: not valid TOML: {error}{hint}") from None
     launch = make_launch(table, path.parent, str(path))
     for name, stream in launch.streams.items():
-        if stream.zones or stream.lines or stream.ignore:
-            from contourflow.zones import check_zone_set
+        if stream.zones or stream.lines or stream.ignore or stream.ground is not None:
+            from contourflow.zones import check_ground, check_zone_set
 
             with error_context(launch.file):
                 check_zone_set(stream.zones, stream.lines, stream.ignore, f"streams.{name}")
+                check_ground(stream.ground, f"streams.{name}.ground")
     return launch
 
 

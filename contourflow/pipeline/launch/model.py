@@ -62,11 +62,13 @@ class StreamConfig(PromptSpec):
     insecure: bool = False
     overlay: bool = True
     masks: bool | None = None  # By default for files, and not for endless feeds.
+    snapshots: bool = True
     max_mb: float | None = Field(default=None, ge=0)
     # Checked as `Places`, whose libraries most processes need not load.
     zones: tuple[dict[str, Any], ...] = ()
     lines: tuple[dict[str, Any], ...] = ()
     ignore: tuple[dict[str, Any], ...] = ()
+    ground: dict[str, Any] | None = None
 
     @field_validator("source", mode="before")
     @classmethod
@@ -186,7 +188,7 @@ class Launch(ConfigModel):
 
     def output_of(self, stream: str) -> OutputSpec:
         table = self.streams[stream]
-        kept = table.model_dump(include={"overlay", "masks", "max_mb"})
+        kept = table.model_dump(include={"overlay", "masks", "snapshots", "max_mb"})
         return OutputSpec(folder=self.out_of(stream), endless=table.endless, **kept)
 
     def graph_of(self, stream: str) -> Graph:
