@@ -50,7 +50,7 @@ def record_run(folder, source, **spec):
     ) as writer:
         for index in FRAMES:
             made = result(index, scene(index))
-            state, events = update_zones(zones, lines, state, made)
+            state, events = update_zones(zones, lines, state, made.record())
             writer.write(made, made.record() | {"events": events})
     return folder
 
