@@ -6,12 +6,17 @@ from typing import TYPE_CHECKING
 from contourflow.errors import InputError
 
 if TYPE_CHECKING:
+    from contourflow.conversion import to_supervision
     from contourflow.results import TrackedObject
     from contourflow.tracker import Tracker
 
-__all__ = ["InputError", "TrackedObject", "Tracker"]
+__all__ = ["InputError", "TrackedObject", "Tracker", "to_supervision"]
 
-_HOMES = {"Tracker": "contourflow.tracker", "TrackedObject": "contourflow.results"}
+_HOMES = {
+    "Tracker": "contourflow.tracker",
+    "TrackedObject": "contourflow.results",
+    "to_supervision": "contourflow.conversion",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -120,13 +120,14 @@ def result_of(record: dict[str, Any], frame: Frame) -> FrameResult:
     return FrameResult(frame, [_stored_object(each, frame.size) for each in record["objects"]])
 
 
+def attributes_of(stored: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """Those keys of a record's object, as `TrackedObject` holds them."""
+    values = {name: stored[name] for name in names if name in stored}
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
+
+
 def _stored_object(stored: dict[str, Any], size: tuple[int, int]) -> TrackedObject:
-    known = {each.name for each in fields(TrackedObject)}
-    values: dict[str, Any] = {
-        key: tuple(value) if isinstance(value, list) else value
-        for key, value in stored.items()
-        if key in known
-    }
+    values = attributes_of(stored, [each.name for each in fields(TrackedObject)])
     if stored["bbox"]:
         x, y, width, height = stored["bbox"]
         values["contours"] = [np.array(each, np.float64) for each in stored["contours"] or ()]

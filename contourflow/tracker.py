@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,12 +19,27 @@ from contourflow.limits import MAX_OBJECTS, check_frame_size
 from contourflow.pipeline.engine import Engine, LoopState, StepResult
 from contourflow.pipeline.executors.local import LocalStages, one_thread
 from contourflow.pipeline.graph import standard_graph
-from contourflow.results import TrackedObject, render
+from contourflow.results import TrackedObject, attributes_of, render
 from contourflow.settings import make_settings
 from contourflow.tracking.commands import make_detections, make_refinement, make_start
 from contourflow.tracking.types import Command, Detections, Remove, StreamOptions
+from contourflow.zones import Line, Totals, Zone, check_ground, check_zone_set, stretched
+from contourflow.zones.events import Event, stamped_events
+from contourflow.zones.ground import GROUND_KEYS
+from contourflow.zones.scene import Scene
+from contourflow.zones.scene import State as SceneState
+from contourflow.zones.totals import Table
 
 MAX_ELAPSED = 2**31
+
+
+class _Observation(NamedTuple):
+    """What a frame's step means to the caller."""
+
+    step: StepResult
+    objects: list[TrackedObject]
+    events: list[Event]
+    scene: SceneState
 
 
 class Tracker:
@@ -39,6 +54,10 @@ class Tracker:
         auto: Whether moving objects are detected and started without a prompt.
         detect: Classes, such as `["person", "car"]` or `["all"]`, that a detector finds and labels.
         detector: The ONNX file of your own detector, in place of the pretrained one.
+        zones: Tables as in a launch file: `{"name": "door", "polygon": [(0, 0), (90, 0), …]}`.
+        lines: Likewise: `{"name": "gate", "points": [(320, 480), (320, 0)]}`.
+        ground: `{"pixels": […], "metres": […]}`: four or more matching points on flat ground.
+            All three are in the pixels of the first frame.
     """
 
     def __init__(
@@ -49,7 +68,11 @@ class Tracker:
         auto: bool = False,
         detect: Iterable[str] | str = (),
         detector: str | Path | None = None,
+        zones: Iterable[Mapping[str, Any]] = (),
+        lines: Iterable[Mapping[str, Any]] = (),
+        ground: Mapping[str, Any] | None = None,
     ) -> None:
+        self._zone_set, self._ground = check_zone_set(zones, lines), check_ground(ground)
         self.settings = make_settings(preset, settings)
         classes = tuple(map(str, detect.split(",") if isinstance(detect, str) else detect))
         model = None if detector is None else str(Path(detector).absolute())
@@ -64,11 +87,19 @@ class Tracker:
         self._ids: set[int] = set()
         self._next_id = 1
         self._has_clock = False
+        self._first_size: tuple[int, int] | None = None
+        self._scene_before: SceneState = {}
+        self._totals_before = Totals()
+        self._observed: _Observation | None = None
+        # Events that `add` raised, on the frame before, and those of this frame that were given.
+        self._missed: list[Event] = []
+        self._given: list[Event] = []
 
     def __getstate__(self) -> dict[str, Any]:
         """All but the stages, whose models cannot be pickled and are loaded again."""
         state = vars(self) | {"_commands": list(self._commands), "_ids": set(self._ids)}
         del state["_engine"], state["_stages"]
+        state["_observed"] = None
         return state | {"stage_states": dict(self._stages.states)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -186,21 +217,64 @@ class Tracker:
             latest = self._advance(_checked_copy(frame), int(elapsed), time)
             if detections is not None:
                 self._detections = make_detections(latest, detections)
+            self._given = self.events
             return self.objects
 
     @property
     def objects(self) -> list[TrackedObject]:
         """The objects on the latest frame, those just added included."""
-        if self._frame is None:
-            return []
-        result = self._run_frame()
-        whole = self.settings.shape.output == "whole"
-        return render(self._frame, result.tracks, result.size, whole).objects
+        return [] if self._frame is None else list(self._observe().objects)
+
+    @property
+    def events(self) -> list[Event]:
+        """The events of the latest frame, as in `events.jsonl` but without snapshots.
+
+        Those that `add` or `remove` raised on the frame before come first, unless they were read.
+        """
+        self._given = self._missed + self._latest_events()
+        return [dict(each) for each in self._given]
+
+    @property
+    def totals(self) -> Table:
+        """The counts of all events so far, and the objects that are in each zone now."""
+        return self._totals().table(self._zone_set.zones, self._zone_set.lines)
 
     @property
     def cpu_seconds(self) -> dict[str, float]:
         """The CPU time of each stage that ran on the latest frame, by its name."""
         return {} if self._frame is None else self._run_frame().cpu_seconds
+
+    def _latest_events(self) -> list[Event]:
+        return self._observe().events if self._frame is not None and self._has_scene else []
+
+    @property
+    def _has_scene(self) -> bool:
+        return bool(self._zone_set.zones or self._zone_set.lines or self._ground)
+
+    def _totals(self) -> Totals:
+        totals = Totals(self._totals_before.stored())
+        for event in self._latest_events():
+            totals.add(event)
+        return totals
+
+    def _observe(self) -> _Observation:
+        step, frame = self._run_frame(), self._frame
+        if self._observed is not None and self._observed.step is step:
+            return self._observed
+        assert frame is not None and self._first_size is not None
+        result = render(frame, step.tracks, step.size, self.settings.shape.output == "whole")
+        self._observed = _Observation(step, result.objects, [], {})
+        if self._has_scene:
+            drawn: list[Zone | Line] = [*self._zone_set.zones, *self._zone_set.lines]
+            places = [stretched(each, self._first_size, frame.size) for each in drawn]
+            scene = Scene(places, self._ground, self._first_size)
+            state, record = scene.apply(self._scene_before, result.record())
+            objects = [
+                replace(each, **attributes_of(stored, GROUND_KEYS))
+                for each, stored in zip(result.objects, record["objects"], strict=True)
+            ]
+            self._observed = _Observation(step, objects, stamped_events(record), state)
+        return self._observed
 
     def _load_stages(self) -> None:
         graph = standard_graph(self.settings, self._options.auto, bool(self._options.classes))
@@ -238,6 +312,11 @@ class Tracker:
 
     def _advance(self, image: Image, elapsed: int, time: float | None) -> Frame:
         index, usual_time = 0, 0.0
+        self._first_size = self._first_size or _size(image)
+        if self._frame is not None and self._has_scene:
+            events = self._missed + self._latest_events()
+            self._missed = [each for each in events if each not in self._given]
+            self._totals_before, self._scene_before = self._totals(), self._observe().scene
         if self._frame is not None:
             self._before = (self._run_frame().loop, dict(self._stages.states))
             index, usual_time = (
@@ -248,6 +327,8 @@ class Tracker:
             # The frames so far had no time, so they are taken to lead up to this one.
             loop, states = self._before
             self._before = replace(loop, time=time - elapsed / DEFAULT_FPS), states
+            zones = self._scene_before.get("zones")
+            self._scene_before = {"zones": zones and zones | {"time": time - elapsed / DEFAULT_FPS}}
             self._has_clock = True
         self._frame = Frame(index, usual_time if time is None else float(time), image)
         self._commands, self._detections, self._result = [], None, None

@@ -11,6 +11,7 @@ from contourflow.zones.model import (
     by_kind,
     check_names,
     check_zone_set,
+    stretched,
     with_launch_edits,
 )
 from contourflow.zones.totals import Totals
@@ -28,6 +29,7 @@ __all__ = [
     "check_names",
     "check_zone_set",
     "feet_of",
+    "stretched",
     "update_zones",
     "with_launch_edits",
 ]

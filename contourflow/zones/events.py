@@ -80,6 +80,12 @@ def update_zones(
     return after, events
 
 
+def stamped_events(record: Record) -> list[Event]:
+    """A record's events, each with its frame and time."""
+    when = {"frame": record["frame"], "time": record["time"]}
+    return [when | event for event in record.get("events", ())]
+
+
 def with_occupants(state: State | None, inside: Mapping[str, Mapping[int, Occupant]]) -> State:
     """`state`, in which exactly those have entered whom the stored events leave inside."""
     state = state or _START

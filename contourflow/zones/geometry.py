@@ -17,8 +17,8 @@ Point = tuple[float, float]
 def feet_of(tracked: dict[str, Any]) -> Point | None:
     """The pixel on which an object of a record stands, or None while it is lost.
 
-    It is level with the outline's lowest point, and midway across its lowest part, so that it does
-    not jump from foot to foot. If the lower part is hidden, it is the full box's bottom centre.
+    It is level with the outline's lowest point, and in the middle of its lowest part, so that it
+    does not jump from foot to foot. If that part is hidden, it is the full box's bottom centre.
     """
     if not tracked.get("bbox"):
         return None
@@ -28,10 +28,15 @@ def feet_of(tracked: dict[str, Any]) -> Point | None:
         return left + full_width / 2, top + full_height
     if not tracked.get("contours"):
         return x + width / 2, y + height
-    points = np.concatenate(tracked["contours"])
-    lowest = points[:, 1].max()
-    across = points[points[:, 1] >= lowest - PARAMS.feet_fraction * height, 0]
-    return float(across.min() + across.max()) / 2, float(lowest)
+    rings = [np.array(contour) for contour in tracked["contours"]]
+    lowest = max(float(ring[:, 1].max()) for ring in rings)
+    band_top = lowest - PARAMS.feet_fraction * height
+    area = moment = 0.0
+    for ring in rings:  # Green's theorem, on the outline with all above the band flattened.
+        across, down = np.vstack([ring, ring[:1]]).T
+        middles, drops = (across[1:] + across[:-1]) / 2, np.diff(np.maximum(down, band_top))
+        area, moment = area + middles @ drops, moment + middles**2 @ drops / 2
+    return float(moment / area) if area > 0 else x + width / 2, lowest
 
 
 def is_reidentified(tracked: dict[str, Any]) -> bool:

@@ -136,6 +136,23 @@ class Line(Place):
         return points
 
 
+AnyPlace = TypeVar("AnyPlace", bound=Zone | Line)
+
+
+def stretched(place: AnyPlace, drawn_on: Sequence[int], size: Sequence[int]) -> AnyPlace:
+    """`place` in the pixels of a frame of `size`."""
+    if tuple(drawn_on) == tuple(size):
+        return place
+    name = "polygon" if isinstance(place, Zone) else "points"
+    fields = {key: getattr(place, key) for key in type(place).model_fields}
+    fields[name] = tuple(
+        (x * size[0] / drawn_on[0], y * size[1] / drawn_on[1]) for x, y in fields[name]
+    )
+    # Not validated again: rounding could make edges that nearly touch count as crossing.
+    copy: Any = type(place).model_construct(**fields)
+    return copy
+
+
 def by_kind(places: Sequence[Zone | Line]) -> tuple[list[Zone], list[Line]]:
     zones = [each for each in places if isinstance(each, Zone)]
     return zones, [each for each in places if isinstance(each, Line)]

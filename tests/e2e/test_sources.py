@@ -55,7 +55,7 @@ def test_a_phone_video_with_later_marks_detections_and_a_zone(tmp_path):
     assert ids == [[1]] * 4 + [[1, 3]] * 4 + [[1, 2, 3]] * 6 + [[1, 3]] * 4
     assert [record["time"] for record in records] == frame_times(tmp_path / "phone.mov")[2:]
     events = [event for record in records for event in record["events"]]
-    assert events == [{"type": "enter", "zone": "far", "id": 1}]
+    assert [(e["type"], e["zone"], e["id"]) for e in events] == [("enter", "far", 1)]
     found = np.asarray(Image.open(tmp_path / "out/masks/00015.png"))
     assert min(region_overlap(truth(15) == at, found == at) for at in (1, 2, 3)) > 0.8
 
@@ -84,4 +84,4 @@ def test_a_client_reads_and_sends_zones_at_the_feeds_current_size(tmp_path):
         assert sender.close(end=True, timeout_s=30) and run.wait(30) == 0
 
     events = [event for record in records_in(out) for event in record.get("events", [])]
-    assert events == [{"type": "enter", "zone": "bay", "id": 1}]
+    assert [(e["type"], e["zone"], e["id"]) for e in events] == [("enter", "bay", 1)]

@@ -6,6 +6,7 @@ import re
 import signal
 import time
 from urllib.parse import quote
+from urllib.request import urlopen
 
 import jinja2
 import pytest
@@ -16,11 +17,13 @@ from contourflow.integrations.mqtt import Options, check
 from contourflow.integrations.mqtt.connection import Connection
 from contourflow.integrations.mqtt.options import PASSWORD_VARIABLE, broker_of
 from contourflow.integrations.mqtt.queue import Message
+from contourflow.io.live.sender import FrameSender
 from tests.support.cameras import free_port
 from tests.support.discs import LEFT, box_around, picture, pushing
+from tests.support.footage import GATE, scene
 from tests.support.launch import refusal, start, write_video
 from tests.support.mqtt import PASSWORD, USER, Mosquitto
-from tests.support.processes import records_in, until
+from tests.support.processes import records_in, summary_of, until
 
 ODD_NAME, ODD_LEVEL = "a/b+#{{ 7 }} é", "a%2Fb%2B%23{{ 7 }} é"
 WEST = {"name": "west", "polygon": [0, 0, 200, 0, 200, 270, 0, 270]}
@@ -38,13 +41,15 @@ def entities(listener):
     """What Home Assistant would show, by name."""
     shown, latest = {}, listener.latest()
     for topic in filter(re.compile("homeassistant/").match, latest):
-        assert re.fullmatch(r"homeassistant/(binary_)?sensor/[\w-]+/[\w-]+/config", topic, re.ASCII)
+        assert re.fullmatch(r"homeassistant/\w+/[\w-]+/[\w-]+/config", topic, re.ASCII)
         config = json.loads(latest[topic])
         assert config["availability_topic"].endswith("/availability")
-        state = listener.state(config["state_topic"])
-        shown[config["name"]] = state and jinja2.Template(config["value_template"]).render(
-            value_json=state
-        )
+        if "image_topic" in config:
+            shown[config["name"]] = latest.get(config["image_topic"])
+        elif state := listener.state(config["state_topic"]):
+            shown[config["name"]] = jinja2.Template(config["value_template"]).render(
+                value_json=state
+            )
     return shown
 
 
@@ -54,11 +59,12 @@ def test_a_file_gives_its_records_events_and_sensors(tmp_path, broker):
         "source": str(write_video(tmp_path / "clip.mp4", frames)),
         "box": box_around(LEFT),
         "zones": [WEST, {"name": ODD_NAME, "polygon": [280, 0, 480, 0, 480, 270, 280, 270]}],
-        "lines": [{"name": "gate", "points": [230, 270, 230, 0]}],
+        "lines": [{"name": "gate", "points": [230, 270, 230, 0], "directions": {"right": "in"}}],
     }
     listener = broker.listen()
     with start(tmp_path, {"yard": stream}, "--in-process", mqtt={"url": broker.url}) as run:
         run.finish()
+        assert "west: 0 inside, 1 entered; " in run.stdout and "gate: left 0, in 1" in run.stdout
     until(lambda: b"offline" in listener.heard("contourflow/yard/availability"), 10)
     assert listener.heard("contourflow/yard/availability") == [b"online", b"offline"]
 
@@ -70,6 +76,7 @@ def test_a_file_gives_its_records_events_and_sensors(tmp_path, broker):
         for event in record["events"]
     ]
     assert sorted(event["type"] for event in events) == ["cross", "enter", "enter", "leave"]
+    (crossing,) = (event for event in events if event["type"] == "cross")
     late = broker.listen()
     until(lambda: len(late.latest()) == len(listener.latest()) - 2, 10)  # Not tracks and events.
     assert late.state(f"contourflow/yard/zones/{ODD_LEVEL}") == {"count": 1, "ids": [1]}
@@ -80,8 +87,85 @@ def test_a_file_gives_its_records_events_and_sensors(tmp_path, broker):
         ("west occupied", "OFF"),
         (f"{ODD_NAME} occupied", "ON"),
         ("gate to the left", "0"),
-        ("gate to the right", "1"),
+        ("gate in", "1"),
+        ("west entries", "1"),
+        ("gate snapshot", (run.out / crossing["snapshot"]).read_bytes()),
     }
+    assert json.loads(entities(listener)["Event"]) == events[-1] | {
+        "event_type": events[-1]["type"]
+    }
+    assert late.state("contourflow/yard/totals") == summary_of(run.out)["totals"]
+
+
+def test_kills_lose_no_event_and_change_no_total(tmp_path, broker):
+    source, base, port = f"zmq+ipc://{tmp_path}/f", "contourflow/main", free_port()
+    stream = {"source": source, "box": [6, 10, 28, 28], "overlay": False}
+    stream |= {
+        "lines": [GATE],
+        "zones": [{"name": "east", "polygon": [76, 0, 127, 0, 127, 95, 76, 95]}],
+    }
+    tables = {"mqtt": {"url": broker.url, "tracks": False}, "metrics": {"port": port}}
+    listener, heard = broker.listen(), []
+
+    def logged():
+        return [json.loads(line) for line in (run.out / "events.jsonl").read_text().splitlines()]
+
+    def walk(xs):
+        for x in xs:
+            count = run.count()
+            sender.send(scene((x, 24), None))
+            until(lambda count=count: run.count() > count, 30)
+
+    def wait_for_delivery():
+        until(lambda: (run.out / ".state/readers.json").exists() and is_read(), 60)
+
+    def is_read():
+        readers = json.loads((run.out / ".state/readers.json").read_text())["readers"]
+        return readers["mqtt"] == logged()[-1]["frame"]
+
+    there, back = range(20, 105, 6), range(104, 19, -6)
+    with start(tmp_path, {"main": stream}, **tables) as run, FrameSender(source) as sender:
+        with pushing(source, scene((20, 24), None)):
+            run.wait_for_records(3)
+        walk(there)
+        wait_for_delivery()
+        assert run.send("coordinator", signal.SIGKILL)
+        with pushing(source, scene((104, 24), None)):
+            until(lambda: run.nodes()["coordinator"]["restarts"])
+            run.wait_for_records(5)
+
+        assert run.send("mqtt", signal.SIGSTOP)
+        walk(back)
+        assert run.send("mqtt", signal.SIGKILL)
+        wait_for_delivery()
+        until(lambda: len(listener.heard(f"{base}/events")) >= 4, 30)
+
+        heard += listener.heard(f"{base}/events")
+        broker.kill()
+        walk(there)
+        assert run.send("mqtt", signal.SIGSTOP)  # Until the subscriber is back.
+        broker.start()
+        listener = broker.listen()
+        assert run.send("mqtt", signal.SIGKILL)
+        wait_for_delivery()
+
+        totals = Client(run.out).status()["totals"]
+        until(lambda: listener.state(f"{base}/totals") == totals, 30)
+        until(lambda: len(listener.heard(f"{base}/events")) >= 2, 30)
+        metrics = urlopen(f"http://127.0.0.1:{port}/metrics").read().decode()
+
+    assert list(map(json.loads, heard + listener.heard(f"{base}/events"))) == logged()
+    assert listener.heard(f"{base}/zones/east/snapshot")[0].startswith(b"\xff\xd8")
+    east, gate = totals["zones"]["east"], totals["lines"]["gate"]
+    assert (east["enter"], east["leave"], east["ids"], gate["left"], gate["right"]) == (
+        2,
+        1,
+        [1],
+        2,
+        1,
+    )
+    assert 'zone_entries_total{label="",stream="main",zone="east"} 2.0' in metrics
+    assert 'crossings_total{direction="right",label="",line="gate",stream="main"} 1.0' in metrics
 
 
 def test_it_outlives_the_broker_and_the_broker_tells_of_its_death(tmp_path, broker, monkeypatch):

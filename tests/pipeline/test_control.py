@@ -55,7 +55,7 @@ def test_orders_survive_a_coordinator_kill_and_a_reader_misses_nothing(toys):
     after = FRAMES - position - 1
     assert list(map(ids_of, records)) == [[1]] * (position + 1) + [[1, 2, 4]] * after
     events = [event for record in records for event in record.get("events", [])]
-    assert events == [{"type": "enter", "zone": "gate", "id": 2}]
+    assert [(e["type"], e["zone"], e["id"]) for e in events] == [("enter", "gate", 2)]
 
     # The same commands, planned in a launch file, are the oracle for the masks.
     later = [

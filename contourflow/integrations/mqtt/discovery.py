@@ -73,10 +73,8 @@ class Discovery:
 
     def _line(self, name: str, row: Record) -> Iterator[Message]:
         for side, text in row["directions"].items():
-            way, topic = (
-                f"to the {side}" if text == side else text,
-                self._topics.place("lines", name),
-            )
+            way = f"to the {side}" if text == side else text
+            topic = self._topics.place("lines", name)
             # It keeps its id, and so its history, when the direction is given a name.
             more = _GROWING | {"name": f"{name} {way}"}
             yield self._reading(

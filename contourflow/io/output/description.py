@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from contourflow.errors import InputError
+from contourflow.frames import DEFAULT_FPS
 from contourflow.io.output import layout
 from contourflow.io.prompts.text import read_text
-from contourflow.results import rescaled
-from contourflow.zones import Ground, Line, Zone
+from contourflow.zones import Ground, Line, Zone, stretched
 
 Size = tuple[int, int]
 
@@ -20,6 +20,8 @@ class StoredZone(BaseModel):
     name: str
     polygon: tuple[tuple[float, float], ...] = ()
     points: tuple[tuple[float, float], ...] = ()
+    labels: tuple[str, ...] = ()
+    stay_seconds: float | None = None
     directions: dict[str, str] | None = None  # The names of "left" and "right".
     size: Size | None = None  # Of the frame that its coordinates refer to; by default the first.
 
@@ -27,6 +29,8 @@ class StoredZone(BaseModel):
 class About(BaseModel):
     source: str
     size: Size  # Of the run's first frame.
+    first_time: float | None = None  # Of the first record. Older folders do not state it.
+    fps: float = DEFAULT_FPS
     endless: bool = False
     max_mb: float | None = None  # None in a folder that does not state its cap.
     places: list[StoredZone] = []
@@ -75,15 +79,7 @@ class ZoneSizes:
 
     def scaled(self, zone: ZoneOrLine, size: Size) -> ZoneOrLine:
         """`zone` in the pixels of a frame of `size`."""
-        drawn_on = self._sizes.get(_key(zone), size)
-        if drawn_on == size:
-            return zone
-        name = "polygon" if isinstance(zone, Zone) else "points"
-        points = [rescaled(point, drawn_on, size) for point in getattr(zone, name)]
-        # Not validated again: rounding could make edges that nearly touch count as crossing.
-        fields: dict[str, Any] = {key: getattr(zone, key) for key in type(zone).model_fields}
-        scaled: Any = type(zone).model_construct(**fields | {name: tuple(points)})
-        return scaled
+        return stretched(zone, self._sizes.get(_key(zone), size), size)
 
     def keep(self, zones: Sequence[Zone | Line], size: Size) -> list[dict[str, Any]]:
         """Give `size` to the new zones, forget the removed, and return all as they are stored."""

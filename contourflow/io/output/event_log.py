@@ -8,16 +8,15 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from contourflow.errors import InputError
 from contourflow.io.output import layout
 from contourflow.io.output.append_file import AppendOnlyFile, frame_of, last_lines, log_end
 from contourflow.zones import Totals
+from contourflow.zones.events import Event, Record, stamped_events
 
 log = logging.getLogger(__name__)
 
-Event = dict[str, Any]
 RECENT_EVENTS = 50
 _RECENT_BYTES = 2**16
 # A feed's totals are saved whenever the file has grown by so much, and a restart counts the rest.
@@ -48,7 +47,7 @@ class EventLog:
             raise InputError(f"{path}: a line is not an event; was it edited?") from None
         self.recent = deque((json.loads(line) for _, line in latest), RECENT_EVENTS)
 
-    def add(self, record: dict[str, Any]) -> None:
+    def add(self, record: Record) -> None:
         events = stamped_events(record)
         self._file.append(_lines(events))
         for event in events:
@@ -76,11 +75,6 @@ class EventLog:
                     return Totals(saved), saved["length"]
             self._saved_path.unlink(missing_ok=True)
         return Totals(), 0
-
-
-def stamped_events(record: dict[str, Any]) -> list[Event]:
-    when = {"frame": record["frame"], "time": record["time"]}
-    return [when | event for event in record.get("events", ())]
 
 
 def events_after(folder: Path, index: int) -> Iterator[tuple[int, bytes]]:

@@ -9,9 +9,9 @@ from contourflow.io.output.append_file import last_lines
 from contourflow.io.output.writer import ResultWriter
 from contourflow.io.overlay import draw_snapshot
 from contourflow.results import FrameResult, TrackedObject
-from contourflow.zones import Ground, ZoneSet, by_kind, update_zones
+from contourflow.zones import Ground, ZoneSet, by_kind
 from contourflow.zones.events import Record, from_version_1, with_occupants
-from contourflow.zones.ground import update_ground, without_ground
+from contourflow.zones.scene import Scene
 from contourflow.zones.totals import Table
 
 # Plain data, and a stored format: `format`, the `frame` of the last record that it has seen, and
@@ -61,27 +61,15 @@ class Recorder:
         return writer.write(result, record, snapshots)
 
     def _advance(self, record: Record) -> Record:
-        writer, state = self._writer, self.state
-        record = {key: value for key, value in record.items() if key != "events"}
-        if record["frame"] <= state["frame"]:
-            return record
-        state = state | {"frame": record["frame"]}
-        if writer.ground and writer.first_size:
-            moved = update_ground(writer.ground, writer.first_size, state["ground"], record)
-            state["ground"], record["objects"] = moved
-        else:
-            record["objects"] = [without_ground(each) for each in record["objects"]]
-        # On a skipped frame nothing was seen, so nothing entered or left.
-        if "skipped" not in record and (writer.places or state["zones"]):
-            zones, lines = by_kind(writer.places_at(tuple(record["size"])))
-            state["zones"], events = update_zones(zones, lines, state["zones"], record)
-            record |= {"events": events} if writer.places or events else {}
-            state["zones"] = state["zones"] if writer.places else None
-        self.state = state
+        writer, size = self._writer, (record["size"][0], record["size"][1])
+        if record["frame"] > self.state["frame"]:
+            scene = Scene(writer.places_at(size), writer.ground, writer.first_size or size)
+            state, record = scene.apply(self.state, record)
+            self.state = state | {"format": _FORMAT, "frame": record["frame"]}
         return record
 
     def _catch_up(self, size: tuple[int, int]) -> None:
-        """Apply the stored records that the state has not seen: a feed's frames do not come again."""
+        """Apply the stored records that the state has not seen, as a feed's frames are gone."""
         writer, folder = self._writer, self._writer.spec.folder
         if writer.last_index is not None and writer.last_index > self.state["frame"]:
             parts = [*layout.archived_parts(folder)[-1:], folder]

@@ -60,6 +60,7 @@ class ResultWriter:
         self._described: list[Zone | Line] | None = None  # As last written to source.json.
         earlier = earlier_about(self._folder)
         self.first_size = earlier.size if earlier else None
+        self._first_time = earlier.first_time if earlier else None
         self._zone_sizes = ZoneSizes(earlier)
         self._scaled: tuple[Size, list[Zone | Line]] | None = None
         rotation.finish_archiving(self._folder)
@@ -103,6 +104,8 @@ class ResultWriter:
         frame = result.frame
         if frame.index <= self._archived_index:
             return None
+        if self.last_index is None:
+            self._first_time, self._described = record["time"], None
         places = self.places_at(frame.size)
         line = None
         if self.lacks(frame.index):
@@ -197,6 +200,7 @@ class ResultWriter:
             "source": source,
             "endless": self.spec.endless,
             "size": self.first_size,
+            "first_time": self._first_time,
             "fps": self._fps,
             "max_mb": self._cap_mb,
             "places": self._zone_sizes.keep(self.places, size),

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from contourflow.io.output import layout
-from contourflow.io.output.event_log import Event, EventLog, events_after
+from contourflow.io.output.event_log import EventLog, events_after
 from contourflow.transports.codec import Body, Message, MessageError
 from contourflow.transports.keys import NAME
 from contourflow.zones import Totals, ZoneSet
+from contourflow.zones.events import Event
 
 _MAX_READERS = 64
 
@@ -35,7 +36,7 @@ class EventFeed:
         self._folder = folder
 
     def post(self, log: EventLog, index: int) -> None:
-        """Call once that frame's record is written: until then a kill would take its events back."""
+        """Call once that frame's record is written: until then a kill would drop its events."""
         if self._totals is None or (log.recent and log.recent[-1]["frame"] == index):
             self._totals, self._recent = Totals(log.totals.stored()), list(log.recent)
         self._written = index
@@ -62,11 +63,12 @@ class EventFeed:
             self._remember(folder, reader, after)
         events: list[Event] = []
         if recent and recent[-1]["frame"] > after:
-            for index, line in events_after(folder, after):
-                if index > written or (events and index > after):
-                    break
-                events.append(json.loads(line))
-                after = index
+            with suppress(FileNotFoundError):  # An edit is writing the results again.
+                for index, line in events_after(folder, after):
+                    if index > written or (events and index > after):
+                        break
+                    events.append(json.loads(line))
+                    after = index
         return {"cursor": [epoch, after], "events": events}, bool(events) or cursor is None
 
     def snapshot(self, request: Message) -> Body:

@@ -1,0 +1,90 @@
+"""Events, snapshots and totals in a result folder, through restarts and under a cap."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+
+from contourflow.frames import Frame
+from contourflow.io.output import event_log
+from contourflow.io.output.layout import OutputSpec, clear_output, snapshots_in
+from contourflow.io.output.recorder import Recorder
+from contourflow.io.output.rotation import bytes_in
+from contourflow.io.output.writer import ResultWriter
+from contourflow.io.palette import colour_of
+from contourflow.results import result_of
+from contourflow.zones import check_zone_set
+from tests.support.people import SIZE, person, record, walking
+
+PLACES = check_zone_set(
+    [{"name": "floor", "polygon": [100, 200, 300, 200, 300, 400, 100, 400], "stay_seconds": 0.2}],
+    [{"name": "sill", "points": [100, 200, 300, 200]}],
+)
+TO_AND_FRO = walking([(200, 200 - 90 * np.cos(n / 4)) for n in range(54)], "person")
+
+
+def add(folder, records, state=None, **spec):
+    """Gives the state after each record, and the totals."""
+    spec = OutputSpec(folder=folder, endless=True, overlay=False, **spec)
+    with ResultWriter(spec) as writer:
+        recorder, states = Recorder(writer, state), []
+        for each in records:
+            image = np.full((*SIZE[::-1], 3), each["frame"] % 200, np.uint8)
+            recorder.add(result_of(each, Frame(each["frame"], each["time"], image)), each, PLACES)
+            states.append(json.loads(json.dumps(recorder.state)))
+        writer.sync()
+    return states, recorder.totals
+
+
+def logged(folder):
+    return [json.loads(line) for line in (folder / "events.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("max_mb", [0, 0.05])
+def test_a_feed_killed_at_any_frame_gives_the_same_events(tmp_path, monkeypatch, max_mb):
+    monkeypatch.setattr(event_log, "_SAVE_EVERY_BYTES", 300)
+    spec = {"snapshots": False, "max_mb": max_mb}
+    states, totals = add(tmp_path / "calm", TO_AND_FRO, **spec)
+    assert len(logged(tmp_path / "calm")) == 10 and totals["zones"]["floor"]["stay"] == 2
+
+    for index, each in enumerate(TO_AND_FRO):
+        checkpoint = states[index - 12] if index >= 12 else None
+        _, after_kills = add(tmp_path / "killed", [each], checkpoint, **spec)
+
+    assert logged(tmp_path / "killed") == logged(tmp_path / "calm") and after_kills == totals
+    assert (tmp_path / "killed/.state/totals.json").exists()
+    assert (tmp_path / "killed/archive").exists() == bool(max_mb)
+
+
+def test_the_snapshot_of_one_who_was_lost_shows_where_it_was_last_seen(tmp_path):
+    add(tmp_path, walking([(200, 300)] * 3 + [None] * 60))
+
+    enter, leave = logged(tmp_path)
+    assert (enter["snapshot"], leave["snapshot"]) == (
+        "snapshots/00000-1.jpg",
+        "snapshots/00053-1.jpg",
+    )
+    image = cv2.imread(str(tmp_path / leave["snapshot"]))
+    assert image[500, 500].tolist() == [2, 2, 2]
+    outline = list(bytes.fromhex(colour_of(1)[1:]))[::-1]
+    assert np.abs(image[250, 178:182].astype(int) - outline).max(axis=1).min() < 70
+
+
+def test_snapshots_keep_within_the_cap_and_go_with_overwrite(tmp_path):
+    visits = [record(n, [person(n // 2 + 1, (200, 300))] * (1 - n % 2)) for n in range(60)]
+    _, totals = add(tmp_path, visits, max_mb=0.25)
+
+    kept = [index for index, _ in snapshots_in(tmp_path)]
+    assert kept == list(range(kept[0], 60)) and 0 < kept[0] < 57
+    assert bytes_in(tmp_path) <= 0.25 * 2**20 and totals["zones"]["floor"]["leave"] == 30
+    (mine := tmp_path / "snapshots/mine.jpg").write_bytes(b"")
+    clear_output(OutputSpec(folder=tmp_path))
+    assert list(mine.parent.iterdir()) == [mine]
+
+
+def test_events_after_a_frame_are_found(tmp_path):
+    add(tmp_path, TO_AND_FRO, snapshots=False)
+    for index in range(-1, len(TO_AND_FRO)):
+        found = [json.loads(line) for _, line in event_log.events_after(tmp_path, index)]
+        assert found == [each for each in logged(tmp_path) if each["frame"] > index]

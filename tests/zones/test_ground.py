@@ -1,0 +1,95 @@
+"""Metres, against a pinhole camera 4 m above the ground that looks down by 25 degrees."""
+
+import cv2
+import numpy as np
+import pytest
+
+from contourflow import InputError, Tracker
+from contourflow.zones import check_ground
+from contourflow.zones.ground import update_ground
+from tests.support.discs import picture
+from tests.support.people import SIZE, person, record
+
+HEIGHT_M, TILT, FOCAL_PX = 4.0, np.radians(25), 420
+METRES = [[-2, 6], [2, 6], [3, 14], [-3, 14]]
+
+
+def project(x, y, z=0.0):
+    """To a frame of 480 × 270."""
+    ahead = y * np.cos(TILT) + (HEIGHT_M - z) * np.sin(TILT)
+    down = (HEIGHT_M - z) * np.cos(TILT) - y * np.sin(TILT)
+    return [240 + FOCAL_PX * x / ahead, 135 + FOCAL_PX * down / ahead]
+
+
+GROUND = {"pixels": [project(*point) for point in METRES], "metres": METRES}
+
+
+def figure_at(x, y):
+    """A post 1.7 m high that narrows to the point on which it stands."""
+    profile = [(-0.08, 0), (0.08, 0), (0.28, 0.4), (0.28, 1.7), (-0.28, 1.7), (-0.28, 0.4)]
+    corners = np.array([project(x + across, y, z) for across, z in profile])
+    cover = np.zeros((270 * 4, 480 * 4), np.uint8)
+    cv2.fillPoly(cover, [np.int32(np.round((corners * 4 - 0.5) * 16))], 255, shift=4)
+    alpha = cv2.resize(cover, (480, 270), interpolation=cv2.INTER_AREA)[..., None] / 255
+    return np.uint8(picture(None, None) * (1 - alpha) + alpha * (30, 30, 230)), alpha[..., 0] > 0.5
+
+
+@pytest.mark.parametrize(("start", "velocity"), [((-2, 8), (1.4, 0)), ((1, 11), (-0.6, -1.3))])
+def test_a_tracked_figure_has_its_position_and_speed(start, velocity):
+    gate = {"name": "gate", "points": [project(0, 5), project(0, 14)]}
+    tracker = Tracker(ground=GROUND, lines=[gate])
+    image, mask = figure_at(*start)
+    tracker.add(image, mask=mask)
+    events = []
+    for time in np.arange(1, 31) / 12:
+        x, y = start + time * np.array(velocity)
+        (found,) = tracker.update(figure_at(x, y)[0], time=1.8e9 + time)
+        events += tracker.events
+
+        assert np.hypot(*np.subtract(found.ground, (x, y))) < 0.02 * np.linalg.norm(
+            [x, y, HEIGHT_M]
+        )
+        if time > 1:
+            assert found.ground_speed == pytest.approx(np.hypot(*velocity), rel=0.05)
+            assert found.ground_velocity == pytest.approx(velocity, abs=0.1)
+    (event,) = events
+    assert event["ground_speed"] == pytest.approx(np.hypot(*velocity), rel=0.05)
+
+
+def located(feet, size=SIZE, table=GROUND):
+    made = record(0, [person(1, feet)]) | {"size": list(size)}
+    return update_ground(check_ground(table), SIZE, None, made)[1][0]["ground"]
+
+
+def test_a_frame_of_another_size_and_map_coordinates_give_the_same_place():
+    feet, far = np.array(project(1, 9)), np.array([500_000, 5_400_000])
+    assert located(feet * 2, np.multiply(SIZE, 2)) == pytest.approx([1, 9], abs=0.002)
+    moved = GROUND | {"metres": (METRES + far).tolist()}
+    assert located(feet, table=moved) == pytest.approx(far + np.array([1, 9]), abs=0.002, rel=0)
+
+
+@pytest.mark.parametrize("feet", [None, (200, -70), (200, SIZE[1])], ids=["lost", "sky", "cut"])
+def test_a_place_that_is_not_known_is_null(feet):
+    assert located(feet) is None
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"pixels": [[0, 0], [10, 10], [20, 20], [30, 30]]}, "`pixels` lie on one line"),
+        ({"metres": [[0, 0], [1, 0], [2, 0], [0, 5]]}, "`metres` lie on one line"),
+        ({"metres": [[0, 0], [1, 0], [1, 0], [0, 5]]}, "`metres` repeats a point"),
+        ({"metres": [METRES[at] for at in (0, 1, 3, 2)]}, "same order"),
+        ({"metres": METRES[:3]}, "4 points in `pixels` and 3 in `metres`"),
+        ({"pixels": GROUND["pixels"][:3], "metres": METRES[:3]}, "four or more"),
+        (
+            {"pixels": [*GROUND["pixels"], project(1, 8)], "metres": [*METRES, [-1, 8]]},
+            "fit no view",
+        ),
+        ({"meters": METRES}, "did you mean 'metres'"),
+    ],
+)
+def test_a_mistaken_calibration_gets_one_line(change, cause):
+    with pytest.raises(InputError, match=cause) as refused:
+        Tracker(ground=GROUND | change)
+    assert "ground" in str(refused.value) and "\n" not in str(refused.value)
