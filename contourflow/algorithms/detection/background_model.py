@@ -18,7 +18,9 @@ class BackgroundParams(NamedTuple):
     """A named tuple, since kernels take it."""
 
     memory_s: float = 3.0  # The time constant of the colours and their variances.
-    absorb_s: float = 3.0  # A change that is no object becomes background after this.
+    # A change that is no object becomes background after this, or sooner if it outlasts the old.
+    absorb_s: float = 10.0
+    absorb_light_s: float = 3.0
     # Variances are of the error summed over the channels, in squared grey levels.
     min_brightness_variance: float = 30.0
     min_tint_variance: float = 10.0
@@ -90,6 +92,7 @@ def _learn(
     kinds: Array,
     kept: Mask,
     passing: Mask,
+    foreground: Mask,
     elapsed_s: float,
     p: BackgroundParams,
     colours: FloatMap,
@@ -109,14 +112,15 @@ def _learn(
             np.float32(pixels[3 * n + 2]),
         )
         blue, green, red = colours[3 * n], colours[3 * n + 1], colours[3 * n + 2]
-        if kinds[n] == UNKNOWN or differed_s[n] > min(p.absorb_s, 1 + seen_s[n]):
+        absorb_s = min(p.absorb_s if foreground[n] else p.absorb_light_s, 1 + seen_s[n])
+        if kinds[n] == UNKNOWN or differed_s[n] > absorb_s:
             rate, seen_s[n], differed_s[n] = np.float32(1), step_s, 0
         elif passing[n]:
             differed_s[n] += step_s
             continue
         else:
-            seen_s[n], differed_s[n] = min(seen_s[n] + step_s, memory_s), 0
-            rate = min(step_s / seen_s[n], np.float32(0.5))
+            seen_s[n], differed_s[n] = min(seen_s[n] + step_s, np.float32(p.absorb_s)), 0
+            rate = min(step_s / min(seen_s[n], memory_s), np.float32(0.5))
             _, brightness, tint = _errors(b, g, r, blue, green, red)
             for k, error in ((2 * n, brightness), (2 * n + 1, tint)):
                 clipped = min(
@@ -124,6 +128,8 @@ def _learn(
                     np.float32(p.threshold) * (variances[k] + np.float32(p.min_tint_variance)),
                 )
                 variances[k] += min(rate, np.float32(0.2)) * (clipped - variances[k])
+            if kinds[n] > FAINT:
+                continue
         colours[3 * n] = blue + rate * (b - blue)
         colours[3 * n + 1] = green + rate * (g - green)
         colours[3 * n + 2] = red + rate * (r - red)
@@ -149,8 +155,8 @@ class BackgroundModel:
         return BackgroundModel(colours, variances, seen_s, np.zeros_like(seen_s))
 
     @property
-    def grey(self) -> Image:
-        return cv2.cvtColor(cv2.convertScaleAbs(self.colours), cv2.COLOR_BGR2GRAY)
+    def image(self) -> Image:
+        return cv2.convertScaleAbs(self.colours)
 
     def compare(self, pixels: Image) -> Array:
         """Each cell's kind, from UNKNOWN to CHANGED."""
@@ -160,7 +166,7 @@ class BackgroundModel:
         return kinds
 
     def learned(
-        self, pixels: Image, kinds: Array, kept: Mask, elapsed_s: float
+        self, pixels: Image, kinds: Array, kept: Mask, foreground: Mask, elapsed_s: float
     ) -> "BackgroundModel":
         """The model after a frame. The `kept` cells stay as they are, however long."""
         after = [a.copy() for a in (self.colours, self.variances, self.seen_s, self.differed_s)]
@@ -168,7 +174,12 @@ class BackgroundModel:
         # Specks are noise, ripples or leaves, and widen the variances. Larger patches must not.
         passing = cv2.erode((kinds >= SHADED).view(np.uint8), _square(3))
         passing = cv2.dilate(passing, _square(7)).view(bool)
-        _learn(*(each.ravel() for each in (pixels, kinds, kept, passing)), elapsed_s, PARAMS, *flat)
+        _learn(
+            *(each.ravel() for each in (pixels, kinds, kept, passing, foreground)),
+            elapsed_s,
+            PARAMS,
+            *flat,
+        )
         return BackgroundModel(*after)
 
     def exposed(self, gain: Array) -> "BackgroundModel":
@@ -189,4 +200,6 @@ class BackgroundModel:
             limit = PARAMS.faint_threshold * PARAMS.min_brightness_variance
             if np.median(np.square(errors).sum(axis=1)) < limit:
                 colours[kept], seen_s[kept] = mapped[kept], self.seen_s[kept]
-        return BackgroundModel(colours, self.variances, seen_s, np.zeros_like(seen_s))
+        dimming = min((pixels.mean() / (self.colours.mean() + 1)) ** 2, 1)
+        variances = self.variances * np.float32(dimming)
+        return BackgroundModel(colours, variances, seen_s, np.zeros_like(seen_s))

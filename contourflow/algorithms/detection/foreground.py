@@ -11,6 +11,10 @@ from contourflow.algorithms.detection.background_model import CHANGED, FAINT, LI
 _CROSS = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (3, 3))
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
 _SQUARE, _COLUMN = np.ones((3, 3), np.uint8), np.ones((21, 1), np.uint8)
+_DOWN, _ACROSS = np.array([[0, 0, 0, 1, -1], [0, 1, -1, 0, 0]])[
+    ..., None
+]  # A cell, and those beside.
+_REACH = 6  # Cells, of the filters.
 _LOG_SCALE = 90  # Steps of `_LOG` to a factor of e.
 _LOG = np.rint(_LOG_SCALE * np.log1p(np.arange(256) / 20)).astype(np.uint8)
 
@@ -21,6 +25,9 @@ class ForegroundParams:
     min_new_edge: float = 0.3  # The step in the logarithm of the ratio to the background.
     min_own_edge: float = 0.2  # The same in the frame itself.
     max_halo: float = 0.4  # Of the neighbouring cells' difference.
+    # An object's outline has this step on average, or this part of its whole difference.
+    min_outline: float = 0.18
+    min_steepness: float = 0.8
     ghost_edge_ratio: float = 1.5
 
 
@@ -29,11 +36,17 @@ PARAMS = ForegroundParams()
 
 def find_foreground(kinds: Array, pixels: Image, background: Image) -> tuple[Mask, Mask]:
     """The cells of objects, and those of ghosts: places that an object has left."""
+    objects, ghosts = np.zeros(kinds.shape, bool), np.zeros(kinds.shape, bool)
+    x, y, width, height = cv2.boundingRect(cv2.erode((kinds >= SHADED).view(np.uint8), _CROSS))
+    if not width:
+        return objects, ghosts
+    part = np.s_[max(y - _REACH, 0) : y + height + _REACH, max(x - _REACH, 0) : x + width + _REACH]
+    kinds, pixels, background = kinds[part], pixels[part], background[part]
     now, empty = (cv2.cvtColor(each, cv2.COLOR_BGR2GRAY) for each in (pixels, background))
     body = _without_halo(_without_light(kinds, now, empty), pixels, background)
-    foreground = cv2.morphologyEx(body, cv2.MORPH_OPEN, _CROSS).view(bool)
-    ghosts = _ghosts(foreground, now, empty)
-    return foreground & ~ghosts, ghosts
+    body = cv2.morphologyEx(body, cv2.MORPH_OPEN, _CROSS)
+    objects[part], ghosts[part] = _judge_outlines(body, pixels, background)
+    return objects, ghosts
 
 
 def _without_light(kinds: Array, now: Image, empty: Image) -> Array:
@@ -67,16 +80,27 @@ def _without_halo(body: Array, pixels: Image, background: Image) -> Array:
     return cv2.erode(body, _CROSS) | (body & ~weak)
 
 
-def _ghosts(foreground: Mask, now: Image, empty: Image) -> Mask:
-    """Where something has left: its edge is in the background, and no longer in the frame."""
-    cells = foreground.view(np.uint8)
-    count, labels = cv2.connectedComponents(cells)
-    border = np.flatnonzero(cells > cv2.erode(cells, _CROSS))
-    present, remembered = (
-        np.bincount(labels.ravel()[border], _edges(plane).ravel()[border], count)
-        for plane in (now, empty)
+def _judge_outlines(body: Array, pixels: Image, background: Image) -> tuple[Mask, Mask]:
+    """Objects and ghosts among the patches of `body`.
+
+    A ghost's outline is in the background, and no longer in the frame. A patch whose outline is
+    in neither is tinted light or shadow.
+    """
+    count, labels = cv2.connectedComponents(body)
+    rows, columns = np.divmod(np.flatnonzero(body > cv2.erode(body, _CROSS)), body.shape[1])
+    owners = labels[rows, columns]
+    around = np.ravel_multi_index((rows + _DOWN, columns + _ACROSS), body.shape, mode="clip")
+    now, empty = (each.reshape(-1, 3).take(around, axis=0) for each in (pixels, background))
+    ratio = _LOG.take(now).astype(np.int16) - _LOG.take(empty)
+    present, remembered, new, size = (
+        np.bincount(owners, np.maximum.reduce(list(channels.T)), count)
+        for channels in (*(np.ptp(each, axis=0) for each in (now, empty, ratio)), np.abs(ratio[0]))
     )
-    return _chosen(labels, remembered > PARAMS.ghost_edge_ratio * present)
+    ghosts = remembered > PARAMS.ghost_edge_ratio * present
+    length = np.bincount(owners, minlength=count)
+    soft = new < np.minimum(PARAMS.min_outline * _LOG_SCALE * length, PARAMS.min_steepness * size)
+    rejected = _chosen(labels, ghosts | soft)
+    return body.view(bool) & ~rejected, _chosen(labels, ghosts)
 
 
 def _edges(plane: Array) -> Array:

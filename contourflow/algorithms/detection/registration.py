@@ -7,19 +7,23 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Affine, Array, Image, Mask
+from contourflow.algorithms.geometry.affine import transform_points
 from contourflow.algorithms.jit import jit
+from contourflow.algorithms.portable import portable
 
 ZOOM = 2  # Cells to a pixel of a thumbnail.
-BLOCK = 8  # Pixels a side.
 
 
 @dataclass(frozen=True, slots=True)
 class RegistrationParams:
+    still_cells: float = 0.5
+    min_edge: float = 5.0  # In grey levels.
+    min_edges: int = 60
+    # Fractions of the edges that have not moved. Chance alone gives 0.01.
+    surely_still: float = 0.3
+    maybe_still: float = 0.07
     points: int = 70
-    min_points: int = 8  # With texture. An image with fewer counts as still.
-    still_cells: float = 0.4
-    min_still_fraction: float = 0.15  # Of the blocks; water or passing objects may move the rest.
-    min_texture: float = 2.0  # The mean squared step between neighbours, in grey levels.
+    min_points: int = 8  # With texture.
     tolerance_cells: float = 1.5
     min_fitting_fraction: float = 0.45
     max_misfit: int = 12  # In grey levels; more is an object.
@@ -28,11 +32,32 @@ class RegistrationParams:
 PARAMS = RegistrationParams()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@portable
 class Registration:
+    """The map from one view to another."""
+
     matrix: Affine  # In cells.
     still: bool = False
     fits: bool = False  # Whether most of the image follows `matrix`.
+
+    def shift_at(self, points: Array) -> Array:
+        return transform_points(self.matrix, points) - points
+
+    def apply(self, values: Array) -> Array:
+        """An image or a mask of the first view, on the second. Beyond its edge a mask is empty."""
+        return self._warp(values, 0)
+
+    def undo(self, values: Array) -> Array:
+        return self._warp(values, cv2.WARP_INVERSE_MAP)
+
+    def _warp(self, values: Array, flags: int) -> Array:
+        if self.still:
+            return values
+        matrix, size = self.matrix[:2], values.shape[1::-1]
+        if values.dtype == bool:
+            return cv2.warpAffine(values.view(np.uint8), matrix, size, flags=flags).view(bool)
+        flags |= cv2.INTER_LINEAR
+        return cv2.warpAffine(values, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
 STILL = Registration(np.eye(3), still=True, fits=True)
@@ -54,48 +79,38 @@ def _grid_points(rows: int, columns: int) -> Array:
 
 
 @jit
-def _block_errors(first: Image, second: Image, covered: Mask, out: Array) -> int:
-    """Write a row for each block free of objects, and give their number.
-
-    A row has the variance of the difference, unshifted and then shifted right, left, down and
-    up; and the two images' own mean squared steps across and down.
-    """
-    count = 0
-    for top in range(1, first.shape[0] - BLOCK, BLOCK):
-        for left in range(1, first.shape[1] - BLOCK, BLOCK):
-            if covered[ZOOM * top + BLOCK, ZOOM * left + BLOCK]:
-                continue
-            for n in range(9):
-                one, other = (second if n > 6 else first), (first if n in (5, 6) else second)
-                u, v = (0, 1, -1, 0, 0, 1, 0, 1, 0)[n], (0, 0, 0, 1, -1, 0, 1, 0, 1)[n]
-                total = squares = 0
-                for y in range(top, top + BLOCK):
-                    a, b = one[y, left : left + BLOCK], other[y + v, left + u : left + u + BLOCK]
-                    for x in range(BLOCK):
-                        step = np.int32(a[x]) - np.int32(b[x])
-                        total += step
-                        squares += step * step
-                out[count, n] = squares / BLOCK**2 - (total / BLOCK**2) ** 2
-            count += 1
-    return count
+def _count_edges(
+    first: Image, second: Image, covered: Mask, gain: float, min_edge: float, tolerance: float
+) -> tuple[int, int]:
+    """How many pixels lie on a step from left to right in both images, and how many match."""
+    edges = matching = 0
+    gain, min_edge, tolerance = np.float32(gain), np.float32(min_edge), np.float32(tolerance)
+    for y in range(first.shape[0]):
+        one, other, hidden = first[y], second[y], covered[y]
+        for x in range(first.shape[1] - 2):
+            step = np.float32(one[x + 2]) - np.float32(one[x])
+            other_step = gain * (np.float32(other[x + 2]) - np.float32(other[x]))
+            least = min(abs(step), abs(other_step))
+            change = np.float32(one[x + 1]) - gain * np.float32(other[x + 1])
+            # The constants allow for rounding.
+            same = abs(change) < tolerance * least + np.float32(0.6)
+            same &= abs(step - other_step) < np.float32(2) * tolerance * least + np.float32(0.6)
+            is_edge = (least > min_edge) & (not hidden[x + 1])
+            edges += is_edge
+            matching += is_edge & same
+    return edges, matching
 
 
-def _is_still(first: Image, second: Image, covered: Mask) -> bool:
-    """Whether enough of the blocks with texture match best where they are."""
-    errors = np.empty((first.size // BLOCK**2, 9))
-    errors = errors[: _block_errors(first, second, covered, errors)]
-    unshifted, forth, back = errors[:, :1], errors[:, 1:5:2], errors[:, 2:5:2]
-    one, other = errors[:, 5:7], errors[:, 7:9]
-    least = np.minimum(one, other)
-    # Where the amount of texture has changed, something is passing.
-    textured = (least > PARAMS.min_texture) & (np.maximum(one, other) < 2 * least)
-    # A parabola through the three errors has its minimum at (back - forth) / (2 * rise).
-    rise = forth + back - 2 * unshifted
-    centred = np.abs(forth - back) < 2 * rise * PARAMS.still_cells / ZOOM
-    still, voters = (textured & centred & (rise > unshifted)).sum(axis=0), textured.sum(axis=0)
-    return bool(
-        ((voters < PARAMS.min_points) | (still >= PARAMS.min_still_fraction * voters)).all()
+def _unmoved_fraction(first: Image, second: Image, covered: Mask) -> float:
+    """Of the edges, in the direction in which fewer have stayed. A blank image gives 1."""
+    ratios = ((first[::5, ::5] + 1.0) / (second[::5, ::5] + 1.0)).ravel()
+    gain = float(np.partition(ratios, len(ratios) // 2)[len(ratios) // 2])
+    planes = first, second, np.ascontiguousarray(covered[1::ZOOM, 1::ZOOM])
+    counts = (
+        _count_edges(*each, gain, PARAMS.min_edge, PARAMS.still_cells / ZOOM / 2)
+        for each in (planes, [plane.T.copy() for plane in planes])
     )
+    return min(matching / edges if edges >= PARAMS.min_edges else 1.0 for edges, matching in counts)
 
 
 def register(first: Image, second: Image, covered: Mask, shear: bool = False) -> Registration:
@@ -103,8 +118,19 @@ def register(first: Image, second: Image, covered: Mask, shear: bool = False) ->
 
     A camera that shakes also shears its image, since it reads it line by line.
     """
-    if _is_still(first, second, covered):
+    unmoved = _unmoved_fraction(first, second, covered)
+    if unmoved >= PARAMS.surely_still:
         return STILL
+    found = _fit(first, second, covered, shear)
+    # Few edges stay where water or traffic fills the view, but also under a moving camera's clock.
+    if unmoved >= PARAMS.maybe_still and not (
+        found.fits and aligns_better(first, second, found.matrix)
+    ):
+        return STILL
+    return found
+
+
+def _fit(first: Image, second: Image, covered: Mask, shear: bool) -> Registration:
     points = _grid_points(*first.shape)
     columns, rows = (ZOOM * points).astype(np.intp).T
     if np.count_nonzero(free := ~covered[rows, columns]) >= 2 * PARAMS.min_points:

@@ -17,11 +17,15 @@ from contourflow.algorithms.portable import portable
 @dataclass(frozen=True, slots=True)
 class TravelParams:
     min_cells: int = 30
+    # Many smaller patches are snow or rain, whose larger flakes and clusters must not count.
+    usual_specks: int = 12
+    cells_per_speck: int = 5
     min_travel_cells: float = 3.0
     min_travel_sizes: float = 0.2  # A patch's size is the root of its area.
     min_steps: int = 2
+    jump_steps: float = 0.7  # A move beyond the patch's own size may pair two patches by chance.
     min_age_s: float = 0.11
-    memory_s: float = 3.0  # The time constant over which travel is forgotten.
+    memory_s: float = 8.0  # The time constant over which travel is forgotten.
     max_speed_sizes_s: float = 12.0
     max_area_ratio: float = 1.6  # Between two frames. More is a merge or a split.
 
@@ -56,7 +60,9 @@ class Blobs:
 def follow_blobs(before: Blobs | None, cells: Mask, elapsed_s: float) -> tuple[Blobs, list[Mask]]:
     """The patches of `cells`, and each one's mask within its edges."""
     _, labels, stats, _ = cv2.connectedComponentsWithStats(cells.view(np.uint8))
-    large = 1 + np.flatnonzero(stats[1:, cv2.CC_STAT_AREA] >= PARAMS.min_cells)
+    areas = stats[1:, cv2.CC_STAT_AREA]
+    specks = max(int(np.count_nonzero(areas < PARAMS.min_cells)) - PARAMS.usual_specks, 0)
+    large = 1 + np.flatnonzero(areas >= PARAMS.min_cells + PARAMS.cells_per_speck * specks)
     corners = np.c_[stats[large, :2], stats[large, :2] + stats[large, 2:4]]
     masks = [labels[t:b, x:r] == n for n, (x, t, r, b) in zip(large, corners, strict=True)]
     blobs = Blobs.new(corners.astype(float), stats[large, cv2.CC_STAT_AREA].astype(float))
@@ -76,7 +82,8 @@ def follow_blobs(before: Blobs | None, cells: Mask, elapsed_s: float) -> tuple[B
         ratio = blobs.areas[new] / before.areas[old]
         if max(ratio, 1 / ratio) < PARAMS.max_area_ratio or (cut.any() and ratio > 1):
             blobs.moved[new] += step
-            blobs.steps[new] += step.any()
+            jumped = (np.abs(step[:2]) >= blobs.edges[new, 2:] - blobs.edges[new, :2]).any()
+            blobs.steps[new] += PARAMS.jump_steps if jumped else step.any()
             blobs.velocities[new] = (step[:2] + step[2:]) / 2 / max(elapsed_s, 1e-3)
     return blobs, masks
 

@@ -1,0 +1,115 @@
+"""One step of background subtraction: compare a frame with the model, then learn from it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Image, Mask
+from contourflow.algorithms.detection.background_model import (
+    FAINT,
+    SAME,
+    SHADED,
+    UNKNOWN,
+    BackgroundModel,
+)
+from contourflow.algorithms.detection.foreground import find_foreground
+from contourflow.algorithms.detection.lighting import exposure_gain
+from contourflow.algorithms.detection.regions import Region
+from contourflow.algorithms.detection.registration import Registration
+from contourflow.algorithms.detection.travel import Blobs, follow_blobs
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.window import View, Window
+
+
+@dataclass(frozen=True, slots=True)
+class SubtractionParams:
+    learn_every_s: float = 0.1
+    max_new_foreground: float = 0.5  # Of the image. More is a light, or another scene.
+    margin_cells: int = 3  # Around objects, in which nothing is learned.
+
+
+PARAMS = SubtractionParams()
+
+
+@portable
+class Subtraction:
+    """The masks and regions lie on the frame; the model and blobs, where the camera rests."""
+
+    model: BackgroundModel
+    foreground: Mask
+    background: Mask
+    known: Mask
+    regions: tuple[Region, ...] = ()
+    blobs: Blobs | None = None
+    unlearned_s: float = 0.0
+    relit: bool = False  # Whether the model had to be learned again on this frame.
+
+    @staticmethod
+    def first(earlier: Image, covered: Mask, later: Image, elapsed_s: float) -> "Subtraction":
+        model = BackgroundModel.first(earlier, _grown(covered), later, elapsed_s)
+        nothing = np.zeros_like(covered)
+        return Subtraction(model, nothing, nothing, nothing)
+
+
+def subtract(
+    before: Subtraction,
+    view: View,
+    covered: Mask,
+    offset: Registration,
+    elapsed_s: float,
+    light_switched: bool,
+) -> Subtraction:
+    """Objects lie on `covered`, and `offset` leads from the model's cells to the frame's."""
+    pixels, covered, last_foreground, in_view = (
+        offset.undo(each)
+        for each in (view.pixels, covered, before.foreground, np.ones_like(covered))
+    )
+    objects = covered | last_foreground
+    model = before.model
+    model = model.exposed(exposure_gain(model.colours, pixels, ~objects & (model.seen_s > 0)))
+    kinds = model.compare(pixels)
+    new = np.count_nonzero((kinds >= SHADED) & ~objects)
+    if relit := light_switched or bool(new > PARAMS.max_new_foreground * kinds.size):
+        model = before.model.relit(pixels, _grown(objects))
+        kinds = model.compare(pixels)
+    kinds[~in_view] = UNKNOWN
+
+    foreground, ghosts = find_foreground(kinds, pixels, model.image)
+    blobs, masks = follow_blobs(before.blobs, foreground, elapsed_s)
+    known = kinds != UNKNOWN
+    # What looks like a shadow may be a dark part of the object that lies there.
+    doubtful = _grown(foreground, 1) | (covered & (kinds > FAINT))
+    background = known & ~foreground & ((kinds == SAME) | ~doubtful)
+
+    unlearned_s = before.unlearned_s + elapsed_s
+    if unlearned_s >= PARAMS.learn_every_s or ghosts.any():
+        ghosts = _grown(ghosts, 1) & ~foreground
+        kinds[ghosts] = UNKNOWN
+        kept = (_grown(covered) | (_grown(foreground) & ~known)) & ~ghosts | ~in_view
+        model, unlearned_s = model.learned(pixels, kinds, kept, foreground, unlearned_s), 0.0
+    return Subtraction(
+        model,
+        offset.apply(foreground),
+        offset.apply(background),
+        offset.apply(known),
+        _regions(blobs, masks, view.window, offset),
+        blobs,
+        unlearned_s,
+        relit,
+    )
+
+
+def _regions(
+    blobs: Blobs, masks: list[Mask], grid: Window, offset: Registration
+) -> tuple[Region, ...]:
+    centres = (blobs.edges[:, :2] + blobs.edges[:, 2:]) / 2
+    corners = np.rint(blobs.edges[:, :2] + offset.shift_at(centres)).astype(int).tolist()
+    return tuple(
+        Region(grid.part(x, y, *inside.shape[::-1]), inside, travels)
+        for (x, y), inside, travels in zip(corners, masks, blobs.travels.tolist(), strict=True)
+    )
+
+
+def _grown(mask: Mask, cells: int = PARAMS.margin_cells) -> Mask:
+    return cv2.dilate(mask.view(np.uint8), np.ones((2 * cells + 1,) * 2, np.uint8)).view(bool)

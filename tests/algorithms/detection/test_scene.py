@@ -1,0 +1,240 @@
+import cv2
+import numpy as np
+import pytest
+
+from contourflow.algorithms.detection.scene import observe, scene_window
+from contourflow.algorithms.portable import from_plain, to_plain
+from contourflow.algorithms.window import View
+from contourflow.evaluation.metrics import region_overlap
+
+WIDTH, HEIGHT, BORDER = 160, 120, 40
+WINDOW = scene_window((WIDTH, HEIGHT))
+NOTHING = np.zeros(WINDOW.shape, bool)
+
+
+def texture(rng, shape, grain):
+    noise = cv2.GaussianBlur(rng.normal(size=shape).astype(np.float32), (0, 0), grain)
+    return noise / noise.std()
+
+
+class Yard:
+    """A mottled ground, and a striped figure of 16 × 30 px on it."""
+
+    def __init__(self, seed=0):
+        self.rng = np.random.default_rng(seed)
+        shape = HEIGHT + 2 * BORDER, WIDTH + 2 * BORDER
+        self.ground = np.float32((90, 125, 110)) + 12 * texture(self.rng, shape, 2)[..., None]
+        self.noise = self.rng.normal(0, 2, (2 * HEIGHT, WIDTH, 3)).astype(np.float32)
+
+    def shot(self, x=None, pan=(0, 0)):
+        """A float image and the figure's mask."""
+        left, top = BORDER + pan[0], BORDER + pan[1]
+        image, mask = self.ground[top : top + HEIGHT, left : left + WIDTH].copy(), NOTHING.copy()
+        if x is not None:
+            x, y = round(x) - pan[0], 60 - pan[1]
+            mask[y : y + 30, max(x, 0) : max(x + 16, 0)] = True
+            image[mask] = 40, 40, 200
+            image[y + 12 : y + 18][mask[y + 12 : y + 18]] = 220, 220, 220
+        return image, mask
+
+    def watch(self, shots, rate, cover=False):
+        """The observations of (image, mask) pairs. With `cover`, an object lies on each mask."""
+        model, seen = None, []
+        for image, mask in shots:
+            start = self.rng.integers(HEIGHT)
+            pixels = np.clip(image + self.noise[start : start + HEIGHT], 0, 255).astype(np.uint8)
+            model, one = observe(model, View(WINDOW, pixels), mask if cover else NOTHING, 1 / rate)
+            seen.append(one)
+        return seen
+
+
+def travellers(seen):
+    return [region for region in seen.regions if region.travels]
+
+
+@pytest.mark.parametrize(("rate", "speed_px_s"), [(5, 8), (5, 110), (30, 40), (30, 300)])
+def test_a_figure_travels_at_any_frame_rate(rate, speed_px_s):
+    yard = Yard()
+    times = np.arange(0, 0.6 + min(150 / speed_px_s, 2.5), 1 / rate)
+    shots = [yard.shot((t - 0.6) * speed_px_s - 16) for t in times]
+
+    last = yard.watch(shots, rate, cover=True)[-1]
+
+    (region,) = travellers(last)
+    assert region.box == pytest.approx(cv2.boundingRect(shots[-1][1].view(np.uint8)), abs=1)
+    assert region_overlap(shots[-1][1], last.foreground) > 0.9
+    assert not (last.background & shots[-1][1]).any()
+    assert last.background.mean() > 0.95
+
+
+def clock(yard, image, t):
+    for colour, width in ((0, 4), (255, 2)):
+        cv2.putText(
+            ink := np.zeros(WINDOW.shape, np.uint8),
+            f"{9.57 + t / 100:05.2f}",
+            (1, 22),
+            0,
+            0.8,
+            255,
+            width,
+        )
+        image[ink > 127] = colour
+
+
+def blinking_lamp(yard, image, t):
+    if t % 1 > 0.5:
+        cv2.circle(image, (80, 40), 9, (40, 200, 255), -1)
+
+
+def pool_of_light(yard, image, t):
+    ys, xs = np.indices(WINDOW.shape)
+    image *= (
+        1 + np.clip(t - 1, 0, 0.8) * np.exp(-((xs - 20) ** 2 + (ys - 70) ** 2) / 900)[..., None]
+    )
+
+
+def water(yard, image, t):
+    ripples = cv2.resize(texture(yard.rng, (70, WIDTH // 4), 1), (WIDTH, 70))
+    image[50:] = np.float32((170, 140, 110)) + 30 * ripples[..., None]
+
+
+def snow(yard, image, t):
+    for x, y, radius in yard.rng.integers((0, 0, 1), (WIDTH, HEIGHT, 4), (25, 3)).tolist():
+        cv2.circle(image, (x, y), radius, (240, 240, 240), -1)
+
+
+def passing_shadow(yard, image, t):
+    centre = round(50 * t) - 70, 70
+    shade = cv2.ellipse(np.ones(WINDOW.shape), centre, (30, 12), 0, 0, 360, 0.6, -1)
+    image *= cv2.blur(shade, (7, 7))[..., None]
+
+
+CHANGES = [clock, blinking_lamp, pool_of_light, water, snow, passing_shadow]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("rate", [5, 15])
+def test_change_in_place_does_not_travel(change, rate, seed=0):
+    yard = Yard(seed)
+    shots = [yard.shot() for _ in range(5 * rate)]
+    for n, (image, _) in enumerate(shots):
+        change(yard, image, n / rate)
+
+    seen = yard.watch(shots, rate)
+
+    assert all(each.fixed for each in seen[rate:])
+    assert not any(travellers(each) for each in seen)
+
+
+def test_a_covered_figure_stays_and_a_thing_left_behind_becomes_background():
+    yard = Yard()
+    shots = [yard.shot()] * 3 + [yard.shot(50)] * 60
+
+    kept, left = (yard.watch(shots, rate=2, cover=cover)[-1] for cover in (True, False))
+
+    assert region_overlap(shots[-1][1], kept.foreground) > 0.9
+    assert not left.foreground.any()
+
+
+def test_the_place_that_a_figure_leaves_is_no_object():
+    yard = Yard()
+    shots = [yard.shot(20)] * 4 + [yard.shot(100)]
+
+    assert region_overlap(shots[-1][1], yard.watch(shots, 5)[-1].foreground) > 0.9
+
+
+def test_ground_under_a_first_object_is_unknown_until_it_leaves():
+    yard = Yard()
+    shots = [yard.shot(20)] * 4 + [yard.shot(100)] * 7
+
+    seen = yard.watch(shots, 5, cover=True)
+
+    assert not seen[3].background[shots[0][1]].any()
+    assert seen[-1].background[shots[0][1]].all()
+
+
+def test_a_plain_grey_object_is_no_shadow():
+    yard = Yard()
+    yard.ground[:] = 180
+    image, mask = yard.shot(60)
+    image[mask] = 100
+
+    last = yard.watch([yard.shot()] * 4 + [(image, mask)], 5)[-1]
+
+    assert region_overlap(mask, last.foreground) > 0.9
+
+
+def halved(image):
+    return image / 2
+
+
+def night_mode(image):
+    return np.repeat(image.mean(axis=2, keepdims=True), 3, axis=2)
+
+
+@pytest.mark.parametrize("switch", [halved, night_mode])
+def test_a_standing_figure_outlasts_a_change_of_the_whole_image(switch):
+    yard = Yard()
+    image, mask = yard.shot(50)
+    image[mask] = np.where(image[mask] == 200, 0, image[mask])
+    shots = [yard.shot()] * 4 + [(image, mask)] * 2 + [(switch(image), mask)] * 4
+
+    seen = yard.watch(shots, 5, cover=True)
+
+    assert [n for n, each in enumerate(seen) if each.changed] == [6]
+    assert all(region_overlap(mask, each.foreground) > 0.85 for each in seen[4:])
+
+
+def test_a_moving_camera_gives_its_motion_and_no_background():
+    yard = Yard()
+    shots = [yard.shot(pan=(3 * n - 30, n)) for n in range(20)]
+    shots[-1] = night_mode(shots[-1][0]), NOTHING
+
+    seen = yard.watch(shots, 10)
+
+    assert not any(each.fixed or each.background.any() for each in seen)
+    assert seen[10].camera_motion @ (80, 60, 1) == pytest.approx((77, 59, 1), abs=0.3)
+    assert [n for n, each in enumerate(seen) if each.changed] == [19]
+
+
+def test_a_shaking_camera_is_fixed():
+    yard = Yard()
+    pans = yard.rng.integers(-3, 4, (30, 2)).tolist()
+    shots = [yard.shot(8 * n - 140, pan) for n, pan in enumerate(pans)]
+
+    seen = yard.watch(shots, 10)
+
+    assert not any(travellers(each) for each in seen[:16])
+    assert len(travellers(seen[-1])) == 1
+    assert region_overlap(shots[-1][1], seen[-1].foreground) > 0.85
+
+
+def test_a_camera_that_is_turned_learns_its_new_view():
+    yard = Yard()
+    shots = [yard.shot(pan=(int(np.clip(6 * (n - 10), -30, 30)), 0)) for n in range(26)]
+
+    seen = yard.watch(shots, 5)
+
+    assert [seen[n].fixed for n in (4, 12, 25)] == [True, False, True]
+    assert not any(each.foreground.any() for each in seen)
+
+
+def test_only_frames_without_change_are_idle():
+    yard = Yard()
+
+    seen = yard.watch([yard.shot()] * 10 + [yard.shot(50)], 5)
+
+    assert [each.idle for each in seen[4:]] == [True] * 6 + [False]
+
+
+def test_a_model_that_has_left_the_process_gives_the_same_result():
+    yard, models = Yard(), [None, None]
+    for n in range(8):
+        view = View(WINDOW, yard.shot(10 * n - 40)[0].astype(np.uint8))
+        models[1] = from_plain(to_plain(models[1]))
+        models, (one, other) = map(
+            list, zip(*(observe(m, view, NOTHING, 0.2) for m in models), strict=True)
+        )
+
+    assert travellers(one)[0].box == travellers(other)[0].box
+    np.testing.assert_array_equal(*(each.found.model.colours for each in models))
