@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Array
+from contourflow.algorithms.arrays import Array, Image, Mask
 from contourflow.algorithms.geometry.affine import translation
 from contourflow.algorithms.motion.appearance import (
     RIM_CELLS,
@@ -21,6 +22,7 @@ from contourflow.algorithms.motion.search import SearchRequest
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import View, Window
 from contourflow.nodes.stage import Cut, Ports, Stage
+from contourflow.tracking.status import STATUS
 from contourflow.tracking.types import Motion, Tick, Track
 
 ABRUPT_SHIFT_CELLS = REACH_CELLS - 1.5
@@ -34,9 +36,24 @@ class AbruptParams:
     first_usual_match: float = 0.9
     min_usual_match: float = 0.72  # Or constant camera shake would become the usual.
     usual_match_rate: float = 0.15
+    # A cell has changed by this many levels more than some multiples of the noise, or by the most.
+    min_change: float = 4.0
+    noise_multiple: float = 4.0
+    max_change: float = 14.0
+    max_changed_fraction: float = 0.005  # Of the cells on and near an object that is still.
+    max_rest_s: float = 1.0
 
 
 PARAMS = AbruptParams()
+
+
+@portable
+class Rest:
+    """How a still object looked when its outline last moved."""
+
+    pixels: Image
+    near: Mask
+    seconds: float = 0.0
 
 
 @portable
@@ -46,6 +63,7 @@ class MotionMemory:
     key_template: Template  # On the track's keyframe, whose outline it will hold if it is lost.
     learned: int  # The frame of the latest model update.
     usual_match: float = PARAMS.first_usual_match
+    rest: Rest | None = None
 
 
 Memories = dict[int, MotionMemory]
@@ -84,14 +102,21 @@ class AbruptStage(Stage[Memories]):
                 motions[track.id] = Motion(np.eye(3), 0.0)
                 if memory is not None:
                     memories[track.id] = memory
+                if memory is not None and track.searchable:
                     searches.append(
                         _request(tracks, tick, track, memory, memory.key_template, np.zeros(2))
                     )
                 continue
 
-            memory, template = _update_memory(memory, track, views[f"{track.id}/before"], tick)
+            before, now = views[f"{track.id}/before"], views[f"{track.id}/now"]
+            if memory is not None and (rest := _rest(memory.rest, track, before, now, tick)):
+                memories[track.id] = replace(memory, rest=rest)
+                motions[track.id] = Motion(np.eye(3), 1.0, still=True)
+                continue
+
+            memory, template = _update_memory(memory, track, before, tick)
             shift = _predicted(track, tick)
-            offset, match, unmoved_match = local_search(template, views[f"{track.id}/now"].pixels)
+            offset, match, unmoved_match = local_search(template, now.pixels)
             if search_method is None or not search_method.refines_predictions:
                 match = unmoved_match
             elif match > 0.5 * memory.usual_match:
@@ -102,15 +127,37 @@ class AbruptStage(Stage[Memories]):
             if mismatch or np.abs(offset).max() > ABRUPT_SHIFT_CELLS:
                 abrupt.append(in_view[-1])
             usual = memory.usual_match + PARAMS.usual_match_rate * (match - memory.usual_match)
-            memories[track.id] = replace(memory, usual_match=max(usual, PARAMS.min_usual_match))
+            usual = max(usual, PARAMS.min_usual_match)
+            memories[track.id] = replace(memory, usual_match=usual, rest=None)
         # When half of them jump it is the camera, and the rest may have matched distractors.
         to_search = in_view if 2 * len(abrupt) >= len(in_view) else abrupt
-        searches += [_request(tracks, tick, *each) for each in to_search]
+        searches += [_request(tracks, tick, *each) for each in to_search if each[0].searchable]
         return memories, {"motions": motions, "searches": tuple(searches) if search_method else ()}
 
 
 def _predicted(track: Track, tick: Tick) -> Array:
-    return np.multiply(track.velocity, tick.elapsed, dtype=np.float64)
+    return np.multiply(track.velocity, 0 if track.settled else tick.elapsed, dtype=np.float64)
+
+
+def _rest(rest: Rest | None, track: Track, before: View, now: View, tick: Tick) -> Rest | None:
+    """The object's rest after this frame, if the image still shows it as it was."""
+    if not track.settled:
+        return None
+    rest = rest or Rest(before.pixels, track.outline.on(before.window) < 0)
+    if not rest.seconds:
+        near = cv2.dilate(rest.near.view(np.uint8), np.ones((5, 5), np.uint8))
+        rest = replace(rest, near=near.view(bool))
+    more = (now.window.rows - before.window.rows) // 2
+    if rest.seconds > PARAMS.max_rest_s or rest.pixels.shape != before.pixels.shape:
+        return None
+    change = cv2.absdiff(rest.pixels, now.pixels[more:-more, more:-more])
+    change = np.maximum(np.maximum(change[..., 0], change[..., 1]), change[..., 2])[rest.near]
+    if not change.size:
+        return None
+    limit = min(PARAMS.min_change + PARAMS.noise_multiple * change.mean(), PARAMS.max_change)
+    if np.count_nonzero(change > limit) > PARAMS.max_changed_fraction * change.size:
+        return None
+    return replace(rest, seconds=rest.seconds + tick.elapsed_s)
 
 
 def _widened(window: Window, shift: Array) -> Window:
@@ -161,5 +208,5 @@ def _request(
         lost=track.status == "lost",
         others=boxes,
         elapsed=tick.elapsed,
-        whole=track.status != "occluded",
+        whole=track.status != "occluded" and track.confidence >= STATUS.min_tracked,
     )

@@ -1,4 +1,4 @@
-"""The level-set stage: moves each contour from its predicted place to the object's edge."""
+"""The level-set stage: moves each contour to its object's edge, and runs the track manager."""
 
 from functools import cached_property
 from typing import Any
@@ -6,27 +6,28 @@ from typing import Any
 import cv2
 import numpy as np
 
-from contourflow.algorithms.initialisation.prompt_segmenter import PromptSegmenter
 from contourflow.algorithms.segmentation.base import Segmenter
 from contourflow.algorithms.window import crop
 from contourflow.nodes.stage import Cut, Ports, Stage
+from contourflow.tracking.frame_step import FrameStep, TrackingState
+from contourflow.tracking.initialise import Initialiser
 from contourflow.tracking.segmenters import make_segmenter
-from contourflow.tracking.step import OutlineStep, State
+from contourflow.tracking.step import OutlineStep
 from contourflow.tracking.types import Motion, Start, Tick
 
 
-class LevelSetStage(Stage[State]):
+class LevelSetStage(Stage[TrackingState]):
     inputs = ("tracks", "motions", "commands")
-    optional_inputs = ("predictions", "proposals", "detections", "options")
-    outputs = ("tracks",)
+    optional_inputs = ("predictions", "regions", "detections", "options")
+    outputs = ("tracks", "fixed")
 
     @cached_property
     def method(self) -> Segmenter:
         return make_segmenter(self.settings)
 
     @cached_property
-    def _step(self) -> OutlineStep:
-        return OutlineStep(self.method, PromptSegmenter())
+    def _step(self) -> FrameStep:
+        return FrameStep(self.settings, OutlineStep(self.method, Initialiser(self.settings)))
 
     def prepare(self) -> None:
         _warm_up(self)
@@ -34,9 +35,11 @@ class LevelSetStage(Stage[State]):
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         return self._step.cuts(inputs)
 
-    def step(self, state: State | None, inputs: Ports) -> tuple[State, dict[str, Any]]:
-        state, tracks = self._step.run(state or {}, inputs)
-        return state, {"tracks": tracks}
+    def step(
+        self, state: TrackingState | None, inputs: Ports
+    ) -> tuple[TrackingState, dict[str, Any]]:
+        state, tracks, seen = self._step.run(state or TrackingState(), inputs)
+        return state, {"tracks": tracks, "fixed": seen.fixed}
 
 
 def _warm_up(stage: Stage) -> None:

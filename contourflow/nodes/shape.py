@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from contourflow.algorithms.geometry.boxes import enclosing
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.papers.baselines.autoregressive import AutoregressivePrior
 from contourflow.algorithms.portable import portable
@@ -76,9 +77,10 @@ class ShapeStage(Stage[State]):
 
     def shortcut(self, note: dict[int, ShapeSummary], inputs: Ports) -> dict[str, Any] | None:
         tracks, shape = inputs["tracks"], self.settings.shape
+        shaped = [track for track in tracks if _takes_prior(track, shape)]
         skips = shape.prior == "none" or (
-            note.keys() == {track.id for track in tracks}
-            and all(_can_skip(track, note[track.id], shape) for track in tracks)
+            note.keys() == {track.id for track in shaped}
+            and all(_can_skip(track, note[track.id], shape) for track in shaped)
         )
         return {"tracks": tracks} if skips else None
 
@@ -100,10 +102,17 @@ def _summary(shaped: ShapeState) -> ShapeSummary:
     return shaped.started, shaped.seen, shaped.area_px2, shaped.acted
 
 
+def _takes_prior(track: Track, shape: ShapeSettings) -> bool:
+    """The track manager knows the extent of its own objects, so they need it only if asked."""
+    return track.origin == "user" or shape.output == "whole" or shape.trim or bool(shape.model)
+
+
 def _can_skip(track: Track, last: ShapeSummary, shape: ShapeSettings) -> bool:
     """Whether the prior may skip the track on this frame."""
     started, seen, area_px2, acted = last
     if track.status == "lost":
+        return True
+    if track.settled and started == track.started and track.outline.area_px2 == area_px2:
         return True
     if started != track.started or acted or max(track.seen - seen, 1) >= shape.every:
         return False
@@ -118,6 +127,8 @@ def _step_track(
     shape: ShapeSettings,
     tracks: Sequence[Track],
 ) -> tuple[Track, ShapeState | None]:
+    if not _takes_prior(track, shape):
+        return track, None
     if track.status == "lost" or not (area_px2 := track.outline.area_px2):
         return track, shaped
     if shaped is None or shaped.started != track.started:
@@ -150,5 +161,6 @@ def _completed(track: Track, completion: Completion) -> Track:
         status="occluded" if completion.hidden_fraction >= MIN_OCCLUDED_FRACTION else track.status,
         outline=completion.visible,
         whole=completion.whole,
+        full_box=enclosing([track.full_box or track.outline.box, completion.whole.box]),
         aided_by=(*track.aided_by, "prior"),
     )

@@ -58,8 +58,9 @@ def standard_graph(
             "contourflow.nodes.detector:DetectorStage", {"options": (OPTIONS,)}
         )
     if auto:
-        nodes["detect"] = NodeSpec("contourflow.nodes.detect:DetectStage", {"tracks": last_tracks})
-        levelset["proposals"] = ("detect.commands",)
+        fixed = {"fixed": ("previous.levelset.fixed",)}
+        nodes["detect"] = NodeSpec("contourflow.nodes.detect:DetectStage", fixed)
+        levelset["regions"] = ("detect.regions",)
     nodes["abrupt"] = NodeSpec("contourflow.nodes.abrupt:AbruptStage", {"tracks": last_tracks})
     nodes["pso"] = NodeSpec(
         "contourflow.nodes.pso:SearchStage",

@@ -1,44 +1,134 @@
-"""Matches a detector's boxes to the objects that are being followed, or are lost."""
+"""Matches detections and moving regions to objects, in one assignment."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Box
-from contourflow.tracking.types import Track
-
-COVERED_FRACTION = 0.5  # Of the smaller of two boxes.
-REVIVAL_SIZE_RATIO = 2.0
-REVIVAL_REACH_PER_FRAME = 0.1  # In diagonals of the lost object, on top of one.
-
-
-def expected_box(track: Track, index: int) -> Box:
-    x, y, width, height = track.outline.box
-    frames = 0 if track.status == "lost" else index - track.seen
-    return x + track.velocity[0] * frames, y + track.velocity[1] * frames, width, height
+from contourflow.algorithms.arrays import Array, Box
+from contourflow.algorithms.geometry.boxes import (
+    centre_of,
+    covered_fraction,
+    gap_to_border,
+    size_of,
+)
+from contourflow.algorithms.window import View
+from contourflow.tracking.identity import Identity
 
 
-def is_covered(box: Box, others: Sequence[Box]) -> bool:
-    boxes = np.reshape(others, (-1, 4))
-    low = np.maximum(boxes[:, :2], box[:2])
-    high = np.minimum(boxes[:, :2] + boxes[:, 2:], np.add(box[:2], box[2:]))
-    common = (high - low).clip(0).prod(axis=1)
-    smaller = np.minimum(boxes[:, 2:].prod(axis=1), box[2] * box[3])
-    return bool((common >= COVERED_FRACTION * smaller).any())
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AssociationParams:
+    # Of a detection's centre about the true one, in the object's sizes.
+    min_spread: float = 0.17
+    max_spread: float = 1.5
+    max_distance: float = 3.0  # In spreads.
+    max_log_height: float = 0.55
+    distance_cost: float = 0.25  # Of a squared spread.
+    spread_cost: float = 0.5  # Of the spread's log: a sure prediction beats a vague one.
+    height_cost: float = 2.0  # Of the log ratio.
+    width_cost: float = 0.5
+    colour_cost: float = 4.0
+    unknown_similarity: float = 0.8
+    label_cost: float = 0.3  # Detectors confuse similar classes.
+    score_cost: float = 0.6
+    tentative_cost: float = 0.5
+    outline_gain: float = 0.4  # For a box that holds the whole outline.
+    max_cost: float = 3.0
 
 
-def likeliest_lost(box: Box, lost: Sequence[Track], index: int) -> Track | None:
-    """The nearest lost object of about this size that could have come this far."""
+ASSOCIATION = AssociationParams()
+# As fractions of a box: where it most likely shows the object.
+_STRIPES, _MIDDLE = ((0.15, 0.35), (0.35, 0.55), (0.55, 0.9)), (0.28, 0.72)
+_BINS, _RANGES = [8, 8, 8], [0, 256, 96, 160, 96, 160]
 
-    def share_of_reach(track: Track) -> float:
-        x, y, width, height = track.outline.box
-        growth = math.sqrt(box[2] * box[3] / (width * height))
-        if max(growth, 1 / growth) > REVIVAL_SIZE_RATIO:
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sighting:
+    """A detection, or a moving region that no object explains."""
+
+    box: Box
+    colours: Array
+    score: float = 1.0
+    label: str | None = None
+    number: int = 0  # Its position among the frame's detections.
+
+
+def colours_in(view: View, box: Box) -> Array:
+    """Lab histograms of three stripes. The dot product of two such vectors is their similarity."""
+    window = view.window
+    x, y = (box[0] - window.x) / window.cell_px, (box[1] - window.y) / window.cell_px
+    width, height = box[2] / window.cell_px, box[3] / window.cell_px
+
+    def span(low: float, extent: float, part: tuple[float, float], cells: int) -> slice:
+        first = min(max(int(low + part[0] * extent), 0), cells - 1)
+        return slice(first, max(int(low + part[1] * extent), first) + 1)
+
+    columns, counts = span(x, width, _MIDDLE, window.columns), []
+    for stripe in _STRIPES:
+        patch = view.pixels[span(y, height, stripe, window.rows), columns]
+        lab = np.clip(cv2.cvtColor(patch, cv2.COLOR_BGR2Lab), (0, 96, 96), (255, 159, 159))
+        found = cv2.calcHist([lab.astype(np.uint8)], [0, 1, 2], None, _BINS, _RANGES).ravel()
+        counts.append(found / found.sum())
+    return np.sqrt(np.concatenate(counts) / len(_STRIPES))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Candidate:
+    """An object as it was on the frame of the sightings."""
+
+    identity: Identity
+    box: Box
+    outline_box: Box | None = None  # None while it is lost or tentative.
+    tentative: bool = False
+
+
+def associate(
+    candidates: Sequence[Candidate], sightings: Sequence[Sighting], size: tuple[int, int]
+) -> dict[int, int]:
+    """For each candidate that has a match, by position, the position of its sighting."""
+    if not (candidates and sightings):
+        return {}
+    # Late: it is slow to load, and most runs have nothing to associate.
+    from scipy.optimize import linear_sum_assignment
+
+    costs = np.array([_costs(candidate, sightings, size) for candidate in candidates])
+    rows, columns = linear_sum_assignment(np.minimum(costs, ASSOCIATION.max_cost))
+    pairs = zip(rows.tolist(), columns.tolist(), strict=True)
+    return {row: column for row, column in pairs if costs[row, column] < ASSOCIATION.max_cost}
+
+
+def _costs(
+    candidate: Candidate, sightings: Sequence[Sighting], size: tuple[int, int]
+) -> list[float]:
+    params, identity, box = ASSOCIATION, candidate.identity, candidate.box
+    (x, y), size_px, label = centre_of(box), size_of(box), identity.label
+    spreads = np.hypot(identity.filter.spread[:2] / size_px, params.min_spread)
+    across, down = np.minimum(spreads, params.max_spread).tolist()
+    base = params.spread_cost * math.log(math.sqrt(across * down) / params.min_spread)
+    base += params.tentative_cost * candidate.tentative
+
+    def cost(sighting: Sighting) -> float:
+        u, v = centre_of(sighting.box)
+        distance = math.hypot((u - x) / across, (v - y) / down) / size_px
+        if distance > params.max_distance:
             return math.inf
-        way = math.dist((x + width / 2, y + height / 2), (box[0] + box[2] / 2, box[1] + box[3] / 2))
-        reach = math.hypot(width, height) * (1 + REVIVAL_REACH_PER_FRAME * (index - track.seen))
-        return way / reach
+        wider, higher = (abs(math.log(sighting.box[n] / box[n])) for n in (2, 3))
+        # The frame's edge cuts boxes short.
+        if min(gap_to_border(each, size) for each in (box, sighting.box)) < 0.05 * size_px:
+            wider, higher = wider / 2, higher / 2
+        if higher > params.max_log_height:
+            return math.inf
+        similarities = (float(sighting.colours @ each) for each in identity.colours)
+        total = base + params.distance_cost * distance**2
+        total += params.width_cost * wider + params.height_cost * higher
+        total += params.colour_cost * (1 - max(similarities, default=params.unknown_similarity))
+        total += params.score_cost * (1 - min(sighting.score, 1))
+        if label and sighting.label and label != sighting.label:
+            total += params.label_cost
+        if candidate.outline_box is not None:
+            total -= params.outline_gain * covered_fraction(candidate.outline_box, sighting.box)
+        return total
 
-    nearest = min(lost, key=share_of_reach, default=None)
-    return nearest if nearest is not None and share_of_reach(nearest) <= 1 else None
+    return [cost(sighting) for sighting in sightings]

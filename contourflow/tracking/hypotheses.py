@@ -9,8 +9,10 @@ from contourflow.algorithms.segmentation.base import Observation, Segmenter
 from contourflow.algorithms.window import View, Window, warp
 from contourflow.tracking.types import Cut, Motion, Ports, Tick, Track
 
+# The manager's objects are many and mostly small, and cells finer than this add little to them.
+AUTOMATIC_FINEST_PX = 1.5
 # More objects than this share their cells, down to a minimum each.
-OBJECTS_AT_FULL_DETAIL = 3
+OBJECTS_AT_FULL_DETAIL = 12
 MIN_DETAIL_FRACTION = 0.25
 # For this long a lost object is also tried where the search is unsure: it may be behind something.
 BRIEF_LOSS_FRAMES = 40
@@ -35,10 +37,11 @@ class Hypothesis:
     def view(self, inputs: Ports) -> View:
         return inputs["views"][self._key("now")]
 
-    def observation(self, inputs: Ports, last_good_view: View) -> Observation:
+    def observation(self, inputs: Ports, last_good_view: View | None) -> Observation:
         tick: Tick = inputs["tick"]
         track, window, matrix, now = self.track, self.window, self.motion.matrix, self.view(inputs)
         if track.status == "lost":
+            assert last_good_view is not None
             before = warp(last_good_view.pixels, last_good_view.window, now.window, matrix)
         else:
             before = inputs["views"][self._key("before")].pixels
@@ -58,16 +61,20 @@ def hypotheses_of(track: Track, inputs: Ports, method: Segmenter) -> list[Hypoth
     """The motion stages' choice first. Where that is a jump, the place that it overruled next."""
     tick: Tick = inputs["tick"]
     motions: list[Motion] = [inputs["motions"][track.id]]
+    if motions[0].still and track.id not in inputs.get("keyframes", {}):
+        return []
     if track.status == "lost":
-        if not motions[0].searched and tick.index - track.seen > BRIEF_LOSS_FRAMES:
+        is_brief = track.searchable and tick.index - track.seen <= BRIEF_LOSS_FRAMES
+        if not (motions[0].searched or is_brief):
             return []
     elif motions[0].searched and method.ranks_hypotheses and "predictions" in inputs:
         motions.append(inputs["predictions"][track.id])
     share = min(max(OBJECTS_AT_FULL_DETAIL / len(inputs["tracks"]), MIN_DETAIL_FRACTION), 1)
     cells, box = round(method.cells * share), (track.whole or track.outline).box
+    finest_px = method.finest_px if track.origin == "user" else AUTOMATIC_FINEST_PX
 
     def window(motion: Motion) -> Window:
         moved = transform_box(motion.matrix, box)
-        return search_window(moved, tick.size, track.region, cells, method.finest_px)
+        return search_window(moved, tick.size, track.region, cells, finest_px)
 
     return [Hypothesis(track, motion, window(motion)) for motion in motions]

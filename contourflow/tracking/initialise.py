@@ -249,21 +249,6 @@ def outlining_window(start: Start, region: Outline | None, size: tuple[int, int]
     return point_window(start.point, max(POINT_SCALES) * min(size), AROUND_POINT_CELLS)
 
 
-def first_outline(
-    start: Start,
-    region: Outline | None,
-    view: View,
-    prompt_segmenter: PromptSegmenter,
-    size: tuple[int, int],
-) -> Outline:
-    if region is not None:
-        return prompt_segmenter.from_region(
-            view, "rough" if start.box is None else "box", region, size
-        )[0]
-    assert start.point is not None
-    return prompt_segmenter.from_point(view, start.point, size)[0]
-
-
 def _polygon_outline(corners: Array, size: tuple[int, int]) -> Outline:
     low, high = np.maximum(corners.min(axis=0), 0), np.minimum(corners.max(axis=0), size)
     margin = 0.03 * float((high - low).max())

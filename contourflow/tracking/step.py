@@ -1,25 +1,35 @@
 """Moves each object's outline from its predicted place to the object's edge."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from contourflow.algorithms.geometry.search_window import search_window
-from contourflow.algorithms.initialisation.prompt_segmenter import PromptSegmenter
+from contourflow.algorithms.geometry.affine import invert, transform_box
+from contourflow.algorithms.geometry.search_window import SIDE_MULTIPLE, search_window
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.segmentation.base import Observation, Prediction, Segmenter
 from contourflow.algorithms.segmentation.overlap import NO_CLAIM, resolve_overlaps
 from contourflow.algorithms.window import View, Window, recrop
 from contourflow.tracking.hypotheses import Hypothesis, hypotheses_of
-from contourflow.tracking.initialise import first_outline, outlining_window, prompt_region
-from contourflow.tracking.status import lost_track, next_usual_area, update_status, updated_track
-from contourflow.tracking.types import Cut, Ports, Remove, Start, Tick, Track
+from contourflow.tracking.initialise import Initialiser, prompt_region
+from contourflow.tracking.limits import Limits
+from contourflow.tracking.recolour import recoloured
+from contourflow.tracking.status import (
+    is_settled,
+    lost_track,
+    next_usual_area,
+    update_status,
+    updated_track,
+)
+from contourflow.tracking.types import Cut, Ports, Start, Tick, Track
 
 # In confidence, when a jump that the search found is weighed against staying put.
 SEARCH_ADVANTAGE = 0.03
+RESTING_LOGIT_PER_CELL = 3.0
 
 
 @portable
@@ -43,61 +53,154 @@ class _Attempt(NamedTuple):
     hypothesis: Hypothesis
     observation: Observation
     prediction: Prediction
+    state: ObjectState
 
 
-State = dict[int, ObjectState]
+Objects = dict[int, ObjectState]
 
 
 @dataclass(frozen=True, slots=True)
 class OutlineStep:
     method: Segmenter
-    prompt_segmenter: PromptSegmenter
+    initialiser: Initialiser
 
-    def cuts(self, inputs: Ports) -> dict[str, Cut]:
-        tick: Tick = inputs["tick"]
-        tracks, starts = _apply_commands(inputs)
+    def cuts(self, tracks: Sequence[Track], inputs: Ports) -> dict[str, Cut]:
         cuts: dict[str, Cut] = {}
         for track in tracks:
             for hypothesis in hypotheses_of(track, inputs, self.method):
                 cuts |= hypothesis.cuts(self.method.detail)
-        for start in starts:
-            region = prompt_region(start, tick.size)
-            if start.outline is None:
-                cuts[f"prompt {start.id}"] = Cut(outlining_window(start, region, tick.size))
-            if region is not None:
-                window = self._first_window(region, tick)
-                cuts[f"now {start.id}"] = Cut(window.refined(self.method.detail))
         return cuts
 
-    def run(self, known: State, inputs: Ports) -> tuple[State, tuple[Track, ...]]:
-        tracks, starts = _apply_commands(inputs)
-        tried = [self._best_attempt(track, known[track.id], inputs) for track in tracks]
-        attempts = [attempt for attempt in tried if attempt]
+    def start_cuts(self, starts: Sequence[Start], tick: Tick) -> dict[str, Cut]:
+        cuts = self.initialiser.cuts(starts, tick.size)
+        if (region := prompt_region(starts[0], tick.size)) is not None:
+            window = self._first_window(region, tick).refined(self.method.detail)
+            cuts[f"now {starts[0].id}"] = Cut(window)
+        return cuts
+
+    def follow(
+        self,
+        tracks: Sequence[Track],
+        known: Objects,
+        inputs: Ports,
+        limits: Callable[[int], Limits],
+        image_changed: bool,
+    ) -> tuple[Objects, dict[int, Track]]:
+        """An object that is not `known` is learned from the previous frame, where its outline is."""
+        index = inputs["tick"].index
+        states = {track.id: known[track.id] for track in tracks if track.id in known}
+        followed, attempts, resting = {}, [], []
+        for track in tracks:
+            attempt = self._best_attempt(track, states.get(track.id), inputs, limits, image_changed)
+            followed[track.id] = replace(track, aided_by=())
+            if attempt is not None:
+                attempts.append(attempt)
+            elif track.status != "lost":
+                followed[track.id] = replace(track, aided_by=(), seen=index)
+                resting.append(track.outline)
         resolved = resolve_overlaps(
             [each.observation.window for each in attempts],
             [each.prediction.logits for each in attempts],
             [each.hypothesis.track.status != "lost" for each in attempts],
+            [(each.window, each.phi * np.float32(-RESTING_LOGIT_PER_CELL)) for each in resting],
         )
-        results = {track.id: (track, known[track.id]) for track in tracks}
-        for (hypothesis, observation, prediction), logits in zip(attempts, resolved, strict=True):
-            attempt = _Attempt(hypothesis, observation, replace(prediction, logits=logits))
-            results[hypothesis.track.id] = self._update(attempt, known[hypothesis.track.id], inputs)
-        results |= {start.id: self._start(start, inputs) for start in starts}
-        ids = sorted(results)
-        return {n: results[n][1] for n in ids}, tuple(results[n][0] for n in ids)
+        for attempt, logits in zip(attempts, resolved, strict=True):
+            attempt = attempt._replace(prediction=replace(attempt.prediction, logits=logits))
+            track, state = self._update(attempt, inputs)
+            followed[track.id], states[track.id] = track, state
+        return states, followed
 
-    def _best_attempt(self, track: Track, state: ObjectState, inputs: Ports) -> _Attempt | None:
+    def start(
+        self, starts: Sequence[Start], inputs: Ports, current: Outline | None = None
+    ) -> tuple[Track, ObjectState]:
+        """From the user's prompts for one object. Those without a shape change `current`."""
+        tick: Tick = inputs["tick"]
+        views, object_id = inputs["views"], starts[0].id
+        first = self.initialiser.outline(starts, views, tick.size, current)
+        outline, view = first.outline, views.get(f"now {object_id}")
+        window = self._first_window(first.region or outline, tick)
+        # A cut was made for the prompt's region, which only the built-in model keeps to.
+        if first.view is not None and (view is None or first.region is None):
+            view = recrop(first.view, window.refined(self.method.detail))
+        observation = Observation(
+            window=window,
+            pixels=view.pixels,
+            before=view.pixels,
+            motion=np.eye(3),
+            predicted=outline.on(window),
+            restored=first.region.on(window) if first.region else None,
+            in_frame=window.within(tick.size),
+            rng=partial(tick.rng, "levelset", object_id),
+            guessed=first.guessed,
+        )
+        index = tick.index
+        track = Track(object_id, "tracked", first.confidence, outline, index, index, keyframe=index)
+        return replace(track, label=starts[0].label), self._learned(
+            observation, view, outline, index
+        )
+
+    def _learned(
+        self, observation: Observation, view: View, outline: Outline, index: int
+    ) -> ObjectState:
+        model = self.method.start(observation)
+        return ObjectState(model, Keyframe(index, view, outline, model), max(outline.area_px2, 1.0))
+
+    def _relearned(
+        self, track: Track, now: Observation, size: tuple[int, int], guessed: bool
+    ) -> ObjectState:
+        """From the previous frame. `now.before` shows it moved, so the motion is taken back."""
+        moved = View(now.window.refined(self.method.detail), now.before)
+        box = transform_box(invert(now.motion), now.window.box)
+        window = Window.over(box, now.window.rows * now.window.columns, SIDE_MULTIPLE)
+        if np.array_equal(now.motion[:2, :2], np.eye(2)):
+            window = replace(now.window, x=box[0], y=box[1])
+        view = recrop(moved, window.refined(self.method.detail), invert(now.motion))
+        first = replace(
+            now,
+            window=window,
+            pixels=view.pixels,
+            before=view.pixels,
+            motion=np.eye(3),
+            predicted=track.outline.on(window),
+            restored=None,
+            in_frame=window.within(size),
+            guessed=guessed,
+        )
+        return self._learned(first, view, track.outline, track.seen)
+
+    def _best_attempt(
+        self,
+        track: Track,
+        state: ObjectState | None,
+        inputs: Ports,
+        limits: Callable[[int], Limits],
+        image_changed: bool,
+    ) -> _Attempt | None:
+        if track.status == "lost" and state is None:
+            return None
+        hypotheses = hypotheses_of(track, inputs, self.method)
+        relearns = track.status != "lost" and (state is None or image_changed)
         attempts = []
-        for hypothesis in hypotheses_of(track, inputs, self.method):
-            observation = hypothesis.observation(inputs, state.keyframe.view)
-            prediction = self.method.predict(state.model, observation)
-            logits = np.where(observation.in_frame, prediction.logits, np.float32(NO_CLAIM))
-            attempts.append(_Attempt(hypothesis, observation, replace(prediction, logits=logits)))
+        # A search that compared two different images is not to be believed.
+        for hypothesis in hypotheses[-1:] if relearns and image_changed else hypotheses:
+            observation = hypothesis.observation(inputs, state and state.keyframe.view)
+            own = state
+            if own is None or relearns:
+                if image_changed:
+                    before = recoloured(observation.before, observation.pixels)
+                    observation = replace(observation, before=before)
+                own = self._relearned(track, observation, inputs["tick"].size, state is None)
+            prediction = self.method.predict(own.model, observation)
+            logits = limits(track.id).apply(prediction.logits, observation.window)
+            logits = np.where(observation.in_frame, logits, np.float32(NO_CLAIM))
+            attempts.append(
+                _Attempt(hypothesis, observation, replace(prediction, logits=logits), own)
+            )
 
         def score(attempt: _Attempt) -> float:
-            hypothesis, observation, prediction = attempt
+            hypothesis, observation, prediction, own = attempt
             confidence = self.method.confidence(
-                state.model, observation, prediction, prediction.logits > 0
+                own.model, observation, prediction, prediction.logits > 0
             )
             return confidence + SEARCH_ADVANTAGE * hypothesis.motion.searched
 
@@ -106,20 +209,17 @@ class OutlineStep:
     def _first_window(self, outline: Outline, tick: Tick) -> Window:
         return search_window(outline.box, tick.size, None, self.method.cells, self.method.finest_px)
 
-    def _update(
-        self, attempt: _Attempt, state: ObjectState, inputs: Ports
-    ) -> tuple[Track, ObjectState]:
+    def _update(self, attempt: _Attempt, inputs: Ports) -> tuple[Track, ObjectState]:
         tick: Tick = inputs["tick"]
-        hypothesis, observation, prediction = attempt
+        hypothesis, observation, prediction, state = attempt
         track, motion = hypothesis.track, hypothesis.motion
         outline = self.method.evolve(observation, prediction)
         inside = (outline.on(observation.window) < 0) & observation.in_frame
         confidence = self.method.confidence(state.model, observation, prediction, inside)
         area_px2 = int(np.count_nonzero(inside)) * observation.window.cell_px**2
-        at_edge = _at_edge(outline, tick.size)
-        update = update_status(track, motion, confidence, area_px2 / state.usual_area_px2, at_edge)
+        update = update_status(track, motion, confidence, area_px2 / state.usual_area_px2)
         keyframe = state.keyframe
-        if update.status == "lost":
+        if update.is_lost:
             lost = lost_track(track, update, keyframe.outline, keyframe.index)
             return lost, replace(state, model=keyframe.model)
 
@@ -129,43 +229,6 @@ class OutlineStep:
             keyframe = Keyframe(tick.index, hypothesis.view(inputs), outline, model)
         usual_area_px2 = next_usual_area(state.usual_area_px2, area_px2, update, tick.elapsed)
         found = updated_track(track, update, outline, observation.window, motion, tick)
+        if self.method.ranks_hypotheses and is_settled(found, observation, inside):
+            found = replace(found, settled=True)
         return found, ObjectState(model, keyframe, usual_area_px2)
-
-    def _start(self, start: Start, inputs: Ports) -> tuple[Track, ObjectState]:
-        tick: Tick = inputs["tick"]
-        views, region = inputs["views"], prompt_region(start, tick.size)
-        around = views.get(f"prompt {start.id}")
-        outline = start.outline or first_outline(
-            start, region, around, self.prompt_segmenter, tick.size
-        )
-        window = self._first_window(region or outline, tick)
-        view = views.get(f"now {start.id}") or recrop(around, window.refined(self.method.detail))
-        observation = Observation(
-            window=window,
-            pixels=view.pixels,
-            before=view.pixels,
-            motion=np.eye(3),
-            predicted=outline.on(window),
-            restored=region.on(window) if region and not start.outline else None,
-            in_frame=window.within(tick.size),
-            rng=partial(tick.rng, "levelset", start.id),
-            guessed=start.outline is None,
-        )
-        model = self.method.start(observation)
-        track = Track(
-            start.id, "tracked", 1.0, outline, tick.index, tick.index, keyframe=tick.index
-        )
-        keyframe = Keyframe(tick.index, view, outline, model)
-        return track, ObjectState(model, keyframe, max(outline.area_px2, 1.0))
-
-
-def _at_edge(outline: Outline, size: tuple[int, int]) -> bool:
-    x, y, width, height = outline.box
-    return min(x, y, size[0] - x - width, size[1] - y - height) < outline.window.cell_px
-
-
-def _apply_commands(inputs: Ports) -> tuple[list[Track], list[Start]]:
-    """The unchanged tracks, and the starts. If several commands name one id, the last applies."""
-    last = {each.id: each for each in (*inputs.get("proposals", ()), *inputs["commands"])}
-    starts = [command for command in last.values() if not isinstance(command, Remove)]
-    return [track for track in inputs["tracks"] if track.id not in last], starts

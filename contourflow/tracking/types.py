@@ -13,7 +13,10 @@ from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import Window
 
 Status = Literal["tracked", "occluded", "lost"]
+Origin = Literal["user", "detector", "motion"]  # What started an object.
 Ports = Mapping[str, Any]
+# In `aided_by`: the object was found again in a place to which it was not seen to travel.
+REIDENTIFIED = "reidentification"
 
 
 @portable
@@ -23,6 +26,7 @@ class Restored:
     id: int
     box: Box
     unmoved: bool  # Whether the image still shows it there.
+    origin: Origin = "motion"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -117,6 +121,7 @@ class Motion:
     matrix: Affine  # From the track's outline to this frame, in frame coordinates.
     match: float  # Up to 1: how much that place looks like the object.
     searched: bool = False  # Whether the global search, not the prediction, chose the place.
+    still: bool = False  # Whether the image shows no change there, so that the outline can stay.
 
 
 @portable
@@ -131,9 +136,13 @@ class Track:
     seen: int  # The frame of `outline`.
     velocity: tuple[float, float] = (0.0, 0.0)  # Pixels per source frame.
     whole: Outline | None = None  # With hidden parts, when the shape prior restored any.
-    aided_by: tuple[str, ...] = ()  # "search" and "prior", when they acted on this frame.
+    aided_by: tuple[str, ...] = ()  # "search", "prior" and `REIDENTIFIED`, on this frame.
     keyframe: int = -1  # The last frame that showed it well: after a loss, `seen` goes back to it.
     region: Window | None = None  # Where the level set looked for it on this frame.
     label: str | None = None  # Its class.
     full_box: Box | None = None  # Estimated, with hidden parts.
     velocity_px_s: tuple[float, float] = (0.0, 0.0)
+    origin: Origin = "user"
+    settled: bool = False  # Whether its outline has stopped changing.
+    behind: tuple[int, ...] = ()  # The objects that hide a part of it.
+    searchable: bool = True  # False while detections or the foreground will find it for less.

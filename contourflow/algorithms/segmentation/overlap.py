@@ -13,16 +13,28 @@ INCUMBENT_ADVANTAGE = 10.0
 
 
 def resolve_overlaps(
-    windows: Sequence[Window], logits: Sequence[FloatMap], present: Sequence[bool]
+    windows: Sequence[Window],
+    logits: Sequence[FloatMap],
+    present: Sequence[bool],
+    resting: Sequence[tuple[Window, FloatMap]] = (),
 ) -> list[FloatMap]:
-    """Each object's log-odds against the background or its strongest rival, whichever is more."""
-    if len(windows) == 1:
-        return list(logits)
+    """Each object's log-odds against the background or its strongest rival, whichever is more.
+
+    `resting` holds the claims of objects that are not being moved on this frame.
+    """
     settled = []
     for position, (window, own) in enumerate(zip(windows, logits, strict=True)):
-        rival = np.zeros(window.shape, np.float32)
-        for other, theirs in enumerate(logits):
-            if other != position and present[other] and window.overlaps(windows[other]):
-                np.maximum(rival, warp(theirs, windows[other], window, fill=NO_CLAIM), out=rival)
+        rivals = [
+            (windows[n], logits[n]) for n in range(len(logits)) if n != position and present[n]
+        ]
+        claims = [
+            warp(theirs, source, window, fill=NO_CLAIM)
+            for source, theirs in (*rivals, *resting)
+            if window.overlaps(source)
+        ]
+        if not claims:
+            settled.append(own)
+            continue
+        rival = np.max(claims, axis=0, initial=0)
         settled.append(own - rival * np.float32(1 if present[position] else INCUMBENT_ADVANTAGE))
     return settled

@@ -1,13 +1,13 @@
 """Turns the user's prompts into the commands for each frame."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Box
+from contourflow.algorithms.arrays import Array
 from contourflow.errors import InputError, error_context
 from contourflow.frames import Frame
 from contourflow.io.prompts.annotations import Shape, read_annotations
@@ -18,12 +18,10 @@ from contourflow.io.sources import open_source
 from contourflow.io.sources.base import Selection
 from contourflow.io.sources.image_sequence import list_frames
 from contourflow.limits import MAX_OBJECTS, check_object_count
-from contourflow.tracking.association import expected_box, is_covered, likeliest_lost
 from contourflow.tracking.commands import make_start, rescale
 from contourflow.tracking.types import Command, Detections, Remove, Start, Track
 
 UNNUMBERED = 0  # A new object, whose id is chosen when its frame comes.
-RETIRE_AFTER_FRAMES = 250  # How long an object that a detector started may stay lost.
 
 
 class PromptSchedule:
@@ -82,8 +80,6 @@ class PromptSchedule:
             for index, command in self.planned
             if (previous_index is None or previous_index < index) and index <= frame.index
         ]
-        if self._detections:
-            due += self._from_detections(self._detections, frame.index, tracks, due)
         ids = count(max(next_id, self.highest_id + 1))
         present = {track.id for track in tracks}
         latest: dict[int, Command] = {}
@@ -113,24 +109,6 @@ class PromptSchedule:
     def frames_marked_after(self, index: int) -> list[int]:
         """For a warning at the end of a run: these prompts were never used."""
         return sorted({marked for marked, _ in self.planned if marked > index})
-
-    def _from_detections(
-        self, detections: DetectionFile, index: int, tracks: Sequence[Track], due: list[Command]
-    ) -> Iterator[Command]:
-        taken = [expected_box(track, index) for track in tracks if track.status != "lost"]
-        taken += [_box_of(command) for command in due if isinstance(command, Start)]
-        commanded = {command.id for command in due}
-        lost = [track for track in tracks if track.status == "lost" and track.id not in commanded]
-        found = detections.on(index, 0.0, self._size)
-        for box in [tuple(each) for each in found.boxes.tolist()] if found else []:
-            if not is_covered(box, taken):
-                taken.append(box)
-                if revived := likeliest_lost(box, lost, index):
-                    lost.remove(revived)
-                yield make_start(revived.id if revived else UNNUMBERED, self._size, box=box)
-        for track in lost:
-            if track.id > self.highest_id and index - track.seen > RETIRE_AFTER_FRAMES:
-                yield Remove(track.id)
 
     def _read_later(self, prompts: TimedPrompts) -> list[Command]:
         starts = self._read(prompts, prompts.frame)
@@ -210,15 +188,3 @@ def _as_rough(command: Command) -> Command:
     if isinstance(command, Start) and command.outline is not None:
         return Start(command.id, rough=command.outline)
     return command
-
-
-def _box_of(start: Start) -> Box:
-    if outline := start.outline or start.rough:
-        return outline.box
-    if start.polygon is not None:
-        (x, y), (width, height) = start.polygon.min(axis=0), np.ptp(start.polygon, axis=0)
-        return x, y, width, height
-    if start.point is not None:
-        return *start.point, 1, 1
-    assert start.box is not None
-    return start.box

@@ -13,7 +13,7 @@ import numpy as np
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.algorithms.outline import Outline, signed_distance
 from contourflow.algorithms.window import Window
-from contourflow.tracking.types import Restored, Start, Track
+from contourflow.tracking.types import Origin, Restored, Start, Track
 
 _MARGIN_FRACTION, _MIN_MARGIN_PX = 0.15, 4  # Of the surroundings, around an object's box.
 _MAX_SIDE_PX = 128
@@ -26,7 +26,12 @@ class Patch(TypedDict):
     jpeg: bytes  # Perhaps scaled down.
 
 
-class SavedObject(TypedDict):
+class _OptionalKeys(TypedDict, total=False):
+    label: str
+    detected: bool  # Whether a detector keeps it. Other automatic objects came from motion.
+
+
+class SavedObject(_OptionalKeys):
     """A stored format: its keys keep their names. Coordinates are those of the first frame."""
 
     id: int
@@ -61,9 +66,12 @@ def save_objects(
             continue
         grid = [float(window.x), float(window.y), float(window.cell_px)]
         shown = None if lost else image
-        saved.append(
-            saved_object(track.id, grid, track.outline.phi, shown, track.id in automatic, lost)
-        )
+        each = saved_object(track.id, grid, track.outline.phi, shown, track.id in automatic, lost)
+        if track.label is not None:
+            each["label"] = track.label
+        if track.origin == "detector":
+            each["detected"] = True
+        saved.append(each)
     return saved
 
 
@@ -86,11 +94,12 @@ def restore_objects(
         inside = outline.on(frame.part(x, y, wide, high)) < 0
         pasted[region][~taken[region]] = pixels[~taken[region]]
         taken[region] |= inside
-        starts.append(Start(each["id"], outline=outline))
+        starts.append(Start(each["id"], outline=outline, label=each.get("label")))
         if each["automatic"]:
             difference = cv2.absdiff(pixels, image[region])[inside]
             unmoved = bool(difference.sum() < _UNMOVED_DIFFERENCE * difference.size)
-            automatic.append(Restored(each["id"], outline.box, unmoved))
+            origin: Origin = "detector" if each.get("detected") else "motion"
+            automatic.append(Restored(each["id"], outline.box, unmoved, origin))
     return pasted, starts, tuple(automatic)
 
 

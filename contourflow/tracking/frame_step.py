@@ -1,0 +1,148 @@
+"""One frame of the level-set stage: the scene, then the outlines, then the track manager."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Mask
+from contourflow.algorithms.detection.grid import paint
+from contourflow.algorithms.detection.scene import Observation, SceneModel, observe, scene_window
+from contourflow.algorithms.geometry.affine import transform_box
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.window import View, Window
+from contourflow.settings import Settings
+from contourflow.tracking.detections import detection_cuts, region_cuts
+from contourflow.tracking.from_detections import DETECTIONS, DetectorRun
+from contourflow.tracking.from_motion import MotionEvidence
+from contourflow.tracking.initialise import group_prompts
+from contourflow.tracking.limits import Limits
+from contourflow.tracking.manager import ManagerState, TrackManager
+from contourflow.tracking.step import Objects, OutlineStep
+from contourflow.tracking.types import Cut, Ports, Remove, Start, StreamOptions, Tick, Track
+
+
+@portable
+class TrackingState:
+    objects: Objects = field(default_factory=dict)
+    manager: ManagerState = field(default_factory=ManagerState)
+    scene: SceneModel | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class FrameStep:
+    settings: Settings
+    outlines: OutlineStep
+
+    def cuts(self, inputs: Ports) -> dict[str, Cut]:
+        tracks, prompts = _apply_commands(inputs)
+        cuts = self.outlines.cuts(tracks, inputs) | detection_cuts(inputs) | region_cuts(inputs)
+        for starts in prompts.values():
+            cuts |= self.outlines.start_cuts(starts, inputs["tick"])
+        return cuts | {"scene": Cut(scene_window(inputs["tick"].size))}
+
+    def run(
+        self, state: TrackingState, inputs: Ports
+    ) -> tuple[TrackingState, tuple[Track, ...], Observation]:
+        tick: Tick = inputs["tick"]
+        tracks, prompts = _apply_commands(inputs)
+        started = {
+            n: self.outlines.start(starts, inputs)
+            for n, starts in prompts.items()
+            if starts[0].has_shape
+        }
+        scene, seen = self._observe(state.scene, tracks, [t for t, _ in started.values()], inputs)
+        options = inputs.get("options") or StreamOptions()
+        manager = TrackManager(state.manager, self.settings.tracks, tick, options, seen)
+
+        def limits(object_id: int) -> Limits:
+            # The papers' methods stay as published, unless the manager started the object.
+            is_free = manager.identities[object_id].origin == "user"
+            is_free &= not self.outlines.method.ranks_hypotheses
+            return Limits() if is_free else manager.limits(object_id)
+
+        objects, followed = self.outlines.follow(
+            tracks, state.objects, inputs, limits, seen.changed
+        )
+        for n in prompts.keys() - started.keys():
+            started[n] = self.outlines.start(prompts[n], inputs, followed.pop(n).outline)
+        objects |= {n: each for n, (_, each) in started.items()}
+        manager.observe_outlines(list(followed.values()), [t for t, _ in started.values()])
+        self._use_evidence(manager, inputs)
+        result = manager.finish()
+        kept = manager.tracks.keys() - manager.restarted
+        objects = {n: each for n, each in objects.items() if n in kept}
+        return TrackingState(objects, manager.state, scene), result, seen
+
+    def _use_evidence(self, manager: TrackManager, inputs: Ports) -> None:
+        views, size = inputs["views"], inputs["tick"].size
+
+        def outliner(start: Start, view: View) -> Outline:
+            return self.outlines.initialiser.outline([start], {"prompt 0": view}, size).outline
+
+        if detections := inputs.get("detections"):
+            DetectorRun(manager, detections, views, outliner).apply()
+        auto = self.settings.auto if "regions" in inputs else None
+        motion = MotionEvidence(manager, views["scene"], auto)
+        if manager.seen.fixed:
+            motion.use_foreground()
+        if regions := inputs.get("regions"):
+            motion.use_flow(regions, views, outliner)
+
+    def _observe(
+        self,
+        scene: SceneModel | None,
+        tracks: Sequence[Track],
+        started: Sequence[Track],
+        inputs: Ports,
+    ) -> tuple[SceneModel | None, Observation]:
+        view: View = inputs["views"]["scene"]
+        if not self.settings.auto.background:
+            nothing = np.zeros(view.window.shape, bool)
+            return None, Observation(view.window, nothing, nothing, nothing)
+        covered = _covered(view.window, tracks, started, inputs)
+        return observe(scene, view, covered, inputs["tick"].elapsed_s)
+
+
+def _covered(
+    grid: Window, tracks: Sequence[Track], started: Sequence[Track], inputs: Ports
+) -> Mask:
+    """Where objects are expected, or about to start. The background is not learned there."""
+    cells = np.zeros(grid.shape, np.uint8)
+    for track in tracks:
+        if track.status != "lost":
+            paint(grid, cells, track.outline, inputs["motions"][track.id].matrix, 1)
+    regions = [region.outline for region in inputs.get("regions", ())]
+    for outline in (*regions, *(track.outline for track in started)):
+        paint(grid, cells, outline, np.eye(3), 1)
+    if detections := inputs.get("detections"):
+        for box in detections.boxes[detections.scores >= DETECTIONS.min_detector_score]:
+            x, y, width, height = transform_box(grid.cell_from_frame, box)
+            rows, columns = (
+                slice(max(round(low), 0), max(round(low + extent) + 1, 0))
+                for low, extent in ((y, height), (x, width))
+            )
+            cells[rows, columns] = 1
+    return cells.view(bool)
+
+
+def _apply_commands(inputs: Ports) -> tuple[list[Track], dict[int, list[Start]]]:
+    """The tracks to follow, and each id's prompts. A last command with a shape replaces a track."""
+    commands, tracks = inputs["commands"], {track.id: track for track in inputs["tracks"]}
+    for command in commands:
+        if isinstance(command, Remove) or command.has_shape:
+            tracks.pop(command.id, None)
+    prompts = {}
+    for n, starts in group_prompts(commands).items():
+        first = starts[0]
+        if first.has_shape or (n in tracks and tracks[n].status != "lost"):
+            prompts[n] = starts
+        elif n in tracks and first.include:
+            # A lost object has no outline to change, so the first click starts it again.
+            prompts[n] = [
+                replace(first, point=first.include[0], include=first.include[1:]),
+                *starts[1:],
+            ]
+            del tracks[n]
+    return list(tracks.values()), prompts

@@ -1,0 +1,49 @@
+"""Where an object cannot be: on the background, and far from its detections."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Box, FloatMap, Mask
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.window import Window, warp
+
+# In log-odds.
+BACKGROUND_PENALTY = 10.0
+PENALTY_PER_CELL = 3.0  # Outside the bounds.
+MAX_PENALTY = 12.0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Limits:
+    grid: Window | None = None
+    background: FloatMap | None = None  # From 0 to 1, on `grid`.
+    exempt: Outline | None = None  # From the background's veto.
+    bounds: Box | None = None
+
+    def apply(self, logits: FloatMap, window: Window) -> FloatMap:
+        if self.grid is not None and self.background is not None:
+            veto = warp(self.background, self.grid, window, fill=0.0)
+            if self.exempt is not None:
+                veto *= self.exempt.on(window) > 1
+            logits = logits - np.float32(BACKGROUND_PENALTY) * veto
+        if self.bounds is not None:
+            x, y, width, height = self.bounds
+            across = _beyond(x - window.x, width, window.columns, window.cell_px)
+            down = _beyond(y - window.y, height, window.rows, window.cell_px)
+            logits = logits - np.maximum(down[:, None], across)
+        return logits
+
+
+def sure_background(background: Mask) -> FloatMap:
+    """The grid is coarse, so the cells beside an object may hold some of it."""
+    return cv2.erode(background.view(np.uint8), np.ones((3, 3), np.uint8)).astype(np.float32)
+
+
+def _beyond(low_px: float, extent_px: float, cells: int, cell_px: float) -> FloatMap:
+    centres = np.arange(cells, dtype=np.float32) + np.float32(
+        0.5 - (low_px + extent_px / 2) / cell_px
+    )
+    gaps = np.abs(centres) - np.float32(extent_px / 2 / cell_px)
+    return np.clip(gaps * np.float32(PENALTY_PER_CELL), 0, MAX_PENALTY)

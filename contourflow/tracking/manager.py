@@ -1,0 +1,322 @@
+"""The track manager: the one owner of births, identities and removals.
+
+Outlines, detections (`from_detections.py`) and motion (`from_motion.py`) are its evidence. It gives
+back limits for the outlines, and new outlines for the objects whose own have left them.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Box, Mask
+from contourflow.algorithms.detection.scene import Observation
+from contourflow.algorithms.geometry.boxes import (
+    centre_of,
+    covered_fraction,
+    enclosing,
+    gap_to_border,
+    iou,
+    moved_over,
+    padded,
+    size_of,
+)
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.window import warp
+from contourflow.frames import DEFAULT_FPS
+from contourflow.limits import MAX_OBJECTS
+from contourflow.settings import TrackSettings
+from contourflow.tracking.box_filter import BoxFilter
+from contourflow.tracking.contact import boxes_overlap, front_and_back
+from contourflow.tracking.identity import IDENTITY, NEVER_S, Identity, lifetime_step
+from contourflow.tracking.limits import Limits, sure_background
+from contourflow.tracking.types import REIDENTIFIED, StreamOptions, Tick, Track
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ManagerParams:
+    # Under these fractions of its usual area, an object is occluded.
+    occluded_area: float = 0.5
+    occluded_area_at_border: float = 0.75
+    min_area_leaving: float = 0.3  # With its centre out of the frame and less in view, it has left.
+    silent_s: float = 1.0  # After this long without a run, the detector is down or at rest.
+    missed_s_per_evidence: float = 0.15
+    bounds_margin: float = 0.1  # In the object's sizes.
+    same_iou: float = 0.5  # A user's start takes the place of an automatic object.
+    unknown_speed_s: float = 0.15  # For this long after its birth, an object may be anywhere near.
+    camera_s: float = 0.2  # Over which the camera's part of a velocity is averaged.
+    trail_frames: int = 60
+
+
+MANAGER = ManagerParams()
+
+
+@portable
+class ManagerState:
+    identities: dict[int, Identity] = field(default_factory=dict)
+    tentative: tuple[Identity, ...] = ()
+    silent_s: float = NEVER_S  # Since the detector's last run.
+    motion_started: bool = False
+    camera_rate: np.ndarray = field(default_factory=lambda: np.zeros((2, 3)))  # Of its motion.
+
+
+class TrackManager:
+    """One frame's decisions. It changes copies, and `state` gives them for the next frame."""
+
+    def __init__(
+        self,
+        state: ManagerState,
+        settings: TrackSettings,
+        tick: Tick,
+        options: StreamOptions,
+        seen: Observation,
+    ) -> None:
+        self.settings, self.tick, self.options, self.seen = settings, tick, options, seen
+        self.step_s = lifetime_step(tick.elapsed_s)
+        self.identities = {n: self._predicted(each) for n, each in state.identities.items()}
+        self.tentative = [self._predicted(each) for each in state.tentative]
+        self.silent_s, self.motion_started = state.silent_s + self.step_s, state.motion_started
+        self.tracks: dict[int, Track] = {}
+        self.restarted: set[int] = set()  # Their outlines are new, so their models are void.
+        self._pairs: list[tuple[int, int]] = []
+        self._next_id = tick.next_id
+        has_veto = seen.fixed and state.identities
+        self._background = sure_background(seen.background) if has_veto else None
+        self._camera_rate = state.camera_rate
+        if tick.elapsed_s:
+            rate = (seen.camera_motion - np.eye(3))[:2] / tick.elapsed_s
+            weight = min(tick.elapsed_s / MANAGER.camera_s, 1)
+            self._camera_rate = state.camera_rate + weight * (rate - state.camera_rate)
+
+    @property
+    def state(self) -> ManagerState:
+        tentative = tuple(self.tentative)
+        return ManagerState(
+            self.identities, tentative, self.silent_s, self.motion_started, self._camera_rate
+        )
+
+    @property
+    def in_view(self) -> dict[int, Track]:
+        return {n: track for n, track in self.tracks.items() if track.status != "lost"}
+
+    def limits(self, object_id: int) -> Limits:
+        identity, bounds = self.identities[object_id], None
+        if identity.undetected_s < MANAGER.silent_s and not identity.lost_s:
+            margin = MANAGER.bounds_margin * size_of(identity.box) + identity.filter.spread[0]
+            bounds = padded(identity.box, margin)
+        return Limits(self.seen.window, self._background, identity.start_outline, bounds)
+
+    def observe_outlines(self, followed: Sequence[Track], started: Sequence[Track]) -> None:
+        """Take the tracks that were followed to this frame, and those that the user started."""
+        self.tracks = {track.id: track for track in (*followed, *started)}
+        self.identities = {n: each for n, each in self.identities.items() if n in self.tracks}
+        for track in started:
+            self._adopt(track)
+        self._find_pairs()
+        for track in followed:
+            if track.id in self.tracks:
+                self._observe(track)
+
+    def change(self, object_id: int, **changes: Any) -> None:
+        self.identities[object_id] = replace(self.identities[object_id], **changes)
+
+    def overlapping(self, box: Box, besides: int = 0) -> list[int]:
+        """The other objects in view whose full boxes overlap `box`."""
+        others = (n for n in self.in_view if n != besides)
+        return [n for n in others if boxes_overlap(box, self.identities[n].box)]
+
+    def fraction_of(self, outline: Outline, cells: Mask) -> float:
+        """How much of an outline lies on some of the scene's cells."""
+        marked = warp(cells.view(np.uint8), self.seen.window, outline.window)[outline.phi < 0]
+        return int(np.count_nonzero(marked)) / max(marked.size, 1)
+
+    def is_believed(self, identity: Identity) -> bool:
+        """Whether a detected object has been missed for less time than its detections earn."""
+        earned_s = MANAGER.missed_s_per_evidence * (1 + identity.evidence)
+        return identity.missed_s <= min(self.settings.missed_seconds, earned_s)
+
+    def may_start(self, box: Box) -> bool:
+        centre = centre_of(box)
+        polygons = (polygon.astype(np.float32) for polygon in self.options.ignore)
+        ignored = any(cv2.pointPolygonTest(each, centre, False) >= 0 for each in polygons)
+        return not ignored and len(self.tracks) < MAX_OBJECTS
+
+    def start(self, identity: Identity, outline: Outline) -> int:
+        """Give a tentative track an outline and an id."""
+        object_id, index = self._next_id, self.tick.index
+        self._next_id += 1
+        self.identities[object_id] = identity.with_new_outline(outline, in_contact=False)
+        self.tracks[object_id] = Track(
+            object_id, "tracked", 1.0, outline, index, index, keyframe=index
+        )
+        self.restarted.add(object_id)
+        return object_id
+
+    def restart(self, object_id: int, outline: Outline) -> None:
+        """Replace an object's outline, or bring a lost object back."""
+        identity, track, index = self.identities[object_id], self.tracks[object_id], self.tick.index
+        in_contact = bool(self.overlapping(identity.box, object_id))
+        self.identities[object_id] = identity.with_new_outline(outline, in_contact)
+        self.tracks[object_id] = replace(
+            track,
+            status="tracked",
+            confidence=max(track.confidence, 0.5),
+            outline=outline,
+            whole=None,
+            settled=False,
+            started=index,
+            seen=index,
+            keyframe=index,
+            region=None,
+        )
+        self.restarted.add(object_id)
+
+    def relocate(self, object_id: int, box: Box) -> bool:
+        """Move the full box to `box`, if the object's motion cannot have led there."""
+        identity, track = self.identities[object_id], self.tracks[object_id]
+        if not identity.is_off_path(box):
+            return False
+        self.change(object_id, filter=BoxFilter.first(box))
+        if identity.lost_s:
+            self.tracks[object_id] = replace(track, aided_by=(*track.aided_by, REIDENTIFIED))
+        return True
+
+    def lose(self, object_id: int) -> None:
+        """Take an object's outline away, since nothing supports it."""
+        self.tracks[object_id] = replace(self.tracks[object_id], status="lost", confidence=0.0)
+
+    def remove(self, object_id: int) -> None:
+        del self.tracks[object_id], self.identities[object_id]
+
+    def finish(self) -> tuple[Track, ...]:
+        """Remove the objects that have ended, and give the rest."""
+        for object_id in [n for n in self.tracks if self._has_ended(n)]:
+            self.remove(object_id)
+        if self.restarted:
+            self._find_pairs()
+        limit_s = self.settings.tentative_seconds
+        self.tentative = [
+            each
+            for each in self.tentative
+            if each.missed_s < limit_s and each.undetected_s < MANAGER.silent_s + limit_s
+        ]
+        return tuple(self._described(self.tracks[n]) for n in sorted(self.tracks))
+
+    def _predicted(self, identity: Identity) -> Identity:
+        predicted = identity.predicted(self.tick.elapsed_s, self.seen.camera_motion)
+        return (
+            replace(predicted, colours=(), unsampled_s=NEVER_S) if self.seen.changed else predicted
+        )
+
+    def _find_pairs(self) -> None:
+        outlines = {n: track.outline for n, track in self.in_view.items()}
+        self._pairs = front_and_back(outlines, {n: self.identities[n].box for n in outlines})
+
+    def _adopt(self, track: Track) -> None:
+        """A correction keeps what is known of the object, but for where it is."""
+        box, known = track.outline.box, self.identities.get(track.id)
+        identity = Identity.first("user", box)
+        if known is not None:
+            self.relocate(track.id, box)
+            velocity = self.identities[track.id].filter.velocity
+            identity = replace(known, filter=BoxFilter.first(box, velocity), missed_s=0.0)
+        else:
+            for n, other in list(self.identities.items()):
+                is_older = self.tracks[n].started < track.started
+                if other.origin != "user" and is_older and iou(other.box, box) > MANAGER.same_iou:
+                    self.remove(n)
+        for restored in self.tick.restored or ():
+            if restored.id == track.id:
+                confirmed = restored.unmoved or restored.origin == "detector"
+                identity = replace(identity, origin=restored.origin, confirmed=confirmed)
+                identity = replace(identity, evidence=math.inf if restored.unmoved else 1.0)
+        identity = identity.with_new_outline(track.outline, in_contact=False)
+        identity = replace(identity, start_outline=track.outline.trimmed())
+        self.identities[track.id] = identity.with_vote(track.label, 1.0)
+
+    def _observe(self, track: Track) -> None:
+        if track.status == "lost":
+            return
+        box = moved_over(self.identities[track.id].box, track.outline.box)
+        if track.aided_by or self.identities[track.id].lost_s:
+            self.relocate(track.id, box)
+        in_contact = any(track.id in pair for pair in self._pairs)
+        identity = self.identities[track.id].with_outline(track.outline, in_contact, self.step_s)
+        if identity.start_outline and not covered_fraction(identity.start_outline.box, box):
+            identity = replace(identity, start_outline=None)
+        self.identities[track.id] = identity
+
+    def _has_ended(self, object_id: int) -> bool:
+        identity, size = self.identities[object_id], self.tick.size
+        if identity.origin == "user":
+            return False
+        if not identity.confirmed and identity.age_s > self.settings.tentative_seconds:
+            return True
+        x, y = centre_of(identity.box)
+        outside = not (0 <= x < size[0] and 0 <= y < size[1])
+        if self.tracks[object_id].status != "lost":
+            return outside and identity.visible < MANAGER.min_area_leaving
+        is_over = identity.lost_s + self.step_s > self.settings.lost_seconds
+        return is_over or outside or self._is_leaving(identity)
+
+    def _is_leaving(self, identity: Identity) -> bool:
+        """Whether it reaches over a side of the frame, and moves that way."""
+        (x, y, width, height), (right, bottom) = identity.box, self.tick.size
+        across, down = self._velocity(identity)
+        margin = 0.05 * size_of(identity.box)
+        gaps = x, right - x - width, y, bottom - y - height
+        speeds = -across, across, -down, down
+        fastest = max(*speeds, margin)
+        return any(g < margin and v > fastest / 2 for g, v in zip(gaps, speeds, strict=True))
+
+    def _velocity(self, identity: Identity) -> tuple[float, float]:
+        """In the image."""
+        x, y = (self._camera_rate @ (*centre_of(identity.box), 1)).tolist()
+        across, down = identity.filter.velocity
+        return x + across, y + down
+
+    def _described(self, track: Track) -> Track:
+        identity, tick = self.identities[track.id], self.tick
+        across, down = velocity = self._velocity(identity)
+        track = replace(
+            track,
+            label=identity.label,
+            origin=identity.origin,
+            velocity_px_s=velocity,
+            full_box=identity.box,
+            searchable=self._is_searchable(track, identity),
+        )
+        trail = (*identity.trail[-MANAGER.trail_frames :], (tick.index, identity.box))
+        trail = trail if self.options.live and self.options.classes else ()
+        if track.status == "lost":
+            self.change(track.id, trail=trail, lost_s=identity.lost_s + max(self.step_s, 1e-6))
+            return track
+        self.change(track.id, trail=trail, last_box=identity.box)
+        if identity.origin != "user":
+            period_s = tick.elapsed_s / tick.elapsed if tick.elapsed else 1 / DEFAULT_FPS
+            track = replace(track, velocity=(across * period_s, down * period_s))
+        behind = tuple(front for front, back in self._pairs if back == track.id)
+        behind = behind if identity.visible < IDENTITY.clear_area[0] else ()
+        box = track.outline.box
+        at_border = gap_to_border(box, tick.size) < track.outline.window.cell_px
+        least = MANAGER.occluded_area_at_border if at_border else MANAGER.occluded_area
+        hidden = bool(behind) or identity.visible < least
+        if identity.undetected_s > MANAGER.silent_s and identity.origin != "motion":
+            # Nothing but the outline has measured it.
+            full_box = enclosing([moved_over(identity.box, box), box]) if hidden else box
+            track = replace(track, full_box=full_box)
+        return replace(track, status="occluded" if hidden else "tracked", behind=behind)
+
+    def _is_searchable(self, track: Track, identity: Identity) -> bool:
+        if identity.origin == "user":
+            return True
+        if track.status == "lost":
+            is_watched = self.seen.fixed or self.silent_s < MANAGER.silent_s
+            return not is_watched and self.is_believed(identity)
+        if self._is_leaving(identity):
+            return False
+        return not self.seen.fixed or identity.age_s < MANAGER.unknown_speed_s
