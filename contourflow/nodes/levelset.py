@@ -9,11 +9,12 @@ import numpy as np
 from contourflow.algorithms.segmentation.base import Segmenter
 from contourflow.algorithms.window import crop
 from contourflow.nodes.stage import Cut, Ports, Stage
+from contourflow.tracking.association import load_solver
 from contourflow.tracking.frame_step import FrameStep, TrackingState
 from contourflow.tracking.initialise import Initialiser
 from contourflow.tracking.segmenters import make_segmenter
 from contourflow.tracking.step import OutlineStep
-from contourflow.tracking.types import Motion, Start, Tick
+from contourflow.tracking.types import Motion, Start, StreamOptions, Tick
 
 
 class LevelSetStage(Stage[TrackingState]):
@@ -31,6 +32,10 @@ class LevelSetStage(Stage[TrackingState]):
 
     def prepare(self) -> None:
         _warm_up(self)
+
+    def prepare_stream(self, options: StreamOptions) -> None:
+        if options.auto or options.classes:
+            load_solver()
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         return self._step.cuts(inputs)

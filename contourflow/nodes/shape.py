@@ -156,11 +156,14 @@ def _step_track(
 
 
 def _completed(track: Track, completion: Completion) -> Track:
+    whole = completion.whole
     return replace(
         track,
         status="occluded" if completion.hidden_fraction >= MIN_OCCLUDED_FRACTION else track.status,
         outline=completion.visible,
-        whole=completion.whole,
-        full_box=enclosing([track.full_box or track.outline.box, completion.whole.box]),
+        whole=whole,
+        full_box=enclosing([track.full_box, whole.box])
+        if track.full_box and whole
+        else track.full_box,
         aided_by=(*track.aided_by, "prior"),
     )

@@ -1,1 +1,1 @@
-"""What happens to an object on one frame: commands, hypotheses, status and lifecycle."""
+"""What happens to an object on one frame: commands, hypotheses, status and identity."""

@@ -1,7 +1,7 @@
 """Matches detections and moving regions to objects, in one assignment."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -84,17 +84,21 @@ class Candidate:
     tentative: bool = False
 
 
+def load_solver() -> Callable[[Array], tuple[Array, Array]]:
+    """SciPy is slow to load, and most runs have nothing to associate."""
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment
+
+
 def associate(
     candidates: Sequence[Candidate], sightings: Sequence[Sighting], size: tuple[int, int]
 ) -> dict[int, int]:
     """For each candidate that has a match, by position, the position of its sighting."""
     if not (candidates and sightings):
         return {}
-    # Late: it is slow to load, and most runs have nothing to associate.
-    from scipy.optimize import linear_sum_assignment
-
     costs = np.array([_costs(candidate, sightings, size) for candidate in candidates])
-    rows, columns = linear_sum_assignment(np.minimum(costs, ASSOCIATION.max_cost))
+    rows, columns = load_solver()(np.minimum(costs, ASSOCIATION.max_cost))
     pairs = zip(rows.tolist(), columns.tolist(), strict=True)
     return {row: column for row, column in pairs if costs[row, column] < ASSOCIATION.max_cost}
 

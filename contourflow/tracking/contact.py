@@ -21,7 +21,7 @@ def boxes_overlap(one: Box, other: Box) -> bool:
 def front_and_back(
     outlines: Mapping[int, Outline], boxes: Mapping[int, Box]
 ) -> list[tuple[int, int]]:
-    """The ids of each two objects whose full boxes overlap. The first shows more of itself there."""
+    """The ids of each two objects whose full boxes overlap. The first shows more there."""
     pairs = []
     for one, other in combinations(outlines, 2):
         if not boxes_overlap(boxes[one], boxes[other]):

@@ -86,7 +86,7 @@ class OutlineStep:
         limits: Callable[[int], Limits],
         image_changed: bool,
     ) -> tuple[Objects, dict[int, Track]]:
-        """An object that is not `known` is learned from the previous frame, where its outline is."""
+        """An object that is not `known` is learned from its outline on the previous frame."""
         index = inputs["tick"].index
         states = {track.id: known[track.id] for track in tracks if track.id in known}
         followed, attempts, resting = {}, [], []
@@ -179,17 +179,14 @@ class OutlineStep:
         if track.status == "lost" and state is None:
             return None
         hypotheses = hypotheses_of(track, inputs, self.method)
-        relearns = track.status != "lost" and (state is None or image_changed)
-        attempts = []
-        # A search that compared two different images is not to be believed.
-        for hypothesis in hypotheses[-1:] if relearns and image_changed else hypotheses:
-            observation = hypothesis.observation(inputs, state and state.keyframe.view)
-            own = state
-            if own is None or relearns:
-                if image_changed:
-                    before = recoloured(observation.before, observation.pixels)
-                    observation = replace(observation, before=before)
-                own = self._relearned(track, observation, inputs["tick"].size, state is None)
+        attempts, size = [], inputs["tick"].size
+        for hypothesis in hypotheses:
+            observation, own = hypothesis.observation(inputs, state and state.keyframe.view), state
+            if image_changed and track.status != "lost":
+                before = recoloured(observation.before, observation.pixels)
+                if before is not None:
+                    observation, own = replace(observation, before=before), None
+            own = own or self._relearned(track, observation, size, guessed=state is None)
             prediction = self.method.predict(own.model, observation)
             logits = limits(track.id).apply(prediction.logits, observation.window)
             logits = np.where(observation.in_frame, logits, np.float32(NO_CLAIM))

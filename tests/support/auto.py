@@ -19,7 +19,7 @@ def follow_regions(images: Iterable[Image], settings: Settings) -> Iterator[Fram
     """Unlike `Tracker(auto=True)` this looks a frame ahead, as `track --auto` does."""
     engine = Engine(standard_graph(auto=True), settings)
     stages, loop = LocalStages(engine.stages), LoopState()
-    frames = (Frame(index, float(index), image) for index, image in enumerate(images))
+    frames = (Frame(index, index / 25, image) for index, image in enumerate(images))
     for frame, following in pairwise(chain(frames, [None])):
         assert frame is not None
         with one_thread():

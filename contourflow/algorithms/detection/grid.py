@@ -1,22 +1,9 @@
-"""Between outlines and masks on the detector's one grid over the whole frame."""
+"""Draws outlines on the one grid over the whole frame."""
 
-import cv2
-import numpy as np
-
-from contourflow.algorithms.arrays import Affine, Array, Box, Mask
+from contourflow.algorithms.arrays import Affine, Array
 from contourflow.algorithms.geometry.affine import transform_box
-from contourflow.algorithms.outline import MARGIN_CELLS, Outline, signed_distance
+from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window
-
-
-def box_of(grid: Window, inside: Mask) -> Box:
-    return grid.part(*cv2.boundingRect(inside.view(np.uint8))).box
-
-
-def outline_of(grid: Window, inside: Mask) -> Outline:
-    x, y, width, height = cv2.boundingRect(inside.view(np.uint8))
-    phi = signed_distance(np.pad(inside[y : y + height, x : x + width], MARGIN_CELLS))
-    return Outline(grid.part(x - MARGIN_CELLS, y - MARGIN_CELLS, *phi.shape[::-1]), phi)
 
 
 def paint(grid: Window, cells: Array, outline: Outline, motion: Affine, value: int) -> None:

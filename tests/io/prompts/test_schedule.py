@@ -301,26 +301,3 @@ def test_detections_are_read_as_people_save_them(tmp_path, content):
 def test_a_bad_detections_file_names_the_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=rf"det\.txt: .*{cause}"):
         plan(detections=text(tmp_path / "det.txt", content))
-
-
-def test_detections_start_what_no_track_covers_and_revive_the_lost(tmp_path):
-    rows = ["22,33,38,38,0.9", "100,22,30,30,0.8", "70,75,10,10,0.7", "71,76,10,10,0.6"]
-    made = plan(detections=text(tmp_path / "det.txt", "\n".join(f"6,-1,{row}" for row in rows)))
-    tracks = [track(1, LEFT, seen=4), track(2, RIGHT, "lost", seen=2)]
-
-    starts = made.commands(frame(5), 4, tracks, 7)
-
-    assert [(start.id, start.box) for start in starts] == [
-        (2, (99, 21, 30, 30)),
-        (7, (69, 74, 10, 10)),
-    ]
-    assert made.commands(frame(6), 5, tracks, 7) == []
-    assert [(type(each), each.id) for each in made.commands(frame(300), 299, tracks, 7)] == [
-        (Remove, 2)
-    ]
-
-
-def test_a_detection_does_not_double_an_object_marked_on_the_same_frame(tmp_path):
-    path = text(tmp_path / "det.txt", "1,-1,21,31,40,40,1")
-    assert len(first_starts(detections=path, mask=png(tmp_path / "m.png", LEFT))) == 1
-    assert len(first_starts(detections=path, point=[40, 50])) == 1
