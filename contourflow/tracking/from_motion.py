@@ -19,7 +19,7 @@ from contourflow.tracking.types import Start
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MotionParams:
-    min_overlap: float = 0.65  # Of an outline with its regions. Under it, they replace it.
+    min_overlap: float = 0.75  # Of an outline with its regions. Under it, they replace it.
     min_detected_iou: float = 0.5  # With a detected object's full box, for regions to do that.
     piece_age_s: float = 0.4  # An object this young that joins a larger one was a piece of it.
     unseen_s: float = 0.3  # For which an outline may lie on known background.

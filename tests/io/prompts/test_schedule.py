@@ -279,8 +279,8 @@ def test_a_bad_polygon_file_names_the_cause(tmp_path, content, cause):
     ],
 )
 def test_detections_are_read_as_people_save_them(tmp_path, content):
-    (start,) = first_starts(detections=text(tmp_path / "det.txt", content))
-    assert (start.id, start.box) == (1, (10.5, 20, 30, 40))
+    found = plan(detections=text(tmp_path / "det.txt", content)).detections(frame(0))
+    assert found.boxes.tolist() == [[10.5, 20, 30, 40]]
 
 
 @pytest.mark.parametrize(
