@@ -16,7 +16,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 from tqdm import tqdm
 
-from benchmarks.peers import PEERS
+from benchmarks.peers import PEERS, SLOW_PEERS
 from benchmarks.trial import OCCLUDERS, Conditions, Trial, load, run_trial
 from contourflow.evaluation.metrics import mean_scores
 from contourflow.settings import PRESETS
@@ -74,9 +74,10 @@ def _plot(points: dict[str, tuple[float, float]], path: Path) -> None:
     "--method",
     "methods",
     multiple=True,
-    help="A peer, or a preset with settings: default,shape.prior=none.  [default: all of both]",
+    help="A peer, or a preset with settings: default,shape.prior=none.  [default: all but sam2]",
 )
 @click.option("--from-box", is_flag=True, help="Start from the first mask's box.")
+@click.option("--from-click", is_flag=True, help="Start from the first mask's deepest point.")
 @click.option("--every", default=1, help="Use every Nth frame.")
 @click.option("--shake", "shake_px", default=0, help="Shift frames by up to this many pixels.")
 @click.option("--occlude", type=click.Choice(list(OCCLUDERS)), help="Hide parts of the object.")
@@ -93,7 +94,7 @@ def main(
     plot: Path | None,
     **rest,
 ) -> None:
-    methods = methods or (*PRESETS, *PEERS)
+    methods = methods or (*PRESETS, *(name for name in PEERS if name not in SLOW_PEERS))
     if any(name.startswith("csrt") for name in methods) and not hasattr(cv2, "TrackerCSRT"):
         raise click.UsageError(CONTRIB_ADVICE)
     sequences = list_sequences(folder, list(only))
@@ -115,6 +116,8 @@ def main(
         line = f"J {scores.J:.3f}  F {scores.F:.3f}  AR {scores.AR:.3f}  {stages.total():.1f} ms"
         if "csrt" in by_method:
             line += f"  {stages.total() / _milliseconds(by_method['csrt']).total():.3f} of CSRT"
+        if "sam2" in by_method:
+            line += f"  1/{_milliseconds(by_method['sam2']).total() / stages.total():.0f} of SAM 2"
         details = ", ".join(f"{stage} {spent:.2f} ms" for stage, spent in stages.items())
         click.echo(f"\n{method}: {line}\n  {details}\n  {_honesty(trials)}".rstrip())
     if plot:

@@ -1,4 +1,4 @@
-"""What a user would put together from OpenCV and scikit-image instead of contourflow.
+"""What a user would put together from OpenCV, scikit-image or Transformers instead of contourflow.
 
 A peer is made from the first frame and its mask, and then called with each later frame.
 """
@@ -11,11 +11,13 @@ import numpy as np
 from skimage.segmentation import morphological_chan_vese
 
 from contourflow.algorithms.arrays import Image, Mask
+from contourflow.models.sam.network import SAM
 
 Follow = Callable[[Image], Mask]
 Polish = Callable[[Image, Mask], Mask]
 GRABCUT_SIDE_PX = 160
 GRABCUT_BAND_PX = 6
+IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def _near(mask: Mask, margin_px: int) -> tuple[slice, slice]:
@@ -88,10 +90,39 @@ class BoxPeer:
         return self._polish(image, mask) if self._polish and mask.any() else mask
 
 
+class Sam2Peer:
+    """SAM 2.1 tiny as Transformers runs it: on every whole frame, at 1024 px. It needs PyTorch."""
+
+    def __init__(self, image: Image, mask: Mask) -> None:
+        import torch
+        from transformers import Sam2VideoInferenceSession, Sam2VideoModel
+
+        torch.set_num_threads(1)
+        self._torch = torch
+        self._model = Sam2VideoModel.from_pretrained(SAM.repository, revision=SAM.revision)
+        self._session = Sam2VideoInferenceSession(dtype=torch.float32)
+        first = torch.tensor(self._resized(np.float32(mask)) > 0.5)[None, None].float()
+        self._session.add_mask_inputs(self._session.obj_id_to_idx(1), 0, first)
+        self._session.obj_with_new_inputs = [1]
+        self(image)
+
+    def __call__(self, image: Image) -> Mask:
+        rgb = (self._resized(image)[..., ::-1] / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION
+        pixels = self._torch.tensor(np.float32(rgb)).permute(2, 0, 1)[None]
+        with self._torch.inference_mode():
+            logits = self._model(self._session, frame=pixels).pred_masks.squeeze().numpy()
+        return cv2.resize(logits, image.shape[1::-1]) > 0
+
+    def _resized(self, values: Image) -> Image:
+        return cv2.resize(values, (self._model.image_size,) * 2)
+
+
 PEERS: dict[str, Callable[[Image, Mask], Follow]] = {
     "flow": FlowPeer,
     "flow-grabcut": partial(FlowPeer, polish=by_grabcut),
     "snake": partial(FlowPeer, polish=by_snake),
     "csrt": BoxPeer,
     "csrt-grabcut": partial(BoxPeer, polish=by_grabcut),
+    "sam2": Sam2Peer,
 }
+SLOW_PEERS = ("sam2",)  # They run only when named.

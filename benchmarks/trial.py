@@ -27,6 +27,7 @@ OCCLUDERS = {"posts": post_covers, "ellipses": partial(ellipse_covers, hold=8)}
 @dataclass(frozen=True, slots=True)
 class Conditions:
     from_box: bool = False
+    from_click: bool = False
     every: int = 1
     shake_px: int = 0
     occlude: str | None = None
@@ -85,6 +86,13 @@ def _box_of(mask: Array) -> tuple[int, ...]:
     return cv2.boundingRect((mask > 0).view(np.uint8))
 
 
+def _prompt(mask: Array, kind: str) -> dict[str, object]:
+    if kind == "point":
+        depth = cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
+        return {kind: np.unravel_index(depth.argmax(), depth.shape)[::-1]}
+    return {kind: _box_of(mask) if kind == "box" else mask}
+
+
 def _by_peer(name: str, samples: list[tuple[Image, Array]], trial: Trial) -> Iterator[tuple]:
     cv2.ipp.setUseIPP(True)  # As a user of OpenCV has it.
     follow = PEERS[name](samples[0][0], samples[0][1] > 0)
@@ -96,14 +104,13 @@ def _by_peer(name: str, samples: list[tuple[Image, Array]], trial: Trial) -> Ite
 
 
 def _by_preset(
-    method: str, samples: list[tuple[Image, Array]], from_box: bool, every: int, trial: Trial
+    method: str, samples: list[tuple[Image, Array]], start: str, every: int, trial: Trial
 ) -> Iterator[tuple]:
     preset, *changes = method.split(",")
     tracker = Tracker(preset, dict(change.split("=") for change in changes))
     image, labels = samples[0]
     for label in np.unique(labels)[1:]:
-        mask = labels == label
-        tracker.add(image, **({"box": _box_of(mask)} if from_box else {"mask": mask}))
+        tracker.add(image, **_prompt(labels == label, start))
     for image, _ in samples[1:]:
         objects = tracker.update(image, elapsed=every)
         trial.cpu_seconds.update(tracker.cpu_seconds)
@@ -120,7 +127,9 @@ def run_trial(
     if method in PEERS:
         steps = _by_peer(method, samples, trial)
     else:
-        steps = _by_preset(method, samples, conditions.from_box or boxes, every, trial)
+        start = "box" if conditions.from_box or boxes else "mask"
+        start = "point" if conditions.from_click else start
+        steps = _by_preset(method, samples, start, every, trial)
     with one_thread():
         for count, (found, confidence, tracked) in enumerate(steps, 1):
             truth = samples[count][1]

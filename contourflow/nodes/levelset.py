@@ -12,6 +12,7 @@ from contourflow.nodes.stage import Cut, Ports, Stage
 from contourflow.tracking.association import load_solver
 from contourflow.tracking.frame_step import FrameStep, TrackingState
 from contourflow.tracking.initialise import Initialiser
+from contourflow.tracking.keyframes import mark_absent, with_corrections
 from contourflow.tracking.segmenters import make_segmenter
 from contourflow.tracking.step import OutlineStep
 from contourflow.tracking.types import Motion, Start, StreamOptions, Tick
@@ -19,7 +20,7 @@ from contourflow.tracking.types import Motion, Start, StreamOptions, Tick
 
 class LevelSetStage(Stage[TrackingState]):
     inputs = ("tracks", "motions", "commands")
-    optional_inputs = ("predictions", "regions", "detections", "options")
+    optional_inputs = ("predictions", "regions", "detections", "options", "keyframes")
     outputs = ("tracks", "fixed")
 
     @cached_property
@@ -38,13 +39,22 @@ class LevelSetStage(Stage[TrackingState]):
             load_solver()
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
-        return self._step.cuts(inputs)
+        return self._step.cuts(self._corrected(inputs))
 
     def step(
         self, state: TrackingState | None, inputs: Ports
     ) -> tuple[TrackingState, dict[str, Any]]:
-        state, tracks, seen = self._step.run(state or TrackingState(), inputs)
+        state, tracks, seen = self._step.run(state or TrackingState(), self._corrected(inputs))
+        if self._has_keyframes:
+            tracks = mark_absent(tracks, inputs)
         return state, {"tracks": tracks, "fixed": seen.fixed}
+
+    @property
+    def _has_keyframes(self) -> bool:
+        return self.settings.levelset.force == "deep"
+
+    def _corrected(self, inputs: Ports) -> Ports:
+        return with_corrections(inputs) if self._has_keyframes else inputs
 
 
 def _warm_up(stage: Stage) -> None:

@@ -67,6 +67,12 @@ def standard_graph(
         {"motions": ("abrupt.motions",), "searches": ("abrupt.searches",)},
         when="abrupt.searches",
     )
+    if settings is not None and settings.levelset.force == "deep":
+        nodes["keyframe"] = NodeSpec(
+            "contourflow.nodes.keyframe:KeyframeStage",
+            {port: levelset[port] for port in ("tracks", "motions", "options")},
+        )
+        levelset["keyframes"] = ("keyframe.keyframes",)
     nodes["levelset"] = NodeSpec("contourflow.nodes.levelset:LevelSetStage", levelset)
     nodes["shape"] = NodeSpec(
         "contourflow.nodes.shape:ShapeStage", {"tracks": ("levelset.tracks",)}

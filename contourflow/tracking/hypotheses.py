@@ -54,6 +54,7 @@ class Hypothesis:
             restored=track.whole.on(window, matrix) if track.whole else None,
             in_frame=window.within(tick.size),
             rng=partial(tick.rng, "levelset", track.id),
+            keyframe=inputs.get("corrections", {}).get(track.id),
         )
 
 

@@ -146,3 +146,4 @@ class Track:
     settled: bool = False  # Whether its outline has stopped changing.
     behind: tuple[int, ...] = ()  # The objects that hide a part of it.
     searchable: bool = True  # False while detections or the foreground will find it for less.
+    absent_for_s: float = 0.0  # How much longer a keyframe that did not show it keeps it lost.

@@ -15,7 +15,7 @@ from contourflow.models.sam.memory import SamMemory
 from contourflow.models.sam.network import SAM, Label, Sam, best_rated, load_sam
 
 SIDE = 448  # Whole attention windows of the published width.
-FRAMES = 3
+FRAMES = 3  # Two that are tracked, as the memory holds the first frame and the latest.
 BOX = (135, 15, 285, 180)
 
 

@@ -27,6 +27,7 @@ class Observation:
     in_frame: Mask
     rng: Callable[[], np.random.Generator]  # Seeding is slow, and most segmenters never need it.
     guessed: bool = False  # At a start: `predicted` came from a prompt, which `restored` holds.
+    keyframe: Any = None  # What the keyframe stage says of it, if the graph has one.
 
 
 @dataclass(frozen=True, slots=True, eq=False)

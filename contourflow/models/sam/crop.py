@@ -78,9 +78,14 @@ class MaskLogits:
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(values, matrix, window.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
 
-    def outline(self) -> Outline:
+    @property
+    def window(self) -> Window:
+        """Square cells that cover the crop, with a margin."""
         window = Window.over(self.crop.box, OUTLINE_CELLS, finest_px=0.5)
-        window = window.part(-4, -4, window.columns + 8, window.rows + 8)
+        return window.part(-4, -4, window.columns + 8, window.rows + 8)
+
+    def outline(self) -> Outline:
+        window = self.window
         return Outline(window, reinitialise(-self.on(window))).trimmed()
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from contourflow.algorithms.arrays import Array
 from contourflow.algorithms.portable import portable
 
-MAX_RECENT = 2
+MAX_RECENT = 1  # More cost time, and gain nothing on keyframes.
 MAX_POINTERS = 15
 
 
