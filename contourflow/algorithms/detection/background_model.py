@@ -146,10 +146,12 @@ class BackgroundModel:
     def first(earlier: Image, covered: Mask, later: Image, elapsed_s: float) -> "BackgroundModel":
         """From a frame with objects on `covered`. A `later` one shows how much each part varies."""
         colours = earlier.astype(np.float32)
-        change = cv2.absdiff(*(cv2.cvtColor(f, cv2.COLOR_BGR2GRAY) for f in (earlier, later)))
-        # The median over a wide square leaves out objects. It is 0.67 standard deviations.
+        one, other = (cv2.cvtColor(each, cv2.COLOR_BGR2GRAY) for each in (earlier, later))
+        signed = cv2.subtract(one, other, dtype=cv2.CV_16S)
+        # Ripples and noise are fine and widespread, and the change that an object makes is not.
+        change = cv2.convertScaleAbs(signed - cv2.blur(signed, (11, 11)))
         typical = cv2.morphologyEx(cv2.medianBlur(change, 15), cv2.MORPH_OPEN, _square(45))
-        variance = 3 * np.square(typical / np.float32(0.67))
+        variance = 3 * np.square(typical / np.float32(0.67))  # From a median to a deviation.
         variances = np.dstack([variance, 0.1 * variance])
         seen_s = np.where(covered, 0, elapsed_s).astype(np.float32)
         return BackgroundModel(colours, variances, seen_s, np.zeros_like(seen_s))

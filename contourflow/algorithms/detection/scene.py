@@ -36,6 +36,7 @@ class SceneParams:
     settle_s: float = 0.35  # A camera that is still for this long is fixed.
     shake_memory_s: float = 1.5
     max_shake_progress: float = 0.25  # The camera's displacement, of the length of its path.
+    min_shake_cells: float = 2.0  # The length of that path.
     max_shake: float = 0.1  # Of the image's size.
     max_moving_s: float = 1.0  # The background outlasts this much camera motion.
     refresh_s: float = 1.0  # The longest time for which a frame without change is passed over.
@@ -175,7 +176,9 @@ def _observe_moving(scene: MovingScene, frame: _Frame) -> tuple[SceneModel, Obse
         return replace(_start_over(frame), path=path), _without_background(frame, step)
     later = offset.undo(frame.view.pixels)
     found = Subtraction.first(scene.anchor, scene.anchor_covered, later, age_s)
-    found = subtract(found, frame.view, frame.covered, offset, frame.elapsed_s, False)
+    found = subtract(
+        found, frame.view, frame.covered, offset, frame.elapsed_s, shaking=not offset.still
+    )
     fixed = FixedScene(frame.light, found, frame.grey, reference, offset, path)
     return fixed, _with_background(found, frame, np.ones_like(frame.covered), step)
 
@@ -207,7 +210,13 @@ def _observe_fixed(scene: FixedScene, frame: _Frame) -> tuple[SceneModel, Observ
         return scene, _without_background(frame, step)
 
     found = subtract(
-        scene.found, frame.view, frame.covered, scene.offset, scene.subtracted_s, frame.switched
+        scene.found,
+        frame.view,
+        frame.covered,
+        scene.offset,
+        scene.subtracted_s,
+        shaking=scene.path.length > PARAMS.min_shake_cells,
+        light_switched=frame.switched,
     )
     scene = replace(scene, found=found, grey=frame.grey, subtracted_s=0.0)
     if found.relit or scene.referenced_s > PARAMS.refresh_s:

@@ -26,6 +26,7 @@ from contourflow.algorithms.window import View, Window
 class SubtractionParams:
     learn_every_s: float = 0.1
     max_new_foreground: float = 0.5  # Of the image. More is a light, or another scene.
+    shake_slack: int = 6  # In grey levels.
     margin_cells: int = 3  # Around objects, in which nothing is learned.
 
 
@@ -58,7 +59,9 @@ def subtract(
     covered: Mask,
     offset: Registration,
     elapsed_s: float,
-    light_switched: bool,
+    *,
+    shaking: bool,
+    light_switched: bool = False,
 ) -> Subtraction:
     """Objects lie on `covered`, and `offset` leads from the model's cells to the frame's."""
     pixels, covered, last_foreground, in_view = (
@@ -74,12 +77,15 @@ def subtract(
         model = before.model.relit(pixels, _grown(objects))
         kinds = model.compare(pixels)
     kinds[~in_view] = UNKNOWN
+    empty = model.image
+    if shaking:
+        kinds[(kinds > FAINT) & _within_neighbours(pixels, empty)] = FAINT
 
-    foreground, ghosts = find_foreground(kinds, pixels, model.image)
+    foreground, ghosts = find_foreground(kinds, pixels, empty)
     blobs, masks = follow_blobs(before.blobs, foreground, elapsed_s)
     known = kinds != UNKNOWN
-    # What looks like a shadow may be a dark part of the object that lies there.
-    doubtful = _grown(foreground, 1) | (covered & (kinds > FAINT))
+    # Under an object, what looks like a shadow or noise may be a part of it.
+    doubtful = _grown(foreground, 1) | covered
     background = known & ~foreground & ((kinds == SAME) | ~doubtful)
 
     unlearned_s = before.unlearned_s + elapsed_s
@@ -98,6 +104,16 @@ def subtract(
         unlearned_s,
         relit,
     )
+
+
+def _within_neighbours(pixels: Image, empty: Image) -> Mask:
+    """The cells that blur, or a slight shift of the background, can explain."""
+    square, slack = np.ones((5, 5), np.uint8), np.full_like(empty, PARAMS.shake_slack)
+    low, high = (
+        cv2.subtract(cv2.erode(empty, square), slack),
+        cv2.add(cv2.dilate(empty, square), slack),
+    )
+    return cv2.inRange(pixels, low, high) > 0
 
 
 def _regions(

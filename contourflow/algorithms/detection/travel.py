@@ -23,6 +23,9 @@ class TravelParams:
     min_travel_cells: float = 3.0
     min_travel_sizes: float = 0.2  # A patch's size is the root of its area.
     min_steps: int = 2
+    # A patch that also changes its shape, as a walker or a ripple does, needs more steps.
+    min_straightness: float = 0.65
+    sure_steps: int = 6
     jump_steps: float = 0.7  # A move beyond the patch's own size may pair two patches by chance.
     min_age_s: float = 0.11
     memory_s: float = 8.0  # The time constant over which travel is forgotten.
@@ -41,12 +44,13 @@ class Blobs:
     areas: Array
     velocities: Array  # Per second.
     moved: Array  # How far each edge has lately moved.
+    paths: Array  # The same for the edge that moved most, in whatever direction.
     steps: Array  # On how many frames the patch has moved smoothly.
     ages_s: Array
 
     @staticmethod
     def new(edges: Array, areas: Array) -> "Blobs":
-        return Blobs(edges, areas, *(np.zeros((len(areas), *n)) for n in ((2,), (4,), (), ())))
+        return Blobs(edges, areas, *(np.zeros((len(areas), *n)) for n in ((2,), (4,), (), (), ())))
 
     @property
     def travels(self) -> Mask:
@@ -54,7 +58,9 @@ class Blobs:
         common = np.where(first * second > 0, np.minimum(np.abs(first), np.abs(second)), 0)
         needed = np.maximum(PARAMS.min_travel_cells, PARAMS.min_travel_sizes * np.sqrt(self.areas))
         seasoned = (self.steps >= PARAMS.min_steps) & (self.ages_s >= PARAMS.min_age_s)
-        return seasoned & (np.hypot(*common.T) >= needed)
+        distances = np.hypot(*common.T)
+        straight = distances >= PARAMS.min_straightness * self.paths
+        return seasoned & (distances >= needed) & (straight | (self.steps >= PARAMS.sure_steps))
 
 
 def follow_blobs(before: Blobs | None, cells: Mask, elapsed_s: float) -> tuple[Blobs, list[Mask]]:
@@ -69,8 +75,9 @@ def follow_blobs(before: Blobs | None, cells: Mask, elapsed_s: float) -> tuple[B
     if before is None:
         return blobs, masks
     frame_edges = np.array([0, 0, *cells.shape[::-1]])
+    kept = math.exp(-elapsed_s / PARAMS.memory_s)
     for old, new in _matches(before, blobs, elapsed_s):
-        blobs.moved[new] = before.moved[old] * math.exp(-elapsed_s / PARAMS.memory_s)
+        blobs.moved[new], blobs.paths[new] = kept * before.moved[old], kept * before.paths[old]
         blobs.velocities[new], blobs.steps[new] = before.velocities[old], before.steps[old]
         blobs.ages_s[new] = before.ages_s[old] + elapsed_s
         step = blobs.edges[new] - before.edges[old]
@@ -79,6 +86,7 @@ def follow_blobs(before: Blobs | None, cells: Mask, elapsed_s: float) -> tuple[B
             np.abs(blobs.edges[new] - frame_edges) <= 1
         )
         step = np.where(cut, step[[2, 3, 0, 1]], step)
+        blobs.paths[new] += math.hypot(*np.maximum(np.abs(step[:2]), np.abs(step[2:])))
         ratio = blobs.areas[new] / before.areas[old]
         if max(ratio, 1 / ratio) < PARAMS.max_area_ratio or (cut.any() and ratio > 1):
             blobs.moved[new] += step
