@@ -6,6 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from contourflow.algorithms.detection.scene import prepare_scene
 from contourflow.algorithms.segmentation.base import Segmenter
 from contourflow.algorithms.window import crop
 from contourflow.nodes.stage import Cut, Ports, Stage
@@ -32,6 +33,7 @@ class LevelSetStage(Stage[TrackingState]):
         return FrameStep(self.settings, OutlineStep(self.method, Initialiser(self.settings)))
 
     def prepare(self) -> None:
+        prepare_scene()
         _warm_up(self)
 
     def prepare_stream(self, options: StreamOptions) -> None:

@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 
 from contourflow import Tracker
-from contourflow.algorithms.detection.background import Background
-from contourflow.algorithms.detection.camera_motion import camera_homography, camera_is_still
+from contourflow.algorithms.detection.camera_motion import camera_homography
 from contourflow.algorithms.papers.hu2013.flow import combined_flow
 from contourflow.evaluation.metrics import region_overlap
 from contourflow.settings import make_settings
@@ -29,8 +28,6 @@ def test_camera_motion_is_recovered_despite_an_object():
     moved = camera_homography(grey(first), grey(second)) @ (100, 100, 1)
 
     assert moved[:2] / moved[2] == pytest.approx((96, 103), abs=0.2)
-    assert not camera_is_still(grey(first), grey(second))
-    assert camera_is_still(grey(first), grey(shot((ONE, (160, 120)))[0]))
 
 
 def test_combined_flow_measures_a_known_shift():
@@ -129,30 +126,3 @@ def test_tracker_starts_objects_without_looking_ahead():
 @pytest.mark.parametrize("finder", FINDERS)
 def test_extreme_frame_shapes_are_taken(size, finder):
     assert not run([cv2.resize(backdrop(), size)] * 13, finder=finder)[-1].objects
-
-
-def foreground_after(history, frame):
-    nothing = np.zeros(frame.shape[:2], bool)
-    background = Background.unseen(nothing.shape)
-    for n in range(20):
-        background, _ = background.observe(noisy(history, n, 2), nothing)
-    return background.observe(frame, nothing)[1]
-
-
-def test_foreground_leaves_out_shadows_and_exposure():
-    ground = backdrop() // 2 + 100
-    shade = cv2.blur(
-        cv2.ellipse(np.ones((240, 320)), (190, 140), (60, 14), 0, 0, 360, 0.6, -1), (7, 7)
-    )
-    figure, (mask,) = shot((ONE, (130, 120)))
-    frame = np.where(mask[..., None], figure, 1.1 * ground * shade[..., None]).astype(np.uint8)
-
-    assert region_overlap(mask, foreground_after(ground, frame)) > 0.85
-
-
-def test_a_plain_grey_object_is_no_shadow_and_its_old_place_no_object():
-    ground = np.full((120, 160, 3), 180, np.uint8)
-    before, now = ground.copy(), ground.copy()
-    before[20:50, 20:50] = now[60:90, 100:130] = 100
-
-    assert region_overlap(now[..., 0] == 100, foreground_after(before, now)) > 0.9

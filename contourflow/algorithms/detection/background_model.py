@@ -149,7 +149,7 @@ class BackgroundModel:
         one, other = (cv2.cvtColor(each, cv2.COLOR_BGR2GRAY) for each in (earlier, later))
         signed = cv2.subtract(one, other, dtype=cv2.CV_16S)
         # Ripples and noise are fine and widespread, and the change that an object makes is not.
-        change = cv2.convertScaleAbs(signed - cv2.blur(signed, (11, 11)))
+        change = cv2.convertScaleAbs(signed - cv2.blur(signed, (21, 21)))
         typical = cv2.morphologyEx(cv2.medianBlur(change, 15), cv2.MORPH_OPEN, _square(45))
         variance = 3 * np.square(typical / np.float32(0.67))  # From a median to a deviation.
         variances = np.dstack([variance, 0.1 * variance])

@@ -11,10 +11,6 @@ MIN_POINTS = 10
 TOLERANCE_CELLS = 0.4
 MAX_MISFIT = 8  # Grey levels; more is an object.
 MAX_HOMOGRAPHY_MISFIT = 0.98  # Of a plain shift's, at most.
-BLOCK_CELLS = 8
-MAX_NOISE, MIN_TEXTURE = 3.0, 3.0  # In grey levels.
-MAX_STILL_CHANGE = 0.16  # Of a block's texture: what a shift of about half a cell gives.
-MIN_STILL_FRACTION = 0.18  # Of the blocks; passing objects may cover the rest.
 
 
 def _track_grid_points(first: Image, second: Image) -> tuple[Array, Array]:
@@ -36,29 +32,6 @@ def exposed_like(first: Image, second: Image) -> Image:
     """`second` without the change of exposure since `first`."""
     gain = np.median((first[::4, ::4] + 1.0) / (second[::4, ::4] + 1.0))
     return cv2.convertScaleAbs(second, alpha=float(gain))
-
-
-def camera_is_still(first: Image, second: Image) -> bool:
-    """Whether two grey frames show the same view. A blank one counts as still.
-
-    Only blocks with texture in both count, which leaves out plain ground and most of what
-    passes over it.
-    """
-    second = exposed_like(first, second)
-    one, other = (cv2.blur(image.astype(np.float32), (3, 3)) for image in (first, second))
-    square = np.ones((3, 3), np.uint8)
-    edges = [cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, square) for plane in (one, other)]
-    change, texture, other_texture = (
-        cv2.resize(
-            plane, None, fx=1 / BLOCK_CELLS, fy=1 / BLOCK_CELLS, interpolation=cv2.INTER_AREA
-        )
-        for plane in (cv2.absdiff(one, other), *edges)
-    )
-    texture = np.minimum(texture, other_texture)
-    noise = min(float(np.percentile(change, 10)), MAX_NOISE)
-    textured = texture > MIN_TEXTURE + 3 * noise
-    unchanged = change[textured] - noise < MAX_STILL_CHANGE * texture[textured]
-    return len(unchanged) < MIN_POINTS or bool(unchanged.mean() >= MIN_STILL_FRACTION)
 
 
 def camera_homography(first: Image, second: Image) -> Array:

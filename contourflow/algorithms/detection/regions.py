@@ -16,6 +16,7 @@ class Region:
     window: Window  # Just large enough to hold it.
     inside: Mask
     travels: bool  # Whether it has moved across the image, and does not only change in place.
+    velocity: tuple[float, float] = (0.0, 0.0)  # In px/s. Known only on a fixed camera.
 
     @staticmethod
     def of_mask(grid: Window, inside: Mask, travels: bool) -> "Region":

@@ -62,6 +62,7 @@ def test_a_figure_travels_at_any_frame_rate(rate, speed_px_s):
 
     (region,) = travellers(last)
     assert region.box == pytest.approx(cv2.boundingRect(shots[-1][1].view(np.uint8)), abs=1)
+    assert region.velocity == pytest.approx((speed_px_s, 0), rel=0.1, abs=3)
     assert region_overlap(shots[-1][1], last.foreground) > 0.9
     assert not (last.background & shots[-1][1]).any()
     assert last.background.mean() > 0.95
