@@ -29,7 +29,7 @@ class TravelParams:
     jump_steps: float = 0.7  # A move beyond the patch's own size may pair two patches by chance.
     min_age_s: float = 0.11
     memory_s: float = 8.0  # The time constant over which travel is forgotten.
-    velocity_memory_s: float = 0.12
+    velocity_memory_s: float = 0.15
     max_speed_sizes_s: float = 12.0
     max_area_ratio: float = 1.6  # Between two frames. More is a merge or a split.
 
@@ -93,7 +93,9 @@ def follow_blobs(before: Blobs | None, cells: Mask, elapsed_s: float) -> tuple[B
             blobs.moved[new] += step
             jumped = (np.abs(step[:2]) >= blobs.edges[new, 2:] - blobs.edges[new, :2]).any()
             blobs.steps[new] += PARAMS.jump_steps if jumped else step.any()
-            rate = max(1 / max(blobs.steps[new], 1), min(elapsed_s / PARAMS.velocity_memory_s, 1))
+            rate = max(
+                1 / max(blobs.steps[new], 1), elapsed_s / (elapsed_s + PARAMS.velocity_memory_s)
+            )
             velocity = (step[:2] + step[2:]) / 2 / elapsed_s
             blobs.velocities[new] += rate * (velocity - blobs.velocities[new])
     return blobs, masks
