@@ -109,8 +109,7 @@ class Client:
         for reply in self._follow("picture", {"max_side": max_side}, timeout):
             if "jpeg" in reply:
                 due = time.monotonic() + 1 / max_fps
-                record, (width, height) = json.loads(reply["line"].tobytes()), reply["size"]
-                yield Picture(record, reply["jpeg"].tobytes(), (width, height), reply["waiting"])
+                yield _picture(reply)
                 self._closed.wait(due - time.monotonic())
 
     def add(self, **shape: ArrayLike) -> int:
@@ -136,6 +135,70 @@ class Client:
     def remove(self, object_id: int) -> None:
         """Stop tracking the object `object_id`."""
         self._command("remove", {"object": int(object_id)})
+
+    def keep_open(self) -> None:
+        """Have a file's run wait for edits after its last frame, until it is stopped."""
+        self._ask("keep-open", {})
+
+    def frame(self, index: int, max_side: int = 1280) -> Picture:
+        """Any frame of a file, scaled down to `max_side` pixels, with its objects after all edits.
+
+        The record also has `fixed`, the ids that the user marked on this frame, and `pending`,
+        which says that tracking has yet to reach it.
+        """
+        return _picture(self._ask("frame", {"frame": int(index), "max_side": int(max_side)}))
+
+    def mask(self, index: int, object_id: int) -> np.ndarray:
+        """The object `object_id` on frame `index`, as booleans of the frame's size."""
+        return np.asarray(self._ask("mask", _place(index, object_id))["mask"])
+
+    def outline(self, index: int, object_id: int | None = None, **shape: ArrayLike) -> list[Record]:
+        """What `edit` would make of the same arguments. Nothing is stored.
+
+        Gives the candidates, best first, each with `contours`, `bbox` and `area`.
+        """
+        body = _place(index, object_id) | _shape_fields(shape)
+        return list(self._ask("outline", body)["candidates"])
+
+    def edit(
+        self, index: int, object_id: int | None = None, candidate: int = 0, **shape: ArrayLike
+    ) -> int:
+        """Mark an object on a frame of a file, track it both ways from there, and return its id.
+
+        Args:
+            index: The frame.
+            object_id: The object to correct. Without it, the object is new.
+            candidate: Which of the candidates of `outline` to take.
+            shape: As for `add`. `include` and `exclude` alone change the outline that is there.
+        """
+        body = _place(index, object_id) | {"candidate": int(candidate)} | _shape_fields(shape)
+        return int(self._command("edit", body)["object"])
+
+    def erase(self, object_id: int, index: int | None = None) -> None:
+        """Remove an object from frame `index` up to its next mark, or else from every frame."""
+        self._command("erase", _place(index, object_id))
+
+    def undo(self) -> int | None:
+        """Take back the last edit, and return its frame."""
+        index: int | None = self._command("undo", {})["frame"]
+        return index
+
+    def redo(self) -> int | None:
+        """Make the last undone edit again, and return its frame."""
+        index: int | None = self._command("redo", {})["frame"]
+        return index
+
+    def prompts(self) -> list[Record]:
+        """A file's prompts, oldest first: `frame`, `id`, `kind`, `scope` and any coordinates."""
+        return list(self._ask("prompts", {})["prompts"])
+
+    def timeline(self, bins: int = 1000) -> Record:
+        """Each object's presence and confidence along a file, in at most `bins` equal parts."""
+        reply = self._ask("timeline", {"bins": int(bins)})
+        for key in ("presence", "confidence"):
+            for each, row in zip(reply["objects"], reply.pop(key).tolist(), strict=True):
+                each[key] = [None if math.isnan(value) else round(value, 3) for value in row]
+        return reply
 
     def pause(self) -> None:
         """Pause a run on a file until `play`, so that shapes can be drawn on a still frame."""
@@ -251,6 +314,16 @@ def find_streams(
     if found := advertised(Path(target)):
         return found
     raise InputError(f"{target}: no graph is running with its results there")
+
+
+def _picture(reply: Body) -> Picture:
+    record, (width, height) = json.loads(reply["line"].tobytes()), reply["size"]
+    return Picture(record, reply["jpeg"].tobytes(), (width, height), reply.get("waiting", False))
+
+
+def _place(index: int | None, object_id: int | None) -> Body:
+    given = {"frame": index, "object": object_id}
+    return {key: int(value) for key, value in given.items() if value is not None}
 
 
 def _shape_fields(shape: Mapping[str, ArrayLike | None]) -> Body:

@@ -117,7 +117,7 @@ class FrameResult:
 
 def result_of(record: dict[str, Any], frame: Frame) -> FrameResult:
     """A stored record as a result. Its objects' pixels are filled from their contours."""
-    return FrameResult(frame, [_stored_object(each, frame.size) for each in record["objects"]])
+    return FrameResult(frame, [stored_object(each, frame.size) for each in record["objects"]])
 
 
 def attributes_of(stored: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
@@ -126,7 +126,7 @@ def attributes_of(stored: dict[str, Any], names: Iterable[str]) -> dict[str, Any
     return {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
 
 
-def _stored_object(stored: dict[str, Any], size: tuple[int, int]) -> TrackedObject:
+def stored_object(stored: dict[str, Any], size: tuple[int, int]) -> TrackedObject:
     values = attributes_of(stored, [each.name for each in fields(TrackedObject)])
     if stored["bbox"]:
         x, y, width, height = stored["bbox"]

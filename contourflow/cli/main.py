@@ -25,7 +25,7 @@ class _Commands(click.Group):
     cls=_Commands,
     # Commands import what they need when they run, so that each starts quickly.
     commands=[
-        *(run.demo, run.track, run.run, run.node, control.status, control.control),
+        *(run.demo, run.track, run.edit, run.run, run.node, control.status, control.control),
         *(evaluate.command, export.export, export.report, shapes.command),
         *(deploy.keys, deploy.deploy, deploy.doctor),
     ],

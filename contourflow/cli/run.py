@@ -1,4 +1,4 @@
-"""The commands that track: `demo`, `track`, `run` and `node`."""
+"""The commands that track: `demo`, `track`, `edit`, `run` and `node`."""
 
 import signal
 from pathlib import Path
@@ -18,6 +18,12 @@ _run_options = together(
     click.option("--overwrite", is_flag=True, help="Replace the results of an earlier run."),
     click.option("--resume", is_flag=True, help="Continue from where an earlier run stopped."),
     click.option("--in-process", is_flag=True, help="One process, with the same masks."),
+)
+_view_options = together(
+    click.option(
+        "--view-host", metavar="ADDRESS", help="Where the page listens; loopback by default."
+    ),
+    click.option("--view-port", type=_PORT, metavar="PORT", help="The page's port."),
 )
 
 
@@ -54,6 +60,10 @@ def demo(out: Path | None, seed: int, preset: str, overwrite: bool, in_process: 
 @click.option("--box", type=Numbers(), multiple=True, metavar="X,Y,W,H", help="One object.")
 @click.option("--polygon", type=Numbers(), multiple=True, metavar="X,Y,X,Y,…", help="One object.")
 @click.option("--point", type=Numbers(), multiple=True, metavar="X,Y", help="One object.")
+@click.option(
+    "--at", type=_FROM_0, metavar="N", help="Those mark frame N; track both ways from it."
+)
+@click.option("--prompts", type=PATH, metavar="FILE", help="The prompts.json of another run.")
 @click.option("--auto", is_flag=True, help="Start objects that move.")
 @click.option("--detect", metavar="CLASSES", help="Find and follow these, as in person,car or all.")
 @click.option("--detector", type=PATH, metavar="MODEL.onnx", help="Your own model for --detect.")
@@ -81,8 +91,7 @@ def demo(out: Path | None, seed: int, preset: str, overwrite: bool, in_process: 
 @click.option("--masks/--no-masks", default=None, help="Write masks; by default, for files.")
 @click.option("--max-mb", type=click.FloatRange(min=0), help="Rotate results under this size.")
 @click.option("--view", is_flag=True, help="Watch and control in a browser.")
-@click.option("--view-host", metavar="ADDRESS", help="Where the page listens; loopback by default.")
-@click.option("--view-port", type=_PORT, metavar="PORT", help="The page's port.")
+@_view_options
 @click.option("--mqtt", metavar="URL", help="Publish to mqtt://HOST:PORT.")
 @click.option("--metrics", type=_PORT, metavar="PORT", help="Serve Prometheus metrics.")
 @_run_options
@@ -100,6 +109,23 @@ def track(source: str, out: Path, **options: Any) -> None:
     table |= _services(options) | {"settings": _settings(options)}
     table["streams"] = {"main": _stream(source, options)}
     _run_and_print(make_launch(table, Path.cwd()), wait_for_camera=False, **run_options)
+
+
+@click.command()
+@click.argument("result", type=PATH)
+@click.option("--source", help="Where the video or folder is now, if it has moved.")
+@click.option("--stages", type=PATH, metavar="FOLDER", help="Where its custom stages are, if any.")
+@_view_options
+@click.option("--in-process", is_flag=True, help="One process, with the same masks.")
+def edit(
+    result: Path, source: str | None, stages: Path | None, in_process: bool, **view: Any
+) -> None:
+    """Open the result folder of a file in the page, and print its URL."""
+    from contourflow.pipeline.coordinator.reopen import reopening_launch
+
+    page = _given(host=view["view_host"], port=view["view_port"])
+    launch = reopening_launch(result, page, source, stages)
+    _run_and_print(launch, resume=True, in_process=in_process)
 
 
 @click.command()

@@ -150,7 +150,8 @@ class _LiveReader:
 def serve_capture(launch: Launch, process: Process, run_context: RunContext) -> None:
     assert process.stream is not None
     stream = launch.streams[process.stream]
-    if run_context.run and not (stream.endless or run_context.restarts or run_context.resume):
+    is_new = run_context.run and not (run_context.restarts or run_context.resume)
+    if is_new and not stream.endless and stream.at is None:
         # The coordinator would find the same mistakes, but it takes longer to start.
         check_inputs(stream.source, stream, stream.start, stream.every)
     with (

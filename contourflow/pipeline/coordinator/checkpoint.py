@@ -16,7 +16,7 @@ from typing import Any
 from contourflow.algorithms.arrays import Image
 from contourflow.algorithms.portable import from_plain, to_plain
 from contourflow.errors import InputError
-from contourflow.io.output.layout import STATE, TRACKS
+from contourflow.io.output.layout import PROMPTS, STATE, TRACKS
 from contourflow.pipeline.context import RunContext
 from contourflow.pipeline.coordinator import version1
 from contourflow.pipeline.coordinator.run_identity import (
@@ -97,6 +97,10 @@ class RunState:
             before = self.costs.get(node, (0, 0.0))
             self.costs[node] = (before[0] + calls, before[1] + cpu_s)
 
+    def add_all_costs(self, costs: Mapping[str, tuple[int, float]]) -> None:
+        for node, (calls, cpu_s) in costs.items():
+            self.add_costs({node: cpu_s}, calls)
+
     def all_restarts(self) -> dict[str, int]:
         total = Counter(self.restarts)
         total.update(self.earlier_restarts)
@@ -120,6 +124,9 @@ class Checkpoints:
         self._cache_key = cache_key(launch, stream)
         self._fingerprint = Fingerprint(self._stream.source)
         self._due = self._affordable = 0.0
+        # Whether the folder's own list of prompts says what to do, as under `contourflow edit`.
+        given = self._stream.prompts
+        self.reopens = given is not None and given.resolve() == (self._folder / PROMPTS).resolve()
 
     def latest(self, context: RunContext) -> Checkpoint | None:
         """What to go on from, or None for a fresh start."""
@@ -147,9 +154,9 @@ class Checkpoints:
             state.config = config
         elif data["fingerprint"] not in (None, self._fingerprint_of(state)):
             raise self.refusal("source")
-        elif changed:
+        elif changed and not self.reopens:
             raise self.refusal(changed[0])
-        return Checkpoint(state, self._read_cache(body.get("cache"), state), last_image)
+        return Checkpoint(state, self.read_cache(body.get("cache"), state), last_image)
 
     def refusal(self, changed: str) -> InputError:
         return InputError(
@@ -171,12 +178,7 @@ class Checkpoints:
         data = {key: getattr(state, name) for key, name in _STORED.items()}
         data |= {"tracked": state.loop.index, "next_id": state.loop.next_id}
         data["fingerprint"] = None if self._stream.endless else self._fingerprint_of(state)
-        cache = None
-        if self.keeps_cache and not state.lacks_cache:
-            stages = {n: [h.snapshot, list(h.backlog), h.token] for n, h in logs.items()}
-            loop = to_plain([state.loop, state.tracks])
-            cache = {"key": self._cache_key, "loop": loop, "stages": stages}
-        length = self._file.write({"data": data, "cache": cache})
+        length = self._file.write({"data": data, "cache": self.cache_of(state, logs)})
         if self._stream.endless:
             cost_s = -(-length // _BLOCK_BYTES) * _BLOCK_BYTES / FEED_BYTES_PER_S
             self._affordable = max(self._affordable, time.monotonic()) + cost_s
@@ -199,7 +201,18 @@ class Checkpoints:
             if saved.pop("source") != version1.source_digest(path.name, size):
                 raise self.refusal("source")
 
-    def _read_cache(self, cache: Body | None, state: RunState) -> dict[str, ReplayLog]:
+    def cache_of(self, state: RunState, logs: Mapping[str, ReplayLog]) -> Body | None:
+        if not self.keeps_cache or state.lacks_cache:
+            return None
+        stages = {n: [h.snapshot, list(h.backlog), h.token] for n, h in logs.items()}
+        return {
+            "key": self._cache_key,
+            "loop": to_plain([state.loop, state.tracks]),
+            "stages": stages,
+        }
+
+    def read_cache(self, cache: Body | None, state: RunState) -> dict[str, ReplayLog]:
+        """Undo `cache_of`, into `state`. A cache that is of no use gives nothing."""
         if self.keeps_cache and cache is not None and cache["key"] == self._cache_key:
             with suppress(ValueError):
                 state.loop, state.tracks = from_plain(cache["loop"])

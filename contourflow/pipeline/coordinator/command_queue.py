@@ -79,7 +79,7 @@ def _command(body: Body) -> Command:
 COMMAND_KINDS = ("add", "correct", "refine", "remove", "set-zones", "pause", "play")
 # Takes a reply's body and kind, from any thread.
 Answer = Callable[[Body, str], None]
-_SHAPES = ("box", "point", "polygon", "mask", "include", "exclude")
+SHAPES = ("box", "point", "polygon", "mask", "include", "exclude")
 _KEPT_TOKENS = 64
 _MAX_QUEUED = 1024
 # A client gives up after 10 s, and would not expect its command to be applied later.
@@ -105,6 +105,16 @@ class CommandQueue:
             stream.zones, stream.lines, stream.ignore
         )
         self.paused = False
+        self.is_live, self.has_start = stream.drops_frames, stream.has_start
+        self.has_late_zones = False  # Whether a file's zones changed after its first frame.
+
+    @property
+    def count(self) -> int:
+        return self._count
+
+    @property
+    def is_open(self) -> bool:
+        return self._open
 
     def load(self, done: int, written: int | None, epoch: str) -> None:
         """Go on from a checkpoint at which `done` commands were applied."""
@@ -138,15 +148,38 @@ class CommandQueue:
 
     def is_waiting(self) -> bool:
         """Whether a file stands on its first frame until the user picks an object."""
-        if self._stream.has_start or self._stream.drops_frames or self._position >= 0:
+        if self.has_start or self._stream.drops_frames or self._position >= 0:
             return False
         return not any(isinstance(entry.command, Start) for entry in self._entries)
 
-    def close(self, size: tuple[int, int]) -> tuple[list[Command], int]:
-        """Wait while the file is held. Gives the next frame's commands, and the entries so far."""
+    def highest_id(self) -> int:
+        """Of the commands that wait for their frame."""
         with self._changed:
-            while self._open and (self.paused or self.is_waiting()):
+            return max((each.command.id for each in self._entries if each.command), default=0)
+
+    def wait(self, until: Callable[[], bool]) -> None:
+        """The condition is checked after each command, and on `wake`."""
+        with self._changed:
+            while not until():
                 self._changed.wait(1)
+
+    def wake(self) -> None:
+        with self._changed:
+            self._changed.notify_all()
+
+    def close(
+        self, size: tuple[int, int], interrupted: Callable[[], bool]
+    ) -> tuple[list[Command], int] | None:
+        """Wait while the file is held. Gives the next frame's commands, and the entries so far.
+
+        If `interrupted`, it gives None and stays open.
+        """
+        with self._changed:
+            self.wait(
+                lambda: not self._open or interrupted() or not (self.paused or self.is_waiting())
+            )
+            if self._open and interrupted():
+                return None
             self._open = False
             due = self._due()
             commands = [_at_size(e.command, e.size, size) for e in due if e.command is not None]
@@ -181,6 +214,7 @@ class CommandQueue:
         ]
         self._base_zones, self._tokens = edited(body["places"]), body["tokens"]
         self._count, self.paused = max(self._count, body["count"]), body["paused"]
+        self.has_late_zones = body.get("late places", False)
 
     def _due(self) -> list[JournalEntry]:
         live = self._stream.drops_frames
@@ -216,6 +250,9 @@ class CommandQueue:
         remembered = [*self._tokens.items(), *([(token, reply)] if token else [])]
         tokens = dict(remembered[-_KEPT_TOKENS:])
         count = self._count + len(entries) - len(self._entries)
+        late_zones = self.has_late_zones or (
+            message.kind == "set-zones" and self._position >= 0 and self._moves_zones(entries[-1])
+        )
         self._journal.write(
             {
                 "epoch": self._epoch,
@@ -223,12 +260,18 @@ class CommandQueue:
                 "tokens": tokens,
                 "count": count,
                 "paused": paused,
+                "late places": late_zones,
                 "places": self._base_zones.model_dump(mode="json"),
                 "launch places": self._launch_zones.model_dump(mode="json"),
             }
         )
+        self.has_late_zones = late_zones
         self._entries, self._tokens, self._count, self.paused = entries, tokens, count, paused
         return reply
+
+    def _moves_zones(self, entry: JournalEntry) -> bool:
+        before, after = self.zones(), check_zone_set(**entry.zones or {})
+        return (before.zones, before.lines) != (after.zones, after.lines)
 
     def _new_entry(self, message: Message) -> JournalEntry:
         assert self._size is not None
@@ -256,7 +299,7 @@ class CommandQueue:
             points = message.body.get("include"), message.body.get("exclude")
             return replace(entry, command=make_refinement(object_id, self._size, *points))
         message.optional("mask", np.ndarray)
-        shapes = {name: message.body.get(name) for name in _SHAPES}
+        shapes = {name: message.body.get(name) for name in SHAPES}
         return replace(entry, command=make_start(object_id, self._size, **shapes))
 
 

@@ -7,12 +7,14 @@ from collections import deque
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
+from contourflow.io.output import layout
 from contourflow.io.output.description import ZoneSizes, earlier_about
-from contourflow.pipeline.coordinator.command_queue import COMMAND_KINDS, CommandQueue
+from contourflow.pipeline.coordinator.command_queue import COMMAND_KINDS, Answer, CommandQueue
 from contourflow.pipeline.coordinator.result_buffer import ResultBuffer
 from contourflow.pipeline.coordinator.status import StatusReporter
-from contourflow.transports.codec import Body, MessageError
+from contourflow.transports.codec import Body, Message, MessageError
 from contourflow.transports.endpoint import Endpoint
 from contourflow.transports.server import Request, Server
 
@@ -23,12 +25,33 @@ _MAX_HOLD_S = 1  # Then a reader is told that nothing is new, and asks again.
 _MAX_READERS = 256
 # At the end, how long a reader may take to come back for the last results.
 _LINGER_S = {"records": 3.0, "events": 3.0, "picture": 0.3}
+_PAGE_LINGER_S = 1.5  # For an open page to learn how the run ended.
+_FILE_KINDS = ("frame", "mask", "outline", "timeline", "prompts", "edit", "erase", "undo", "redo")
+
+
+class FileHandler(Protocol):
+    def takes(self, message: Message) -> bool: ...
+
+    def submit(self, message: Message, answer: Answer) -> None: ...
+
+    def status(self) -> Body: ...
 
 
 class ControlServer:
     def __init__(
-        self, endpoint: Endpoint, commands: CommandQueue, reporter: StatusReporter, folder: Path
+        self,
+        endpoint: Endpoint,
+        commands: CommandQueue,
+        reporter: StatusReporter,
+        folder: Path,
+        run: str,
     ) -> None:
+        self.file: FileHandler | None = None  # Once a file's run has started.
+        # A file, so that the coordinator's successor in this run knows of the page.
+        self._page_mark, self._run = folder / layout.STATE / ".page", run.encode()
+        self.is_kept_open = bool(run) and self._page_mark.exists()
+        self.is_kept_open = self.is_kept_open and self._page_mark.read_bytes() == self._run
+        self._told_end = threading.Event()
         self._server, self._folder = Server(endpoint), folder
         self.commands, self.results, self.reporter = commands, ResultBuffer(), reporter
         reporter.events = self.results.events
@@ -41,14 +64,16 @@ class ControlServer:
         self._thread = threading.Thread(target=self._serve, name="control", daemon=True)
         self._thread.start()
 
-    def announce_end(self, wait_for_reader: bool) -> None:
+    def announce_end(self, phase: str, wait_for_reader: bool) -> None:
         """A service may be too slow to start to see any of a short run, unless it is waited for."""
-        self.reporter.phase = "finished"
+        self.reporter.phase = phase
         self.results.end()
         deadline = time.monotonic() + _LINGER_S["records"]
         awaited = {"records", "events"} if wait_for_reader else set()
         while not awaited <= self._kinds_read and time.monotonic() < deadline:
             time.sleep(0.02)
+        if self.is_kept_open:
+            self._told_end.wait(_PAGE_LINGER_S)
 
     def close(self) -> None:
         self._closing = True
@@ -75,10 +100,18 @@ class ControlServer:
         try:
             if kind in _LINGER_S:
                 self._held.append((time.monotonic() + _MAX_HOLD_S, request))
+            elif self.file is not None and self.file.takes(request.message):
+                self.file.submit(request.message, partial(self._answer_later, request))
+            elif kind in _FILE_KINDS:
+                self._server.reply(request, {"text": self._why_no_file()}, "bad-input")
+            elif kind == "keep-open":
+                layout.write_whole(self._page_mark, self._run)
+                self.is_kept_open = True
+                self._server.reply(request, {})
             elif kind in COMMAND_KINDS:
                 self.commands.submit(request.message, partial(self._answer_later, request))
             elif kind == "status":
-                self._server.reply(request, self.reporter.status())
+                self._server.reply(request, self._status())
             elif kind == "snapshot":
                 self._server.reply(request, self.results.events.snapshot(request.message))
             elif kind == "zones":
@@ -88,6 +121,20 @@ class ControlServer:
         except Exception as error:
             log.debug("a request failed", exc_info=True)
             self._server.refuse(request, f"{kind}: {error}")
+
+    def _status(self) -> Body:
+        file, phase = self.file, self.reporter.phase
+        status = self.reporter.status() | ({"file": None} if file is None else file.status())
+        status["folder"] = str(self._folder.absolute())
+        if phase in ("finished", "interrupted"):
+            self._told_end.set()
+            status["state"] = phase
+        return status
+
+    def _why_no_file(self) -> str:
+        if self.commands.is_live:
+            return "a live source keeps no frames, so it cannot be edited"
+        return "the run is starting" if self.reporter.phase == "starting" else "the run has ended"
 
     def _current_zones(self) -> Body:
         """In the current frame's pixels, as clients draw them and send them back."""

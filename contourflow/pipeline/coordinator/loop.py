@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -13,12 +14,14 @@ from contourflow.pipeline.context import RunContext, Stopped
 from contourflow.pipeline.coordinator.checkpoint import Checkpoints, RunState
 from contourflow.pipeline.coordinator.command_queue import CommandQueue
 from contourflow.pipeline.coordinator.output_thread import OutputJob, OutputThread
+from contourflow.pipeline.coordinator.prompt_file import PromptFile
 from contourflow.pipeline.coordinator.saved_objects import save_objects
 from contourflow.pipeline.coordinator.status import StatusReporter
 from contourflow.pipeline.coordinator.stream_tracker import StreamTracker
 from contourflow.pipeline.executors.local import one_thread
 from contourflow.pipeline.launch.model import StreamConfig
 from contourflow.pipeline.watchdog import ATTEMPTS
+from contourflow.tracking.types import Command
 
 _PROGRESS_S = 0.2
 
@@ -43,6 +46,11 @@ class FrameQueue:
             self.reporter.note_call(self.capture_name, waited_s)
         return captured
 
+    def read(self, after: int | None) -> CapturedFrame | None:
+        """As `take`, for a frame that need not be the next."""
+        self.ahead.clear()
+        return self.take(after)
+
     def peek(self, after: int | None) -> Frame | None:
         """The frame that `take` will give next."""
         if not self.ahead and (captured := self.take(after)) is not None:
@@ -61,22 +69,29 @@ class Coordinator:
     checkpoints: Checkpoints
     reporter: StatusReporter
     context: RunContext
+    prompts: PromptFile | None  # A live source has none.
     finished: bool = False
 
     def __post_init__(self) -> None:
         self._use_zones()
-        self._began: float | None = None
-        self._earlier_s = self.state.seconds
         self._report_due = 0.0
         self._unsaved = False  # Whether a live source has a change that is urgent to save.
         self._commands_saved = self.state.commands_done
 
-    def run(self) -> None:
-        """Until the source ends or a stop is requested. Either way the results are complete."""
+    def run(self, interrupted: Callable[[], bool] = lambda: False) -> None:
+        """Until the source ends, a stop is requested, or it is `interrupted` between two frames.
+
+        In each case the results are complete, and after an interruption it may be run again.
+        """
+        self._began: float | None = None
+        self._earlier_s = self.state.seconds
         with suppress(Stopped), one_thread():
             while not self._has_enough() and (captured := self._next_frame()) is not None:
-                self._process(captured)
-            self.finished = True
+                if not self._process(captured, interrupted):
+                    self.frames.ahead.appendleft(captured)
+                    break
+            else:
+                self.finished = True
         self.tracker.executor.roll_back()
         self.output.drain()
         self._checkpoint()
@@ -103,21 +118,27 @@ class Coordinator:
 
     def _accept_commands(self, size: tuple[int, int]) -> None:
         next_id = max(self.state.loop.next_id, self.tracker.schedule.highest_id + 1)
+        if self.prompts is not None:
+            next_id = max(next_id, self.prompts.current.highest_reserved() + 1)
         self.commands.open(self.state.position, size, self.state.ids, next_id)
 
-    def _process(self, captured: CapturedFrame) -> None:
+    def _process(self, captured: CapturedFrame, interrupted: Callable[[], bool]) -> bool:
         state, frame, tracker = self.state, captured.frame, self.tracker
         if self.commands.is_waiting():
             self.output.results.show_waiting(frame)
         with self.context.stop.interruptible():
             asked = time.monotonic()
-            commands, commands_done = self.commands.close(frame.size)
+            if (due := self.commands.close(frame.size, interrupted)) is None:
+                return False
+            commands, commands_done = due
             captured = replace(captured, decoded=captured.decoded + time.monotonic() - asked)
             self._began = self._began or time.monotonic()
             needs_next = state.loop.index is None and "detect" in tracker.engine.stages
             following = self.frames.peek(frame.index) if needs_next else None
         saving, ids = self.checkpoints.is_due(), state.ids
         tracker.executor.want_snapshots = saving and self.checkpoints.keeps_cache
+        if self.prompts is not None:
+            self._apply_prompt_file(self.prompts, frame, commands)
         skipped = tracker.track(frame, commands, following)
         # A live source cannot be replayed, so objects that come or go are saved at once.
         self._unsaved |= self.stream.drops_frames and (tracker.had_commands or state.ids != ids)
@@ -136,6 +157,15 @@ class Coordinator:
             self._checkpoint()
         if time.monotonic() >= self._report_due:
             self._report_progress()
+        return True
+
+    def _apply_prompt_file(
+        self, prompts: PromptFile, frame: Frame, commands: list[Command]
+    ) -> None:
+        if commands:
+            prompts.note_commands(frame, commands)
+        if (taken := prompts.current.highest_reserved(frame.index)) >= self.state.loop.next_id:
+            self.state.loop = replace(self.state.loop, next_id=taken + 1)
 
     def _checkpoint(self) -> None:
         state = self.state

@@ -108,7 +108,7 @@ class ResultBuffer:
         if preview is None or cursor == [self._epoch, preview.key]:
             return {"cursor": cursor}, False
         if self._encoded is None or self._encoded[:2] != (preview, side):
-            self._encoded = (preview, side, _jpeg(preview.frame, side))
+            self._encoded = (preview, side, encode_jpeg(preview.frame, side))
         return {
             "cursor": [self._epoch, preview.key],
             "jpeg": self._encoded[2],
@@ -127,7 +127,7 @@ class ResultBuffer:
             self._bytes -= len(self._lines.popleft()[1])
 
 
-def _jpeg(frame: Frame, max_side: int) -> np.ndarray:
+def encode_jpeg(frame: Frame, max_side: int) -> np.ndarray:
     image: np.ndarray = frame.image
     zoom = max_side / max(frame.size)
     if zoom < 1:

@@ -5,30 +5,34 @@ touched, and the cheap checks come before the wait for compilation.
 """
 
 import gc
-import json
 import logging
 import signal
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
 
 import cv2
 
 from contourflow.errors import InputError, error_context
 from contourflow.io.output import layout
-from contourflow.io.output.append_file import last_lines
-from contourflow.io.output.writer import ResultWriter
-from contourflow.io.prompts.schedule import PromptSchedule
+from contourflow.io.prompts.stored import read_prompts
 from contourflow.pipeline.capture.base import FrameReader
 from contourflow.pipeline.capture.client import RemoteFrameReader
 from contourflow.pipeline.context import RunContext, RunError, Stopped
 from contourflow.pipeline.coordinator.checkpoint import Checkpoint, Checkpoints, RunState
 from contourflow.pipeline.coordinator.command_queue import CommandQueue
 from contourflow.pipeline.coordinator.control_server import ControlServer
-from contourflow.pipeline.coordinator.loop import Coordinator, FrameQueue
-from contourflow.pipeline.coordinator.output_thread import OutputThread
-from contourflow.pipeline.coordinator.result_buffer import KEPT_BYTES
+from contourflow.pipeline.coordinator.editing.requests import FileRequests
+from contourflow.pipeline.coordinator.editing.session import FileSession
+from contourflow.pipeline.coordinator.loop import FrameQueue
+from contourflow.pipeline.coordinator.parts import StreamParts
+from contourflow.pipeline.coordinator.prompt_file import (
+    FirstFrame,
+    PromptFile,
+    initial_prompts,
+    run_schedule,
+    stored_launch,
+)
 from contourflow.pipeline.coordinator.status import StatusReporter, write_summary
 from contourflow.pipeline.coordinator.stream_tracker import StreamTracker
 from contourflow.pipeline.engine import Engine, at_size, stream_options
@@ -40,14 +44,11 @@ from contourflow.pipeline.executors.remote import RemoteExecutor
 from contourflow.pipeline.launch.model import Launch, Process, StreamConfig
 from contourflow.pipeline.launch.processes import endpoint_of, peers_of
 from contourflow.transports.discovery import ENDPOINT_FILE, endpoint_record
-from contourflow.zones import check_ground
 
 log = logging.getLogger(__name__)
 
 _MAX_DECODER_DIFFERENCE = 1.0  # As a mean, in levels of 255.
 _SLOW_START_S = 10  # Then a feed starts without a slow node, which may be downloading its model.
-_PENDING_WRITES, _PENDING_LIVE_WRITES = 6, 2
-FirstFrame = tuple[int, tuple[int, int]]  # Its index and size.
 
 
 def serve_coordinator(
@@ -59,23 +60,44 @@ def serve_coordinator(
         peers = Peers(launch, process.host)
         with context.stop.interruptible():
             server = _open_control_server(launch, process, context, peers, in_process, stack)
-        coordinator = _build(launch, process, context, peers, in_process, server, stack)
-        if not in_process:
-            gc.freeze()  # Spares each full collection a walk through every module.
-        context.report("started", {})
-        coordinator.run()
-        coordinator.output.writer.close()
-        state = coordinator.state
-        write_summary(launch, process.stream, state, server.reporter, coordinator.finished)
-        if coordinator.finished and state.position is not None:
-            if unused := coordinator.tracker.schedule.frames_marked_after(state.position):
+        parts = _build(launch, process, context, peers, in_process, server, stack)
+        finished = (_run_feed if parts.prompts is None else _run_file)(parts)
+        state, stop = parts.state, context.stop
+        if finished and state.position is not None:
+            if unused := parts.tracker.schedule.frames_marked_after(state.position):
                 log.warning("frame %d is marked, but the run ended before it", unused[0])
             if state.skipped == state.frames:
                 raise RunError("a stage failed on every frame, so nothing was tracked")
-        if coordinator.finished:
-            context.report("finished", {})
-        if coordinator.finished or context.stop.ends_run:
-            server.announce_end(wait_for_reader=launch.mqtt is not None)
+        # A coordinator that is stopped on its own is started again, and serves an open page.
+        if stop.ends_run or (finished and not (stop.requested and server.is_kept_open)):
+            if finished:
+                context.report("finished", {})
+            phase = "finished" if finished or parts.stream.endless else "interrupted"
+            server.announce_end(phase, wait_for_reader=launch.mqtt is not None)
+
+
+def _run_feed(parts: StreamParts) -> bool:
+    with parts.open_loop() as loop:
+        _report_start(parts)
+        loop.run()
+    write_summary(parts.launch, parts.name, parts.state, parts.server.reporter, loop.finished)
+    return loop.finished
+
+
+def _run_file(parts: StreamParts) -> bool:
+    server, session = parts.server, FileSession(parts)
+    server.is_kept_open |= parts.checkpoints.reopens and parts.launch.view is not None
+    with closing(session), closing(FileRequests(parts, session)) as server.file:
+        _report_start(parts)
+        session.run()
+    return session.finished
+
+
+def _report_start(parts: StreamParts) -> None:
+    if not parts.in_process:
+        gc.freeze()  # Spares each full collection a walk through every module.
+    parts.server.reporter.state, parts.server.reporter.phase = parts.state, "running"
+    parts.context.report("started", {})
 
 
 def _open_control_server(
@@ -95,7 +117,9 @@ def _open_control_server(
     commands = CommandQueue(launch.streams[process.stream], folder)
     reporter = StatusReporter(launch, process, commands, peers, in_process)
     endpoint = endpoint_of(launch, process, process.host)
-    server = stack.enter_context(closing(ControlServer(endpoint, commands, reporter, folder)))
+    server = stack.enter_context(
+        closing(ControlServer(endpoint, commands, reporter, folder, context.run))
+    )
     layout.write_json(folder / ENDPOINT_FILE, endpoint_record(process.stream, endpoint))
     if not context.run:  # Otherwise the supervisor does, so that it outlasts restarts.
         stack.callback((folder / ENDPOINT_FILE).unlink, missing_ok=True)
@@ -111,7 +135,7 @@ def _build(
     in_process: bool,
     server: ControlServer,
     stack: ExitStack,
-) -> Coordinator:
+) -> StreamParts:
     assert process.stream is not None
     name, stream, reporter = process.stream, launch.streams[process.stream], server.reporter
     capture = next(each for each in peers_of(launch, process) if each.role == "capture")
@@ -119,7 +143,8 @@ def _build(
 
     def on_idle() -> None:
         """Work that is not urgent waits for a long call: beside the short ones it delays them."""
-        output.release()
+        if parts.output is not None:
+            parts.output.release()
         reader.ask_ahead()
 
     def make_executor(nodes: list[str], on_idle: Callable[[], None]) -> Executor:
@@ -140,7 +165,7 @@ def _build(
         reporter.frame_count = min(filter(None, (source.frame_count, stream.frames)), default=None)
         # Reading starts a live source's clock, so that waits until the stages are ready.
         is_new_file = not (stream.drops_frames or context.resume or context.restarts)
-        schedule = _schedule(stream, _first_frame(frames)) if is_new_file else None
+        schedule = run_schedule(stream, _first_frame(frames)) if is_new_file else None
         with error_context(launch.file):
             engine = Engine(
                 launch.graph_of(name), launch.full_settings, name, stream_options(stream)
@@ -165,56 +190,35 @@ def _build(
             if not _ends_on_the_same_frame(saved, stream, reader):
                 raise checkpoints.refusal("source")
         assert state.first is not None
-        schedule = schedule or _schedule(stream, state.first)
+        schedule = schedule or run_schedule(stream, state.first)
         tracker = StreamTracker(
             stream, state, engine, executor, schedule, reporter.note_call, context.stop
         )
         tracker.load(saved.logs if saved else {})
+        listed, folder = None, launch.out_of(name)
+        if saved is not None and (folder / layout.PROMPTS).exists():
+            listed = read_prompts(folder / layout.PROMPTS)
+        elif not stream.drops_frames:
+            listed = initial_prompts(stream, schedule, state.first, frames.read)
     if saved is None:
         if context.overwrite:
             layout.clear_output(launch.output_of(name))
         checkpoints.write(state, {})  # Before any result, so that a restart knows them as its own.
-
-    writer = ResultWriter(launch.output_of(name), source.name, source.fps, state.written)
-    stack.enter_context(writer)
-    recorded = last_lines(launch.out_of(name) / layout.TRACKS, KEPT_BYTES)
-    server.results.open(state.epoch, recorded)
-    server.commands.load(state.commands_done, writer.last_index, state.epoch)
-    later = [line for index, line in recorded if state.position is None or index > state.position]
-    if state.lacks_cache:  # Those records may hold ids that the checkpoint does not know.
-        ids = [each["id"] + 1 for line in later for each in json.loads(line)["objects"]]
-        state.loop = replace(state.loop, next_id=max([state.loop.next_id, *ids]))
-    if stream.drops_frames and writer.last_index not in (None, state.position):
-        # Those frames cannot be read again, but their records stay.
-        state.frames += len(later) if saved else 0
-        state.position = writer.last_index
-        frames.ahead.clear()
-    output = OutputThread(
-        writer,
-        server.results,
-        reporter.own_meter,
-        whole=launch.full_settings.shape.output == "whole",
-        zone_state=state.zone_state,
-        ground=check_ground(stream.ground),
-        depth=_PENDING_LIVE_WRITES if stream.drops_frames else _PENDING_WRITES,
-        holds=not (in_process or stream.drops_frames),
+    prompts = None if listed is None else PromptFile(folder, listed)
+    if prompts is not None and not checkpoints.reopens:
+        prompts.set(prompts.current.model_copy(update={"launch": stored_launch(launch, name)}))
+    parts = StreamParts(
+        *(launch, name, context, server, state, frames, tracker, checkpoints, prompts),
+        in_process=in_process,
+        resumed=saved is not None,
     )
-    stack.callback(output.close)
-    reporter.state, reporter.phase = state, "running"
-    return Coordinator(
-        stream, state, frames, server.commands, tracker, output, checkpoints, reporter, context
-    )
+    return parts
 
 
 def _first_frame(frames: FrameQueue) -> FirstFrame:
     if (frame := frames.peek(None)) is None:
         raise InputError(f"{frames.reader.facts().name}: it has no frames")
     return frame.index, frame.size
-
-
-def _schedule(stream: StreamConfig, first: FirstFrame) -> PromptSchedule:
-    source = "" if stream.endless else stream.source
-    return PromptSchedule(stream, *first, every=stream.every, source=source)
 
 
 def _ends_on_the_same_frame(saved: Checkpoint, stream: StreamConfig, reader: FrameReader) -> bool:

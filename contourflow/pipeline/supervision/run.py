@@ -148,6 +148,7 @@ def _check_before_start(launch: Launch, process: Process, run_context: RunContex
     elif process.role == "coordinator" and process.stream:
         stream = launch.streams[process.stream]
         inputs = stream.input_files + ([] if stream.endless else [Path(stream.source)])
+        inputs += [stream.prompts] if stream.prompts and not run_context.resume else []
         check_output(
             launch.output_of(process.stream), run_context.overwrite, run_context.resume, inputs
         )

@@ -1,0 +1,75 @@
+"""The frames that a stream tracks, read forwards or backwards from any of them."""
+
+from collections.abc import Iterator
+
+from contourflow.pipeline.capture.base import CapturedFrame
+from contourflow.pipeline.context import StopSignal
+from contourflow.pipeline.coordinator.loop import FrameQueue
+from contourflow.pipeline.launch.model import StreamConfig
+
+# Video decodes only forwards, so going backwards takes one seek for each batch of this size.
+_BATCH_BYTES = 192 * 2**20
+
+
+class FileFrames:
+    def __init__(
+        self,
+        frames: FrameQueue,
+        stream: StreamConfig,
+        first: tuple[int, tuple[int, int]],
+        stop: StopSignal,
+    ) -> None:
+        self._frames, self._stop, self.every = frames, stop, stream.every
+        self.first, self.size = first
+        self._limit = self._index(stream.frames) if stream.frames else None
+        self._expected = self._index(frames.reporter.frame_count or 1)
+        self.end: int | None = None  # The last frame, once that is known.
+
+    @property
+    def last(self) -> int:
+        """Until the end has been reached, this is the file's own estimate."""
+        return self._expected if self.end is None else self.end
+
+    def includes(self, index: int) -> bool:
+        ends = [end for end in (self.end, self._limit) if end is not None]
+        on_grid = index >= self.first and (index - self.first) % self.every == 0
+        return on_grid and all(index <= end for end in ends)
+
+    def after(self, index: int | None) -> Iterator[CapturedFrame]:
+        """`index` is a frame that exists."""
+        while (captured := self._take(index)) is not None:
+            index = captured.frame.index
+            yield captured
+        self.end = index
+
+    def starting_at(self, index: int) -> Iterator[CapturedFrame]:
+        if (captured := self._take(index - self.every if index > self.first else None)) is not None:
+            yield captured
+            yield from self.after(captured.frame.index)
+
+    def backwards(self, start: int, end: int) -> Iterator[CapturedFrame | None]:
+        """None comes while a batch is being decoded, so that the reader may stop."""
+        span = max(_BATCH_BYTES // (3 * self.size[0] * self.size[1]), 1) * self.every
+        for top in range(start, end - 1, -span):
+            batch = []
+            for captured in self.starting_at(max(top - span + self.every, end)):
+                if captured.frame.index <= top:
+                    batch.append(captured)
+                if captured.frame.index >= top:
+                    break
+                yield None
+            while batch:
+                yield batch.pop()
+
+    def _index(self, count: int) -> int:
+        return self.first + (count - 1) * self.every
+
+    def _take(self, after: int | None) -> CapturedFrame | None:
+        if after is not None and not self.includes(after + self.every):
+            return None
+        with self._stop.interruptible():
+            captured = self._frames.read(after)
+        self._frames.reader.ask_ahead()
+        if captured is not None:
+            self._expected = max(self._expected, captured.frame.index)
+        return captured

@@ -1,0 +1,124 @@
+"""Tracks one frame's edits, forwards or backwards, into a layer."""
+
+import time
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field, replace
+
+from pydantic_core import to_json
+
+from contourflow.errors import InputError
+from contourflow.frames import Frame
+from contourflow.io.output.writer import encode_mask
+from contourflow.pipeline.capture.base import CapturedFrame
+from contourflow.pipeline.coordinator.checkpoint import Checkpoints, RunState
+from contourflow.pipeline.coordinator.editing.file_frames import FileFrames
+from contourflow.pipeline.coordinator.editing.plan import Pass
+from contourflow.pipeline.coordinator.editing.store import LayerStore
+from contourflow.pipeline.coordinator.status import Meter
+from contourflow.pipeline.coordinator.stream_tracker import StreamTracker
+from contourflow.pipeline.executors.base import ReplayLog
+from contourflow.results import render
+from contourflow.tracking.types import Track
+
+_SNAPSHOT_INTERVAL_S = 1.0
+
+
+@dataclass
+class PassTracker:
+    store: LayerStore
+    frames: FileFrames
+    checkpoints: Checkpoints
+    make_tracker: Callable[[RunState], StreamTracker]
+    writes_masks: bool
+    spent: RunState  # Gathers the stages' costs.
+    meter: Meter
+    _ended: set[Pass] = field(default_factory=set)  # Their last frames may be missing or damaged.
+
+    def reached(self, job: Pass) -> int | None:
+        return self.store.span(job.layer)[0 if job.backward else 1]
+
+    def is_done(self, job: Pass) -> bool:
+        ends = [end for end in (job.end, self.frames.end) if end is not None]
+        if (reached := self.reached(job)) is None:
+            return False
+        if job in self._ended:
+            return True
+        return bool(ends) and (reached <= ends[0] if job.backward else reached >= min(ends))
+
+    def run(self, job: Pass) -> Generator[int | None, None, None]:
+        """Yields each frame's index. Once it is closed or killed, a later call goes on."""
+        reached, snapshot = self.reached(job), self.store.state(job.layer)
+        is_open = snapshot is None and reached is not None and not job.backward
+        if is_open and next(self.frames.after(reached), None) is None:
+            return
+        state = RunState("", {}, first=(self.frames.first, self.frames.size))
+        logs = self.checkpoints.read_cache(snapshot, state)
+        origin_s = None
+        if snapshot is not None and state.loop.index is not None:
+            state.position, origin_s = snapshot["position"], snapshot["origin_s"]
+        self._ended = {each for each in self._ended if each.layer != job.layer}
+        tracker = self.make_tracker(state)
+        executor, others = tracker.executor, tracker.executor.save()
+        blank = dict.fromkeys([*others, *tracker.engine.stages], ReplayLog())
+        tracker.load(blank | logs)
+
+        def save() -> None:
+            cache = self.checkpoints.cache_of(state, executor.save())
+            where = {"position": state.position, "origin_s": origin_s}
+            self.store.save_state(job.layer, None if self.is_done(job) else cache and cache | where)
+
+        due = time.monotonic() + _SNAPSHOT_INTERVAL_S
+        try:
+            for captured in self._frames_of(job, state.position):
+                if captured is not None:
+                    origin_s = captured.frame.time if origin_s is None else origin_s
+                    executor.want_snapshots = time.monotonic() >= due
+                    self._track(job, captured.frame, origin_s, state, tracker)
+                    self.meter.note(time.monotonic() - captured.decoded)
+                    if executor.want_snapshots:
+                        save()
+                        due = time.monotonic() + _SNAPSHOT_INTERVAL_S
+                yield captured and captured.frame.index
+            if state.position is None:
+                raise InputError(f"frame {job.frame} is marked, but the file ends before it")
+            self._ended.add(job)
+        finally:
+            executor.roll_back()
+            save()
+            executor.load(blank | others)
+            self.spent.add_all_costs(state.costs)
+
+    def _frames_of(self, job: Pass, done: int | None) -> Iterator[CapturedFrame | None]:
+        frames = self.frames
+        if job.backward:
+            assert job.end is not None
+            yield from frames.backwards(job.frame if done is None else done - frames.every, job.end)
+            return
+        for captured in frames.starting_at(job.frame) if done is None else frames.after(done):
+            yield captured
+            if job.end is not None and captured.frame.index >= job.end:
+                return
+
+    def _track(
+        self, job: Pass, frame: Frame, origin_s: float, state: RunState, tracker: StreamTracker
+    ) -> None:
+        # Stages know only a time that goes forwards, so it is mirrored at the edited frame.
+        seen = frame
+        if job.backward:
+            seen = Frame(2 * job.frame - frame.index, 2 * origin_s - frame.time, frame.image)
+        commands = [each.command() for each in job.prompts] if state.loop.index is None else []
+        skipped = tracker.track(seen, commands, None)
+        tracks = [_mirrored(each) if job.backward else each for each in state.tracks]
+        if skipped:
+            tracks = [replace(each, status="lost", confidence=0.0) for each in tracks]
+        whole = tracker.engine.settings.shape.output == "whole"
+        result = render(frame, tracks, state.loop.size or frame.size, whole)
+        record = result.record() | ({"skipped": skipped} if skipped else {})
+        self.store.add(
+            job.layer, to_json(record), encode_mask(result) if self.writes_masks else None
+        )
+        state.position = frame.index
+
+
+def _mirrored(track: Track) -> Track:
+    return replace(track, velocity_px_s=(0 - track.velocity_px_s[0], 0 - track.velocity_px_s[1]))

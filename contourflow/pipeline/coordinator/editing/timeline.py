@@ -1,0 +1,61 @@
+"""Each object's presence and confidence along the file, in a fixed number of bins."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Array
+from contourflow.pipeline.coordinator.editing.file_frames import FileFrames
+from contourflow.pipeline.coordinator.editing.merge import Results, Span
+from contourflow.pipeline.coordinator.editing.store import LayerStore
+from contourflow.transports.codec import Body
+
+
+@dataclass(frozen=True, slots=True)
+class TimelineParams:
+    doubtful_below: float = 0.5  # A confidence. A lost object is doubtful too.
+    max_doubtful: int = 10_000
+
+
+PARAMS = TimelineParams()
+
+
+def timeline(store: LayerStore, results: Results, frames: FileFrames, bins: int) -> Body:
+    first, last, every = frames.first, frames.last, frames.every
+    step = -(-((last - first) // every + 1) // bins) * every
+    count = (last - first) // step + 1
+    presence, lowest = np.full((2, len(results.ids), count), np.nan, np.float32)
+    doubtful: set[int] = set()
+    for row, object_id in enumerate(results.ids):
+        spans = results.spans(object_id, first, last)
+        chosen = np.vstack([np.empty((0, 2)), *(_chosen(store, object_id, s) for s in spans)])
+        indices, confidence = chosen[:, 0].astype(int), chosen[:, 1]
+        in_bin = (indices - first) // step
+        listed = np.bincount(in_bin, minlength=count)
+        seen = np.bincount(in_bin, ~np.isnan(confidence), count)
+        presence[row, listed > 0] = seen[listed > 0] / listed[listed > 0]
+        np.fmin.at(lowest[row], in_bin, confidence)
+        is_doubtful = ~(confidence >= PARAMS.doubtful_below)
+        doubtful.update(indices[is_doubtful & np.diff(is_doubtful, prepend=False)].tolist())
+    objects = [
+        {"id": each, "label": results.labels.get(each), "fixed": results.fixed_frames(each)}
+        for each in results.ids
+    ]
+    return {
+        "first": first,
+        "last": last,
+        "step": step,
+        "objects": objects,
+        "presence": presence,
+        "confidence": lowest,
+        "doubtful": sorted(doubtful)[: PARAMS.max_doubtful],
+    }
+
+
+def _chosen(store: LayerStore, object_id: int, span: Span) -> Array:
+    """Rows of a frame and a confidence, which is NaN where the object is lost."""
+    rows = [store.confidences(each, object_id, span.first, span.last) for each in span.layers]
+    found = np.array([row for layer in rows for row in layer], float).reshape(-1, 2)
+    is_lost = np.isnan(found[:, 1])
+    found = np.vstack([found[~is_lost], found[is_lost & span.lists_lost]])
+    return found[np.unique(found[:, 0], return_index=True)[1]]
