@@ -132,9 +132,9 @@ def test_edits_land_on_their_frames_survive_kills_and_equal_a_fresh_run(footage,
         shown = client.frame(20).record
         assert (shown["fixed"], shown["objects"][1]["bbox"]) == ([2], candidate["bbox"])
         client.edit(12, 1, mask=painted)
-        client.edit(12, 1, include=[walker_at(12)])  # A second correction builds on the first.
+        client.edit(12, 1, include=[(38, 27)])  # A second correction builds on the first.
         both = client.mask(12, 1)
-        assert both[painted].all() and both[walker_at(12)[::-1]]
+        assert both[painted].all() and both[27, 38]
         assert client.undo() == 12
         client.erase(2, 30)
         client.set_zones(lines=[GATE])
