@@ -51,7 +51,8 @@ def test_orders_survive_a_coordinator_kill_and_a_reader_misses_nothing(toys):
             run.send("coordinator", signal.SIGKILL)
             run.finish()
         records = records_in(run.out)
-        assert reading.result(30) == records
+        # The zone counts from the first frame, so the records before it have gained `events`.
+        assert [{"events": []} | record for record in reading.result(30)] == records
     after = FRAMES - position - 1
     assert list(map(ids_of, records)) == [[1]] * (position + 1) + [[1, 2, 4]] * after
     events = [event for record in records for event in record.get("events", [])]
