@@ -9,6 +9,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Box, Image
 from contourflow.algorithms.detection.base import MotionDetector
+from contourflow.algorithms.detection.lighting import brightness_and_saturation, light_has_switched
 from contourflow.algorithms.detection.regions import Region, boxes_are_near
 from contourflow.algorithms.detection.residual_flow import ResidualFlowDetector
 from contourflow.algorithms.detection.scene import scene_window
@@ -33,7 +34,7 @@ PARAMS = FlowParams()
 
 @portable
 class FlowState:
-    grey: Image | None = None  # The last frame.
+    last: Image | None = None
     waited_s: float | None = None  # Since flow last ran; None if it never has.
     sightings: tuple[tuple[Box, int], ...] = ()
 
@@ -50,7 +51,7 @@ class DetectStage(Stage[FlowState]):
 
     def prepare(self) -> None:
         blank = np.zeros(scene_window((1, 1)).shape, np.uint8)
-        self.detector.flow(blank, blank)
+        self.detector.find(blank, blank)
 
     def shortcut(self, note: Any, inputs: Ports) -> dict[str, Any] | None:
         return {"regions": ()} if self._rests(inputs) else None
@@ -64,22 +65,28 @@ class DetectStage(Stage[FlowState]):
         if tick.restored is not None or self._rests(inputs):
             return FlowState(waited_s=0.0), {"regions": (), NOTE: True}
         state = state or FlowState()
-        grey = _grey(views["now"].pixels)
-        other = _grey(views["next"].pixels) if "next" in views else state.grey
+        now = views["now"].pixels
+        other = views["next"].pixels if "next" in views else state.last
         waited_s = None if state.waited_s is None else state.waited_s + tick.elapsed_s
-        if other is None or (waited_s is not None and waited_s < PARAMS.every_s):
-            return FlowState(grey, waited_s, state.sightings), {"regions": ()}
+        due = waited_s is None or waited_s >= PARAMS.every_s
+        if other is None or not due or _light_differs(now, other):
+            return FlowState(now, waited_s, state.sightings), {"regions": ()}
         regions, sightings = [], []
-        for found in self.detector.find(grey, other):
+        for found in self.detector.find(_grey(now), _grey(other)):
             region = Region.of_mask(views["now"].window, found.inside, travels=waited_s is None)
             earlier = [count for box, count in state.sightings if boxes_are_near(box, region.box)]
             count = 1 + max(earlier, default=0)
             sightings.append((region.box, count))
             regions.append(replace(region, travels=region.travels or count >= PARAMS.min_sightings))
-        return FlowState(grey, 0.0, tuple(sightings)), {"regions": tuple(regions)}
+        return FlowState(now, 0.0, tuple(sightings)), {"regions": tuple(regions)}
 
     def _rests(self, inputs: Ports) -> bool:
         return self.settings.auto.background and bool(inputs.get("fixed"))
+
+
+def _light_differs(one: Image, other: Image) -> bool:
+    """Flow between such frames means nothing."""
+    return light_has_switched(brightness_and_saturation(one), brightness_and_saturation(other))
 
 
 def _grey(pixels: Image) -> Image:

@@ -12,6 +12,7 @@ from contourflow.algorithms.detection.camera_motion import (
     exposed_like,
     without_camera_motion,
 )
+from contourflow.algorithms.detection.registration import register, thumbnail
 from contourflow.algorithms.papers.hu2013.flow import warp_back
 
 MIN_CELLS = 24
@@ -25,6 +26,7 @@ class DetectionParams:
     # The smaller a region, the more change noise alone can give it.
     small_region_margin: float = 5.0
     min_explained: float = 0.2  # Of a region's change, by its flow.
+    min_explained_if_still: float = 0.5  # More than a clock's next digit gets by chance.
     min_gain_fraction: float = 0.1  # Of the best cells' explained change, for a cell to stay.
 
 
@@ -53,7 +55,10 @@ class MotionDetector(ABC):
 
     def find(self, first: Image, second: Image) -> list[MotionRegion]:
         """What moves against the background between two grey frames, the strongest first."""
-        stabilised, known = without_camera_motion(second, camera_homography(first, second))
+        still = register(thumbnail(first), thumbnail(second), np.zeros(first.shape, bool)).still
+        homography = np.eye(3) if still else camera_homography(first, second)
+        max_unexplained = 1 - (PARAMS.min_explained_if_still if still else PARAMS.min_explained)
+        stabilised, known = without_camera_motion(second, homography)
         stabilised = np.where(known, exposed_like(first, stabilised), first)
         flow = self.flow(first, stabilised)
         # Noise gives flow too, but that flow does not explain the change.
@@ -69,7 +74,7 @@ class MotionDetector(ABC):
         for region in self.regions(flow):
             before, after = change[region.inside].mean(), unexplained[region.inside].mean()
             chance = 1 + PARAMS.small_region_margin / np.sqrt(np.count_nonzero(region.inside))
-            if before > chance * threshold and after < (1 - PARAMS.min_explained) * before:
+            if before > chance * threshold and after < max_unexplained * before:
                 regions.append(
                     replace(region, inside=_trimmed(region.inside, change - 2 * unexplained))
                 )

@@ -34,7 +34,9 @@ class ForegroundParams:
 PARAMS = ForegroundParams()
 
 
-def find_foreground(kinds: Array, pixels: Image, background: Image) -> tuple[Mask, Mask]:
+def find_foreground(
+    kinds: Array, contrast: Image, pixels: Image, background: Image
+) -> tuple[Mask, Mask]:
     """The cells of objects, and those of ghosts: places that an object has left."""
     objects, ghosts = np.zeros(kinds.shape, bool), np.zeros(kinds.shape, bool)
     x, y, width, height = cv2.boundingRect(cv2.erode((kinds >= SHADED).view(np.uint8), _CROSS))
@@ -43,7 +45,7 @@ def find_foreground(kinds: Array, pixels: Image, background: Image) -> tuple[Mas
     part = np.s_[max(y - _REACH, 0) : y + height + _REACH, max(x - _REACH, 0) : x + width + _REACH]
     kinds, pixels, background = kinds[part], pixels[part], background[part]
     now, empty = (cv2.cvtColor(each, cv2.COLOR_BGR2GRAY) for each in (pixels, background))
-    body = _without_halo(_without_light(kinds, now, empty), pixels, background)
+    body = _without_halo(_without_light(kinds, now, empty), contrast[part])
     body = cv2.morphologyEx(body, cv2.MORPH_OPEN, _CROSS)
     objects[part], ghosts[part] = _judge_outlines(body, pixels, background)
     return objects, ghosts
@@ -73,9 +75,8 @@ def _without_light(kinds: Array, now: Image, empty: Image) -> Array:
     return body
 
 
-def _without_halo(body: Array, pixels: Image, background: Image) -> Array:
+def _without_halo(body: Array, contrast: Image) -> Array:
     """Blur and compression spread a difference outwards. The edge is where it has half its size."""
-    contrast = cv2.cvtColor(cv2.absdiff(pixels, background), cv2.COLOR_BGR2GRAY)
     weak = contrast < cv2.convertScaleAbs(cv2.dilate(contrast, _SQUARE), alpha=PARAMS.max_halo)
     return cv2.erode(body, _CROSS) | (body & ~weak)
 

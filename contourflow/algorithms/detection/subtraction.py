@@ -15,6 +15,7 @@ from contourflow.algorithms.detection.background_model import (
 )
 from contourflow.algorithms.detection.foreground import find_foreground
 from contourflow.algorithms.detection.lighting import exposure_gain
+from contourflow.algorithms.detection.patches import find_patches
 from contourflow.algorithms.detection.regions import Region
 from contourflow.algorithms.detection.registration import Registration
 from contourflow.algorithms.detection.travel import Blobs, follow_blobs
@@ -81,8 +82,10 @@ def subtract(
     if shaking:
         kinds[(kinds > FAINT) & _within_neighbours(pixels, empty)] = FAINT
 
-    foreground, ghosts = find_foreground(kinds, pixels, empty)
-    blobs, masks = follow_blobs(before.blobs, foreground, elapsed_s)
+    contrast = cv2.cvtColor(cv2.absdiff(pixels, empty), cv2.COLOR_BGR2GRAY)
+    foreground, ghosts = find_foreground(kinds, contrast, pixels, empty)
+    patches = find_patches(foreground, contrast)
+    blobs = follow_blobs(before.blobs, patches, kinds.shape, elapsed_s)
     known = kinds != UNKNOWN
     # Under an object, what looks like a shadow or noise may be a part of it.
     doubtful = _grown(foreground, 1) | covered
@@ -99,7 +102,7 @@ def subtract(
         offset.apply(foreground),
         offset.apply(background),
         offset.apply(known),
-        _regions(blobs, masks, view.window, offset),
+        _regions(blobs, [patch.inside for patch in patches], view.window, offset),
         blobs,
         unlearned_s,
         relit,

@@ -7,19 +7,15 @@ and its trailing edge the same way, step after step.
 import math
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Mask
+from contourflow.algorithms.detection.patches import Patch
 from contourflow.algorithms.portable import portable
 
 
 @dataclass(frozen=True, slots=True)
 class TravelParams:
-    min_cells: int = 30
-    # Many smaller patches are snow or rain, whose larger flakes and clusters must not count.
-    usual_specks: int = 12
-    cells_per_speck: int = 5
     min_travel_cells: float = 3.0
     min_travel_sizes: float = 0.2  # A patch's size is the root of its area.
     min_steps: int = 2
@@ -64,18 +60,16 @@ class Blobs:
         return seasoned & (distances >= needed) & (straight | (self.steps >= PARAMS.sure_steps))
 
 
-def follow_blobs(before: Blobs | None, cells: Mask, elapsed_s: float) -> tuple[Blobs, list[Mask]]:
-    """The patches of `cells`, and each one's mask within its edges."""
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(cells.view(np.uint8))
-    areas = stats[1:, cv2.CC_STAT_AREA]
-    specks = max(int(np.count_nonzero(areas < PARAMS.min_cells)) - PARAMS.usual_specks, 0)
-    large = 1 + np.flatnonzero(areas >= PARAMS.min_cells + PARAMS.cells_per_speck * specks)
-    corners = np.c_[stats[large, :2], stats[large, :2] + stats[large, 2:4]]
-    masks = [labels[t:b, x:r] == n for n, (x, t, r, b) in zip(large, corners, strict=True)]
-    blobs = Blobs.new(corners.astype(float), stats[large, cv2.CC_STAT_AREA].astype(float))
+def follow_blobs(
+    before: Blobs | None, patches: list[Patch], shape: tuple[int, ...], elapsed_s: float
+) -> Blobs:
+    """A row for each of the `patches`, which lie on a grid of `shape`."""
+    edges = [(x, y, x + inside.shape[1], y + len(inside)) for x, y, inside in patches]
+    areas = [np.count_nonzero(patch.inside) for patch in patches]
+    blobs = Blobs.new(np.array(edges, float).reshape(-1, 4), np.array(areas, float))
     if before is None:
-        return blobs, masks
-    frame_edges = np.array([0, 0, *cells.shape[::-1]])
+        return blobs
+    frame_edges = np.array([0, 0, *shape[::-1]])
     kept = math.exp(-elapsed_s / PARAMS.memory_s)
     for old, new in _matches(before, blobs, elapsed_s):
         blobs.moved[new], blobs.paths[new] = kept * before.moved[old], kept * before.paths[old]
@@ -98,7 +92,7 @@ def follow_blobs(before: Blobs | None, cells: Mask, elapsed_s: float) -> tuple[B
             )
             velocity = (step[:2] + step[2:]) / 2 / elapsed_s
             blobs.velocities[new] += rate * (velocity - blobs.velocities[new])
-    return blobs, masks
+    return blobs
 
 
 def _matches(before: Blobs, now: Blobs, elapsed_s: float) -> list[tuple[int, int]]:
