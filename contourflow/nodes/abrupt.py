@@ -84,7 +84,7 @@ class AbruptStage(Stage[Memories]):
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         cuts = {}
         for track in inputs["tracks"]:
-            if track.status != "lost":
+            if track.status != "lost" and not track.isolated:
                 window = template_window(track.outline.box)
                 cuts[f"{track.id}/before"] = Cut(window, "previous")
                 cuts[f"{track.id}/now"] = Cut(_widened(window, _predicted(track, inputs["tick"])))
@@ -106,6 +106,10 @@ class AbruptStage(Stage[Memories]):
                     searches.append(
                         _request(tracks, tick, track, memory, memory.key_template, np.zeros(2))
                     )
+                continue
+
+            if track.isolated:
+                motions[track.id] = Motion(translation(*_predicted(track, tick)), 1.0)
                 continue
 
             before, now = views[f"{track.id}/before"], views[f"{track.id}/now"]

@@ -15,7 +15,7 @@ from contourflow.algorithms.window import View, Window
 from contourflow.settings import Settings
 from contourflow.tracking.detections import detection_cuts, region_cuts
 from contourflow.tracking.from_detections import DETECTIONS, DetectorRun
-from contourflow.tracking.from_motion import MotionEvidence
+from contourflow.tracking.from_motion import MotionEvidence, edge_cuts
 from contourflow.tracking.initialise import group_prompts
 from contourflow.tracking.limits import Limits
 from contourflow.tracking.manager import ManagerState, TrackManager
@@ -38,6 +38,7 @@ class FrameStep:
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         tracks, prompts = _apply_commands(inputs)
         cuts = self.outlines.cuts(tracks, inputs) | detection_cuts(inputs) | region_cuts(inputs)
+        cuts |= edge_cuts(tracks, inputs)
         for starts in prompts.values():
             cuts |= self.outlines.start_cuts(starts, inputs["tick"])
         return cuts | {"scene": Cut(scene_window(inputs["tick"].size))}
@@ -83,12 +84,11 @@ class FrameStep:
 
         if detections := inputs.get("detections"):
             DetectorRun(manager, detections, views, outliner).apply()
-        auto = self.settings.auto if "regions" in inputs else None
-        motion = MotionEvidence(manager, views["scene"], auto)
+        motion = MotionEvidence(manager, self.settings, inputs)
         if manager.seen.fixed:
             motion.use_foreground()
         if regions := inputs.get("regions"):
-            motion.use_flow(regions, views, outliner)
+            motion.use_flow(regions, outliner)
 
     def _observe(
         self,

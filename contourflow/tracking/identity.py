@@ -52,6 +52,7 @@ class Identity:
     undetected_s: float = NEVER_S
     missed_s: float = 0.0  # For how long what started it has looked for it in vain.
     trail: tuple[tuple[int, Box], ...] = ()  # Its full box on recent frames, for late detections.
+    shape: Outline | None = None  # Its last outline that nothing hid or touched.
     # Where it stood when it was started. The background model may have learned it there.
     start_outline: Outline | None = None
 
@@ -97,20 +98,23 @@ class Identity:
             undetected_s=self.undetected_s + step_s,
         )
 
-    def with_outline(self, outline: Outline, in_contact: bool, elapsed_s: float) -> "Identity":
+    def with_outline(
+        self, outline: Outline, in_contact: bool, elapsed_s: float, is_part: bool = False
+    ) -> "Identity":
         """After its outline was followed to this frame."""
         box, area_px2 = outline.box, outline.area_px2
         visible, (least, most) = area_px2 / self.usual_area_px2, IDENTITY.clear_area
-        if visible >= least and (visible <= most or not in_contact):
+        if not is_part and visible >= least and (visible <= most or not in_contact):
             updated = self.filter.with_outline(box)
         else:
             # A part only tells that the full box is over it.
             updated = self.filter.with_part(moved_over(self.box, box), IDENTITY.partial_doubt)
-        fill = self.fill
-        if not in_contact:
+        fill, shape = self.fill, self.shape
+        if not (in_contact or is_part):
+            shape = outline if visible >= least else shape
             rate = min(elapsed_s / IDENTITY.usual_area_s, 0.5)
             fill += rate * (area_px2 / size_of(updated.box) ** 2 - fill)
-        return replace(self, filter=updated, fill=fill, visible=visible, lost_s=0.0)
+        return replace(self, filter=updated, fill=fill, visible=visible, shape=shape, lost_s=0.0)
 
     def with_new_outline(self, outline: Outline, in_contact: bool) -> "Identity":
         """After its outline was made anew from other evidence."""
@@ -119,8 +123,8 @@ class Identity:
         visible = area_px2 / (fill * size_of(self.box) ** 2)
         if visible < IDENTITY.clear_area[0]:
             box = self.box
-        updated = self.filter.with_new_outline(box)
-        return replace(self, filter=updated, fill=fill, visible=visible, lost_s=0.0)
+        updated, shape = self.filter.with_new_outline(box), self.shape if in_contact else outline
+        return replace(self, filter=updated, fill=fill, visible=visible, shape=shape, lost_s=0.0)
 
     def with_colours(self, colours: Array) -> "Identity":
         """The first sample stays, since later ones may be of another object."""

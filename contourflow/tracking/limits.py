@@ -21,6 +21,7 @@ class Limits:
     background: FloatMap | None = None  # From 0 to 1, on `grid`.
     exempt: Outline | None = None  # From the background's veto.
     bounds: Box | None = None
+    shape: Outline | None = None  # As it last was in full view, at its predicted place.
 
     def apply(self, logits: FloatMap, window: Window) -> FloatMap:
         if self.grid is not None and self.background is not None:

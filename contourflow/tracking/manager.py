@@ -34,6 +34,7 @@ from contourflow.tracking.box_filter import BoxFilter
 from contourflow.tracking.contact import boxes_overlap, front_and_back
 from contourflow.tracking.identity import IDENTITY, NEVER_S, Identity, lifetime_step
 from contourflow.tracking.limits import Limits, sure_background
+from contourflow.tracking.outlines import placed
 from contourflow.tracking.types import REIDENTIFIED, StreamOptions, Tick, Track
 
 
@@ -49,6 +50,7 @@ class ManagerParams:
     same_iou: float = 0.5  # A user's start takes the place of an automatic object.
     unknown_speed_s: float = 0.15  # For this long after its birth, an object may be anywhere near.
     camera_s: float = 0.2  # Over which the camera's part of a velocity is averaged.
+    isolated_confidence: float = 0.8
     trail_frames: int = 60
 
 
@@ -82,6 +84,7 @@ class TrackManager:
         self.silent_s, self.motion_started = state.silent_s + self.step_s, state.motion_started
         self.tracks: dict[int, Track] = {}
         self.restarted: set[int] = set()  # Their outlines are new, so their models are void.
+        self.isolated: set[int] = set()  # The foreground will give their next outlines.
         self._pairs: list[tuple[int, int]] = []
         self._next_id = tick.next_id
         has_veto = seen.fixed and state.identities
@@ -104,11 +107,13 @@ class TrackManager:
         return {n: track for n, track in self.tracks.items() if track.status != "lost"}
 
     def limits(self, object_id: int) -> Limits:
-        identity, bounds = self.identities[object_id], None
+        identity, bounds, shape = self.identities[object_id], None, None
         if identity.undetected_s < MANAGER.silent_s and not identity.lost_s:
             margin = MANAGER.bounds_margin * size_of(identity.box) + identity.filter.spread[0]
             bounds = padded(identity.box, margin)
-        return Limits(self.seen.window, self._background, identity.start_outline, bounds)
+        elif identity.shape is not None and not identity.lost_s and len(self.identities) > 1:
+            shape = placed(identity.shape, identity.box)
+        return Limits(self.seen.window, self._background, identity.start_outline, bounds, shape)
 
     def observe_outlines(self, followed: Sequence[Track], started: Sequence[Track]) -> None:
         """Take the tracks that were followed to this frame, and those that the user started."""
@@ -118,7 +123,7 @@ class TrackManager:
             self._adopt(track)
         self._find_pairs()
         for track in followed:
-            if track.id in self.tracks:
+            if track.id in self.tracks and not track.isolated:
                 self._observe(track)
 
     def change(self, object_id: int, **changes: Any) -> None:
@@ -175,6 +180,18 @@ class TrackManager:
         )
         self.restarted.add(object_id)
 
+    def follow_to(self, object_id: int, outline: Outline) -> None:
+        """Give an isolated object its outline on this frame."""
+        index = self.tick.index
+        track = replace(
+            self.tracks[object_id], outline=outline, confidence=MANAGER.isolated_confidence
+        )
+        self.tracks[object_id] = replace(
+            track, started=index, keyframe=index, whole=None, region=None
+        )
+        self.restarted.add(object_id)
+        self._observe(self.tracks[object_id])
+
     def relocate(self, object_id: int, box: Box) -> bool:
         """Move the full box to `box`, if the object's motion cannot have led there."""
         identity, track = self.identities[object_id], self.tracks[object_id]
@@ -187,7 +204,8 @@ class TrackManager:
 
     def lose(self, object_id: int) -> None:
         """Take an object's outline away, since nothing supports it."""
-        self.tracks[object_id] = replace(self.tracks[object_id], status="lost", confidence=0.0)
+        track = self.tracks[object_id]
+        self.tracks[object_id] = replace(track, status="lost", confidence=0.0, settled=False)
 
     def remove(self, object_id: int) -> None:
         del self.tracks[object_id], self.identities[object_id]
@@ -245,7 +263,9 @@ class TrackManager:
         if track.aided_by or self.identities[track.id].lost_s:
             self.relocate(track.id, box)
         in_contact = any(track.id in pair for pair in self._pairs)
-        identity = self.identities[track.id].with_outline(track.outline, in_contact, self.step_s)
+        identity = self.identities[track.id].with_outline(
+            track.outline, in_contact, self.step_s, is_part="prior" in track.aided_by
+        )
         if identity.start_outline and not covered_fraction(identity.start_outline.box, box):
             identity = replace(identity, start_outline=None)
         self.identities[track.id] = identity
@@ -289,6 +309,7 @@ class TrackManager:
             velocity_px_s=velocity,
             full_box=identity.box,
             searchable=self._is_searchable(track, identity),
+            isolated=track.id in self.isolated and track.status != "lost",
         )
         trail = (*identity.trail[-MANAGER.trail_frames :], (tick.index, identity.box))
         trail = trail if self.options.live and self.options.classes else ()
@@ -296,7 +317,7 @@ class TrackManager:
             self.change(track.id, trail=trail, lost_s=identity.lost_s + max(self.step_s, 1e-6))
             return track
         self.change(track.id, trail=trail, last_box=identity.box)
-        if identity.origin != "user":
+        if identity.origin != "user" or "prior" in track.aided_by:
             period_s = tick.elapsed_s / tick.elapsed if tick.elapsed else 1 / DEFAULT_FPS
             track = replace(track, velocity=(across * period_s, down * period_s))
         behind = tuple(front for front, back in self._pairs if back == track.id)

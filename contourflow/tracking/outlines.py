@@ -11,13 +11,22 @@ from contourflow.algorithms.detection.regions import Region
 from contourflow.algorithms.geometry.boxes import centre_of, enclosing
 from contourflow.algorithms.levelset import reinitialise
 from contourflow.algorithms.outline import MARGIN_CELLS, Outline
-from contourflow.algorithms.window import Window, warp
+from contourflow.algorithms.window import View, Window, warp
+
+# In the cells of a coarse outline: how far its edge may move, and over which colours are averaged.
+SNAP_CELLS, SNAP_REACH_CELLS = 1.0, 1.5
+SNAP_NOISE = 15.0  # In levels, summed over the channels.
+
+
+def shifted_outline(outline: Outline, x: float, y: float) -> Outline:
+    window = outline.window
+    return Outline(replace(window, x=window.x + float(x), y=window.y + float(y)), outline.phi)
 
 
 def placed(outline: Outline, box: Box) -> Outline:
     """The outline, shifted to the centre of `box`."""
-    (x, y), (u, v), window = centre_of(box), centre_of(outline.box), outline.window
-    return Outline(replace(window, x=window.x + x - u, y=window.y + y - v), outline.phi)
+    (x, y), (u, v) = centre_of(box), centre_of(outline.box)
+    return shifted_outline(outline, x - u, y - v)
 
 
 def without(outline: Outline, others: Iterable[Outline]) -> Outline:
@@ -51,3 +60,19 @@ def outline_of_regions(regions: Sequence[Region]) -> Outline:
     covered: FloatMap = np.max(parts, axis=0)
     smooth = cv2.addWeighted(covered, 0.4, cv2.blur(covered, (3, 3)), 0.6, 0)
     return Outline(window, reinitialise(0.5 - smooth))
+
+
+def snapped_to_edges(outline: Outline, view: View) -> Outline:
+    """A coarse outline on the view's finer cells, each put with the side that has its colour."""
+    zoom = outline.window.cell_px / view.window.cell_px
+    distance = outline.on(view.window) / np.float32(zoom)  # In the coarse cells.
+    pixels = cv2.cvtColor(view.pixels, cv2.COLOR_BGR2BGRA).astype(np.float32)
+    pixels[..., 3] = 1
+    side, errors = 2 * round(SNAP_REACH_CELLS * zoom) + 1, []
+    for sure in (distance < -0.3, distance > 0.7):
+        sums = cv2.blur(cv2.copyTo(pixels, sure.view(np.uint8)), (side, side))
+        difference = cv2.absdiff(pixels, sums / (sums[..., 3:] + np.float32(1e-6)))
+        errors.append(cv2.transform(difference, np.ones((1, 4), np.float32)))
+    outside = (errors[0] - errors[1]) / (errors[0] + errors[1] + np.float32(SNAP_NOISE))
+    phi = distance + np.float32(SNAP_CELLS) * cv2.blur(outside, (3, 3))
+    return Outline(view.window, reinitialise(phi)).trimmed()

@@ -14,11 +14,15 @@ from contourflow.algorithms.portable import portable
 from contourflow.algorithms.segmentation.base import Observation, Prediction, Segmenter
 from contourflow.algorithms.segmentation.overlap import NO_CLAIM, resolve_overlaps
 from contourflow.algorithms.window import View, Window, recrop
+from contourflow.tracking.contact import share_among_twins
 from contourflow.tracking.hypotheses import Hypothesis, hypotheses_of
 from contourflow.tracking.initialise import Initialiser, prompt_region
 from contourflow.tracking.limits import Limits
+from contourflow.tracking.outlines import shifted_outline
 from contourflow.tracking.recolour import recoloured
 from contourflow.tracking.status import (
+    STATUS,
+    StatusUpdate,
     is_settled,
     lost_track,
     next_usual_area,
@@ -95,18 +99,26 @@ class OutlineStep:
             followed[track.id] = replace(track, aided_by=())
             if attempt is not None:
                 attempts.append(attempt)
+            elif track.isolated:
+                outline = shifted_outline(track.outline, *inputs["motions"][track.id].matrix[:2, 2])
+                followed[track.id] = replace(track, aided_by=(), seen=index, outline=outline)
             elif track.status != "lost":
                 followed[track.id] = replace(track, aided_by=(), seen=index)
                 resting.append(track.outline)
+        shapes = [limits(each.hypothesis.track.id).shape for each in attempts]
+        claims = [each.prediction.logits for each in attempts]
+        shared = share_among_twins([each.observation for each in attempts], claims, shapes)
         resolved = resolve_overlaps(
             [each.observation.window for each in attempts],
-            [each.prediction.logits for each in attempts],
+            [shared.get(position, each) for position, each in enumerate(claims)],
             [each.hypothesis.track.status != "lost" for each in attempts],
             [(each.window, each.phi * np.float32(-RESTING_LOGIT_PER_CELL)) for each in resting],
         )
-        for attempt, logits in zip(attempts, resolved, strict=True):
+        for position, (attempt, logits) in enumerate(zip(attempts, resolved, strict=True)):
             attempt = attempt._replace(prediction=replace(attempt.prediction, logits=logits))
-            track, state = self._update(attempt, inputs)
+            track, state = self._update(
+                attempt, inputs, shapes[position] if position in shared else None
+            )
             followed[track.id], states[track.id] = track, state
         return states, followed
 
@@ -206,7 +218,10 @@ class OutlineStep:
     def _first_window(self, outline: Outline, tick: Tick) -> Window:
         return search_window(outline.box, tick.size, None, self.method.cells, self.method.finest_px)
 
-    def _update(self, attempt: _Attempt, inputs: Ports) -> tuple[Track, ObjectState]:
+    def _update(
+        self, attempt: _Attempt, inputs: Ports, whole: Outline | None
+    ) -> tuple[Track, ObjectState]:
+        """`whole` is the object's shape, if that and not its appearance chose its pixels."""
         tick: Tick = inputs["tick"]
         hypothesis, observation, prediction, state = attempt
         track, motion = hypothesis.track, hypothesis.motion
@@ -215,6 +230,8 @@ class OutlineStep:
         confidence = self.method.confidence(state.model, observation, prediction, inside)
         area_px2 = int(np.count_nonzero(inside)) * observation.window.cell_px**2
         update = update_status(track, motion, confidence, area_px2 / state.usual_area_px2)
+        if whole is not None and area_px2:
+            update = StatusUpdate(False, max(update.confidence, STATUS.min_trusted))
         keyframe = state.keyframe
         if update.is_lost:
             lost = lost_track(track, update, keyframe.outline, keyframe.index)
@@ -226,6 +243,8 @@ class OutlineStep:
             keyframe = Keyframe(tick.index, hypothesis.view(inputs), outline, model)
         usual_area_px2 = next_usual_area(state.usual_area_px2, area_px2, update, tick.elapsed)
         found = updated_track(track, update, outline, observation.window, motion, tick)
-        if self.method.ranks_hypotheses and is_settled(found, observation, inside):
+        if whole is not None:
+            found = replace(found, whole=whole, aided_by=(*found.aided_by, "prior"))
+        elif self.method.ranks_hypotheses and is_settled(found, observation, inside):
             found = replace(found, settled=True)
         return found, ObjectState(model, keyframe, usual_area_px2)

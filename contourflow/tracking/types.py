@@ -144,6 +144,8 @@ class Track:
     velocity_px_s: tuple[float, float] = (0.0, 0.0)
     origin: Origin = "user"
     settled: bool = False  # Whether its outline has stopped changing.
+    # Whether it is alone in a fixed camera's foreground, which then gives its next outline.
+    isolated: bool = False
     behind: tuple[int, ...] = ()  # The objects that hide a part of it.
     searchable: bool = True  # False while detections or the foreground will find it for less.
     absent_for_s: float = 0.0  # How much longer a keyframe that did not show it keeps it lost.
