@@ -84,7 +84,7 @@ class AbruptStage(Stage[Memories]):
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         cuts = {}
         for track in inputs["tracks"]:
-            if track.status != "lost" and not track.isolated:
+            if track.status != "lost" and not track.by_foreground:
                 window = template_window(track.outline.box)
                 cuts[f"{track.id}/before"] = Cut(window, "previous")
                 cuts[f"{track.id}/now"] = Cut(_widened(window, _predicted(track, inputs["tick"])))
@@ -108,7 +108,7 @@ class AbruptStage(Stage[Memories]):
                     )
                 continue
 
-            if track.isolated:
+            if track.by_foreground:
                 motions[track.id] = Motion(translation(*_predicted(track, tick)), 1.0)
                 continue
 
@@ -200,9 +200,8 @@ def _request(
     template: Template,
     expected: Array,
 ) -> SearchRequest:
-    boxes = np.reshape(
-        [t.outline.box for t in tracks if t is not track and t.status != "lost"], (-1, 4)
-    )
+    others = [t.outline.box for t in tracks if t is not track and t.status != "lost"]
+    boxes = np.reshape([*others, *track.lookalikes], (-1, 4))
     return SearchRequest(
         id=track.id,
         template=template,

@@ -165,5 +165,5 @@ def _completed(track: Track, completion: Completion) -> Track:
         full_box=enclosing([track.full_box, whole.box])
         if track.full_box and whole
         else track.full_box,
-        aided_by=(*track.aided_by, "prior"),
+        aided_by=tuple(dict.fromkeys((*track.aided_by, "prior"))),
     )

@@ -27,7 +27,8 @@ class FilterParams:
     offset_s: float = 1.0  # How long such an offset lasts.
     first_rate: Four = (2.5, 2.0, 0.3, 0.3)  # Per second.
     rate_change: Four = (0.6, 0.35, 0.1, 0.1)  # Within a second.
-    speed_change: float = 0.25  # Within a second, as a fraction of the speed.
+    # Likewise, per squared size a second: what moves fast soon changes its perspective.
+    speed_change: Four = (0.1, 0.1, 0.05, 0.05)
     rate_s: Four = (6.0, 6.0, 1.5, 1.5)  # How long a rate lasts.
     max_step_s: float = 2.0
 
@@ -66,8 +67,9 @@ class BoxFilter:
         return np.sqrt(self.covariance[:, 0, 0])
 
     def at(self, box: Box) -> "BoxFilter":
+        """With the same velocity on another box, whose size is taken to be steady."""
         mean = self.mean.copy()
-        mean[:, 0] = _measured(box)
+        mean[:, 0], mean[2:, 1], mean[:, 2] = _measured(box), 0, 0
         return BoxFilter(mean, self.covariance)
 
     def predicted(self, elapsed_s: float, camera: Affine) -> "BoxFilter":
@@ -77,7 +79,8 @@ class BoxFilter:
         transition[:] = (1, step, 0), (0, 1, 0), (0, 0, kept)
         transition[:, 1, 1] = np.exp(np.divide(-step, FILTER.rate_s))
         changes = np.square(FILTER.rate_change * units)
-        changes[:2] += np.square(FILTER.speed_change * self.mean[:2, 1])
+        speed = math.hypot(*self.velocity) / units[0]
+        changes += np.square(np.multiply(FILTER.speed_change, speed**2) * units)
         shape = np.array([[step**3 / 3, step**2 / 2, 0], [step**2 / 2, step, 0], [0, 0, 0]])
         noise = changes[:, None, None] * shape
         noise[:, 2, 2] = np.square(FILTER.outline_offset * units) * (1 - kept**2)
@@ -94,11 +97,19 @@ class BoxFilter:
     def with_outline(self, box: Box) -> "BoxFilter":
         return self._updated(box, _VALUE_AND_OFFSET, np.array(FILTER.outline))
 
+    def with_place(self, box: Box, doubt: float) -> "BoxFilter":
+        """Like `with_detection`, for a box whose size was not measured."""
+        return self._updated(
+            box, _VALUE, np.multiply(FILTER.detection, (doubt, doubt, np.inf, np.inf))
+        )
+
     def with_part(self, box: Box, doubt: float) -> "BoxFilter":
         """`box` is this one, moved over the object's visible part. No move is no news."""
         moved = np.abs(_measured(box) - self.mean[:, 0]) > 1e-6
         spreads = np.where(moved, np.multiply(FILTER.outline_offset, doubt), np.inf)
-        return self._updated(box, _VALUE, spreads)
+        updated = self._updated(box, _VALUE, spreads)
+        updated.mean[2:, 1] = 0  # Nothing would check its growth.
+        return updated
 
     def with_new_outline(self, box: Box) -> "BoxFilter":
         """The outline was replaced. Its step to `box` is no motion."""

@@ -1,7 +1,7 @@
-"""Shares the moving regions of a fixed camera among the objects."""
+"""Which of a fixed camera's moving regions belong to which objects."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,16 +9,19 @@ from contourflow.algorithms.arrays import Box
 from contourflow.algorithms.detection.regions import Region
 from contourflow.algorithms.geometry.boxes import covered_fraction, enclosing, padded, size_of
 from contourflow.algorithms.outline import Outline
+from contourflow.tracking.identity import Identity
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SharingParams:
     min_overlap: float = 0.15  # Of the smaller of a region and an outline, for the two to belong.
-    # A smaller region is a piece of an object, such as a foot, if most of it lies in its box.
+    # Another region is a piece of an object, such as a foot, if most of it lies in its box.
     piece_in_box: float = 0.6
     box_margin: float = 0.15  # In the object's sizes.
-    min_piece_fraction: float = 0.1
-    max_piece_gap: float = 0.15  # Sideways, for a piece as large as the main one.
+    # Of the main region's area. A speck is left out, and a large piece may be another object.
+    speck_fraction: float = 0.08
+    large_fraction: float = 0.35
+    max_cut_area: float = 0.85  # Of the usual area: what a sign or a post leaves of an object.
 
 
 SHARING = SharingParams()
@@ -26,46 +29,39 @@ SHARING = SharingParams()
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Share:
-    """The regions that one object lies on."""
+    """A region with its pieces, and the objects that lie on it."""
 
     regions: list[Region]  # The main one first.
-    companions: list[int]  # The other objects in the main one.
+    ids: list[int]
 
     @property
     def box(self) -> Box:
         return enclosing(region.box for region in self.regions)
 
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Shares:
-    by_id: dict[int, Share] = field(default_factory=dict)
-    strays: list[Region] = field(default_factory=list)  # They belong to no object.
+    @property
+    def area_px2(self) -> float:
+        return sum(region.area_px2 for region in self.regions)
 
 
 def share_regions(
-    regions: Sequence[Region], outlines: Mapping[int, Outline], boxes: Mapping[int, Box]
-) -> Shares:
-    """`outlines` and their full `boxes` are on this frame, by id."""
-    main: dict[int, Region] = {}
+    regions: Sequence[Region], outlines: Mapping[int, Outline], identities: Mapping[int, Identity]
+) -> tuple[list[Share], list[Region]]:
+    """The regions that `outlines` lie on, and the rest."""
+    shares: dict[Region, Share] = {}
     for object_id, outline in outlines.items():
         overlaps = [overlap_px2(region, outline) for region in regions]
-        if overlaps and (most := max(overlaps)):
+        if most := max(overlaps, default=0):
             region = regions[overlaps.index(most)]
             if most > SHARING.min_overlap * min(region.area_px2, outline.area_px2):
-                main[object_id] = region
-    shares = Shares()
-    for object_id, region in main.items():
-        companions = [other for other in main if other != object_id and main[other] is region]
-        shares.by_id[object_id] = Share([region], companions)
-    for region in regions:
-        if any(region is each for each in main.values()):
-            continue
-        owner = next((n for n in main if _is_piece(region, main[n], boxes[n])), None)
+                shares.setdefault(region, Share([region], [])).ids.append(object_id)
+    strays = []
+    for region in (each for each in regions if each not in shares):
+        owner = next((s for s in shares.values() if _is_piece(region, s, identities)), None)
         if owner is None:
-            shares.strays.append(region)
-        elif region.area_px2 > SHARING.min_piece_fraction * main[owner].area_px2:
-            shares.by_id[owner].regions.append(region)
-    return shares
+            strays.append(region)
+        elif region.area_px2 > SHARING.speck_fraction * owner.regions[0].area_px2:
+            owner.regions.append(region)
+    return list(shares.values()), strays
 
 
 def overlap_px2(region: Region, outline: Outline) -> float:
@@ -75,11 +71,13 @@ def overlap_px2(region: Region, outline: Outline) -> float:
     return int(common) * region.window.cell_px**2
 
 
-def _is_piece(region: Region, main: Region, box: Box) -> bool:
-    margin = SHARING.box_margin * size_of(box)
-    if covered_fraction(region.box, padded(box, margin)) < SHARING.piece_in_box:
+def _is_piece(region: Region, share: Share, identities: Mapping[int, Identity]) -> bool:
+    owners = [identities[n] for n in share.ids]
+    boxes = (padded(each.box, SHARING.box_margin * size_of(each.box)) for each in owners)
+    if all(covered_fraction(region.box, box) < SHARING.piece_in_box for box in boxes):
         return False
-    # Two objects that were one region part sideways. What a sign or a rail cuts in two does not.
-    (x, _, width, _), (u, _, wide, _) = region.box, main.box
-    apart = max(x - u - wide, u - x - width) > SHARING.max_piece_gap * size_of(box)
-    return not (apart and region.area_px2 > 0.4 * main.area_px2)
+    usual_px2 = sum(each.usual_area_px2 for each in owners)
+    if region.area_px2 < SHARING.large_fraction * usual_px2 / len(owners):
+        return True
+    # Two objects that were one region keep their area when they part.
+    return len(owners) == 1 and share.area_px2 + region.area_px2 < SHARING.max_cut_area * usual_px2

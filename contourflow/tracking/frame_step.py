@@ -18,6 +18,7 @@ from contourflow.tracking.from_detections import DETECTIONS, DetectorRun
 from contourflow.tracking.from_motion import MotionEvidence, edge_cuts
 from contourflow.tracking.initialise import group_prompts
 from contourflow.tracking.limits import Limits
+from contourflow.tracking.lookalikes import Lookalikes
 from contourflow.tracking.manager import ManagerState, TrackManager
 from contourflow.tracking.step import Objects, OutlineStep
 from contourflow.tracking.types import Cut, Ports, Remove, Start, StreamOptions, Tick, Track
@@ -74,6 +75,7 @@ class FrameStep:
         result = manager.finish()
         kept = manager.tracks.keys() - manager.restarted
         objects = {n: each for n, each in objects.items() if n in kept}
+        result = tuple(_with_lookalikes(track, objects, inputs, seen) for track in result)
         return TrackingState(objects, manager.state, scene), result, seen
 
     def _use_evidence(self, manager: TrackManager, inputs: Ports) -> None:
@@ -103,6 +105,20 @@ class FrameStep:
             return None, Observation(view.window, nothing, nothing, nothing)
         covered = _covered(view.window, tracks, started, inputs)
         return observe(scene, view, covered, inputs["tick"].elapsed_s)
+
+
+def _with_lookalikes(track: Track, objects: Objects, inputs: Ports, seen: Observation) -> Track:
+    """For the search of a lost object. It updates `objects`."""
+    state, tick = objects.get(track.id), inputs["tick"]
+    if track.status != "lost" or not track.searchable or state is None or not state.keyframe.scene:
+        return track
+    key = state.keyframe
+    age_s = (tick.index - key.index - 1) * tick.elapsed_s / max(tick.elapsed, 1)
+    known = state.lookalikes or Lookalikes.find(key.view, key.outline, state.keyframe.scene, age_s)
+    scene = inputs["views"]["scene"]
+    known = known.followed(key.outline.box, scene, seen.camera_motion, tick.elapsed_s)
+    objects[track.id] = replace(state, lookalikes=known)
+    return replace(track, lookalikes=known.boxes)
 
 
 def _covered(

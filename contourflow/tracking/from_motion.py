@@ -3,21 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from contourflow.algorithms.detection.regions import Region
 from contourflow.algorithms.detection.scene import scene_window
 from contourflow.algorithms.geometry.affine import transform_box
 from contourflow.algorithms.geometry.boxes import covered_fraction, iou, padded, size_of
-from contourflow.algorithms.outline import Outline, signed_distance
-from contourflow.algorithms.window import Window
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.window import Window, recrop
 from contourflow.settings import Settings
 from contourflow.tracking.association import Candidate, Sighting, associate, colours_in
 from contourflow.tracking.foreground import Share, overlap_px2, share_regions
 from contourflow.tracking.from_detections import Outliner
+from contourflow.tracking.groups import split_region
 from contourflow.tracking.identity import IDENTITY, Identity
 from contourflow.tracking.manager import TrackManager
-from contourflow.tracking.outlines import outline_of_regions, snapped_to_edges, within, without
+from contourflow.tracking.outlines import (
+    outline_of_regions,
+    placed,
+    snapped_to_edges,
+    without,
+)
 from contourflow.tracking.types import Cut, Ports, Start, Track
 
 
@@ -25,15 +29,18 @@ from contourflow.tracking.types import Cut, Ports, Start, Track
 class MotionParams:
     min_overlap: float = 0.75  # Of an outline with its regions. Under it, they replace it.
     min_detected_iou: float = 0.5  # With a detected object's full box, for regions to do that.
-    piece_age_s: float = 0.4  # An object this young that joins a larger one was a piece of it.
+    piece_age_s: float = 0.4  # An object this young that joins a far larger one was a piece of it.
+    piece_fraction: float = 0.4
     unseen_s: float = 0.3  # For which an outline may lie on known background.
-    hidden_s: float = 3.0  # For which a lost object may be in another's region.
-    min_shown: float = 0.4  # Of its usual area, for it to come back there.
+    hidden_s: float = 1.5  # For this long after it lay on a region, a lost object may be in one.
+    # Of its usual area, for an object in a group to stay in view, and to come back.
+    min_shown: tuple[float, float] = (0.1, 0.3)
+    min_group_area: float = 1.15  # Of its most visible object's usual area.
+    fit_doubt: float = 1.0  # Of its place in a group.
     max_covered: float = 0.6  # Of a new object's box, by another's full box.
     # Regions are outline enough if the scene's cells are this fine, or the object this many across.
     fine_cell_px: float = 2.0
-    min_cells: float = 10.0
-    reach_cells: float = 1.5  # Beyond an outline's expected place in a shared region.
+    min_cells: float = 8.0
     edge_margin: float = 0.15  # In sizes.
     edge_cells: int = 112 * 112
     flow_overlap: float = 0.2  # Of the smaller of a region of flow and an outline.
@@ -48,27 +55,29 @@ class MotionEvidence:
         is_over = settings.auto.mode == "once" and manager.motion_started
         self._starts = "regions" in inputs and not is_over
         self._as_boxes = settings.auto.finder == "rectangles"
-        self._isolates = settings.levelset.force == "fused"
+        self._spares_segmenter = settings.levelset.force == "fused"
 
     def use_foreground(self) -> None:
         """On a fixed camera."""
         manager = self._manager
         if not self._starts and all(each.origin == "user" for each in manager.identities.values()):
             return
-        outlines = {n: track.outline for n, track in manager.in_view.items()}
-        boxes = {n: manager.identities[n].box for n in outlines}
-        shares = share_regions(manager.seen.regions, outlines, boxes)
-        for object_id in outlines:
-            if manager.identities[object_id].origin == "user":
-                continue
-            if share := shares.by_id.get(object_id):
-                self._correct(object_id, share)
-            else:
-                self._miss(object_id)
-        for region in self._revive(shares.strays):
+        in_view = manager.in_view
+        shares, strays = share_regions(manager.seen.regions, self._expected(), manager.identities)
+        # A lost object is only taken to be behind another. Alone, it must look like itself.
+        strays += [each.regions[0] for each in shares if not in_view.keys() & each.ids]
+        shares = [each for each in shares if in_view.keys() & each.ids]
+        strays = self._claim(strays, shares)
+        for region in strays:
+            self._part_from(region, shares)
+        for share in shares:
+            self._use(share)
+        for object_id in manager.tracks.keys() - {n for share in shares for n in share.ids}:
+            self._miss(object_id)
+        for region in strays:
             if self._may_start(region):
-                outline = outline_of_regions([region])
-                self._isolate(self._start(Identity.first("motion", region.box), outline))
+                identity = Identity.first("motion", region.box, region.velocity)
+                self._keep(self._start(identity, outline_of_regions([region])))
 
     def use_flow(self, regions: Sequence[Region], outliner: Outliner) -> None:
         manager, strays = self._manager, []
@@ -83,7 +92,8 @@ class MotionEvidence:
                 manager.change(object_id, confirmed=True)
             if not explaining:
                 strays.append(region)
-        for region in self._revive(strays):
+        shares: list[Share] = []
+        for region in self._claim(strays, shares):
             if self._may_start(region):
                 start = (
                     Start(0, box=region.box) if self._as_boxes else Start(0, rough=region.outline)
@@ -91,131 +101,160 @@ class MotionEvidence:
                 outline = outliner(start, self._views[f"region {regions.index(region)}"])
                 first = Identity.first("motion", outline.box)
                 self._start(replace(first, confirmed=False, start_outline=outline), outline)
+        for share in shares:
+            manager.restart(share.ids[0], outline_of_regions(share.regions))
 
-    def _correct(self, object_id: int, share: Share) -> None:
+    def _expected(self) -> dict[int, Outline]:
+        """Where each object lies, hidden parts and all."""
+        outlines = {}
+        for n, track in self._manager.tracks.items():
+            identity, is_lost = self._manager.identities[n], track.status == "lost"
+            is_hidden = is_lost and identity.missed_s < MOTION.hidden_s
+            if identity.image is not None and identity.shape and (track.by_foreground or is_hidden):
+                outlines[n] = placed(identity.shape, identity.box)
+            elif not is_lost:
+                outlines[n] = track.outline
+        return outlines
+
+    def _claim(self, strays: list[Region], shares: list[Share]) -> list[Region]:
+        """Give strays to the objects that have no region of their own, and return the rest."""
         manager = self._manager
-        identity, track = manager.identities[object_id], manager.tracks[object_id]
-        others = [n for n in share.companions if n in manager.tracks]
-        if identity.origin == "motion":
-            manager.change(object_id, missed_s=0.0)
+        homes = {n: share for share in shares for n in share.ids}
+        seeking = [n for n in manager.tracks if self._seeks(n, homes.get(n))]
+        if not (seeking and strays):
+            return strays
+        candidates = [Candidate(manager.identities[n], manager.identities[n].box) for n in seeking]
+        sightings = [Sighting(each.box, colours_in(self._view, each.box)) for each in strays]
+        claimed = []
+        for at, matched in associate(candidates, sightings, manager.tick.size).items():
+            object_id, region = seeking[at], strays[matched]
+            if object_id in homes:
+                if len(homes[object_id].ids) == 1:
+                    continue
+                homes[object_id].ids.remove(object_id)
+            manager.relocate(object_id, region.box)
+            shares.append(Share([region], [object_id]))
+            claimed.append(region)
+        return [region for region in strays if region not in claimed]
+
+    def _seeks(self, object_id: int, home: Share | None) -> bool:
+        identity, track = self._manager.identities[object_id], self._manager.tracks[object_id]
+        if track.status == "lost":
+            is_believed = identity.origin == "detector" and self._manager.is_believed(identity)
+            return identity.origin == "motion" or is_believed
+        return track.by_foreground and (home is None or len(home.ids) > 1)
+
+    def _part_from(self, region: Region, shares: list[Share]) -> None:
+        """A stray in an object's box was a second object in it. The first keeps its own region."""
+        for share in shares:
+            identity = self._manager.identities[share.ids[0]]
+            is_inside = covered_fraction(region.box, identity.box) >= MOTION.max_covered
+            if is_inside and len(share.ids) == 1 and identity.origin == "motion":
+                fill = share.area_px2 / size_of(share.box) ** 2
+                self._manager.change(share.ids[0], filter=identity.filter.at(share.box), fill=fill)
+
+    def _use(self, share: Share) -> None:
+        manager = self._manager
+        for object_id in [n for n in share.ids if manager.identities[n].origin == "motion"]:
+            if len(share.ids) == 1:
+                manager.change(object_id, missed_s=0.0)
             if share.regions[0].travels:
                 manager.change(object_id, confirmed=True)
-            if self._is_piece(object_id, others):
+            if self._is_piece(object_id, share):
                 manager.remove(object_id)
-                return
-        hides = self._reveal(share, [object_id, *others])
-        if hides or others:
-            if track.isolated:
-                manager.follow_to(object_id, self._nearest_part(object_id, share, others))
+                share.ids.remove(object_id)
+        if len(share.ids) == 1:
+            self._use_alone(share.ids[0], share)
+        else:
+            self._use_together(share)
+
+    def _is_piece(self, object_id: int, share: Share) -> bool:
+        identities = self._manager.identities
+        largest = max(identities[n].usual_area_px2 for n in share.ids)
+        is_small = identities[object_id].usual_area_px2 < MOTION.piece_fraction * largest
+        return is_small and identities[object_id].age_s < MOTION.piece_age_s
+
+    def _use_alone(self, object_id: int, share: Share) -> None:
+        manager = self._manager
+        identity, track = manager.identities[object_id], manager.tracks[object_id]
+        if identity.origin == "user":
             return
-        if track.isolated:
-            manager.follow_to(object_id, self._outline(share.regions, object_id))
-        elif identity.origin == "motion" or iou(share.box, identity.box) > MOTION.min_detected_iou:
-            if _overlap(track.outline, share) < MOTION.min_overlap:
-                manager.restart(object_id, outline_of_regions(share.regions))
-        if identity.origin == "motion":
-            self._measure(object_id, share)
-
-    def _is_piece(self, object_id: int, others: list[int]) -> bool:
-        areas = {n: self._manager.tracks[n].outline.area_px2 for n in (object_id, *others)}
-        is_young = self._manager.identities[object_id].age_s < MOTION.piece_age_s
-        return is_young and any(n < object_id and areas[n] > areas[object_id] for n in others)
-
-    def _measure(self, object_id: int, share: Share) -> None:
-        """For an object that has its regions to itself."""
-        manager, identity = self._manager, self._manager.identities[object_id]
-        if identity.visible >= IDENTITY.clear_area[0]:
-            identity = replace(identity, filter=identity.filter.with_detection(share.box))
-            if identity.wants_colours:
-                identity = identity.with_colours(colours_in(self._view, share.box))
-            manager.identities[object_id] = identity
-        self._isolate(object_id)
-
-    def _isolate(self, object_id: int) -> None:
-        """Spare an object the segmenter, if the scene's cells are fine enough for it."""
-        size_px, cell_px = (
-            size_of(self._manager.identities[object_id].box),
-            self._view.window.cell_px,
-        )
-        if self._isolates and (
-            cell_px < MOTION.fine_cell_px or size_px > MOTION.min_cells * cell_px
+        if track.by_foreground or track.status == "lost":
+            outline = self._snapped(outline_of_regions(share.regions), object_id)
+            manager.follow_to(object_id, outline)
+        elif _overlap(track.outline, share) < MOTION.min_overlap and (
+            identity.origin == "motion" or iou(share.box, identity.box) > MOTION.min_detected_iou
         ):
-            self._manager.isolated.add(object_id)
+            manager.restart(object_id, outline_of_regions(share.regions))
+        if identity.origin == "motion":
+            self._keep(object_id)
 
-    def _outline(self, regions: Sequence[Region], object_id: int) -> Outline:
-        outline, view = outline_of_regions(regions), self._views.get(f"edge {object_id}")
+    def _use_together(self, share: Share) -> None:
+        manager = self._manager
+        tracks = {n: manager.tracks[n] for n in share.ids}
+        members = {
+            n: manager.identities[n]
+            for n, track in tracks.items()
+            if track.by_foreground or track.status == "lost"
+        }
+        if not members:
+            return
+        others = [track.outline for n, track in tracks.items() if n not in members]
+        region = without(outline_of_regions(share.regions), others)
+        parts = split_region(region, members, self._view)
+        areas = {n: part.outline.area_px2 if part.outline else 0.0 for n, part in parts.items()}
+        largest = max(parts, key=lambda n: areas[n] * (1 + (tracks[n].status != "lost")))
+        # With no room for a second object, the rest are hidden, or were never here.
+        is_single = region.area_px2 < MOTION.min_group_area * members[largest].usual_area_px2
+        for object_id, part in parts.items():
+            identity, is_lost = members[object_id], tracks[object_id].status == "lost"
+            manager.change(object_id, filter=identity.filter.with_place(part.box, MOTION.fit_doubt))
+            least_px2 = MOTION.min_shown[is_lost] * identity.usual_area_px2
+            if (
+                part.outline is None
+                or areas[object_id] < least_px2
+                or (is_single and object_id != largest)
+            ):
+                manager.change(object_id, missed_s=identity.missed_s + manager.step_s)
+                manager.lose(object_id)
+            else:
+                manager.change(object_id, missed_s=0.0)
+                manager.follow_to(object_id, self._snapped(part.outline, object_id), is_part=True)
+                manager.by_foreground.add(object_id)
+
+    def _keep(self, object_id: int) -> None:
+        """For an object that has its regions to itself: learn it, and spare it the segmenter."""
+        manager, identity = self._manager, self._manager.identities[object_id]
+        outline, cell_px = manager.tracks[object_id].outline, self._view.window.cell_px
+        size_px = size_of(identity.box)
+        if identity.visible >= IDENTITY.clear_area[0]:
+            identity = replace(identity, filter=identity.filter.with_detection(outline.box))
+            if identity.wants_colours:
+                identity = identity.with_colours(colours_in(self._view, outline.box))
+            is_fine = cell_px < MOTION.fine_cell_px or size_px > MOTION.min_cells * cell_px
+            if self._spares_segmenter and is_fine:
+                window = Window.over(outline.window.box, MOTION.edge_cells, finest_px=cell_px)
+                identity = identity.with_image(outline, recrop(self._view, window))
+            manager.identities[object_id] = identity
+        if identity.image is not None:
+            manager.by_foreground.add(object_id)
+
+    def _snapped(self, outline: Outline, object_id: int) -> Outline:
+        view = self._views.get(f"edge {object_id}")
         if view is None or covered_fraction(outline.box, view.window.box) < 1 - 1e-6:
             return outline
         snapped = snapped_to_edges(outline, view)
         return snapped if snapped.area_px2 else outline
 
-    def _nearest_part(self, object_id: int, share: Share, others: list[int]) -> Outline:
-        """What is an object's of a shared region, by where each was expected."""
-        manager, whole = self._manager, outline_of_regions(share.regions)
-        own, *rest = (
-            signed_distance(manager.tracks[n].outline.on(whole.window) < 0)
-            for n in (object_id, *others)
-        )
-        phi = np.max(
-            [whole.phi, own - MOTION.reach_cells, *((own - each) / 2 for each in rest)], axis=0
-        )
-        part = Outline(whole.window, phi)
-        return part.trimmed() if part.area_px2 else manager.tracks[object_id].outline
-
-    def _reveal(self, share: Share, owners: list[int]) -> bool:
-        """Whether a lost object is expected in a region. It gets what the owners leave of it."""
-        manager, region, expected = self._manager, share.regions[0], False
-        for object_id in self._lost():
-            identity = manager.identities[object_id]
-            if (
-                identity.lost_s > MOTION.hidden_s
-                or covered_fraction(identity.box, region.box) < 0.5
-            ):
-                continue
-            expected, taken = True, [manager.tracks[n].outline for n in owners]
-            rest = within(without(outline_of_regions([region]), taken), identity.box)
-            if rest.area_px2 > MOTION.min_shown * identity.usual_area_px2:
-                manager.restart(object_id, rest.trimmed())
-                owners = [*owners, object_id]
-        return expected
-
     def _miss(self, object_id: int) -> None:
         manager, identity = self._manager, self._manager.identities[object_id]
-        outline = manager.tracks[object_id].outline
-        if identity.origin == "motion" and manager.fraction_of(outline, manager.seen.known) > 0.5:
+        track = manager.tracks[object_id]
+        if identity.origin != "motion":
+            return
+        if track.status == "lost" or manager.fraction_of(track.outline, manager.seen.known) > 0.5:
             manager.change(object_id, missed_s=identity.missed_s + manager.step_s)
-            if identity.missed_s > MOTION.unseen_s or manager.tracks[object_id].isolated:
+            if identity.missed_s > MOTION.unseen_s or track.by_foreground:
                 manager.lose(object_id)
-
-    def _lost(self) -> list[int]:
-        """The lost objects that motion may bring back: not those that a detector denies."""
-        manager = self._manager
-        return [
-            n
-            for n, each in manager.identities.items()
-            if manager.tracks[n].status == "lost"
-            and (
-                each.origin == "motion" or (each.origin == "detector" and manager.is_believed(each))
-            )
-        ]
-
-    def _revive(self, regions: Sequence[Region]) -> list[Region]:
-        """Give regions to the lost objects that they match, and return the rest."""
-        manager, lost = self._manager, self._lost()
-        if not lost:
-            return list(regions)
-        candidates = [Candidate(manager.identities[n], manager.identities[n].box) for n in lost]
-        sightings = [Sighting(each.box, colours_in(self._view, each.box)) for each in regions]
-        matches = associate(candidates, sightings, manager.tick.size)
-        for at, matched in matches.items():
-            object_id, region = lost[at], regions[matched]
-            manager.relocate(object_id, region.box)
-            identity = manager.identities[object_id]
-            manager.change(object_id, filter=identity.filter.with_detection(region.box))
-            if identity.origin == "motion":
-                manager.change(object_id, missed_s=0.0)
-            manager.restart(object_id, outline_of_regions([region]))
-        return [region for at, region in enumerate(regions) if at not in matches.values()]
 
     def _may_start(self, region: Region) -> bool:
         manager = self._manager
@@ -231,11 +270,11 @@ class MotionEvidence:
 
 
 def edge_cuts(tracks: Sequence[Track], inputs: Ports) -> dict[str, Cut]:
-    """Finer views of the isolated objects, where the scene's cells are too coarse for an edge."""
+    """Finer views of the foreground's objects, if the scene's cells are too coarse for an edge."""
     cell_px = scene_window(inputs["tick"].size).cell_px
     cuts = {}
     for track in tracks:
-        if track.isolated and cell_px >= MOTION.fine_cell_px:
+        if track.by_foreground and cell_px >= MOTION.fine_cell_px:
             box = transform_box(inputs["motions"][track.id].matrix, track.outline.box)
             around = padded(box, MOTION.edge_margin * size_of(box) + 2 * cell_px)
             window = Window.over(around, MOTION.edge_cells, finest_px=max(cell_px / 2.5, 1.0))
@@ -245,6 +284,6 @@ def edge_cuts(tracks: Sequence[Track], inputs: Ports) -> dict[str, Cut]:
 
 def _overlap(outline: Outline, share: Share) -> float:
     common = sum(overlap_px2(region, outline) for region in share.regions)
-    union = outline.area_px2 + sum(region.area_px2 for region in share.regions) - common
+    union = outline.area_px2 + share.area_px2 - common
     # A speck left on the background hardly changes the overlap, but stretches the box.
     return min(common / union, (size_of(share.box) / size_of(outline.box)) ** 2)

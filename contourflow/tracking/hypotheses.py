@@ -62,7 +62,7 @@ def hypotheses_of(track: Track, inputs: Ports, method: Segmenter) -> list[Hypoth
     """The motion stages' choice first. Where that is a jump, the place that it overruled next."""
     tick: Tick = inputs["tick"]
     motions: list[Motion] = [inputs["motions"][track.id]]
-    if track.isolated or (motions[0].still and track.id not in inputs.get("keyframes", {})):
+    if track.by_foreground or (motions[0].still and track.id not in inputs.get("keyframes", {})):
         return []
     if track.status == "lost":
         is_brief = track.searchable and tick.index - track.seen <= BRIEF_LOSS_FRAMES

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from contourflow.algorithms.arrays import Affine, Array, Box
 from contourflow.algorithms.geometry.affine import transform_box
-from contourflow.algorithms.geometry.boxes import centre_of, moved_over, size_of
+from contourflow.algorithms.geometry.boxes import centre_of, gap_to_border, moved_over, size_of
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
+from contourflow.algorithms.window import View
 from contourflow.tracking.box_filter import BoxFilter
 from contourflow.tracking.types import Origin
 
@@ -33,6 +34,10 @@ def lifetime_step(elapsed_s: float) -> float:
     return min(elapsed_s, IDENTITY.max_step_s)
 
 
+def touches_border(outline: Outline, frame_size: tuple[int, int]) -> bool:
+    return gap_to_border(outline.box, frame_size) < outline.window.cell_px
+
+
 @portable
 class Identity:
     """Without an outline and an id, it is a tentative track."""
@@ -53,12 +58,14 @@ class Identity:
     missed_s: float = 0.0  # For how long what started it has looked for it in vain.
     trail: tuple[tuple[int, Box], ...] = ()  # Its full box on recent frames, for late detections.
     shape: Outline | None = None  # Its last outline that nothing hid or touched.
+    image: View | None = None  # Of `shape`, while the foreground gives its outlines.
+    shape_size_px: float = 1.0  # Of its full box at that time.
     # Where it stood when it was started. The background model may have learned it there.
     start_outline: Outline | None = None
 
     @staticmethod
-    def first(origin: Origin, box: Box) -> "Identity":
-        return Identity(origin, BoxFilter.first(box), box)
+    def first(origin: Origin, box: Box, velocity: tuple[float, float] = (0.0, 0.0)) -> "Identity":
+        return Identity(origin, BoxFilter.first(box, velocity), box)
 
     @property
     def box(self) -> Box:
@@ -99,20 +106,28 @@ class Identity:
         )
 
     def with_outline(
-        self, outline: Outline, in_contact: bool, elapsed_s: float, is_part: bool = False
+        self,
+        outline: Outline,
+        frame_size: tuple[int, int],
+        elapsed_s: float,
+        in_contact: bool = False,
+        is_part: bool = False,
     ) -> "Identity":
         """After its outline was followed to this frame."""
         box, area_px2 = outline.box, outline.area_px2
         visible, (least, most) = area_px2 / self.usual_area_px2, IDENTITY.clear_area
-        if not is_part and visible >= least and (visible <= most or not in_contact):
-            updated = self.filter.with_outline(box)
-        else:
+        if is_part or visible < least or (in_contact and visible > most):
             # A part only tells that the full box is over it.
             updated = self.filter.with_part(moved_over(self.box, box), IDENTITY.partial_doubt)
+        else:
+            updated = self.filter.with_outline(box)
+            if visible > 1 and not in_contact and touches_border(outline, frame_size):
+                # It is entering, and does not grow.
+                updated, elapsed_s = updated.at(box), IDENTITY.usual_area_s
         fill, shape = self.fill, self.shape
         if not (in_contact or is_part):
-            shape = outline if visible >= least else shape
-            rate = min(elapsed_s / IDENTITY.usual_area_s, 0.5)
+            shape = outline if visible >= least and self.image is None else shape
+            rate = min(elapsed_s / IDENTITY.usual_area_s, 1)
             fill += rate * (area_px2 / size_of(updated.box) ** 2 - fill)
         return replace(self, filter=updated, fill=fill, visible=visible, shape=shape, lost_s=0.0)
 
@@ -123,8 +138,12 @@ class Identity:
         visible = area_px2 / (fill * size_of(self.box) ** 2)
         if visible < IDENTITY.clear_area[0]:
             box = self.box
-        updated, shape = self.filter.with_new_outline(box), self.shape if in_contact else outline
+        updated = self.filter.with_new_outline(box)
+        shape = self.shape if in_contact or self.image is not None else outline
         return replace(self, filter=updated, fill=fill, visible=visible, shape=shape, lost_s=0.0)
+
+    def with_image(self, shape: Outline, image: View) -> "Identity":
+        return replace(self, shape=shape, image=image, shape_size_px=size_of(self.box))
 
     def with_colours(self, colours: Array) -> "Identity":
         """The first sample stays, since later ones may be of another object."""

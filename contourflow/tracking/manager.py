@@ -32,7 +32,7 @@ from contourflow.limits import MAX_OBJECTS
 from contourflow.settings import TrackSettings
 from contourflow.tracking.box_filter import BoxFilter
 from contourflow.tracking.contact import boxes_overlap, front_and_back
-from contourflow.tracking.identity import IDENTITY, NEVER_S, Identity, lifetime_step
+from contourflow.tracking.identity import IDENTITY, NEVER_S, Identity, lifetime_step, touches_border
 from contourflow.tracking.limits import Limits, sure_background
 from contourflow.tracking.outlines import placed
 from contourflow.tracking.types import REIDENTIFIED, StreamOptions, Tick, Track
@@ -50,7 +50,7 @@ class ManagerParams:
     same_iou: float = 0.5  # A user's start takes the place of an automatic object.
     unknown_speed_s: float = 0.15  # For this long after its birth, an object may be anywhere near.
     camera_s: float = 0.2  # Over which the camera's part of a velocity is averaged.
-    isolated_confidence: float = 0.8
+    restart_confidence: float = 0.7  # Of an outline that no segmenter has rated.
     trail_frames: int = 60
 
 
@@ -84,7 +84,7 @@ class TrackManager:
         self.silent_s, self.motion_started = state.silent_s + self.step_s, state.motion_started
         self.tracks: dict[int, Track] = {}
         self.restarted: set[int] = set()  # Their outlines are new, so their models are void.
-        self.isolated: set[int] = set()  # The foreground will give their next outlines.
+        self.by_foreground: set[int] = set()  # The foreground will give their next outlines.
         self._pairs: list[tuple[int, int]] = []
         self._next_id = tick.next_id
         has_veto = seen.fixed and state.identities
@@ -123,7 +123,7 @@ class TrackManager:
             self._adopt(track)
         self._find_pairs()
         for track in followed:
-            if track.id in self.tracks and not track.isolated:
+            if track.id in self.tracks and not track.by_foreground:
                 self._observe(track)
 
     def change(self, object_id: int, **changes: Any) -> None:
@@ -163,16 +163,21 @@ class TrackManager:
 
     def restart(self, object_id: int, outline: Outline) -> None:
         """Replace an object's outline, or bring a lost object back."""
-        identity, track, index = self.identities[object_id], self.tracks[object_id], self.tick.index
+        identity = self.identities[object_id]
         in_contact = bool(self.overlapping(identity.box, object_id))
         self.identities[object_id] = identity.with_new_outline(outline, in_contact)
+        self._replace_outline(object_id, outline)
+
+    def _replace_outline(self, object_id: int, outline: Outline) -> None:
+        index = self.tick.index
         self.tracks[object_id] = replace(
-            track,
+            self.tracks[object_id],
             status="tracked",
-            confidence=max(track.confidence, 0.5),
+            confidence=MANAGER.restart_confidence,
             outline=outline,
             whole=None,
             settled=False,
+            lookalikes=(),
             started=index,
             seen=index,
             keyframe=index,
@@ -180,17 +185,15 @@ class TrackManager:
         )
         self.restarted.add(object_id)
 
-    def follow_to(self, object_id: int, outline: Outline) -> None:
-        """Give an isolated object its outline on this frame."""
-        index = self.tick.index
-        track = replace(
-            self.tracks[object_id], outline=outline, confidence=MANAGER.isolated_confidence
-        )
-        self.tracks[object_id] = replace(
-            track, started=index, keyframe=index, whole=None, region=None
-        )
-        self.restarted.add(object_id)
-        self._observe(self.tracks[object_id])
+    def follow_to(self, object_id: int, outline: Outline, is_part: bool = False) -> None:
+        """Give an object its outline in the foreground. A part says nothing of its place."""
+        identity = self.identities[object_id]
+        if is_part:
+            identity = replace(identity, visible=outline.area_px2 / identity.usual_area_px2)
+        else:
+            identity = identity.with_outline(outline, self.tick.size, self.step_s)
+        self.identities[object_id] = replace(identity, lost_s=0.0, start_outline=None)
+        self._replace_outline(object_id, outline)
 
     def relocate(self, object_id: int, box: Box) -> bool:
         """Move the full box to `box`, if the object's motion cannot have led there."""
@@ -264,7 +267,11 @@ class TrackManager:
             self.relocate(track.id, box)
         in_contact = any(track.id in pair for pair in self._pairs)
         identity = self.identities[track.id].with_outline(
-            track.outline, in_contact, self.step_s, is_part="prior" in track.aided_by
+            track.outline,
+            self.tick.size,
+            self.step_s,
+            in_contact,
+            is_part="prior" in track.aided_by,
         )
         if identity.start_outline and not covered_fraction(identity.start_outline.box, box):
             identity = replace(identity, start_outline=None)
@@ -281,6 +288,10 @@ class TrackManager:
         if self.tracks[object_id].status != "lost":
             return outside and identity.visible < MANAGER.min_area_leaving
         is_over = identity.lost_s + self.step_s > self.settings.lost_seconds
+        # One that motion started has no other reason to vanish there.
+        at_border = gap_to_border(identity.last_box, size) < self.seen.window.cell_px
+        if identity.origin == "motion" and at_border and not self.overlapping(identity.box):
+            return True
         return is_over or outside or self._is_leaving(identity)
 
     def _is_leaving(self, identity: Identity) -> bool:
@@ -309,7 +320,7 @@ class TrackManager:
             velocity_px_s=velocity,
             full_box=identity.box,
             searchable=self._is_searchable(track, identity),
-            isolated=track.id in self.isolated and track.status != "lost",
+            by_foreground=track.id in self.by_foreground and track.status != "lost",
         )
         trail = (*identity.trail[-MANAGER.trail_frames :], (tick.index, identity.box))
         trail = trail if self.options.live and self.options.classes else ()
@@ -323,10 +334,10 @@ class TrackManager:
         behind = tuple(front for front, back in self._pairs if back == track.id)
         behind = behind if identity.visible < IDENTITY.clear_area[0] else ()
         box = track.outline.box
-        at_border = gap_to_border(box, tick.size) < track.outline.window.cell_px
+        at_border = touches_border(track.outline, tick.size)
         least = MANAGER.occluded_area_at_border if at_border else MANAGER.occluded_area
         hidden = bool(behind) or identity.visible < least
-        if identity.undetected_s > MANAGER.silent_s and identity.origin != "motion":
+        if identity.undetected_s > MANAGER.silent_s and not track.by_foreground:
             # Nothing but the outline has measured it.
             full_box = enclosing([moved_over(identity.box, box), box]) if hidden else box
             track = replace(track, full_box=full_box)

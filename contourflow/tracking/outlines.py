@@ -6,7 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Box, FloatMap
+from contourflow.algorithms.arrays import Box, FloatMap, Mask
 from contourflow.algorithms.detection.regions import Region
 from contourflow.algorithms.geometry.boxes import centre_of, enclosing
 from contourflow.algorithms.levelset import reinitialise
@@ -58,7 +58,18 @@ def outline_of_regions(regions: Sequence[Region]) -> Outline:
     window = Window(x - MARGIN_CELLS * side, y - MARGIN_CELLS * side, side, columns, rows)
     parts = [warp(r.inside.astype(np.float32), r.window, window, fill=0.0) for r in regions]
     covered: FloatMap = np.max(parts, axis=0)
-    smooth = cv2.addWeighted(covered, 0.4, cv2.blur(covered, (3, 3)), 0.6, 0)
+    return _smoothed(window, covered)
+
+
+def outline_of_cells(grid: Window, inside: Mask) -> Outline | None:
+    x, y, width, height = cv2.boundingRect(inside.view(np.uint8))
+    cells = np.pad(inside[y : y + height, x : x + width], MARGIN_CELLS).astype(np.float32)
+    outline = _smoothed(grid.part(x - MARGIN_CELLS, y - MARGIN_CELLS, *cells.shape[::-1]), cells)
+    return outline if outline.area_px2 else None
+
+
+def _smoothed(window: Window, covered: FloatMap) -> Outline:
+    smooth = cv2.addWeighted(covered, 0.5, cv2.blur(covered, (3, 3)), 0.5, 0)
     return Outline(window, reinitialise(0.5 - smooth))
 
 

@@ -52,7 +52,7 @@ def update_status(
         return StatusUpdate(True, 0.0)
     if track.status == "lost":
         if not _found_again(motion, confidence, area_ratio):
-            return StatusUpdate(True, min(confidence, STATUS.min_visible))
+            return StatusUpdate(True, confidence)
     elif confidence < STATUS.min_visible:
         return StatusUpdate(True, confidence)
     trusted = confidence >= STATUS.min_trusted
@@ -88,7 +88,8 @@ def is_settled(track: Track, observation: Observation, inside: Mask) -> bool:
 
 
 def lost_track(track: Track, update: StatusUpdate, outline: Outline, seen: int) -> Track:
-    return Track(track.id, "lost", update.confidence, outline, track.started, seen, keyframe=seen)
+    confidence = min(update.confidence, STATUS.min_visible)
+    return Track(track.id, "lost", confidence, outline, track.started, seen, keyframe=seen)
 
 
 def updated_track(
@@ -110,6 +111,7 @@ def updated_track(
         velocity=(float(velocity[0]), float(velocity[1])),
         whole=None,
         settled=False,
+        lookalikes=(),
         keyframe=tick.index if update.is_keyframe else track.keyframe,
         aided_by=("search",) if motion.searched else (),
         region=region,

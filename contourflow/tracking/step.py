@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from contourflow.algorithms.geometry.affine import invert, transform_box
+from contourflow.algorithms.geometry.boxes import contains
 from contourflow.algorithms.geometry.search_window import SIDE_MULTIPLE, search_window
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
@@ -18,6 +19,7 @@ from contourflow.tracking.contact import share_among_twins
 from contourflow.tracking.hypotheses import Hypothesis, hypotheses_of
 from contourflow.tracking.initialise import Initialiser, prompt_region
 from contourflow.tracking.limits import Limits
+from contourflow.tracking.lookalikes import Lookalikes
 from contourflow.tracking.outlines import shifted_outline
 from contourflow.tracking.recolour import recoloured
 from contourflow.tracking.status import (
@@ -44,6 +46,7 @@ class Keyframe:
     view: View
     outline: Outline
     model: Any
+    scene: View | None = None  # The whole frame, if look-alikes may have to be found on it.
 
 
 @portable
@@ -51,6 +54,7 @@ class ObjectState:
     model: Any
     keyframe: Keyframe
     usual_area_px2: float
+    lookalikes: Lookalikes | None = None  # While it is lost.
 
 
 class _Attempt(NamedTuple):
@@ -99,7 +103,7 @@ class OutlineStep:
             followed[track.id] = replace(track, aided_by=())
             if attempt is not None:
                 attempts.append(attempt)
-            elif track.isolated:
+            elif track.by_foreground:
                 outline = shifted_outline(track.outline, *inputs["motions"][track.id].matrix[:2, 2])
                 followed[track.id] = replace(track, aided_by=(), seen=index, outline=outline)
             elif track.status != "lost":
@@ -233,14 +237,15 @@ class OutlineStep:
         if whole is not None and area_px2:
             update = StatusUpdate(False, max(update.confidence, STATUS.min_trusted))
         keyframe = state.keyframe
-        if update.is_lost:
+        if update.is_lost or any(contains(box, outline.centroid) for box in track.lookalikes):
             lost = lost_track(track, update, keyframe.outline, keyframe.index)
             return lost, replace(state, model=keyframe.model)
 
         outline = outline.trimmed()
         model = self.method.learn(state.model, observation, prediction, inside, update.trusted)
         if update.is_keyframe:
-            keyframe = Keyframe(tick.index, hypothesis.view(inputs), outline, model)
+            scene = inputs["views"]["scene"] if track.searchable else None
+            keyframe = Keyframe(tick.index, hypothesis.view(inputs), outline, model, scene)
         usual_area_px2 = next_usual_area(state.usual_area_px2, area_px2, update, tick.elapsed)
         found = updated_track(track, update, outline, observation.window, motion, tick)
         if whole is not None:

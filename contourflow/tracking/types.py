@@ -144,8 +144,9 @@ class Track:
     velocity_px_s: tuple[float, float] = (0.0, 0.0)
     origin: Origin = "user"
     settled: bool = False  # Whether its outline has stopped changing.
-    # Whether it is alone in a fixed camera's foreground, which then gives its next outline.
-    isolated: bool = False
+    # Whether a fixed camera's foreground, and not the segmenter, will give its next outline.
+    by_foreground: bool = False
+    lookalikes: tuple[Box, ...] = ()  # While it is lost: what resembles it, but cannot be it.
     behind: tuple[int, ...] = ()  # The objects that hide a part of it.
     searchable: bool = True  # False while detections or the foreground will find it for less.
     absent_for_s: float = 0.0  # How much longer a keyframe that did not show it keeps it lost.

@@ -79,7 +79,9 @@ class PsoSearch(GlobalSearch):
         matcher = PoseMatcher(template, search.subspace, now.window, features)
         expected = np.r_[search.expected, 0, 0, 0, 0]
         scales = LOST_SCALES if search.lost else (1.0,)
-        seeds = np.vstack([expected, *(_peaks(template, now.window, features, s) for s in scales)])
+        seeds = np.vstack(
+            [expected, *(_peaks(template, now.window, features, s)[0] for s in scales)]
+        )
         if before is None:
             seed_costs = _occupied_costs(search, seeds, np.zeros(2)) + _return_costs(
                 search, seeds, rng
@@ -124,8 +126,16 @@ class PsoSearch(GlobalSearch):
         )
 
 
-def _peaks(template: Template, window: Window, features: FloatMap, scale: float) -> Array:
-    """The poses at the best coarse matches of the template, at `scale` times its size."""
+def scan(template: Template, view: View) -> tuple[Array, Array]:
+    """The shifts at which the template best matches a view, and those matches."""
+    poses, matches = _peaks(template, view.window, describe(view.pixels, template.posterior)[0], 1)
+    return poses[:, :2], matches
+
+
+def _peaks(
+    template: Template, window: Window, features: FloatMap, scale: float
+) -> tuple[Array, Array]:
+    """The template's best coarse matches at `scale` times its size: their poses, and how good."""
     _, _, width, height = template.window.box
     shrink = min(window.cell_px * SCAN_CELLS_ACROSS / (scale * template.size_px), 1.0)
     columns, rows = max(round(window.columns * shrink), 2), max(round(window.rows * shrink), 2)
@@ -144,7 +154,7 @@ def _peaks(template: Template, window: Window, features: FloatMap, scale: float)
         (corners + np.array([across, down]) / 2) * cell_px + window.box[:2] - template.centre
     )
     poses[:, LOG_SCALE] = math.log(scale)
-    return poses
+    return poses, matches.ravel()[maxima]
 
 
 def _camera_shift(before: FloatMap, now: FloatMap) -> Array:
