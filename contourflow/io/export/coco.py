@@ -11,15 +11,20 @@ from contourflow.io.output.reader import ResultFolder
 from contourflow.io.rle import encode_runs
 from contourflow.io.sources.image_sequence import list_frames
 
-CATEGORY = {"id": 1, "name": "object", "supercategory": "object"}
+UNLABELLED = "object"
+# Annotations get these where the record has them.
+OPTIONAL_FIELDS = {"velocity", "full_bbox", "ground", "ground_velocity", "ground_speed"}
 
 
 def write_coco(results: ResultFolder, file: TextIO) -> None:
     info = {"description": "Outlines tracked by contourflow", "version": str(FORMAT)}
     file.write(f'{{"info": {json.dumps(info)},\n"licenses": []')
-    _write_list(file, "categories", [CATEGORY])
+    names = dict.fromkeys(label or UNLABELLED for label in results.labels or [None])
+    ids = {name: number for number, name in enumerate(names, 1)}
+    categories = ({"id": ids[name], "name": name, "supercategory": UNLABELLED} for name in ids)
+    _write_list(file, "categories", categories)
     _write_list(file, "images", _images(results))
-    _write_list(file, "annotations", _annotations(results))
+    _write_list(file, "annotations", _annotations(results, ids))
     file.write("}\n")
 
 
@@ -46,7 +51,7 @@ def _images(results: ResultFolder) -> Iterator[dict[str, Any]]:
         }
 
 
-def _annotations(results: ResultFolder) -> Iterator[dict[str, Any]]:
+def _annotations(results: ResultFolder, category_ids: dict[str, int]) -> Iterator[dict[str, Any]]:
     numbers = count(1)
     for record in results.records():
         width, height = results.size_of(record)
@@ -58,7 +63,7 @@ def _annotations(results: ResultFolder) -> Iterator[dict[str, Any]]:
             yield {
                 "id": next(numbers),
                 "image_id": record.frame,
-                "category_id": CATEGORY["id"],
+                "category_id": category_ids[each.label or UNLABELLED],
                 "track_id": each.id,
                 "score": each.confidence,
                 "iscrowd": 0,
@@ -68,4 +73,5 @@ def _annotations(results: ResultFolder) -> Iterator[dict[str, Any]]:
                     "size": [height, width],
                     "counts": encode_runs(patch, (x, y), (width, height)),
                 },
+                **each.model_dump(include=OPTIONAL_FIELDS, exclude_none=True),
             }

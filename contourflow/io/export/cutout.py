@@ -1,60 +1,94 @@
 """The objects on a transparent background, as PNG images."""
 
+import io
+import json
 import math
-from collections.abc import Iterator
-from functools import reduce
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
+import PIL.Image
+from PIL.PngImagePlugin import PngInfo
 
-from contourflow.algorithms.arrays import Image
+from contourflow.algorithms.arrays import Image, Mask
 from contourflow.errors import InputError
+from contourflow.io.export.frames import (
+    STORED_SOURCE,
+    SourceOptions,
+    source_address,
+    tracked_frames,
+)
 from contourflow.io.output import layout
-from contourflow.io.output.reader import Record, ResultFolder
-from contourflow.io.sources import open_source
+from contourflow.io.output.reader import Record, ResultFolder, StoredObject
+
+Patch = tuple[Sequence[int], Mask]  # A box, and the object's pixels within it.
 
 
-def write_cutouts(results: ResultFolder, folder: Path, source: str, crop: bool) -> None:
+def write_cutouts(
+    results: ResultFolder,
+    folder: Path,
+    source: SourceOptions = STORED_SOURCE,
+    crop: bool = False,
+    soft: bool = False,
+) -> None:
     """An image for each frame or, with `crop`, for each object on each frame."""
-    if folder.resolve() == Path(source).resolve():
+    if folder.resolve() == Path(source_address(results, source)).resolve():
         raise InputError(f"{folder}: holds the source's frames; choose another --out")
-    for position, (record, image) in enumerate(_with_frames(results, source)):
+    for position, (record, image) in enumerate(tracked_frames(results, source)):
         if position == 0:
             _clear(folder)
-        full_frame = np.zeros((*image.shape[:2], 4), np.uint8)
-        name = folder / layout.mask_name(record.frame)
-        for each, patch in results.patches(record):
-            assert each.bbox is not None
-            x, y, width, height = each.bbox
-            box = np.s_[y : y + height, x : x + width]
-            canvas = np.zeros((height, width, 4), np.uint8) if crop else full_frame[box]
-            canvas[patch] = cv2.cvtColor(image[box], cv2.COLOR_BGR2BGRA)[patch]
-            if crop:
-                _save(name.with_stem(f"{name.stem}-{each.id}"), canvas)
+        name, patches = folder / layout.mask_name(record.frame), patches_of(results, record)
         if not crop:
-            _save(name, full_frame)
+            _save(name, cut_out(image, patches, soft), record.visible)
+            continue
+        for each, patch in zip(record.visible, patches, strict=True):
+            pixels = cut_out(image, [patch], soft)
+            box = cv2.boundingRect(pixels[..., 3]) if soft and pixels.any() else patch[0]
+            _save(name.with_stem(f"{name.stem}-{each.id}"), pixels[_region(box)], [each])
 
 
-def _with_frames(results: ResultFolder, source: str) -> Iterator[tuple[Record, Image]]:
-    first = next(results.records()).frame
-    every = reduce(math.gcd, (record.frame - first for record in results.records())) or 1
-    with open_source(source, start=first, every=every) as opened:
-        frames = opened.frames()
-        for record in results.records():
-            frame = next((each for each in frames if each.index >= record.frame), None)
-            if frame is None or frame.index != record.frame:
-                raise InputError(
-                    f"{source}: has no frame {record.frame}; is it the tracked source?"
-                )
-            size = results.stated_size(record)
-            if size is None and record.frame == first:
-                size = results.about.size
-            if size not in (None, frame.size):
-                raise InputError(
-                    f"{source}: its size is not the results'; is it the tracked source?"
-                )
-            yield record, frame.image
+def patches_of(results: ResultFolder, record: Record) -> list[Patch]:
+    return [(each.bbox, patch) for each, patch in results.patches(record) if each.bbox]
+
+
+def cut_out(image: Image, patches: Sequence[Patch], soft: bool) -> Image:
+    """BGRA at the image's size. The colours are not multiplied by alpha."""
+    pixels, mask = np.zeros((*image.shape[:2], 4), np.uint8), np.zeros(image.shape[:2], bool)
+    for box, patch in patches:
+        mask[_region(box)] |= patch
+    if not soft:
+        return cv2.copyTo(cv2.cvtColor(image, cv2.COLOR_BGR2BGRA), mask.view(np.uint8), pixels)
+    for box, patch in patches:
+        _add_soft(pixels, image, mask, box, patch)
+    return pixels
+
+
+def _add_soft(pixels: Image, image: Image, mask: Mask, box: Sequence[int], patch: Mask) -> None:
+    """The matte is of all objects' `mask`, so that no seam opens between two that touch."""
+    from contourflow.algorithms import matting  # Numba is slow to load.
+
+    band_px = matting.PARAMS.band_px(*box[2:])
+    soft_px = matting.PARAMS.soft_px(band_px)
+    region = _region(box, margin=math.ceil((1 + matting.PARAMS.sample_reach) * band_px))
+    alpha = matting.matte(image[region], mask[region], band_px)
+    colours = matting.foreground_colours(image[region], alpha, soft_px)
+    layer = np.dstack([colours, np.rint(255 * alpha).astype(np.uint8)])
+    own = np.zeros(mask.shape, np.uint8)
+    own[_region(box)] = patch
+    is_near = cv2.distanceTransform(1 - own[region], cv2.DIST_L2, 3) < band_px + soft_px
+    taken = is_near & (layer[..., 3] > pixels[region][..., 3])
+    cv2.copyTo(layer, taken.view(np.uint8), pixels[region])
+
+
+def _region(box: Sequence[int], margin: int = 0) -> tuple[slice, slice]:
+    x, y, width, height = box
+    return np.s_[max(y - margin, 0) : y + height + margin, max(x - margin, 0) : x + width + margin]
+
+
+def labels_text(objects: Iterable[StoredObject]) -> str:
+    """For a file's metadata: each object's label by its id, as JSON."""
+    return json.dumps({each.id: each.label for each in objects})
 
 
 def _clear(folder: Path) -> None:
@@ -65,5 +99,9 @@ def _clear(folder: Path) -> None:
                 path.unlink()
 
 
-def _save(path: Path, pixels: Image) -> None:
-    layout.write_whole(path, cv2.imencode(".png", pixels)[1].tobytes())
+def _save(path: Path, pixels: Image, objects: Iterable[StoredObject]) -> None:
+    content, metadata = io.BytesIO(), PngInfo()
+    metadata.add_text("Comment", labels_text(objects))
+    image = PIL.Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA))
+    image.save(content, "PNG", compress_level=1, pnginfo=metadata)
+    layout.write_whole(path, content.getvalue())

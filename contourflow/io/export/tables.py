@@ -1,9 +1,9 @@
-"""A row for each object on each frame: CSV for spreadsheets, and MOTChallenge text."""
+"""CSV for spreadsheets, with a row for each object on each frame."""
 
 import csv
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, TextIO
 
 import cv2
@@ -32,14 +32,23 @@ def orientation_deg(rings: Sequence[Array]) -> float | None:
     return math.degrees(math.atan2(2 * (xy - x * y), (xx - x * x) - (yy - y * y)) / 2)
 
 
+VELOCITY = ("velocity_x", "velocity_y")
+FULL_BBOX = ("full_bbox_x", "full_bbox_y", "full_bbox_width", "full_bbox_height")
+GROUND, GROUND_VELOCITY = ("ground_x", "ground_y"), ("ground_velocity_x", "ground_velocity_y")
 COLUMNS = (
     *("frame", "time", "id", "status", "confidence", "area", "perimeter"),
     *("centroid_x", "centroid_y", "orientation", "speed"),
     *("bbox_x", "bbox_y", "bbox_width", "bbox_height", "zones", "events"),
-    *("frame_width", "frame_height"),
+    *("frame_width", "frame_height", "label", *VELOCITY, *FULL_BBOX, *GROUND, *GROUND_VELOCITY),
+    "ground_speed",
 )
 # Some spreadsheets also begin a cell after a semicolon, a tab or a line break.
 FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@])""")
+
+
+def as_text(*names: str | None) -> str:
+    """One cell. An apostrophe keeps a spreadsheet from running a name as a formula."""
+    return FORMULA_START.sub(r"\1'", " | ".join(filter(None, names)))
 
 
 def write_csv(results: ResultFolder, file: TextIO) -> None:
@@ -60,13 +69,16 @@ def write_csv(results: ResultFolder, file: TextIO) -> None:
         seconds = record.time - before.time if before else 0
         rows = {each.id: _row(each, earlier.get(each.id), seconds) for each in record.objects}
         for event in record.events:
-            rows.setdefault(event.id, {"id": event.id, "status": "removed"})
+            removed = {"id": event.id, "status": "removed", "label": as_text(event.label)}
+            rows.setdefault(event.id, removed)
             _follow_zones(inside, event)
         shared = {"frame": record.frame, "time": record.time}
         shared |= {"frame_width": size[0], "frame_height": size[1]}
         for object_id, row in rows.items():
-            zones = _as_text(zone for at, zone in inside if at == object_id)
-            events = _as_text(f"{e.action}: {e.place}" for e in record.events if e.id == object_id)
+            zones = as_text(*(zone for at, zone in inside if at == object_id))
+            events = as_text(
+                *(f"{e.action}: {e.place}" for e in record.events if e.id == object_id)
+            )
             table.writerow(row | shared | {"zones": zones, "events": events})
         before, old_size = record, size
 
@@ -85,11 +97,20 @@ def _row(
         "id": stored.id,
         "status": stored.status,
         "confidence": stored.confidence,
+        "label": as_text(stored.label),
     }
     if stored.bbox is None or stored.centroid is None:
         return row
     rings = stored.rings
     row |= zip(("bbox_x", "bbox_y", "bbox_width", "bbox_height"), stored.bbox, strict=True)
+    for names, values in (
+        (VELOCITY, stored.velocity),
+        (FULL_BBOX, stored.full_bbox),
+        (GROUND, stored.ground),
+        (GROUND_VELOCITY, stored.ground_velocity),
+    ):
+        row |= zip(names, values or (), strict=False)
+    row["ground_speed"] = stored.ground_speed
     row |= zip(("centroid_x", "centroid_y"), stored.centroid, strict=True)
     row |= {"area": stored.area, "perimeter": round(perimeter_px(rings), 2)}
     if (angle := orientation_deg(rings)) is not None:
@@ -97,18 +118,3 @@ def _row(
     if was_at is not None and seconds > 0:
         row["speed"] = round(math.dist(was_at, stored.centroid) / seconds, 2)
     return row
-
-
-def _as_text(names: Iterable[str]) -> str:
-    """An apostrophe keeps a spreadsheet from running a name as a formula."""
-    return FORMULA_START.sub(r"\1'", " | ".join(names))
-
-
-def write_mot(results: ResultFolder, file: TextIO) -> None:
-    """The format counts frames and pixels from 1."""
-    for record in results.records():
-        for each in record.visible:
-            assert each.bbox is not None
-            x, y, width, height = each.bbox
-            box = f"{x + 1},{y + 1},{width},{height}"
-            file.write(f"{record.frame + 1},{each.id},{box},{each.confidence},-1,-1,-1\n")

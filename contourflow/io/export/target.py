@@ -35,20 +35,28 @@ def choose_target(results: ResultFolder, out: Path | None, name: str, overwrite:
 
 
 @contextmanager
-def text_target(path: Path) -> Iterator[TextIO]:
-    """A file appears only once it is complete."""
-    if path == STANDARD_OUTPUT:
-        yield sys.stdout
-        return
+def drafted(path: Path) -> Iterator[Path]:
+    """Gives the path to write to. The file appears at `path` only once it is complete."""
     is_device = path.exists() and not path.is_file()
     draft = path if is_device else layout.draft_of(path)
     with layout.writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with draft.open("w", encoding="utf-8", errors="replace", newline="") as file:
-                yield file
+            yield draft
             if not is_device:
                 draft.replace(path)
         finally:
             if not is_device:
                 draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def text_target(path: Path) -> Iterator[TextIO]:
+    if path == STANDARD_OUTPUT:
+        yield sys.stdout
+        return
+    with (
+        drafted(path) as draft,
+        draft.open("w", encoding="utf-8", errors="replace", newline="") as file,
+    ):
+        yield file

@@ -33,6 +33,9 @@ EXPORT_NAMES = {
     "csv": "tracks.csv",
     "coco": "coco.json",
     "mot": "mot.txt",
+    "mot-labels": "mot.labels.txt",
+    "counts": "counts.csv",
+    "alpha": "alpha.mov",
     "cutout": "cutout",
     "report": "report.html",
 }

@@ -1,9 +1,9 @@
 """Reads a result folder, even one that is still being written or was cut short."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import takewhile
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -12,7 +12,7 @@ import numpy as np
 import PIL.Image
 from pydantic import BaseModel, ValidationError
 
-from contourflow.algorithms.arrays import Array, Mask
+from contourflow.algorithms.arrays import Array, Box, Mask
 from contourflow.errors import InputError
 from contourflow.io.images import image_errors
 from contourflow.io.output import layout
@@ -23,6 +23,7 @@ from contourflow.limits import check_frame_size
 from contourflow.results import wrapped_id
 
 Model = TypeVar("Model", bound=BaseModel)
+Pair = tuple[float, float]
 
 
 class StoredObject(BaseModel):
@@ -30,11 +31,17 @@ class StoredObject(BaseModel):
     status: Literal["tracked", "occluded", "lost"]
     confidence: float
     bbox: tuple[int, int, int, int] | None = None
-    centroid: tuple[float, float] | None = None
+    centroid: Pair | None = None
     area: int | None = None
-    contours: list[list[tuple[float, float]]] | None = None
+    contours: list[list[Pair]] | None = None
     aided_by: list[str] = []
     mask_value: int | None = None
+    label: str | None = None
+    velocity: Pair | None = None
+    full_bbox: Box | None = None
+    ground: Pair | None = None
+    ground_velocity: Pair | None = None
+    ground_speed: float | None = None
 
     @property
     def rings(self) -> list[Array]:
@@ -47,6 +54,9 @@ class StoredEvent(BaseModel):
     zone: str | None = None
     line: str | None = None
     to: str | None = None
+    direction: str | None = None
+    label: str | None = None
+    seconds: float | None = None
 
     @property
     def place(self) -> str:
@@ -95,14 +105,14 @@ class ResultFolder:
             raise InputError(f"{folder}: no frame has been tracked yet")
         self.about = read_about(folder)
 
-    def source_file(self, moved_to: str | None = None) -> str:
-        """Where the tracked frames can be read again."""
-        source = moved_to or self.about.source
-        if not moved_to and (self.about.endless or not source):
-            raise InputError(f"{self.folder}: the frames of a live source are not kept")
-        if not Path(source).exists():
-            raise InputError(f"{source}: the source is not there; say where it is with --source")
-        return str(Path(source).absolute())
+    @property
+    def has_deleted_records(self) -> bool:
+        return self.parts[0].number > 1
+
+    @cached_property
+    def labels(self) -> list[str | None]:
+        """The objects' labels in alphabetical order, then None if some object has none."""
+        return sorted_labels(each.label for record in self.records() for each in record.visible)
 
     def records(self) -> Iterator[Record]:
         before, step_s = None, 0.0
@@ -166,6 +176,10 @@ class ResultFolder:
                         image.load()
                     return image
         return None
+
+
+def sorted_labels(labels: Iterable[str | None]) -> list[str | None]:
+    return sorted(set(labels), key=lambda label: (label is None, label or ""))
 
 
 def _parsed(model: type[Model], line: bytes, path: Path, number: int) -> Model:

@@ -20,6 +20,7 @@ class Part:
 
     def __init__(self, folders: list[Path], keep_open: bool) -> None:
         self.folders, self.log = folders, folders[0] / TRACKS
+        self.number = int(folders[-1].name)  # From 1, in the whole run.
         self._file = self.log.open("rb") if keep_open else None
         if self._file:
             weakref.finalize(self, self._file.close)

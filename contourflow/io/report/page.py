@@ -1,43 +1,50 @@
-"""Fills the report's template with charts and thumbnails."""
+"""Fills the report's template."""
 
-import base64
+import colorsys
 import math
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain
 from pathlib import Path
+from statistics import fmean, median
 
-import cv2
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from contourflow.algorithms.arrays import Image
-from contourflow.errors import InputError
-from contourflow.io.output.layout import OVERLAY
-from contourflow.io.output.reader import Record, ResultFolder
+from contourflow.io.export.counts import Counts, local_time
+from contourflow.io.export.frames import STORED_SOURCE, SourceOptions
+from contourflow.io.output.reader import Pair, ResultFolder
 from contourflow.io.palette import OBJECT_COLOURS, colour_of
+from contourflow.io.report import charts
+from contourflow.io.report.images import heat_map, read_images
 from contourflow.io.report.timeline import Timeline
-from contourflow.io.sources import open_source
-from contourflow.io.sources.bit_depth import spread_over
 from contourflow.results import rescaled
 
-MAX_LISTED_OBJECTS = 500
-THUMBNAIL_PX, JPEG_QUALITY = 960, 80
-Point = Sequence[float]
+GOLDEN_TURN = 0.381966  # Steps of this much leave no two hues close for the longest.
 
 
 @dataclass(frozen=True, slots=True)
-class Chart:
-    """Curves lie in a square of side 100, with y running down."""
+class Arrow:
+    """Points from a line's middle to one of its sides."""
 
-    title: str
-    x_ticks: list[float]
-    y_ticks: list[float]
-    curves: dict[int, str]
+    middle: Pair
+    heading: Pair  # A unit vector.
+    text: str
 
 
-def render_report(results: ResultFolder, moved_to: str | None = None) -> str:
-    timeline = Timeline(results, max_charted=len(OBJECT_COLOURS))
+@dataclass(frozen=True, slots=True)
+class DrawnPlace:
+    name: str
+    corners: list[Pair]
+    arrows: list[Arrow]
+
+
+def render_report(results: ResultFolder, source: SourceOptions = STORED_SOURCE) -> str:
+    """One HTML page. Its images come from the source, or else from the overlay."""
+    timeline, about = Timeline(results), results.about
+    interval_s = charts.count_interval_s(timeline)
+    counts = Counts(results, interval_s)
+    thumbnails, portraits = read_images(results, timeline, source)
+    stays = {zone: [*chain(*by.values())] for zone, by in sorted(timeline.stays.seconds.items())}
     templates = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -45,95 +52,50 @@ def render_report(results: ResultFolder, moved_to: str | None = None) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"colour": colour_of, "path": svg_path, "number": _number}
-    about = results.about
-    zones = []
-    for zone in about.places:
-        corners = zone.polygon + zone.polygon[:1] + zone.points
-        drawn_on = zone.size or about.size
-        zones.append((zone.name, [rescaled(at, drawn_on, timeline.size) for at in corners]))
+    templates.filters |= {"colour": distinct_colour, "path": charts.svg_path, "clock": local_time}
+    templates.filters |= {"number": charts.number, "duration": charts.duration}
+    templates.filters |= {"mean": fmean, "median": median}
     return templates.get_template("report.html").render(
         title=(about.source if about.endless else Path(about.source).name) or results.folder.name,
-        zones=zones,
+        places=list(_places(results, timeline.size, counts)),
         summary=results.summary,
         timeline=timeline,
-        tracks=list(timeline.tracks.values())[:MAX_LISTED_OBJECTS],
-        thumbnails=make_thumbnails(results, timeline.frames, moved_to),
-        charts=[
-            _chart(timeline, "Area (px²)", "area"),
-            _chart(timeline, "Confidence", "confidence"),
-        ],
+        thumbnails=thumbnails,
+        portraits=portraits,
+        heat_map=heat_map(timeline.heat),
+        counts=counts,
+        interval_s=interval_s,
+        count_charts=charts.count_charts(counts, interval_s),
+        stay_charts=[charts.stay_chart(zone, each) for zone, each in stays.items() if each],
+        measure_charts={
+            measure: charts.measure_chart(timeline, title, measure)
+            for measure, title in (("area", "Area (px²)"), ("confidence", "Confidence"))
+        },
     )
 
 
-def svg_path(points: Iterable[Point | None]) -> str:
-    """A line through the points, broken at each None. A lone point shows as a dot."""
-    runs = (list(filter(None, run)) for there, run in groupby(points, key=bool) if there)
-    return "".join("M" + " ".join(f"{x:.2f},{y:.2f}" for x, y in [run[0], *run]) for run in runs)
+def distinct_colour(object_id: int) -> str:
+    """The overlay's colour, until those would repeat."""
+    if object_id <= len(OBJECT_COLOURS):
+        return colour_of(object_id)
+    lightness = (0.62, 0.72, 0.82)[object_id % 3]
+    channels = colorsys.hls_to_rgb(object_id * GOLDEN_TURN % 1, lightness, 0.9)
+    return "#" + bytes(round(255 * each) for each in channels).hex()
 
 
-def _chart(timeline: Timeline, title: str, measure: str) -> Chart:
-    series = {
-        track.id: [(sample.seconds, getattr(sample, measure)) for sample in track.samples]
-        for track in timeline.charted
-    }
-    highest = max((value or 0 for points in series.values() for _, value in points), default=0)
-    xs, ys = _ticks(timeline.seconds), _ticks(max(highest, 1))
-    curves = {
-        object_id: svg_path(
-            None if y is None else (100 * x / xs[-1], 100 - 100 * y / ys[-1]) for x, y in points
-        )
-        for object_id, points in series.items()
-    }
-    return Chart(title, xs, ys, curves)
+def _places(results: ResultFolder, size: tuple[int, int], counts: Counts) -> Iterator[DrawnPlace]:
+    for place in results.about.places:
+        drawn_on = place.size or results.about.size
+        corners = place.polygon + place.polygon[:1] + place.points
+        scaled = [rescaled(corner, drawn_on, size) for corner in corners]
+        arrows = list(_arrows(place.name, scaled[0], scaled[-1], counts)) if place.points else []
+        yield DrawnPlace(place.name, scaled, arrows)
 
 
-def _ticks(highest: float) -> list[float]:
-    """Round numbers from 0, the last of which is at least `highest`."""
-    highest = highest if highest > 0 else 1
-    decade = 10 ** math.floor(math.log10(highest / 6))
-    step = next(decade * n for n in (1, 2, 5, 10) if highest / (decade * n) <= 6)
-    return [step * n for n in range(math.ceil(highest / step - 1e-9) + 1)]
-
-
-def _number(value: float, decimals: int = 0) -> str:
-    text = f"{value:,.{decimals}f}"
-    return text.rstrip("0").rstrip(".") if decimals else text
-
-
-@dataclass(frozen=True, slots=True)
-class Thumbnail:
-    record: Record
-    size: tuple[int, int]
-    url: str | None = None  # A data URL.
-    outlined: bool = False  # Whether the image shows the outlines already.
-
-
-def make_thumbnails(results: ResultFolder, frames: int, moved_to: str | None) -> list[Thumbnail]:
-    wanted = set(spread_over(frames))
-    records = (record for position, record in enumerate(results.records()) if position in wanted)
-    return [_thumbnail(results, record, moved_to) for record in records]
-
-
-def _thumbnail(results: ResultFolder, record: Record, moved_to: str | None) -> Thumbnail:
-    """From the source; failing that from the overlay, and failing that without an image."""
-    size = results.size_of(record)
-    # A source that the user names must be readable.
-    with suppress(*([] if moved_to else [InputError])):
-        return Thumbnail(record, size, _data_url(results.source_file(moved_to), record.frame))
-    part = results.parts[record.part]
-    for folder in part.folders:
-        with suppress(InputError, OSError):
-            url = _data_url(str((folder / OVERLAY).absolute()), record.line)
-            if part.is_in(folder):  # Otherwise the overlay there is a later part's.
-                return Thumbnail(record, size, url, outlined=True)
-    return Thumbnail(record, size)
-
-
-def _data_url(source: str, index: int) -> str:
-    with open_source(source, start=index, warn=lambda _: None) as opened:
-        image: Image = next(opened.frames()).image
-    zoom = min(THUMBNAIL_PX / max(image.shape), 1)
-    image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-    jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg.tobytes()).decode()
+def _arrows(name: str, first: Pair, second: Pair, counts: Counts) -> Iterator[Arrow]:
+    x, y = ((b - a) / (math.dist(first, second) or 1) for a, b in zip(first, second, strict=True))
+    middle = (first[0] + second[0]) / 2, (first[1] + second[1]) / 2
+    for side, heading in (("left", (y, -x)), ("right", (-y, x))):
+        crossings = [s for s in counts.series if (s.kind, s.name, s.event) == ("line", name, side)]
+        total = sum(counts.totals[each] for each in crossings)
+        yield Arrow(middle, heading, f"{counts.direction(crossings[0])} {total:,}")

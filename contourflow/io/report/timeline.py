@@ -5,11 +5,18 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from contourflow.io.output.reader import Record, ResultFolder, StoredEvent, StoredObject
-from contourflow.results import rescaled
+import numpy as np
 
-MAX_SAMPLES = 600  # Of an object.
-MAX_LISTED_EVENTS = 200
+from contourflow.io.output.reader import Pair, Record, ResultFolder, StoredEvent, StoredObject
+from contourflow.io.report.stays import Stays
+from contourflow.results import rescaled
+from contourflow.zones.geometry import VisibleObject
+
+MAX_OBJECTS = 10_000
+MAX_SAMPLES, MIN_SAMPLES = 600, 6  # Of an object.
+TOTAL_SAMPLES = 40_000
+MAX_LISTED_EVENTS = 1000
+HEAT_CELLS = 240  # Along the frame's longer side.
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +24,21 @@ class Sample:
     seconds: float  # From the first record.
     area: int | None
     confidence: float
-    centroid: tuple[float, float] | None
+    centroid: Pair | None
+
+
+@dataclass(slots=True)
+class Mean:
+    total: float = 0.0
+    count: int = 0
+
+    def add(self, value: float | None) -> None:
+        if value is not None:
+            self.total, self.count = self.total + value, self.count + 1
+
+    @property
+    def value(self) -> float | None:
+        return self.total / self.count if self.count else None
 
 
 @dataclass(slots=True)
@@ -27,11 +48,14 @@ class TrackSummary:
     id: int
     first_frame: int
     last_frame: int = 0
+    label: str | None = None
     statuses: Counter[str] = field(default_factory=Counter)
-    area_sum: int = 0
-    confidence_sum: float = 0.0
+    area: Mean = field(default_factory=Mean)
+    confidence: Mean = field(default_factory=Mean)
+    speed: Mean = field(default_factory=Mean)
+    ground_speed: Mean = field(default_factory=Mean)
     path_px: float = 0.0
-    centroid: tuple[float, float] | None = None
+    centroid: Pair | None = None
     samples: list[Sample] = field(default_factory=list)
 
     @property
@@ -43,34 +67,44 @@ class TrackSummary:
         return self.frames - self.statuses["lost"]
 
     def count(self, frame: int, stored: StoredObject) -> None:
-        self.last_frame = frame
+        self.last_frame, self.label = frame, stored.label or self.label
         self.statuses[stored.status] += 1
-        self.area_sum += stored.area or 0
-        self.confidence_sum += stored.confidence
+        self.area.add(stored.area)
+        self.confidence.add(stored.confidence)
+        self.speed.add(math.hypot(*stored.velocity) if stored.velocity else None)
+        self.ground_speed.add(stored.ground_speed)
         if self.centroid and stored.centroid:
             self.path_px += math.dist(self.centroid, stored.centroid)
         self.centroid = stored.centroid
 
 
 class Timeline:
-    """`charted` are the objects that were visible longest; only they have samples.
+    """Positions and areas are in the pixels of the first record's frame, which has `size`.
 
-    Positions and areas are in the pixels of the first record's frame, which has `size`.
+    Attributes:
+        shown: The objects that have samples: all, or the `max_objects` that were visible longest.
+        heat: For each cell of a grid over the frame, on how many frames an object was there.
     """
 
-    def __init__(self, results: ResultFolder, max_charted: int) -> None:
+    def __init__(self, results: ResultFolder, max_objects: int = MAX_OBJECTS) -> None:
         self.tracks: dict[int, TrackSummary] = {}
-        self.event_counts: Counter[tuple[str, str]] = Counter()
         self.events: list[tuple[Record, StoredEvent]] = []
+        self.stays = Stays()
         self.first = self.last = next(results.records())
         self.size = results.size_of(self.first)
-        self.frames = 0
-        self.event_counts.update((each.place, each.action) for each in results.earlier_events())
-        self.earlier_events = self.event_counts.total()
+        self.heat = np.zeros([math.ceil(HEAT_CELLS * n / max(self.size)) for n in self.size[::-1]])
+        self.frames = self.event_count = self.earlier_events = 0
+        self.start_time = (
+            self.first.time if results.about.first_time is None else results.about.first_time
+        )
+        for event in results.earlier_events():
+            self.earlier_events += 1
+            self.start_time = min(self.start_time, event.time)
+            self.stays.add(event, event.time - self.first.time)
         for record in self._at_one_size(results):
-            self._count(record)
+            self._count(record, results.size_of(record))
         longest = sorted(self.tracks.values(), key=lambda track: -track.visible_frames)
-        self.charted = sorted(longest[:max_charted], key=lambda track: track.id)
+        self.shown = sorted(longest[:max_objects], key=lambda track: track.id)
         self._sample(results)
 
     @property
@@ -82,24 +116,33 @@ class Timeline:
             if (size := results.size_of(record)) != self.size:
                 for each in record.objects:
                     each.centroid = each.centroid and rescaled(each.centroid, size, self.size)
+                    each.velocity = each.velocity and rescaled(each.velocity, size, self.size)
                     zoom = math.prod(self.size) / math.prod(size)
                     each.area = each.area and round(each.area * zoom)
             yield record
 
-    def _count(self, record: Record) -> None:
+    def _count(self, record: Record, size: tuple[int, int]) -> None:
         self.last, self.frames = record, self.frames + 1
         for each in record.objects:
             if each.id not in self.tracks:
                 self.tracks[each.id] = TrackSummary(each.id, record.frame)
             self.tracks[each.id].count(record.frame, each)
+            if each.bbox and each.centroid:
+                seen = VisibleObject(vars(each), size)
+                at = rescaled(seen.feet, size, self.size) if seen.has_feet else each.centroid
+                rows, columns = self.heat.shape
+                x, y = rescaled(at, self.size, (columns, rows))
+                self.heat[min(max(int(y), 0), rows - 1), min(max(int(x), 0), columns - 1)] += 1
         for event in record.events:
-            self.event_counts[event.place, event.action] += 1
+            self.event_count += 1
+            self.stays.add(event, record.elapsed)
             if len(self.events) < MAX_LISTED_EVENTS:
                 self.events.append((record, event))
 
     def _sample(self, results: ResultFolder) -> None:
         """Each stretch of frames is shown by its least confident one, so that no loss is hidden."""
-        strides = {track.id: math.ceil(track.frames / MAX_SAMPLES) for track in self.charted}
+        share = min(max(TOTAL_SAMPLES // max(len(self.shown), 1), MIN_SAMPLES), MAX_SAMPLES)
+        strides = {track.id: math.ceil(track.frames / share) for track in self.shown}
         seen: Counter[int] = Counter()
         for record in self._at_one_size(results):
             for each in record.objects:

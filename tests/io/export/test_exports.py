@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
@@ -20,9 +21,12 @@ from contourflow.io.output.layout import OutputSpec
 from contourflow.io.output.writer import ResultWriter
 from contourflow.io.rle import decode_runs, encode_runs
 from contourflow.zones import Line, Zone, update_zones
-from tests.support.media import numbered
+from tests.support.cameras import MjpegFeed, self_signed
+from tests.support.media import clip, difference, numbered
+from tests.support.processes import records_in
 from tests.support.requirements import require_program
 from tests.support.results import X, Y, call, disc, result, write
+from tests.support.stored_runs import BAY, ENTER, LEAVE, square, stored_run
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 FRAMES = range(2, 14, 2)
@@ -130,6 +134,34 @@ def test_mot_counts_from_one_and_leaves_out_the_lost(run):
     assert rows[rows[:, 1] == 2, 0].tolist() == [3, 5, 9, 11, 13]
 
 
+def test_labels_full_boxes_and_ground_reach_the_exports(run):
+    added = {"full_bbox": [-2.5, 10, 40, 60.25], "velocity": [3, -4], "ground": [1.5, 2.5]}
+    added |= {"ground_velocity": [0.3, 0.4], "ground_speed": 0.5, "label": FORMULA + "\né"}
+    records = records_in(run)
+    for record in records:
+        record["objects"][0] |= added
+    records[-1]["objects"][1]["label"] = "car"
+    (run / "tracks.jsonl").write_text("".join(json.dumps(each) + "\n" for each in records))
+
+    header, row, *_ = csv.reader(exported(run, "csv").open(encoding="utf-8", newline=""))
+    assert header.index("events") == 16 and header[19] == "label"
+    assert row[19] == "'" + added["label"]
+    assert list(map(float, row[20:])) == [3, -4, -2.5, 10, 40, 60.25, 1.5, 2.5, 0.3, 0.4, 0.5]
+
+    rows = np.loadtxt(path := exported(run, "mot"), delimiter=",")
+    assert rows[0].tolist() == [3, 1, -1.5, 11, 40, 60.25, 0.9, 1, -1, -1]
+    assert (rows[1, 7], rows[-1, 7]) == (-1, 2)
+    names = path.with_name("mot.labels.txt").read_text(encoding="utf-8")
+    assert names.splitlines() == [f"{FORMULA} é", "car"]
+
+    data = COCO(exported(run, "coco"))
+    names = [data.cats[data.anns[at]["category_id"]]["name"] for at in (1, 2, 11)]
+    assert names == [added["label"], "object", "car"] and data.anns[1]["ground"] == [1.5, 2.5]
+
+    comment = Image.open(exported(run, "cutout") / "00012.png").info["Comment"]
+    assert json.loads(comment) == {"1": added["label"], "2": "car"}
+
+
 def test_cutouts_hold_the_sources_pixels_and_nothing_else(run, tmp_path):
     whole = np.asarray(Image.open(exported(run, "cutout") / "00008.png"))
     inside = ellipse(8) | RING
@@ -150,6 +182,31 @@ def test_a_moved_source_can_be_named(tmp_path, source):
         exported(run, "cutout")
     assert len(list(exported(run, "cutout", "--source", source).iterdir())) == 6
     assert call(report, run, "--out", "-").count("data:image/jpeg") == 7  # From the overlay.
+
+
+def test_a_url_is_read_again_only_on_request_and_its_certificate_is_checked(tmp_path):
+    certificate = self_signed(tmp_path / "server.pem")
+    with MjpegFeed(certificate=certificate) as server:
+        server.files["/clip.mkv"] = clip(tmp_path / "clip.mkv", 14).read_bytes()
+        address = server.address.replace("cam", "clip.mkv")
+        run = record_run(tmp_path / "run", address, endless=True, overlay=False)
+
+        with pytest.raises(InputError, match="give it with --source"):
+            exported(run, "cutout")
+        assert "data:image/jpeg" not in call(report, run, "--out", "-") and not server.requests
+        with pytest.raises(InputError, match=r"self-signed.*--ca-file"):
+            call(report, run, "--source", address)
+        with pytest.raises(InputError, match="is a live feed"):
+            exported(run, "cutout", "--source", server.address, "--insecure")
+
+        image = Image.open(exported(run, "cutout", "--ca-file", certificate) / "00008.png")
+        assert difference(np.asarray(image)[..., 2::-1][ellipse(8)], numbered(8)[ellipse(8)]) < 5
+        assert call(report, run, "--insecure", "--out", "-").count("data:image/jpeg") == 7
+
+
+def test_an_option_of_another_format_is_refused(run):
+    with pytest.raises(InputError, match="--interval goes only with --format counts"):
+        exported(run, "csv", "--interval", "1m")
 
 
 def test_an_export_replaces_nothing_unasked(run, tmp_path, source):
@@ -186,12 +243,52 @@ def test_results_of_format_1_still_open(tmp_path):
 
     assert len(COCO(exported(run, "coco")).anns) == 3
     assert "enter: door" in exported(run, "csv").read_text()
+    assert "zone,door,,enter,,1,3" in exported(run, "counts").read_text()
+    assert np.loadtxt(exported(run, "mot"), delimiter=",")[:, 7].tolist() == [-1] * 3
+    assert COCO(exported(run, "coco")).cats[1]["name"] == "object"
     assert call(report, run, "--out", "-").count("data:image/jpeg") == 4
 
 
-def test_the_report_and_a_killed_runs_overlay_in_a_browser(run, tmp_path):
+@pytest.fixture(scope="module")
+def page():
     from playwright.sync_api import sync_playwright
 
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=require_program("chromium")).new_page()
+
+
+def test_the_report_of_a_crowd_in_a_browser(tmp_path, page):
+    """Each object takes a lane of its own downwards, and then waits in the bay for 2 s."""
+    gate = {"name": "gate", "points": [[0, 50], [400, 50]]}
+    gate["directions"] = {"left": "up", "right": MARKUP}
+    records = []
+    for frame in range(90):
+        ids = range(max(frame - 3, 1), min(frame, 80) + 1)
+        objects = [square(at, 5 * at - 5, min(20 + 60 * (frame - at), 80), MARKUP) for at in ids]
+        kinds = {1: [{"type": "cross", "line": "gate", "to": "right"}, ENTER], 3: [LEAVE]}
+        events = [e | {"id": at, "label": MARKUP} for at in ids for e in kinds.get(frame - at, [])]
+        records.append((frame, objects, events))
+    page.goto(Path(call(report, stored_run(tmp_path, records, [BAY, gate])).strip()).as_uri())
+
+    colours = page.eval_on_selector_all(
+        "#trajectories .object path", "all => all.map(path => path.getAttribute('stroke'))"
+    )
+    assert len(set(colours)) == page.locator("#objects tr[id]").count() == 80
+    assert MARKUP in page.inner_text("#object-80") and page.locator("b, script").count() == 0
+    up, down = page.locator("#trajectories .direction").all()
+    assert (up.text_content().strip(), down.text_content().strip()) == ("up 0", f"{MARKUP} 80")
+    tops = [each.locator("polygon").bounding_box()["y"] for each in (up, down)]
+    assert tops[0] < tops[1]
+    bars = page.locator("#counts figure").first.locator("rect title").all_text_contents()
+    assert sum(int(text.split(": ")[1].split()[0]) for text in bars) == 80
+    stays = page.locator("#stays td").all_inner_texts()
+    assert stays == ["bay", MARKUP, "80", "2 s", "2 s", "2 s", "0"]
+    with urlopen(page.get_attribute("#heat image", "href")) as heat:
+        brightness = np.asarray(Image.open(heat).convert("L")).sum(axis=1)
+    assert 100 * brightness.argmax() / len(brightness) == pytest.approx(84, abs=2)  # Their feet.
+
+
+def test_the_report_and_a_killed_runs_overlay_in_a_browser(run, tmp_path, page):
     write(killed := tmp_path / "killed", range(30), close=False)
     write(killed, range(25, 60), close=False)
     (killed / "page.html").write_text("<video muted src='overlay.mp4'></video>")
@@ -202,20 +299,18 @@ def test_the_report_and_a_killed_runs_overlay_in_a_browser(run, tmp_path):
         await new Promise((done, fail) => { video.onended = done; video.onerror = fail; });
         return [video.videoWidth, video.currentTime];
     }"""
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=require_program("chromium")).new_page()
-        fetched = []
-        page.on("request", lambda request: fetched.append(request.url))
-        page.goto(address := Path(call(report, run).strip()).as_uri())
+    fetched = []
+    page.on("request", lambda request: fetched.append(request.url))
+    page.goto(address := Path(call(report, run).strip()).as_uri())
 
-        assert page.inner_text("h1") == "<b>"
-        assert page.locator("b, script").count() == 0
-        assert MARKUP in page.inner_text("#events") and FORMULA in page.inner_text("#counts")
-        assert page.locator("#frames figure").count() == 6
-        assert page.locator("#charts path").count() == 4
-        way = page.locator("#trajectories path[stroke='#19e3c0']")
-        assert way.evaluate("path => path.getTotalLength()") == pytest.approx(50, abs=0.1)
-        assert [url for url in fetched if not url.startswith("data:")] == [address]
+    assert page.inner_text("h1") == "<b>"
+    assert page.locator("b, script").count() == 0
+    assert MARKUP in page.inner_text("#events") and FORMULA in page.inner_text("#counts")
+    assert page.locator("#frames figure").count() == 6
+    assert page.locator("#charts path").count() == 4
+    way = page.locator("#trajectories path[stroke='#19e3c0']")
+    assert way.evaluate("path => path.getTotalLength()") == pytest.approx(50, abs=0.1)
+    assert [url for url in fetched if not url.startswith("data:")] == [address]
 
-        page.goto((killed / "page.html").as_uri())
-        assert page.evaluate(played) == [160, pytest.approx(49 / 25, abs=0.05)]
+    page.goto((killed / "page.html").as_uri())
+    assert page.evaluate(played) == [160, pytest.approx(49 / 25, abs=0.05)]

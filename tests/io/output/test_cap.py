@@ -76,7 +76,7 @@ def test_video_and_masks_go_first_and_events_stay(tmp_path, caplog):
     assert caplog.text.count("deleted the records in") == first - 1
     assert caplog.text.count("overlay.mp4 and") == last
     results = ResultFolder(tmp_path)
-    assert Timeline(results, 1).event_counts == {("door", "enter"): 1}
+    assert Timeline(results).earlier_events == 1
     assert "Of these, 1 are from earlier frames" in render_report(results)
     assert {row["zones"] for row in as_csv(results)} == {"door"}
 

@@ -1,0 +1,178 @@
+"""Counts of events by interval, zone or line, and label."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NamedTuple, TextIO
+
+from contourflow.errors import InputError
+from contourflow.io.export.tables import as_text
+from contourflow.io.output.reader import ResultFolder, StoredEvent, sorted_labels
+
+DEFAULT_INTERVAL_S = 15 * 60
+UNITS_S = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+MIN_INTERVAL_S, MAX_INTERVAL_S = 0.01, 366 * 86400
+MAX_INTERVALS = 1_000_000
+CLOCK_SET_S = 366 * 86400  # A longer step between two frames is no time that passed.
+COLUMNS = (
+    *("start", "end", "local_time", "kind", "name", "label"),
+    *("event", "direction", "count", "frames"),
+)
+
+
+class Series(NamedTuple):
+    """What is counted together. `event` is a zone event's type, or the side of a crossing."""
+
+    kind: str
+    name: str
+    label: str | None
+    event: str
+
+    @staticmethod
+    def of(event: StoredEvent) -> "Series":
+        kind = "line" if event.line else "zone"
+        return Series(kind, event.place, event.label, event.to or event.type)
+
+
+@dataclass(slots=True)
+class Interval:
+    start: float
+    end: float
+    frames: int | None = 0  # None if a cap may have deleted some of its records.
+    counts: Counter[Series] = field(default_factory=Counter)
+
+
+def parse_interval(text: str) -> float:
+    """Seconds, from a text such as 30s, 15m, 1h or 1d."""
+    found = re.fullmatch(r"(\d*\.?\d+) *([a-z]*)", text.strip().lower())
+    if not found or found[2] not in UNITS_S:
+        raise InputError(f"{text!r} is not an interval such as 30s, 15m, 1h or 1d")
+    return float(found[1]) * UNITS_S[found[2]]
+
+
+def local_time(time: float) -> datetime | None:
+    """Cameras count seconds from 1970, and files from about 0: those have no time of day."""
+    return datetime.fromtimestamp(time).astimezone() if 1e9 <= time < 1e11 else None
+
+
+class Counts:
+    """The whole run's events, in consecutive intervals. Where the clock was set, a new one begins.
+
+    Attributes:
+        series: All that could be counted, whether or not it happened.
+        directions: The names of crossings, by line and side.
+    """
+
+    def __init__(self, results: ResultFolder, interval_s: float) -> None:
+        if not MIN_INTERVAL_S <= interval_s <= MAX_INTERVAL_S:
+            raise InputError(f"the interval must be 0.01s to 366d, not {interval_s:g}s")
+        self._interval_s = interval_s
+        self.intervals: list[Interval] = []
+        self.directions: dict[tuple[str, str], str] = {}
+        first = next(results.records())
+        if results.has_deleted_records:
+            if results.about.first_time is not None:
+                self._at(results.about.first_time)
+            self._add_earlier_events(results)
+            self._at(first.time)
+            for interval in self.intervals:
+                interval.frames = None
+        labels: set[str | None] = set()
+        for record in results.records():
+            interval = self._at(record.time)
+            if interval.frames is not None:
+                interval.frames += 1
+            labels.update(each.label for each in record.visible)
+            for event in record.events:
+                self._add(interval, event)
+        for place in results.about.places:
+            self.directions |= {(place.name, k): v for k, v in (place.directions or {}).items()}
+        self.totals: Counter[Series] = Counter()
+        for interval in self.intervals:
+            self.totals.update(interval.counts)
+        self.series = list(_all_series(results, self.totals, labels))
+
+    def direction(self, series: Series) -> str:
+        if series.kind != "line":
+            return ""
+        return self.directions.get((series.name, series.event), series.event)
+
+    def _add_earlier_events(self, results: ResultFolder) -> None:
+        for event in results.earlier_events():
+            self._add(self._at(event.time), event)
+
+    def _add(self, interval: Interval, event: StoredEvent) -> None:
+        interval.counts[Series.of(event)] += 1
+        if event.to and event.direction:
+            self.directions[event.place, event.to] = event.direction
+
+    def _at(self, time: float) -> Interval:
+        intervals = self.intervals
+        if not intervals or not 0 <= time - intervals[-1].start < self._interval_s + CLOCK_SET_S:
+            intervals.append(self._interval_from(self._start_before(time)))
+        if len(intervals) + (time - intervals[-1].end) / self._interval_s > MAX_INTERVALS:
+            raise InputError(f"the run has over {MAX_INTERVALS:,} intervals; give a longer one")
+        while time >= intervals[-1].end:
+            intervals.append(self._interval_from(intervals[-1].end))
+        return intervals[-1]
+
+    def _interval_from(self, start: float) -> Interval:
+        # Not simply one length later: a day has 23 or 25 hours when summer time begins or ends.
+        end = self._start_before(start + 1.5 * self._interval_s)
+        return Interval(start, end if end > start else start + self._interval_s)
+
+    def _start_before(self, time: float) -> float:
+        """A multiple of the interval, on this machine's clock if `time` is a time of day."""
+        step = timedelta(seconds=self._interval_s)
+        if local_time(time) is None:
+            return round((time + 5e-7) // self._interval_s * self._interval_s, 6)
+        clock = datetime.fromtimestamp(time)
+        start = clock - (clock - datetime(1970, 1, 1)) % step
+        return min(start.replace(fold=clock.fold).timestamp(), time)
+
+
+def _all_series(
+    results: ResultFolder, totals: Counter[Series], labels: set[str | None]
+) -> Iterator[Series]:
+    """Of the current zones and lines, and of deleted ones that counted something."""
+    places = {("line" if p.points else "zone", p.name): p for p in results.about.places}
+    labels = (labels | {each.label for each in totals}) or {None}
+    spelling = {label.casefold(): label for label in labels if label}
+    for kind, name in sorted({*places, *(each[:2] for each in totals)}):
+        place, counted = places.get((kind, name)), [s for s in totals if s[:2] == (kind, name)]
+        wanted = [spelling.get(each.casefold(), each) for each in place.labels] if place else []
+        events = ["left", "right"] if kind == "line" else ["enter", "leave"]
+        events += ["stay"] if place and place.stay_seconds else []
+        for label in sorted_labels([*(wanted or labels), *(each.label for each in counted)]):
+            for event in dict.fromkeys([*events, *(each.event for each in counted)]):
+                yield Series(kind, name, label, event)
+
+
+def write_counts(
+    results: ResultFolder, file: TextIO, interval_s: float = DEFAULT_INTERVAL_S
+) -> None:
+    """CSV with a row for each interval, zone or line, label and kind of event, zeros included."""
+    counts = Counts(results, interval_s)
+    if not counts.series:
+        raise InputError(
+            f"{results.folder}: has no zone or line to count at; draw one with `contourflow edit`"
+        )
+    cells = {
+        each: (
+            *(each.kind, as_text(each.name), as_text(each.label)),
+            "cross" if each.kind == "line" else as_text(each.event),
+            as_text(counts.direction(each)),
+        )
+        for each in counts.series
+    }
+    table = csv.writer(file)
+    table.writerow(COLUMNS)
+    for interval in counts.intervals:
+        clock = local_time(interval.start)
+        when = (f"{interval.start:.16g}", f"{interval.end:.16g}", clock and clock.isoformat(" "))
+        table.writerows(
+            (*when, *cells[each], interval.counts[each], interval.frames) for each in counts.series
+        )

@@ -1,0 +1,81 @@
+"""Reads the tracked frames again."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from contourflow.algorithms.arrays import Image
+from contourflow.errors import InputError
+from contourflow.io.live import is_live_address
+from contourflow.io.live.credentials import redact
+from contourflow.io.output.reader import Record, ResultFolder
+from contourflow.io.sources import open_source
+from contourflow.io.sources.base import Source
+
+WEB = ("http://", "https://")
+
+
+@dataclass(frozen=True, slots=True)
+class SourceOptions:
+    """How to reach the source. A URL in a result folder is contacted only if one of these is given.
+
+    Attributes:
+        address: Its path or URL, in place of the stored one.
+        ca_file: A PEM certificate to trust, for a TLS address.
+        insecure: Whether to accept any certificate.
+    """
+
+    address: str | None = None
+    ca_file: Path | None = None
+    insecure: bool = False
+
+
+STORED_SOURCE = SourceOptions()
+
+
+def source_address(results: ResultFolder, options: SourceOptions) -> str:
+    address = options.address or results.about.source
+    if address.lower().startswith(WEB):
+        if options == STORED_SOURCE:
+            raise InputError(
+                f"{results.folder}: the frames of a URL are not kept; "
+                "if it holds a finished video, give it with --source"
+            )
+        return address
+    if is_live_address(address) or not address or (results.about.endless and not options.address):
+        raise InputError(f"{results.folder}: the frames of a live source are not kept")
+    if not Path(address).exists():
+        raise InputError(f"{address}: the source is not there; say where it is with --source")
+    return str(Path(address).absolute())
+
+
+@contextmanager
+def open_again(results: ResultFolder, options: SourceOptions, **reading: Any) -> Iterator[Source]:
+    """`reading` are further arguments of `open_source`."""
+    address, trust = source_address(results, options), options.insecure
+    with open_source(address, ca_file=options.ca_file, insecure=trust, **reading) as source:
+        if source.live:
+            raise InputError(f"{source.name}: is a live feed, whose frames are not kept")
+        yield source
+
+
+def tracked_frames(results: ResultFolder, options: SourceOptions) -> Iterator[tuple[Record, Image]]:
+    first = next(results.records()).frame
+    every = reduce(math.gcd, (record.frame for record in results.records())) or 1
+    name = redact(source_address(results, options))
+    with open_again(results, options, every=every) as source:
+        frames = source.frames(after=first - 1 if first else None)
+        for record in results.records():
+            frame = next((each for each in frames if each.index >= record.frame), None)
+            if frame is None or frame.index != record.frame:
+                raise InputError(f"{name}: has no frame {record.frame}; is it the tracked source?")
+            size = results.stated_size(record)
+            if size is None and record.frame == first:
+                size = results.about.size
+            if size not in (None, frame.size):
+                raise InputError(f"{name}: its size is not the results'; is it the tracked source?")
+            yield record, frame.image

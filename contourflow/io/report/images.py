@@ -1,0 +1,147 @@
+"""The report's images, as data URLs: frames, a portrait of each object, and the heat map."""
+
+import base64
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Image
+from contourflow.errors import InputError
+from contourflow.frames import Frame
+from contourflow.io.export.frames import STORED_SOURCE, SourceOptions, open_again
+from contourflow.io.output.layout import OVERLAY
+from contourflow.io.output.reader import Record, ResultFolder, StoredObject
+from contourflow.io.report.timeline import Timeline
+from contourflow.io.sources import open_source
+from contourflow.io.sources.base import Source
+from contourflow.io.sources.bit_depth import spread_over
+
+THUMBNAIL_PX, PORTRAIT_PX = 960, 128
+QUALITY = {
+    "jpeg": [cv2.IMWRITE_JPEG_QUALITY, 80],
+    "webp": [cv2.IMWRITE_WEBP_QUALITY, 75],
+    "png": [],
+}
+MAX_PORTRAIT_FRAMES = 100  # Each may take a seek. Objects that are on none get only their outline.
+SEEK_FRAMES = 100  # To a nearer frame it is quicker to read on.
+HEAT_BLUR_CELLS = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Thumbnail:
+    record: Record
+    size: tuple[int, int]
+    url: str | None = None
+    outlined: bool = False  # Whether the image shows the outlines already.
+
+
+@dataclass(frozen=True, slots=True)
+class Portrait:
+    box: tuple[int, int, int, int]  # The part of the frame that it shows.
+    rings: list[Array]
+    url: str | None
+
+
+class _FrameReader:
+    """From the source; failing that from the overlay. Frames must be asked for in order."""
+
+    def __init__(self, results: ResultFolder, options: SourceOptions, cleanup: ExitStack) -> None:
+        self._results = results
+        self._source: Source | None = None
+        self._frames: Iterator[Frame] | None = None
+        self._index = 0
+        # A source that the user names must be readable.
+        self._ignored = [InputError] if options == STORED_SOURCE else []
+        with suppress(*self._ignored):
+            self._source = cleanup.enter_context(open_again(results, options, warn=lambda _: None))
+
+    def read(self, record: Record) -> tuple[Image | None, bool]:
+        """The image, and whether it shows the outlines."""
+        with suppress(*self._ignored):
+            if (image := self._from_source(record.frame)) is not None:
+                return image, False
+        part = self._results.parts[record.part]
+        for folder in part.folders:
+            path = str((folder / OVERLAY).absolute())
+            with (
+                suppress(InputError, OSError),
+                open_source(path, start=record.line, warn=lambda _: None) as overlay,
+            ):
+                image = next(overlay.frames()).image
+                if part.is_in(folder):  # Otherwise the overlay there is a later part's.
+                    return image, True
+        return None, False
+
+    def _from_source(self, index: int) -> Image | None:
+        if self._source is None:
+            return None
+        if self._frames is None or index > self._index + SEEK_FRAMES:
+            self._frames = self._source.frames(after=index - 1 if index else None)
+        self._index = index
+        return next((each.image for each in self._frames if each.index >= index), None)
+
+
+def read_images(
+    results: ResultFolder, timeline: Timeline, options: SourceOptions
+) -> tuple[list[Thumbnail], dict[int, Portrait]]:
+    """Frames across the run, and each object from about the middle of its time in view."""
+    thumbnails, portraits = [], {}
+    spread = set(spread_over(timeline.frames))
+    waiting = {track.id: track.visible_frames for track in timeline.shown}
+    longest = set(sorted(waiting, key=lambda at: -waiting[at])[:MAX_PORTRAIT_FRAMES])
+    seen: Counter[int] = Counter()
+    with ExitStack() as cleanup:
+        reader = _FrameReader(results, options, cleanup)
+        for position, record in enumerate(results.records()):
+            present = [each for each in record.visible if each.id in waiting]
+            seen.update(each.id for each in present)
+            due = {each.id for each in present if 2 * seen[each.id] >= waiting[each.id]}
+            size, image = results.size_of(record), None
+            if position in spread or due & longest:
+                image, outlined = reader.read(record)
+                due |= {each.id for each in present if 4 * seen[each.id] >= waiting[each.id]}
+            if position in spread:
+                url = None if image is None else _data_url(image, "jpeg", THUMBNAIL_PX)
+                thumbnails.append(Thumbnail(record, size, url, outlined))
+            for each in (each for each in present if each.id in due):
+                portraits[each.id] = _portrait(each, image, size)
+                del waiting[each.id]
+    return thumbnails, portraits
+
+
+def _portrait(stored: StoredObject, image: Image | None, size: tuple[int, int]) -> Portrait:
+    assert stored.bbox is not None
+    x, y, width, height = stored.bbox
+    side = round(1.15 * max(width, height)) + 2
+    left, top = x + (width - side) // 2, y + (height - side) // 2
+    url = None
+    if image is not None:
+        if image.shape[1::-1] != size:
+            image = cv2.resize(image, size)
+        shift = np.array([[1.0, 0, -left], [0, 1, -top]])
+        url = _data_url(cv2.warpAffine(image, shift, (side, side)), "webp", PORTRAIT_PX)
+    rings = [cv2.approxPolyDP(ring, side / PORTRAIT_PX, closed=True)[:, 0] for ring in stored.rings]
+    return Portrait((left, top, side, side), rings, url)
+
+
+def heat_map(heat: Array) -> str | None:
+    """The square root keeps a path visible beside a place where someone stood."""
+    if not heat.any():
+        return None
+    smooth = cv2.GaussianBlur(heat, (0, 0), HEAT_BLUR_CELLS)
+    level = np.sqrt(smooth / smooth.max())
+    colours = cv2.applyColorMap((64 + 191 * level).astype(np.uint8), cv2.COLORMAP_INFERNO)
+    opacity = (235 * np.clip(5 * level, 0, 1)).astype(np.uint8)
+    return _data_url(np.dstack([colours, opacity]), "png", THUMBNAIL_PX)
+
+
+def _data_url(image: Image, kind: str, max_side_px: int) -> str:
+    zoom = min(max_side_px / max(image.shape[:2]), 1)
+    size = [max(round(side * zoom), 1) for side in image.shape[1::-1]]
+    image = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    content = cv2.imencode(f".{kind}", image, QUALITY[kind])[1].tobytes()
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
