@@ -6,6 +6,7 @@ from pathlib import Path
 
 import av
 import cv2
+import numpy as np
 from av.container import OutputContainer
 
 from contourflow.errors import InputError
@@ -60,7 +61,7 @@ def _pictures(
 ) -> Iterator[tuple[Record, av.VideoFrame]]:
     for record, image in tracked_frames(results, source):
         pixels = cut_out(image, patches_of(results, record), soft=True)
-        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+        pixels = np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
         picture = av.VideoFrame.from_ndarray(pixels, format="bgra").reformat(
             format=PIXEL_FORMAT, dst_colorspace="ITU709", dst_color_range="MPEG"
         )

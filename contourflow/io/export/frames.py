@@ -10,7 +10,6 @@ from typing import Any
 
 from contourflow.algorithms.arrays import Image
 from contourflow.errors import InputError
-from contourflow.io.live import is_live_address
 from contourflow.io.live.credentials import redact
 from contourflow.io.output.reader import Record, ResultFolder
 from contourflow.io.sources import open_source
@@ -39,18 +38,16 @@ STORED_SOURCE = SourceOptions()
 
 def source_address(results: ResultFolder, options: SourceOptions) -> str:
     address = options.address or results.about.source
-    if address.lower().startswith(WEB):
-        if options == STORED_SOURCE:
-            raise InputError(
-                f"{results.folder}: the frames of a URL are not kept; "
-                "if it holds a finished video, give it with --source"
-            )
-        return address
-    if is_live_address(address) or not address or (results.about.endless and not options.address):
-        raise InputError(f"{results.folder}: the frames of a live source are not kept")
-    if not Path(address).exists():
-        raise InputError(f"{address}: the source is not there; say where it is with --source")
-    return str(Path(address).absolute())
+    if not address.lower().startswith(WEB):
+        if "://" in address:
+            raise InputError(f"{redact(address)}: the frames of a live source are not kept")
+        return results.source_file(options.address)
+    if options == STORED_SOURCE:
+        raise InputError(
+            f"{results.folder}: the frames of a URL are not kept; "
+            "if it holds a finished video, give it with --source"
+        )
+    return address
 
 
 @contextmanager

@@ -105,6 +105,15 @@ class ResultFolder:
             raise InputError(f"{folder}: no frame has been tracked yet")
         self.about = read_about(folder)
 
+    def source_file(self, moved_to: str | None = None) -> str:
+        """Where the tracked frames can be read again."""
+        source = moved_to or self.about.source
+        if not moved_to and (self.about.endless or not source):
+            raise InputError(f"{self.folder}: the frames of a live source are not kept")
+        if not Path(source).exists():
+            raise InputError(f"{source}: the source is not there; say where it is with --source")
+        return str(Path(source).absolute())
+
     @property
     def has_deleted_records(self) -> bool:
         return self.parts[0].number > 1
