@@ -93,7 +93,7 @@ def events_after(folder: Path, index: int) -> Iterator[tuple[int, bytes]]:
             line = file.readline()
             return frame_of(line) if line.endswith(b"\n") else float("inf")
 
-        seek_line(bisect_right(range(path.stat().st_size), index, key=frame_at))
+        seek_line(bisect_right(range(path.stat().st_size), float(index), key=frame_at))
         yield from ((frame_of(line), line) for line in file if line.endswith(b"\n"))
 
 
