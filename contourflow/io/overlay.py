@@ -18,6 +18,7 @@ TINT = {"tracked": 0.28, "occluded": 0.12}
 FRACTION_BITS = 4
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 MAX_LOST_LISTED = 6
+ROW_HEIGHT = 22  # Of the totals, in units of `_unit_px`.
 SNAPSHOT_SIDE_PX, SNAPSHOT_QUALITY = 960, 75
 
 
@@ -26,8 +27,11 @@ def draw_result(
 ) -> Image:
     """A new BGR image."""
     image = result.frame.image.copy()
-    _draw_places(image, places, totals)
+    _draw_places(image, places)
     draw_objects(image, result.objects)
+    # From the bottom left corner up, where they neither hide each other nor move.
+    for row, text in enumerate(reversed(captions(totals) if totals else [])):
+        _label(image, text, (0, image.shape[0] - row * ROW_HEIGHT * _unit_px(image)), WHITE)
     return image
 
 
@@ -36,7 +40,7 @@ def draw_snapshot(
 ) -> bytes:
     """A JPEG of the whole frame, with one object's outline and no tint to hide its colours."""
     image = image.copy()
-    _draw_places(image, places, None)
+    _draw_places(image, places)
     if tracked is not None:
         _stroke(image, tracked.contours or [], _bgr(tracked.id), closed=True)
         _label(image, _caption(tracked), _top_of(tracked), _bgr(tracked.id))
@@ -113,8 +117,7 @@ def _label(image: Image, text: str, anchor: tuple[float, float], colour: Colour)
     )
 
 
-def _draw_places(image: Image, places: Sequence[Zone | Line], totals: Table | None) -> None:
-    texts = captions(totals) if totals else {}
+def _draw_places(image: Image, places: Sequence[Zone | Line]) -> None:
     for place in places:
         is_zone = isinstance(place, Zone)
         # Far enough outside any frame, and near enough for fixed-point numbers.
@@ -123,8 +126,7 @@ def _draw_places(image: Image, places: Sequence[Zone | Line], totals: Table | No
         if isinstance(place, Line):
             _draw_arrow(image, points, place.directions.right if place.directions else "right")
         x, y = points[points[:, 1].argmin()]
-        text = texts.get(("zones" if is_zone else "lines", place.name), place.name)
-        _label(image, text, (x, y), WHITE)
+        _label(image, place.name, (x, y), WHITE)
 
 
 def _draw_arrow(image: Image, ends: Array, name: str) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from contourflow.zones.crossings import end_passage, update_passage
 from contourflow.zones.geometry import VisibleObject
 from contourflow.zones.model import Line, Zone
+from contourflow.zones.timer import Now
 from contourflow.zones.totals import Occupant
 from contourflow.zones.visits import Event, end_visit, update_visit
 
@@ -23,7 +24,11 @@ _GROUND_KEYS = ("ground", "ground_speed")
 
 
 def update_zones(
-    zones: Sequence[Zone], lines: Sequence[Line], state: State | None, record: Record
+    zones: Sequence[Zone],
+    lines: Sequence[Line],
+    state: State | None,
+    record: Record,
+    is_last: bool = False,
 ) -> tuple[State, list[Event]]:
     """The next state and the record's events. Nothing that is given is changed.
 
@@ -32,6 +37,7 @@ def update_zones(
         lines: Likewise.
         state: What the call for the record before gave, or None.
         record: As in `tracks.jsonl`, with its `size`.
+        is_last: Whether the source ends here. Changes that were still awaiting proof then count.
     """
     before = state or _START
     step_s = 0.0 if before["time"] is None else max(record["time"] - before["time"], 0.0)
@@ -39,10 +45,11 @@ def update_zones(
     listed = {str(each["id"]): each for each in record["objects"]}
     seen = {at: VisibleObject(each, size) for at, each in listed.items() if each["bbox"]}
     has_feet = {at: known for at, known in before["objects"].items() if at in listed}
-    has_feet |= {at: has_feet.get(at) or each.has_feet for at, each in seen.items()}
+    has_feet |= {at: has_feet.get(at) or e.has_feet(at not in has_feet) for at, e in seen.items()}
     after: State = _START | {"time": record["time"], "clock": clock, "objects": has_feet}
     after |= {"zones": {}, "lines": {}}
     events: list[Event] = []
+    moment = Now(clock, is_last)
 
     def add(kind: str, name: str, at: str, found: list[Event]) -> None:
         ground = {key: listed.get(at, {}).get(key) for key in _GROUND_KEYS if at in calibrated}
@@ -60,7 +67,9 @@ def update_zones(
         for at in listed:
             by_feet = anchor == "feet" if anchor else has_feet.get(at, False)
             is_new = at not in before["objects"]
-            visit, found = update_visit(zone, was.get(at, {}), seen.get(at), by_feet, is_new, clock)
+            visit, found = update_visit(
+                zone, was.get(at, {}), seen.get(at), by_feet, is_new, moment
+            )
             now |= {at: visit} if visit else {}
             add("zone", zone.name, at, found)
     for line in lines:
@@ -71,11 +80,12 @@ def update_zones(
         # A lost object keeps its side: it may cross while it is hidden.
         now = {at: passage for at, passage in was.items() if at in listed}
         after["lines"][line.name] = {"points": points, "passages": now}
-        for at in [at for at in was if at not in listed]:
+        for at in [at for at in was if at not in (seen if is_last else listed)]:
+            now.pop(at, None)
             add("line", line.name, at, end_passage(line, was[at]))
         for at, each in seen.items():
             by_feet = line.anchor == "feet" if line.anchor else has_feet[at]
-            now[at], found = update_passage(line, was.get(at, {}), each, by_feet, size, clock)
+            now[at], found = update_passage(line, was.get(at, {}), each, by_feet, size, moment)
             add("line", line.name, at, found)
     return after, events
 

@@ -1,5 +1,6 @@
 """Where an object of a record is, relative to a zone or a line."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -7,9 +8,9 @@ from typing import Any
 import numpy as np
 import shapely
 
-from contourflow.algorithms.arrays import Array
 from contourflow.zones.model import DEFAULT_OVERLAP, Line, Zone
 from contourflow.zones.params import PARAMS
+from contourflow.zones.timer import Past
 
 Point = tuple[float, float]
 
@@ -53,15 +54,18 @@ class VisibleObject:
         self.label: str | None = tracked.get("label")
         self.is_reidentified = is_reidentified(tracked)
 
-    @property
-    def has_feet(self) -> bool:
-        return self.label is not None or self.height >= PARAMS.upright_ratio * self.width
+    def has_feet(self, is_new: bool) -> bool:
+        """One that comes into view from below may show only its head, so it is taken to have."""
+        _, top, _, height = self._tracked["bbox"]
+        from_below = is_new and top + height >= self._frame_size[1] - PARAMS.margin_px
+        upright = self.height >= PARAMS.upright_ratio * self.width
+        return bool(self.label is not None or upright or from_below)
 
     @cached_property
     def feet(self) -> Point:
         """Within the frame, where zones and lines are drawn."""
-        x, y = np.clip(feet_of(self._tracked) or (0, 0), 0, self._frame_size).tolist()
-        return x, y
+        (x, y), (width, height) = feet_of(self._tracked) or (0, 0), self._frame_size
+        return min(max(x, 0), width), min(max(y, 0), height)
 
     @cached_property
     def shape(self) -> shapely.Geometry:
@@ -73,6 +77,13 @@ class VisibleObject:
     def margin_px(self) -> float:
         """How far the feet's position jitters."""
         return max(PARAMS.margin_px, PARAMS.margin_fraction * self.height)
+
+    @property
+    def far_px(self) -> float:
+        return max(PARAMS.margin_px, PARAMS.far_fraction * self.height)
+
+    def past_by(self, distance_px: float) -> Past:
+        return Past(sum(distance_px > limit for limit in (0, self.margin_px, self.far_px)))
 
 
 def _shape_of(given: Sequence[Any]) -> shapely.Geometry:
@@ -114,21 +125,16 @@ def outline_overlaps(zone: Zone, shape: shapely.Geometry, was_inside: bool) -> b
     return was_inside and region.buffer(PARAMS.margin_px).intersection(shape).area >= needed
 
 
-def _axes(line: Line) -> tuple[Array, Array, Array]:
-    """The first point, and unit vectors along the line and to its right."""
-    origin, end = np.array(line.points)
-    along = (end - origin) / np.linalg.norm(end - origin)
-    return origin, along, np.array([-along[1], along[0]])
-
-
 def distance_right_of(line: Line, point: Sequence[float]) -> float:
-    origin, _, right = _axes(line)
-    return float((np.array(point) - origin) @ right)
+    ((x1, y1), (x2, y2)), (x, y) = line.points, point
+    return ((x2 - x1) * (y - y1) - (y2 - y1) * (x - x1)) / math.dist((x1, y1), (x2, y2))
 
 
 def side_of_outline(line: Line, shape: shapely.Geometry) -> int:
     """1 if the object is clearly to the right, -1 to the left, and 0 if it is on the line."""
-    origin, along, right = _axes(line)
+    origin, end = np.array(line.points)
+    along = (end - origin) / np.linalg.norm(end - origin)
+    right = np.array([-along[1], along[0]])
     aligned = shapely.transform(shape, lambda points: (points - origin) @ np.c_[along, right])
     first, top, last, bottom = aligned.bounds
     if top >= PARAMS.margin_px or bottom <= -PARAMS.margin_px:

@@ -135,6 +135,10 @@ class Line(Place):
             raise ValueError("must be two different X,Y pairs")
         return points
 
+    @cached_property
+    def segment(self) -> shapely.LineString:
+        return shapely.LineString(self.points)
+
 
 AnyPlace = TypeVar("AnyPlace", bound=Zone | Line)
 

@@ -14,7 +14,7 @@ class EventParams:
     feet_fraction: float = 0.2  # The lowest part, which holds both feet.
     hidden_fraction: float = 0.15  # With more of the full box below the outline, feet are hidden.
     upright_ratio: float = 1.8  # Height over width.
-    near_s: float = 1.0  # A change counts after so long, if the object stays near the edge.
+    near_s: float = 1.0  # A change counts after so long, if the object is still near the edge.
     far_s: float = 0.1  # Or after so long, if its feet are well past it.
     lost_s: float = 2.0  # An object that is lost for so long has left.
     speed_memory_s: float = 0.4  # The time constant over which ground speed is averaged.

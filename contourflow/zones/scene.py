@@ -17,7 +17,7 @@ class Scene:
     ground: Ground | None
     calibrated_size: tuple[int, int]  # Of the frame that `ground` refers to.
 
-    def apply(self, state: State, record: Record) -> tuple[State, Record]:
+    def apply(self, state: State, record: Record, is_last: bool = False) -> tuple[State, Record]:
         """The next state, and the record with new events and ground positions. Start with {}."""
         record = {key: value for key, value in record.items() if key != "events"}
         zones, ground = state.get("zones"), None
@@ -28,7 +28,7 @@ class Scene:
             record["objects"] = [without_ground(each) for each in record["objects"]]
         # On a skipped frame nothing was seen, so nothing entered or left.
         if "skipped" not in record and (self.places or zones):
-            zones, events = update_zones(*by_kind(self.places), zones, record)
+            zones, events = update_zones(*by_kind(self.places), zones, record, is_last)
             record |= {"events": events} if self.places or events else {}
             zones = zones if self.places else None
         return {"zones": zones, "ground": ground}, record

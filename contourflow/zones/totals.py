@@ -72,15 +72,15 @@ def _row(place: Zone | Line, keys: Sequence[str], counts: Counter[tuple[Any, ...
     return sums | {"labels": {n: {key: own.get((n, key), 0) for key in keys} for n in named}}
 
 
-def captions(table: Table) -> dict[tuple[str, str], str]:
-    """A short text for each zone and line of a table, by its kind and name."""
-    texts = {
-        ("zones", name): f"{name}: {row['count']} inside, {row['enter']} entered"
+def captions(table: Table) -> list[str]:
+    """A short text for each zone and line of a table."""
+    texts = [
+        f"{name}: {row['count']} inside, {row['enter']} entered"
         for name, row in table["zones"].items()
-    }
+    ]
     for name, row in table["lines"].items():
         sides = (f"{row['directions'][side]} {row[side]}" for side in _LINE_KEYS)
-        texts["lines", name] = f"{name}: {', '.join(sides)}"
+        texts.append(f"{name}: {', '.join(sides)}")
     return texts
 
 

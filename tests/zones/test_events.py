@@ -92,6 +92,29 @@ def test_an_outline_that_loses_its_legs_stays_inside():
     assert [each["type"] for each in events_of(records, [FLOOR], [SILL])] == ["enter"]
 
 
+def test_a_head_that_comes_into_view_from_below_does_not_enter():
+    near = Zone(name="near", polygon=[0, 500, 640, 500, 640, 590, 0, 590])
+    records = [record(n, [person(1, (200, 600), height=30 + n)]) for n in range(40)]
+    assert events_of(records, [near]) == []
+
+
+def test_a_shape_that_becomes_upright_raises_no_event_by_that():
+    wide, tall = person(1, (200, 406), height=70), person(1, (200, 440), height=104)
+    records = [record(n, [wide if n < 3 else tall]) for n in range(40)]
+    rail = Line(name="rail", points=[100, 430, 300, 430])
+    assert [each["type"] for each in events_of(records, [FLOOR], [rail])] == ["enter"]
+
+
+@pytest.mark.parametrize(
+    ("last", "wanted"), [((200, 190), ["leave", "cross"]), (None, ["leave"]), ((200, 198), [])]
+)
+def test_the_last_frame_of_a_file_waits_for_nothing(last, wanted):
+    first, final = walking([(200, 230), last])
+    state, _ = update_zones([FLOOR], [SILL], None, first)
+    assert update_zones([FLOOR], [SILL], state, final)[1] == []
+    assert [each["type"] for each in update_zones([FLOOR], [SILL], state, final, True)[1]] == wanted
+
+
 def test_min_seconds_and_stay_seconds():
     zone = Zone(name="floor", polygon=FLOOR.polygon, min_seconds=1, stay_seconds=3)
     outside, inside = [(20, 300)], [(200, 300)]

@@ -25,10 +25,15 @@ class Recorder:
     """Goes on from `zone_state`, which may be older than the writer's records, or None.
 
     The stored events decide who is inside, so none is raised twice, however old the state is.
+    `end_index` is a file's last frame.
     """
 
     def __init__(
-        self, writer: ResultWriter, zone_state: State | None = None, ground: Ground | None = None
+        self,
+        writer: ResultWriter,
+        zone_state: State | None = None,
+        ground: Ground | None = None,
+        end_index: int | None = None,
     ) -> None:
         self._writer, writer.ground = writer, ground
         self.state: State = {"format": _FORMAT, "frame": -1, "zones": None, "ground": None}
@@ -37,7 +42,7 @@ class Recorder:
         elif zone_state and writer.first_size:
             zones = from_version_1(zone_state, writer.first_size)
             self.state |= {"frame": writer.synced_index or 0, "zones": zones}
-        self._has_caught_up = False
+        self._end_index, self._has_caught_up = end_index, False
         # For the snapshot of an object that is lost or removed.
         self._last_seen: dict[int, tuple[Frame, TrackedObject]] = {}
 
@@ -64,7 +69,7 @@ class Recorder:
         writer, size = self._writer, (record["size"][0], record["size"][1])
         if record["frame"] > self.state["frame"]:
             scene = Scene(writer.places_at(size), writer.ground, writer.first_size or size)
-            state, record = scene.apply(self.state, record)
+            state, record = scene.apply(self.state, record, record["frame"] == self._end_index)
             self.state = state | {"format": _FORMAT, "frame": record["frame"]}
         return record
 
@@ -99,5 +104,5 @@ class Recorder:
         state = self.state["zones"] or {"zones": {}, "lines": {}}
         ids = {at for visits in state["zones"].values() for at in visits}
         for line in state["lines"].values():
-            ids |= {at for at, passage in line["passages"].items() if "timer" in passage}
+            ids |= {at for at, passage in line["passages"].items() if "label" in passage}
         return set(map(int, ids))

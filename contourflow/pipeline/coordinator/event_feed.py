@@ -76,9 +76,10 @@ class EventFeed:
         if not layout.SNAPSHOT_NAME.fullmatch(name):
             raise MessageError("give the `snapshot` of an event")
         if self._folder is not None:
+            path = (self._folder / layout.SNAPSHOTS / name).resolve()
             with suppress(FileNotFoundError):
-                content = (self._folder / layout.SNAPSHOTS / name).read_bytes()
-                return {"jpeg": np.frombuffer(content, np.uint8)}
+                if path.is_relative_to(self._folder.resolve()):  # It may be a link.
+                    return {"jpeg": np.frombuffer(path.read_bytes(), np.uint8)}
         return {}
 
     def _remember(self, folder: Path, reader: str, index: int) -> None:

@@ -43,10 +43,11 @@ class OutputThread:
         depth: int,
         holds: bool,
         ground: Ground | None = None,
+        end_index: int | None = None,
     ) -> None:
         """If it `holds`, a frame waits briefly for `release`."""
         self.writer = writer
-        self._recorder = Recorder(writer, zone_state, ground)
+        self._recorder = Recorder(writer, zone_state, ground, end_index)
         results.events.open(writer.spec.folder, writer.events, writer.last_index)
         self.results, self._meter, self._whole, self._depth = results, meter, whole, depth
         self._thread = ThreadPoolExecutor(1, "output")

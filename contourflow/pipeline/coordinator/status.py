@@ -111,7 +111,7 @@ class StatusReporter:
 
     def totals_text(self) -> str:
         totals = self.totals()
-        return printable("; ".join(captions(totals).values())) if totals else ""
+        return printable("; ".join(captions(totals))) if totals else ""
 
     def latency_ms(self) -> dict[str, float | None]:
         """From a frame's decoding to the publication of its record."""
