@@ -56,6 +56,7 @@ class StreamParts:
     ) -> Iterator[OutputThread]:
         """Goes on from `state`. Records are posted to `results`, or else to the clients."""
         spec, source, live = self.launch.output_of(self.name), self.source, self.stream.drops_frames
+        count = source.frame_count
         with ResultWriter(spec, source.name, source.fps, state.written) as writer:
             output = self.output = OutputThread(
                 writer,
@@ -64,6 +65,7 @@ class StreamParts:
                 whole=self.launch.full_settings.shape.output == "whole",
                 zone_state=state.zone_state,
                 ground=check_ground(self.stream.ground),
+                end_index=count and self.stream.start + (count - 1) * self.stream.every,
                 depth=_PENDING_LIVE_WRITES if live else _PENDING_WRITES,
                 holds=holds,
             )
