@@ -102,7 +102,7 @@ class FrameStep:
         view: View = inputs["views"]["scene"]
         if not self.settings.auto.background:
             nothing = np.zeros(view.window.shape, bool)
-            return None, Observation(view.window, nothing, nothing, nothing)
+            return None, Observation(view.window, nothing, nothing, nothing, ~nothing)
         covered = _covered(view.window, tracks, started, inputs)
         return observe(scene, view, covered, inputs["tick"].elapsed_s)
 
