@@ -7,7 +7,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Box
 from contourflow.algorithms.window import View
-from contourflow.models.sam.crop import Crop, MaskLogits, padded, pixel_window
+from contourflow.models.sam.crop import Crop, MaskLogits, pixel_window, with_context
 from contourflow.models.sam.memory import SamMemory
 from contourflow.models.sam.network import Candidate, Sam, best_rated, load_sam
 from contourflow.nodes.stage import NOTE, Cut, Ports, SlowStage
@@ -65,7 +65,9 @@ class KeyframeStage(SlowStage[Memories]):
             return Cut(pixel_window(box, inputs["tick"].size, VIEW_CELLS), frame)
 
         plan, known = self._plan(inputs), _schedule(inputs).objects
-        cuts = {str(track.id): cut(padded(track.outline.box), "previous") for track in plan.new}
+        cuts = {
+            str(track.id): cut(with_context(track.outline.box), "previous") for track in plan.new
+        }
         for track in plan.due:
             box = search_box(track, inputs["motions"][track.id], known[track.id])
             cuts[str(track.id)] = cut(box, "current")

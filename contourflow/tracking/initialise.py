@@ -1,7 +1,6 @@
 """From a prompt to the object's first outline."""
 
 import hashlib
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +8,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Box, Image
+from contourflow.algorithms.arrays import Array, Image
 from contourflow.algorithms.geometry.affine import transform_points
 from contourflow.algorithms.initialisation.prompt_segmenter import (
     POINT_SCALES,
@@ -17,14 +16,14 @@ from contourflow.algorithms.initialisation.prompt_segmenter import (
     point_window,
     prompt_window,
 )
-from contourflow.algorithms.levelset import reinitialise
-from contourflow.algorithms.outline import MARGIN_CELLS, Outline, signed_distance
+from contourflow.algorithms.outline import Outline, signed_distance
 from contourflow.algorithms.window import View, Window, crop, recrop
-from contourflow.models.sam.crop import Crop, padded, pixel_window
+from contourflow.models.sam.crop import Crop, pixel_window, with_context
 from contourflow.models.sam.network import Label, load_sam
 from contourflow.models.sam.prompts import Click, Proposal, SamPrompter
-from contourflow.models.sam.refinement import MIN_LEFT_FRACTION, clicked_part
+from contourflow.models.sam.refinement import clicked_part
 from contourflow.settings import Settings
+from contourflow.tracking.parts import with_part
 from contourflow.tracking.types import Command, Cut, Remove, Start
 
 Size = tuple[int, int]
@@ -33,11 +32,9 @@ POLYGON_CELLS = 256 * 256
 AROUND_POINT_CELLS = 800 * 800
 SUBPIXEL_BITS = 4
 MAX_VIEW_CELLS = 1920 * 1080
-MAX_EDITED_CELLS = 1024 * 1024
 # Around a box, enough for the segmenter's first window.
 CONTEXT_FRACTION = 0.6
 DETECTED_SIDE_PX = 320  # A detector's boxes are many, so SAM sees them smaller than a user's.
-DOT_RADIUS_PX = 3.0
 CACHED_ANSWERS = 32
 
 
@@ -90,7 +87,7 @@ class Initialiser:
         elif first.outline is not None:
             return {}
         elif self._uses_sam and first.box is not None:
-            window = pixel_window(padded(first.box, CONTEXT_FRACTION), size, MAX_VIEW_CELLS)
+            window = pixel_window(with_context(first.box, CONTEXT_FRACTION), size, MAX_VIEW_CELLS)
         else:
             window = outlining_window(first, prompt_region(first, size), size)
         return {f"prompt {first.id}": Cut(window)}
@@ -182,12 +179,8 @@ class Initialiser:
             part, first = mask.outline(), replace(first, crop=mask.crop)
         else:
             part = self._from_builtin(Start(0, point=click), None, view, size).outline
-        for each in (part, _dot(click)):
-            outline = _combined(first.outline, each, adds=label == Label.OBJECT)
-            # A click on the object itself must not remove it.
-            if outline.area_px2 > MIN_LEFT_FRACTION * first.outline.area_px2:
-                return replace(first, outline=outline, region=None, guessed=False)
-        return first
+        outline = with_part(first.outline, part, click, adds=label == Label.OBJECT)
+        return replace(first, outline=outline, region=None, guessed=False)
 
 
 def _clicks(starts: Sequence[Start]) -> list[tuple[Click, Label]]:
@@ -204,30 +197,6 @@ def _digest(*values: object) -> bytes:
     for value in values:
         digest.update(value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode())
     return digest.digest()
-
-
-def _dot(click: Click) -> Outline:
-    window = point_window(click, 4 * DOT_RADIUS_PX, 16 * 16)
-    rows, columns = np.indices(window.shape, np.float32) - (window.rows - 1) / 2
-    return Outline(window, np.hypot(rows, columns) - window.rows / 4)
-
-
-def _combined(outline: Outline, part: Outline, adds: bool) -> Outline:
-    """On the outline's own cells, unless they would be too many, so that the rest is kept."""
-    window = _extended(outline.window, part.box) if adds else outline.window
-    if window.rows * window.columns > MAX_EDITED_CELLS:
-        window = Window.over(window.box, MAX_EDITED_CELLS)
-    own, other = outline.on(window), part.on(window)
-    phi = np.minimum(own, other) if adds else np.maximum(own, -other)
-    return Outline(window, reinitialise(phi)).trimmed()
-
-
-def _extended(window: Window, box: Box) -> Window:
-    x, y, width, height = np.subtract(box, (window.x, window.y, 0, 0)) / window.cell_px
-    left, top = (min(math.floor(each) - MARGIN_CELLS, 0) for each in (x, y))
-    right = max(math.ceil(x + width) + MARGIN_CELLS, window.columns)
-    bottom = max(math.ceil(y + height) + MARGIN_CELLS, window.rows)
-    return window.part(left, top, right - left, bottom - top)
 
 
 def prompt_region(start: Start, size: tuple[int, int]) -> Outline | None:

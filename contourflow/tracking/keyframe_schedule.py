@@ -7,7 +7,7 @@ import numpy as np
 from contourflow.algorithms.arrays import Box
 from contourflow.algorithms.geometry.affine import transform_box
 from contourflow.algorithms.portable import portable
-from contourflow.models.sam.crop import padded
+from contourflow.models.sam.crop import with_context
 from contourflow.tracking.types import Motion, Ports, Tick, Track
 
 
@@ -115,11 +115,11 @@ def expected_box(track: Track, motion: Motion, last: LastKeyframe) -> Box:
 def search_box(track: Track, motion: Motion, last: LastKeyframe) -> Box:
     box = expected_box(track, motion, last)
     if track.status != "lost":
-        return padded(box)
+        return with_context(box)
     # In turn: where the search points, and all around the place where the object was last seen.
     if last.misses % 2 == 0:
-        return padded(box, KEYFRAME.lost_padding_fraction)
-    return padded(track.outline.box, KEYFRAME.wide_padding_fraction)
+        return with_context(box, KEYFRAME.lost_padding_fraction)
+    return with_context(track.outline.box, KEYFRAME.wide_padding_fraction)
 
 
 def after_keyframe(

@@ -24,7 +24,6 @@ class CorrectionParams:
     sam_weight: float = 0.5
     fast_weight: float = 0.25
     max_fast_logit: float = 4.0
-    mean_mask_rate: float = 0.5
     min_agreement: float = 0.8  # In IoU. Below it, the template would undo the correction.
     kept_frames: int = 8  # On a live source. A result that is later than this is dropped.
     max_catch_up_steps: int = 3  # Or catching up would itself drop frames.
@@ -164,11 +163,9 @@ def _corrected(model: ObjectModel, view: View, own: FloatMap, logits: FloatMap) 
 
     The colours and the background are kept, and so is the first template while it serves.
     """
-    probability, rate = probability_of(logits), CORRECTION.mean_mask_rate
-    mean_mask = cv2.addWeighted(model.mean_mask, 1 - rate, probability, rate, 0)
-    template = model.template
+    probability, template = probability_of(logits), model.template
     agreement = soft_overlap(probability_of(own), probability)
     if template.original is not None or agreement < CORRECTION.min_agreement:
         lab = lab_on_grid(view.pixels, view.window)
         template = make_template(view.window, lab, probability, template)
-    return replace(model, probability=probability, mean_mask=mean_mask, template=template)
+    return replace(model, probability=probability, mean_mask=probability, template=template)

@@ -61,6 +61,12 @@ def test_a_click_removes_a_part_and_a_later_one_brings_it_back(initialiser):
     assert iou(pixels(again), BIG | SMALL) > 0.9
 
 
+def test_a_click_on_nothing_still_adds_its_own_spot(initialiser):
+    starts = [Start(1, include=((170.5, 30.5),))]
+
+    assert pixels(initialiser.preview(IMAGE, starts, Outline.of_mask(BIG))[0])[30, 170]
+
+
 def test_a_click_cannot_remove_the_whole_object(initialiser):
     (first,) = initialiser.preview(IMAGE, [Start(1, exclude=(LEFT,))], Outline.of_mask(BIG))
 

@@ -1,11 +1,10 @@
 """SAM sees a box of the frame stretched to a fixed size, so its cells are not square."""
 
-import math
-
 import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Box, Image
+from contourflow.algorithms.geometry.boxes import padded, size_of
 from contourflow.algorithms.levelset import reinitialise
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
@@ -96,10 +95,8 @@ def pixel_window(box: Box, size: tuple[int, int], max_cells: int) -> Window:
     return Window.over((*low, *(high - low)), max_cells, finest_px=1.0)
 
 
-def padded(box: Box, fraction: float = PADDING_FRACTION) -> Box:
-    x, y, width, height = box
-    margin = fraction * math.sqrt(width * height) + PADDING_PX
-    return x - margin, y - margin, width + 2 * margin, height + 2 * margin
+def with_context(box: Box, fraction: float = PADDING_FRACTION) -> Box:
+    return padded(box, fraction * size_of(box) + PADDING_PX)
 
 
 def _cells(window: Window, box: Box) -> tuple[slice, slice]:

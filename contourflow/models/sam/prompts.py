@@ -9,7 +9,7 @@ import numpy as np
 from contourflow.algorithms.arrays import Array, Box, Mask
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import View
-from contourflow.models.sam.crop import Crop, MaskLogits, padded
+from contourflow.models.sam.crop import Crop, MaskLogits, with_context
 from contourflow.models.sam.network import Candidate, Features, Label, Point, Sam, best_rated
 
 Click = tuple[float, float]  # In frame coordinates.
@@ -47,7 +47,7 @@ class SamPrompter:
         self, view: View, box: Box, clicks: Sequence[Click] = (), side_px: int = SIDE_PX
     ) -> Proposal:
         """The object that fills `box`, and lies under all `clicks`."""
-        crop = Crop.of(view, padded(box), side_px, side_px)
+        crop = Crop.of(view, with_context(box), side_px, side_px)
         features = self.features(view, crop)
         points = [*corners(crop, box), *((*crop.fraction(each), Label.OBJECT) for each in clicks)]
         # A second pass, given the first answer, closes its holes.

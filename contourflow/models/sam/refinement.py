@@ -8,7 +8,7 @@ import numpy as np
 from contourflow.algorithms.arrays import Array, Box, Mask
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import View
-from contourflow.models.sam.crop import Crop, MaskLogits, padded
+from contourflow.models.sam.crop import Crop, MaskLogits, with_context
 from contourflow.models.sam.network import MASK_STRIDE_PX, Label, Point, best_rated
 from contourflow.models.sam.prompts import Click, SamPrompter, is_background, piece_at, spread_over
 
@@ -18,6 +18,7 @@ CLICK_MARGIN_FRACTION = 0.08  # A crop is used again if the click is this far in
 OUTLINE_LOGIT = 4.0
 SLIVER_CELLS = 3
 MIN_LEFT_FRACTION = 0.15  # Of the outline, after a part is removed.
+MIN_DEPTH_FRACTION = 0.5
 DOT_RADIUS_CELLS = 2.0
 
 
@@ -48,10 +49,16 @@ def clicked_part(
         if _value_at(logits, point) > 0:
             part = _without_slivers((logits > 0) & (inside != adds), point)
             logits = np.where(part, logits, -np.abs(logits))
-            left = np.count_nonzero(inside & (logits <= 0))
-            if not is_background(logits) if adds else left > MIN_LEFT_FRACTION * inside.sum():
+            if not is_background(logits) if adds else _is_removable(logits > 0, inside, point):
                 return MaskLogits(crop, logits)
     return MaskLogits(crop, _dot(inside.shape, point))
+
+
+def _is_removable(part: Mask, inside: Mask, point: Point) -> bool:
+    """A click on the rim of a large part is meant for a small error there, not for the part."""
+    depth = cv2.distanceTransform(np.pad(part & inside, 1).view(np.uint8), cv2.DIST_L1, 3)
+    central = _value_at(depth[1:-1, 1:-1], point) >= MIN_DEPTH_FRACTION * depth.max()
+    return central and np.count_nonzero(inside & ~part) > MIN_LEFT_FRACTION * inside.sum()
 
 
 def _dot(shape: tuple[int, ...], point: Point) -> Array:
@@ -85,4 +92,4 @@ def _holds(crop: Crop, view: View, click: Click) -> bool:
 
 def _around(view: View, box: Box, click: Click) -> Crop:
     low, high = np.minimum(box[:2], click), np.maximum(np.add(box[:2], box[2:]), click)
-    return Crop.of(view, padded((*low, *(high - low)), PADDING_FRACTION), SIDE_PX, SIDE_PX)
+    return Crop.of(view, with_context((*low, *(high - low)), PADDING_FRACTION), SIDE_PX, SIDE_PX)
