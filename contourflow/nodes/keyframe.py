@@ -90,7 +90,7 @@ class KeyframeStage(SlowStage[Memories]):
                 track, view, memories[track.id], tick
             )
             mask = results[track.id].mask
-            agreement = mask and _agreement(mask, track, motion)
+            agreement = None if mask is None else _agreement(mask, track, motion)
             box = expected_box(track, motion, last)
             objects[track.id] = after_keyframe(last, tick, box, agreement)
         return memories, {"keyframes": results, NOTE: Schedule(tick.index, plan.credit, objects)}
@@ -133,5 +133,4 @@ def _is_present(found: Candidate, track: Track) -> bool:
 def _agreement(mask: MaskLogits, track: Track, motion: Motion) -> float:
     """Against the last frame's outline, so that it falls with both drift and change of shape."""
     window = mask.window
-    one, other = mask.on(window) > 0, track.outline.on(window, motion.matrix) < 0
-    return np.count_nonzero(one & other) / max(np.count_nonzero(one | other), 1)
+    return mask_iou(mask.on(window) > 0, track.outline.on(window, motion.matrix) < 0)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Box, Image
+from contourflow.algorithms.arrays import Array, Box, Image, Mask
 from contourflow.algorithms.geometry.boxes import padded, size_of
 from contourflow.algorithms.levelset import reinitialise
 from contourflow.algorithms.outline import Outline
@@ -86,6 +86,10 @@ class MaskLogits:
     def outline(self) -> Outline:
         window = self.window
         return Outline(window, reinitialise(-self.on(window))).trimmed()
+
+
+def mask_iou(one: Mask, other: Mask) -> float:
+    return int(np.count_nonzero(one & other)) / max(int(np.count_nonzero(one | other)), 1)
 
 
 def pixel_window(box: Box, size: tuple[int, int], max_cells: int) -> Window:

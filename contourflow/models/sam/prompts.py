@@ -9,7 +9,7 @@ import numpy as np
 from contourflow.algorithms.arrays import Array, Box, Mask
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import View
-from contourflow.models.sam.crop import Crop, MaskLogits, with_context
+from contourflow.models.sam.crop import Crop, MaskLogits, mask_iou, with_context
 from contourflow.models.sam.network import Candidate, Features, Label, Point, Sam, best_rated
 
 Click = tuple[float, float]  # In frame coordinates.
@@ -74,13 +74,13 @@ class SamPrompter:
         proposals = [Proposal(close_up.mask, min(close_up.confidence, whole.iou))]
         shown = [rough.values > 0]
         for candidate in (grown[0], *candidates):
-            if _iou(candidate.logits > 0, shown[0]) >= SAME_MASK_IOU:
+            if mask_iou(candidate.logits > 0, shown[0]) >= SAME_MASK_IOU:
                 continue
             # A second pass cleans up a candidate that is speckled.
             points = [point, *spread_over(piece_at(candidate.logits > 0, point))]
             mask = _only_piece(crop, self.sam.segment(features, points, candidate.logits)[0], point)
             inside = mask.values > 0
-            if inside.any() and all(_iou(inside, other) < SAME_MASK_IOU for other in shown):
+            if inside.any() and all(mask_iou(inside, other) < SAME_MASK_IOU for other in shown):
                 proposals.append(Proposal(mask, candidate.iou))
                 shown.append(inside)
         return proposals
@@ -127,7 +127,7 @@ def _largest(candidates: Sequence[Candidate]) -> Candidate:
 def _is_object(candidate: Candidate) -> bool:
     logits = candidate.logits
     stable = np.count_nonzero(logits > 1) > MIN_STABILITY * np.count_nonzero(logits > -1)
-    return stable and not is_background(logits)
+    return bool(stable) and not is_background(logits)
 
 
 def is_background(logits: Array) -> bool:
@@ -154,7 +154,3 @@ def spread_over(inside: Mask) -> list[Point]:
         y, x = (cell + 0.5) / inside.shape
         points.append((x, y, Label.OBJECT))
     return points
-
-
-def _iou(one: Mask, other: Mask) -> float:
-    return np.count_nonzero(one & other) / max(np.count_nonzero(one | other), 1)

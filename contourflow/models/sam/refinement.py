@@ -1,11 +1,10 @@
 """Finds the part that a further click adds to an outline, or removes from it."""
 
-import math
-
 import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Box, Mask
+from contourflow.algorithms.geometry.boxes import enclosing, padded, size_of
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import View
 from contourflow.models.sam.crop import Crop, MaskLogits, with_context
@@ -58,7 +57,7 @@ def _is_removable(part: Mask, inside: Mask, point: Point) -> bool:
     """A click on the rim of a large part is meant for a small error there, not for the part."""
     depth = cv2.distanceTransform(np.pad(part & inside, 1).view(np.uint8), cv2.DIST_L1, 3)
     central = _value_at(depth[1:-1, 1:-1], point) >= MIN_DEPTH_FRACTION * depth.max()
-    return central and np.count_nonzero(inside & ~part) > MIN_LEFT_FRACTION * inside.sum()
+    return bool(central and (inside & ~part).sum() > MIN_LEFT_FRACTION * inside.sum())
 
 
 def _dot(shape: tuple[int, ...], point: Point) -> Array:
@@ -82,14 +81,12 @@ def _value_at(values: Array, point: Point) -> float:
 
 def _holds(crop: Crop, view: View, click: Click) -> bool:
     """Whether the crop shows the click's surroundings, as far as the frame has any."""
-    reach = CLICK_MARGIN_FRACTION * math.sqrt(crop.box[2] * crop.box[3])
-    x, y, width, height = Crop.of(
-        view, (*np.subtract(click, reach), 2 * reach, 2 * reach), 0, 0
-    ).box
+    reach = CLICK_MARGIN_FRACTION * size_of(crop.box)
+    x, y, width, height = Crop.of(view, padded((*click, 0, 0), reach), 0, 0).box
     fractions = *crop.fraction((x, y)), *crop.fraction((x + width, y + height))
     return min(fractions) >= -1e-6 and max(fractions) <= 1 + 1e-6
 
 
 def _around(view: View, box: Box, click: Click) -> Crop:
-    low, high = np.minimum(box[:2], click), np.maximum(np.add(box[:2], box[2:]), click)
-    return Crop.of(view, with_context((*low, *(high - low)), PADDING_FRACTION), SIDE_PX, SIDE_PX)
+    both = enclosing([box, (*click, 0, 0)])
+    return Crop.of(view, with_context(both, PADDING_FRACTION), SIDE_PX, SIDE_PX)

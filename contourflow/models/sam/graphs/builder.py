@@ -1,6 +1,6 @@
 """The layers that SAM's graphs are made of."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -83,9 +83,9 @@ class GraphBuilder:
         x = self.Conv(x, weight, bias, strides=[stride] * 2, pads=[pad] * 4, group=groups)
         return self.Squeeze(self.Transpose(x, perm=[0, 2, 3, 1]), [0])
 
-    def attention(self, queries: Value, keys: Value, values: Value, heads: int) -> Value:
-        """All are (batch, tokens, channels)."""
-        return self.MultiHeadAttention(queries, keys, values, num_heads=heads)
+    def attention(self, inputs: Sequence[Value], heads: int) -> Value:
+        """`inputs` are queries, keys and values, each as (batch, tokens, channels)."""
+        return self.MultiHeadAttention(*inputs, num_heads=heads)
 
     def reshape_like(self, x: Value, other: Value, *last: int) -> Value:
         """Give `x` the first two axes of `other`, followed by `last`."""

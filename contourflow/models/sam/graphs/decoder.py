@@ -57,7 +57,7 @@ def _transformer(
             g.linear(x, f"{name}.{kind}_proj", exact=True)
             for x, kind in zip((queries, keys, values), "qkv", strict=True)
         ]
-        return g.linear(g.attention(*projected, HEADS), f"{name}.o_proj", exact=True)
+        return g.linear(g.attention(projected, HEADS), f"{name}.o_proj", exact=True)
 
     tokens, root = prompts, f"{DECODER}.transformer"
     for n in range(2):

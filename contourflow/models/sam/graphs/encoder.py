@@ -76,7 +76,7 @@ def _attention(g: GraphBuilder, x: Value, name: str, block: Block) -> Value:
     heads = channels // HEAD_CHANNELS
     if block.window is None:
         tokens = [g.Reshape(each, [1, -1, channels]) for each in (queries, keys, values)]
-        return g.linear(g.reshape_like(g.attention(*tokens, heads), x, channels), f"{name}.proj")
+        return g.linear(g.reshape_like(g.attention(tokens, heads), x, channels), f"{name}.proj")
 
     def shape(*first: int, last: Value) -> Value:
         return g.Concat(list(first), last, axis=0)
@@ -93,7 +93,7 @@ def _attention(g: GraphBuilder, x: Value, name: str, block: Block) -> Value:
     if block.pools:
         queries, side = _pool(g, queries, channels), g.Div(side, 2)
     windows, queries = partition(queries, side)
-    mixed = g.reshape_like(g.attention(queries, keys, values, heads), windows, -1)
+    mixed = g.reshape_like(g.attention((queries, keys, values), heads), windows, -1)
     strips = g.Reshape(mixed, shape(0, -1, last=g.Mul(side, channels)))
     grid = g.Reshape(g.Transpose(strips, perm=[1, 0, 2]), [0, -1, channels])
     return g.linear(grid, f"{name}.proj")
