@@ -7,7 +7,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Box
 from contourflow.algorithms.window import View
-from contourflow.models.sam.crop import Crop, MaskLogits, pixel_window, with_context
+from contourflow.models.sam.crop import Crop, MaskLogits, mask_iou, pixel_window, with_context
 from contourflow.models.sam.memory import SamMemory
 from contourflow.models.sam.network import Candidate, Sam, best_rated, load_sam
 from contourflow.nodes.stage import NOTE, Cut, Ports, SlowStage
