@@ -21,6 +21,7 @@ def open_source(
     every: int = 1,
     live: bool = False,
     warn: Warn = log.warning,
+    threads: int = 1,
     **live_options: Any,
 ) -> Source:
     """Open a source of frames. Use the result in `with`, and iterate over its `frames()`.
@@ -31,6 +32,7 @@ def open_source(
         every: Read every Nth frame. Frames keep their own indices.
         live: Play a file at its own rate, and drop the frames that the reader is too slow for.
         warn: Called with one line for each problem that reading survives, such as a damaged frame.
+        threads: For decoding a video. With more than 1, damaged frames differ from run to run.
         live_options: `wait`, `keys`, `ca_file` and `insecure`: see `open_live`. Files ignore them.
     """
     selection = Selection(start, every)
@@ -39,13 +41,13 @@ def open_source(
             raise InputError("--start is for files and folders, not for a camera or a URL")
         opened = open_live(source, every=every, warn=warn, **live_options)
     elif source:
-        opened = _open_path(Path(source), selection, warn)
+        opened = _open_path(Path(source), selection, warn, threads)
     else:
         raise InputError("the source's name is empty")
     return paced(opened) if live else opened
 
 
-def _open_path(path: Path, selection: Selection, warn: Warn) -> Source:
+def _open_path(path: Path, selection: Selection, warn: Warn, threads: int) -> Source:
     if is_bag(path):
         return Bag(path, selection, warn)
     try:
@@ -66,4 +68,4 @@ def _open_path(path: Path, selection: Selection, warn: Warn) -> Source:
         return ImageFiles(str(path), [path], selection, warn)
     from contourflow.io.sources.video import VideoFile
 
-    return VideoFile(path, str(path), selection, warn)
+    return VideoFile(path, str(path), selection, warn, threads=threads)

@@ -54,6 +54,10 @@ class Source(ABC):
     def frames(self, after: int | None = None) -> Iterator[Frame]:
         """The frames whose index is above `after`: the same ones that a full pass would give."""
 
+    def longest_seek(self) -> int:
+        """The most frames that must be decoded to reach one. Finding out may read the file."""
+        return 1
+
     def close(self) -> None:  # noqa: B027 - most files hold nothing open between passes.
         """Release the file, device or connection."""
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import av
 import av.logging
 from av.container import InputContainer
+from av.video.frame import PictureType
 from av.video.stream import VideoStream
 
 # Frames leave a decoder up to this many packets after they enter it.
@@ -72,11 +73,16 @@ class Decoder:
     """
 
     def __init__(
-        self, stream: VideoStream, fps: float, packet_is_frame: bool, first_pts: int | None
+        self,
+        stream: VideoStream,
+        fps: float,
+        packet_is_frame: bool,
+        first_pts: int | None,
+        threads: int = 1,
     ) -> None:
         self._codec = stream.codec_context
         # Threads conceal damage differently on each run, and report it late.
-        self._codec.thread_count = 1
+        self._codec.thread_count, self._codec.thread_type = threads, "AUTO"
         self._tick_s = stream.time_base or 0
         self._fps = fps
         self._packet_is_frame = packet_is_frame
@@ -87,6 +93,9 @@ class Decoder:
         self._by_dts = stream.container.format.name == "avi" and self._codec.has_b_frames
         self._time: float | None = None
         self._gap = (0.0, 0.0)  # The times around the latest lost frames.
+        self._from_pts: int | None = None  # Until the frame of `begin_at` has come.
+        self._key_pts = 0
+        self.is_exact = True  # Whether that frame is as a full pass gives it.
         self.errors: FfmpegLog = []  # About the latest packet.
         self.index = -1
         self.damaged = False  # Since the latest frame.
@@ -102,10 +111,23 @@ class Decoder:
         self.index += sum(map(self.yields_frame, packets))
         self._recount_frames = REORDER_FRAMES
 
+    def begin_at(self, index: int, pts: int, key_pts: int) -> None:
+        """The packets start at a key frame. Give nothing before frame `index`, with stamp `pts`."""
+        self.index, self._from_pts, self._key_pts = index - 1, pts, key_pts
+        self.is_exact = False
+
     def decode(self, packet: av.Packet | None) -> list[Decoded]:
         if packet is None:
             self.damaged, self._retime_frames = True, REORDER_FRAMES
             return []
+        if self._from_pts is not None and packet.pts is not None:
+            if packet.pts < self._key_pts:
+                return []  # It refers to the group before.
+            # In other codecs, a higher temporal layer may refer to a "non-reference" frame.
+            is_unused = packet.pts < self._from_pts and self._codec.name == "h264"
+            self._codec.skip_frame = "NONREF" if is_unused else "DEFAULT"
+            if packet.pts < self._from_pts:
+                return self._send(packet)
         if self._packet_is_frame and packet.pts is not None and self.yields_frame(packet):
             heapq.heappush(self._pending_pts, packet.pts)
         return self._send(packet)
@@ -131,7 +153,18 @@ class Decoder:
         if failed or self.errors:
             self._recount_frames = REORDER_FRAMES
         self.damaged |= failed
+        if self._from_pts is not None:
+            pictures = [each for each in pictures if self._is_wanted(each)]
         return [self._number(each) for each in pictures if not self._is_late(each)]
+
+    def _is_wanted(self, picture: av.VideoFrame) -> bool:
+        # A key frame that only begins a gradual refresh never gives the exact image.
+        self.is_exact |= picture.pts == self._key_pts and picture.pict_type == PictureType.I
+        self.is_exact &= not self._recount_frames
+        if picture.pts is not None and self._from_pts is not None and picture.pts < self._from_pts:
+            return False
+        self._from_pts, self._codec.skip_frame = None, "DEFAULT"
+        return True
 
     def _is_late(self, picture: av.VideoFrame) -> bool:
         """After damage a frame can come out of order, when it was already counted as lost."""

@@ -1,7 +1,7 @@
 """Video files, through PyAV."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -27,6 +27,7 @@ from contourflow.io.sources.decoder import (
 )
 from contourflow.io.sources.frame_converter import FrameConverter, deep_pixels, is_deep_grey
 from contourflow.io.sources.network import SYSTEM_TRUST, Trust, open_url
+from contourflow.io.sources.seeking import PacketIndex, packets_from
 from contourflow.limits import MAX_FRAME_PIXELS, check_frame_size
 
 # Where each packet holds one frame, far frames can be reached without decoding all before them.
@@ -57,9 +58,10 @@ class VideoFile(Source):
         selection: Selection,
         warn: Warn,
         trust: Trust = SYSTEM_TRUST,
+        threads: int = 1,
     ) -> None:
         self.name = name
-        self._trust = trust
+        self._trust, self._threads = trust, threads
         # A colon in a relative path would read as a protocol.
         self._address = address.absolute() if isinstance(address, Path) else address
         self._selection = selection
@@ -79,6 +81,10 @@ class VideoFile(Source):
             if is_deep_grey(first):
                 samples = chain([deep_pixels(first)], _deep_samples(container, stream))
                 self._levels = Levels.spanning(samples)
+        # A URL is read once, in order, since its server may not take ranges.
+        can_seek = self._countable and isinstance(address, Path)
+        self._index = PacketIndex(self._frame_packets()) if can_seek else None
+        self._expected = total
         self.frame_count = selection.count(total) or None
         if selection.start == 0:
             self.size = Frame(0, 0.0, self._converter()(first)).size
@@ -87,6 +93,13 @@ class VideoFile(Source):
 
     def frames(self, after: int | None = None) -> Iterator[Frame]:
         return self._frames(after, self._warn)
+
+    def longest_seek(self) -> int:
+        return (self._index and self._index.longest_group()) or self._expected
+
+    def close(self) -> None:
+        if self._index is not None:
+            self._index.close()
 
     def _frames(self, after: int | None, warn: Warn) -> Iterator[Frame]:
         convert, first = self._converter(), self._selection.first_after(after)
@@ -116,18 +129,26 @@ class VideoFile(Source):
 
     def _decode(self, first: int, warn: Warn) -> Iterator[Decoded]:
         """All frames from `first` on, and some before it."""
-        for fast_forward in (self._countable, False):
+        point = self._index.find(first) if self._index and first else None
+        ways = ["seek"] * bool(point) + ["count"] * self._countable + ["decode"]
+        for way in ways:
             with self._open() as (container, stream):
-                decoder = Decoder(stream, self.fps, self._countable, self._first_pts)
-                packets = read_packets(container, stream)
-                held = _fast_forward(packets, decoder, first) if fast_forward else []
+                decoder = Decoder(stream, self.fps, self._countable, self._first_pts, self._threads)
+                if way == "seek" and point:
+                    packets = packets_from(container, stream, point)
+                    decoder.begin_at(first, point.pts, point.key_pts)
+                else:
+                    packets = read_packets(container, stream)
+                held = _fast_forward(packets, decoder, first) if way == "count" else []
                 if held is None:
                     continue
-                skipped = decoder.index >= 0
+                skipped = way == "count" and decoder.index >= 0
                 frames = decoder.decode_all(chain(held, packets))
                 last = next(frames, None)
                 # A key frame that only begins a gradual refresh never gives the exact image.
                 if skipped and (last is None or last.picture.pict_type != PictureType.I):
+                    continue
+                if way == "seek" and (last is None or last.damaged or not decoder.is_exact):
                     continue
                 if last is not None:
                     yield last
@@ -136,6 +157,14 @@ class VideoFile(Source):
                 if decoder.damaged or last is None or _ends_early(container, stream, last):
                     warn(f"{self.name}: damaged or cut short after frame {decoder.index}")
                 return
+
+    def _frame_packets(self) -> Generator[av.Packet | None, None, None]:
+        with self._open() as (container, stream):
+            decoder = Decoder(stream, self.fps, True, self._first_pts)
+            for packet in read_packets(container, stream):
+                if packet is None or decoder.yields_frame(packet):
+                    decoder.index += 1
+                    yield packet
 
     @contextmanager
     def _open(self) -> Iterator[tuple[InputContainer, VideoStream]]:

@@ -16,6 +16,8 @@ from typing import Any
 from contourflow.algorithms.arrays import Image
 from contourflow.algorithms.portable import from_plain, to_plain
 from contourflow.errors import InputError
+from contourflow.io.output.append_file import log_end
+from contourflow.io.output.description import earlier_about
 from contourflow.io.output.layout import PROMPTS, STATE, TRACKS
 from contourflow.pipeline.context import RunContext
 from contourflow.pipeline.coordinator import version1
@@ -39,6 +41,7 @@ _INTERVAL_S, _LIVE_INTERVAL_S = 1.0, 2.0
 FEED_BYTES_PER_S = 8192
 _ADVANCE_S = 60  # How much of that allowance urgent checkpoints may use ahead of time.
 _BLOCK_BYTES = 4096
+NO_CHECKPOINT = "records"  # The epoch of a state that was read from the records.
 # The keys of `data`, a stored format, each with its field of `RunState`.
 _STORED = {
     key: key
@@ -137,6 +140,8 @@ class Checkpoints:
             body and context.run and body.get("data", {}).get("run") == context.run
         ):
             return None
+        if body is None and self.reopens and context.resume:
+            return self._of_records()
         if body is None:
             if (self._folder / TRACKS).exists() and not self._stream.endless:
                 raise InputError(f"{self._folder}: it has no whole checkpoint; use --overwrite")
@@ -185,6 +190,16 @@ class Checkpoints:
 
     def config(self) -> dict[str, str]:
         return config_digests(self._launch, self._name)
+
+    def _of_records(self) -> Checkpoint | None:
+        """For a folder that was copied without its state: the run ended with its last record."""
+        log, about = self._folder / TRACKS, earlier_about(self._folder)
+        if about is None or (last := log_end(log)[1]) is None:
+            return None
+        state = RunState("", self.config(), NO_CHECKPOINT, (self._stream.start, about.size), last)
+        with log.open("rb") as lines:
+            state.frames = sum(1 for _ in lines)
+        return Checkpoint(state, {})
 
     def _fingerprint_of(self, state: RunState) -> str:
         assert state.first is not None

@@ -101,10 +101,7 @@ class ResultBuffer:
         return {"cursor": position, "lines": lines}, bool(unread) or cursor is None
 
     def _newest_preview(self, request: Message, cursor: list | None) -> tuple[Body, bool]:
-        side = request.optional("max_side", int) or _SIDES_PX[-1]
-        if side not in _SIDES_PX:
-            raise MessageError(f"max_side must be {_SIDES_PX[0]} to {_SIDES_PX[-1]} pixels")
-        preview = self._preview
+        side, preview = max_side_of(request), self._preview
         if preview is None or cursor == [self._epoch, preview.key]:
             return {"cursor": cursor}, False
         if self._encoded is None or self._encoded[:2] != (preview, side):
@@ -125,6 +122,13 @@ class ResultBuffer:
         self._bytes += len(line)
         while len(self._lines) > _KEPT_RECORDS or self._bytes - len(line) > KEPT_BYTES:
             self._bytes -= len(self._lines.popleft()[1])
+
+
+def max_side_of(request: Message) -> int:
+    side = request.optional("max_side", int) or _SIDES_PX[-1]
+    if side not in _SIDES_PX:
+        raise MessageError(f"max_side must be {_SIDES_PX[0]} to {_SIDES_PX[-1]} pixels")
+    return side
 
 
 def encode_jpeg(frame: Frame, max_side: int) -> np.ndarray:

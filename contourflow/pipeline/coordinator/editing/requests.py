@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 
 import numpy as np
 from pydantic_core import to_json
@@ -22,6 +22,7 @@ from contourflow.pipeline.coordinator.editing.previews import Previews
 from contourflow.pipeline.coordinator.editing.session import FileSession
 from contourflow.pipeline.coordinator.editing.timeline import timeline
 from contourflow.pipeline.coordinator.parts import StreamParts
+from contourflow.pipeline.coordinator.result_buffer import encode_jpeg, max_side_of
 from contourflow.pipeline.executors.local import one_thread
 from contourflow.results import render
 from contourflow.tracking.commands import make_refinement, make_start
@@ -44,8 +45,10 @@ class FileRequests:
     def __init__(self, parts: StreamParts, session: FileSession) -> None:
         self._session, self._file = session, session.file
         self._settings = parts.launch.full_settings
-        self._previews = Previews(parts.stream, parts.folder, session.file.frames)
+        self._previews = Previews(parts.stream, parts.folder, self._file.frames, session.is_idle)
         self._thread = ThreadPoolExecutor(1, "requests")
+        # After the first frame is sent, since only a page seeks.
+        self._prepare = cache(lambda: self._thread.submit(self._previews.prepare))
         self._outline_of = lru_cache(_KEPT_OUTLINES)(self._outline_of_prompt)
         self._handlers: dict[str, Handler] = {
             "frame": self._frame,
@@ -98,22 +101,24 @@ class FileRequests:
                 answer(outcome, "ok")
 
     def _frame(self, message: Message) -> Body:
-        preview = self._previews.get(message.field("frame", int), message.optional("max_side", int))
-        merged = self._merged(preview.index, preview.size)
+        max_side = max_side_of(message)
+        frame, size = self._previews.shown(message.field("frame", int), max_side)
+        merged = self._merged(frame.index, size)
+        self._prepare()
         record = {
-            "frame": preview.index,
-            "time": round(preview.time, 6),
-            "size": preview.size,
+            "frame": frame.index,
+            "time": round(frame.time, 6),
+            "size": size,
             "objects": [each.record() for each in merged.objects],
             "fixed": merged.fixed,
             "pending": merged.pending,
         }
         line = np.frombuffer(to_json(record), np.uint8)
-        return {"jpeg": preview.jpeg, "line": line, "size": preview.size}
+        return {"jpeg": encode_jpeg(frame, max_side), "line": line, "size": size}
 
     def _mask(self, message: Message) -> Body:
-        frame = self._previews.exact(message.field("frame", int))
-        return {"mask": self._present_mask(frame, self._known_id(message))}
+        index = message.field("frame", int)
+        return {"mask": self._present_mask(index, self._size_of(index), self._known_id(message))}
 
     def _outline(self, message: Message) -> Body:
         frame = self._previews.exact(message.field("frame", int))
@@ -161,7 +166,7 @@ class FileRequests:
     def _erase(self, message: Message, scope: Scope = "both") -> Callable[[], Body]:
         index, size = message.optional("frame", int), self._file.frames.size
         if index is not None:
-            size = self._previews.get(index, None).size
+            size = self._size_of(index)
         prompt = Prompt.of(Remove(self._known_id(message)), index, size, scope)
         return partial(self._add, prompt, _token(message))
 
@@ -216,14 +221,22 @@ class FileRequests:
         shapes = {name: message.body.get(name) for name in SHAPES}
         points = shapes["include"], shapes["exclude"]
         is_shapeless = all(shapes[name] is None for name in ("box", "point", "polygon", "mask"))
-        if object_id and is_shapeless and self._present_mask(frame, object_id).any():
+        if (
+            object_id
+            and is_shapeless
+            and self._present_mask(frame.index, frame.size, object_id).any()
+        ):
             return make_refinement(object_id, frame.size, *points)
         return make_start(object_id or 0, frame.size, **shapes)
 
     def _candidates(self, frame: Frame, start: Start, given: Mask | None = None) -> list[Mask]:
         if given is not None and not (start.include or start.exclude):
             return [given > 0.5]  # An outline would round a very large mask.
-        current = None if start.has_shape else Outline.of_mask(self._present_mask(frame, start.id))
+        current = (
+            None
+            if start.has_shape
+            else Outline.of_mask(self._present_mask(frame.index, frame.size, start.id))
+        )
         found = self._initialiser.preview(frame.image, [start], current)
         tracks = (Track(1, "tracked", 1.0, each.outline, 0, 0) for each in found)
         return [render(frame, [track], frame.size, False).objects[0].mask for track in tracks]
@@ -236,10 +249,13 @@ class FileRequests:
     def _merged(self, index: int, size: tuple[int, int]) -> MergedFrame:
         return self._file.results().on(index, size, self._outline_of)
 
-    def _present_mask(self, frame: Frame, object_id: int) -> Mask:
-        objects = self._merged(frame.index, frame.size).objects
+    def _size_of(self, index: int) -> tuple[int, int]:
+        return self._previews.shown(index, 0)[1]
+
+    def _present_mask(self, index: int, size: tuple[int, int], object_id: int) -> Mask:
+        objects = self._merged(index, size).objects
         masks = (each.mask for each in objects if each.id == object_id)
-        return next(masks, np.zeros(frame.size[::-1], bool))
+        return next(masks, np.zeros(size[::-1], bool))
 
     @cached_property
     def _initialiser(self) -> Initialiser:

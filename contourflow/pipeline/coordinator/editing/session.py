@@ -13,7 +13,7 @@ from contourflow.io.output.description import read_versioned
 from contourflow.io.prompts.schedule import PromptSchedule
 from contourflow.io.prompts.spec import PromptSpec
 from contourflow.pipeline.context import Stopped
-from contourflow.pipeline.coordinator.checkpoint import RunState
+from contourflow.pipeline.coordinator.checkpoint import NO_CHECKPOINT, RunState
 from contourflow.pipeline.coordinator.editing.edited_file import EditedFile
 from contourflow.pipeline.coordinator.editing.file_frames import FileFrames
 from contourflow.pipeline.coordinator.editing.passes import PassTracker
@@ -57,6 +57,7 @@ class FileSession:
         self._loop_files = ExitStack()
         self._summary_says_finished = _is_finished(parts)
         self._run_ended = parts.checkpoints.reopens and self._summary_says_finished
+        self._run_ended |= parts.state.epoch == NO_CHECKPOINT
         self._resting_at: tuple[int, int] | None = None
         self._task: tuple[str, float] = ("tracking", 0.0)
         self._frame: int | None = None  # Of the latest pass or rewrite; None during the run.
@@ -105,6 +106,9 @@ class FileSession:
         state, frames = self._parts.state, self._frames
         index = state.position if self._has_run() and not self._run_ended else self._frame
         return frames.first if index is None or self._is_empty() else index + frames.every
+
+    def is_idle(self) -> bool:
+        return self._resting_at == self._version() or self._commands.paused or self._is_empty()
 
     def status(self) -> Body:
         parts, frames, listed = self._parts, self._frames, self._prompts.current
