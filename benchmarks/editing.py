@@ -11,15 +11,18 @@ import json
 import os
 import time
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 
 import av
 import cv2
+import msgpack
 import numpy as np
 import psutil
 
 from contourflow.client import Client
-from contourflow.pipeline.coordinator.editing.proxy import Proxy
+from contourflow.io.sources import open_source
+from contourflow.pipeline.coordinator.editing.proxy import PART_FRAMES, Proxy
 from contourflow.synthetic import demo_scene
 from tests.support.processes import Running, records_in, summary_of, until
 
@@ -89,6 +92,20 @@ def _repeat_video(short: Path, video: Path, times: int) -> None:
                     target.mux(packet)
 
 
+def repeat_proxy(out: Path) -> None:
+    """The proxy of the first ten seconds, repeated as the video is, to save minutes of encoding."""
+    proxy, folder = Proxy(out, 0, 1), out / ".state/proxy"
+    folder.parent.mkdir(exist_ok=True)
+    with open_source(json.loads((out / "source.json").read_text())["source"]) as source:
+        frames = source.frames()
+        for start in range(0, LOOP_FRAMES, PART_FRAMES):
+            proxy.write(start, islice(frames, PART_FRAMES))
+    for start in range(LOOP_FRAMES, summary_of(out)["frames"], PART_FRAMES):
+        rows = msgpack.unpackb((folder / f"{start % LOOP_FRAMES:08}").read_bytes())
+        rows = [[index, index / FPS, *row[2:]] for index, row in enumerate(rows, start)]
+        (folder / f"{start:08}").write_bytes(msgpack.packb(rows))
+
+
 def plain_seek(container: av.container.InputContainer, index: int) -> None:
     stream = container.streams.video[0]
     pts = round(index / FPS / stream.time_base)
@@ -147,11 +164,14 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, nargs="+", default=[1, 10])
     parser.add_argument("--keyframe-interval", type=int, default=250, choices=[50, 125, 250])
     parser.add_argument("--seeks", type=int, default=20)
+    parser.add_argument("--repeat-proxy", action="store_true", help=repeat_proxy.__doc__)
     options = parser.parse_args()
     slowest = []
     for minutes in options.minutes:
         print(f"{minutes:g} minutes, a key frame every {options.keyframe_interval} frames")
         out = long_result(options.folder.absolute(), minutes, options.keyframe_interval)
+        if options.repeat_proxy:
+            repeat_proxy(out)
         slowest.append(measure(out, options.seeks))
     raise SystemExit(max(slowest) > MAX_SEEK_MS)
 
