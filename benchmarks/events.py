@@ -54,7 +54,7 @@ def true_crossings(truth: Array, points: list[list[int]]) -> Counter[str]:
 @click.option("--detections", type=PATH, help="Stored boxes, in place of the detector.")
 def lines(people: Path, out: Path, detections: Path | None) -> None:
     """Counts on PETS09-S2L1: three lines through the command, and then a grid of lines."""
-    stream = {"source": str(people / "frames/PETS09-S2L1.mp4"), "masks": False}
+    stream = {"source": str(people / "frames/PETS09-S2L1.mp4"), "overlay": False}
     stream |= {"detections": str(detections)} if detections else {"detect": ["person"]}
     stream["lines"] = [{"name": name, "points": points} for name, points in PETS_LINES.items()]
     out.mkdir(parents=True, exist_ok=True)

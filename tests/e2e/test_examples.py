@@ -5,11 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
 from contourflow.io.live.sender import FrameSender
 from tests.support.discs import LEFT, RADIUS, box_around, picture, pushing
+from tests.support.footage import walker_at, write_frames
 from tests.support.launch import start, write_video
 from tests.support.processes import Running, records_in
 
@@ -41,11 +43,24 @@ def test_a_detector_starts_each_object_once(tmp_path):
 
     lines = lines_from("own_detector.py", write_video(tmp_path / "clip.mp4", frames))
 
+    assert {(line[1], line[4]) for line in lines} == {("1", "red"), ("2", "red")}
     assert [int(line[0]) for line in lines if line[1] == "1"] == list(range(22))
-    assert [int(line[0]) for line in lines if line[1] != "1"] == list(range(10, 22))
+    assert [int(line[0]) for line in lines if line[1] == "2"] == list(range(5, 22))
     assert [int(line[3]) for line in lines[-2:]] == pytest.approx(
         [np.pi * RADIUS**2, 1600], rel=0.15
     )
+
+
+def test_supervision_draws_what_moves(tmp_path):
+    pytest.importorskip("supervision")
+    frames = write_frames(tmp_path / "frames", range(0, 40, 2))
+
+    lines = lines_from("annotate.py", frames, tmp_path / "drawn")
+
+    assert [line[1:] for line in lines] == [["1", "crossed", "to", "the", "right"]]
+    drawn, given = (cv2.imread(str(sorted(f.iterdir())[-1])) for f in (tmp_path / "drawn", frames))
+    changed = cv2.absdiff(drawn, given).max(axis=2) > 30
+    assert changed[walker_at(38)[::-1]] and not changed[60:].any()
 
 
 def test_the_custom_node_widens_the_outline_in_a_process_of_its_own(tmp_path):
