@@ -157,6 +157,8 @@ def status(graph: str, as_json: bool, stream: str | None, keys: Path | None, hos
 
 
 def _table(status: dict[str, Any]) -> str:
+    from contourflow.zones.totals import captions, printable
+
     if status["state"] == "down":
         return f"{status['stream']}: the coordinator is down ({status['problem']})"
     source = status["source"]
@@ -165,6 +167,10 @@ def _table(status: dict[str, Any]) -> str:
         f"{status['stream']}: {status['state']}, {status['frames']} frames, {status['fps']} fps, "
         f"{status['dropped']} dropped, {status['skipped']} skipped, objects {status['objects']}",
         f"  source {source['name']}: {source['state']}{silence}",
+        *(
+            f"  {printable(text)}"
+            for text in (captions(status["totals"]) if status["totals"] else ())
+        ),
         _ROW.format("node", "alive", "pid", "restarts", "rate/s", "latency ms", ""),
     ]
     for name, node in status["nodes"].items():
