@@ -28,18 +28,20 @@ from contourflow.pipeline.launch.model import Launch, Process
 from contourflow.pipeline.supervision import entry
 
 PID = struct.Struct("<i")
-# Capture needs other libraries, and finds a bad source while the fork server is still loading.
-_FORKED_ROLES = ("worker", "coordinator")
 _FORK_TIMEOUT_S = 2
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 
 
 class Spawner:
     def __init__(self, launch: Launch, processes: Sequence[Process]) -> None:
-        forked = [process for process in processes if process.role in _FORKED_ROLES]
+        # A lone capture starts by itself, and finds a bad source while the server is still loading.
+        captures = sum(process.role == "capture" for process in processes)
+        self._roles = {"worker", "coordinator"} | ({"capture"} if captures > 1 else set())
+        forked = [process for process in processes if process.role in self._roles]
         stages = [spec_of(launch, each.node).stage for each in forked if each.role == "worker"]
         modules = [entry.SERVERS[process.role].partition(":")[0] for process in forked]
         modules += [s.partition(":")[0] for s in stages if s.startswith("contourflow.nodes.")]
+        modules += ["contourflow.io.live.camera"] * (captures > 1)
         self._modules = list(dict.fromkeys(modules))
         self._forkserver: tuple[int, socket.socket] | None = None
         self._loaded = self._was_replaced = False
@@ -49,7 +51,7 @@ class Spawner:
 
     def is_ready_for(self, process: Process) -> bool:
         """False while the first fork server is still importing what the process needs."""
-        if self._forkserver is None or process.role not in _FORKED_ROLES:
+        if self._forkserver is None or process.role not in self._roles:
             return True
         pid, channel = self._forkserver
         if not self._loaded and select.select([channel], [], [], 0)[0]:
@@ -61,7 +63,7 @@ class Spawner:
 
     def start(self, process: Process, stdin: int, stdout: int) -> int:
         """Returns the process id of a new child of this process."""
-        if self._forkserver is not None and self._loaded and process.role in _FORKED_ROLES:
+        if self._forkserver is not None and self._loaded and process.role in self._roles:
             channel = self._forkserver[1]
             _adopt_orphans(True)
             try:
