@@ -21,7 +21,7 @@ from contourflow.transports.codec import Body
 # replica stands ready, whereas a worker that has to be started takes some tenths of a second...
 _REPLAY_BUDGET_S, _LONE_REPLAY_BUDGET_S = 0.05, 0.3
 # ...but not so often that large states crowd out the work, nor so rarely that inputs pile up.
-_MIN_BACKLOG, _MAX_BACKLOG = 3, 48
+_MIN_BACKLOG, _MAX_BACKLOG = 3, 16
 _MIN_TIMEOUT_S = 0.075
 _TIMEOUT_FACTOR = 4
 _IDLE_S = 0.002  # A call that has lasted this long is a long one, and under way.

@@ -20,14 +20,22 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 
 import psutil
 
 from contourflow.pipeline.handshake import spec_of
-from contourflow.pipeline.launch.model import Launch, Process
+from contourflow.pipeline.launch import make_launch
+from contourflow.pipeline.launch.model import VERSION, Launch, Process
 from contourflow.pipeline.supervision import entry
 
 PID = struct.Struct("<i")
+# Nodes import these only when they need them. With several streams, many would.
+_SHARED_BY_STREAMS = [
+    "contourflow.io.live.camera",
+    "contourflow.io.output.video_writer",
+    "scipy.optimize",
+]
 _FORK_TIMEOUT_S = 2
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 
@@ -41,7 +49,7 @@ class Spawner:
         stages = [spec_of(launch, each.node).stage for each in forked if each.role == "worker"]
         modules = [entry.SERVERS[process.role].partition(":")[0] for process in forked]
         modules += [s.partition(":")[0] for s in stages if s.startswith("contourflow.nodes.")]
-        modules += ["contourflow.io.live.camera"] * (captures > 1)
+        modules += _SHARED_BY_STREAMS if captures > 1 else []
         self._modules = list(dict.fromkeys(modules))
         self._forkserver: tuple[int, socket.socket] | None = None
         self._loaded = self._was_replaced = False
@@ -144,6 +152,8 @@ def _serve_forks(modules: list[str]) -> None:
         import_module(module)
     # The first kernel that a process loads also makes numba build its tables, which is slow.
     prepare_resampling()
+    # Likewise, pydantic builds its validators on first use.
+    make_launch({"version": VERSION, "out": ".", "streams": {"any": {"source": "0"}}}, Path())
     gc.freeze()  # A collection would write to every page, and so end the sharing.
     supervisor = socket.socket(fileno=0)
     with suppress(ConnectionError):
