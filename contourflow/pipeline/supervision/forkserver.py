@@ -36,6 +36,9 @@ _SHARED_BY_STREAMS = [
     "contourflow.io.output.video_writer",
     "scipy.optimize",
 ]
+# By default glibc keeps freed frames in each process. Giving them back saves 12 MB a stream, and
+# costs about a tenth more CPU time.
+_MANY_STREAMS, _RETURN_FREED_FRAMES = 8, {"MALLOC_MMAP_THRESHOLD_": str(128 * 1024)}
 _FORK_TIMEOUT_S = 2
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 
@@ -51,6 +54,7 @@ class Spawner:
         modules += [s.partition(":")[0] for s in stages if s.startswith("contourflow.nodes.")]
         modules += _SHARED_BY_STREAMS if captures > 1 else []
         self._modules = list(dict.fromkeys(modules))
+        self._environment = _RETURN_FREED_FRAMES if captures >= _MANY_STREAMS else {}
         self._forkserver: tuple[int, socket.socket] | None = None
         self._loaded = self._was_replaced = False
         # Elsewhere, system libraries do not survive a fork.
@@ -84,7 +88,7 @@ class Spawner:
                 raise ChildProcessError("the fork server is dead or frozen") from error
             finally:
                 _adopt_orphans(False)
-        return _spawn("entry", [process.name], stdin, stdout)
+        return _spawn("entry", [process.name], stdin, stdout, {})
 
     def close(self) -> None:
         if self._forkserver is not None:
@@ -97,7 +101,9 @@ class Spawner:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         ours.settimeout(_FORK_TIMEOUT_S)
         with theirs, open(os.devnull, "wb") as null:  # noqa: PTH123
-            pid = _spawn("forkserver", self._modules, theirs.fileno(), null.fileno())
+            pid = _spawn(
+                "forkserver", self._modules, theirs.fileno(), null.fileno(), self._environment
+            )
         self._forkserver = pid, ours
 
 
@@ -105,13 +111,15 @@ def is_frozen(pid: int) -> bool:
     return psutil.Process(pid).status() == psutil.STATUS_STOPPED
 
 
-def _spawn(module: str, arguments: list[str], stdin: int, stdout: int) -> int:
+def _spawn(
+    module: str, arguments: list[str], stdin: int, stdout: int, environment: dict[str, str]
+) -> int:
     # The same modules as here, and none that merely lie in the working folder.
     paths = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
     return os.posix_spawn(
         sys.executable,
         [sys.executable, "-u", "-m", f"{__package__}.{module}", *arguments],
-        os.environ | entry.ONE_THREAD | paths,
+        environment | dict(os.environ) | entry.ONE_THREAD | paths,
         file_actions=[
             (os.POSIX_SPAWN_DUP2, source, target)
             for target, source in enumerate((stdin, stdout, stdout))
