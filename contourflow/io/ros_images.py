@@ -24,6 +24,7 @@ _PLAIN: dict[str, tuple[str, int, int | slice]] = {
 # Which of a pixel's two bytes is its brightness.
 _LUMA_AT = {"yuv422": 1, "uyvy": 1, "yuv422_yuy2": 0, "yuyv": 0}
 _MOSAICS = {f"bayer_{order}8": order for order in ("rggb", "bggr", "gbrg", "grbg")}
+_DEPTHS = {"16uc1": ("u2", 0.001), "mono16": ("u2", 0.001), "32fc1": ("f4", 1.0)}  # REP 118.
 # ITU-R BT.601 at video range, from Y - 16, U - 128 and V - 128.
 _BGR_FROM_YUV = np.array([[1.164, 1.164, 1.164], [2.017, -0.392, 0], [0, -0.813, 1.596]], "f4")
 
@@ -47,6 +48,15 @@ def unpack_image(image: Any) -> np.ndarray:
         f"an image {image.width} wide in the encoding {image.encoding!r} cannot be read: "
         "convert it to bgr8 or mono8, as image_proc does"
     )
+
+
+def unpack_depth(image: Any) -> tuple[np.ndarray, float]:
+    """A depth `sensor_msgs/Image`, which may share `data`, and the metres in one of its units."""
+    check_frame_size(image.width, image.height, "a depth image")
+    if image.encoding.lower() not in _DEPTHS:
+        raise InputError(f"a depth image must be 16UC1 or 32FC1, not {image.encoding!r}")
+    sample, unit_m = _DEPTHS[image.encoding.lower()]
+    return _samples(image, sample, 1)[..., 0], unit_m
 
 
 def _samples(image: Any, sample: str, channels: int) -> np.ndarray:

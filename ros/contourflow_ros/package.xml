@@ -1,8 +1,8 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>contourflow_ros</name>
-  <version>0.1.0</version>
-  <description>Sends a camera's images to contourflow, and publishes labels and outlines.</description>
+  <version>0.2.0</version>
+  <description>Sends a camera's images to contourflow, and publishes outlines, detections and positions.</description>
   <maintainer email="contourflow@example.invalid">The contourflow project</maintainer>
   <license>MIT</license>
 
@@ -15,6 +15,7 @@
   <exec_depend>rclpy</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
+  <exec_depend>vision_msgs</exec_depend>
 
   <export>
     <build_type>ament_python</build_type>

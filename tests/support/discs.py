@@ -12,6 +12,8 @@ SIZE = (480, 270)
 RADIUS = 36
 RED, YELLOW = (30, 30, 230), (40, 220, 240)
 LEFT, RIGHT = (120, 110), (350, 170)
+# The camera's matrix and distortion, as in a CameraInfo.
+K, D = [300.0, 0.0, 245.0, 0.0, 305.0, 131.0, 0.0, 0.0, 1.0], [-0.3, 0.1, 0.002, -0.001, 0.0]
 
 
 def disc(centre, size=SIZE):

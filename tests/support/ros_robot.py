@@ -67,6 +67,9 @@ class Robot:
             self.heard[name] = []
             node.create_subscription(result, f"/contourflow/{name}", self.heard[name].append, 100)
 
+    def publish(self, image):
+        self.camera.publish(image)
+
     def film(self, image, until):
         deadline = time.monotonic() + PATIENCE_S
         while not until():
@@ -78,7 +81,7 @@ class Robot:
                 stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=image.header.frame_id
             )
             self.sent.append(plain(image.header))
-            self.camera.publish(image)
+            self.publish(image)
             due = time.monotonic() + PERIOD_S
             while time.monotonic() < due:
                 rclpy.spin_once(self.node, timeout_sec=PERIOD_S / 4)

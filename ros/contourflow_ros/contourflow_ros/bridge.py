@@ -7,7 +7,8 @@ import time
 from collections import OrderedDict
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any
+from importlib.util import find_spec
+from typing import Any, NamedTuple
 
 import rclpy
 from geometry_msgs.msg import PolygonStamped
@@ -15,7 +16,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from rclpy.signals import SignalHandlerOptions
-from sensor_msgs.msg import CompressedImage, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header, Int32, String
 
 from contourflow.client import Client, Record
@@ -23,6 +24,7 @@ from contourflow.errors import InputError
 from contourflow.io.live.sender import FrameSender
 from contourflow.io.ros_images import seconds_of, unpack_image
 from contourflow_ros import outputs
+from contourflow_ros.depth import DepthInput
 from contourflow_ros.graph_link import GraphLink
 from contourflow_ros.own_tracker import OwnTracker, own_tracker
 
@@ -32,22 +34,41 @@ _OWN_TRACKER = {
     "preset": "default",
     "auto": False,
     "view": False,
+    "detect": "none",
+    "detector": "",
 }
 _OTHER_TRACKER = {"source": "", "graph": "", "stream": "", "keys": "", "host": "main"}
 _KEPT_HEADERS = 8192  # Enough for the first frame to wait out the tracker's first compilation.
 _QUIET_S = 10
 
 
+class _SentImage(NamedTuple):
+    header: Header
+    size: tuple[int, int] | None  # Unknown for a compressed image.
+    arrived: float
+
+
 class Bridge(Node):
     def __init__(self, cleanup: ExitStack) -> None:
         super().__init__("contourflow")
-        self._headers: OrderedDict[float, tuple[Header, tuple[int, int] | None]] = OrderedDict()
+        self._headers: OrderedDict[float, _SentImage] = OrderedDict()
         self._lock = threading.Lock()
         self._tracker: OwnTracker | None = None
         self._warned: dict[str, float] = {}
         self._labels = self.create_publisher(Image, "~/labels", 10)
         self._outlines = self.create_publisher(PolygonStamped, "~/outlines", 1000)
         self._tracks = self.create_publisher(String, "~/tracks", 10)
+        self._detections = None
+        if find_spec("vision_msgs"):
+            from contourflow_ros.detections import MESSAGE, detections
+
+            self._detections = self.create_publisher(MESSAGE, "~/detections", 10), detections
+        else:
+            self.get_logger().info("vision_msgs is not installed, so there is no ~/detections")
+
+        topic = self.resolve_topic_name("image")
+        defaults = {"rectified": "image_rect" in topic, "depth_tolerance": 0.05}
+        self._depth = DepthInput(*self._declare(defaults).values())
 
         own, other = self._declare(_OWN_TRACKER), self._declare(_OTHER_TRACKER)
         if bool(other["source"]) != bool(other["graph"]):
@@ -62,10 +83,12 @@ class Bridge(Node):
         self._graph = cleanup.enter_context(closing(GraphLink(connect, self._publish, self._warn)))
 
         # A reliable subscriber would get nothing from a best-effort camera.
-        kind, topic = Image, self.resolve_topic_name("image")
+        kind = Image
         if self._declare({"compressed": False})["compressed"]:
             kind, topic = CompressedImage, topic.removesuffix("/compressed") + "/compressed"
         self.create_subscription(kind, topic, self._on_image, qos_profile_sensor_data)
+        self.create_subscription(Image, "depth", self._on_depth, qos_profile_sensor_data)
+        self.create_subscription(CameraInfo, "camera_info", self._on_info, qos_profile_sensor_data)
         self.create_subscription(PolygonStamped, "~/start", self._on_start, 10)
         self.create_subscription(PolygonStamped, "~/correct", self._on_correct, 10)
         self.create_subscription(Int32, "~/remove", self._on_remove, 10)
@@ -80,8 +103,10 @@ class Bridge(Node):
         return {name: self.declare_parameter(name, given).value for name, given in defaults.items()}
 
     def _warn(self, text: str) -> None:
-        if self._warned.get(text, -_QUIET_S) + _QUIET_S <= time.monotonic():
-            self._warned = {text: time.monotonic()}
+        now = time.monotonic()
+        recent = {said: when for said, when in self._warned.items() if now < when + _QUIET_S}
+        if text not in recent:
+            self._warned = recent | {text: now}
             self.get_logger().warning(text)
 
     def _on_image(self, message: Image | CompressedImage) -> None:
@@ -90,7 +115,7 @@ class Bridge(Node):
         with self._lock:
             # A record names its frame by the time that was sent with it, to a microsecond.
             size = (message.width, message.height) if is_raw else None
-            self._headers[round(seconds, 6)] = (message.header, size)
+            self._headers[round(seconds, 6)] = _SentImage(message.header, size, time.monotonic())
             if len(self._headers) > _KEPT_HEADERS:
                 self._headers.popitem(last=False)
         try:
@@ -98,17 +123,42 @@ class Bridge(Node):
         except InputError as error:
             self._warn(str(error))
 
+    def _on_depth(self, message: Image) -> None:
+        try:
+            self._depth.add(message)
+        except InputError as error:
+            self._warn(str(error))
+
+    def _on_info(self, message: CameraInfo) -> None:
+        self._depth.info = message
+
+    def _with_positions(self, record: Record, size: Any, arrived: float) -> Record:
+        positions = {}
+        try:
+            positions = self._depth.positions(record, size, arrived)
+        except InputError as error:
+            self._warn(str(error))
+        objects = [each | {"position": positions.get(each["id"])} for each in record["objects"]]
+        return record | {"objects": objects}
+
     def _publish(self, record: Record) -> None:
         with self._lock:
-            header, size = self._headers.get(record["time"], (None, None))
-        if header is None:
+            sent = self._headers.get(record["time"])
+        if sent is None:
             return  # The frame was sent before this node started.
+        header, size = sent.header, record.get("size") or sent.size or self._graph.frame_size()
+        if self._depth.is_used and size:
+            record = self._with_positions(record, size, sent.arrived)
         self._tracks.publish(outputs.tracks(record, header))
         if self._outlines.get_subscription_count():
             for outline in outputs.outlines(record, header):
                 self._outlines.publish(outline)
-        if self._labels.get_subscription_count() and (known := size or self._graph.frame_size()):
-            self._labels.publish(outputs.labels(record, header, known))
+        if self._labels.get_subscription_count() and size:
+            self._labels.publish(outputs.labels(record, header, size))
+        if self._detections:
+            publisher, detections = self._detections
+            if publisher.get_subscription_count():
+                publisher.publish(detections(record, header))
 
     def _on_start(self, message: PolygonStamped) -> None:
         def start(client: Client) -> None:

@@ -10,6 +10,8 @@ from geometry_msgs.msg import Point32, Polygon, PolygonStamped
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header, String
 
+from contourflow_ros.masks import patch_of
+
 Record = dict[str, Any]
 
 
@@ -34,27 +36,9 @@ def labels(record: Record, header: Header, size: Sequence[int]) -> Image:
     for each in record["objects"]:
         if each["contours"]:
             x, y, wide, high = each["bbox"]
-            patch = pixels[y : y + high, x : x + wide]
-            inside = _fill([np.subtract(c, (x, y)) for c in each["contours"]], patch.shape)
-            patch[inside] = each.get("mask_value", each["id"])
+            pixels[y : y + high, x : x + wide][patch_of(each)] = each.get("mask_value", each["id"])
     # Given anything but an array, rclpy would check each byte in Python.
     data = array.array("B", pixels.tobytes())
     return Image(
         header=header, width=width, height=height, encoding="mono16", step=2 * width, data=data
     )
-
-
-def _fill(contours: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
-    """The pixels whose centres have an odd number of edges to their left."""
-    height, width = shape
-    starts = np.concatenate(contours) - 0.5
-    ends = np.concatenate([np.roll(contour, -1, axis=0) for contour in contours]) - 0.5
-    first, beyond = np.ceil(np.sort([starts[:, 1], ends[:, 1]], axis=0)).clip(0, height).astype(int)
-    spans = beyond - first
-    edges = np.repeat(np.arange(len(spans)), spans)
-    rows = np.arange(len(edges)) - np.repeat(np.cumsum(spans) - spans - first, spans)
-    (x0, y0), (x1, y1) = starts[edges].T, ends[edges].T
-    columns = np.ceil(x0 + (rows - y0) * (x1 - x0) / (y1 - y0)).clip(0, width).astype(int)
-    crossings = np.zeros((height, width + 1), np.uint8)
-    np.add.at(crossings, (rows, columns), 1)
-    return crossings.cumsum(axis=1, dtype=np.uint8)[:, :width] % 2 == 1

@@ -22,7 +22,7 @@ class OwnTracker:
 
 @contextmanager
 def own_tracker(
-    program: str, out: str, preset: str, auto: bool, view: bool
+    program: str, out: str, preset: str, auto: bool, view: bool, detect: str, detector: str
 ) -> Iterator[OwnTracker]:
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
     results = Path(os.path.expanduser(out), name).absolute()
@@ -36,6 +36,10 @@ def own_tracker(
             "streams.main.auto": auto,
             "streams.main.overlay": False,
         }
+        if detect not in ("", "none"):
+            keys["streams.main.detect"] = [name.strip() for name in detect.split(",")]
+        if detector:
+            keys["streams.main.detector"] = str(Path(os.path.expanduser(detector)).absolute())
         # These values are written alike in JSON and TOML.
         lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items()]
         launch.write_text("\n".join([*lines, "[view]" if view else ""]), encoding="utf-8")
