@@ -10,6 +10,7 @@ import numpy as np
 from contourflow.io.output.reader import Pair, Record, ResultFolder, StoredEvent, StoredObject
 from contourflow.io.report.stays import Stays
 from contourflow.results import rescaled
+from contourflow.tracking.types import REIDENTIFIED
 from contourflow.zones.geometry import VisibleObject
 
 MAX_OBJECTS = 10_000
@@ -73,7 +74,7 @@ class TrackSummary:
         self.confidence.add(stored.confidence)
         self.speed.add(math.hypot(*stored.velocity) if stored.velocity else None)
         self.ground_speed.add(stored.ground_speed)
-        if self.centroid and stored.centroid:
+        if self.centroid and stored.centroid and REIDENTIFIED not in stored.aided_by:
             self.path_px += math.dist(self.centroid, stored.centroid)
         self.centroid = stored.centroid
 
@@ -148,12 +149,14 @@ class Timeline:
             for each in record.objects:
                 if each.id not in strides:
                     continue
-                sample = Sample(record.elapsed, each.area, each.confidence, each.centroid)
+                # A re-identification is no travel, so the path breaks there.
+                centroid = None if REIDENTIFIED in each.aided_by else each.centroid
+                sample = Sample(record.elapsed, each.area, each.confidence, centroid)
                 samples = self.tracks[each.id].samples
                 if seen[each.id] % strides[each.id] == 0:
                     samples.append(sample)
                 else:
                     samples[-1] = min(
-                        samples[-1], sample, key=lambda s: (bool(s.area), s.confidence)
+                        samples[-1], sample, key=lambda s: (bool(s.centroid), s.confidence)
                     )
                 seen[each.id] += 1
