@@ -8,6 +8,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from contourflow.algorithms.arrays import Image
 from contourflow.errors import InputError
 from contourflow.io.live.credentials import redact
@@ -61,10 +63,12 @@ def open_again(results: ResultFolder, options: SourceOptions, **reading: Any) ->
 
 
 def tracked_frames(results: ResultFolder, options: SourceOptions) -> Iterator[tuple[Record, Image]]:
-    first = next(results.records()).frame
-    every = reduce(math.gcd, (record.frame for record in results.records())) or 1
+    """Each record with its image. A terminal shows the progress."""
+    indices = [record.frame for record in results.records()]
+    first, every = indices[0], reduce(math.gcd, indices) or 1
     name = redact(source_address(results, options))
-    with open_again(results, options, every=every) as source:
+    progress = tqdm(total=len(indices), unit=" frames", delay=1, leave=False, disable=None)
+    with progress, open_again(results, options, every=every) as source:
         frames = source.frames(after=first - 1 if first else None)
         for record in results.records():
             frame = next((each for each in frames if each.index >= record.frame), None)
@@ -76,3 +80,4 @@ def tracked_frames(results: ResultFolder, options: SourceOptions) -> Iterator[tu
             if size not in (None, frame.size):
                 raise InputError(f"{name}: its size is not the results'; is it the tracked source?")
             yield record, frame.image
+            progress.update()
