@@ -23,7 +23,7 @@ class FilterParams:
 
     detection: Four = (0.07, 0.08, 0.16, 0.07)
     outline: Four = (0.03, 0.03, 0.12, 0.03)
-    outline_offset: Four = (0.06, 0.08, 0.12, 0.08)
+    outline_offset: Four = (0.08, 0.08, 0.25, 0.1)
     offset_s: float = 1.0  # How long such an offset lasts.
     first_rate: Four = (2.5, 2.0, 0.3, 0.3)  # Per second.
     rate_change: Four = (0.6, 0.35, 0.1, 0.1)  # Within a second.

@@ -1,6 +1,6 @@
 """Objects that overlap: which one is in front, and whose a pixel is when they look the same."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -34,20 +34,12 @@ def boxes_overlap(one: Box, other: Box) -> bool:
     return common_area(one, other) > MIN_OVERLAP * min(one[2] * one[3], other[2] * other[3])
 
 
-def front_and_back(
-    outlines: Mapping[int, Outline], boxes: Mapping[int, Box]
-) -> list[tuple[int, int]]:
-    """The ids of each two objects whose full boxes overlap. The first shows more there."""
-    pairs = []
-    for one, other in combinations(outlines, 2):
-        if not boxes_overlap(boxes[one], boxes[other]):
-            continue
-        corners = np.reshape([boxes[one], boxes[other]], (2, 2, 2)).cumsum(axis=1)
-        (x, y), (right, bottom) = corners[:, 0].max(axis=0), corners[:, 1].min(axis=0)
-        window = Window.over((x, y, right - x, bottom - y), COMPARED_CELLS)
-        shown = [np.count_nonzero(outlines[each].on(window) < 0) for each in (one, other)]
-        pairs.append((one, other) if shown[0] >= shown[1] else (other, one))
-    return pairs
+def shows_more(one: Outline, other: Outline, one_box: Box, other_box: Box) -> bool:
+    """Whether `one` is in front: it has more of the pixels where the two full boxes overlap."""
+    corners = np.reshape([one_box, other_box], (2, 2, 2)).cumsum(axis=1)
+    (x, y), (right, bottom) = corners[:, 0].max(axis=0), corners[:, 1].min(axis=0)
+    window = Window.over((x, y, right - x, bottom - y), COMPARED_CELLS)
+    return np.count_nonzero(one.on(window) < 0) > np.count_nonzero(other.on(window) < 0)
 
 
 def share_among_twins(

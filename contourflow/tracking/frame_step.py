@@ -127,19 +127,26 @@ def _covered(
     """Where objects are expected, or about to start. The background is not learned there."""
     cells = np.zeros(grid.shape, np.uint8)
     for track in tracks:
-        if track.status != "lost":
+        if track.status != "lost" and (track.origin == "motion" or not track.full_box):
             paint(grid, cells, track.outline, inputs["motions"][track.id].matrix, 1)
-    regions = [region.outline for region in inputs.get("regions", ())]
-    for outline in (*regions, *(track.outline for track in started)):
-        paint(grid, cells, outline, np.eye(3), 1)
+    for region in inputs.get("regions", ()):
+        paint(grid, cells, region.outline, np.eye(3), 1)
+    # A part that an outline misses would be learned, and then be vetoed for good.
+    boxes = [
+        transform_box(inputs["motions"][track.id].matrix, track.full_box)
+        for track in tracks
+        if track.full_box and track.origin != "motion" and track.status != "lost"
+    ]
+    boxes += [track.outline.box for track in started]
     if detections := inputs.get("detections"):
-        for box in detections.boxes[detections.scores >= DETECTIONS.min_detector_score]:
-            x, y, width, height = transform_box(grid.cell_from_frame, box)
-            rows, columns = (
-                slice(max(round(low), 0), max(round(low + extent) + 1, 0))
-                for low, extent in ((y, height), (x, width))
-            )
-            cells[rows, columns] = 1
+        boxes += detections.boxes[detections.scores >= DETECTIONS.min_detector_score].tolist()
+    for box in boxes:
+        x, y, width, height = transform_box(grid.cell_from_frame, box)
+        rows, columns = (
+            slice(max(round(low), 0), max(round(low + extent) + 1, 0))
+            for low, extent in ((y, height), (x, width))
+        )
+        cells[rows, columns] = 1
     return cells.view(bool)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from contourflow.algorithms.detection.regions import Region
 from contourflow.algorithms.detection.scene import scene_window
 from contourflow.algorithms.geometry.affine import transform_box
-from contourflow.algorithms.geometry.boxes import covered_fraction, iou, padded, size_of
+from contourflow.algorithms.geometry.boxes import covered_fraction, padded, size_of
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window, recrop
 from contourflow.settings import Settings
@@ -28,7 +28,6 @@ from contourflow.tracking.types import Cut, Ports, Start, Track
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MotionParams:
     min_overlap: float = 0.75  # Of an outline with its regions. Under it, they replace it.
-    min_detected_iou: float = 0.5  # With a detected object's full box, for regions to do that.
     piece_age_s: float = 0.4  # An object this young that joins a far larger one was a piece of it.
     piece_fraction: float = 0.4
     unseen_s: float = 0.3  # For which an outline may lie on known background.
@@ -182,9 +181,7 @@ class MotionEvidence:
         if track.by_foreground or track.status == "lost":
             outline = self._snapped(outline_of_regions(share.regions), object_id)
             manager.follow_to(object_id, outline)
-        elif _overlap(track.outline, share) < MOTION.min_overlap and (
-            identity.origin == "motion" or iou(share.box, identity.box) > MOTION.min_detected_iou
-        ):
+        elif identity.origin == "motion" and _overlap(track.outline, share) < MOTION.min_overlap:
             manager.restart(object_id, outline_of_regions(share.regions))
         if identity.origin == "motion":
             self._keep(object_id)

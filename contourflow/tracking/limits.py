@@ -9,16 +9,23 @@ from contourflow.algorithms.arrays import Box, FloatMap, Mask
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window, warp
 
-# In log-odds.
-BACKGROUND_PENALTY = 10.0
-PENALTY_PER_CELL = 3.0  # Outside the bounds.
-MAX_PENALTY = 12.0
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LimitParams:
+    background_logit: float = 8.0
+    foreground_logit: float = 2.0
+    logit_per_cell: float = 3.0  # Outside the bounds.
+    max_logit: float = 12.0
+
+
+LIMITS = LimitParams()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Limits:
     grid: Window | None = None
     background: FloatMap | None = None  # From 0 to 1, on `grid`.
+    foreground: FloatMap | None = None  # Likewise, if it can be no other object's.
     exempt: Outline | None = None  # From the background's veto.
     bounds: Box | None = None
     shape: Outline | None = None  # As it last was in full view, at its predicted place.
@@ -28,7 +35,11 @@ class Limits:
             veto = warp(self.background, self.grid, window, fill=0.0)
             if self.exempt is not None:
                 veto *= self.exempt.on(window) > 1
-            logits = logits - np.float32(BACKGROUND_PENALTY) * veto
+            logits = logits - np.float32(LIMITS.background_logit) * veto
+        if self.grid is not None and self.foreground is not None:
+            logits = logits + np.float32(LIMITS.foreground_logit) * warp(
+                self.foreground, self.grid, window, fill=0.0
+            )
         if self.bounds is not None:
             x, y, width, height = self.bounds
             across = _beyond(x - window.x, width, window.columns, window.cell_px)
@@ -47,4 +58,4 @@ def _beyond(low_px: float, extent_px: float, cells: int, cell_px: float) -> Floa
         0.5 - (low_px + extent_px / 2) / cell_px
     )
     gaps = np.abs(centres) - np.float32(extent_px / 2 / cell_px)
-    return np.clip(gaps * np.float32(PENALTY_PER_CELL), 0, MAX_PENALTY)
+    return np.clip(gaps * np.float32(LIMITS.logit_per_cell), 0, LIMITS.max_logit)

@@ -31,7 +31,7 @@ from contourflow.frames import DEFAULT_FPS
 from contourflow.limits import MAX_OBJECTS
 from contourflow.settings import TrackSettings
 from contourflow.tracking.box_filter import BoxFilter
-from contourflow.tracking.contact import boxes_overlap, front_and_back
+from contourflow.tracking.contact import boxes_overlap, shows_more
 from contourflow.tracking.identity import IDENTITY, NEVER_S, Identity, lifetime_step, touches_border
 from contourflow.tracking.limits import Limits, sure_background
 from contourflow.tracking.outlines import placed
@@ -46,11 +46,12 @@ class ManagerParams:
     min_area_leaving: float = 0.3  # With its centre out of the frame and less in view, it has left.
     silent_s: float = 1.0  # After this long without a run, the detector is down or at rest.
     missed_s_per_evidence: float = 0.15
-    bounds_margin: float = 0.1  # In the object's sizes.
+    bounds_margin: float = 0.05  # In the object's sizes.
     same_iou: float = 0.5  # A user's start takes the place of an automatic object.
     unknown_speed_s: float = 0.15  # For this long after its birth, an object may be anywhere near.
     camera_s: float = 0.2  # Over which the camera's part of a velocity is averaged.
     restart_confidence: float = 0.7  # Of an outline that no segmenter has rated.
+    hidden_s: float = 1.0
     trail_frames: int = 60
 
 
@@ -85,7 +86,6 @@ class TrackManager:
         self.tracks: dict[int, Track] = {}
         self.restarted: set[int] = set()  # Their outlines are new, so their models are void.
         self.by_foreground: set[int] = set()  # The foreground will give their next outlines.
-        self._pairs: list[tuple[int, int]] = []
         self._next_id = tick.next_id
         has_veto = seen.fixed and state.identities
         self._background = sure_background(seen.background) if has_veto else None
@@ -107,13 +107,19 @@ class TrackManager:
         return {n: track for n, track in self.tracks.items() if track.status != "lost"}
 
     def limits(self, object_id: int) -> Limits:
-        identity, bounds, shape = self.identities[object_id], None, None
-        if identity.undetected_s < MANAGER.silent_s and not identity.lost_s:
+        identity = self.identities[object_id]
+        limits = Limits(self.seen.window, self._background, exempt=identity.start_outline)
+        if identity.lost_s:
+            return limits
+        if identity.undetected_s < MANAGER.silent_s:
             margin = MANAGER.bounds_margin * size_of(identity.box) + identity.filter.spread[0]
-            bounds = padded(identity.box, margin)
-        elif identity.shape is not None and not identity.lost_s and len(self.identities) > 1:
-            shape = placed(identity.shape, identity.box)
-        return Limits(self.seen.window, self._background, identity.start_outline, bounds, shape)
+            limits = replace(limits, bounds=padded(identity.box, margin))
+            is_alone = not self._is_in_contact(object_id)
+            if self.seen.fixed and identity.origin == "detector" and is_alone:
+                limits = replace(limits, foreground=self.seen.foreground.astype(np.float32))
+        elif identity.shape is not None and len(self.identities) > 1:
+            limits = replace(limits, shape=placed(identity.shape, identity.box))
+        return limits
 
     def observe_outlines(self, followed: Sequence[Track], started: Sequence[Track]) -> None:
         """Take the tracks that were followed to this frame, and those that the user started."""
@@ -121,7 +127,6 @@ class TrackManager:
         self.identities = {n: each for n, each in self.identities.items() if n in self.tracks}
         for track in started:
             self._adopt(track)
-        self._find_pairs()
         for track in followed:
             if track.id in self.tracks and not track.by_foreground:
                 self._observe(track)
@@ -164,7 +169,7 @@ class TrackManager:
     def restart(self, object_id: int, outline: Outline) -> None:
         """Replace an object's outline, or bring a lost object back."""
         identity = self.identities[object_id]
-        in_contact = bool(self.overlapping(identity.box, object_id))
+        in_contact = self._is_in_contact(object_id)
         self.identities[object_id] = identity.with_new_outline(outline, in_contact)
         self._replace_outline(object_id, outline)
 
@@ -217,8 +222,6 @@ class TrackManager:
         """Remove the objects that have ended, and give the rest."""
         for object_id in [n for n in self.tracks if self._has_ended(n)]:
             self.remove(object_id)
-        if self.restarted:
-            self._find_pairs()
         limit_s = self.settings.tentative_seconds
         self.tentative = [
             each
@@ -233,9 +236,21 @@ class TrackManager:
             replace(predicted, colours=(), unsampled_s=NEVER_S) if self.seen.changed else predicted
         )
 
-    def _find_pairs(self) -> None:
-        outlines = {n: track.outline for n, track in self.in_view.items()}
-        self._pairs = front_and_back(outlines, {n: self.identities[n].box for n in outlines})
+    def _is_in_contact(self, object_id: int) -> bool:
+        """Whether its full box overlaps that of an object in view, or of one that it just hid."""
+        box = self.identities[object_id].box
+        return any(
+            n != object_id and each.lost_s < MANAGER.hidden_s and boxes_overlap(box, each.box)
+            for n, each in self.identities.items()
+        )
+
+    def _in_front_of(self, track: Track) -> tuple[int, ...]:
+        box = self.identities[track.id].box
+        return tuple(
+            n
+            for n in self.overlapping(box, track.id)
+            if shows_more(self.tracks[n].outline, track.outline, self.identities[n].box, box)
+        )
 
     def _adopt(self, track: Track) -> None:
         """A correction keeps what is known of the object, but for where it is."""
@@ -265,7 +280,7 @@ class TrackManager:
         box = moved_over(self.identities[track.id].box, track.outline.box)
         if track.aided_by or self.identities[track.id].lost_s:
             self.relocate(track.id, box)
-        in_contact = any(track.id in pair for pair in self._pairs)
+        in_contact = self._is_in_contact(track.id)
         identity = self.identities[track.id].with_outline(
             track.outline,
             self.tick.size,
@@ -331,8 +346,7 @@ class TrackManager:
         if identity.origin != "user" or "prior" in track.aided_by:
             period_s = tick.elapsed_s / tick.elapsed if tick.elapsed else 1 / DEFAULT_FPS
             track = replace(track, velocity=(across * period_s, down * period_s))
-        behind = tuple(front for front, back in self._pairs if back == track.id)
-        behind = behind if identity.visible < IDENTITY.clear_area[0] else ()
+        behind = self._in_front_of(track) if identity.visible < IDENTITY.clear_area[0] else ()
         box = track.outline.box
         at_border = touches_border(track.outline, tick.size)
         least = MANAGER.occluded_area_at_border if at_border else MANAGER.occluded_area
