@@ -21,7 +21,7 @@ from contourflow.tracking.identity import Identity
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AssociationParams:
     # Of a detection's centre about the true one, in the object's sizes.
-    min_spread: float = 0.17
+    min_spread: float = 0.22
     max_spread: float = 1.5
     max_distance: float = 3.0  # In spreads.
     max_log_height: float = 0.55
@@ -29,13 +29,13 @@ class AssociationParams:
     spread_cost: float = 0.5  # Of the spread's log: a sure prediction beats a vague one.
     height_cost: float = 2.0  # Of the log ratio.
     width_cost: float = 0.5
-    colour_cost: float = 4.0
+    colour_cost: float = 6.0
     unknown_similarity: float = 0.8
     label_cost: float = 0.3  # Detectors confuse similar classes.
-    score_cost: float = 0.6
-    tentative_cost: float = 0.5
+    score_cost: float = 1.2
+    tentative_cost: float = 1.0
     outline_gain: float = 0.4  # For a box that holds the whole outline.
-    max_cost: float = 3.0
+    max_cost: float = 3.4
 
 
 ASSOCIATION = AssociationParams()

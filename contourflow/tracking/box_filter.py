@@ -26,7 +26,7 @@ class FilterParams:
     outline_offset: Four = (0.08, 0.08, 0.25, 0.1)
     offset_s: float = 1.0  # How long such an offset lasts.
     first_rate: Four = (2.5, 2.0, 0.3, 0.3)  # Per second.
-    rate_change: Four = (0.6, 0.35, 0.1, 0.1)  # Within a second.
+    rate_change: Four = (0.45, 0.25, 0.07, 0.07)  # Within a second.
     # Likewise, per squared size a second: what moves fast soon changes its perspective.
     speed_change: Four = (0.1, 0.1, 0.05, 0.05)
     rate_s: Four = (6.0, 6.0, 1.5, 1.5)  # How long a rate lasts.

@@ -61,7 +61,10 @@ class FrameStep:
         def limits(object_id: int) -> Limits:
             # The papers' methods stay as published, unless the manager started the object.
             is_free = manager.identities[object_id].origin == "user"
-            is_free &= not self.outlines.method.ranks_hypotheses
+            # Keyframes know better than the background model what the user's object is.
+            is_free &= (
+                not self.outlines.method.ranks_hypotheses or self.settings.levelset.force == "deep"
+            )
             return Limits() if is_free else manager.limits(object_id)
 
         objects, followed = self.outlines.follow(

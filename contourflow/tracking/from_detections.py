@@ -30,7 +30,10 @@ class DetectionParams:
     # To start an object. The user's boxes have passed the user's own threshold.
     min_user_score: float = 0.3
     min_detector_score: float = 0.5
-    min_evidence: float = 0.7  # Summed cubes of scores, to confirm a tentative track.
+    min_evidence: float = 0.85  # Summed cubes of scores, to confirm a tentative track.
+    min_crowded_evidence: float = 1.9
+    crowded_fraction: float = 0.4  # Of the smaller of a box and an object.
+    evidence_kept: float = 0.5  # By a tentative track that a run misses.
     max_run_s: float = 0.25  # The most time that one run stands for.
     duplicate_iou: float = 0.5
     duplicate_fraction: float = 0.5  # Of the smaller of a box and the user's object.
@@ -84,7 +87,8 @@ class DetectorRun:
                 self._admit(self._detected(identity, sighting, sighting.box), sighting)
             else:
                 missed_s = identity.missed_s + self._run_s
-                manager.tentative.append(replace(identity, missed_s=missed_s))
+                evidence = DETECTIONS.evidence_kept * identity.evidence
+                manager.tentative.append(replace(identity, missed_s=missed_s, evidence=evidence))
         unmatched = set(range(len(self._sightings))) - set(matches.values())
         own = manager.options.classes
         min_score = DETECTIONS.min_detector_score if own else DETECTIONS.min_user_score
@@ -157,7 +161,14 @@ class DetectorRun:
         manager = self._manager
         if self._is_duplicate(sighting) or not manager.may_start(sighting.box):
             return
-        if identity.evidence < DETECTIONS.min_evidence and not self._is_lone:
+        # Detectors also box parts of objects, and two objects as one.
+        is_crowded = any(
+            _shared_fraction(sighting.box, manager.identities[n].box_on(self._index))
+            > DETECTIONS.crowded_fraction
+            for n in manager.in_view
+        )
+        needed = DETECTIONS.min_crowded_evidence if is_crowded else DETECTIONS.min_evidence
+        if identity.evidence < needed and not self._is_lone:
             manager.tentative.append(identity)
             return
         if self._index != manager.tick.index:
@@ -171,10 +182,9 @@ class DetectorRun:
         for object_id in self._manager.in_view:
             identity = self._manager.identities[object_id]
             other = identity.box_on(self._index)
-            if identity.origin == "user" and identity.undetected_s:
-                smaller = min(size_of(box), size_of(other)) ** 2
-                if common_area(box, other) >= DETECTIONS.duplicate_fraction * smaller:
-                    return True
+            is_marked = identity.origin == "user" and identity.undetected_s > 0
+            if is_marked and _shared_fraction(box, other) >= DETECTIONS.duplicate_fraction:
+                return True
             if iou(box, other) > DETECTIONS.duplicate_iou:
                 return True
         return False
@@ -218,6 +228,11 @@ class DetectorRun:
                 manager.lose(other)
             elif after.area_px2 < 0.9 * before.area_px2:
                 manager.restart(other, after.trimmed())
+
+
+def _shared_fraction(one: Box, other: Box) -> float:
+    """Of the smaller box."""
+    return common_area(one, other) / min(size_of(one), size_of(other)) ** 2
 
 
 def _carried(box: Box, source: Box, target: Box) -> Box:

@@ -7,12 +7,15 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Box, FloatMap, Mask
 from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.segmentation.base import Observation
 from contourflow.algorithms.window import Window, warp
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LimitParams:
     background_logit: float = 8.0
+    # Within the last outline, where the object may only have the background's colour.
+    inner_background_logit: float = 3.0
     foreground_logit: float = 2.0
     logit_per_cell: float = 3.0  # Outside the bounds.
     max_logit: float = 12.0
@@ -30,12 +33,17 @@ class Limits:
     bounds: Box | None = None
     shape: Outline | None = None  # As it last was in full view, at its predicted place.
 
-    def apply(self, logits: FloatMap, window: Window) -> FloatMap:
+    def apply(self, logits: FloatMap, observation: Observation) -> FloatMap:
+        window = observation.window
         if self.grid is not None and self.background is not None:
             veto = warp(self.background, self.grid, window, fill=0.0)
             if self.exempt is not None:
                 veto *= self.exempt.on(window) > 1
-            logits = logits - np.float32(LIMITS.background_logit) * veto
+            logits = logits - veto * np.where(
+                observation.predicted < 0,
+                np.float32(LIMITS.inner_background_logit),
+                np.float32(LIMITS.background_logit),
+            )
         if self.grid is not None and self.foreground is not None:
             logits = logits + np.float32(LIMITS.foreground_logit) * warp(
                 self.foreground, self.grid, window, fill=0.0

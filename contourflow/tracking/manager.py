@@ -35,6 +35,7 @@ from contourflow.tracking.contact import boxes_overlap, shows_more
 from contourflow.tracking.identity import IDENTITY, NEVER_S, Identity, lifetime_step, touches_border
 from contourflow.tracking.limits import Limits, sure_background
 from contourflow.tracking.outlines import placed
+from contourflow.tracking.status import STATUS
 from contourflow.tracking.types import REIDENTIFIED, StreamOptions, Tick, Track
 
 
@@ -45,7 +46,9 @@ class ManagerParams:
     occluded_area_at_border: float = 0.75
     min_area_leaving: float = 0.3  # With its centre out of the frame and less in view, it has left.
     silent_s: float = 1.0  # After this long without a run, the detector is down or at rest.
+    # How long a detected object may be missed before it is lost, and before it ends.
     missed_s_per_evidence: float = 0.15
+    lost_s_per_evidence: float = 0.6
     bounds_margin: float = 0.05  # In the object's sizes.
     same_iou: float = 0.5  # A user's start takes the place of an automatic object.
     unknown_speed_s: float = 0.15  # For this long after its birth, an object may be anywhere near.
@@ -303,6 +306,8 @@ class TrackManager:
         if self.tracks[object_id].status != "lost":
             return outside and identity.visible < MANAGER.min_area_leaving
         is_over = identity.lost_s + self.step_s > self.settings.lost_seconds
+        # One that was seldom detected was probably none, and would take another's detections.
+        is_over |= identity.missed_s > MANAGER.lost_s_per_evidence * identity.evidence > 0
         # One that motion started has no other reason to vanish there.
         at_border = gap_to_border(identity.last_box, size) < self.seen.window.cell_px
         if identity.origin == "motion" and at_border and not self.overlapping(identity.box):
@@ -351,6 +356,12 @@ class TrackManager:
         at_border = touches_border(track.outline, tick.size)
         least = MANAGER.occluded_area_at_border if at_border else MANAGER.occluded_area
         hidden = bool(behind) or identity.visible < least
+        # With no other evidence, an outline that cannot be trusted is mostly on what hides it.
+        hidden |= (
+            identity.origin == "user"
+            and track.confidence < STATUS.min_trusted
+            and track.seen > track.started
+        )
         if identity.undetected_s > MANAGER.silent_s and not track.by_foreground:
             # Nothing but the outline has measured it.
             full_box = enclosing([moved_over(identity.box, box), box]) if hidden else box

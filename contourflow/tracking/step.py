@@ -204,7 +204,7 @@ class OutlineStep:
                     observation, own = replace(observation, before=before), None
             own = own or self._relearned(track, observation, size, guessed=state is None)
             prediction = self.method.predict(own.model, observation)
-            logits = limits(track.id).apply(prediction.logits, observation.window)
+            logits = limits(track.id).apply(prediction.logits, observation)
             logits = np.where(observation.in_frame, logits, np.float32(NO_CLAIM))
             attempts.append(
                 _Attempt(hypothesis, observation, replace(prediction, logits=logits), own)
