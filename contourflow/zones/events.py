@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from contourflow.frames import DEFAULT_FPS
 from contourflow.zones.crossings import end_passage, update_passage
 from contourflow.zones.geometry import VisibleObject
 from contourflow.zones.model import Line, Zone
 from contourflow.zones.timer import Now
 from contourflow.zones.totals import Occupant
-from contourflow.zones.visits import Event, end_visit, update_visit
+from contourflow.zones.visits import Event, Visit, end_visit, update_visit
 
 Record = dict[str, Any]
 # Plain data, and a stored format. Ids are text, as in JSON.
@@ -20,7 +21,6 @@ Record = dict[str, Any]
 #   lines         by name: its `points` as fractions of the frame, and by id, `passages`
 State = dict[str, Any]
 _START: State = {"time": None, "clock": 0.0, "objects": {}, "zones": {}, "lines": {}}
-_GROUND_KEYS = ("ground", "ground_speed")
 
 
 def update_zones(
@@ -40,54 +40,87 @@ def update_zones(
         is_last: Whether the source ends here. Changes that were still awaiting proof then count.
     """
     before = state or _START
-    step_s = 0.0 if before["time"] is None else max(record["time"] - before["time"], 0.0)
-    clock, size = before["clock"] + step_s, record["size"]
-    listed = {str(each["id"]): each for each in record["objects"]}
-    seen = {at: VisibleObject(each, size) for at, each in listed.items() if each["bbox"]}
-    has_feet = {at: known for at, known in before["objects"].items() if at in listed}
-    has_feet |= {at: has_feet.get(at) or e.has_feet(at not in has_feet) for at, e in seen.items()}
-    after: State = _START | {"time": record["time"], "clock": clock, "objects": has_feet}
+    now = Now(before["clock"] + _seconds_since(before, record), is_last)
+    objects = _Objects(record, before["objects"])
+    after: State = {"time": record["time"], "clock": now.clock, "objects": objects.has_feet}
     after |= {"zones": {}, "lines": {}}
     events: list[Event] = []
-    moment = Now(clock, is_last)
-
-    def add(kind: str, name: str, at: str, found: list[Event]) -> None:
-        ground = {key: listed.get(at, {}).get(key) for key in _GROUND_KEYS if at in calibrated}
-        events.extend({"type": e["type"], kind: name, "id": int(at)} | e | ground for e in found)
-
-    calibrated = {at for at, each in listed.items() if "ground" in each}
     names = {zone.name for zone in zones}
     for name, visits in before["zones"].items():
         for at, visit in visits.items():
-            if name not in names or at not in listed:
-                add("zone", name, at, end_visit(visit))
+            if name not in names or at not in objects.ids:
+                events += _named(end_visit(visit), "zone", name, at)
     for zone in zones:
-        was, now = before["zones"].get(zone.name, {}), after["zones"].setdefault(zone.name, {})
-        anchor = zone.anchor or ("outline" if zone.overlap else None)
-        for at in listed:
-            by_feet = anchor == "feet" if anchor else has_feet.get(at, False)
-            is_new = at not in before["objects"]
-            visit, found = update_visit(
-                zone, was.get(at, {}), seen.get(at), by_feet, is_new, moment
-            )
-            now |= {at: visit} if visit else {}
-            add("zone", zone.name, at, found)
+        visits = before["zones"].get(zone.name, {})
+        after["zones"][zone.name], found = _update_zone(zone, visits, objects, now)
+        events += found
     for line in lines:
-        points, earlier = np.divide(line.points, size).tolist(), before["lines"].get(line.name)
-        # Sides of a line that has been moved say nothing of the new one.
-        is_same = earlier and np.allclose(earlier["points"] or points, points)
-        was = earlier["passages"] if is_same else {}
-        # A lost object keeps its side: it may cross while it is hidden.
-        now = {at: passage for at, passage in was.items() if at in listed}
-        after["lines"][line.name] = {"points": points, "passages": now}
-        for at in [at for at in was if at not in (seen if is_last else listed)]:
-            now.pop(at, None)
-            add("line", line.name, at, end_passage(line, was[at]))
-        for at, each in seen.items():
-            by_feet = line.anchor == "feet" if line.anchor else has_feet[at]
-            now[at], found = update_passage(line, was.get(at, {}), each, by_feet, size, moment)
-            add("line", line.name, at, found)
+        earlier = before["lines"].get(line.name)
+        after["lines"][line.name], found = _update_line(line, earlier, objects, now)
+        events += found
     return after, events
+
+
+class _Objects:
+    """Those of one record, by id as text."""
+
+    def __init__(self, record: Record, had_feet: dict[str, bool]) -> None:
+        self.size = record["size"]
+        listed = {str(each["id"]): each for each in record["objects"]}
+        self.ids = listed.keys()
+        self.seen = {at: VisibleObject(e, self.size) for at, e in listed.items() if e["bbox"]}
+        self.new = self.seen.keys() - had_feet.keys()
+        self.has_feet = {at: known for at, known in had_feet.items() if at in listed}
+        for at, each in self.seen.items():
+            self.has_feet[at] = had_feet.get(at) or each.has_feet(at in self.new)
+
+    def by_feet(self, at: str, anchor: str | None) -> bool:
+        return anchor == "feet" if anchor else self.has_feet.get(at, False)
+
+
+def _seconds_since(state: State, record: Record) -> float:
+    if state["time"] is None:
+        return 0.0
+    if record["time"] > state["time"]:
+        return float(record["time"] - state["time"])
+    return 1 / DEFAULT_FPS  # A source's clock may stand still, or be set back.
+
+
+def _named(events: list[Event], kind: str, name: str, at: str) -> list[Event]:
+    return [{"type": event["type"], kind: name, "id": int(at)} | event for event in events]
+
+
+def _update_zone(
+    zone: Zone, visits: dict[str, Visit], objects: _Objects, now: Now
+) -> tuple[dict[str, Visit], list[Event]]:
+    anchor = zone.anchor or ("outline" if zone.overlap else None)
+    after, events = {}, []
+    for at in objects.ids:
+        seen, by_feet = objects.seen.get(at), objects.by_feet(at, anchor)
+        visit, found = update_visit(zone, visits.get(at, {}), seen, by_feet, at in objects.new, now)
+        if visit:
+            after[at] = visit
+        events += _named(found, "zone", zone.name, at)
+    return after, events
+
+
+def _update_line(
+    line: Line, earlier: State | None, objects: _Objects, now: Now
+) -> tuple[State, list[Event]]:
+    points, passages = np.divide(line.points, objects.size).tolist(), {}
+    # The sides of a line that has been moved say nothing of the new one.
+    if earlier and np.allclose(earlier["points"] or points, points):
+        passages = dict(earlier["passages"])
+    events = []
+    # A lost object keeps its side: it may cross while it is hidden.
+    staying = objects.seen if now.is_last else objects.ids
+    for at in [at for at in passages if at not in staying]:
+        events += _named(end_passage(line, passages.pop(at)), "line", line.name, at)
+    for at, seen in objects.seen.items():
+        by_feet, passage = objects.by_feet(at, line.anchor), passages.get(at, {})
+        passages[at], found = update_passage(line, passage, seen, by_feet, objects.size, now)
+        events += _named(found, "line", line.name, at)
+    return {"points": points, "passages": passages}, events
 
 
 def stamped_events(record: Record) -> list[Event]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
+import numpy as np
 import shapely
 from pydantic import (
     AfterValidator,
@@ -25,6 +26,7 @@ DEFAULT_OVERLAP = 0.1
 
 def _pairs(given: Any) -> Any:
     """X, Y, X, Y, … stands for a list of pairs."""
+    given = given.tolist() if isinstance(given, np.ndarray) else given
     if isinstance(given, list | tuple) and all(isinstance(n, int | float) for n in given):
         if len(given) % 2:
             raise ValueError("must be X,Y pairs")

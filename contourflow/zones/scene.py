@@ -29,6 +29,13 @@ class Scene:
         # On a skipped frame nothing was seen, so nothing entered or left.
         if "skipped" not in record and (self.places or zones):
             zones, events = update_zones(*by_kind(self.places), zones, record, is_last)
+            if self.ground:
+                events = [event | _ground_of(event["id"], record) for event in events]
             record |= {"events": events} if self.places or events else {}
             zones = zones if self.places else None
         return {"zones": zones, "ground": ground}, record
+
+
+def _ground_of(object_id: int, record: Record) -> dict[str, Any]:
+    tracked: Record = next((each for each in record["objects"] if each["id"] == object_id), {})
+    return {key: tracked.get(key) for key in ("ground", "ground_speed")}

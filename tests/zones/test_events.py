@@ -131,7 +131,12 @@ def test_min_seconds_and_stay_seconds():
 
 def test_a_stay_is_not_shortened_by_a_clock_that_is_set_back():
     records = [record(n, [person(1, (200, 300))]) | {"time": n % 5} for n in range(10)]
-    assert events_of([*records, record(10, [])], [FLOOR])[-1]["seconds"] == 8
+    assert events_of([*records, record(10, [])], [FLOOR])[-1]["seconds"] == 8.04
+
+
+def test_a_clock_that_stands_still_holds_back_no_event():
+    records = [each | {"time": 0} for each in walking([(200, 150)] + [(200, 300)] * 9)]
+    assert [each["type"] for each in events_of(records, [FLOOR], [SILL])] == ["enter", "cross"]
 
 
 def test_labels_choose_who_counts_and_totals_add_up():

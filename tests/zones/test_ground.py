@@ -34,7 +34,7 @@ def figure_at(x, y):
     return np.uint8(picture(None, None) * (1 - alpha) + alpha * (30, 30, 230)), alpha[..., 0] > 0.5
 
 
-@pytest.mark.parametrize(("start", "velocity"), [((-2, 8), (1.4, 0)), ((1, 11), (-0.6, -1.3))])
+@pytest.mark.parametrize(("start", "velocity"), [((-2, 8), (1.4, 0)), ((0.6, 11), (-0.6, -1.3))])
 def test_a_tracked_figure_has_its_position_and_speed(start, velocity):
     gate = {"name": "gate", "points": [project(0, 5), project(0, 14)]}
     tracker = Tracker(ground=GROUND, lines=[gate])
@@ -49,7 +49,7 @@ def test_a_tracked_figure_has_its_position_and_speed(start, velocity):
         assert np.hypot(*np.subtract(found.ground, (x, y))) < 0.02 * np.linalg.norm(
             [x, y, HEIGHT_M]
         )
-        if time > 1:
+        if time > 0.5:
             assert found.ground_speed == pytest.approx(np.hypot(*velocity), rel=0.05)
             assert found.ground_velocity == pytest.approx(velocity, abs=0.1)
     (event,) = events
