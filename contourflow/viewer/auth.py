@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 STATIC = Path(__file__).with_name("static")
-_OPEN_PATHS = ("/style.css", "/icon.svg")  # What the form for the token shows.
+_OPEN_PATHS = ("/style.css", "/icon.svg", "/token.js")  # What the form for the token needs.
 _COOKIE_AGE_S = 30 * 24 * 3600
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; "
@@ -48,12 +48,10 @@ class AccessControl:
             response = web.Response(status=401, body=form, content_type="text/html")
         else:
             response = await handler(request)
-        if not response.prepared:
-            response.headers.update(_HEADERS)
-            if offered and self._secret:
-                response.set_cookie(
-                    self._cookie, self._secret, max_age=_COOKIE_AGE_S, httponly=True, samesite="Lax"
-                )
+        if offered and self._secret and not response.prepared:
+            response.set_cookie(
+                self._cookie, self._secret, max_age=_COOKIE_AGE_S, httponly=True, samesite="Lax"
+            )
         return response
 
     def _is_valid(self, given: str) -> bool:
@@ -65,6 +63,11 @@ class AccessControl:
             return name in self._own_names or ipaddress.ip_address(name).is_loopback
         except ValueError:
             return False
+
+
+async def add_safety_headers(_: web.Request, response: web.StreamResponse) -> None:
+    """For every response, also errors and those that are sent in pieces."""
+    response.headers.update(_HEADERS)
 
 
 def _digest(token: str) -> str:

@@ -72,11 +72,7 @@ def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[s
         for stream, client in clients.items()
     }
     announce(f"Watch and steer at {url}")
-    try:
-        asyncio.run(run_server(listener, caches, token, options.host))
-    finally:
-        for client in clients.values():
-            client.close()  # Or a thread that waits for an image would keep the process.
+    asyncio.run(run_server(listener, caches, token, options.host))
 
 
 def _outward_address() -> str:

@@ -1,11 +1,14 @@
-"""Chromium, driven by Playwright, on the page of a running graph."""
+"""Browsers on the page of a running graph: Chromium by Playwright, and Firefox by Selenium."""
 
 import re
+import time
 
+import numpy as np
 from playwright.sync_api import Browser, Playwright
 
 from tests.support.discs import SIZE
 from tests.support.processes import Running, until
+from tests.support.requirements import require_program
 
 # Without these, Chromium calls its maker's servers at every start.
 QUIET_FLAGS = [
@@ -16,6 +19,41 @@ QUIET_FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
+
+
+OUTLINES, PREVIEW = "#stage [data-layer=outlines] path", "#stage .preview"
+PHONE = {"viewport": {"width": 320, "height": 568}, "has_touch": True, "is_mobile": True}
+TURNED_PHONE = PHONE | {"viewport": {"width": 667, "height": 320}}
+
+
+VIEW = ["--view", "--view-port", 0, "--in-process"]
+YELLOW_AT = (400, 205)
+
+
+def red_at(index):
+    """Where the red disc is, in the clip of the tests of files."""
+    return (80 + 7 * index, 100)
+
+
+def launch_firefox(downloads):
+    """Playwright drives only its own build of Firefox, and not Debian's."""
+    from selenium import webdriver
+
+    options = webdriver.FirefoxOptions()
+    options.binary_location = require_program("firefox-esr")
+    options.add_argument("-headless")
+    for name, value in {
+        "browser.download.folderList": 2,  # The folder that is named next.
+        "browser.download.dir": str(downloads),
+        "browser.download.alwaysOpenPanel": False,
+        "dom.ipc.processPrelaunch.enabled": False,
+        "fission.autostart": False,
+        "network.dns.disabled": True,  # Or it would call its maker's servers at every start.
+    }.items():
+        options.set_preference(name, value)
+    # With the driver's path given, Selenium downloads nothing.
+    service = webdriver.FirefoxService(executable_path=require_program("geckodriver"))
+    return webdriver.Firefox(options, service)
 
 
 def launch_chromium(playwright: Playwright, program: str, *flags: str) -> Browser:
@@ -31,7 +69,7 @@ def page_address(run: Running) -> str:
 
 def on_screen(page, point):
     page.wait_for_selector("#stage[data-frame]")
-    shown = page.locator("#picture").bounding_box()
+    shown = page.locator("#stage").bounding_box()
     assert abs(shown["width"] / SIZE[0] - 1) > 0.1, "the picture is meant to be scaled"
     return (
         shown["x"] + point[0] * shown["width"] / SIZE[0],
@@ -48,6 +86,19 @@ def drag(page, start, end):
     page.mouse.down()
     page.mouse.move(*on_screen(page, end), steps=3)
     page.mouse.up()
+
+
+def swipe(page, start, end):
+    """With a finger, in Chromium."""
+    finger = page.context.new_cdp_session(page)
+    path = np.linspace(on_screen(page, start), on_screen(page, end), 4)
+    steps = [("touchStart", path[:1]), *(("touchMove", [at]) for at in path[1:]), ("touchEnd", [])]
+    began = time.time()
+    # Slowly, since the tap that follows a fling only stops it.
+    for number, (kind, points) in enumerate(steps):
+        touches = [{"x": x, "y": y} for x, y in points]
+        event = {"type": kind, "touchPoints": touches, "timestamp": began + number - len(steps)}
+        finger.send("Input.dispatchTouchEvent", event)
 
 
 def corners(box):

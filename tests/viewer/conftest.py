@@ -1,7 +1,9 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.browser import launch_chromium
+from tests.support.browser import YELLOW_AT, launch_chromium, red_at
+from tests.support.discs import picture
+from tests.support.launch import write_video
 from tests.support.processes import PATIENCE_S
 from tests.support.requirements import require_program
 
@@ -35,3 +37,10 @@ def visit(browser):
     for context in contexts:
         context.close()
     assert not faults
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    """Thirty frames, in which the red disc goes right and the yellow one stays."""
+    images = [picture(red_at(index), YELLOW_AT) for index in range(30)]
+    return write_video(tmp_path_factory.mktemp("clip") / "clip.mp4", images)

@@ -24,6 +24,7 @@ from tests.support.launch import CONTOURFLOW, refusal, running, write_launch
 from tests.support.processes import Running, until
 
 TOKEN = "correct horse+battery"
+FILES = ["/download?kind=masks", "/snapshot?path=snapshots/00001-1.jpg"]
 UPGRADE = {
     "Connection": "Upgrade",
     "Upgrade": "websocket",
@@ -32,6 +33,7 @@ UPGRADE = {
 }
 TRY_SOCKET = """(url) => new Promise((tell) => {
   const socket = new WebSocket(url);
+  socket.onopen = () => socket.send(JSON.stringify({ ask: "status" }));
   [socket.onmessage, socket.onclose] = [() => tell("heard"), () => tell("shut")];
 })"""
 STATUS_OF = """import http.client, sys
@@ -76,7 +78,7 @@ def test_its_own_names_get_in_through_a_tunnel_too(plain, host):
     assert status_of(plain, "/socket", Host=host, Origin=f"http://{host}") == 101
 
 
-@pytest.mark.parametrize("path", ["/", "/socket", "/main.js"])
+@pytest.mark.parametrize("path", ["/", "/socket", "/main.js", *FILES])
 @pytest.mark.parametrize("host", ["site.example", "127.0.0.1.site.example:80", "[", ""])
 def test_another_host_is_refused(plain, path, host):
     assert status_of(plain, path, Host=host, Origin=f"http://{host}") in (400, 403)
@@ -84,35 +86,44 @@ def test_another_host_is_refused(plain, path, host):
 
 @pytest.mark.parametrize("origin", ["http://site.example", "null", "http://127.0.0.1:1", ""])
 def test_another_origin_is_refused_even_with_the_token(plain, guarded, origin):
-    assert status_of(plain, "/socket", Origin=origin) == 403
-    assert status_of(guarded, "/socket?token=correct+horse%2Bbattery", Origin=origin) == 403
+    for path in ["/socket?stream=main", *FILES]:
+        assert status_of(plain, path, Origin=origin) == 403
+        assert status_of(guarded, f"{path}&token=correct+horse%2Bbattery", Origin=origin) == 403
 
 
 def test_only_the_pages_files_are_served(plain):
     assert status_of(plain, "/../service.py") in (403, 404)
 
 
-@pytest.mark.parametrize("path", ["/", "/main.js", "/socket", "/socket?token=", "/?token=%C3%A9"])
+@pytest.mark.parametrize(
+    "path", ["/", "/main.js", "/streams", "/socket", "/socket?token=", "/?token=%C3%A9", *FILES]
+)
 def test_a_token_guards_everything(guarded, path):
     assert status_of(guarded, path) == 401
 
 
 def test_the_token_is_asked_for_once_and_never_printed(guarded, visit):
     page = visit(page_address(guarded))
+    expect(page.get_by_role("alert")).to_be_hidden()
+    page.get_by_label("token").fill("a wrong token")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("That token is wrong")
+    expect(page).to_have_url(page_address(guarded))
+
     page.get_by_label("token").fill(TOKEN)
     page.keyboard.press("Enter")
-    expect(page.locator("#state")).to_have_text("Starting")
+    expect(page.locator("#state")).to_have_text("Connecting")
     assert page.url == page_address(guarded)
 
     page.reload()
 
-    expect(page.locator("#state")).to_have_text("Starting")
+    expect(page.locator("#state")).to_have_text("Connecting")
     assert "horse" not in guarded.stdout + guarded.stderr
 
 
 def test_ctrl_c_ends_the_node_while_a_page_waits_for_a_picture(tmp_path, visit):
     with view_node(tmp_path, port=0) as run:
-        expect(visit(page_address(run)).locator("#state")).to_have_text("Starting")
+        expect(visit(page_address(run)).locator("#state")).to_have_text("Connecting")
         run.send_all(signal.SIGINT)
         assert (run.popen.wait(30), run.stderr) == (0, "")
 

@@ -1,5 +1,17 @@
-"""`track FILE --view`, in Chromium."""
+"""The editor for files, in Chromium. Frames 4, 6, … 28 are tracked, so an index is not a count."""
 
+import csv
+import io
+import json
+import os
+import signal
+import zipfile
+from types import SimpleNamespace
+from urllib.error import HTTPError
+from urllib.parse import urlencode
+from urllib.request import urlopen
+
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -7,66 +19,319 @@ from playwright.sync_api import expect
 
 from contourflow.client import Client
 from contourflow.evaluation.metrics import region_overlap
-from tests.support.browser import click, corners, drag, page_address, press
-from tests.support.discs import LEFT, RIGHT, box_around, disc, picture
+from contourflow.viewer.service import TOKEN_VARIABLE
+from tests.support.browser import (
+    OUTLINES,
+    PREVIEW,
+    VIEW,
+    YELLOW_AT,
+    click,
+    corners,
+    drag,
+    on_screen,
+    page_address,
+    press,
+    red_at,
+)
+from tests.support.discs import LEFT, RADIUS, box_around, disc, picture
 from tests.support.launch import write_video
-from tests.support.processes import Running, until, write_scene
+from tests.support.processes import Running, differences, until, write_scene
 
-VIEW = ["--view", "--view-port", 0, "--no-overlay", "--in-process"]
-
-
-def test_a_file_waits_for_a_box_and_a_click_on_its_first_frame(tmp_path, visit):
-    clip = write_video(tmp_path / "clip.mp4", [picture((120 + n, 110)) for n in range(10)])
-    with Running(tmp_path / "out", "track", clip, "--out", tmp_path / "out", *VIEW) as run:
-        page = visit(page_address(run))
-        page.get_by_text("Waiting for you").wait_for()
-        press(page, "Pause")
-        drag(page, *corners(box_around(LEFT))[::-1])
-        click(page, RIGHT)
-        expect(page.locator("#objects .status")).to_have_text(["starting", "starting"])
-        assert run.count() == 0
-
-        press(page, "Play")
-        run.finish()
-        expect(page.locator("#state")).to_have_text("Finished")
-
-    first, last = (np.array(Image.open(run.out / f"masks/{n:05d}.png")) for n in (0, 9))
-    assert region_overlap(first == 1, disc(LEFT)) > 0.9
-    assert region_overlap(first == 2, disc(RIGHT)) > 0.9
-    assert region_overlap(last == 1, disc((129, 110))) > 0.9
+TOKEN = "a-token-for-the-tests"
+SELECTION, FRAMES = ["--start", 4, "--every", 2], range(4, 30, 2)
+PAINTED = """() => {
+  const canvas = document.querySelector("[data-layer=paint]");
+  return canvas.hidden ? null : canvas.toDataURL();
+}"""
 
 
 @pytest.fixture(scope="module")
-def long_run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("long")
-    clip = write_scene(folder, 20_000, (256, 144))
-    out = folder / "out"
-    with Running(out, "track", *clip.arguments(), "--out", out, "--no-masks", *VIEW) as run:
-        run.wait_for_records()
-        yield run
+def graph(tmp_path_factory, clip):
+    out, environment = tmp_path_factory.mktemp("file") / "out", os.environ | {TOKEN_VARIABLE: TOKEN}
+    with Running(out, "track", clip, "--out", out, *SELECTION, *VIEW, env=environment) as run:
+        home = page_address(run)
+        client = Client(out, timeout=120)
+        until(lambda: client.status()["file"], step_s=0.1)
+        client.keep_open()
+        yield SimpleNamespace(out=out, home=home, url=f"{home}?token={TOKEN}", client=client)
 
 
-def test_a_file_stands_still_under_the_brush_but_not_for_a_browser_that_left(long_run, visit):
-    client, page = Client(long_run.out), visit(page_address(long_run))
+@pytest.fixture
+def empty(graph):
+    for _ in range(graph.client.status()["file"]["undo"]):
+        graph.client.undo()
+    graph.client.set_zones()
+    return graph
+
+
+@pytest.fixture
+def tracked(empty):
+    """With the red disc as the object `id`, marked on the first frame."""
+    empty.id = empty.client.edit(FRAMES[0], box=box_around(red_at(FRAMES[0])))
+    finish(empty)
+    return empty
+
+
+def finish(graph):
+    until(lambda: graph.client.status()["state"] == "finished", step_s=0.1)
+
+
+def saved(graph, index):
+    return np.array(Image.open(graph.out / f"masks/{index:05}.png"))
+
+
+def go_to(page, index):
+    page.wait_for_selector("#stage[data-frame]")
+    page.get_by_label("Frame", exact=True).fill(str(index))
+    page.keyboard.press("Enter")
+    expect_frame(page, index)
+
+
+def expect_frame(page, index):
+    expect(page.locator("#stage")).to_have_attribute("data-frame", str(index))
+
+
+def apply(page):
+    page.get_by_role("button", name="Apply").dblclick()
+    expect(page.get_by_role("button", name="Apply")).to_be_hidden()
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def painted(page):
+    with urlopen(page.wait_for_function(PAINTED).json_value()) as data:
+        return np.array(Image.open(data))[..., 3] > 127
+
+
+def test_a_box_in_the_middle_is_previewed_and_then_tracked_as_by_a_fresh_run(
+    empty, visit, clip, tmp_path
+):
+    page = visit(empty.url)
+    go_to(page, 16)
+    drag(page, *corners(box_around(red_at(16))))
+    shown = page.locator(PREVIEW).bounding_box()
+    middle = (shown["x"] + shown["width"] / 2, shown["y"] + shown["height"] / 2)
+    assert middle == pytest.approx(on_screen(page, red_at(16)), abs=4)
+    assert empty.client.prompts() == []
+
+    apply(page)
+    expect(page.locator("#state")).to_have_text("Finished")
+    finish(empty)
+
+    (prompt,) = empty.client.prompts()
+    for index in FRAMES:
+        assert region_overlap(saved(empty, index) > 0, disc(red_at(index))) > 0.85
+    box = ["--box", ",".join(map(repr, prompt["box"])), "--at", 16, *SELECTION]
+    with Running(tmp_path, "track", clip, *box, "--out", tmp_path, "--in-process") as fresh:
+        fresh.finish()
+    assert differences(empty.out, tmp_path) == []
+
+
+def test_paint_is_saved_on_its_own_frame_exactly_and_corrections_add_up(tracked, visit):
+    page, before, (x, y) = visit(tracked.url), saved(tracked, 14) > 0, red_at(14)
+    go_to(page, 14)
     press(page, "Correct")
-    expect(page.locator("#state")).to_have_text("Paused")
-    expect(page.locator("#stage")).to_have_attribute("data-frame", str(client.status()["frame"]))
+    press(page, "Brush")
+    drag(page, (x, y), (x, y + RADIUS + 30))
+    first = painted(page)
+    press(page, "Brush")
+    drag(page, (x, y), (x + RADIUS + 30, y))
+    press(page, "Undo")
+    until(lambda: np.array_equal(painted(page), first), 30)
+    apply(page)
+    finish(tracked)
+    assert np.array_equal(saved(tracked, 14) > 0, first)
+    assert first[y + RADIUS + 25, x] and np.array_equal(first[: y - 10], before[: y - 10])
 
-    page.close()
+    press(page, "Erase")
+    drag(page, (x, y - 10), (x, y - RADIUS - 10))
+    until(lambda: not painted(page)[y - RADIUS + 3, x], 30)
+    second = painted(page)
+    page.keyboard.press("ArrowRight")  # Leaving the frame applies the paint to it.
+    expect_frame(page, 16)
+    finish(tracked)
+    assert np.array_equal(saved(tracked, 14) > 0, second)
+    assert np.array_equal(second[y:], first[y:])
 
-    until(lambda: client.status()["state"] == "running", 30)
+    page.keyboard.press("Control+z")
+    expect_frame(page, 14)
+    finish(tracked)
+    assert np.array_equal(saved(tracked, 14) > 0, first)
 
 
-def test_a_browser_that_stops_reading_gets_one_picture_and_holds_nobody_up(long_run, visit):
-    stalled, sent = visit("about:blank"), []
-    # As in a hidden tab, which is never asked to draw.
-    stalled.add_init_script("window.requestAnimationFrame = () => {}")
-    stalled.on("websocket", lambda socket: socket.on("framereceived", lambda m: sent.append(m)))
-    stalled.goto(page_address(long_run))
-    expect(stalled.locator("#state")).to_have_text("Tracking")
+def test_a_double_click_starts_one_object_which_a_reload_shows_before_it_is_tracked(empty, visit):
+    page = visit(empty.url)
+    empty.client.pause()
+    try:
+        go_to(page, 10)
+        page.mouse.dblclick(*on_screen(page, YELLOW_AT))
+        apply(page)
+        page.reload()
+        expect_frame(page, 10)
+        expect(page.locator(OUTLINES)).to_have_count(1)
+        expect(page.locator(".lane .marks i")).to_have_count(1)
+        (prompt,) = empty.client.prompts()
+        assert (prompt["frame"], prompt["kind"], prompt.get("include", [])) == (10, "point", [])
+    finally:
+        empty.client.play()
 
-    stage = visit(page_address(long_run)).locator("#stage[data-frame]")
-    shown = set()
-    until(lambda: shown.add(stage.get_attribute("data-frame")) or len(shown) > 10, 60)
 
-    assert sum(isinstance(message, bytes) for message in sent) == 1
+def test_a_click_adds_a_part_and_an_object_ends_or_goes(tracked, visit):
+    page = visit(tracked.url)
+    go_to(page, 20)
+    press(page, "Correct")
+    click(page, YELLOW_AT)
+    page.wait_for_selector(PREVIEW)
+    apply(page)
+    finish(tracked)
+    assert region_overlap(saved(tracked, 20) > 0, disc(red_at(20)) | disc(YELLOW_AT)) > 0.85
+
+    go_to(page, 24)
+    press(page, "End here")
+    expect(page.locator("#objects .status")).to_have_text("not on this frame")
+    finish(tracked)
+    assert [saved(tracked, index).any() for index in (22, 24, 28)] == [True, False, False]
+
+    press(page, "Remove")
+    expect(page.locator("#objects li, .lane")).to_have_count(0)
+
+
+def test_the_keys_step_and_play_by_the_files_own_indices(tracked, visit):
+    page = visit(tracked.url)
+    expect_frame(page, 4)
+    expect(page.locator("#last-frame")).to_have_text("of 28")
+    expect(page.locator(".lane")).to_have_count(1)
+    for key, index in [("ArrowRight", 6), ("End", 28), ("ArrowLeft", 26), ("m", 4)]:
+        page.keyboard.press(key)
+        expect_frame(page, index)
+    track = page.locator(".track")
+    track.click(position={"x": track.bounding_box()["width"] / 2, "y": 5})
+    expect_frame(page, 16)
+    page.keyboard.press("Home")
+    expect_frame(page, 4)
+
+    began = page.evaluate("performance.now()")
+    page.keyboard.press("Space")
+    expect_frame(page, 28)
+    assert page.evaluate("performance.now()") - began > 1000 * 24 / 25
+    expect(page.get_by_role("button", name="Play")).to_be_visible()
+
+
+def test_a_line_drawn_late_counts_from_the_first_frame(tracked, visit):
+    page = visit(tracked.url)
+    go_to(page, 28)
+    press(page, "Line")
+    drag(page, (180, 260), (180, 10))
+    apply(page)
+    expect(page.locator("#zone-list .totals")).to_have_text("left 0, right 1")
+
+    finish(tracked)
+    (event,) = map(json.loads, (tracked.out / "events.jsonl").read_text().splitlines())
+    page.get_by_role("button", name="crossed line 1").click()
+    expect_frame(page, event["frame"])
+
+
+def test_the_results_are_downloaded(tracked, visit):
+    page, got = visit(tracked.url), {}
+    expect(page.locator("#folder")).to_have_text(str(tracked.out))
+    press(page, "Download…")
+    for kind in ("overlay", "masks", "cutout", "csv", "coco", "report"):
+        with page.expect_download() as download:
+            page.locator(f"#download-list [data-key={kind}]").click()
+        got[kind] = io.BytesIO(download.value.path().read_bytes())
+
+    assert sum(1 for _ in av.open(got["overlay"]).decode(video=0)) == len(FRAMES)
+    masks = zipfile.ZipFile(got["masks"])
+    assert masks.namelist() == [f"masks/{index:05}.png" for index in FRAMES]
+    assert masks.read("masks/00010.png") == (tracked.out / "masks/00010.png").read_bytes()
+    cutout = np.array(
+        Image.open(io.BytesIO(zipfile.ZipFile(got["cutout"]).read("cutout/00010.png")))
+    )
+    assert np.array_equal(cutout[..., 3] > 0, saved(tracked, 10) > 0)
+    assert [int(row["frame"]) for row in csv.DictReader(io.TextIOWrapper(got["csv"]))] == [*FRAMES]
+    assert len(json.load(got["coco"])["annotations"]) == len(FRAMES)
+    assert b"<svg" in got["report"].read()
+
+    page.locator("#download-list [data-key=counts]").click()
+    expect(page.locator("#download-list [data-state=failed]")).to_contain_text("zone")
+
+
+def fetch(graph, route, **query):
+    try:
+        with urlopen(f"{graph.home}{route}?{urlencode({'token': TOKEN} | query)}") as response:
+            assert response.headers["Cross-Origin-Resource-Policy"] == "same-origin"
+            return response.read()
+    except HTTPError as refusal:
+        return refusal.code
+
+
+def test_nothing_outside_the_result_folder_is_served(tracked, tmp_path):
+    out, outside = tracked.out, tmp_path / "private.jpg"
+    outside.write_bytes(b"private")
+    links = [out / name for name in ("snapshots/00001-9.jpg", "export/mot.txt", "masks/99999.png")]
+    for link in links:
+        link.parent.mkdir(exist_ok=True)
+        link.symlink_to(outside)
+    (out / "snapshots/00002-9.jpg").write_bytes(b"public")
+    try:
+        assert fetch(tracked, "snapshot", path="snapshots/00002-9.jpg") == b"public"
+        assert fetch(tracked, "snapshot", path="snapshots/00002-9.jpg", token="") == 401
+        up = os.path.relpath(outside, out / "snapshots")
+        for path in ["snapshots/00001-9.jpg", f"snapshots/{up}", str(outside), "tracks.jsonl"]:
+            assert fetch(tracked, "snapshot", path=path) == 404
+        for kind in ["mot", ".state", f"../{up}", str(outside), ""]:
+            assert fetch(tracked, "download", kind=kind) == 404
+        masks = zipfile.ZipFile(io.BytesIO(fetch(tracked, "download", kind="masks")))
+        assert len(masks.namelist()) == len(FRAMES)
+    finally:
+        for path in [*links, out / "snapshots/00002-9.jpg"]:
+            path.unlink()
+
+
+def test_labels_stay_text_and_a_key_finds_the_doubtful_frame(tmp_path, visit):
+    label, boxes, out = "<i>ball</i>", tmp_path / "boxes.csv", tmp_path / "out"
+    images = [picture(LEFT if index < 8 else None) for index in range(12)]
+    rows = [",".join(map(str, [n, -1, *box_around(LEFT), 0.9, label])) for n in range(1, 9)]
+    boxes.write_text("\n".join(["frame,id,left,top,width,height,score,class", *rows]))
+    clip = write_video(tmp_path / "clip.mp4", images)
+    with Running(out, "track", clip, "--detections", boxes, "--out", out, "--in-process") as run:
+        run.finish()
+    with Running(out, "edit", out, "--view-port", 0) as run:
+        page = visit(page_address(run))
+        go_to(page, 6)
+        for selector in ("#objects .label", "#stage .tag", ".lane .name"):
+            expect(page.locator(selector)).to_contain_text(label)
+        page.keyboard.press("n")
+        expect_frame(page, 8)
+
+
+def test_a_run_is_followed_then_interrupted_and_reopened_with_its_edit(tmp_path, visit):
+    scene, out = write_scene(tmp_path, 20_000, (256, 144)), tmp_path / "out"
+    options = ["--out", out, "--no-masks", "--no-overlay", *VIEW]
+    with Running(out, "track", *scene.arguments(), *options) as run:
+        run.wait_for_records()
+        stalled, sent = visit("about:blank"), []
+        # As in a hidden tab, which is never asked to draw.
+        stalled.add_init_script("window.requestAnimationFrame = () => {}")
+        stalled.on("websocket", lambda each: each.on("framereceived", lambda m: sent.append(m)))
+        stalled.goto(page_address(run))
+        page, shown = visit(page_address(run)), set()
+        stage = page.locator("#stage[data-frame]")
+        until(lambda: shown.add(stage.get_attribute("data-frame")) or len(shown) > 5, 60)
+        assert sum(isinstance(message, bytes) for message in sent) <= 2
+        stalled.close()
+
+        go_to(page, 3)
+        press(page, "Brush")
+        drag(page, (20, 20), (60, 20))
+        apply(page)
+        run.send_all(signal.SIGINT)
+        expect(page.locator("#state")).to_have_text("Interrupted")
+        expect(page.locator("#notice")).to_contain_text("of 19999")
+        run.finish(1)
+        assert run.stderr.strip().splitlines()[-1].startswith("contourflow: interrupted")
+        assert "asyncio" not in run.stderr and "Task" not in run.stderr
+
+    with Running(out, "edit", out, "--view-port", 0) as run:
+        page = visit(page_address(run))
+        go_to(page, 3)
+        expect(page.locator("#objects [data-key='2'] .confidence")).to_contain_text("marked")

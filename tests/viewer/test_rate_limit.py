@@ -1,6 +1,6 @@
 import pytest
 
-from contourflow.viewer.stream_cache import RATE, next_rate
+from contourflow.viewer.rate_limit import RATE, next_rate
 
 
 def settled(cores, tracker_cores, cores_per_picture, max_fps=25):

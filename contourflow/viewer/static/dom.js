@@ -1,9 +1,27 @@
 // Small helpers. Text only ever goes into textContent, so that names stay text.
 
-export const byId = (id) => document.getElementById(id);
-export const fromTemplate = (id) => byId(id).content.firstElementChild.cloneNode(true);
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-export const ring = (points) => `M${points.join("L")}Z`;
+export const percent = (share) => `${Math.round(100 * share)}%`;
+export const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
+export const sentence = (text) => text[0].toUpperCase() + text.slice(1).replace(/\w$/, "$&.");
+
+export const fromTemplate = (id) =>
+  document.getElementById(id).content.firstElementChild.cloneNode(true);
+
+// Replaces the page with fresh copies of the header and a template, and gives their elements by
+// id, in camel case. Whatever still holds the last page's elements can no longer show anything.
+export function mount(id) {
+  const root = document.getElementById("app");
+  root.className = id;
+  root.replaceChildren(
+    ...["header", id].map((each) => document.getElementById(each).content.cloneNode(true)),
+  );
+  const keyOf = (element) => element.id.replace(/-(.)/g, (_, letter) => letter.toUpperCase());
+  return Object.fromEntries([...root.querySelectorAll("[id]")].map((each) => [keyOf(each), each]));
+}
+
+export const html = (name, properties = {}) =>
+  Object.assign(document.createElement(name), properties);
 
 export function svg(name, attributes = {}) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", name);
@@ -15,8 +33,15 @@ export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
+// Sets the text of descendants by their class.
+export function fill(element, texts) {
+  for (const [name, text] of Object.entries(texts)) {
+    setText(element.querySelector(`.${name}`), String(text));
+  }
+}
+
 // Keeps one child for each item. Children are reused, so a button outlives the click on it.
-export function mirror(parent, items, keyOf, make, update) {
+export function mirror(parent, items, keyOf, make, update = () => {}) {
   const spare = new Map([...parent.children].map((child) => [child.dataset.key, child]));
   const children = items.map((item) => {
     const key = String(keyOf(item));
@@ -31,10 +56,27 @@ export function mirror(parent, items, keyOf, make, update) {
   });
 }
 
+export function timecode(seconds) {
+  const tenths = Math.round(10 * seconds);
+  return `${Math.floor(tenths / 600)}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`;
+}
+
 let toastTimer;
 
 export function toast(text) {
-  Object.assign(byId("toast"), { textContent: text, hidden: false });
+  const element = document.getElementById("toast");
+  Object.assign(element, { textContent: sentence(text), hidden: false });
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (byId("toast").hidden = true), 6000);
+  toastTimer = setTimeout(() => (element.hidden = true), 6000);
 }
+
+// Wraps what the user set off, so that the reason shows if it is refused.
+export const reporting =
+  (action) =>
+  async (...given) => {
+    try {
+      await action(...given);
+    } catch (error) {
+      toast(error.message);
+    }
+  };

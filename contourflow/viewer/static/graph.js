@@ -1,42 +1,48 @@
 // The graph: a row for each process, in the order of firing, with the edges in the margin.
 
-import { byId, fromTemplate, mirror, setText, svg } from "./dom.js";
+import { fromTemplate, mirror, setText, svg } from "./dom.js";
 
 const ROW_PX = 28;
 const BACK_MS = 4000;
 const DOT_X = 42;
 const LAST_ROLES = ["coordinator", "service"];
 
-let drawn = "";
-const restartsSeen = new Map();
+export class Graph {
+  #drawn = "";
+  #restartsSeen = new Map();
 
-// A restart can fit between two looks, so a process that is just back stands out for a while.
-function healthOf({ name, alive, restarts }) {
-  const seen = restartsSeen.get(name) ?? { restarts, at: -Infinity };
-  const at = restarts > seen.restarts ? performance.now() : seen.at;
-  restartsSeen.set(name, { restarts, at });
-  return !alive ? "down" : performance.now() - at < BACK_MS ? "back" : "up";
-}
+  constructor(ui) {
+    this.ui = ui;
+  }
 
-// `health` may overrule what each process says of itself, since the status may be old.
-export function showGraph({ nodes, edges }, health = healthOf) {
-  const depths = depthsOf(edges);
-  const rank = (p) => 1000 * LAST_ROLES.indexOf(p.role) + (depths.get(p.node) ?? 0);
-  const processes = Object.entries(nodes)
-    .map(([name, process]) => ({ ...process, name, health: health({ ...process, name }) }))
-    .sort((one, other) => rank(one) - rank(other));
-  mirror(
-    byId("nodes"),
-    processes,
-    (p) => p.name,
-    () => fromTemplate("node-row"),
-    fillRow,
-  );
-  const troubles = processes.filter((p) => p.health === "down" && p.problem);
-  setText(byId("problems"), troubles.map((p) => `${p.name} ${p.problem}`).join("\n"));
-  const shape = JSON.stringify([edges, processes.map((p) => [p.node, p.health])]);
-  if (shape !== drawn) drawEdges(processes, edges);
-  drawn = shape;
+  // With `downNode` the status is old: that node is down, and nothing is known of the others.
+  show({ nodes, edges }, downNode = null) {
+    const { ui } = this;
+    const depths = depthsOf(edges);
+    const rank = (p) => 1000 * LAST_ROLES.indexOf(p.role) + (depths.get(p.node) ?? 0);
+    const healthOf = (name, p) =>
+      downNode ? (p.node === downNode ? "down" : "unknown") : this.#healthOf(name, p);
+    const processes = Object.entries(nodes)
+      .map(([name, process]) => ({ ...process, name, health: healthOf(name, process) }))
+      .sort((one, other) => rank(one) - rank(other));
+    const makeRow = () => fromTemplate("node-row");
+    mirror(ui.nodes, processes, (p) => p.name, makeRow, fillRow);
+    const troubles = processes.filter((p) => p.problem && p.health !== "unknown");
+    setText(ui.problems, troubles.map((p) => `${p.name}: ${p.problem}`).join("\n"));
+    const down = processes.filter((p) => p.health === "down").length;
+    setText(ui.downCount, down ? `${down} down` : "");
+    const shape = JSON.stringify([edges, processes.map((p) => [p.node, p.health])]);
+    if (shape !== this.#drawn) ui.edges.replaceChildren(...drawEdges(processes, edges));
+    this.#drawn = shape;
+  }
+
+  // A restart can fit between two looks, so a process that is just back stands out for a while.
+  #healthOf(name, { alive, restarts }) {
+    const seen = this.#restartsSeen.get(name) ?? { restarts, at: -Infinity };
+    const at = restarts > seen.restarts ? performance.now() : seen.at;
+    this.#restartsSeen.set(name, { restarts, at });
+    return !alive ? "down" : performance.now() - at < BACK_MS ? "back" : "up";
+  }
 }
 
 // The longest way from the source to each node, feedback aside.
@@ -82,5 +88,5 @@ function drawEdges(processes, edges) {
   const dots = processes.map((p, row) =>
     svg("circle", { cx: DOT_X, cy: heightOf(row), r: 5.5, class: p.health }),
   );
-  byId("edges").replaceChildren(...arcs, ...dots);
+  return [...arcs, ...dots];
 }

@@ -1,6 +1,6 @@
-// The socket to the view node. Each picture is asked for only after the last one was shown.
+// The socket to the view node, for one stream. It reconnects until it is closed.
 
-import { toast } from "./dom.js";
+import { sleep } from "./dom.js";
 
 const STATUS_PERIOD_MS = 500;
 const SILENCE_MS = 8000;
@@ -13,23 +13,18 @@ export class Link {
   #lastId = 0;
   #timers = {};
 
-  // `on` holds welcome, picture, status, ended and lost.
-  constructor(on) {
-    this.on = on;
+  // `on.status` gets each status, and `on.lost` hears of each lost connection.
+  constructor(stream, on) {
+    Object.assign(this, { stream, on, closed: false });
+    this.#open();
   }
 
-  open(stream) {
+  close() {
+    this.closed = true;
     this.#drop();
-    this.stream = stream;
-    const url = new URL("socket", location.href.replace(/^http/, "ws"));
-    url.searchParams.set("stream", stream);
-    const socket = (this.#socket = new WebSocket(url));
-    socket.binaryType = "arraybuffer";
-    socket.onmessage = ({ data }) => this.#receive(socket, data);
-    socket.onclose = () => this.#retry();
-    this.#expectAnswer();
   }
 
+  // An image comes as { record, bitmap }.
   ask(ask, fields = {}) {
     return new Promise((resolve, reject) => {
       if (this.#socket?.readyState !== WebSocket.OPEN) throw new Error("Not connected.");
@@ -38,50 +33,58 @@ export class Link {
     });
   }
 
-  #receive(socket, data) {
+  // Asks for the status now, since a command has changed it.
+  async refresh() {
+    const status = await this.ask("status").catch(() => null);
+    if (status && !this.closed) this.on.status(status);
+  }
+
+  // Shows the newest images for as long as `isWanted`. Each is asked for after the last was shown.
+  async watch(show, { small = false, isWanted = () => true } = {}) {
+    while (!this.closed && isWanted()) {
+      const picture = await this.ask("picture", { small }).catch(() => null);
+      if (picture) {
+        await new Promise(requestAnimationFrame); // It never comes in a hidden tab.
+        if (!this.closed && isWanted()) show(picture);
+        picture.bitmap.close();
+      } else {
+        await sleep(this.#socket?.readyState === WebSocket.CONNECTING ? 30 : RETRY_MS);
+      }
+    }
+  }
+
+  addressOf(path, query) {
+    return `${path}?${new URLSearchParams({ stream: this.stream, ...query })}`;
+  }
+
+  #open() {
+    const url = new URL(this.addressOf("socket"), location.href.replace(/^http/, "ws"));
+    const socket = (this.#socket = new WebSocket(url));
+    socket.binaryType = "arraybuffer";
+    socket.onopen = () => this.#poll(socket);
+    socket.onmessage = ({ data }) => this.#receive(data);
+    socket.onclose = () => this.#retry();
+    this.#expectAnswer();
+  }
+
+  #receive(data) {
     clearTimeout(this.#timers.silence);
-    if (typeof data !== "string") return this.#show(socket, new Uint8Array(data));
-    const message = JSON.parse(data);
-    if (message.welcome) {
-      this.on.welcome(message.welcome);
-      this.#askForPicture(socket);
-      this.#poll(socket);
-    } else if (message.ended) {
-      this.on.ended();
-    } else {
-      const waiter = this.#waiting.get(message.id);
-      this.#waiting.delete(message.id);
-      if ("error" in message) waiter?.reject(new Error(message.error));
-      else waiter?.resolve(message.result);
-    }
-  }
-
-  async #show(socket, packet) {
-    try {
-      const end = packet.indexOf(NEWLINE);
-      const record = JSON.parse(new TextDecoder().decode(packet.subarray(0, end)));
-      const bitmap = await createImageBitmap(new Blob([packet.subarray(end + 1)]));
-      await new Promise(requestAnimationFrame); // Never comes in a hidden tab, which so asks no more.
-      if (socket === this.#socket) this.on.picture(record, bitmap);
-      bitmap.close();
-    } finally {
-      this.#askForPicture(socket);
-    }
-  }
-
-  #askForPicture(socket) {
-    if (socket.readyState === WebSocket.OPEN) socket.send('{"ask":"picture"}');
+    const { id, result, error } = typeof data === "string" ? JSON.parse(data) : unpack(data);
+    const waiter = this.#waiting.get(id);
+    this.#waiting.delete(id);
+    if (error) waiter?.reject(new Error(error));
+    else waiter?.resolve(result);
   }
 
   async #poll(socket) {
-    while (socket === this.#socket) {
-      if (!document.hidden) {
+    clearTimeout(this.#timers.silence);
+    // A hidden tab asks once, so that the run knows that its page is open.
+    for (let isFirst = true; socket === this.#socket; isFirst = false) {
+      if (isFirst || !document.hidden) {
         this.#expectAnswer();
-        await this.ask("status").then(this.on.status, (error) => {
-          if (socket === this.#socket) toast(error.message);
-        });
+        await this.refresh();
       }
-      await new Promise((wake) => setTimeout(wake, STATUS_PERIOD_MS));
+      await sleep(STATUS_PERIOD_MS);
     }
   }
 
@@ -94,20 +97,31 @@ export class Link {
   async #retry() {
     this.#drop();
     this.on.lost();
-    this.#timers.retry = setTimeout(() => this.open(this.stream), RETRY_MS);
-    // A socket cannot tell why it was refused. After a change of token, the page can.
-    const page = await fetch(".", { method: "HEAD" }).catch(() => null);
-    if (page?.status === 401) location.reload();
+    this.#timers.retry = setTimeout(() => this.#open(), RETRY_MS);
+    // A socket cannot tell why it was refused: the token or the streams may have changed.
+    const answer = await fetch("streams").catch(() => null);
+    const isGone = answer?.ok && !(await answer.json()).streams.includes(this.stream);
+    if (answer?.status === 401 || isGone) location.reload();
   }
 
   #drop() {
     Object.values(this.#timers).forEach(clearTimeout);
     if (this.#socket) {
-      this.#socket.onmessage = this.#socket.onclose = null;
+      this.#socket.onopen = this.#socket.onmessage = this.#socket.onclose = null;
       this.#socket.close();
     }
     this.#socket = null;
     for (const { reject } of this.#waiting.values()) reject(new Error("The connection was lost."));
     this.#waiting.clear();
   }
+}
+
+// The request's id on a line, the record on a line, and the JPEG.
+function unpack(data) {
+  const bytes = new Uint8Array(data);
+  const end = bytes.indexOf(NEWLINE, bytes.indexOf(NEWLINE) + 1);
+  const lines = new TextDecoder().decode(bytes.subarray(0, end)).split("\n");
+  const [id, record] = lines.map((line) => JSON.parse(line));
+  const decoding = createImageBitmap(new Blob([bytes.subarray(end + 1)]));
+  return { id, result: decoding.then((bitmap) => ({ record, bitmap })) };
 }

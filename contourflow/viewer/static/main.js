@@ -1,80 +1,46 @@
-// Wires the pointer, the buttons and the keys to the page.
+// Chooses what the address names: one stream, or the grid of all.
 
-import { byId, toast } from "./dom.js";
-import { Page } from "./page.js";
+import { html, mount, sleep } from "./dom.js";
+import { Grid } from "./grid.js";
+import { listenForKeys } from "./keys.js";
+import { useColours } from "./stage.js";
+import { StreamView } from "./stream-view.js";
 
-const page = new Page();
-const stage = page.stage.element;
+const RETRY_MS = 700;
 
-// Whatever is refused, the reason is shown.
-const reporting = (action) => async (event) => {
-  try {
-    await action(event);
-  } catch (error) {
-    toast(error.message);
+async function fetchStreams() {
+  for (;;) {
+    const answer = await fetch("streams").catch(() => null);
+    if (answer?.ok) return answer.json();
+    await sleep(RETRY_MS);
   }
-};
-
-function onPointer(type, step) {
-  stage.addEventListener(
-    type,
-    reporting((event) => {
-      if (!page.stage.record || event.button > 0) return;
-      // A second finger means a pinch to zoom, not a shape.
-      if (!event.isPrimary) return page.tool.abandon?.();
-      if (step === "down") stage.setPointerCapture(event.pointerId);
-      return page.tool[step]?.(page.stage.pointOf(event), event);
-    }),
-  );
 }
-
-function useTool(name) {
-  const isListed = page.latest?.objects.some((object) => object.id === page.stage.selected);
-  page.use(name, name === "brush" && isListed ? page.stage.selected : null);
-}
-
-function toggleErase() {
-  byId("erase").setAttribute("aria-pressed", byId("erase").getAttribute("aria-pressed") !== "true");
-}
-
-const KEYS = {
-  " ": () => page.togglePause(),
-  Enter: () => page.tool.apply?.(),
-  Escape: () => page.use("pick"),
-  Backspace: () => page.tool.undo?.(),
-  Delete: () => page.stage.selected && page.remove(page.stage.selected),
-  e: toggleErase,
-  p: () => useTool("pick"),
-  b: () => useTool("brush"),
-  z: () => useTool("zone"),
-  l: () => useTool("line"),
-};
-
-onPointer("pointerdown", "down");
-onPointer("pointermove", "move");
-onPointer("pointerup", "up");
-stage.addEventListener("pointercancel", () => page.tool.abandon?.());
-for (const button of byId("tools").children) button.onclick = () => useTool(button.dataset.tool);
-byId("pause").onclick = reporting(KEYS[" "]);
-byId("apply").onclick = reporting(KEYS.Enter);
-byId("cancel").onclick = KEYS.Escape;
-byId("erase").onclick = toggleErase;
-byId("streams").onchange = (event) => (location.hash = event.target.value);
-
-addEventListener(
-  "keydown",
-  reporting((event) => {
-    const { key, target } = event;
-    const isTyping = target.matches("#place-name, select") && !["Enter", "Escape"].includes(key);
-    const isPressing = target.matches("button, summary") && [" ", "Enter"].includes(key);
-    if (!KEYS[key] || isTyping || isPressing || event.ctrlKey || event.metaKey || event.altKey)
-      return;
-    event.preventDefault();
-    return KEYS[key]();
-  }),
-);
-addEventListener("hashchange", () => page.open(location.hash.slice(1)));
 
 // A cookie stands for the token by now, so it need not show in the address bar or the history.
 history.replaceState(null, "", location.pathname + location.hash);
-page.open(location.hash.slice(1));
+const { streams, colours } = await fetchStreams();
+let view = null;
+
+function route() {
+  const hash = location.hash.slice(1);
+  const name = hash || (streams.length === 1 ? streams[0] : "");
+  const stream = streams.find((each) => [each, encodeURIComponent(each)].includes(name));
+  const ui = mount(stream ? "stream-view" : name ? "missing-view" : "grid-view");
+  view?.close();
+  view = stream ? new StreamView(ui, stream) : name ? null : new Grid(ui, streams);
+  if (!view) {
+    ui.missingName.textContent = name;
+    ui.known.append(...streams.map((each) => html("a", { href: `#${each}`, textContent: each })));
+  }
+  ui.streams.append(...streams.map((each) => new Option(each, each)));
+  ui.streams.value = stream ?? name;
+  ui.streams.hidden = streams.length < 2;
+  ui.streams.onchange = () => (location.hash = ui.streams.value);
+  document.title = stream && streams.length > 1 ? `${stream} · contourflow` : "contourflow";
+}
+
+useColours(colours);
+listenForKeys(() => view);
+addEventListener("hashchange", route);
+addEventListener("beforeunload", (event) => view?.tool?.hasChanges && event.preventDefault());
+route();

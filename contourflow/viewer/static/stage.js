@@ -1,128 +1,110 @@
 // The picture, and all that is drawn on it. Coordinates are the frame's, at any size on screen.
 
-import { byId, clamp, mirror, ring, setText, svg } from "./dom.js";
+import { clamp, fromTemplate, html, mirror, percent, setText, svg } from "./dom.js";
+import { arrow, cornersOf, distance, outlineOf, ring } from "./shapes.js";
+import { totalOf, zoneKey } from "./totals.js";
 
-export const outlineOf = (object) => (object?.contours ?? []).map(ring).join("");
-export const percent = (share) => `${Math.round(100 * share)}%`;
+const ARROW_SHARE = 0.018; // Of the frame's width.
+const MAX_FULL_TAGS = 6; // With more objects, only the selected one's tag has its confidence.
+
+let colours = ["#fff"];
+export const useColours = (given) => (colours = given);
+export const colourOf = (id) => (id ? colours[(id - 1) % colours.length] : "#fff");
+
+export function coloured(element, id) {
+  element.style.setProperty("--colour", colourOf(id));
+  return element;
+}
 
 export class Stage {
-  element = byId("stage");
   record = null; // Of the picture on show.
-  colours = ["#fff"];
   selected = null;
-  hidden = null; // The id of an object that a tool draws itself.
-  #screen = byId("picture").getContext("bitmaprenderer");
-  #places = [];
+  #hidden = {}; // What a tool draws itself: an object's `id`, or a `zone`.
+  #zones = [];
+  #totals = null;
+  #layers;
+  #screen;
 
-  colourOf(id) {
-    return this.colours[(id - 1) % this.colours.length];
+  constructor(element) {
+    this.element = element;
+    element.append(fromTemplate("layers"));
+    const named = [...element.querySelectorAll("[data-layer]")];
+    this.#layers = Object.fromEntries(named.map((each) => [each.dataset.layer, each]));
+    this.paintCanvas = this.#layers.paint;
+    this.#screen = this.#layers.picture.getContext("bitmaprenderer");
   }
 
-  show(record, bitmap) {
+  show({ record, bitmap }) {
     const resized = String(record.size) !== String(this.record?.size);
     this.record = record;
     if (resized) {
       const [width, height] = record.size;
-      this.element.style.setProperty("--aspect", width / height);
-      byId("drawing").setAttribute("viewBox", `0 0 ${width} ${height}`);
-      Object.assign(byId("picture"), { width: bitmap.width, height: bitmap.height });
-      this.showPlaces(this.#places);
+      this.element.parentElement.style.setProperty("--aspect", width / height);
+      this.#layers.drawing.setAttribute("viewBox", `0 0 ${width} ${height}`);
+      Object.assign(this.#layers.picture, { width: bitmap.width, height: bitmap.height });
+      this.#drawZones();
     }
     this.#screen.transferFromImageBitmap(bitmap);
-    if (this.element.dataset.frame !== String(record.frame)) byId("promised").replaceChildren();
     this.element.dataset.frame = record.frame;
     this.drawObjects();
   }
 
-  clear() {
-    this.record = this.selected = null;
-    this.#screen.transferFromImageBitmap(null);
-    delete this.element.dataset.frame;
-    byId("promised").replaceChildren();
+  hide(hidden = {}) {
+    this.#hidden = hidden;
     this.drawObjects();
-    this.showPlaces([]);
+    this.#drawZones();
   }
 
   drawObjects() {
-    const shown = (this.record?.objects ?? []).filter((o) => o.contours && o.id !== this.hidden);
+    const objects = this.record?.objects ?? [];
+    const shown = objects.filter(({ id, contours }) => contours && id !== this.#hidden.id);
     const idOf = (object) => object.id;
-    const coloured = (element, object) => {
-      element.style.setProperty("--colour", this.colourOf(object.id));
-      return element;
-    };
-    mirror(
-      byId("outlines"),
-      shown,
-      idOf,
-      (o) => coloured(svg("path"), o),
-      (path, object) => {
-        path.setAttribute("d", outlineOf(object));
-        path.setAttribute(
-          "class",
-          object.status + (object.id === this.selected ? " selected" : ""),
-        );
-      },
-    );
-    mirror(
-      byId("object-tags"),
-      shown,
-      idOf,
-      (o) => coloured(makeTag(), o),
-      (tag, object) => {
-        const doubt = object.status === "tracked" ? "" : ` ${object.status}`;
-        const [x, y, width] = object.bbox;
-        this.#pin(tag, `${object.id}${doubt} · ${percent(object.confidence)}`, [x + width / 2, y]);
-      },
-    );
-  }
-
-  showPlaces(places) {
-    this.#places = places;
-    const shown = this.record ? places : [];
-    const cornersOf = (place) => place.polygon ?? place.points;
-    const keyOf = (place) => `${place.kind} ${place.name}`;
-    mirror(
-      byId("places"),
-      shown,
-      keyOf,
-      () => svg("path"),
-      (path, place) => {
-        path.setAttribute(
-          "d",
-          ring(cornersOf(place)) + (place.points ? arrowhead(place.points) : ""),
-        );
-      },
-    );
-    mirror(byId("place-tags"), shown, keyOf, makeTag, (tag, place) => {
-      this.#pin(
-        tag,
-        place.name,
-        cornersOf(place).reduce((a, b) => (b[1] < a[1] ? b : a)),
-      );
+    const makePath = ({ id }) => coloured(svg("path"), id);
+    mirror(this.#layers.outlines, shown, idOf, makePath, (path, object) => {
+      path.setAttribute("d", outlineOf(object));
+      path.setAttribute("class", object.status + (object.id === this.selected ? " selected" : ""));
+    });
+    const make = ({ id }) => coloured(makeTag(), id);
+    mirror(this.#layers.objectTags, shown, idOf, make, (tag, object) => {
+      const { id, label, status, confidence, bbox } = object;
+      const isFull = shown.length <= MAX_FULL_TAGS || id === this.selected;
+      const doubt = status !== "tracked" && status;
+      const words = [id, label, ...(isFull ? [doubt, `· ${percent(confidence)}`] : [])];
+      this.#pin(tag, words.filter(Boolean).join(" "), [bbox[0] + bbox[2] / 2, bbox[1]], -23);
     });
   }
 
-  // What a tool is in the middle of: paths as [outline, class].
-  sketch(...paths) {
-    byId("sketch").replaceChildren(
-      ...paths.map(([d, kind = ""]) => svg("path", { d, class: kind })),
+  showZones(zones, totals) {
+    [this.#zones, this.#totals] = [zones, totals];
+    this.#drawZones();
+  }
+
+  pathOfZone(kind, corners) {
+    const isArrow = kind === "lines" && corners.length === 2;
+    return isArrow ? arrow(corners, ARROW_SHARE * this.record.size[0]) : ring(corners);
+  }
+
+  // What a tool is in the middle of, as [path, class], in the colour of the object `id`.
+  sketch(paths = [], id = null) {
+    coloured(this.#layers.sketch, id).replaceChildren(
+      ...paths.map(([d, kind]) => svg("path", { d, class: kind })),
     );
   }
 
-  // Stands in for an object until the next frame brings its outline.
-  promise(id, d, kind) {
-    const path = svg("path", { d, class: kind });
-    path.style.setProperty("--colour", this.colourOf(id));
-    byId("promised").append(path);
+  // What follows the pointer.
+  showCursor(d = "", kind = "") {
+    this.#layers.cursor.setAttribute("d", d);
+    this.#layers.cursor.setAttribute("class", kind);
   }
 
   pointOf(event) {
     const box = this.element.getBoundingClientRect();
     const shares = [(event.clientX - box.left) / box.width, (event.clientY - box.top) / box.height];
-    return shares.map((share, axis) => {
-      const side = this.record.size[axis];
-      return clamp(Math.round(10 * share * side) / 10, 0, side - 0.1);
-    });
+    return this.inside(shares.map((share, axis) => share * this.record.size[axis]));
+  }
+
+  inside(point) {
+    return point.map((at, axis) => Math.round(10 * clamp(at, 0, this.record.size[axis] - 0.1)) / 10);
   }
 
   // Frame pixels to one pixel of the screen.
@@ -131,35 +113,58 @@ export class Stage {
   }
 
   isNear(one, other, reachOnScreen) {
-    return Math.hypot(one[0] - other[0], one[1] - other[1]) <= reachOnScreen * this.scale;
+    return distance(one, other) <= reachOnScreen * this.scale;
   }
 
   objectAt([x, y]) {
-    const hit = [...byId("outlines").children].find((p) => p.isPointInFill(new DOMPoint(x, y)));
+    const paths = [...this.#layers.outlines.children];
+    const hit = paths.find((path) => path.isPointInFill(new DOMPoint(x, y)));
     return hit ? Number(hit.dataset.key) : null;
   }
 
-  #pin(tag, text, [x, y]) {
+  objectWith(id) {
+    return this.record.objects.find((object) => object.id === id);
+  }
+
+  #drawZones() {
+    const hidden = this.#hidden.zone && zoneKey(this.#hidden.zone);
+    const shown = this.record ? this.#zones.filter((zone) => zoneKey(zone) !== hidden) : [];
+    const make = ({ kind }) => svg("path", { class: kind });
+    mirror(this.#layers.zones, shown, zoneKey, make, (path, { kind, table }) => {
+      path.setAttribute("d", this.pathOfZone(kind, cornersOf(table)));
+      path.classList.toggle("occupied", totalOf({ kind, table }, this.#totals)?.count > 0);
+    });
+    const tags = shown.flatMap((zone) => this.#tagsOf(zone)).map((tag, at) => ({ at, ...tag }));
+    const pin = (tag, { text, point, lift }) => this.#pin(tag, text, point, lift);
+    mirror(this.#layers.zoneTags, tags, (tag) => tag.at, makeTag, pin);
+  }
+
+  // A zone's name has its occupancy. A line has a count on each side, of those that crossed to it.
+  #tagsOf({ kind, table }) {
+    const corners = cornersOf(table);
+    const [top] = corners.toSorted(([x0, y0], [x1, y1]) => x0 + 2 * y0 - x1 - 2 * y1);
+    const total = totalOf({ kind, table }, this.#totals);
+    const text = (table.name || "ignored") + (total?.count ? ` · ${total.count}` : "");
+    const tags = [{ text, point: top, lift: -23 }];
+    if (kind !== "lines" || !total) return tags;
+    const [[x0, y0], [x1, y1]] = corners;
+    const reach = this.scale / distance(...corners);
+    for (const [side, sign] of Object.entries({ left: -1, right: 1 })) {
+      const [dx, dy] = [-42 * (y1 - y0), 20 * (x1 - x0)].map((each) => sign * reach * each);
+      const point = [(x0 + x1) / 2 + dx, (y0 + y1) / 2 + dy];
+      tags.push({ text: `${total.directions[side]} ${total[side]}`, point, lift: -10 });
+    }
+    return tags;
+  }
+
+  #pin(tag, text, [x, y], liftPx) {
     const [width, height] = this.record.size;
     setText(tag, text);
-    // Shifted by the same share of its own width, a tag never leaves the picture.
-    const across = clamp((100 * x) / width, 0, 100);
-    tag.style.left = `${across}%`;
-    tag.style.transform = `translateX(${-across}%)`;
-    tag.style.top = `clamp(0px, ${(100 * y) / height}% - 23px, 100% - 20px)`;
+    // Centred on its point, but never beyond the picture. A cqw is a hundredth of its width.
+    const across = (100 * x) / width;
+    tag.style.translate = `clamp(0px, ${across}cqw - 50%, 100cqw - 100%)`;
+    tag.style.top = `clamp(0px, ${(100 * y) / height}% + ${liftPx}px, 100% - 20px)`;
   }
 }
 
-function makeTag() {
-  return Object.assign(document.createElement("span"), { className: "tag" });
-}
-
-// Left and right are as seen along a line, so its direction has to show.
-function arrowhead([[x0, y0], [x1, y1]]) {
-  const [dx, dy] = [(x1 - x0) / 20, (y1 - y0) / 20];
-  return ring([
-    [x1, y1],
-    [x1 - dx - dy / 2, y1 - dy + dx / 2],
-    [x1 - dx + dy / 2, y1 - dy - dx / 2],
-  ]);
-}
+const makeTag = () => html("span", { className: "tag" });

@@ -1,0 +1,47 @@
+"""The page's commands, as calls of the client."""
+
+from typing import Any
+
+from contourflow.client import Client, Record
+from contourflow.errors import InputError
+from contourflow.viewer.masks import decode_mask, encode_mask
+from contourflow.viewer.zone_edits import replace_zone
+
+
+def run_command(client: Client, request: Record) -> Any:
+    frame, target = request.get("frame"), request.get("object")
+    match request["ask"]:
+        # On a feed, these apply to the next frame.
+        case "add":
+            return client.add(**_shape(request))
+        case "correct":
+            return client.correct(request["object"], **_shape(request))
+        case "refine":
+            return client.refine(request["object"], **_shape(request))
+        case "remove":
+            return client.remove(request["object"])
+        # On a file, these name their frame.
+        case "outline":
+            return client.outline(request["frame"], target, **_shape(request))
+        case "edit":
+            candidate = request.get("candidate", 0)
+            return client.edit(request["frame"], target, candidate, **_shape(request))
+        case "mask":
+            return encode_mask(client.mask(request["frame"], request["object"]))
+        case "erase":
+            return client.erase(request["object"], frame)
+        case "undo" | "redo" | "pause" | "play" as name:
+            return getattr(client, name)()
+        case "zone":
+            return replace_zone(client, request["kind"], request.get("old"), request.get("new"))
+        case unknown:
+            raise InputError(f"the page has no request {unknown!r}")
+
+
+def _shape(request: Record) -> Record:
+    names = ("box", "point", "include", "exclude")
+    shape = {name: request[name] for name in names if request.get(name)}
+    if request.get("mask"):
+        width, height = request["size"]
+        shape["mask"] = decode_mask(request["mask"], (width, height))
+    return shape

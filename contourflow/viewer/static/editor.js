@@ -1,0 +1,133 @@
+// What the page has for a file and not for a feed: the player's controls and the timeline.
+
+import { reporting, setText, sleep, timecode, toast } from "./dom.js";
+import { Player } from "./player.js";
+import { Timeline } from "./timeline.js";
+
+const TIMELINE_PERIOD_MS = 700;
+
+export class Editor {
+  #revision = null;
+  #timelineRevision = null;
+  #isFetchingTimeline = false;
+  #storageKey;
+
+  constructor(view, { file, folder, frame, state }) {
+    const { ui, link } = (this.view = view);
+    this.#storageKey = `position ${folder}`;
+    this.player = new Player(link, file, {
+      picture: (picture) => view.showPicture(picture),
+      change: () => this.#showPosition(),
+    });
+    this.timeline = new Timeline(ui, {
+      seek: reporting((to) => this.seek(to)),
+      select: (id) => view.select(id),
+    });
+    const actions = {
+      play: () => this.togglePlay(),
+      back: () => this.step(-1),
+      forward: () => this.step(1),
+      doubtful: () => this.jump("doubtful", 1),
+    };
+    for (const [name, action] of Object.entries(actions)) ui[name].onclick = reporting(action);
+    ui.scrubber.oninput = reporting(() => this.seek(Number(ui.scrubber.value)));
+    ui.frame.onchange = reporting(() => this.seek(Number(ui.frame.value)));
+    ui.frame.onkeydown = (event) => {
+      if (event.key !== "Enter") return;
+      event.stopPropagation();
+      ui.frame.blur();
+    };
+    ui.speed.onchange = () => {
+      this.player.speed = Number(ui.speed.value);
+      ui.speed.blur();
+    };
+    ui.player.hidden = false;
+    const stored = sessionStorage.getItem(this.#storageKey);
+    const follows = stored === null && state === "running";
+    this.player.position = Number(stored ?? (follows ? frame : null) ?? file.first);
+    if (follows) this.player.follow();
+  }
+
+  showStatus({ file, state, frame }) {
+    const { player } = this;
+    Object.assign(player, { file, isTrackerPaused: state === "paused" });
+    for (const input of [this.view.ui.scrubber, this.view.ui.frame]) {
+      Object.assign(input, { min: file.first, max: file.last, step: file.every });
+    }
+    if (state === "interrupted") return player.stop();
+    if (player.isFollowing && state !== "running") player.seek(frame ?? file.first);
+    else if (player.shown === null) player.load();
+    else if (file.revision !== this.#revision && !player.isFollowing) player.load();
+    this.#revision = file.revision;
+    this.#fetchTimeline();
+  }
+
+  showEdit() {
+    this.view.edits.noteFileEdit();
+    return this.reload();
+  }
+
+  // Fetches the frame and the status now, and not with the next poll.
+  async reload(frame = this.player.position) {
+    await Promise.all([this.player.seek(frame), this.view.link.refresh()]);
+  }
+
+  // A change belongs to its frame, so it is applied before another frame is shown.
+  async seek(frame) {
+    await this.view.leaveFrame();
+    await this.player.seek(frame);
+  }
+
+  step(direction, isSecond = false) {
+    const { position, file } = this.player;
+    return this.seek(position + direction * Math.max(file.every, isSecond ? file.fps : 0));
+  }
+
+  jump(kind, direction) {
+    const frames = this.timeline.framesOf(kind);
+    if (!frames.length) return toast(`No frame is ${kind}.`);
+    if (direction < 0) frames.reverse();
+    const next = frames.find((frame) => direction * (frame - this.player.position) > 0);
+    return this.seek(next ?? frames[0]);
+  }
+
+  async togglePlay() {
+    if (this.player.isPlaying || this.player.isFollowing) return this.player.stop();
+    await this.view.leaveFrame();
+    await this.player.play();
+  }
+
+  #showPosition() {
+    const { ui } = this.view;
+    const { position, file, isPlaying, isFollowing } = this.player;
+    const isMoving = isPlaying || isFollowing;
+    ui.scrubber.value = position;
+    if (document.activeElement !== ui.frame) ui.frame.value = position;
+    setText(ui.lastFrame, `of ${file.last}`);
+    setText(ui.time, timecode(this.view.stage.record?.time ?? 0));
+    if (ui.play.ariaLabel !== (isMoving ? "Pause" : "Play")) {
+      ui.play.ariaLabel = isMoving ? "Pause" : "Play";
+      ui.play.querySelector("use").setAttribute("href", `icons.svg#${isMoving ? "pause" : "play"}`);
+    }
+    this.timeline.showPosition(position, file);
+    if (!isMoving) sessionStorage.setItem(this.#storageKey, position);
+  }
+
+  async #fetchTimeline() {
+    const { view } = this;
+    if (this.#isFetchingTimeline) return;
+    this.#isFetchingTimeline = true;
+    while (this.#timelineRevision !== this.#revision) {
+      const revision = this.#revision;
+      const data = await view.link.ask("timeline").catch(() => null);
+      if (!data) break; // The next status brings another try.
+      this.#timelineRevision = revision;
+      this.timeline.show(data);
+      view.ui.doubtful.disabled = !data.doubtful.length;
+      setText(view.ui.doubtCount, String(data.doubtful.length || ""));
+      view.showObjects();
+      await sleep(TIMELINE_PERIOD_MS);
+    }
+    this.#isFetchingTimeline = false;
+  }
+}

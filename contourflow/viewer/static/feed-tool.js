@@ -1,0 +1,60 @@
+// Marks an object on a feed. A click or a box applies at once, since the scene does not wait.
+
+import { ObjectTool } from "./object-tool.js";
+import { outlineOf } from "./shapes.js";
+
+export class FeedTool extends ObjectTool {
+  // Under the brush the picture stands still, though the feed runs on.
+  get freezes() {
+    return this.paint.isShown;
+  }
+
+  get hint() {
+    const id = this.target ?? (this.isBrush ? this.stage.selected : null);
+    const whose = id ? `object ${id}` : "a new object";
+    return {
+      pick: id
+        ? `Click a part to add to ${whose}, or drag a new box around it.`
+        : "Click an object to follow it, or drag a box around it.",
+      exclude: "Click a part that does not belong to the object.",
+      box: `Drag a box around ${whose}.`,
+      brush: `Paint what belongs to ${whose}, and apply.`,
+      erase: "Erase what does not belong to the object, and apply.",
+    }[this.mode];
+  }
+
+  addPoint(point, removes) {
+    if (!this.hasOutline) return removes || this.#send({ point });
+    return this.#send({ [removes ? "exclude" : "include"]: [point] }, "refine");
+  }
+
+  addBox(box) {
+    return this.#send({ box });
+  }
+
+  async preparePaint() {
+    await this.paint.show(this.target, { path: outlineOf(this.stage.objectWith(this.target)) });
+    this.stage.hide({ id: this.target });
+  }
+
+  draw() {
+    if (this.history.now.mask) return this.paint.show(this.target, this.history.now);
+    this.paint.hide();
+    this.stage.hide();
+  }
+
+  // The object may have moved on while the picture stood still: the paint follows it.
+  save() {
+    const [then, now] = [this.stage.record, this.view.latest].map(
+      ({ objects }) => objects.find(({ id }) => id === this.target)?.centroid,
+    );
+    const shift = [0, 1].map((axis) => (then && now ? now[axis] - then[axis] : 0));
+    return this.#send({ mask: this.paint.mask(shift), size: this.stage.record.size });
+  }
+
+  async #send(shape, command = this.target ? "correct" : "add") {
+    if (this.paint.isShown && !shape.mask) throw new Error("Apply or cancel the paint first.");
+    await this.view.link.ask(command, { object: this.target, ...shape });
+    if (command !== "refine") this.view.finish(this);
+  }
+}

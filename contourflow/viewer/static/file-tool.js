@@ -1,0 +1,115 @@
+// Marks an object on one frame of a file. Each step shows its outline, and Apply saves it.
+
+import { ObjectTool } from "./object-tool.js";
+import { dot, outlineOf, rectangle } from "./shapes.js";
+
+export class FileTool extends ObjectTool {
+  #frame = null;
+
+  get hint() {
+    const whose = this.target ? `object ${this.target}` : "the new object";
+    if (this.isBrush) {
+      const id = this.isActive ? this.target : this.stage.selected;
+      if (this.mode === "erase" && !id && !this.isActive) return "Erase a part of an object.";
+      const verb = this.mode === "brush" ? "Paint what belongs" : "Erase what does not belong";
+      return `${verb} to ${id ? `object ${id}` : "a new object"}, and apply.`;
+    }
+    if (this.mode === "exclude") return "Click a part that does not belong to the object.";
+    if (this.mode === "box") return `Drag a box around ${whose}.`;
+    if (!this.isActive) return "On any frame, click an object or drag a box around it.";
+    if (!this.hasOutline && this.target) return `Click ${whose}, or drag a box around it.`;
+    return `Click parts to add to ${whose}, or take some away with Exclude. Then apply.`;
+  }
+
+  get candidates() {
+    const { candidates = [], candidate = 0 } = this.history.now;
+    return { count: candidates.length, chosen: candidate };
+  }
+
+  press(gesture) {
+    if (!this.hasChanges) this.#frame = this.stage.record.frame;
+    return super.press(gesture);
+  }
+
+  addPoint(point, removes) {
+    const { now } = this.history;
+    if (this.hasOutline) {
+      const key = removes ? "exclude" : "include";
+      return this.#preview({ ...now, [key]: [...now[key], point] });
+    }
+    if (removes) throw new Error("Click the object first, and then what does not belong to it.");
+    return this.#preview({ point, include: [], exclude: [] });
+  }
+
+  addBox(box) {
+    return this.#preview({ box, include: [], exclude: [] });
+  }
+
+  nextCandidate() {
+    return this.enqueue(() => {
+      const { count, chosen } = this.candidates;
+      this.history.push({ ...this.history.now, candidate: (chosen + 1) % count });
+      return this.draw();
+    });
+  }
+
+  // An outline that no click has changed comes as its stored mask, so that it stays exact.
+  async preparePaint() {
+    const { candidates, candidate = 0 } = this.history.now;
+    const isStored = !candidates && this.hasOutline;
+    const request = { frame: this.#frame, object: this.target };
+    const mask = isStored && (await this.view.link.ask("mask", request));
+    if (this.isClosed) return;
+    await this.paint.show(this.target, { mask, path: outlineOf(candidates?.[candidate]) });
+    this.stage.hide({ id: this.target });
+    this.stage.sketch();
+  }
+
+  async draw() {
+    if (this.isClosed) return;
+    const state = this.history.now;
+    if (state.mask && !state.candidates) await this.paint.show(this.target, state);
+    else this.paint.hide();
+    this.stage.hide({ id: this.history.can("undo") ? this.target : null });
+    this.#sketch(state);
+  }
+
+  async save() {
+    const { candidate } = this.history.now;
+    const id = await this.view.link.ask("edit", { ...this.#request(this.history.now), candidate });
+    await this.view.editor.showEdit();
+    if (this.target) this.view.select(id);
+  }
+
+  async #preview(shape) {
+    this.#sketch(shape);
+    this.stage.element.classList.add("busy");
+    try {
+      const candidates = await this.view.link.ask("outline", this.#request(shape));
+      this.history.push({ ...shape, candidates, candidate: 0 });
+    } finally {
+      this.stage.element.classList.remove("busy");
+      await this.draw();
+    }
+  }
+
+  #request({ box, point, mask, include, exclude }) {
+    const { size } = this.stage.record;
+    return { frame: this.#frame, object: this.target, box, point, mask, size, include, exclude };
+  }
+
+  #sketch({ box, point, include, exclude, candidates, candidate = 0 }) {
+    const marks = (points, kind) =>
+      points.flatMap((each) => [
+        [dot(each), "dot rim"],
+        [dot(each), `dot ${kind}`],
+      ]);
+    const paths = [
+      ...(candidates ? [[outlineOf(candidates[candidate]), "preview"]] : []),
+      ...(box ? [[rectangle(box), "box"]] : []),
+      ...marks(point ? [point, ...include] : include, "include"),
+      ...marks(exclude, "exclude"),
+    ];
+    this.stage.sketch(paths, this.target);
+  }
+}

@@ -1,0 +1,60 @@
+// All streams side by side, each with its image, state and totals.
+
+import { fill, fromTemplate, setText } from "./dom.js";
+import { Link } from "./link.js";
+import { Stage } from "./stage.js";
+import { figuresOf, showState, stateOf } from "./state.js";
+import { summaryOf, totalsIn, zonesIn } from "./totals.js";
+
+export class Grid {
+  constructor(ui, streams) {
+    const count = () => {
+      const troubled = ui.grid.querySelectorAll("[data-mood=bad]").length;
+      const attention = troubled ? ` · ${troubled} with a problem` : "";
+      setText(ui.figures, `${streams.length} streams${attention}`);
+    };
+    this.tiles = streams.map((stream) => new Tile(ui.grid, stream, count));
+    ui.state.hidden = ui.help.hidden = true;
+  }
+
+  close() {
+    for (const tile of this.tiles) tile.link.close();
+  }
+}
+
+class Tile {
+  #element = fromTemplate("tile");
+  #stage = new Stage(this.#element.querySelector(".stage"));
+  #status = null;
+
+  constructor(parent, stream, onState) {
+    this.onState = onState;
+    this.#element.href = `#${stream}`;
+    fill(this.#element, { name: stream });
+    parent.append(this.#element);
+    this.link = new Link(stream, {
+      status: (status) => this.#showStatus(status),
+      lost: () => this.#showState("link"),
+    });
+    this.link.watch((picture) => this.#stage.show(picture), { small: true });
+    this.#showState(null);
+  }
+
+  #showStatus(status) {
+    if (!status.state) return this.#showState("tracker");
+    this.#status = status;
+    this.#showState(null);
+    const [zones, counts] = [zonesIn(status), totalsIn(status)];
+    this.#stage.showZones(zones, counts);
+    const counted = zones.filter(({ kind }) => kind !== "ignore");
+    const totals = counted.map((zone) => `${zone.table.name}: ${summaryOf(zone, counts)}`);
+    const objects = `${status.objects.length} object${status.objects.length === 1 ? "" : "s"}`;
+    fill(this.#element, { totals: [objects, ...totals].join(" · "), figures: figuresOf(status) });
+  }
+
+  #showState(outage) {
+    const parts = [".state", ".notice"].map((each) => this.#element.querySelector(each));
+    showState(stateOf(this.#status, outage), ...parts);
+    this.onState();
+  }
+}

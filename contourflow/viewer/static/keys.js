@@ -1,0 +1,56 @@
+// The keyboard. The dialog "shortcuts" in index.html lists these keys.
+
+import { reporting } from "./dom.js";
+
+const TOOLS = { p: "pick", x: "exclude", r: "box", b: "brush", e: "erase" };
+const ZONE_TOOLS = { z: "zones", l: "lines", i: "ignore" };
+const modes = Object.entries({ ...TOOLS, ...ZONE_TOOLS });
+
+// Each takes the stream's view, and whether Shift is held.
+const KEYS = {
+  ...Object.fromEntries(modes.map(([key, mode]) => [key, (view) => view.setMode(mode)])),
+  enter: (view) => view.apply(),
+  escape: (view) => view.cancel(),
+  backspace: (view) => view.tool.removeCorner?.(),
+  delete: (view) => (view.tool.removeCorner ? view.tool.removeCorner() : view.removeSelected()),
+  c: (view) => view.stage.selected && view.correct(view.stage.selected),
+  "[": (view) => view.ui.brushSize.stepDown(4),
+  "]": (view) => view.ui.brushSize.stepUp(4),
+  "+": (view) => view.zoom.by(1),
+  "=": (view) => view.zoom.by(1),
+  "-": (view) => view.zoom.by(-1),
+  0: (view) => view.zoom.reset(),
+  "?": (view) => view.ui.shortcuts.showModal(),
+  " ": (view) => view.editor?.togglePlay(),
+  arrowleft: (view, shift) => view.editor?.step(-1, shift),
+  arrowright: (view, shift) => view.editor?.step(1, shift),
+  home: (view) => view.editor?.seek(0),
+  end: (view) => view.editor?.seek(Infinity),
+  n: (view, shift) => view.editor?.jump("doubtful", shift ? -1 : 1),
+  m: (view, shift) => view.editor?.jump("marked", shift ? -1 : 1),
+};
+const CONTROL_KEYS = {
+  z: (view, shift) => view.travel(shift ? "redo" : "undo"),
+  y: (view) => view.travel("redo"),
+};
+
+function belongsToControl({ key, target }) {
+  if (target.matches("button, summary, a")) return [" ", "Enter"].includes(key);
+  if (target.matches("#brush-size")) return key.startsWith("Arrow");
+  return target.matches("input:not([type=range]), select") && !["Enter", "Escape"].includes(key);
+}
+
+export function listenForKeys(currentView) {
+  const onKey = (event) => {
+    const view = currentView();
+    const keys = event.ctrlKey || event.metaKey ? CONTROL_KEYS : event.altKey ? {} : KEYS;
+    const action = keys[event.key?.toLowerCase()];
+    if (!action || !view?.tool || belongsToControl(event)) return;
+    if (document.querySelector("dialog[open]")) return;
+    event.preventDefault();
+    return action(view, event.shiftKey);
+  };
+  addEventListener("keydown", reporting(onKey));
+  // A button that kept the focus after a click would take Space and Enter.
+  addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
+}

@@ -1,0 +1,39 @@
+// The list of objects on the frame on show.
+
+import { fill, fromTemplate, mirror, percent, reporting } from "./dom.js";
+import { coloured } from "./stage.js";
+
+const MAX_ABSENT = 8; // With more objects in a file, the timeline is the place to choose one.
+
+// `known` are all objects of a file, so that one can be marked on a frame that lacks it.
+export function showObjects(view, record, known = []) {
+  const { selected } = view.stage;
+  const absent = known.filter(({ id }) => known.length <= MAX_ABSENT || id === selected);
+  const status = record?.pending ? "not tracked yet" : "not on this frame";
+  const objects = new Map(absent.map(({ id, label }) => [id, { id, label, status }]));
+  for (const object of record?.objects ?? []) objects.set(object.id, object);
+  const actions = {
+    select: (id) => view.select(id === view.stage.selected ? null : id),
+    correct: (id) => view.correct(id),
+    end: (id) => view.remove(id, view.stage.record.frame),
+    remove: (id) => view.remove(id),
+  };
+  const make = ({ id }) => {
+    const row = coloured(fromTemplate("object-row"), id);
+    fill(row, { badge: id });
+    row.querySelector("[data-do=end]").hidden = !view.editor;
+    const actionOf = ({ target }) => target.closest("[data-do]")?.dataset.do ?? "select";
+    // The second click of a double click would land on whichever row has moved up.
+    row.onclick = reporting((event) => event.detail > 1 || actions[actionOf(event)](id));
+    return row;
+  };
+  const update = (row, { id, label, status, confidence }) => {
+    if (row.dataset.status !== status) row.dataset.status = status;
+    row.classList.toggle("selected", id === selected);
+    const sureness = record?.fixed?.includes(id) ? "◆ marked" : confidence && percent(confidence);
+    fill(row, { label: label ?? "", status, confidence: sureness || "" });
+    row.querySelector(".gauge span").style.transform = `scaleX(${confidence ?? 0})`;
+  };
+  const sorted = [...objects.values()].sort((one, other) => one.id - other.id);
+  mirror(view.ui.objects, sorted, (object) => object.id, make, update);
+}

@@ -1,0 +1,41 @@
+// The tools' buttons above the picture, and the hint and actions below it.
+
+import { reporting, setText } from "./dom.js";
+
+const READ_ONLY = "A run with a size cap (--max-mb) can be watched, but not edited.";
+
+export function wireToolbar(view) {
+  const { ui } = view;
+  const actions = {
+    apply: () => view.apply(),
+    cancel: () => view.cancel(),
+    undo: () => view.travel("undo"),
+    redo: () => view.travel("redo"),
+    removeCorner: () => view.tool.removeCorner(),
+    candidate: () => view.tool.nextCandidate(),
+    help: () => ui.shortcuts.showModal(),
+  };
+  for (const [name, action] of Object.entries(actions)) ui[name].onclick = reporting(action);
+  for (const button of ui.tools.querySelectorAll("[data-mode]")) {
+    button.onclick = reporting(() => view.setMode(button.dataset.mode));
+  }
+}
+
+export function showToolbar({ ui, tool, status, edits, isApplying }) {
+  for (const button of ui.tools.querySelectorAll("[data-mode]")) {
+    button.disabled = !tool;
+    button.setAttribute("aria-pressed", button.dataset.mode === tool?.mode);
+  }
+  ui.stage.dataset.mode = tool?.mode ?? "";
+  setText(ui.hint, tool?.hint ?? (status?.file?.editable === false ? READ_ONLY : ""));
+  ui.apply.hidden = ui.cancel.hidden = !tool?.isActive;
+  ui.apply.disabled = isApplying || !(tool?.canApply ?? tool?.hasChanges);
+  ui.brushSize.hidden = !tool?.isBrush;
+  ui.removeCorner.hidden = !tool?.canRemoveCorner;
+  const { count = 0, chosen = 0 } = tool?.candidates ?? {};
+  ui.candidate.hidden = count < 2;
+  setText(ui.candidate, `Outline ${chosen + 1} of ${count}`);
+  for (const way of ["undo", "redo"]) {
+    ui[way].disabled = !tool || !(tool.history.can(way) || (!tool.hasChanges && edits.can(way)));
+  }
+}

@@ -1,0 +1,35 @@
+// A status's zones, lines and ignored regions, and their totals in words.
+
+// Each is { kind, table }, with the table as in the launch file.
+export const zonesIn = (status) =>
+  ["zones", "lines", "ignore"].flatMap((kind) => status[kind].map((table) => ({ kind, table })));
+
+export const zoneKey = (zone) => JSON.stringify(zone);
+
+// A file's occupancy is that of its last frame and not of the one on show, so it is left out.
+export function totalsIn({ totals, file, state }) {
+  if (!file || !totals) return totals;
+  if (file.task === "saving") return null; // They are counted again, from zero.
+  const zones = Object.entries(totals.zones).map(([name, all]) => [name, { ...all, count: null }]);
+  return { ...totals, zones: Object.fromEntries(zones), isPartial: state !== "finished" };
+}
+
+// `counts` is `total` itself, or one label's part of it.
+export function countsOf(kind, counts, total) {
+  if (kind === "lines") {
+    return ["left", "right"].map((side) => `${total.directions[side]} ${counts[side]}`).join(", ");
+  }
+  return `${total.count === null ? "" : `${counts.count} inside, `}${counts.enter} entered`;
+}
+
+export function totalOf({ kind, table }, totals) {
+  const all = totals?.[kind] ?? {};
+  return Object.hasOwn(all, table.name) ? all[table.name] : null;
+}
+
+export function summaryOf(zone, totals) {
+  if (zone.kind === "ignore") return "no object starts here";
+  const total = totalOf(zone, totals);
+  if (!total) return "counting…";
+  return countsOf(zone.kind, total, total) + (totals.isPartial ? " so far" : "");
+}
