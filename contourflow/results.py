@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -113,29 +113,6 @@ class FrameResult:
             "size": list(self.frame.size),
             "objects": objects,
         }
-
-
-def result_of(record: dict[str, Any], frame: Frame) -> FrameResult:
-    """A stored record as a result. Its objects' pixels are filled from their contours."""
-    return FrameResult(frame, [stored_object(each, frame.size) for each in record["objects"]])
-
-
-def attributes_of(stored: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    """Those keys of a record's object, as `TrackedObject` holds them."""
-    values = {name: stored[name] for name in names if name in stored}
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
-
-
-def stored_object(stored: dict[str, Any], size: tuple[int, int]) -> TrackedObject:
-    values = attributes_of(stored, [each.name for each in fields(TrackedObject)])
-    if stored["bbox"]:
-        x, y, width, height = stored["bbox"]
-        values["contours"] = [np.array(each, np.float64) for each in stored["contours"] or ()]
-        # OpenCV puts whole numbers at pixels' centres, and takes 4 bits of a fraction here.
-        rings: Any = [np.int32(np.round((c - (x + 0.5, y + 0.5)) * 16)) for c in values["contours"]]
-        patch = cv2.fillPoly(np.zeros((height, width), np.uint8), rings, (1,), shift=4)
-        values["patch"] = patch > 0
-    return TrackedObject(**values, frame_size=size)
 
 
 def wrapped_id(object_id: int) -> int:

@@ -19,13 +19,12 @@ from contourflow.limits import MAX_OBJECTS, check_frame_size
 from contourflow.pipeline.engine import Engine, LoopState, StepResult
 from contourflow.pipeline.executors.local import LocalStages, one_thread
 from contourflow.pipeline.graph import standard_graph
-from contourflow.results import TrackedObject, attributes_of, render
+from contourflow.results import TrackedObject, render
 from contourflow.settings import make_settings
 from contourflow.tracking.commands import make_detections, make_refinement, make_start
 from contourflow.tracking.types import Command, Detections, Remove, StreamOptions
 from contourflow.zones import Line, Totals, Zone, check_ground, check_zone_set, stretched
 from contourflow.zones.events import Event, stamped_events
-from contourflow.zones.ground import GROUND_KEYS
 from contourflow.zones.scene import Scene
 from contourflow.zones.scene import State as SceneState
 from contourflow.zones.totals import Table
@@ -270,7 +269,7 @@ class Tracker:
             scene = Scene(places, self._ground, self._first_size)
             state, record = scene.apply(self._scene_before, result.record())
             objects = [
-                replace(each, **attributes_of(stored, GROUND_KEYS))
+                _on_ground(each, stored)
                 for each, stored in zip(result.objects, record["objects"], strict=True)
             ]
             self._observed = _Observation(step, objects, stamped_events(record), state)
@@ -346,6 +345,16 @@ class Tracker:
             self._ids = {track.id for track in self._result.tracks}
             self._next_id = max(self._next_id, self._result.loop.next_id)
         return self._result
+
+
+def _on_ground(tracked: TrackedObject, stored: dict[str, Any]) -> TrackedObject:
+    position, velocity = stored.get("ground"), stored.get("ground_velocity")
+    return replace(
+        tracked,
+        ground=position and tuple(position),
+        ground_velocity=velocity and tuple(velocity),
+        ground_speed=stored.get("ground_speed"),
+    )
 
 
 def _size(image: Image) -> tuple[int, int]:

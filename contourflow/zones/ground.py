@@ -18,7 +18,7 @@ from contourflow.zones.params import PARAMS
 MAX_POINTS = 100
 # Both as fractions of the points' spread.
 _MIN_OFF_LINE, _MAX_MISFIT = 0.01, 0.1
-GROUND_KEYS = ("ground", "ground_velocity", "ground_speed")
+_KEYS = ("ground", "ground_velocity", "ground_speed")
 # By object id as text: the times of its first and last position, and the weighted moments.
 State = dict[str, list[float]]
 
@@ -105,7 +105,7 @@ def update_ground(
     after: State = {}
     objects = []
     for each in record["objects"]:
-        fields: dict[str, Any] = dict.fromkeys(GROUND_KEYS)
+        fields: dict[str, Any] = dict.fromkeys(_KEYS)
         if position := _position(ground, each, record["size"], calibrated_size):
             at = str(each["id"])
             known = None if is_reidentified(each) else (state or {}).get(at)
@@ -119,7 +119,7 @@ def update_ground(
 
 
 def without_ground(tracked: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in tracked.items() if key not in GROUND_KEYS}
+    return {key: value for key, value in tracked.items() if key not in _KEYS}
 
 
 def _position(

@@ -9,10 +9,9 @@ from contourflow.io.output.append_file import last_lines
 from contourflow.io.output.writer import ResultWriter
 from contourflow.io.overlay import draw_snapshot
 from contourflow.results import FrameResult, TrackedObject
-from contourflow.zones import Ground, ZoneSet, by_kind
+from contourflow.zones import Ground, ZoneSet
 from contourflow.zones.events import Record, from_version_1, with_occupants
 from contourflow.zones.scene import Scene
-from contourflow.zones.totals import Table
 
 # Plain data, and a stored format: `format`, the `frame` of the last record that it has seen, and
 # the states of `zones` and of `ground`. Release 0.1.0's has no `format`.
@@ -45,10 +44,6 @@ class Recorder:
         self._end_index, self._has_caught_up = end_index, False
         # For the snapshot of an object that is lost or removed.
         self._last_seen: dict[int, tuple[Frame, TrackedObject]] = {}
-
-    @property
-    def totals(self) -> Table:
-        return self._writer.events.totals.table(*by_kind(self._writer.places))
 
     def add(self, result: FrameResult, record: Record, zone_set: ZoneSet) -> bytes | None:
         """Gives the record's line, if the folder lacked it. Its events and ground are replaced."""

@@ -13,7 +13,7 @@ from contourflow.io.output.recorder import Recorder
 from contourflow.io.output.rotation import bytes_in
 from contourflow.io.output.writer import ResultWriter
 from contourflow.io.palette import colour_of
-from contourflow.results import result_of
+from contourflow.results import FrameResult, TrackedObject
 from contourflow.zones import check_zone_set
 from tests.support.people import SIZE, person, record, walking
 
@@ -24,6 +24,18 @@ PLACES = check_zone_set(
 TO_AND_FRO = walking([(200, 200 - 90 * np.cos(n / 4)) for n in range(54)], "person")
 
 
+def result_of(made, image):
+    objects = [
+        TrackedObject(
+            *(each["id"], each["status"], each["confidence"]),
+            bbox=each["bbox"],
+            contours=each["contours"] and list(np.array(each["contours"])),
+        )
+        for each in made["objects"]
+    ]
+    return FrameResult(Frame(made["frame"], made["time"], image), objects)
+
+
 def add(folder, records, state=None, **spec):
     """Gives the state after each record, and the totals."""
     spec = OutputSpec(folder=folder, endless=True, overlay=False, **spec)
@@ -31,10 +43,10 @@ def add(folder, records, state=None, **spec):
         recorder, states = Recorder(writer, state), []
         for each in records:
             image = np.full((*SIZE[::-1], 3), each["frame"] % 200, np.uint8)
-            recorder.add(result_of(each, Frame(each["frame"], each["time"], image)), each, PLACES)
+            recorder.add(result_of(each, image), each, PLACES)
             states.append(json.loads(json.dumps(recorder.state)))
         writer.sync()
-    return states, recorder.totals
+    return states, writer.events.totals.table(PLACES.zones, PLACES.lines)
 
 
 def logged(folder):
