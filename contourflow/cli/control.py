@@ -19,7 +19,11 @@ _client_options = together(
     click.option("--keys", type=PATH, help="The folder of keys, for an address."),
     click.option("--host", default="main", help="Whose key the coordinator has, for an address."),
 )
+_at_option = click.option(
+    "--at", type=click.IntRange(min=0), metavar="N", help="Edit frame N of a file, not the next."
+)
 _shape_options = together(
+    _at_option,
     click.option("--box", type=Numbers(), metavar="X,Y,W,H"),
     click.option("--polygon", type=Numbers(), metavar="X,Y,X,Y,…"),
     click.option("--point", type=Numbers(), metavar="X,Y"),
@@ -49,31 +53,54 @@ def control() -> None:
 
 
 @_action(_shape_options)
-def add(client: "Client", **shape: Any) -> None:
+def add(client: "Client", at: int | None, **shape: Any) -> None:
     """Start an object, and print its id."""
-    click.echo(client.add(**_read_mask(client, shape)))
+    shape = _read_mask(client, shape)
+    click.echo(client.add(**shape) if at is None else client.edit(at, **shape))
 
 
 @_action(click.argument("object_id", metavar="ID", type=int), _shape_options)
-def correct(client: "Client", object_id: int, **shape: Any) -> None:
+def correct(client: "Client", object_id: int, at: int | None, **shape: Any) -> None:
     """Say where an object is. It keeps its id."""
-    client.correct(object_id, **_read_mask(client, shape))
+    if at is None:
+        client.correct(object_id, **_read_mask(client, shape))
+    else:
+        client.edit(at, object_id, **_read_mask(client, shape))
 
 
 @_action(
     click.argument("object_id", metavar="ID", type=int),
     click.option("--include", type=Numbers(), metavar="X,Y,…", help="Points on parts to add."),
     click.option("--exclude", type=Numbers(), metavar="X,Y,…", help="Points on parts to remove."),
+    _at_option,
 )
-def refine(client: "Client", object_id: int, **points: Any) -> None:
+def refine(client: "Client", object_id: int, at: int | None, **points: Any) -> None:
     """Add or remove parts of an object, and keep the rest."""
-    client.refine(object_id, **points)
+    if at is None:
+        client.refine(object_id, **points)
+    else:
+        client.edit(at, object_id, **points)
 
 
-@_action(click.argument("object_id", metavar="ID", type=int))
-def remove(client: "Client", object_id: int) -> None:
+@_action(click.argument("object_id", metavar="ID", type=int), _at_option)
+def remove(client: "Client", object_id: int, at: int | None) -> None:
     """Stop following an object."""
-    client.remove(object_id)
+    if at is None:
+        client.remove(object_id)
+    else:
+        client.erase(object_id, at)
+
+
+@_action()
+def undo(client: "Client") -> None:
+    """Take back the last edit of a file."""
+    client.undo()
+
+
+@_action()
+def redo(client: "Client") -> None:
+    """Make the last undone edit again."""
+    client.redo()
 
 
 @_action()

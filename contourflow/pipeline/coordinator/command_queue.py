@@ -152,6 +152,11 @@ class CommandQueue:
             return False
         return not any(isinstance(entry.command, Start) for entry in self._entries)
 
+    def note_late_zones(self) -> None:
+        with self._changed:
+            self._write_journal(self._entries, self._tokens, self._count, self.paused, True)
+            self.has_late_zones = True
+
     def highest_id(self) -> int:
         """Of the commands that wait for their frame."""
         with self._changed:
@@ -253,6 +258,14 @@ class CommandQueue:
         late_zones = self.has_late_zones or (
             message.kind == "set-zones" and self._position >= 0 and self._moves_zones(entries[-1])
         )
+        self._write_journal(entries, tokens, count, paused, late_zones)
+        self.has_late_zones = late_zones
+        self._entries, self._tokens, self._count, self.paused = entries, tokens, count, paused
+        return reply
+
+    def _write_journal(
+        self, entries: list[JournalEntry], tokens: Body, count: int, paused: bool, late_zones: bool
+    ) -> None:
         self._journal.write(
             {
                 "epoch": self._epoch,
@@ -265,9 +278,6 @@ class CommandQueue:
                 "launch places": self._launch_zones.model_dump(mode="json"),
             }
         )
-        self.has_late_zones = late_zones
-        self._entries, self._tokens, self._count, self.paused = entries, tokens, count, paused
-        return reply
 
     def _moves_zones(self, entry: JournalEntry) -> bool:
         before, after = self.zones(), check_zone_set(**entry.zones or {})

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -30,11 +31,12 @@ _FILE_KINDS = ("frame", "mask", "outline", "timeline", "prompts", "edit", "erase
 
 
 class FileHandler(Protocol):
+    @property
+    def status(self) -> Callable[[], Body]: ...
+
     def takes(self, message: Message) -> bool: ...
 
     def submit(self, message: Message, answer: Answer) -> None: ...
-
-    def status(self) -> Body: ...
 
 
 class ControlServer:
@@ -47,6 +49,7 @@ class ControlServer:
         run: str,
     ) -> None:
         self.file: FileHandler | None = None  # Once a file's run has started.
+        self.last_file_status: Body = {"file": None}  # In its place, before and after.
         # A file, so that the coordinator's successor in this run knows of the page.
         self._page_mark, self._run = folder / layout.STATE / ".page", run.encode()
         self.is_kept_open = bool(run) and self._page_mark.exists()
@@ -124,7 +127,7 @@ class ControlServer:
 
     def _status(self) -> Body:
         file, phase = self.file, self.reporter.phase
-        status = self.reporter.status() | ({"file": None} if file is None else file.status())
+        status = self.reporter.status() | (file.status() if file else self.last_file_status)
         status["folder"] = str(self._folder.absolute())
         if phase in ("finished", "interrupted"):
             self._told_end.set()

@@ -23,7 +23,7 @@ from contourflow.pipeline.launch.model import StreamConfig
 from contourflow.pipeline.watchdog import ATTEMPTS
 from contourflow.tracking.types import Command
 
-_PROGRESS_S = 0.2
+PROGRESS_S = 0.2
 
 
 @dataclass
@@ -189,7 +189,7 @@ class Coordinator:
         self._unsaved = False
 
     def _report_progress(self) -> None:
-        self._report_due = time.monotonic() + _PROGRESS_S
+        self._report_due = time.monotonic() + PROGRESS_S
         frames, fps = self.state.frames, self.reporter.own_meter.rate()
         total = frames if self.finished else self.reporter.frame_count
         progress = {"frames": frames, "total": total, "fps": fps}

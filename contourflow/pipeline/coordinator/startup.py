@@ -87,10 +87,13 @@ def _run_feed(parts: StreamParts) -> bool:
 def _run_file(parts: StreamParts) -> bool:
     server, session = parts.server, FileSession(parts)
     server.is_kept_open |= parts.checkpoints.reopens and parts.launch.view is not None
-    with closing(session), closing(FileRequests(parts, session)) as server.file:
+    with closing(session), closing(FileRequests(parts, session)) as requests:
+        server.file = requests
         _report_start(parts)
-        session.run()
-    return session.finished
+        try:
+            return session.run()
+        finally:
+            server.file, server.last_file_status = None, requests.status()
 
 
 def _report_start(parts: StreamParts) -> None:

@@ -121,8 +121,6 @@ class StatusReporter:
         self._next_check = 0
         self.check_peers()
         state, phase, listed = self.state, self.phase, self._listed()
-        if phase == "running" and (self._commands.paused or self._commands.is_waiting()):
-            phase = "waiting" if self._commands.is_waiting() else "paused"
         return {
             "stream": self._process.stream,
             "state": phase,

@@ -1,21 +1,21 @@
 """A file's prompts, layers and frames: what the loop's thread and the clients' requests share."""
 
 import threading
-from pathlib import Path
 
 from contourflow.io.output import layout
 from contourflow.io.output.description import earlier_about
 from contourflow.pipeline.coordinator.editing.file_frames import FileFrames
 from contourflow.pipeline.coordinator.editing.merge import Results
 from contourflow.pipeline.coordinator.editing.store import LayerStore
-from contourflow.pipeline.coordinator.prompt_file import PromptFile
+from contourflow.pipeline.coordinator.parts import StreamParts
 
 
 class EditedFile:
-    def __init__(
-        self, folder: Path, prompts: PromptFile, frames: FileFrames, max_mb: float | None
-    ) -> None:
-        self.prompts, self.frames, self.store = prompts, frames, LayerStore(folder)
+    def __init__(self, parts: StreamParts) -> None:
+        assert parts.prompts is not None and parts.state.first is not None
+        folder, max_mb = parts.folder, parts.stream.max_mb
+        self.prompts, self.store = parts.prompts, LayerStore(folder)
+        self.frames = FileFrames(parts.frames, parts.stream, parts.state.first, parts.context.stop)
         about = earlier_about(folder)
         cap_mb = about and about.max_mb if max_mb is None else max_mb
         # A cap deletes old results, so they cannot be written again.

@@ -42,6 +42,9 @@ class FileFrames:
             yield captured
         self.end = index
 
+    def ends_at(self, index: int | None) -> bool:
+        return next(self.after(index), None) is None
+
     def starting_at(self, index: int) -> Iterator[CapturedFrame]:
         if (captured := self._take(index - self.every if index > self.first else None)) is not None:
             yield captured

@@ -34,18 +34,22 @@ class MergedFrame:
     objects: list[TrackedObject]
     fixed: list[int]  # The objects that the user marked on this frame.
     pending: bool  # Whether a layer has yet to reach it.
+    time: float | None  # None if no layer has this frame.
     skipped: str | None  # Why, if a stage failed on it.
 
 
 class _LayerFrame:
-    def __init__(self, store: LayerStore, layer: str, frame: int, size: Size) -> None:
+    def __init__(
+        self, store: LayerStore, layer: str, frame: int, size: Size, with_masks: bool = True
+    ) -> None:
+        self._with_masks = with_masks
         self._store, self._layer, self._frame, self._size = store, layer, frame, size
         self.record = store.record(layer, frame)
         self.listed = {each["id"]: each for each in (self.record or {}).get("objects", ())}
 
     @cached_property
     def _labels(self) -> Array | None:
-        png = self._store.mask(self._layer, self._frame)
+        png = self._store.mask(self._layer, self._frame) if self._with_masks else None
         return None if png is None else np.asarray(PIL.Image.open(io.BytesIO(png)))
 
     def object(self, object_id: int) -> TrackedObject:
@@ -89,15 +93,22 @@ class Results:
                         yield span
 
     def on(
-        self, frame: int, size: Size, outline: Callable[[Prompt], Mask] | None = None
+        self,
+        frame: int,
+        size: Size,
+        outline: Callable[[Prompt], Mask] | None = None,
+        with_masks: bool = True,
     ) -> MergedFrame:
-        """`outline` stands in for the pass of a box or a click that has not been tracked yet."""
-        layers = {RUN: _LayerFrame(self._store, RUN, frame, size)}
+        """`outline` stands in for the pass of a box or a click that has not been tracked yet.
+
+        Without masks it is quicker, and pixels are filled from contours.
+        """
+        layers = {RUN: _LayerFrame(self._store, RUN, frame, size, with_masks)}
         objects, pending = [], False
         for object_id in sorted({*layers[RUN].listed, *self.plan.fixed}):
             for span in self.spans(object_id, frame, frame):
                 for name in set(span.layers) - layers.keys():
-                    layers[name] = _LayerFrame(self._store, name, frame, size)
+                    layers[name] = _LayerFrame(self._store, name, frame, size, with_masks)
                 pending |= any(layers[name].record is None for name in span.layers)
                 listing = [layers[n] for n in span.layers if object_id in layers[n].listed]
                 seeing = [each for each in listing if each.listed[object_id]["bbox"]]
@@ -116,12 +127,13 @@ class Results:
         objects = list(by_id.values())
         if self.plan.fixed:
             objects = _without_overlaps(objects, [*sorted(marked), *(e.id for e in edits)], size)
-        skips = (each.record.get("skipped") for each in layers.values() if each.record)
+        records = [each.record for each in layers.values() if each.record]
         return MergedFrame(
             sorted(objects, key=lambda each: each.id),
             sorted(marked | {each.id for each in edits}),
             pending,
-            next(filter(None, skips), None),
+            records[0]["time"] if records else None,
+            next((each["skipped"] for each in records if "skipped" in each), None),
         )
 
     def _between(

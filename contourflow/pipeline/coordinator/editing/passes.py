@@ -1,21 +1,25 @@
 """Tracks one frame's edits, forwards or backwards, into a layer."""
 
 import time
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 from pydantic_core import to_json
 
 from contourflow.errors import InputError
 from contourflow.frames import Frame
 from contourflow.io.output.writer import encode_mask
+from contourflow.io.prompts.schedule import PromptSchedule
+from contourflow.io.prompts.spec import PromptSpec
 from contourflow.pipeline.capture.base import CapturedFrame
-from contourflow.pipeline.coordinator.checkpoint import Checkpoints, RunState
-from contourflow.pipeline.coordinator.editing.file_frames import FileFrames
+from contourflow.pipeline.coordinator.checkpoint import RunState
+from contourflow.pipeline.coordinator.editing.edited_file import EditedFile
 from contourflow.pipeline.coordinator.editing.plan import Pass
-from contourflow.pipeline.coordinator.editing.store import LayerStore
-from contourflow.pipeline.coordinator.status import Meter
+from contourflow.pipeline.coordinator.parts import StreamParts
 from contourflow.pipeline.coordinator.stream_tracker import StreamTracker
+from contourflow.pipeline.engine import Engine
 from contourflow.pipeline.executors.base import ReplayLog
 from contourflow.results import render
 from contourflow.tracking.types import Track
@@ -23,22 +27,19 @@ from contourflow.tracking.types import Track
 _SNAPSHOT_INTERVAL_S = 1.0
 
 
-@dataclass
 class PassTracker:
-    store: LayerStore
-    frames: FileFrames
-    checkpoints: Checkpoints
-    make_tracker: Callable[[RunState], StreamTracker]
-    writes_masks: bool
-    spent: RunState  # Gathers the stages' costs.
-    meter: Meter
-    _ended: set[Pass] = field(default_factory=set)  # Their last frames may be missing or damaged.
+    """Uses the run's executor, and puts its state back. The stages' costs are added to `spent`."""
+
+    def __init__(self, parts: StreamParts, file: EditedFile, spent: RunState) -> None:
+        self._parts, self._store, self._frames, self._spent = parts, file.store, file.frames, spent
+        self._writes_masks = parts.launch.output_of(parts.name).writes_masks
+        self._ended: set[Pass] = set()  # Their last frames may be missing or damaged.
 
     def reached(self, job: Pass) -> int | None:
-        return self.store.span(job.layer)[0 if job.backward else 1]
+        return self._store.span(job.layer)[0 if job.backward else 1]
 
     def is_done(self, job: Pass) -> bool:
-        ends = [end for end in (job.end, self.frames.end) if end is not None]
+        ends = [end for end in (job.end, self._frames.end) if end is not None]
         if (reached := self.reached(job)) is None:
             return False
         if job in self._ended:
@@ -47,25 +48,26 @@ class PassTracker:
 
     def run(self, job: Pass) -> Generator[int | None, None, None]:
         """Yields each frame's index. Once it is closed or killed, a later call goes on."""
-        reached, snapshot = self.reached(job), self.store.state(job.layer)
-        is_open = snapshot is None and reached is not None and not job.backward
-        if is_open and next(self.frames.after(reached), None) is None:
+        reached, snapshot = self.reached(job), self._store.state(job.layer)
+        if reached is not None and not (snapshot or job.backward) and self._frames.ends_at(reached):
             return
-        state = RunState("", {}, first=(self.frames.first, self.frames.size))
-        logs = self.checkpoints.read_cache(snapshot, state)
+        state = RunState("", {}, first=(self._frames.first, self._frames.size))
+        logs = self._parts.checkpoints.read_cache(snapshot, state)
         origin_s = None
         if snapshot is not None and state.loop.index is not None:
             state.position, origin_s = snapshot["position"], snapshot["origin_s"]
         self._ended = {each for each in self._ended if each.layer != job.layer}
-        tracker = self.make_tracker(state)
+        tracker = self._make_tracker(state)
         executor, others = tracker.executor, tracker.executor.save()
         blank = dict.fromkeys([*others, *tracker.engine.stages], ReplayLog())
         tracker.load(blank | logs)
 
         def save() -> None:
-            cache = self.checkpoints.cache_of(state, executor.save())
+            cache = self._parts.checkpoints.cache_of(state, executor.save())
             where = {"position": state.position, "origin_s": origin_s}
-            self.store.save_state(job.layer, None if self.is_done(job) else cache and cache | where)
+            self._store.save_state(
+                job.layer, None if self.is_done(job) else cache and cache | where
+            )
 
         due = time.monotonic() + _SNAPSHOT_INTERVAL_S
         try:
@@ -74,7 +76,7 @@ class PassTracker:
                     origin_s = captured.frame.time if origin_s is None else origin_s
                     executor.want_snapshots = time.monotonic() >= due
                     self._track(job, captured.frame, origin_s, state, tracker)
-                    self.meter.note(time.monotonic() - captured.decoded)
+                    self._parts.server.reporter.own_meter.note(time.monotonic() - captured.decoded)
                     if executor.want_snapshots:
                         save()
                         due = time.monotonic() + _SNAPSHOT_INTERVAL_S
@@ -86,10 +88,27 @@ class PassTracker:
             executor.roll_back()
             save()
             executor.load(blank | others)
-            self.spent.add_all_costs(state.costs)
+            self._spent.add_all_costs(state.costs)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        """Without the stages that find objects, since a pass follows only its own."""
+        launch, name = self._parts.launch, self._parts.name
+        without: dict[str, Any] = {"auto": False, "detect": (), "detector": None}
+        streams = {name: self._parts.stream.model_copy(update=without)}
+        graph = launch.model_copy(update={"streams": streams}).graph_of(name)
+        return Engine(graph, launch.full_settings, name)
+
+    def _make_tracker(self, state: RunState) -> StreamTracker:
+        parts = self._parts
+        schedule = PromptSchedule(PromptSpec(), self._frames.first, self._frames.size)
+        executor, on_call = parts.tracker.executor, parts.server.reporter.note_call
+        return StreamTracker(
+            parts.stream, state, self._engine, executor, schedule, on_call, parts.context.stop
+        )
 
     def _frames_of(self, job: Pass, done: int | None) -> Iterator[CapturedFrame | None]:
-        frames = self.frames
+        frames = self._frames
         if job.backward:
             assert job.end is not None
             yield from frames.backwards(job.frame if done is None else done - frames.every, job.end)
@@ -114,8 +133,8 @@ class PassTracker:
         whole = tracker.engine.settings.shape.output == "whole"
         result = render(frame, tracks, state.loop.size or frame.size, whole)
         record = result.record() | ({"skipped": skipped} if skipped else {})
-        self.store.add(
-            job.layer, to_json(record), encode_mask(result) if self.writes_masks else None
+        self._store.add(
+            job.layer, to_json(record), encode_mask(result) if self._writes_masks else None
         )
         state.position = frame.index
 

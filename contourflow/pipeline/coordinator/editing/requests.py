@@ -17,9 +17,11 @@ from contourflow.io.output.layout import OutputError
 from contourflow.io.prompts.stored import Prompt, PromptList, Scope, encode_mask
 from contourflow.limits import check_object_count
 from contourflow.pipeline.coordinator.command_queue import SHAPES, Answer
+from contourflow.pipeline.coordinator.editing.file_status import FileStatus
 from contourflow.pipeline.coordinator.editing.merge import MergedFrame, object_of
 from contourflow.pipeline.coordinator.editing.previews import Previews
 from contourflow.pipeline.coordinator.editing.session import FileSession
+from contourflow.pipeline.coordinator.editing.store import RUN
 from contourflow.pipeline.coordinator.editing.timeline import timeline
 from contourflow.pipeline.coordinator.parts import StreamParts
 from contourflow.pipeline.coordinator.result_buffer import encode_jpeg, max_side_of
@@ -43,10 +45,13 @@ class FileRequests:
     """They are served one at a time, in a thread, so that none holds up tracking or `status`."""
 
     def __init__(self, parts: StreamParts, session: FileSession) -> None:
-        self._session, self._file = session, session.file
+        self._session, self._file, self._state = session, session.file, parts.state
         self._settings = parts.launch.full_settings
-        self._previews = Previews(parts.stream, parts.folder, self._file.frames, session.is_idle)
+        self._previews = Previews(
+            parts.stream, parts.folder, self._file.frames, lambda: session.state != "running"
+        )
         self._thread = ThreadPoolExecutor(1, "requests")
+        self.status = FileStatus(parts, session, self._thread.submit)
         # After the first frame is sent, since only a page seeks.
         self._prepare = cache(lambda: self._thread.submit(self._previews.prepare))
         self._outline_of = lru_cache(_KEPT_OUTLINES)(self._outline_of_prompt)
@@ -64,7 +69,7 @@ class FileRequests:
 
     def takes(self, message: Message) -> bool:
         if message.kind in _NEXT_FRAME_KINDS:
-            return not self._session.run_takes(message.optional("object", int))
+            return not self._is_for_run(message.optional("object", int))
         return message.kind in self._handlers
 
     def submit(self, message: Message, answer: Answer) -> None:
@@ -74,12 +79,21 @@ class FileRequests:
 
         self._thread.submit(serve)
 
-    def status(self) -> Body:
-        return self._session.status()
-
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
         self._previews.close()
+
+    def _is_for_run(self, object_id: int | None) -> bool:
+        """Whether a command for the next frame goes to the run itself, and is no edit."""
+        edited = any(each.id == object_id for each in self._file.prompts.current.edits)
+        return self._session.own_run.is_unfinished and not edited
+
+    def _next_frame(self) -> int:
+        session, frames = self._session, self._file.frames
+        if session.state == "finished":
+            raise InputError("the file has ended, so there is no next frame: give a frame's index")
+        index = self._state.position if session.own_run.is_unfinished else session.task.frame
+        return frames.first if index is None or session.state == "waiting" else index + frames.every
 
     def _handle(self, message: Message) -> Body | Callable[[], Body]:
         if not self._file.editable:
@@ -111,7 +125,7 @@ class FileRequests:
             "size": size,
             "objects": [each.record() for each in merged.objects],
             "fixed": merged.fixed,
-            "pending": merged.pending,
+            "pending": merged.pending or self._awaits_run(frame.index),
         }
         line = np.frombuffer(to_json(record), np.uint8)
         return {"jpeg": encode_jpeg(frame, max_side), "line": line, "size": size}
@@ -171,7 +185,7 @@ class FileRequests:
         return partial(self._add, prompt, _token(message))
 
     def _on_next_frame(self, message: Message) -> Callable[[], Body]:
-        message = replace(message, body=message.body | {"frame": self._session.next_frame()})
+        message = replace(message, body=message.body | {"frame": self._next_frame()})
         return (self._erase if message.kind == "remove" else self._edit)(message, "forward")
 
     def _undo(self, message: Message) -> Callable[[], Body]:
@@ -190,7 +204,8 @@ class FileRequests:
         def change(listed: PromptList) -> tuple[PromptList, Body]:
             object_id = prompt.id
             if not object_id:
-                object_id, reserved = self._session.reserve_id()
+                after, object_id = self._session.own_run.reserve_id()
+                reserved = (*listed.reserved, (after, object_id))
                 listed = listed.model_copy(update={"reserved": reserved})
             return listed.with_edit(prompt.model_copy(update={"id": object_id})), {
                 "object": object_id
@@ -248,6 +263,9 @@ class FileRequests:
 
     def _merged(self, index: int, size: tuple[int, int]) -> MergedFrame:
         return self._file.results().on(index, size, self._outline_of)
+
+    def _awaits_run(self, index: int) -> bool:
+        return self._session.own_run.is_unfinished and not self._file.store.record(RUN, index)
 
     def _size_of(self, index: int) -> tuple[int, int]:
         return self._previews.shown(index, 0)[1]

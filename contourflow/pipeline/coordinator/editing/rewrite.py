@@ -5,18 +5,16 @@ and lines count from the start.
 """
 
 import time
-from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from collections.abc import Generator
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from contourflow.io.output import layout
 from contourflow.pipeline.coordinator.checkpoint import RunState
-from contourflow.pipeline.coordinator.editing.file_frames import FileFrames
+from contourflow.pipeline.coordinator.editing.edited_file import EditedFile
 from contourflow.pipeline.coordinator.editing.merge import Results
-from contourflow.pipeline.coordinator.editing.store import LayerStore
 from contourflow.pipeline.coordinator.output_thread import OutputJob, OutputThread
+from contourflow.pipeline.coordinator.parts import StreamParts
 from contourflow.zones import ZoneSet
 
 SAVED = "saved"  # The name of its state in the store.
@@ -24,15 +22,10 @@ _CHECKPOINT_INTERVAL_S = 1.0
 _STORED = ("position", "frames", "skipped", "zone_state", "written")
 
 
-@dataclass
 class Rewriter:
-    folder: Path
-    store: LayerStore
-    frames: FileFrames
-    open_output: Callable[[RunState], AbstractContextManager[OutputThread]]
-
-    def __post_init__(self) -> None:
-        saved = self.store.state(SAVED)
+    def __init__(self, parts: StreamParts, file: EditedFile) -> None:
+        self._parts, self._store, self._frames = parts, file.store, file.frames
+        saved = file.store.state(SAVED)
         self.has_begun = saved is not None  # If not, the folder holds the run's own results.
         self.key: str | None = saved and saved["key"]  # Names what is being written.
         self.state = RunState("", {}, **{name: saved[name] for name in _STORED if saved})
@@ -40,15 +33,15 @@ class Rewriter:
 
     @property
     def is_whole(self) -> bool:
-        return self.frames.end is not None and self.state.position == self.frames.end
+        return self._frames.end is not None and self.state.position == self._frames.end
 
     def clear(self, key: str) -> Generator[None, None, None]:
-        yield from self.store.copy_masks()
-        self.store.follow_log(False)
+        yield from self._store.copy_masks()
+        self._store.follow_log(False)
         self.has_begun, self.key, self.state = True, None, RunState("", {})
         self._save(self.state)
-        self.store.sync()
-        layout.clear_frames(self.folder)
+        self._store.sync()
+        layout.clear_frames(self._parts.folder)
         self.key = key
         self._save(self.state)
 
@@ -58,12 +51,12 @@ class Rewriter:
         """Up to frame `last`, if given. Yields each frame's index, and may be closed there."""
         if key != self.key:
             yield from self.clear(key)
-        elif self.was_whole and next(self.frames.after(self.state.position), None) is None:
+        elif self.was_whole and self._frames.ends_at(self.state.position):
             return
         state, due = self.state, time.monotonic() + _CHECKPOINT_INTERVAL_S
-        with self.open_output(state) as output:
+        with self._parts.open_output(state) as output:
             try:
-                for captured in self.frames.after(state.position):
+                for captured in self._frames.after(state.position):
                     frame = captured.frame
                     merged = results.on(frame.index, frame.size)
                     job = OutputJob(captured, (), frame.size, zones, merged.skipped)
@@ -86,6 +79,6 @@ class Rewriter:
         self._save(state)
 
     def _save(self, state: RunState) -> None:
-        self.was_whole = state.position is not None and state.position == self.frames.end
+        self.was_whole = state.position is not None and state.position == self._frames.end
         stored = {name: getattr(state, name) for name in _STORED}
-        self.store.save_state(SAVED, stored | {"key": self.key, "whole": self.was_whole})
+        self._store.save_state(SAVED, stored | {"key": self.key, "whole": self.was_whole})

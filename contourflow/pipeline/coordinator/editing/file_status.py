@@ -1,0 +1,63 @@
+"""What `status` says of a file."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from contourflow.pipeline.coordinator.editing.recount import Recount
+from contourflow.pipeline.coordinator.editing.session import FileSession
+from contourflow.pipeline.coordinator.parts import StreamParts
+from contourflow.pipeline.coordinator.run_identity import digest
+from contourflow.transports.codec import Body
+
+
+class FileStatus:
+    """It never waits: counting is left to the thread of `submit`, and shows in later replies."""
+
+    def __init__(
+        self, parts: StreamParts, session: FileSession, submit: Callable[..., Future[None]]
+    ) -> None:
+        self._parts, self._session, self._submit = parts, session, submit
+        self._recount: Recount | None = None
+        self._counting: Future[None] | None = None
+
+    def __call__(self) -> Body:
+        parts, session, file = self._parts, self._session, self._session.file
+        state, task, frames, listed = session.state, session.task, file.frames, file.prompts.current
+        changes = parts.context.restarts, session.version, parts.server.reporter.own_meter.calls
+        status = {
+            "state": state,
+            "frame": frames.last if state == "finished" else task.frame,
+            "frames": session.totals.frames,
+            "frame_count": (frames.last - frames.first) // frames.every + 1,
+            "objects": file.ids if listed.edits else parts.state.ids,
+            "file": {
+                "folder": str(parts.folder.absolute()),
+                "first": frames.first,
+                "last": frames.last,
+                "every": frames.every,
+                "fps": parts.source.fps,
+                "revision": digest([parts.context.run, changes]),
+                "undo": len(listed.edits),
+                "redo": len(listed.undone),
+                "task": task.name if state in ("running", "paused") else None,
+                "progress": 1.0 if state == "finished" else round(task.progress, 3),
+                "editable": file.editable,
+                "model": parts.launch.full_settings.prompt.model,
+            },
+        }
+        if state != "finished" and session.is_rewritten:
+            status["totals"] = self._provisional_totals()
+        return status
+
+    def _provisional_totals(self) -> Body:
+        session, zones = self._session, self._parts.server.commands.zones()
+        if self._recount is None or self._recount.version != session.version:
+            self._recount = Recount(session.file, zones, session.version)
+        if (zones.zones or zones.lines) and (self._counting is None or self._counting.done()):
+            self._counting = self._submit(self._count, self._recount)
+        return self._recount.totals
+
+    def _count(self, recount: Recount) -> None:
+        is_wanted = recount.version == self._session.version and self._session.state != "finished"
+        if is_wanted and recount.advance(self._session.own_run.exists):
+            self._counting = self._submit(self._count, recount)

@@ -1,0 +1,44 @@
+"""Totals from the first frame on, while the folder's own events are still to be written again."""
+
+import time
+
+from contourflow.pipeline.coordinator.editing.edited_file import EditedFile
+from contourflow.pipeline.coordinator.editing.store import RUN
+from contourflow.transports.codec import Body
+from contourflow.zones import Totals, ZoneSet, update_zones
+from contourflow.zones.events import stamped_events
+
+_TURN_S = 0.05  # Then other requests are served.
+
+
+class Recount:
+    """Of one version of the prompts and zones. One thread advances it, and any may read `totals`."""
+
+    def __init__(self, file: EditedFile, zones: ZoneSet, version: object) -> None:
+        self._file, self._zones, self.version = file, zones, version
+        self._counted, self._state, self._index = Totals(), None, file.frames.first
+        self.totals = self._counted.table(zones.zones, zones.lines)
+
+    def advance(self, has_run: bool) -> bool:
+        """Count on for a short while. Returns whether more frames are ready."""
+        file, zones, deadline = self._file, self._zones, time.monotonic() + _TURN_S
+        results = file.results()
+        layers = [RUN] if has_run else [each.layer for each in results.plan.passes]
+        last = max((file.store.span(each)[1] or 0 for each in layers), default=-1)
+        while (is_ready := self._index <= last) and time.monotonic() < deadline:
+            merged = results.on(self._index, file.frames.size, with_masks=False)
+            if merged.pending:
+                is_ready = False
+                break
+            if merged.time is not None and not merged.skipped:
+                record: Body = {"frame": self._index, "time": merged.time}
+                record |= {
+                    "size": file.frames.size,
+                    "objects": [o.record() for o in merged.objects],
+                }
+                self._state, events = update_zones(zones.zones, zones.lines, self._state, record)
+                for event in stamped_events(record | {"events": events}):
+                    self._counted.add(event)
+            self._index += file.frames.every
+        self.totals = self._counted.table(zones.zones, zones.lines)
+        return is_ready
