@@ -16,6 +16,7 @@ from contourflow.cli.main import main
 from contourflow.client import Client
 from contourflow.evaluation.metrics import region_overlap
 from tests.support.footage import GATE, PARKED_BOX, SIZE, walker_at, write_frames
+from tests.support.launch import write_launch
 from tests.support.processes import (
     Running,
     differences,
@@ -27,6 +28,7 @@ from tests.support.processes import (
 
 FRAMES = 36
 PARKED = (100, 72)
+SIDES = ("left", "right")
 
 
 def disc(centre, radius=12):
@@ -200,6 +202,9 @@ def test_a_page_that_was_opened_outlives_the_file_and_tells_an_interruption(foot
         assert [e["type"] for r in records_in(out) for e in r["events"]] == ["cross"]
 
         client.pause()
+        client.set_zones(lines=[GATE, {"name": "early", "points": [[44, 0], [44, 48]]}])
+        # Nothing is written during a pause, but the new line counts what has gone before.
+        until(lambda: sum(client.status()["totals"]["lines"]["early"][to] for to in SIDES) == 1)
         client.edit(30, 1, mask=disc(walker_at(30), 8))
         run.popen.send_signal(signal.SIGINT)
         until(lambda: client.status()["state"] == "interrupted")
@@ -211,6 +216,20 @@ def test_a_page_that_was_opened_outlives_the_file_and_tells_an_interruption(foot
         run.finish()
     assert_whole(out, range(4, FRAMES))
     assert np.array_equal(labels(out, 30) == 1, disc(walker_at(30), 8))
+
+
+def test_a_line_that_a_resumed_launch_adds_counts_from_the_first_frame(footage, tmp_path):
+    stream = {"source": str(footage), "box": list(box_at(0))}
+    early = {"name": "early", "points": [[36, 0], [36, 48]]}
+    for keys in ({"frames": 18}, {"frames": 22, "lines": [early]}, {"lines": [early]}):
+        launch = write_launch(tmp_path, {"main": stream | keys})
+        assert main(["run", str(launch), "--in-process", "--resume"]) == 0
+        assert_whole(tmp_path / "out", range(keys.get("frames", FRAMES)))
+    assert sum(summary_of(tmp_path / "out")["totals"]["lines"]["early"][to] for to in SIDES) == 1
+
+    launch = write_launch(tmp_path, {"main": stream | {"lines": [early]}}, out="fresh")
+    assert main(["run", str(launch), "--in-process"]) == 0
+    assert differences(tmp_path / "out", tmp_path / "fresh") == []
 
 
 def test_a_folder_of_the_first_release_opens_unchanged_and_can_be_edited(tmp_path, refusal):

@@ -6,6 +6,7 @@ import pytest
 
 from contourflow.errors import InputError
 from contourflow.io.sources import open_source
+from contourflow.io.sources.decoder import Decoder
 from tests.support.media import (
     HEIGHT,
     WIDTH,
@@ -144,6 +145,22 @@ def test_start_every_and_resuming_land_on_exact_frames(tmp_path, name):
             assert np.array_equal(frame.image, whole[frame.index].image)
             assert frame.time == whole[frame.index].time
         assert not warnings
+
+
+@pytest.mark.parametrize("name", ["closed.mp4", "open.mkv", "open.ts", "hevc.mp4"])
+def test_a_seek_decodes_one_group_and_gives_the_exact_frame(tmp_path, name, monkeypatch):
+    path = clip(tmp_path / name, 45, LONG[name])
+    whole, sent = read(path)[0], []
+    decode = Decoder.decode
+    monkeypatch.setattr(Decoder, "decode", lambda *given: sent.append(1) or decode(*given))
+
+    with open_source(str(path)) as source:
+        assert source.longest_seek() == 10
+        for index in range(44, 0, -1):
+            sent.clear()
+            frame = next(source.frames(index - 1))
+            assert frame.index == index and np.array_equal(frame.image, whole[index].image)
+            assert len(sent) <= index % 10 + 12
 
 
 def test_a_trimmed_video_begins_where_its_edit_list_says(tmp_path, plain):

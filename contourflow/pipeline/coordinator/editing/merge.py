@@ -225,4 +225,4 @@ def _overlap(one: TrackedObject, other: TrackedObject) -> float:
         max(box[axis] + box[axis + 2] for box in (one.bbox, other.bbox)) for axis in (0, 1)
     )
     first, second = (replace(each, frame_size=(size[0], size[1])).mask for each in (one, other))
-    return np.count_nonzero(first & second) / max(np.count_nonzero(first | second), 1)
+    return int((first & second).sum()) / max(int((first | second).sum()), 1)

@@ -80,7 +80,7 @@ class PassTracker:
                     if executor.want_snapshots:
                         save()
                         due = time.monotonic() + _SNAPSHOT_INTERVAL_S
-                yield captured and captured.frame.index
+                yield None if captured is None else captured.frame.index
             if state.position is None:
                 raise InputError(f"frame {job.frame} is marked, but the file ends before it")
             self._ended.add(job)

@@ -63,8 +63,10 @@ class Plan:
         ends: defaultdict[str | None, list[int | None]] = defaultdict(list)
         for object_id in self.fixed:
             for before, after in self.gaps(object_id):
-                ends[before and before.forward].append(after and after.frame)
-                ends[after and after.backward].append(before.frame if before else first)
+                if before is not None:
+                    ends[before.forward].append(after.frame if after else None)
+                if after is not None:
+                    ends[after.backward].append(before.frame if before else first)
         passes = [
             Pass(layers[key], *key, tuple(group), _farthest(ends[layers[key]], key[1]))
             for key, group in groups.items()

@@ -54,7 +54,8 @@ class Proxy:
 
     def write(self, start: int, frames: Iterable[Frame]) -> None:
         """One part. Nothing is written if `frames` raises."""
-        rows, encoder = [], None
+        rows: list[object] = []
+        encoder = None
         for frame in frames:
             zoom = min(MAX_SIDE_PX / max(frame.size), 1)
             size = [2 * max(round(side * zoom / 2), 1) for side in frame.size]

@@ -12,11 +12,12 @@ _TURN_S = 0.05  # Then other requests are served.
 
 
 class Recount:
-    """Of one version of the prompts and zones. One thread advances it, and any may read `totals`."""
+    """For one version of the prompts and zones. One thread advances it; any may read `totals`."""
 
     def __init__(self, file: EditedFile, zones: ZoneSet, version: object) -> None:
         self._file, self._zones, self.version = file, zones, version
-        self._counted, self._state, self._index = Totals(), None, file.frames.first
+        self._counted, self._index = Totals(), file.frames.first
+        self._state: Body | None = None
         self.totals = self._counted.table(zones.zones, zones.lines)
 
     def advance(self, has_run: bool) -> bool:

@@ -65,7 +65,8 @@ class FileRequests:
             "erase": self._erase,
             "undo": self._undo,
             "redo": self._redo,
-        } | dict.fromkeys(_NEXT_FRAME_KINDS, self._on_next_frame)
+            **dict.fromkeys(_NEXT_FRAME_KINDS, self._on_next_frame),
+        }
 
     def takes(self, message: Message) -> bool:
         if message.kind in _NEXT_FRAME_KINDS:

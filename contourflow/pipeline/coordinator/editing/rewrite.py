@@ -27,7 +27,7 @@ class Rewriter:
         self._parts, self._store, self._frames = parts, file.store, file.frames
         saved = file.store.state(SAVED)
         self.has_begun = saved is not None  # If not, the folder holds the run's own results.
-        self.key: str | None = saved and saved["key"]  # Names what is being written.
+        self.key: str | None = saved["key"] if saved else None  # Names what is being written.
         self.state = RunState("", {}, **{name: saved[name] for name in _STORED if saved})
         self.was_whole = bool(saved and saved["whole"])  # The run may have added frames since.
 
