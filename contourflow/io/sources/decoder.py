@@ -94,7 +94,7 @@ class Decoder:
         self._time: float | None = None
         self._gap = (0.0, 0.0)  # The times around the latest lost frames.
         self._from_pts: int | None = None  # Until the frame of `begin_at` has come.
-        self._key_pts = 0
+        self._key_pts: int | None = None
         self.is_exact = True  # Whether that frame is as a full pass gives it.
         self.errors: FfmpegLog = []  # About the latest packet.
         self.index = -1
@@ -121,7 +121,7 @@ class Decoder:
             self.damaged, self._retime_frames = True, REORDER_FRAMES
             return []
         if self._from_pts is not None and packet.pts is not None:
-            if packet.pts < self._key_pts:
+            if packet.pts < (self._key_pts or 0):
                 return []  # It refers to the group before.
             # In other codecs, a higher temporal layer may refer to a "non-reference" frame.
             is_unused = packet.pts < self._from_pts and self._codec.name == "h264"
@@ -150,7 +150,9 @@ class Decoder:
                 pictures, failed = self._codec.decode(packet), False
             except av.FFmpegError:
                 pictures, failed = [], True
-        if failed or self.errors:
+        # After a seek, an open group drops references that were never decoded.
+        errors = [text for *_, text in self.errors if self._key_pts is None or "mmco" not in text]
+        if failed or errors:
             self._recount_frames = REORDER_FRAMES
         self.damaged |= failed
         if self._from_pts is not None:

@@ -149,7 +149,7 @@ def test_start_every_and_resuming_land_on_exact_frames(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["closed.mp4", "open.mkv", "open.ts", "hevc.mp4"])
 def test_a_seek_decodes_one_group_and_gives_the_exact_frame(tmp_path, name, monkeypatch):
-    path = clip(tmp_path / name, 45, LONG[name])
+    path = clip(tmp_path / name, 45, f"-c:v libx264 {LONG[name]}")
     whole, sent = read(path)[0], []
     decode = Decoder.decode
     monkeypatch.setattr(Decoder, "decode", lambda *given: sent.append(1) or decode(*given))
