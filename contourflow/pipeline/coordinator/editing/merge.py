@@ -3,8 +3,9 @@
 import io
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,7 +17,7 @@ from contourflow.io.output.description import Size
 from contourflow.io.prompts.stored import Prompt, PromptList
 from contourflow.pipeline.coordinator.editing.plan import FixedFrame, Plan
 from contourflow.pipeline.coordinator.editing.store import RUN, LayerStore
-from contourflow.results import TrackedObject, stored_object
+from contourflow.results import TrackedObject
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +55,7 @@ class _LayerFrame:
 
     def object(self, object_id: int) -> TrackedObject:
         stored = self.listed[object_id]
-        found = stored_object(stored, self._size)
+        found = _stored_object(stored, self._size)
         if found.bbox is None or self._labels is None:
             return found
         (x, y, width, height), value = found.bbox, stored.get("mask_value", object_id)
@@ -182,6 +183,21 @@ def object_of(object_id: int, mask: Mask) -> TrackedObject:
         return found
     contours = [np.clip(each, 0, size) for each in trace_contours(Outline.of_mask(mask))]
     return replace(found, contours=contours, velocity=(0.0, 0.0), full_bbox=found.bbox)
+
+
+def _stored_object(stored: dict[str, Any], size: Size) -> TrackedObject:
+    """An object of a record, with its pixels filled from its contours."""
+    values = {each.name: stored[each.name] for each in fields(TrackedObject) if each.name in stored}
+    values = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
+    if stored["bbox"]:
+        x, y, width, height = stored["bbox"]
+        values["contours"] = [np.array(each, np.float64) for each in stored["contours"] or ()]
+        # OpenCV puts whole numbers at pixels' centres, and takes 4 bits of a fraction here.
+        rings: Any = [np.int32(np.round((c - (x + 0.5, y + 0.5)) * 16)) for c in values["contours"]]
+        values["patch"] = (
+            cv2.fillPoly(np.zeros((height, width), np.uint8), rings, (1,), shift=4) > 0
+        )
+    return TrackedObject(**values, frame_size=size)
 
 
 def _with_pixels(tracked: TrackedObject, left: int, top: int, pixels: Mask) -> TrackedObject:
