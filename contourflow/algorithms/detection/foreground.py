@@ -28,6 +28,9 @@ class ForegroundParams:
     # An object's outline has this step on average, or this part of its whole difference.
     min_outline: float = 0.18
     min_steepness: float = 0.8
+    min_crisp: float = 0.8  # Of a plain object's outline.
+    min_caster: float = 0.25  # Of a patch: the solid part that may cast the rest.
+    min_convexity: float = 0.92  # A body and its shadow fill less of their hull.
     ghost_edge_ratio: float = 1.5
 
 
@@ -63,7 +66,9 @@ def _without_light(kinds: Array, now: Image, empty: Image) -> Array:
     sharp = _edges(cv2.subtract(now, empty, dtype=cv2.CV_16S)) > step
     # A shadow that falls on another removes an edge.
     sharp &= _edges(now) > int(PARAMS.min_own_edge * _LOG_SCALE)
-    solid = (kinds == CHANGED) | (sharp & (inner | (kinds == LIT)))
+    solid = (kinds == CHANGED) | (sharp & inner)
+    # A pool of light is soft. Widened, a bright object's outline outlasts the filters below.
+    solid |= (kinds == LIT) & cv2.dilate(sharp.view(np.uint8), _SQUARE).view(bool)
     solid |= _plain_objects(differs, inner, solid, sharp)
     body = cv2.morphologyEx(cv2.medianBlur(solid.view(np.uint8), 3), cv2.MORPH_CLOSE, _DISC)
     # Bodies are upright, and their shadows lie beside or below them.
@@ -113,12 +118,16 @@ def _chosen(labels: Array, wanted: Mask) -> Mask:
 
 
 def _plain_objects(differs: Array, inner: Mask, solid: Mask, sharp: Mask) -> Mask:
-    """A crisp patch with nothing beside it to cast it is a plain grey object."""
-    count, labels = cv2.connectedComponents(differs)
+    """A crisp patch is a plain grey object, unless a solid part stands beside it to cast it."""
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(differs)
     border = differs.view(bool) & ~inner
     depth, solids, length, crisp = (
         np.bincount(labels[cells], minlength=count)
         for cells in (inner, inner & solid, border, border & sharp)
     )
-    plain = (depth >= PARAMS.min_cells) & (solids < 0.25 * depth) & (crisp > 0.8 * length)
+    plain = (depth >= PARAMS.min_cells) & (crisp > PARAMS.min_crisp * length)
+    for label in np.flatnonzero(plain & (solids > PARAMS.min_caster * depth)):
+        x, y, width, height, area = stats[label].tolist()
+        cells = cv2.findNonZero((labels[y : y + height, x : x + width] == label).view(np.uint8))
+        plain[label] = area > PARAMS.min_convexity * cv2.contourArea(cv2.convexHull(cells))
     return _chosen(labels, plain)

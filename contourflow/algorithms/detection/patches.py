@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Image, Mask
+from contourflow.algorithms.arrays import Array, Image, Mask
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,8 +18,14 @@ class PatchParams:
     # A patch is cut at a column with this little weight, of the heaviest on its lighter side.
     max_neck: float = 0.25
     max_upright_neck: float = 0.6  # Between people who walk side by side.
+    max_notch: float = 0.95
     min_upright: float = 1.5  # Height, in widths.
     min_part: float = 0.2  # Of the patch's cells.
+    # A part's radius is that of the largest disc in it.
+    min_radius_cells: float = 4.0
+    max_waist: float = 0.85  # In radii.
+    waist_levels: tuple[float, ...] = (0.4, 0.55, 0.65, 0.75)  # Of the whole patch's radius.
+    max_compact_area: float = 8.0  # In squared radii. A square has 4.
 
 
 PARAMS = PatchParams()
@@ -44,27 +50,62 @@ def find_patches(foreground: Mask, contrast: Image) -> list[Patch]:
 
 
 def _split(patch: Patch, contrast: Image) -> list[Patch]:
-    """Shadows and blur join neighbours. Cuts are upright, since a body has a neck and a waist."""
+    """Shadows and blur join neighbours."""
+    parts = _side_by_side(patch, contrast) or _compact_parts(patch)
+    return [each for part in parts for each in _split(part, contrast)] if parts else [patch]
+
+
+def _side_by_side(patch: Patch, contrast: Image) -> list[Patch]:
+    """The two sides of an upright cut, if there is a gap for one."""
     left, top, inside = patch
-    before = np.cumsum(inside.sum(axis=0))
+    heights = inside.sum(axis=0)
+    before = np.cumsum(heights)
     least = max(PARAMS.min_cells, PARAMS.min_part * before[-1])
     columns = np.flatnonzero((before >= least) & (before[-1] - before >= least))
     if not len(columns):
-        return [patch]
+        return []
     weights = contrast[top : top + len(inside), left : left + inside.shape[1]] * inside
-    profile = np.minimum(weights, round(weights.sum() / before[-1])).sum(axis=0) + 1.0
-    peaks = np.minimum(np.maximum.accumulate(profile), np.maximum.accumulate(profile[::-1])[::-1])
-    necks = (profile / peaks)[columns]
-    if necks.min() > PARAMS.max_upright_neck:
-        return [patch]
-    cut = int(columns[necks.argmin()]) + 1
-    parts = _trimmed(left, top, inside[:, :cut]), _trimmed(left + cut, top, inside[:, cut:])
+    necks = _dips(np.minimum(weights, round(weights.sum() / before[-1])).sum(axis=0) + 1.0)
+    cut = int(columns[necks[columns].argmin()])
+    if necks[cut] > PARAMS.max_upright_neck:
+        return []
+    parts = [_trimmed(left, top, inside[:, : cut + 1]), _trimmed(left + cut + 1, top, inside[:, cut + 1 :])]
     wider, narrower = sorted(np.divide(*part.inside.shape) for part in parts)
     # The wider part may be two more people.
     upright = narrower >= PARAMS.min_upright and wider >= PARAMS.min_upright / 2
-    if necks.min() > PARAMS.max_neck and not upright:
-        return [patch]
-    return [each for part in parts for each in _split(part, contrast)]
+    return parts if _dips(heights)[cut] <= (PARAMS.max_notch if upright else PARAMS.max_neck) else []
+
+
+def _dips(profile: Array) -> Array:
+    """Each value, as a fraction of the highest on its lower side."""
+    highest = np.maximum.accumulate
+    return profile / np.maximum(np.minimum(highest(profile), highest(profile[::-1])[::-1]), 1)
+
+
+def _compact_parts(patch: Patch) -> list[Patch]:
+    """Stout parts with a waist between them, such as cars in a queue. Limbs are not stout."""
+    left, top, inside = patch
+    depth = cv2.distanceTransform(np.pad(inside, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    deepest = float(depth.max())
+    if deepest < PARAMS.min_radius_cells:
+        return []
+    for level in np.multiply(PARAMS.waist_levels, deepest):
+        count, cores = cv2.connectedComponents((depth > level).view(np.uint8))
+        if count < 3:
+            continue
+        radii = {n: float(depth[cores == n].max()) for n in range(1, count)}
+        radii = {n: radius for n, radius in radii.items() if PARAMS.max_waist * radius > level}
+        if len(radii) < 2:
+            continue
+        gaps = [cv2.distanceTransform((cores != n).view(np.uint8), cv2.DIST_L2, 3) for n in radii]
+        nearest = np.argmin(gaps, axis=0)
+        parts = [inside & (nearest == n) for n in range(len(radii))]
+        if all(
+            np.count_nonzero(part) < PARAMS.max_compact_area * radius**2
+            for part, radius in zip(parts, radii.values(), strict=True)
+        ):
+            return [_trimmed(left, top, part) for part in parts]
+    return []
 
 
 def _trimmed(left: int, top: int, inside: Mask) -> Patch:
