@@ -78,7 +78,9 @@ class DetectStage(Stage[FlowState]):
             count = 1 + max(earlier, default=0)
             sightings.append((region.box, count))
             regions.append(replace(region, travels=region.travels or count >= PARAMS.min_sightings))
-        return FlowState(now, 0.0, tuple(sightings)), {"regions": tuple(regions)}
+        # Without the first frame's sightings, a fixed camera's background is ready sooner than flow.
+        kept = () if waited_s is None else tuple(sightings)
+        return FlowState(now, 0.0, kept), {"regions": tuple(regions)}
 
     def _rests(self, inputs: Ports) -> bool:
         return self.settings.auto.background and bool(inputs.get("fixed"))

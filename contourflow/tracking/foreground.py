@@ -15,9 +15,11 @@ from contourflow.tracking.identity import Identity
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SharingParams:
     min_overlap: float = 0.15  # Of the smaller of a region and an outline, for the two to belong.
+    min_straddling: float = 0.15  # Of an outline.
     # Another region is a piece of an object, such as a foot, if most of it lies in its box.
     piece_in_box: float = 0.6
     box_margin: float = 0.15  # In the object's sizes.
+    max_gap: float = 0.3  # In the sizes of the other pieces.
     # Of the main region's area. A speck is left out, and a large piece may be another object.
     speck_fraction: float = 0.08
     large_fraction: float = 0.35
@@ -54,14 +56,34 @@ def share_regions(
             region = regions[overlaps.index(most)]
             if most > SHARING.min_overlap * min(region.area_px2, outline.area_px2):
                 shares.setdefault(region, Share([region], [])).ids.append(object_id)
-    strays = []
+    strays, joined = [], _joined(list(shares.values()), outlines)
     for region in (each for each in regions if each not in shares):
-        owner = next((s for s in shares.values() if _is_piece(region, s, identities)), None)
+        owner = next((s for s in joined if _is_piece(region, s, identities)), None)
         if owner is None:
             strays.append(region)
         elif region.area_px2 > SHARING.speck_fraction * owner.regions[0].area_px2:
             owner.regions.append(region)
-    return list(shares.values()), strays
+    return joined, strays
+
+
+def _joined(shares: list[Share], outlines: Mapping[int, Outline]) -> list[Share]:
+    """Where an object lies on a neighbour's region too, the cut between the two is in doubt."""
+
+    def reaches(one: Share, other: Share) -> bool:
+        return any(
+            overlap_px2(region, outlines[n]) > SHARING.min_straddling * outlines[n].area_px2
+            for n in one.ids
+            for region in other.regions
+        )
+
+    joined: list[Share] = []
+    for share in shares:
+        if home := next((s for s in joined if reaches(s, share) or reaches(share, s)), None):
+            home.regions.extend(share.regions)
+            home.ids.extend(share.ids)
+        else:
+            joined.append(share)
+    return joined
 
 
 def overlap_px2(region: Region, outline: Outline) -> float:
@@ -76,8 +98,12 @@ def _is_piece(region: Region, share: Share, identities: Mapping[int, Identity]) 
     boxes = (padded(each.box, SHARING.box_margin * size_of(each.box)) for each in owners)
     if all(covered_fraction(region.box, box) < SHARING.piece_in_box for box in boxes):
         return False
+    if not covered_fraction(region.box, padded(share.box, SHARING.max_gap * size_of(share.box))):
+        return False
     usual_px2 = sum(each.usual_area_px2 for each in owners)
     if region.area_px2 < SHARING.large_fraction * usual_px2 / len(owners):
+        return True
+    if len(owners) == 1 and not region.travels:
         return True
     # Two objects that were one region keep their area when they part.
     return len(owners) == 1 and share.area_px2 + region.area_px2 < SHARING.max_cut_area * usual_px2

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from contourflow.algorithms.detection.regions import Region
 from contourflow.algorithms.detection.scene import scene_window
 from contourflow.algorithms.geometry.affine import transform_box
-from contourflow.algorithms.geometry.boxes import covered_fraction, padded, size_of
+from contourflow.algorithms.geometry.boxes import centre_of, covered_fraction, padded, size_of
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window, recrop
 from contourflow.settings import Settings
@@ -27,6 +29,8 @@ from contourflow.tracking.types import Cut, Ports, Start, Track
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MotionParams:
+    min_known: float = 0.85  # Of an outline's background, for regions to replace it.
+    min_parted: float = 0.3  # Of a stray region, on the outline from which it parts.
     min_overlap: float = 0.75  # Of an outline with its regions. Under it, they replace it.
     piece_age_s: float = 0.4  # An object this young that joins a far larger one was a piece of it.
     piece_fraction: float = 0.4
@@ -61,14 +65,13 @@ class MotionEvidence:
         manager = self._manager
         if not self._starts and all(each.origin == "user" for each in manager.identities.values()):
             return
-        in_view = manager.in_view
-        shares, strays = share_regions(manager.seen.regions, self._expected(), manager.identities)
+        in_view, expected = manager.in_view, self._expected()
+        shares, strays = share_regions(manager.seen.regions, expected, manager.identities)
         # A lost object is only taken to be behind another. Alone, it must look like itself.
         strays += [each.regions[0] for each in shares if not in_view.keys() & each.ids]
         shares = [each for each in shares if in_view.keys() & each.ids]
         strays = self._claim(strays, shares)
-        for region in strays:
-            self._part_from(region, shares)
+        strays = [self._part_from(region, shares, expected) for region in strays]
         for share in shares:
             self._use(share)
         for object_id in manager.tracks.keys() - {n for share in shares for n in share.ids}:
@@ -143,14 +146,25 @@ class MotionEvidence:
             return identity.origin == "motion" or is_believed
         return track.by_foreground and (home is None or len(home.ids) > 1)
 
-    def _part_from(self, region: Region, shares: list[Share]) -> None:
-        """A stray in an object's box was a second object in it. The first keeps its own region."""
+    def _part_from(self, region: Region, shares: list[Share], expected: dict[int, Outline]) -> Region:
+        """A stray on an object's outline was a second object in it. Gives the second one's region.
+
+        The id goes on with the one that leads, so that it never steps back over a line.
+        """
         for share in shares:
             identity = self._manager.identities[share.ids[0]]
-            is_inside = covered_fraction(region.box, identity.box) >= MOTION.max_covered
-            if is_inside and len(share.ids) == 1 and identity.origin == "motion":
+            outline = expected.get(share.ids[0])
+            if outline is None or len(share.ids) > 1 or identity.origin != "motion":
+                continue
+            is_on = overlap_px2(region, outline) >= MOTION.min_parted * region.area_px2
+            if is_on and self._is_on_known(outline):
+                ahead = np.subtract(centre_of(region.box), centre_of(share.box))
+                is_large = region.area_px2 > MOTION.piece_fraction * share.area_px2
+                if is_large and ahead @ identity.filter.velocity > 0:
+                    region, share.regions[:] = share.regions[0], [region]
                 fill = share.area_px2 / size_of(share.box) ** 2
                 self._manager.change(share.ids[0], filter=identity.filter.at(share.box), fill=fill)
+        return region
 
     def _use(self, share: Share) -> None:
         manager = self._manager
@@ -178,6 +192,8 @@ class MotionEvidence:
         identity, track = manager.identities[object_id], manager.tracks[object_id]
         if identity.origin == "user":
             return
+        if not (track.by_foreground or track.status == "lost" or self._is_on_known(track.outline)):
+            return
         if track.by_foreground or track.status == "lost":
             outline = self._snapped(outline_of_regions(share.regions), object_id)
             manager.follow_to(object_id, outline)
@@ -185,6 +201,10 @@ class MotionEvidence:
             manager.restart(object_id, outline_of_regions(share.regions))
         if identity.origin == "motion":
             self._keep(object_id)
+
+    def _is_on_known(self, outline: Outline) -> bool:
+        """Where an object has stood since the start, the foreground shows nothing of it."""
+        return self._manager.fraction_of(outline, self._manager.seen.known) > MOTION.min_known
 
     def _use_together(self, share: Share) -> None:
         manager = self._manager
@@ -257,7 +277,8 @@ class MotionEvidence:
         manager = self._manager
         if not (self._starts and region.travels and manager.may_start(region.box)):
             return False
-        boxes = (manager.identities[n].box for n in manager.in_view)
+        boxes = [manager.identities[n].box for n in manager.in_view]
+        boxes += [track.outline.box for track in manager.in_view.values()]
         return all(covered_fraction(region.box, box) < MOTION.max_covered for box in boxes)
 
     def _start(self, identity: Identity, outline: Outline) -> int:

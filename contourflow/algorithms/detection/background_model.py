@@ -24,6 +24,7 @@ class BackgroundParams(NamedTuple):
     # Variances are of the error summed over the channels, in squared grey levels.
     min_brightness_variance: float = 30.0
     min_tint_variance: float = 10.0
+    first_variances: tuple[float, float] = (60.0, 40.0)
     threshold: float = 12.0  # On the squared error, in variances.
     faint_threshold: float = 4.0
     min_light: float = 0.37  # Of the model's brightness, in a shadow.
@@ -115,7 +116,7 @@ def _learn(
         absorb_s = min(p.absorb_s if foreground[n] else p.absorb_light_s, 1 + seen_s[n])
         if kinds[n] == UNKNOWN or differed_s[n] > absorb_s:
             rate, seen_s[n], differed_s[n] = np.float32(1), step_s, 0
-        elif passing[n]:
+        elif passing[n] or (kinds[n] > FAINT and differed_s[n] > 0):
             differed_s[n] += step_s
             continue
         else:
@@ -129,6 +130,7 @@ def _learn(
                 )
                 variances[k] += min(rate, np.float32(0.2)) * (clipped - variances[k])
             if kinds[n] > FAINT:
+                differed_s[n] = step_s
                 continue
         colours[3 * n] = blue + rate * (b - blue)
         colours[3 * n + 1] = green + rate * (g - green)
@@ -152,7 +154,7 @@ class BackgroundModel:
         change = cv2.convertScaleAbs(signed - cv2.blur(signed, (21, 21)))
         typical = cv2.morphologyEx(cv2.medianBlur(change, 15), cv2.MORPH_OPEN, _square(45))
         variance = 3 * np.square(typical / np.float32(0.67))  # From a median to a deviation.
-        variances = np.dstack([variance, 0.1 * variance])
+        variances = np.dstack([variance, 0.1 * variance]) + np.float32(PARAMS.first_variances)
         seen_s = np.where(covered, 0, elapsed_s).astype(np.float32)
         return BackgroundModel(colours, variances, seen_s, np.zeros_like(seen_s))
 
@@ -173,7 +175,7 @@ class BackgroundModel:
         """The model after a frame. The `kept` cells stay as they are, however long."""
         after = [a.copy() for a in (self.colours, self.variances, self.seen_s, self.differed_s)]
         flat = (each.ravel() for each in after)
-        # Specks are noise, ripples or leaves, and widen the variances. Larger patches must not.
+        # Brief specks are noise or ripples, and widen the variances. Larger patches must not.
         passing = cv2.erode((kinds >= SHADED).view(np.uint8), _square(3))
         passing = cv2.dilate(passing, _square(7)).view(bool)
         _learn(
@@ -196,7 +198,7 @@ class BackgroundModel:
         What is hidden under `kept` is taken to have changed as the rest did. If that does not
         explain the rest, it is unknown.
         """
-        colours, seen_s = pixels.astype(np.float32), np.where(kept, 0, 0.1).astype(np.float32)
+        colours, seen_s = pixels.astype(np.float32), np.where(kept, 0, 0.5).astype(np.float32)
         if fit := recoloured(self.colours, pixels, ~kept & (self.seen_s > 0)):
             mapped, errors = fit
             limit = PARAMS.faint_threshold * PARAMS.min_brightness_variance

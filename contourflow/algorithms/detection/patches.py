@@ -26,6 +26,7 @@ class PatchParams:
     max_waist: float = 0.85  # In radii.
     waist_levels: tuple[float, ...] = (0.4, 0.55, 0.65, 0.75)  # Of the whole patch's radius.
     max_compact_area: float = 8.0  # In squared radii. A square has 4.
+    max_stout_height: float = 1.25  # In widths.
 
 
 PARAMS = PatchParams()
@@ -51,7 +52,7 @@ def find_patches(foreground: Mask, contrast: Image) -> list[Patch]:
 
 def _split(patch: Patch, contrast: Image) -> list[Patch]:
     """Shadows and blur join neighbours."""
-    parts = _side_by_side(patch, contrast) or _compact_parts(patch)
+    parts = _side_by_side(patch, contrast) or _stout_parts(patch)
     return [each for part in parts for each in _split(part, contrast)] if parts else [patch]
 
 
@@ -82,8 +83,8 @@ def _dips(profile: Array) -> Array:
     return profile / np.maximum(np.minimum(highest(profile), highest(profile[::-1])[::-1]), 1)
 
 
-def _compact_parts(patch: Patch) -> list[Patch]:
-    """Stout parts with a waist between them, such as cars in a queue. Limbs are not stout."""
+def _stout_parts(patch: Patch) -> list[Patch]:
+    """Stout parts with a waist between them, such as cars in a queue. A torso is not stout."""
     left, top, inside = patch
     depth = cv2.distanceTransform(np.pad(inside, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
     deepest = float(depth.max())
@@ -99,13 +100,16 @@ def _compact_parts(patch: Patch) -> list[Patch]:
             continue
         gaps = [cv2.distanceTransform((cores != n).view(np.uint8), cv2.DIST_L2, 3) for n in radii]
         nearest = np.argmin(gaps, axis=0)
-        parts = [inside & (nearest == n) for n in range(len(radii))]
-        if all(
-            np.count_nonzero(part) < PARAMS.max_compact_area * radius**2
-            for part, radius in zip(parts, radii.values(), strict=True)
-        ):
-            return [_trimmed(left, top, part) for part in parts]
+        parts = [_trimmed(left, top, inside & (nearest == n)) for n in range(len(radii))]
+        if all(map(_is_stout, parts, radii.values())):
+            return parts
     return []
+
+
+def _is_stout(patch: Patch, radius: float) -> bool:
+    height, width = patch.inside.shape
+    is_compact = np.count_nonzero(patch.inside) < PARAMS.max_compact_area * radius**2
+    return bool(is_compact and height < PARAMS.max_stout_height * width)
 
 
 def _trimmed(left: int, top: int, inside: Mask) -> Patch:

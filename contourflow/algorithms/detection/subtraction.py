@@ -1,6 +1,7 @@
 """One step of background subtraction: compare a frame with the model, then learn from it."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -26,6 +27,7 @@ from contourflow.algorithms.window import View, Window
 @dataclass(frozen=True, slots=True)
 class SubtractionParams:
     learn_every_s: float = 0.1
+    min_seen_s: float = 0.3
     max_new_foreground: float = 0.5  # Of the image. More is a light, or another scene.
     shake_slack: int = 6  # In grey levels.
     margin_cells: int = 3  # Around objects, in which nothing is learned.
@@ -89,13 +91,18 @@ def subtract(
     known = kinds != UNKNOWN
     # Under an object, what looks like a shadow or noise may be a part of it.
     doubtful = _grown(foreground, 1) | covered
-    background = known & ~foreground & ((kinds == SAME) | ~doubtful)
+    # A colour that was only just seen may be that of an object whose outline slipped.
+    proved = known & (model.seen_s >= PARAMS.min_seen_s)
+    background = proved & ~foreground & ((kinds == SAME) | ~doubtful)
 
     unlearned_s = before.unlearned_s + elapsed_s
     if unlearned_s >= PARAMS.learn_every_s or ghosts.any():
         ghosts = _grown(ghosts, 1) & ~foreground
         kinds[ghosts] = UNKNOWN
-        kept = (_grown(covered) | (_grown(foreground) & ~known)) & ~ghosts | ~in_view
+        moving = covered.copy()
+        for x, y, inside in compress(patches, blobs.may_travel):
+            moving[y : y + len(inside), x : x + inside.shape[1]] |= inside
+        kept = (_grown(moving) | (_grown(foreground) & ~known)) & ~ghosts | ~in_view
         model, unlearned_s = model.learned(pixels, kinds, kept, foreground, unlearned_s), 0.0
     return Subtraction(
         model,

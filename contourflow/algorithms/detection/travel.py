@@ -17,6 +17,7 @@ from contourflow.algorithms.portable import portable
 @dataclass(frozen=True, slots=True)
 class TravelParams:
     min_travel_cells: float = 3.0
+    min_progress_cells: float = 0.7  # For a slow patch to be kept out of the background.
     min_travel_sizes: float = 0.2  # A patch's size is the root of its area.
     min_steps: int = 2
     # A patch that also changes its shape, as a walker or a ripple does, needs more steps.
@@ -40,24 +41,32 @@ class Blobs:
     edges: Array  # Left, top, right and bottom.
     areas: Array
     velocities: Array  # Per second.
-    moved: Array  # How far each edge has lately moved.
-    paths: Array  # The same for the edge that moved most, in whatever direction.
+    moved: Array  # How far each edge has lately moved: in smooth steps, and in all steps.
+    paths: Array  # The same across and down, for the edge that moved more, forth or back.
     steps: Array  # On how many frames the patch has moved smoothly.
     ages_s: Array
 
     @staticmethod
     def new(edges: Array, areas: Array) -> "Blobs":
-        return Blobs(edges, areas, *(np.zeros((len(areas), *n)) for n in ((2,), (4,), (), (), ())))
+        return Blobs(edges, areas, *(np.zeros((len(areas), *n)) for n in ((2,), (2, 4), (2,), (), ())))
+
+    @property
+    def progress(self) -> Array:
+        """How far both edges have moved the same way, across and down."""
+        moves = self.moved.reshape(-1, 4, 2)
+        return np.maximum(np.maximum(moves.min(axis=1), -moves.max(axis=1)), 0)
+
+    @property
+    def may_travel(self) -> Mask:
+        return self.progress.max(axis=1) >= PARAMS.min_progress_cells
 
     @property
     def travels(self) -> Mask:
-        first, second = self.moved[:, :2], self.moved[:, 2:]
-        common = np.where(first * second > 0, np.minimum(np.abs(first), np.abs(second)), 0)
+        progress, is_sure = self.progress, (self.steps >= PARAMS.sure_steps)[:, None]
+        progress *= is_sure | (progress >= PARAMS.min_straightness * self.paths)
         needed = np.maximum(PARAMS.min_travel_cells, PARAMS.min_travel_sizes * np.sqrt(self.areas))
         seasoned = (self.steps >= PARAMS.min_steps) & (self.ages_s >= PARAMS.min_age_s)
-        distances = np.hypot(*common.T)
-        straight = distances >= PARAMS.min_straightness * self.paths
-        return seasoned & (distances >= needed) & (straight | (self.steps >= PARAMS.sure_steps))
+        return seasoned & (np.hypot(*progress.T) >= needed)
 
 
 def follow_blobs(
@@ -71,7 +80,9 @@ def follow_blobs(
         return blobs
     frame_edges = np.array([0, 0, *shape[::-1]])
     kept = math.exp(-elapsed_s / PARAMS.memory_s)
-    for old, new in _matches(before, blobs, elapsed_s):
+    matches = _matches(before, blobs, elapsed_s)
+    _inherit(before, blobs, {new for _, new in matches}, elapsed_s)
+    for old, new in matches:
         blobs.moved[new], blobs.paths[new] = kept * before.moved[old], kept * before.paths[old]
         blobs.velocities[new], blobs.steps[new] = before.velocities[old], before.steps[old]
         blobs.ages_s[new] = before.ages_s[old] + elapsed_s
@@ -81,10 +92,11 @@ def follow_blobs(
             np.abs(blobs.edges[new] - frame_edges) <= 1
         )
         step = np.where(cut, step[[2, 3, 0, 1]], step)
-        blobs.paths[new] += math.hypot(*np.maximum(np.abs(step[:2]), np.abs(step[2:])))
+        blobs.paths[new] += np.maximum(np.abs(step[:2]), np.abs(step[2:]))
+        blobs.moved[new, 1] += step
         ratio = blobs.areas[new] / before.areas[old]
         if max(ratio, 1 / ratio) < PARAMS.max_area_ratio or (cut.any() and ratio > 1):
-            blobs.moved[new] += step
+            blobs.moved[new, 0] += step
             jumped = (np.abs(step[:2]) >= blobs.edges[new, 2:] - blobs.edges[new, :2]).any()
             blobs.steps[new] += PARAMS.jump_steps if jumped else step.any()
             rate = max(
@@ -93,6 +105,19 @@ def follow_blobs(
             velocity = (step[:2] + step[2:]) / 2 / elapsed_s
             blobs.velocities[new] += rate * (velocity - blobs.velocities[new])
     return blobs
+
+
+def _inherit(before: Blobs, now: Blobs, matched: set[int], elapsed_s: float) -> None:
+    """What comes of a traveller by a split or a merge has its speed, but may be a bag put down."""
+    expected = before.edges + np.tile(before.velocities, 2) * elapsed_s
+    low = np.maximum(expected[:, None, :2], now.edges[:, :2])
+    high = np.minimum(expected[:, None, 2:], now.edges[:, 2:])
+    common = np.maximum(high - low, 0).prod(axis=2) * before.travels[:, None]
+    for new in set(np.flatnonzero(common.any(axis=0)).tolist()) - matched:
+        old = common[:, new].argmax()
+        if 2 * common[old, new] > min(before.areas[old], now.areas[new]):
+            now.velocities[new], now.ages_s[new] = before.velocities[old], before.ages_s[old]
+            now.steps[new] = PARAMS.min_steps - 1
 
 
 def _matches(before: Blobs, now: Blobs, elapsed_s: float) -> list[tuple[int, int]]:
