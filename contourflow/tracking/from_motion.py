@@ -1,5 +1,6 @@
 """What moving regions do to the objects: they correct them and, with `--auto`, start them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -31,6 +32,9 @@ from contourflow.tracking.types import Cut, Ports, Start, Track
 class MotionParams:
     min_known: float = 0.85  # Of an outline's background, for regions to replace it.
     min_parted: float = 0.3  # Of a stray region, on the outline from which it parts.
+    fast_sizes_s: float = 2.0
+    step_back: float = 0.1  # In sizes.
+    leaving_sizes_s: float = 0.5
     min_overlap: float = 0.75  # Of an outline with its regions. Under it, they replace it.
     piece_age_s: float = 0.4  # An object this young that joins a far larger one was a piece of it.
     piece_fraction: float = 0.4
@@ -57,6 +61,7 @@ class MotionEvidence:
         self._manager, self._views, self._view = manager, inputs["views"], inputs["views"]["scene"]
         is_over = settings.auto.mode == "once" and manager.motion_started
         self._starts = "regions" in inputs and not is_over
+        self._before: dict[int, Track] = {track.id: track for track in inputs["tracks"]}
         self._as_boxes = settings.auto.finder == "rectangles"
         self._spares_segmenter = settings.levelset.force == "fused"
 
@@ -76,8 +81,15 @@ class MotionEvidence:
             self._use(share)
         for object_id in manager.tracks.keys() - {n for share in shares for n in share.ids}:
             self._miss(object_id)
+        for object_id in [n for n in manager.in_view if self._has_stepped_back(n)]:
+            outline, velocity = (
+                manager.tracks[object_id].outline,
+                manager.identities[object_id].filter.velocity,
+            )
+            manager.remove(object_id)
+            self._keep(self._start(Identity.first("motion", outline.box, velocity), outline))
         for region in strays:
-            if self._may_start(region):
+            if self._may_start(region) and not _is_leaving(region, manager.tick.size):
                 identity = Identity.first("motion", region.box, region.velocity)
                 self._keep(self._start(identity, outline_of_regions([region])))
 
@@ -146,7 +158,9 @@ class MotionEvidence:
             return identity.origin == "motion" or is_believed
         return track.by_foreground and (home is None or len(home.ids) > 1)
 
-    def _part_from(self, region: Region, shares: list[Share], expected: dict[int, Outline]) -> Region:
+    def _part_from(
+        self, region: Region, shares: list[Share], expected: dict[int, Outline]
+    ) -> Region:
         """A stray on an object's outline was a second object in it. Gives the second one's region.
 
         The id goes on with the one that leads, so that it never steps back over a line.
@@ -273,6 +287,17 @@ class MotionEvidence:
             if identity.missed_s > MOTION.unseen_s or track.by_foreground:
                 manager.lose(object_id)
 
+    def _has_stepped_back(self, object_id: int) -> bool:
+        """A fast object cannot turn back at once. Its outline has passed to what follows it."""
+        manager, before = self._manager, self._before.get(object_id)
+        if before is None or not before.by_foreground or not self._starts:
+            return False
+        size_px, speed = size_of(before.outline.box), math.hypot(*before.velocity_px_s)
+        if speed < MOTION.fast_sizes_s * size_px:
+            return False
+        step = np.subtract(manager.tracks[object_id].outline.centroid, before.outline.centroid)
+        return bool(step @ before.velocity_px_s / speed < -MOTION.step_back * size_px)
+
     def _may_start(self, region: Region) -> bool:
         manager = self._manager
         if not (self._starts and region.travels and manager.may_start(region.box)):
@@ -298,6 +323,15 @@ def edge_cuts(tracks: Sequence[Track], inputs: Ports) -> dict[str, Cut]:
             window = Window.over(around, MOTION.edge_cells, finest_px=max(cell_px / 2.5, 1.0))
             cuts[f"edge {track.id}"] = Cut(window)
     return cuts
+
+
+def _is_leaving(region: Region, frame_size: tuple[int, int]) -> bool:
+    """What is first seen on its way out is mostly the last piece or the shadow of an object."""
+    (x, y, width, height), (across, down) = region.box, region.velocity
+    gaps = x, frame_size[0] - x - width, y, frame_size[1] - y - height
+    least = MOTION.leaving_sizes_s * size_of(region.box)
+    sides = zip(gaps, (-across, across, -down, down), strict=True)
+    return any(gap < 2 * region.window.cell_px and speed > least for gap, speed in sides)
 
 
 def _overlap(outline: Outline, share: Share) -> float:

@@ -26,7 +26,7 @@ class PatchParams:
     max_waist: float = 0.85  # In radii.
     waist_levels: tuple[float, ...] = (0.4, 0.55, 0.65, 0.75)  # Of the whole patch's radius.
     max_compact_area: float = 8.0  # In squared radii. A square has 4.
-    max_stout_height: float = 1.25  # In widths.
+    stout_heights: tuple[float, float] = (0.55, 1.3)  # In widths.
 
 
 PARAMS = PatchParams()
@@ -70,11 +70,16 @@ def _side_by_side(patch: Patch, contrast: Image) -> list[Patch]:
     cut = int(columns[necks[columns].argmin()])
     if necks[cut] > PARAMS.max_upright_neck:
         return []
-    parts = [_trimmed(left, top, inside[:, : cut + 1]), _trimmed(left + cut + 1, top, inside[:, cut + 1 :])]
+    parts = [
+        _trimmed(left, top, inside[:, : cut + 1]),
+        _trimmed(left + cut + 1, top, inside[:, cut + 1 :]),
+    ]
     wider, narrower = sorted(np.divide(*part.inside.shape) for part in parts)
     # The wider part may be two more people.
     upright = narrower >= PARAMS.min_upright and wider >= PARAMS.min_upright / 2
-    return parts if _dips(heights)[cut] <= (PARAMS.max_notch if upright else PARAMS.max_neck) else []
+    return (
+        parts if _dips(heights)[cut] <= (PARAMS.max_notch if upright else PARAMS.max_neck) else []
+    )
 
 
 def _dips(profile: Array) -> Array:
@@ -108,8 +113,9 @@ def _stout_parts(patch: Patch) -> list[Patch]:
 
 def _is_stout(patch: Patch, radius: float) -> bool:
     height, width = patch.inside.shape
+    low, high = PARAMS.stout_heights
     is_compact = np.count_nonzero(patch.inside) < PARAMS.max_compact_area * radius**2
-    return bool(is_compact and height < PARAMS.max_stout_height * width)
+    return bool(is_compact and low < height / width < high)
 
 
 def _trimmed(left: int, top: int, inside: Mask) -> Patch:

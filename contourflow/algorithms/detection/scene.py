@@ -33,7 +33,7 @@ MIN_CELLS_A_SIDE = 32  # Optical flow needs this many.
 
 @dataclass(frozen=True, slots=True)
 class SceneParams:
-    settle_s: float = 0.35  # A camera that is still for this long is fixed.
+    settle_s: float = 0.19  # A camera that is still for this long is fixed.
     shake_memory_s: float = 1.5
     max_shake_progress: float = 0.25  # The camera's displacement, of the length of its path.
     min_shake_cells: float = 2.0  # The length of that path.

@@ -41,19 +41,21 @@ class Blobs:
     edges: Array  # Left, top, right and bottom.
     areas: Array
     velocities: Array  # Per second.
-    moved: Array  # How far each edge has lately moved: in smooth steps, and in all steps.
+    moved: Array  # How far each edge has lately moved.
     paths: Array  # The same across and down, for the edge that moved more, forth or back.
     steps: Array  # On how many frames the patch has moved smoothly.
     ages_s: Array
 
     @staticmethod
     def new(edges: Array, areas: Array) -> "Blobs":
-        return Blobs(edges, areas, *(np.zeros((len(areas), *n)) for n in ((2,), (2, 4), (2,), (), ())))
+        return Blobs(
+            edges, areas, *(np.zeros((len(areas), *n)) for n in ((2,), (4,), (2,), (), ()))
+        )
 
     @property
     def progress(self) -> Array:
         """How far both edges have moved the same way, across and down."""
-        moves = self.moved.reshape(-1, 4, 2)
+        moves = self.moved.reshape(-1, 2, 2)
         return np.maximum(np.maximum(moves.min(axis=1), -moves.max(axis=1)), 0)
 
     @property
@@ -79,41 +81,43 @@ def follow_blobs(
     if before is None:
         return blobs
     frame_edges = np.array([0, 0, *shape[::-1]])
-    kept = math.exp(-elapsed_s / PARAMS.memory_s)
-    matches = _matches(before, blobs, elapsed_s)
-    _inherit(before, blobs, {new for _, new in matches}, elapsed_s)
-    for old, new in matches:
+    kept, travelled, followed = math.exp(-elapsed_s / PARAMS.memory_s), before.travels, set()
+    for old, new in _matches(before, blobs, elapsed_s):
+        ends = np.array([before.edges[old], blobs.edges[new]])
+        # An edge that the frame cuts off is taken to move with the opposite one.
+        cut = (np.abs(ends - frame_edges) <= 1).any(axis=0)
+        step = ends[1] - ends[0]
+        step = np.where(cut, step[[2, 3, 0, 1]], step)
+        ratio = blobs.areas[new] / before.areas[old]
+        is_smooth = max(ratio, 1 / ratio) < PARAMS.max_area_ratio or (cut.any() and ratio > 1)
+        if not (is_smooth or travelled[old]):
+            continue
+        followed.add(new)
         blobs.moved[new], blobs.paths[new] = kept * before.moved[old], kept * before.paths[old]
         blobs.velocities[new], blobs.steps[new] = before.velocities[old], before.steps[old]
         blobs.ages_s[new] = before.ages_s[old] + elapsed_s
-        step = blobs.edges[new] - before.edges[old]
-        # An edge that the frame cuts off is taken to move with the opposite one.
-        cut = (np.abs(before.edges[old] - frame_edges) <= 1) | (
-            np.abs(blobs.edges[new] - frame_edges) <= 1
-        )
-        step = np.where(cut, step[[2, 3, 0, 1]], step)
-        blobs.paths[new] += np.maximum(np.abs(step[:2]), np.abs(step[2:]))
-        blobs.moved[new, 1] += step
-        ratio = blobs.areas[new] / before.areas[old]
-        if max(ratio, 1 / ratio) < PARAMS.max_area_ratio or (cut.any() and ratio > 1):
-            blobs.moved[new, 0] += step
-            jumped = (np.abs(step[:2]) >= blobs.edges[new, 2:] - blobs.edges[new, :2]).any()
-            blobs.steps[new] += PARAMS.jump_steps if jumped else step.any()
-            rate = max(
-                1 / max(blobs.steps[new], 1), elapsed_s / (elapsed_s + PARAMS.velocity_memory_s)
-            )
-            velocity = (step[:2] + step[2:]) / 2 / elapsed_s
-            blobs.velocities[new] += rate * (velocity - blobs.velocities[new])
+        if is_smooth:
+            _add_step(blobs, new, step, elapsed_s)
+    _inherit(before, blobs, followed, elapsed_s)
     return blobs
 
 
-def _inherit(before: Blobs, now: Blobs, matched: set[int], elapsed_s: float) -> None:
+def _add_step(blobs: Blobs, row: int, step: Array, elapsed_s: float) -> None:
+    blobs.moved[row] += step
+    blobs.paths[row] += np.maximum(np.abs(step[:2]), np.abs(step[2:]))
+    jumped = (np.abs(step[:2]) >= blobs.edges[row, 2:] - blobs.edges[row, :2]).any()
+    blobs.steps[row] += PARAMS.jump_steps if jumped else step.any()
+    rate = max(1 / max(blobs.steps[row], 1), elapsed_s / (elapsed_s + PARAMS.velocity_memory_s))
+    blobs.velocities[row] += rate * ((step[:2] + step[2:]) / 2 / elapsed_s - blobs.velocities[row])
+
+
+def _inherit(before: Blobs, now: Blobs, followed: set[int], elapsed_s: float) -> None:
     """What comes of a traveller by a split or a merge has its speed, but may be a bag put down."""
     expected = before.edges + np.tile(before.velocities, 2) * elapsed_s
     low = np.maximum(expected[:, None, :2], now.edges[:, :2])
     high = np.minimum(expected[:, None, 2:], now.edges[:, 2:])
     common = np.maximum(high - low, 0).prod(axis=2) * before.travels[:, None]
-    for new in set(np.flatnonzero(common.any(axis=0)).tolist()) - matched:
+    for new in set(np.flatnonzero(common.any(axis=0)).tolist()) - followed:
         old = common[:, new].argmax()
         if 2 * common[old, new] > min(before.areas[old], now.areas[new]):
             now.velocities[new], now.ages_s[new] = before.velocities[old], before.ages_s[old]
