@@ -165,7 +165,7 @@ def _start_over(frame: _Frame) -> MovingScene:
 def _observe_moving(scene: MovingScene, frame: _Frame) -> tuple[SceneModel, Observation]:
     small = thumbnail(frame.grey)
     step = register(scene.last, small, frame.covered)
-    path = scene.path.extended(step.shift_at(frame.centre), frame.elapsed_s)
+    path = scene.path.extended(step.fits * step.shift_at(frame.centre), frame.elapsed_s)
     age_s = scene.anchor_age_s + frame.elapsed_s
     if age_s < PARAMS.settle_s:
         after = replace(scene, light=frame.light, last=small, anchor_age_s=age_s, path=path)
@@ -204,7 +204,8 @@ def _observe_fixed(scene: FixedScene, frame: _Frame) -> tuple[SceneModel, Observ
     if not quiet or scene.registered_s > PARAMS.settle_s:
         scene, step = _follow_camera(scene, frame)
     usable = _is_usable(scene.offset, frame)
-    if scene.moving_s > PARAMS.max_moving_s or (frame.switched and not usable):
+    has_turned = scene.offset.fits and not scene.path.shakes
+    if scene.moving_s > PARAMS.max_moving_s or (not usable and (has_turned or frame.switched)):
         return replace(_start_over(frame), path=scene.path), _without_background(frame, step)
     if not usable:
         return scene, _without_background(frame, step)
@@ -238,9 +239,11 @@ def _follow_camera(scene: FixedScene, frame: _Frame) -> tuple[FixedScene, Regist
             # Traffic can hide the little texture of a road, while the background still matches.
             differs = scene.found.model.compare(frame.view.pixels) >= SHADED
             offset = STILL if np.mean(differs & ~objects) < PARAMS.max_unexplained else offset
-    step = (
-        offset if scene.offset.still else Registration(offset.matrix @ invert(scene.offset.matrix))
-    )
+    step = offset
+    if not offset.fits:
+        offset, step = Registration(scene.offset.matrix), STILL
+    elif not scene.offset.still:
+        step = Registration(offset.matrix @ invert(scene.offset.matrix))
     path = scene.path.extended(step.shift_at(frame.centre), scene.registered_s)
     steady = offset.still or (path.shakes and _is_usable(offset, frame))
     moving_s = 0.0 if steady else scene.moving_s + frame.elapsed_s
