@@ -78,7 +78,7 @@ class DetectStage(Stage[FlowState]):
             count = 1 + max(earlier, default=0)
             sightings.append((region.box, count))
             regions.append(replace(region, travels=region.travels or count >= PARAMS.min_sightings))
-        # Without the first frame's sightings, a fixed camera's background is ready sooner than flow.
+        # The first frame does not count, so that on a fixed camera the background is sooner.
         kept = () if waited_s is None else tuple(sightings)
         return FlowState(now, 0.0, kept), {"regions": tuple(regions)}
 

@@ -107,7 +107,8 @@ class FrameStep:
             nothing = np.zeros(view.window.shape, bool)
             return None, Observation(view.window, nothing, nothing, nothing, ~nothing)
         covered = _covered(view.window, tracks, started, inputs)
-        return observe(scene, view, covered, inputs["tick"].elapsed_s)
+        follows_camera = "regions" in inputs or any(each.origin != "user" for each in tracks)
+        return observe(scene, view, covered, inputs["tick"].elapsed_s, follows_camera)
 
 
 def _with_lookalikes(track: Track, objects: Objects, inputs: Ports, seen: Observation) -> Track:

@@ -27,9 +27,9 @@ class BackgroundParams(NamedTuple):
     first_variances: tuple[float, float] = (60.0, 40.0)
     threshold: float = 12.0  # On the squared error, in variances.
     faint_threshold: float = 4.0
-    min_light: float = 0.37  # Of the model's brightness, in a shadow.
+    min_light: float = 0.33  # Of the model's brightness, in a shadow.
     max_light: float = 2.5
-    max_light_tint: float = 0.05  # Of the brightness.
+    max_light_tint: float = 0.06  # Of the brightness.
 
 
 PARAMS = BackgroundParams()

@@ -113,14 +113,19 @@ def _unmoved_fraction(first: Image, second: Image, covered: Mask) -> float:
     return min(matching / edges if edges >= PARAMS.min_edges else 1.0 for edges, matching in counts)
 
 
-def register(first: Image, second: Image, covered: Mask, shear: bool = False) -> Registration:
+def register(
+    first: Image, second: Image, covered: Mask, shear: bool = False, measures: bool = True
+) -> Registration:
     """The shift, turn and zoom between two thumbnails. Objects lie on the `covered` cells.
 
-    A camera that shakes also shears its image, since it reads it line by line.
+    A camera that shakes also shears its image, since it reads it line by line. Without
+    `measures`, only `still` is wanted.
     """
     unmoved = _unmoved_fraction(first, second, covered)
     if unmoved >= PARAMS.surely_still:
         return STILL
+    if unmoved < PARAMS.maybe_still and not measures:
+        return Registration(np.eye(3))
     found = _fit(first, second, covered, shear)
     # Few edges stay where water or traffic fills the view, but also under a moving camera's clock.
     if unmoved >= PARAMS.maybe_still and not (

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -73,7 +74,7 @@ class MovingScene:
     """The state while the camera is not known to be fixed."""
 
     light: tuple[float, float]
-    last: Image  # A thumbnail.
+    last: Image | None  # A thumbnail.
     anchor: Image  # The frame with which the background will start, if the camera stays.
     anchor_covered: Mask
     anchor_age_s: float = 0.0
@@ -130,28 +131,42 @@ def prepare_scene() -> None:
 
 
 def observe(
-    model: SceneModel | None, view: View, covered: Mask, elapsed_s: float
+    model: SceneModel | None,
+    view: View,
+    covered: Mask,
+    elapsed_s: float,
+    follows_camera: bool = True,
 ) -> tuple[SceneModel, Observation]:
-    """The model after a frame, and what the frame shows. Objects lie on `covered`."""
+    """The model after a frame, and what the frame shows. Objects lie on `covered`.
+
+    Without `follows_camera` a moving camera costs less: its motion is not measured, and so one
+    that shakes is not found to be fixed.
+    """
     light = brightness_and_saturation(view.pixels)
-    grey = cv2.cvtColor(view.pixels, cv2.COLOR_BGR2GRAY)
     switched = model is not None and light_has_switched(model.light, light)
-    frame = _Frame(view, grey, covered, max(elapsed_s, 1e-3), light, switched)
+    frame = _Frame(view, covered, max(elapsed_s, 1e-3), light, switched)
     if isinstance(model, FixedScene):
         return _observe_fixed(model, frame)
     if model is None or switched:
         return _start_over(frame), _without_background(frame)
-    return _observe_moving(model, frame)
+    return _observe_moving(model, frame, follows_camera)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class _Frame:
     view: View
-    grey: Image
     covered: Mask
     elapsed_s: float
     light: tuple[float, float]
     switched: bool  # Whether the light did.
+
+    @cached_property
+    def grey(self) -> Image:
+        return cv2.cvtColor(self.view.pixels, cv2.COLOR_BGR2GRAY)
+
+    @cached_property
+    def thumbnail(self) -> Image:
+        return thumbnail(self.grey)
 
     @property
     def centre(self) -> Array:
@@ -159,19 +174,23 @@ class _Frame:
 
 
 def _start_over(frame: _Frame) -> MovingScene:
-    return MovingScene(frame.light, thumbnail(frame.grey), frame.view.pixels, frame.covered.copy())
+    return MovingScene(frame.light, frame.thumbnail, frame.view.pixels, frame.covered.copy())
 
 
-def _observe_moving(scene: MovingScene, frame: _Frame) -> tuple[SceneModel, Observation]:
-    small = thumbnail(frame.grey)
-    step = register(scene.last, small, frame.covered)
-    path = scene.path.extended(step.fits * step.shift_at(frame.centre), frame.elapsed_s)
-    age_s = scene.anchor_age_s + frame.elapsed_s
+def _observe_moving(
+    scene: MovingScene, frame: _Frame, follows_camera: bool
+) -> tuple[SceneModel, Observation]:
+    step, path, age_s = STILL, scene.path, scene.anchor_age_s + frame.elapsed_s
+    if follows_camera and scene.last is not None:
+        step = register(scene.last, frame.thumbnail, frame.covered)
+        path = path.extended(step.fits * step.shift_at(frame.centre), frame.elapsed_s)
     if age_s < PARAMS.settle_s:
-        after = replace(scene, light=frame.light, last=small, anchor_age_s=age_s, path=path)
+        last = frame.thumbnail if follows_camera else None
+        after = replace(scene, light=frame.light, last=last, anchor_age_s=age_s, path=path)
         return after, _without_background(frame, step)
     reference = thumbnail(cv2.cvtColor(scene.anchor, cv2.COLOR_BGR2GRAY))
-    offset = register(reference, small, frame.covered | scene.anchor_covered, shear=True)
+    covered = frame.covered | scene.anchor_covered
+    offset = register(reference, frame.thumbnail, covered, shear=True, measures=path.shakes)
     if not (offset.still or (path.shakes and _is_usable(offset, frame))):
         return replace(_start_over(frame), path=path), _without_background(frame, step)
     later = offset.undo(frame.view.pixels)
@@ -229,7 +248,7 @@ def _observe_fixed(scene: FixedScene, frame: _Frame) -> tuple[SceneModel, Observ
 
 def _follow_camera(scene: FixedScene, frame: _Frame) -> tuple[FixedScene, Registration]:
     """The scene with the camera's new offset, and the camera's step since the last frame."""
-    small, objects = thumbnail(frame.grey), frame.covered | scene.found.foreground
+    small, objects = frame.thumbnail, frame.covered | scene.found.foreground
     offset = register(scene.reference, small, objects, shear=True)
     if not offset.still:
         plausible = offset.fits or scene.path.shakes
