@@ -75,10 +75,11 @@ class PromptCues:
         fixed[7] = self._colour_odds(first_guess(prompt))
         fixed[8] = barrier_distance(lab, outside & prompt.in_frame)
         fixed[9] = barrier_distance(lab, core)
-        typical = np.median(lab[core], axis=0).astype(np.uint8)
-        fixed[10] = colour.colour_distance(lab, np.full_like(lab, typical)) - 1
+        image = colour.with_mask(lab)
+        typical = np.median(image[core], axis=0).astype(np.uint8)
+        fixed[10] = colour.compare(image, np.full_like(image, typical))[1] - 1
         colour.local_contrast(lab, fixed[11:14])
-        fixed[14] = colour.edge_strength(lab) - 1
+        fixed[14] = colour.edge_strength(image) - 1
         fixed[15:18] = np.moveaxis((lab - np.float32(128)) / (60, 20, 20), 2, 0)
         fixed[18] = np.linspace(-2, 2, rows, endpoint=False)[:, None]
         fixed[19] = np.abs(np.linspace(-2, 2, columns, endpoint=False)) - 1

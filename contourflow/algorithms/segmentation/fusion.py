@@ -1,7 +1,6 @@
 """The default segmenter: a small net fuses the cues, and a level set gives the contour."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from contourflow.algorithms.arrays import FloatMap, Mask
 from contourflow.algorithms.inference import WEIGHTS, Fusion, FusionNet
 from contourflow.algorithms.levelset import evolve, reinitialise
 from contourflow.algorithms.outline import Outline
-from contourflow.algorithms.segmentation.base import Model, Observation, Prediction, Segmenter
+from contourflow.algorithms.segmentation.base import Observation, Prediction, Segmenter
 from contourflow.algorithms.segmentation.cues.stack import (
     CueStack,
     ObjectModel,
@@ -20,7 +19,6 @@ from contourflow.algorithms.segmentation.cues.stack import (
 from contourflow.algorithms.segmentation.cues.template import soft_overlap
 from contourflow.algorithms.segmentation.postprocess import PostprocessParams, postprocess
 
-LOGIT_BIAS = PostprocessParams().logit_bias
 INERTIA = 0.2
 EVOLUTION_STEPS = 1
 
@@ -29,7 +27,6 @@ EVOLUTION_STEPS = 1
 class FusionCache:
     stack: CueStack
     quality: float
-    more: Any = None  # The features behind any further cues.
 
 
 def probability_of(logits: FloatMap) -> FloatMap:
@@ -37,22 +34,23 @@ def probability_of(logits: FloatMap) -> FloatMap:
     return 1 / (1 + np.exp(np.clip(logits * np.float32(-2), -20, 20)))
 
 
-class LearnedSegmenter(Segmenter[Model]):
-    """The base of the segmenters whose cues a net fuses."""
-
+class FusedSegmenter(Segmenter[ObjectModel]):
+    cells = 112 * 112
+    finest_px = 0.5
     ranks_hypotheses = True
-    logit_bias = LOGIT_BIAS
+    postprocessing = PostprocessParams()
 
-    def __init__(self, fusion: Fusion) -> None:
-        self._fusion = fusion
-        self.postprocessing = PostprocessParams(logit_bias=self.logit_bias)
+    def __init__(self, fusion: Fusion | None = None) -> None:
+        self._fusion = fusion or FusionNet(WEIGHTS / "default.onnx")
 
-    def fuse(
-        self, model: ObjectModel, observation: Observation, stack: CueStack, more: Any = None
-    ) -> Prediction:
+    def start(self, observation: Observation) -> ObjectModel:
+        return initial_model(observation)
+
+    def predict(self, model: ObjectModel, observation: Observation) -> Prediction:
+        stack = compute_cues(model, observation)
         logits, quality = self._fusion(stack.cues)
         logits = postprocess(logits, quality, model, observation, stack, self.postprocessing)
-        return Prediction(logits, stack.advected, FusionCache(stack, quality, more))
+        return Prediction(logits, stack.advected, FusionCache(stack, quality))
 
     def evolve(self, observation: Observation, prediction: Prediction) -> Outline:
         """Evolve from the predicted contour, seeded wherever the logits are decisive.
@@ -64,7 +62,7 @@ class LearnedSegmenter(Segmenter[Model]):
         return Outline(observation.window, phi)
 
     def confidence(
-        self, model: Model, observation: Observation, prediction: Prediction, inside: Mask
+        self, model: ObjectModel, observation: Observation, prediction: Prediction, inside: Mask
     ) -> float:
         """The net's estimate, unless the object still looks as it did at its start.
 
@@ -76,20 +74,6 @@ class LearnedSegmenter(Segmenter[Model]):
             return cache.quality
         similarity = float(np.interp(match.fit, (0.65, 0.92), (0, 0.9)))
         return max(cache.quality, similarity * soft_overlap(match.probability, inside) ** 0.5)
-
-
-class FusedSegmenter(LearnedSegmenter[ObjectModel]):
-    cells = 112 * 112
-    finest_px = 0.5
-
-    def __init__(self, fusion: Fusion | None = None) -> None:
-        super().__init__(fusion or FusionNet(WEIGHTS / "default.onnx"))
-
-    def start(self, observation: Observation) -> ObjectModel:
-        return initial_model(observation)
-
-    def predict(self, model: ObjectModel, observation: Observation) -> Prediction:
-        return self.fuse(model, observation, compute_cues(model, observation))
 
     def learn(
         self,

@@ -12,7 +12,14 @@ from scipy.ndimage import map_coordinates
 from contourflow.algorithms.geometry.resample import InverseMap, resample
 from contourflow.algorithms.inference import WEIGHTS, has_onnxruntime, with_onnxruntime, with_opencv
 from contourflow.algorithms.initialisation.prompt_cues import PROMPT_CUE_COUNT
-from contourflow.algorithms.segmentation.cues.background import LocalBackground, compare_background
+from contourflow.algorithms.segmentation.cues.background import (
+    LocalBackground,
+    blank_background,
+    compare_background,
+    move_background,
+    update_background,
+)
+from contourflow.algorithms.segmentation.cues.colour import compare
 from contourflow.algorithms.segmentation.cues.local_affinity import nearby_log_ratios
 from contourflow.algorithms.segmentation.cues.stack import CUE_COUNT
 from contourflow.algorithms.window import Window
@@ -69,16 +76,32 @@ def test_nearby_cells_vote_by_similarity_of_colour():
 
 def test_the_background_cues_hold_over_the_whole_range_of_colours():
     rng = np.random.default_rng(0)
-    lab, old = rng.choice(np.array([0, 1, 90, 128, 255], np.uint8), (2, 20, 30, 3))
-    known, found = rng.random((20, 30), np.float32), np.empty((4, 20, 30), np.float32)
+    image, stored = rng.choice(np.array([0, 1, 90, 128, 255], np.uint8), (2, 20, 30, 4))
+    found = np.empty((4, 20, 30), np.float32)
 
-    compare_background(LocalBackground(Window(0.0, 0.0, 1.0, 30, 20), old, known), lab, found)
+    compare_background(LocalBackground(Window(0.0, 0.0, 1.0, 30, 20), stored), image, found)
 
+    lab, old, known = image[..., :3], stored[..., :3], stored[..., 3] / 255
     gaps = np.abs(lab.astype(float) - old)
     distance = np.log1p(np.minimum(gaps @ (1, 2, 2), 255) / 8)
     darkening = np.log((lab[..., 0] + 8.0) / (old[..., 0] + 8.0))
     cues = [2 * distance - 2, np.clip(3 * darkening, -3, 3), np.log1p(gaps @ (0, 0.5, 0.5))]
     assert found == pytest.approx(np.array([*(known * cues), 2 * known - 1]), abs=1e-4)
+    assert compare(image, stored) == pytest.approx(np.array([known, distance]), abs=1e-4)
+
+
+def test_the_background_learns_only_what_is_clear_of_the_object():
+    window, hidden = Window(0.0, 0.0, 1.0, 30, 20), np.zeros((20, 30), np.float32)
+    hidden[:, 20:] = 1
+    background = blank_background(window)
+
+    for colour in [(100, 50, 250, 255)] * 4 + [(200, 0, 250, 255)]:
+        background = update_background(background, np.full((20, 30, 4), colour, np.uint8), hidden)
+    panned = move_background(background, window.part(-10, 0, 30, 20), np.eye(3)).image
+
+    assert (background.image[:, :19] == (120, 40, 250, 255)).all()
+    assert not background.image[:, 19:].any()
+    assert (panned[1:-1, 11:29] == (120, 40, 250, 255)).all() and not panned[:, :10, 3].any()
 
 
 @pytest.mark.parametrize(

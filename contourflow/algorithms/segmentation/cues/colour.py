@@ -13,7 +13,6 @@ LIMIT = 4.0
 _CHROMA = np.arange(256) - 128.0
 _CHROMA_BIN = np.clip(12 + 7 * np.arcsinh(_CHROMA / 22), 0, 23).astype(np.int32)
 _ROUGHNESS_BIN = np.minimum(np.log1p(np.arange(256) * 0.7) * 2.2, 7).astype(np.uint8)
-_LOG_DISTANCE = np.log1p(np.arange(256, dtype=np.float32) / 8)
 
 
 @jit
@@ -106,19 +105,40 @@ def log_ratios(counts: FloatMap) -> FloatMap:
     return np.log(ratios, out=ratios)
 
 
+def with_mask(lab: Image, probability: FloatMap | None = None) -> Image:
+    """Add a fourth channel. Four resample and compare much faster than three and one."""
+    image = cv2.cvtColor(lab, cv2.COLOR_BGR2BGRA)
+    if probability is not None:
+        image[..., 3] = cv2.convertScaleAbs(probability, alpha=255)
+    return image
+
+
+def packed(image: Image) -> Array:
+    """One little-endian word for each cell of four channels, so that loops over them vectorise."""
+    return image.view(np.uint32).ravel()
+
+
 @jit
-def _distances(one: Image, other: Image, table: FloatMap, out: FloatMap) -> None:
-    for n in range(len(out)):
-        light = abs(np.int32(one[3 * n]) - np.int32(other[3 * n]))
-        red = abs(np.int32(one[3 * n + 1]) - np.int32(other[3 * n + 1]))
-        yellow = abs(np.int32(one[3 * n + 2]) - np.int32(other[3 * n + 2]))
-        out[n] = table[np.uint32(np.minimum(light + 2 * (red + yellow), 255))]
+def _compare(one: Array, other: Array, mask: FloatMap, distance: FloatMap) -> None:
+    for n in range(len(one)):
+        a, b = one[n], other[n]
+        light = abs(np.int32(a & 255) - np.int32(b & 255))
+        red = abs(np.int32(a >> 8 & 255) - np.int32(b >> 8 & 255))
+        yellow = abs(np.int32(a >> 16 & 255) - np.int32(b >> 16 & 255))
+        distance[n] = np.float32(min(light + 2 * (red + yellow), 255)) * np.float32(
+            1 / 8
+        ) + np.float32(1)
+        mask[n] = np.float32(np.int32(b >> 24)) * np.float32(1 / 255)
 
 
-def colour_distance(one: Image, other: Image) -> FloatMap:
-    """ln(1 + L1 / 8), with chroma counted twice."""
-    out = np.empty(one.shape[:2], np.float32)
-    _distances(one.ravel(), other.ravel(), _LOG_DISTANCE, out.ravel())
+def compare(image: Image, other: Image, out: FloatMap | None = None) -> FloatMap:
+    """Two planes: the mask of `other`, and ln(1 + L1 distance / 8) with chroma counted twice.
+
+    Both images come from `with_mask`.
+    """
+    out = np.empty((2, *image.shape[:2]), np.float32) if out is None else out
+    _compare(packed(image), packed(other), out[0].ravel(), out[1].ravel())
+    np.log(out[1], out=out[1])
     return out
 
 
@@ -135,6 +155,6 @@ def local_contrast(lab: Image, out: FloatMap) -> None:
     _contrast(lab.ravel(), cv2.blur(lab, (9, 9)).ravel(), out.reshape(3, -1))
 
 
-def edge_strength(lab: Image) -> FloatMap:
+def edge_strength(image: Image) -> FloatMap:
     square = np.ones((3, 3), np.uint8)
-    return colour_distance(cv2.dilate(lab, square), cv2.erode(lab, square))
+    return compare(cv2.dilate(image, square), cv2.erode(image, square))[1]

@@ -37,9 +37,10 @@ from contourflow.algorithms.window import Window, warp
 
 
 class Cue(IntEnum):
-    """The first channel of each group of cues."""
+    """The first channel of each cue."""
 
-    MASKS, DISTANCE, COLOUR, FIRST_COLOUR, TEXTURE, AFFINITY = 0, 5, 6, 7, 8, 9
+    MASK, MEAN_MASK, PLACED_MASK, CAMERA_MASK, TEMPLATE_MASK, DISTANCE = range(6)
+    COLOUR, FIRST_COLOUR, TEXTURE, AFFINITY = range(6, 10)
     MOTION_RATIO, RESIDUAL_FLOW, FLOW_ERROR, TEMPLATE_ERROR, CAMERA_ERROR = range(11, 16)
     BACKGROUND, CONTRAST, EDGES = 16, 20, 23
     FIRST_TEMPLATE, TEMPLATE_FIT, INIT_UNCERTAINTY, OUT_OF_FRAME = range(24, 28)
@@ -73,6 +74,7 @@ class CueStack:
 
     cues: FloatMap
     lab: Image
+    image: Image  # The same, with a fourth channel.
     background_shift_px: Array
     residual_flow: FloatMap  # How far, in cells, each cell moved against the background.
     advected: FloatMap  # The last contour's φ, carried along the flow.
@@ -87,10 +89,6 @@ def lab_on_grid(pixels: Image, window: Window) -> Image:
     if pixels.shape[:2] != window.shape:
         pixels = cv2.resize(pixels, (window.columns, window.rows), interpolation=cv2.INTER_AREA)
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2Lab)
-
-
-def _padded(lab: Image) -> Image:
-    return cv2.cvtColor(lab, cv2.COLOR_BGR2BGRA)
 
 
 def initial_model(observation: Observation) -> ObjectModel:
@@ -111,35 +109,32 @@ def initial_model(observation: Observation) -> ObjectModel:
         colours=colours,
         textures=histograms(roughness, probability, in_frame, TEXTURE_BINS),
         first_colours=colour.log_ratios(colours),
-        background=update_background(blank_background(observation.window, lab), lab, hidden),
+        background=update_background(
+            blank_background(observation.window), colour.with_mask(lab), hidden
+        ),
         template=make_template(observation.window, lab, probability),
         background_shift_px=np.zeros(2),
         init_uncertainty=float(observation.guessed),
     )
 
 
-def compute_cues(
-    model: ObjectModel, observation: Observation, channels: int = CUE_COUNT
-) -> CueStack:
-    """Channels past `CUE_COUNT` are left for the caller to fill."""
+def compute_cues(model: ObjectModel, observation: Observation) -> CueStack:
     window, in_frame = observation.window, observation.in_frame
     lab, before = lab_on_grid(observation.pixels, window), lab_on_grid(observation.before, window)
     placed = warp(model.probability, model.window, window, observation.motion, fill=0.0)
     mean_mask = warp(model.mean_mask, model.window, window, observation.motion, fill=0.0)
+    image, masked = colour.with_mask(lab), colour.with_mask(before, placed)
 
     lightness = cv2.extractChannel(lab, 0)
     # Fast background is out of the flow's reach, unless it starts from the last frame's speed.
     shift = (model.background_shift_px / window.cell_px).astype(np.float32)
     guess = cv2.merge([(1 - placed) * step for step in shift])
     flow = dense_flow(lightness, cv2.extractChannel(before, 0), fine=True, guess=guess)
-    # OpenCV fetches four channels faster than three, and much faster than one at a time.
     maps, matched = warp_by_flow(
-        flow, cv2.merge([placed, mean_mask, observation.predicted, placed]), _padded(before)
+        flow, cv2.merge([placed, mean_mask, observation.predicted, placed]), masked
     )
     carried, mean_mask, distance, _ = cv2.split(maps)
-    matched = cv2.cvtColor(matched, cv2.COLOR_BGRA2BGR)
-    edges = colour.edge_strength(lab)
-    mismatch = colour.colour_distance(lab, matched)
+    edges, mismatch = colour.edge_strength(image), colour.compare(image, matched)[1]
     # Flow means most where there is texture, and where it found a match.
     reliable = np.minimum(edges, 1.5) * np.exp(-mismatch) * in_frame
     own = fit_affine(flow, reliable * carried)
@@ -154,22 +149,20 @@ def compute_cues(
     def in_frame_terms(back: Affine) -> Affine:
         return window.frame_from_cell @ invert(back) @ window.cell_from_frame @ observation.motion
 
-    def if_background(values: Array) -> Array:
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        size = (window.columns, window.rows)
-        return cv2.warpAffine(values, camera[:2], size, None, flags, cv2.BORDER_REPLICATE)
-
+    flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, (window.columns, window.rows)
+    if_background = cv2.warpAffine(masked, camera[:2], size, None, flags, cv2.BORDER_REPLICATE)
     background = move_background(model.background, window, in_frame_terms(camera))
     x, y, width, height = model.window.box
     centre = (x + width / 2, y + height / 2)
-    template = match_template(model.template, window, lab, in_frame_terms(own), centre)
+    template = match_template(model.template, window, image, in_frame_terms(own), centre)
     bins, roughness = colour.colour_bins(lab), colour.texture_bins(lightness)
 
-    cues = np.empty((channels, *window.shape), np.float32)
-    for channel, mask in enumerate(
-        (carried, mean_mask, placed, if_background(placed), template.probability)
-    ):
-        cv2.addWeighted(mask, 4, mask, 0, -2, cues[Cue.MASKS + channel])
+    cues = np.empty((CUE_COUNT, *window.shape), np.float32)
+    cues[Cue.CAMERA_MASK], cues[Cue.CAMERA_ERROR] = colour.compare(image, if_background)
+    cues[Cue.MASK], cues[Cue.MEAN_MASK] = carried, mean_mask
+    cues[Cue.PLACED_MASK], cues[Cue.TEMPLATE_MASK] = placed, template.probability
+    cues[: Cue.DISTANCE] -= 0.5
+    cues[: Cue.DISTANCE] *= 4
     np.clip(distance * np.float32(-0.5), -2, 2, out=cues[Cue.DISTANCE])
     colour.look_up(colour.log_ratios(model.colours), bins, cues[Cue.COLOUR])
     colour.look_up(model.first_colours, bins, cues[Cue.FIRST_COLOUR])
@@ -178,18 +171,25 @@ def compute_cues(
     np.log((from_camera + 0.3) / (from_own + 0.3), out=cues[Cue.MOTION_RATIO])
     np.log(1 + 2 * from_camera, out=cues[Cue.RESIDUAL_FLOW])
     cues[Cue.FLOW_ERROR], cues[Cue.TEMPLATE_ERROR] = mismatch, template.distance
-    cues[Cue.CAMERA_ERROR] = colour.colour_distance(lab, if_background(before))
-    compare_background(background, lab, cues[Cue.BACKGROUND :][:4])
+    compare_background(background, image, cues[Cue.BACKGROUND :][:4])
     colour.local_contrast(lab, cues[Cue.CONTRAST :][:3])
     cues[Cue.EDGES] = edges - 1
     cues[Cue.FIRST_TEMPLATE] = template.template.original is None
-    cues[Cue.TEMPLATE_FIT], cues[Cue.INIT_UNCERTAINTY] = (
-        4 * template.fit - 3,
-        2 * model.init_uncertainty,
-    )
+    cues[Cue.TEMPLATE_FIT] = 4 * template.fit - 3
+    cues[Cue.INIT_UNCERTAINTY] = 2 * model.init_uncertainty
     np.multiply(~in_frame, np.float32(-2), out=cues[Cue.OUT_OF_FRAME])
     return CueStack(
-        cues, lab, shift_px, from_camera, distance, mean_mask, bins, roughness, background, template
+        cues,
+        lab,
+        image,
+        shift_px,
+        from_camera,
+        distance,
+        mean_mask,
+        bins,
+        roughness,
+        background,
+        template,
     )
 
 
@@ -202,13 +202,12 @@ def update_model(
 ) -> ObjectModel:
     """Position always follows the object; appearance only on trusted frames."""
     window, in_frame, lab = observation.window, observation.in_frame, stack.lab
+    mean_mask = (1 - MEAN_MASK_RATE) * stack.mean_mask + MEAN_MASK_RATE * probability
     model = replace(
         model,
         window=window,
         probability=probability,
-        mean_mask=cv2.addWeighted(
-            stack.mean_mask, 1 - MEAN_MASK_RATE, probability, MEAN_MASK_RATE, 0
-        ),
+        mean_mask=mean_mask,
         background=stack.background,
         template=stack.template.template,
         background_shift_px=stack.background_shift_px,
@@ -226,5 +225,7 @@ def update_model(
         first_colours=colour.log_ratios(colours) if settling else model.first_colours,
         template=update_template(stack.template, window, lab, probability, settling),
         textures=cv2.addWeighted(model.textures, 1 - rate, textures, rate, 0),
-        background=update_background(stack.background, lab, np.maximum(probability, ~in_frame)),
+        background=update_background(
+            stack.background, stack.image, np.maximum(probability, ~in_frame)
+        ),
     )

@@ -13,7 +13,7 @@ from contourflow.algorithms.arrays import Affine, FloatMap, Image
 from contourflow.algorithms.geometry.affine import invert, scale_of
 from contourflow.algorithms.jit import jit
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.segmentation.cues.colour import colour_distance
+from contourflow.algorithms.segmentation.cues.colour import compare, with_mask
 from contourflow.algorithms.segmentation.cues.flow import (
     dense_flow,
     fit_affine,
@@ -55,7 +55,7 @@ class TemplateMatch:
 def make_template(
     window: Window, lab: Image, probability: FloatMap, replaced: ReferenceTemplate | None = None
 ) -> ReferenceTemplate:
-    picture = np.dstack([lab, (probability * 255).astype(np.uint8)])
+    picture = with_mask(lab, probability)
     area_px2 = float(probability.sum()) * window.cell_px**2
     return ReferenceTemplate(
         window, picture, area_px2, np.eye(3), original=replaced and _original_now(replaced)
@@ -102,8 +102,7 @@ def _match(template: ReferenceTemplate, window: Window, lab: Image, step: Affine
     now, then = (cv2.extractChannel(each[near], 0) for each in (lab, placed))
     flow[near] = dense_flow(now, then, fine=False)
     (matched,) = warp_by_flow(flow, placed)
-    probability = cv2.extractChannel(matched, 3) * np.float32(1 / 255)
-    distance = colour_distance(lab, cv2.cvtColor(matched, cv2.COLOR_BGRA2BGR))
+    probability, distance = compare(lab, matched)
 
     drift = fit_affine(flow, probability * np.exp(-distance))
     drift = nearest_similarity(drift, (window.columns / 2, window.rows / 2))
