@@ -1,91 +1,97 @@
-"""Clips with ground truth, stored compressed, and the variations in which they are played."""
+"""Rendered clips with ground truth, and the variations in which they are played."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Image, Mask
-from contourflow.synthetic import portrait_scene, random_scene
+from contourflow.algorithms.arrays import Image, Mask
+from contourflow.synthetic import Scene
 
 MIN_AREA_PX2 = 60
-FIRST_PORTRAIT = 320
-SCENES = range(350)
+Clip = list[tuple[Image, Image]]  # Frames with their labels.
+Run = Iterator[tuple[Image, Mask]]
 
 
-@dataclass(frozen=True, slots=True)
-class Clip:
-    images: list[Array]  # JPEG
-    masks: list[Array]  # PNG
-
-    def __len__(self) -> int:
-        return len(self.images)
-
-    def shot(self, index: int) -> tuple[Image, Mask]:
-        mask = cv2.imdecode(self.masks[index], cv2.IMREAD_GRAYSCALE)
-        return cv2.imdecode(self.images[index], cv2.IMREAD_COLOR), mask > 0
+def jpeg(image: Image, quality: int) -> Image:
+    encoded = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(quality)])[1]
+    return cv2.imdecode(encoded, cv2.IMREAD_COLOR)
 
 
-def compress(frames: Iterator[tuple[Image, Array]], quality: int) -> Clip:
-    clip = Clip([], [])
-    for image, labels in frames:
-        clip.images.append(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1])
-        clip.masks.append(cv2.imencode(".png", (labels > 0).astype(np.uint8))[1])
-    return clip
+def _through_video_codec(images: list[Image]) -> list[Image]:
+    with TemporaryDirectory() as folder:
+        path = str(Path(folder) / "clip.mp4")
+        writer = cv2.VideoWriter(path, cv2.VideoWriter.fourcc(*"mp4v"), 25, images[0].shape[1::-1])
+        for image in images:
+            writer.write(image)
+        writer.release()
+        reader = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+        return [reader.read()[1] for _ in images]
 
 
-def generated_clip(seed: int, cache: Path) -> Clip:
-    path = cache / f"scene-{seed:05}.npz"
-    if not path.exists():
-        quality = int(np.random.default_rng(seed).integers(65, 97))
-        scene = (random_scene if seed < FIRST_PORTRAIT else portrait_scene)(seed)
-        clip = compress(((shot.image, shot.labels) for shot in scene), quality)
-        cache.mkdir(parents=True, exist_ok=True)
-        np.savez(path, *clip.images, *clip.masks)
-    with np.load(path) as stored:
-        parts = list(stored.values())
-    return Clip(parts[: len(parts) // 2], parts[len(parts) // 2 :])
+def record(scene: Scene, rng: np.random.Generator) -> Clip:
+    """Render and compress. A video codec freezes noise and smears motion, which JPEG does not."""
+    images, labels = zip(*((frame.image, frame.labels) for frame in scene), strict=True)
+    if rng.random() < 0.4:
+        return list(zip(_through_video_codec(images), labels, strict=True))
+    quality = rng.integers(45, 97)
+    return [(jpeg(image, quality), each) for image, each in zip(images, labels, strict=True)]
 
 
-def play(clip: Clip, rng: np.random.Generator, longest: int) -> Iterator[tuple[Image, Mask]]:
-    """Forwards or backwards, maybe skipping, mirrored, with swapped channels.
+def play(clip: Clip, rng: np.random.Generator, frames: int) -> Run:
+    """One object, forwards or backwards, maybe skipping frames, mirrored or in other colours.
 
-    It bounces at the ends, so runs can be longer than the clip. It starts with the object in view.
+    It starts with the object in view, and turns back at the ends of the clip.
     """
-    step = int(rng.choice([1, 2, 3, 5], p=[0.62, 0.22, 0.1, 0.06]))
+    step = int(rng.choice([1, 2, 3, 5], p=[0.62, 0.24, 0.09, 0.05]))
     there_and_back = [*range(len(clip)), *range(len(clip) - 2, 0, -1)]
     first = int(rng.choice([0, len(clip) - 1, rng.integers(len(there_and_back))]))
-    channels = rng.permutation(3) if rng.random() < 0.5 else np.arange(3)
+    channels = np.eye(3)[rng.permutation(3)] if rng.random() < 0.4 else None
+    label = rng.integers(max(clip[len(clip) // 2][1].max(), 1)) + 1
     mirrored, begun = rng.random() < 0.5, False
-    for count in range(min(longest, 2 * len(there_and_back) // (step + 1))):
-        image, mask = clip.shot(there_and_back[(first + count * step) % len(there_and_back)])
-        begun = begun or np.count_nonzero(mask) >= MIN_AREA_PX2
+    for count in range(frames):
+        image, labels = clip[there_and_back[(first + count * step) % len(there_and_back)]]
+        begun = begun or np.count_nonzero(labels == label) >= MIN_AREA_PX2
         if begun:
-            image = cv2.merge([cv2.extractChannel(image, int(channel)) for channel in channels])
-            yield (cv2.flip(image, 1), mask[:, ::-1].copy()) if mirrored else (image, mask)
+            if mirrored:
+                image, labels = cv2.flip(image, 1), cv2.flip(labels, 1)
+            yield image if channels is None else cv2.transform(image, channels), labels == label
 
 
-def degrade(
-    frames: Iterator[tuple[Image, Mask]], elsewhere: Clip, rng: np.random.Generator
-) -> Iterator[tuple[Image, Mask]]:
-    """Now and then add haze, darkness that fades, a noisy standstill, or a cut to another scene."""
-    fault, onset = (
-        rng.choice(["haze", "dark", "pause", "cut", ""], p=[0.1, 0.08, 0.08, 0.1, 0.64]),
-        rng.integers(1, 20),
-    )
-    contrast, lift = rng.uniform(0.25, 0.6), rng.uniform(0.01, 0.05)
-    for count, (image, mask) in enumerate(frames):
+FAULTS = {
+    "haze": 0.07,
+    "dark": 0.05,
+    "pause": 0.07,
+    "cut": 0.06,
+    "grey": 0.06,
+    "light": 0.07,
+    "": 0.62,
+}
+
+
+def degrade(run: Run, elsewhere: Image, rng: np.random.Generator) -> Run:
+    """Add at most one of `FAULTS`. `elsewhere` is what the camera sees during a cut."""
+    fault, onset = rng.choice(list(FAULTS), p=list(FAULTS.values())), rng.integers(1, 25)
+    contrast, lift, flipped = rng.uniform(0.25, 0.6), rng.uniform(0.01, 0.05), rng.random() < 0.3
+    light = np.diag(np.exp(rng.normal(0, 0.45) + rng.normal(0, 0.12, 3)))
+    for count, (image, mask) in enumerate(run):
+        switched = (count >= onset) != flipped
         if fault == "haze":
             image = cv2.convertScaleAbs(image, alpha=contrast, beta=190 * (1 - contrast))
         elif fault == "dark":
             image = cv2.convertScaleAbs(image, alpha=min(contrast * np.exp(lift * count), 1.4))
+        elif fault == "grey" and switched:
+            image = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
+        elif fault == "light" and switched:
+            image = cv2.transform(image, light)
         yield image, mask
-        if fault == "pause" and count == onset // 4:
-            for _ in range(20):
-                grain = rng.standard_normal(image.shape, np.float32) * np.float32(14 * contrast)
-                yield cv2.add(image, grain, dtype=cv2.CV_8U), mask
+        if fault == "pause" and count == onset // 2:
+            noise = rng.standard_normal((6, *image.shape[:2], 1), np.float32) * rng.uniform(0, 7)
+            stills = [np.clip(image + each, 0, 255).astype(np.uint8) for each in noise]
+            for pick in rng.integers(len(stills), size=rng.integers(10, 50)):
+                yield stills[pick], mask
         elif fault == "cut" and count == onset:
-            for index in range(8):
-                yield elsewhere.shot(index)[0], np.zeros_like(mask)
+            other = cv2.resize(elsewhere, image.shape[1::-1])
+            yield from [(other, np.zeros_like(mask))] * 6

@@ -1,83 +1,135 @@
-"""Trains a fusion net on samples."""
+"""Trains a net while worker processes collect samples with its latest weights.
 
-import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+A net that is trained on another tracker's frames never sees its own mistakes, and cannot correct
+them. So this is DAgger (Ross et al., 2011), with collection and training side by side.
+"""
 
-from training.dataset import STEPS_PER_UNIT, Batches, Sample
-from training.model import FusionNet
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache, partial
+from multiprocessing import TimeoutError as NoResultYet
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
-BATCH = 4
-REPORT_EVERY = 1000
-QUALITY_WEIGHT = 0.15
+import click
+import cv2
 
+from contourflow.algorithms.inference import Fusion, FusionNet
+from contourflow.errors import InputError
+from contourflow.pipeline.executors.local import one_thread
+from training.dataset import Sample, load_samples, save_samples
+from training.photos import PhotoAssets
 
-def _orthogonalised(gradient: Tensor) -> Tensor:
-    """Muon's Newton–Schulz step (Jordan et al., 2024). PyTorch's uses bfloat16, slow on CPUs."""
-    matrix = gradient.flatten(1)
-    matrix = matrix / (matrix.norm() + 1e-9)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
-    return matrix.reshape(gradient.shape)
+# (a scene's seed, the assets, the latest net if there is one) -> samples
+Collect = Callable[[int, PhotoAssets, Fusion | None], Iterable[Sample]]
+# Lower seeds are left for tests, which must not have been trained on.
+SEEDS_PER_RUN = 1_000_000
+EXPORTS = 40
+WARM_UP_STEPS = 200
 
-
-def _is_matrix(weights: Tensor) -> bool:
-    return weights.ndim == 4 and min(weights.shape[:2]) > 1
-
-
-def _losses(
-    net: FusionNet, planes: np.ndarray, unseen: np.ndarray
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The loss of the log-odds, that of the quality, and the overlap reached."""
-    stored = torch.from_numpy(planes)
-    cues = stored[..., :-1].float().mul_(1 / STEPS_PER_UNIT).permute(0, 3, 1, 2)
-    in_frame, truth = stored[..., -1] >= 0, stored[..., -1].clamp(min=0) / 127
-    logits, quality = net(cues)
-    logits = logits[:, 0]
-
-    def overlap(found: Tensor, beyond: Tensor | float) -> Tensor:
-        common = (found * truth).sum((1, 2))
-        return common / ((found * in_frame + truth).sum((1, 2)) - common + beyond + 1)
-
-    entropy = (cross_entropy(logits, truth, reduction="none") * in_frame).mean()
-    soft = overlap(torch.sigmoid(logits), 0.0)
-    reached = overlap((logits > 0).float(), torch.from_numpy(unseen))
-    return 2 * entropy + 0.5 * (1 - soft).mean(), cross_entropy(quality[:, 0], reached), reached
+_assets = cache(PhotoAssets)
 
 
-def train(net: FusionNet, samples: list[Sample], steps: int, rate: float, seed: int) -> None:
-    """Muon for the convolutions and AdamW for the rest, with a rate that falls to zero."""
-    batches = Batches(samples, BATCH, np.random.default_rng(seed))
-    # The momenta of dead units decay into denormal numbers, which are very slow.
-    torch.set_flush_denormal(True)
-    net.to(memory_format=torch.channels_last)
-    kernels = [p for p in net.parameters() if _is_matrix(p)]
-    others = [p for p in net.parameters() if not _is_matrix(p)]
-    momenta = [torch.zeros_like(p) for p in kernels]
-    adam = torch.optim.AdamW(others, weight_decay=0.01, fused=True)
-    recent = []
-    for step in range(steps):
-        step_rate = rate * min((step + 1) / 50, 1, 1.4 * (1 - step / steps))
-        adam.param_groups[0]["lr"] = step_rate / 3
-        loss, quality_loss, reached = _losses(net, *batches.draw())
-        net.zero_grad()
-        (loss + QUALITY_WEIGHT * quality_loss).backward()
-        torch.nn.utils.clip_grad_norm_(net.parameters(), 1.5, foreach=True)
-        adam.step()
-        with torch.no_grad():
-            for weights, momentum in zip(kernels, momenta, strict=True):
-                momentum.lerp_(weights.grad, 0.07)
-                update = _orthogonalised(weights.grad.lerp(momentum, 0.93))
-                weights.mul_(1 - 0.02 * step_rate).sub_(update, alpha=step_rate)
-        recent.append((loss.item(), quality_loss.item(), reached.mean().item()))
-        if len(recent) == REPORT_EVERY or step == steps - 1:
-            print(
-                "step {}: loss {:.3f}, quality loss {:.3f}, overlap {:.3f}".format(
-                    step + 1, *np.mean(recent, 0)
-                ),
-                flush=True,
-            )
-            recent.clear()
-    torch.set_flush_denormal(False)
+def training_command(function: Callable[..., None]) -> click.Command:
+    decorators = [
+        click.command(),
+        click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path)),
+        click.argument("out", type=click.Path(dir_okay=False, path_type=Path)),
+        click.option("--minutes", type=float, required=True, help="How long to train."),
+        click.option("--workers", default=max(os.cpu_count() - 1, 1), help="Collecting processes."),
+        click.option("--batch", default=64, help="Samples in a step."),
+        click.option("--buffer-gb", default=40.0, help="Memory for the newest samples."),
+        click.option("--rate", default=0.006, help="The highest learning rate."),
+        click.option("--start-from", type=click.Path(exists=True), help="A net to fine-tune."),
+        click.option("--seed", default=0),
+    ]
+    for decorator in reversed(decorators):
+        function = decorator(function)
+    return function
+
+
+def _collect(collect: Collect, folder: Path, work: Path, seed: int) -> Path | None:
+    weights, path = work / "latest.onnx", work / f"{seed}.samples"
+    fusion = FusionNet(weights) if weights.exists() else None
+    try:
+        with one_thread():
+            samples = list(collect(seed, _assets(folder), fusion))
+    except (ValueError, InputError, cv2.error) as error:
+        # One degenerate scene in thousands must not end a long run.
+        click.echo(f"skipped scene {seed}: {error!r}", err=True)
+        return None
+    if not samples:
+        return None
+    save_samples(samples, path)
+    return path
+
+
+def train(
+    collect: Collect,
+    cues: int,
+    *,
+    folder: Path,
+    out: Path,
+    minutes: float,
+    workers: int,
+    start_from: Path | None,
+    seed: int,
+    **optimiser_params: Any,
+) -> None:
+    """The clock starts with the first samples. The rate falls to zero as the time runs out."""
+    with TemporaryDirectory() as temporary, get_context("spawn").Pool(workers) as pool:
+        work, first = Path(temporary), (seed + 1) * SEEDS_PER_RUN
+        if start_from:
+            shutil.copy(start_from, work / "latest.onnx")
+        seeds = range(first, first + SEEDS_PER_RUN)
+        files = pool.imap_unordered(partial(_collect, collect, folder, work), seeds)
+        # Late, so that the workers do not load PyTorch.
+        import torch
+
+        from training.model import FusionNet as Net
+        from training.model import export, load_weights
+        from training.optimise import Optimiser, OptimiserParams
+
+        torch.set_num_threads(1)
+        # The momenta of dead units decay into denormal numbers, which are very slow on a CPU.
+        torch.set_flush_denormal(True)
+        torch.manual_seed(seed)
+        net = Net(cues)
+        if start_from:
+            load_weights(net, start_from)
+        optimiser = Optimiser(net, OptimiserParams(**optimiser_params), seed)
+        scenes = samples = steps = exports = 0
+
+        def receive(timeout: float | None) -> None:
+            nonlocal scenes, samples
+            if path := files.next(timeout):
+                cells, index = load_samples(path)
+                path.unlink()
+                optimiser.add(cells, index)
+                samples += len(index)
+            scenes += 1
+
+        while scenes < workers:
+            receive(None)
+        if not samples:
+            raise click.ClickException(f"no scene could be made from {folder}")
+        began = time.monotonic()
+        while (progress := (time.monotonic() - began) / (60 * minutes)) < 1:
+            with suppress(NoResultYet):
+                receive(0)
+            steps += 1
+            optimiser.step(min(steps / WARM_UP_STEPS, 1, 1.6 * (1 - progress)))
+            if int(progress * EXPORTS) > exports:
+                exports = int(progress * EXPORTS)
+                export(net, work / "latest.onnx")
+                loss, quality_loss, overlap = optimiser.figures.tolist()
+                click.echo(
+                    f"{progress:.0%}: {steps} steps, {scenes} scenes, {samples} samples, "
+                    f"loss {loss:.3f} and {quality_loss:.3f}, overlap {overlap:.3f}"
+                )
+        export(net, out)

@@ -1,80 +1,45 @@
-"""Trains the `default` preset's fusion net on generated scenes, by rounds of roll-outs.
-
-usage: python -m training.train_default WORK_FOLDER
-"""
+"""Trains the net of the `default` preset."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-import click
 import numpy as np
-import torch
 
-from contourflow.algorithms import inference as runtime
-from contourflow.algorithms.segmentation.cues.stack import CUE_COUNT
-from contourflow.algorithms.segmentation.fusion import FusedSegmenter
-from contourflow.pipeline.executors.local import one_thread
-from training.augment import SCENES, degrade, generated_clip, play
-from training.dataset import load_samples, save_samples
-from training.model import FusionNet, export
+from contourflow.algorithms.inference import Fusion
+from contourflow.algorithms.segmentation.cues.stack import CUE_COUNT, Cue
+from training.augment import degrade, play, record
+from training.dataset import Sample
+from training.photos import PhotoAssets
 from training.rollouts import linear_fusion, roll_out
-from training.train import train
+from training.scenes import training_scene
+from training.train import train, training_command
 
-
-class Round(NamedTuple):
-    runs: int
-    longest: int  # Frames in a run.
-    steps: int
-    rate: float
-    pooled: int  # Rounds whose samples are trained on, this one included.
-
-
-ROUNDS = (
-    Round(70, 25, 700, 0.02, 1),
-    Round(130, 40, 1800, 0.015, 2),
-    Round(240, 45, 4500, 0.012, 2),
-    Round(330, 45, 6000, 0.009, 2),
+SCENE_FRAMES = 40
+RUNS_PER_SCENE = 2
+RUN_FRAMES = (20, 40, 40, 60, 130)
+DROPOUT_GROUPS = (
+    (Cue.TEMPLATE_MASK, Cue.TEMPLATE_ERROR, Cue.TEMPLATE_FIT, Cue.FIRST_TEMPLATE),
+    range(Cue.BACKGROUND, Cue.CONTRAST),
+    (Cue.COLOUR, Cue.FIRST_COLOUR),
+    (Cue.TEXTURE,),
+    range(Cue.AFFINITY, Cue.MOTION_RATIO),
+    (Cue.CAMERA_MASK, Cue.CAMERA_ERROR),
 )
 
 
-def _runs(plan: Round, cache: Path, rng: np.random.Generator) -> Iterator[Iterator]:
-    scenes = rng.permutation(SCENES)[: plan.runs].tolist()
-    for scene, other in zip(scenes, scenes[1:] + scenes[:1], strict=True):
-        shots = play(generated_clip(scene, cache), rng, plan.longest)
-        yield degrade(shots, generated_clip(other, cache), rng)
+def collect(seed: int, assets: PhotoAssets, fusion: Fusion | None) -> Iterator[Sample]:
+    rng = np.random.default_rng(seed)
+    clip = record(training_scene(seed, SCENE_FRAMES, assets), rng)
+    for frames in rng.choice(RUN_FRAMES, RUNS_PER_SCENE):
+        run = degrade(play(clip, rng, frames), assets.photo(rng), rng)
+        yield from roll_out(fusion or linear_fusion, run, rng)
 
 
-@click.command(help=__doc__)
-@click.argument("work", type=click.Path(path_type=Path))
-@click.option("--seed", default=0)
-def main(work: Path, seed: int) -> None:
-    torch.set_num_threads(1)
-    torch.manual_seed(seed)
-    net, fusion = FusionNet(CUE_COUNT), linear_fusion
-    for number, plan in enumerate(ROUNDS):
-        stem = work / f"default-{number}"
-        # Finished steps are kept in the work folder, so a stopped run goes on where it was.
-        if stem.with_suffix(".pt").exists():
-            net.load_state_dict(torch.load(stem.with_suffix(".pt")))
-        else:
-            if not stem.with_suffix(".npy").exists():
-                rng = np.random.default_rng((seed, number))
-                runs = _runs(plan, work / "clips", rng)
-                save_samples(roll_out(FusedSegmenter(fusion), runs, rng), stem)
-            pool = range(number + 1 - plan.pooled, number + 1)
-            samples = [each for n in pool for each in load_samples(work / f"default-{n}")]
-            train(net, samples, plan.steps, plan.rate, seed + number)
-            torch.save(net.state_dict(), stem.with_suffix(".pt"))
-            export(net, stem.with_suffix(".onnx"))
-        fusion = runtime.FusionNet(stem.with_suffix(".onnx"))
-    # The mean of the last two rounds carries over to real footage better than either does.
-    latest, earlier = net.state_dict(), torch.load(work / f"default-{len(ROUNDS) - 2}.pt")
-    net.load_state_dict({name: (latest[name] + earlier[name]) / 2 for name in latest})
-    torch.save(net.state_dict(), work / "default.pt")
-    export(net, runtime.WEIGHTS / "default.onnx")
+@training_command
+def main(**options: Any) -> None:
+    """Train the tracking net on scenes made from the images in FOLDER, and write it to OUT."""
+    train(collect, CUE_COUNT, dropout_groups=DROPOUT_GROUPS, **options)
 
 
 if __name__ == "__main__":
-    with one_thread():
-        main()
+    main()

@@ -1,19 +1,13 @@
-"""Trains the net that finds first outlines from boxes, polygons and points, on generated scenes.
+"""Trains the net that finds first outlines from boxes, polygons and points."""
 
-usage: python -m training.train_prompt WORK_FOLDER
-"""
-
-import shutil
 from collections.abc import Iterator
-from pathlib import Path
+from typing import Any
 
-import click
 import cv2
 import numpy as np
-import torch
 
-from contourflow.algorithms import inference as runtime
-from contourflow.algorithms.arrays import Mask
+from contourflow.algorithms.arrays import Image, Mask
+from contourflow.algorithms.inference import Fusion
 from contourflow.algorithms.initialisation import prompt_segmenter
 from contourflow.algorithms.initialisation.prompt_cues import (
     PROMPT_CUE_COUNT,
@@ -23,14 +17,15 @@ from contourflow.algorithms.initialisation.prompt_cues import (
 )
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window, crop
-from contourflow.pipeline.executors.local import one_thread
-from training.augment import FIRST_PORTRAIT, generated_clip, play
-from training.dataset import Sample, load_samples, make_sample, save_samples
-from training.model import FusionNet, export
-from training.train import train
+from training.augment import MIN_AREA_PX2, jpeg
+from training.dataset import Sample, coverage_of, make_sample
+from training.photos import PhotoAssets
+from training.scenes import crowd_scene, open_scene, photo_scene
+from training.train import train, training_command
 
-# Images, steps and rate of each round.
-ROUNDS = ((1500, 1200, 0.02), (2500, 4500, 0.015))
+SCENE_FRAMES = 24
+SCENES_PER_SEED = 4
+IMAGES_PER_SCENE = 3
 
 
 def _random_prompt(truth: Mask, rng: np.random.Generator) -> tuple[Window, Prompt]:
@@ -62,40 +57,35 @@ def _random_prompt(truth: Mask, rng: np.random.Generator) -> tuple[Window, Promp
     return window, prompt_segmenter.region_prompt(kind, prompt, window, size)
 
 
-def _samples(
-    cache: Path, count: int, fusion: runtime.Fusion | None, rng: np.random.Generator
-) -> Iterator[Sample]:
+def _images(assets: PhotoAssets, rng: np.random.Generator) -> Iterator[tuple[Image, Mask]]:
+    kinds = (open_scene, photo_scene, crowd_scene)
+    for kind in rng.choice(kinds, SCENES_PER_SEED, p=[0.62, 0.28, 0.1]):
+        scene = kind(int(rng.integers(2**32, 2**62)), SCENE_FRAMES, assets)
+        for index in rng.integers(SCENE_FRAMES, size=IMAGES_PER_SCENE):
+            frame = scene.shot(index)
+            truth = frame.labels == rng.integers(max(frame.labels.max(), 1)) + 1
+            if np.count_nonzero(truth) >= MIN_AREA_PX2:
+                yield jpeg(frame.image, rng.integers(50, 97)), truth
+
+
+def collect(seed: int, assets: PhotoAssets, fusion: Fusion | None) -> Iterator[Sample]:
     """The first pass on each image and, once there is a net, the passes that follow from it."""
-    clips = [generated_clip(scene, cache) for scene in range(FIRST_PORTRAIT)]
-    for chosen in rng.integers(len(clips), size=count):
-        for image, truth in play(clips[chosen], rng, longest=1):
-            window, prompt = _random_prompt(truth, rng)
-            reader, guess = PromptCues(crop(image, window).pixels, prompt), first_guess(prompt)
-            cues = reader.cues(guess, first=True)
-            yield make_sample(cues, window, truth)
-            for _ in range(rng.integers(1, prompt_segmenter.PASSES) if fusion else 0):
-                cues = reader.cues(prompt_segmenter.next_guess(fusion(cues)[0]), first=False)
-                yield make_sample(cues, window, truth)
+    rng = np.random.default_rng(seed)
+    for image, truth in _images(assets, rng):
+        window, prompt = _random_prompt(truth, rng)
+        source, target = PromptCues(crop(image, window).pixels, prompt), coverage_of(truth, window)
+        cues = source.cues(first_guess(prompt), first=True)
+        yield make_sample(cues, *target)
+        for _ in range(rng.integers(1, prompt_segmenter.PASSES) if fusion else 0):
+            cues = source.cues(prompt_segmenter.next_guess(fusion(cues)[0]), first=False)
+            yield make_sample(cues, *target)
 
 
-@click.command(help=__doc__)
-@click.argument("work", type=click.Path(path_type=Path))
-@click.option("--seed", default=0)
-def main(work: Path, seed: int) -> None:
-    torch.set_num_threads(1)
-    torch.manual_seed(seed)
-    net, fusion, samples = FusionNet(PROMPT_CUE_COUNT), None, []
-    for number, (images, steps, rate) in enumerate(ROUNDS):
-        stem = work / f"start-{number}"
-        rng = np.random.default_rng((seed, number))
-        save_samples(_samples(work / "clips", images, fusion, rng), stem)
-        samples += load_samples(stem)
-        train(net, samples, steps, rate, seed + number)
-        export(net, stem.with_suffix(".onnx"))
-        fusion = runtime.FusionNet(stem.with_suffix(".onnx"))
-    shutil.copy(stem.with_suffix(".onnx"), runtime.WEIGHTS / "start.onnx")
+@training_command
+def main(**options: Any) -> None:
+    """Train the prompt net on scenes made from the images in FOLDER, and write it to OUT."""
+    train(collect, PROMPT_CUE_COUNT, side_cells=160, **options)
 
 
 if __name__ == "__main__":
-    with one_thread():
-        main()
+    main()

@@ -1,7 +1,6 @@
 """Seeded scenes with ground truth, made from the photographs that scikit-image bundles."""
 
 from contourflow.synthetic.demo import JUMP_FRAME, OCCLUDED_FRAMES, demo_scene
-from contourflow.synthetic.portraits import portrait_scene
 from contourflow.synthetic.random_scenes import random_scene
 from contourflow.synthetic.scene import RenderedFrame, Scene
 
@@ -11,6 +10,5 @@ __all__ = [
     "RenderedFrame",
     "Scene",
     "demo_scene",
-    "portrait_scene",
     "random_scene",
 ]

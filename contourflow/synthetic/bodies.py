@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from contourflow.algorithms.arrays import Array, Image
+from contourflow.algorithms.arrays import Array, FloatMap, Image
 
 TEXTURE_SIDE_PX = 160
 _TURN = np.linspace(0, 2 * np.pi, 28, endpoint=False)
@@ -28,6 +28,9 @@ class Part:
     wobble: float = 0.0
     depth: float = 0.0  # Towards the camera; shifts the part sideways as the body turns.
     hole: Array | None = None
+    # A cut-out: `polygon` is a rectangle that `texture` and this coverage fill.
+    mask: Image | None = None
+    bends: FloatMap | None = None  # (modes, rows, columns, 2): smooth offsets in texture pixels.
 
 
 def oval(rng: np.random.Generator, radii: ArrayLike, rough: float, square: float = 2) -> Array:

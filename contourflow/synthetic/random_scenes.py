@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.algorithms.geometry.affine import translation
 from contourflow.synthetic import bodies
+from contourflow.synthetic.assets import Assets
 from contourflow.synthetic.bodies import TEXTURE_SIDE_PX, Part
 from contourflow.synthetic.scene import Plane, Scene, SensorModel, Shade
 from contourflow.synthetic.sprites import Actor
@@ -20,10 +21,11 @@ PLANE_PX = (512, 384)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Layout:
+class Layout:
     """What the actors of one scene share."""
 
     rng: np.random.Generator
+    assets: Assets
     frames: int
     extent_px: float  # Of the tracked object.
     speed_px: float
@@ -34,7 +36,7 @@ class _Layout:
     def paint(self, camouflage: float) -> Image:
         rng, side = self.rng, TEXTURE_SIDE_PX
         if rng.random() >= camouflage:
-            return surface(rng, (side, side), everyday_colour(rng), busy=0.35)
+            return self.assets.texture(rng)
         background = self.backgrounds[rng.integers(len(self.backgrounds))]
         x, y = rng.integers(0, np.subtract(PLANE_PX, side))
         piece = background[y : y + side, x : x + side]
@@ -63,9 +65,11 @@ class _Layout:
         return replace(self.actor(parts, path, extent_px, np.zeros(self.frames)), shadowed=False)
 
 
-def random_scene(seed: int, frames: int = 40, size: tuple[int, int] = (480, 320)) -> Scene:
+def random_scene(
+    seed: int, frames: int = 40, size: tuple[int, int] = (480, 320), assets: Assets | None = None
+) -> Scene:
     """One object, id 1, in clear view on the first frame more often than not."""
-    rng = np.random.default_rng((seed, 1))
+    rng, assets = np.random.default_rng((seed, 1)), assets or Assets()
     extent_px = float(np.exp(rng.uniform(np.log(0.13), np.log(0.8)))) * size[1]
     speed_px = float(np.exp(rng.uniform(np.log(0.6), np.log(16)))) * (extent_px / 120) ** 0.5
     fixed = rng.random() < 0.3
@@ -78,22 +82,28 @@ def random_scene(seed: int, frames: int = 40, size: tuple[int, int] = (480, 320)
     zooms = np.exp(drift(rng, frames, 20) * 0.12 * wobble)
     cameras = views(aim, drift(rng, frames, 8) * 0.03 * wobble, zooms, size)
     water = rng.random() < 0.18
-    planes = _planes(rng, cameras, aim, extent_px, size, water)
-    layout = _Layout(rng, frames, extent_px, speed_px, path, cameras, [p.texture for p in planes])
+    planes = _planes(rng, assets, cameras, aim, extent_px, size, water)
+    layout = Layout(
+        rng, assets, frames, extent_px, speed_px, path, cameras, [p.texture for p in planes]
+    )
 
     paint = partial(layout.paint, rng.choice([0.1, 0.8], p=[0.65, 0.35]))
-    parts = bodies.KINDS[rng.integers(len(bodies.KINDS))](rng, paint)
+    parts = assets.body(rng, paint, extent_px)
     target = replace(layout.actor(parts, path, extent_px, active), label=1)
     behind, ahead = _distractors(layout, target)
-    sensor = SensorModel(
+    sensor = random_sensor(rng, frames)
+    actors = [*behind, target, *ahead]
+    return Scene(seed, size, planes, actors, sensor, random_shade(rng, water), random_dapple(rng))
+
+
+def random_sensor(rng: np.random.Generator, frames: int) -> SensorModel:
+    return SensorModel(
         gain=np.exp(drift(rng, frames, rng.uniform(4, 15)) * rng.choice([0.02, 0.2], p=[0.8, 0.2])),
         shutter=rng.choice([0.1, 0.4, 0.8]),
         softness_px=rng.uniform(0.4, 1.0),
         noise=rng.choice([0.5, 2, 7], p=[0.5, 0.35, 0.15]),
         grey=rng.random() < 0.13,
     )
-    actors = [*behind, target, *ahead]
-    return Scene(seed, size, planes, actors, sensor, _shade(rng, water), _dapple(rng))
 
 
 def _aim(rng: np.random.Generator, path: Array, size: tuple[int, int], fixed: bool) -> Array:
@@ -116,6 +126,7 @@ def _aim(rng: np.random.Generator, path: Array, size: tuple[int, int], fixed: bo
 
 def _planes(
     rng: np.random.Generator,
+    assets: Assets,
     cameras: Array,
     aim: Array,
     extent_px: float,
@@ -125,7 +136,7 @@ def _planes(
     travel = aim - aim[0]
     lag = rng.choice([0, rng.uniform(0, 0.7)])
     far = cameras @ np.array([translation(*at) for at in travel * lag - np.divide(PLANE_PX, 2)])
-    planes = [Plane(surface(rng, PLANE_PX, everyday_colour(rng) * 0.7 + 35, busy=0.7), far)]
+    planes = [Plane(assets.background(rng, PLANE_PX, busy=0.7), far)]
     if not water and rng.random() < 0.3:
         return planes
     horizon = extent_px * rng.uniform(-1.2 if water else -0.7, 0.45)
@@ -139,7 +150,7 @@ def _planes(
         for step in travel
     ]
     flatten = np.diag([1, rng.uniform(0.4, 1), 1])
-    ground = surface(rng, PLANE_PX, everyday_colour(rng) * 0.7 + 35, busy=0.3)
+    ground = assets.background(rng, PLANE_PX, busy=0.3)
     ripple = None
     if water:
         waves = [clouds(rng, size, rng.uniform(12, 50), 2) for _ in range(4)]
@@ -149,17 +160,17 @@ def _planes(
     return [*planes, Plane(ground, cameras @ np.array(shears) @ flatten, skyline, ripple)]
 
 
-def _distractors(layout: _Layout, target: Actor) -> tuple[list[Actor], list[Actor]]:
+def _distractors(layout: Layout, target: Actor) -> tuple[list[Actor], list[Actor]]:
     rng, frames = layout.rng, layout.frames
     paint = partial(layout.paint, 0.25)
     behind: list[Actor] = []
     ahead: list[Actor] = []
     for _ in range(rng.integers(0, 4)):
-        parts = bodies.KINDS[rng.integers(len(bodies.KINDS))](rng, paint)
+        parts = layout.assets.body(rng, paint, layout.extent_px)
         behind.append(layout.static(parts, int(rng.integers(frames)), 0.7, 0))
     for _ in range(rng.choice([0, 0, 1, 1, 2])):
         alike = rng.random() < 0.3
-        parts = target.parts if alike else bodies.KINDS[rng.integers(len(bodies.KINDS))](rng, paint)
+        parts = target.parts if alike else layout.assets.body(rng, paint, layout.extent_px)
         active, meeting = activity(rng, frames), rng.integers(frames // 5, frames)
         path = wander(rng, active, max(layout.speed_px, 2) * rng.uniform(0.4, 1.5))
         path += layout.path[meeting] - path[meeting] + rng.normal(0, 0.45 * layout.extent_px, 2)
@@ -184,7 +195,7 @@ def _distractors(layout: _Layout, target: Actor) -> tuple[list[Actor], list[Acto
     return behind, ahead
 
 
-def _shade(rng: np.random.Generator, water: bool) -> Shade | None:
+def random_shade(rng: np.random.Generator, water: bool) -> Shade | None:
     if water:
         return Shade(0, -rng.uniform(0.5, 1), rng.uniform(0.15, 0.6), mirror=True)
     if rng.random() < 0.4:
@@ -193,7 +204,7 @@ def _shade(rng: np.random.Generator, water: bool) -> Shade | None:
     return Shade(rng.normal(0, 0.6), length, rng.uniform(0.2, 0.75))
 
 
-def _dapple(rng: np.random.Generator) -> Image | None:
+def random_dapple(rng: np.random.Generator) -> Image | None:
     if rng.random() > 0.25:
         return None
     light = np.tanh(clouds(rng, PLANE_PX, rng.uniform(60, 300)) * rng.uniform(0.7, 3))

@@ -28,6 +28,7 @@ class Plane:
     places: Array  # (frames, 3, 3): from the texture to the image.
     skyline: Array | None = None  # It is only drawn below these texture points.
     ripple: FloatMap | None = None  # Two sets of offsets, (2, rows, columns, 2): it is water.
+    video: list[Image] | None = None  # A texture for each frame.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -96,7 +97,8 @@ class Scene:
     def _background(self, index: int) -> Image:
         image = np.zeros((*self.size[::-1], 3), np.uint8)
         for plane in self.planes:
-            layer = self._tile(plane.texture, plane.places[index])
+            texture = plane.video[index] if plane.video else plane.texture
+            layer = self._tile(texture, plane.places[index])
             if plane.ripple is not None:
                 one, other = plane.ripple
                 offsets = one * np.sin(0.4 * index) + other * np.cos(0.31 * index)

@@ -29,6 +29,7 @@ class Actor:
     label: int = 0  # Its id in the ground truth; 0 for a distractor.
     opacity: float = 1.0
     shadowed: bool = True
+    gain: Array | None = None  # Per frame: the light on this body alone.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -65,6 +66,41 @@ def _bounds(points: Array, margin: int, size: tuple[int, int]) -> tuple[int, int
     return left, top, right - left, bottom - top
 
 
+def _polygon(
+    part: Part, rings: list[Array], place: Affine, yaw: float, size: tuple[int, int]
+) -> tuple[Image, Image]:
+    coverage = np.zeros(size[::-1], np.uint8)
+    fixed_point = [np.round(ring * 2**SUBPIXEL_BITS).astype(np.int32) for ring in rings]
+    cv2.fillPoly(coverage, fixed_point, (255,), cv2.LINE_AA, SUBPIXEL_BITS)
+    back = (TEXTURE_FROM_PART @ translation(0.25 * yaw, 0) @ np.linalg.inv(place))[:2]
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(part.texture, back, size, None, flags, cv2.BORDER_REFLECT), coverage
+
+
+def _cutout(
+    part: Part, place: Affine, gait: float, yaw: float, size: tuple[int, int]
+) -> tuple[Image, Image]:
+    assert part.mask is not None and part.bends is not None
+    low, extent = part.polygon.min(axis=0), np.ptp(part.polygon, axis=0)
+
+    def back(shape: tuple[int, ...]) -> Array:
+        fill = np.diag([shape[1] / extent[0], shape[0] / extent[1], 1])
+        return (translation(-0.5, -0.5) @ fill @ translation(*-low) @ np.linalg.inv(place))[:2]
+
+    phases = np.array([gait, gait + np.pi / 2, 0.37 * gait + part.phase, 2 * yaw], np.float32)
+    offsets = np.tensordot(np.sin(phases), part.bends, 1)
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    at = cv2.warpAffine(offsets, back(offsets.shape), size, None, flags, cv2.BORDER_REPLICATE)
+    xs, ys = (np.arange(side, dtype=np.float32) for side in size)
+    for axis, (across, down, origin) in enumerate(back(part.mask.shape).tolist()):
+        at[..., axis] += across * xs + (down * ys + origin)[:, None]
+    coverage = cv2.remap(part.mask, at, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+    # As it turns, its surface slides within its silhouette.
+    at[..., 0] += np.float32(0.12 * part.mask.shape[1] * np.sin(yaw))
+    paint = cv2.remap(part.texture, at, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)  # type: ignore[call-overload]
+    return paint, coverage
+
+
 def draw(actor: Actor, index: int, size: tuple[int, int], margin: int) -> Sprite | None:
     """None when the actor is out of view. `margin` leaves room for blur."""
     posed = _posed(actor, index)
@@ -72,29 +108,27 @@ def draw(actor: Actor, index: int, size: tuple[int, int], margin: int) -> Sprite
     if min(width, height) < 2:
         return None
     layer = np.zeros((height, width, 4), np.uint8)
-    slide = translation(0.25 * actor.yaw[index], 0)
     for part, matrix, polygon in posed:
         x, y, columns, rows = _bounds(polygon - (left, top), 2, (width, height))
         if min(columns, rows) < 1:
             continue
         local = translation(-left - x, -top - y) @ matrix
-        rings = [polygon - (left + x, top + y)]
-        rings += [] if part.hole is None else [transform_points(local, part.hole)]
-        coverage = np.zeros((rows, columns), np.uint8)
-        fixed_point = [np.round(ring * 2**SUBPIXEL_BITS).astype(np.int32) for ring in rings]
-        cv2.fillPoly(coverage, fixed_point, (255,), cv2.LINE_AA, SUBPIXEL_BITS)
-        paint = cv2.warpAffine(
-            part.texture,
-            (TEXTURE_FROM_PART @ slide @ np.linalg.inv(local))[:2],
-            (columns, rows),
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_REFLECT,
-        )
+        if part.mask is None:
+            rings = [polygon - (left + x, top + y)]
+            rings += [] if part.hole is None else [transform_points(local, part.hole)]
+            paint, coverage = _polygon(part, rings, local, actor.yaw[index], (columns, rows))
+        else:
+            paint, coverage = _cutout(
+                part, local, actor.gait[index], actor.yaw[index], (columns, rows)
+            )
         weight = coverage * np.float32(1 / 255)
         under = layer[y : y + rows, x : x + columns]
         opaque = cv2.cvtColor(paint, cv2.COLOR_BGR2BGRA)
         under[:] = cv2.blendLinear(opaque, under, weight, 1 - weight)
-    return Sprite(left, top, np.ascontiguousarray(layer[..., :3]), layer[..., 3].copy())
+    colour = cv2.cvtColor(layer, cv2.COLOR_BGRA2BGR)
+    if actor.gain is not None:
+        colour = cv2.convertScaleAbs(colour, alpha=actor.gain[index])
+    return Sprite(left, top, colour, cv2.extractChannel(layer, 3))
 
 
 def smear(sprite: Sprite, step: Array) -> Sprite:

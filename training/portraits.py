@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Image
+from contourflow.synthetic.assets import Assets
 from contourflow.synthetic.bodies import TEXTURE_SIDE_PX, Part, oval
 from contourflow.synthetic.random_scenes import random_scene
 from contourflow.synthetic.scene import Scene
@@ -14,9 +15,9 @@ from contourflow.synthetic.textures import everyday_colour, surface
 from contourflow.synthetic.trajectories import drift, placements
 
 
-def portrait_scene(seed: int, frames: int = 40, size: tuple[int, int] = (480, 320)) -> Scene:
+def portrait_scene(seed: int, frames: int, assets: Assets) -> Scene:
     """The object's edge may be invisible: then only the first outline says where it ends."""
-    scene = random_scene(seed, frames, size)
+    scene = random_scene(seed, frames, assets=assets)
     rng = np.random.default_rng((seed, 3))
     position = next(n for n, actor in enumerate(scene.actors) if actor.label)
     target = scene.actors[position]
@@ -24,7 +25,7 @@ def portrait_scene(seed: int, frames: int = 40, size: tuple[int, int] = (480, 32
     def paint(busy: float) -> Image:
         return surface(rng, (TEXTURE_SIDE_PX,) * 2, everyday_colour(rng), busy)
 
-    skin = paint(0.6)
+    skin = assets.texture(rng)
     a, b = rng.uniform(0.25, 0.5, 2)
     features = [
         Part(
