@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from contourflow.algorithms.arrays import Affine, Array, Box
-from contourflow.algorithms.geometry.affine import scale_of
+from contourflow.algorithms.jit import jit
 from contourflow.algorithms.portable import portable
 
 Four = tuple[float, float, float, float]
@@ -34,13 +34,24 @@ class FilterParams:
 
 
 FILTER = FilterParams()
-_VALUE, _VALUE_AND_OFFSET = np.array([1.0, 0.0, 0.0]), np.array([1.0, 0.0, 1.0])
+_PROCESS = np.column_stack(
+    [
+        FILTER.rate_change,
+        FILTER.speed_change,
+        FILTER.rate_s,
+        FILTER.outline_offset,
+        np.full(4, FILTER.offset_s),
+    ]
+)
+# An object may be lost for days, and its filter must stay finite.
+MAX_SIZES_PER_S, MAX_LOG_SIDE = 10.0, 10.0
 
 
 @portable
 class BoxFilter:
     mean: Array  # (4, 3)
     covariance: Array  # (4, 3, 3)
+    box: Box  # That of the mean.
 
     @staticmethod
     def first(box: Box, velocity: tuple[float, float] = (0.0, 0.0)) -> "BoxFilter":
@@ -48,13 +59,7 @@ class BoxFilter:
         mean[:, 0], mean[:2, 1] = _measured(box), velocity
         spreads = np.array([FILTER.detection, FILTER.first_rate, FILTER.outline_offset]).T
         variances = np.square(spreads * _units(mean)[:, None])
-        return BoxFilter(mean, variances[:, :, None] * np.eye(3))
-
-    @property
-    def box(self) -> Box:
-        x, y, log_width, log_height = self.mean[:, 0].tolist()
-        width, height = math.exp(log_width), math.exp(log_height)
-        return x - width / 2, y - height / 2, width, height
+        return BoxFilter(mean, variances[:, :, None] * np.eye(3), _box(mean))
 
     @property
     def velocity(self) -> tuple[float, float]:
@@ -70,44 +75,30 @@ class BoxFilter:
         """With the same velocity on another box, whose size is taken to be steady."""
         mean = self.mean.copy()
         mean[:, 0], mean[2:, 1], mean[:, 2] = _measured(box), 0, 0
-        return BoxFilter(mean, self.covariance)
+        return BoxFilter(mean, self.covariance, _box(mean))
 
     def predicted(self, elapsed_s: float, camera: Affine) -> "BoxFilter":
-        step, units = min(elapsed_s, FILTER.max_step_s), _units(self.mean)
-        kept = math.exp(-step / FILTER.offset_s)
-        transition = np.zeros((4, 3, 3))
-        transition[:] = (1, step, 0), (0, 1, 0), (0, 0, kept)
-        transition[:, 1, 1] = np.exp(np.divide(-step, FILTER.rate_s))
-        changes = np.square(FILTER.rate_change * units)
-        speed = math.hypot(*self.velocity) / units[0]
-        changes += np.square(np.multiply(FILTER.speed_change, speed**2) * units)
-        shape = np.array([[step**3 / 3, step**2 / 2, 0], [step**2 / 2, step, 0], [0, 0, 0]])
-        noise = changes[:, None, None] * shape
-        noise[:, 2, 2] = np.square(FILTER.outline_offset * units) * (1 - kept**2)
-        mean = (transition @ self.mean[:, :, None])[:, :, 0]
-        mean[:2, :2] = camera[:2, :2] @ mean[:2, :2]
-        mean[:2, 0] += camera[:2, 2]
-        mean[2:, 0] += math.log(scale_of(camera))
-        return BoxFilter(mean, transition @ self.covariance @ transition.transpose(0, 2, 1) + noise)
+        mean, covariance = self.mean.copy(), self.covariance.copy()
+        _predict(mean, covariance, min(float(elapsed_s), FILTER.max_step_s), camera, _PROCESS)
+        return BoxFilter(mean, covariance, _box(mean))
 
     def with_detection(self, box: Box, doubt: float = 1.0) -> "BoxFilter":
         """`doubt` multiplies the measurement's standard deviations."""
-        return self._updated(box, _VALUE, np.multiply(FILTER.detection, doubt))
+        return self._updated(box, False, np.multiply(FILTER.detection, doubt))
 
     def with_outline(self, box: Box) -> "BoxFilter":
-        return self._updated(box, _VALUE_AND_OFFSET, np.array(FILTER.outline))
+        return self._updated(box, True, np.array(FILTER.outline))
 
     def with_place(self, box: Box, doubt: float) -> "BoxFilter":
         """Like `with_detection`, for a box whose size was not measured."""
-        return self._updated(
-            box, _VALUE, np.multiply(FILTER.detection, (doubt, doubt, np.inf, np.inf))
-        )
+        doubts = doubt, doubt, np.inf, np.inf
+        return self._updated(box, False, np.multiply(FILTER.detection, doubts))
 
     def with_part(self, box: Box, doubt: float) -> "BoxFilter":
         """`box` is this one, moved over the object's visible part. No move is no news."""
         moved = np.abs(_measured(box) - self.mean[:, 0]) > 1e-6
         spreads = np.where(moved, np.multiply(FILTER.outline_offset, doubt), np.inf)
-        updated = self._updated(box, _VALUE, spreads)
+        updated = self._updated(box, False, spreads)
         updated.mean[2:, 1] = 0  # Nothing would check its growth.
         return updated
 
@@ -117,13 +108,12 @@ class BoxFilter:
         mean[:, 2] = _measured(box) - mean[:, 0]
         covariance[:, 2, :] = covariance[:, :, 2] = -covariance[:, 0, :]
         covariance[:, 2, 2] = covariance[:, 0, 0] + np.square(FILTER.outline * _units(mean))
-        return BoxFilter(mean, covariance)
+        return BoxFilter(mean, covariance, self.box)
 
-    def _updated(self, box: Box, observed: Array, spreads: Array) -> "BoxFilter":
-        shared = self.covariance @ observed
-        gain = shared / (shared @ observed + np.square(spreads * _units(self.mean)))[:, None]
-        mean = self.mean + gain * (_measured(box) - self.mean @ observed)[:, None]
-        return BoxFilter(mean, self.covariance - gain[:, :, None] * shared[:, None, :])
+    def _updated(self, box: Box, has_offset: bool, spreads: Array) -> "BoxFilter":
+        mean, covariance = self.mean.copy(), self.covariance.copy()
+        _update(mean, covariance, _measured(box), float(has_offset), spreads)
+        return BoxFilter(mean, covariance, _box(mean))
 
 
 def _measured(box: Box) -> Array:
@@ -131,6 +121,60 @@ def _measured(box: Box) -> Array:
     return np.array([x + width / 2, y + height / 2, math.log(width), math.log(height)])
 
 
+def _box(mean: Array) -> Box:
+    x, y, log_width, log_height = mean[:, 0].tolist()
+    width, height = math.exp(log_width), math.exp(log_height)
+    return x - width / 2, y - height / 2, width, height
+
+
+@jit
 def _units(mean: Array) -> Array:
     size = math.exp((mean[2, 0] + mean[3, 0]) / 2)
     return np.array([size, size, 1.0, 1.0])
+
+
+@jit
+def _predict(mean: Array, covariance: Array, step: float, camera: Affine, process: Array) -> None:
+    units = _units(mean)
+    speed = min(math.hypot(mean[0, 1], mean[1, 1]) / units[0], MAX_SIZES_PER_S)
+    for n in range(4):
+        rate_change, speed_change, rate_s, offset, offset_s = process[n]
+        m, p = mean[n], covariance[n]
+        kept = 1.0, math.exp(-step / rate_s), math.exp(-step / offset_s)
+        m[0] += step * m[1]
+        for k in range(3):
+            p[0, k] += step * p[1, k]
+        for k in range(3):
+            p[k, 0] += step * p[k, 1]
+        for j in range(3):
+            m[j] *= kept[j]
+            for k in range(3):
+                p[j, k] *= kept[j] * kept[k]
+        change = (rate_change**2 + (speed_change * speed**2) ** 2) * units[n] ** 2
+        p[0, 0] += change * step**3 / 3
+        p[0, 1] += change * step**2 / 2
+        p[1, 0] += change * step**2 / 2
+        p[1, 1] += change * step
+        p[2, 2] += (offset * units[n]) ** 2 * (1 - kept[2] ** 2)
+    for k in range(2):
+        x, y = mean[0, k], mean[1, k]
+        for axis in range(2):
+            mean[axis, k] = camera[axis, 0] * x + camera[axis, 1] * y + camera[axis, 2] * (k == 0)
+    zoom = math.log(abs(camera[0, 0] * camera[1, 1] - camera[0, 1] * camera[1, 0]) + 1e-12) / 2
+    for n in range(2, 4):
+        mean[n, 0] = min(max(mean[n, 0] + zoom, 0.0), MAX_LOG_SIDE)
+
+
+@jit
+def _update(mean: Array, covariance: Array, measured: Array, offset: float, spreads: Array) -> None:
+    """What is measured is the value plus `offset` times the outline's offset."""
+    units = _units(mean)
+    for n in range(4):
+        m, p = mean[n], covariance[n]
+        shared = p[0, 0] + offset * p[0, 2], p[1, 0] + offset * p[1, 2], p[2, 0] + offset * p[2, 2]
+        variance = shared[0] + offset * shared[2] + (spreads[n] * units[n]) ** 2
+        error = measured[n] - m[0] - offset * m[2]
+        for j in range(3):
+            m[j] += shared[j] / variance * error
+            for k in range(3):
+                p[j, k] -= shared[j] / variance * shared[k]

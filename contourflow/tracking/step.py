@@ -62,6 +62,7 @@ class _Attempt(NamedTuple):
     observation: Observation
     prediction: Prediction
     state: ObjectState
+    shape: Outline | None
 
 
 Objects = dict[int, ObjectState]
@@ -109,7 +110,7 @@ class OutlineStep:
             elif track.status != "lost":
                 followed[track.id] = replace(track, aided_by=(), seen=index)
                 resting.append(track.outline)
-        shapes = [limits(each.hypothesis.track.id).shape for each in attempts]
+        shapes = [each.shape for each in attempts]
         claims = [each.prediction.logits for each in attempts]
         shared = share_among_twins([each.observation for each in attempts], claims, shapes)
         resolved = resolve_overlaps(
@@ -195,7 +196,9 @@ class OutlineStep:
         if track.status == "lost" and state is None:
             return None
         hypotheses = hypotheses_of(track, inputs, self.method)
-        attempts, size = [], inputs["tick"].size
+        if not hypotheses:
+            return None
+        attempts, size, limit = [], inputs["tick"].size, limits(track.id)
         for hypothesis in hypotheses:
             observation, own = hypothesis.observation(inputs, state and state.keyframe.view), state
             if image_changed and track.status != "lost":
@@ -204,20 +207,22 @@ class OutlineStep:
                     observation, own = replace(observation, before=before), None
             own = own or self._relearned(track, observation, size, guessed=state is None)
             prediction = self.method.predict(own.model, observation)
-            logits = limits(track.id).apply(prediction.logits, observation)
+            logits = limit.apply(prediction.logits, observation)
             logits = np.where(observation.in_frame, logits, np.float32(NO_CLAIM))
             attempts.append(
-                _Attempt(hypothesis, observation, replace(prediction, logits=logits), own)
+                _Attempt(
+                    hypothesis, observation, replace(prediction, logits=logits), own, limit.shape
+                )
             )
 
         def score(attempt: _Attempt) -> float:
-            hypothesis, observation, prediction, own = attempt
+            hypothesis, observation, prediction, own, _ = attempt
             confidence = self.method.confidence(
                 own.model, observation, prediction, prediction.logits > 0
             )
             return confidence + SEARCH_ADVANTAGE * hypothesis.motion.searched
 
-        return max(attempts, key=score) if len(attempts) > 1 else next(iter(attempts), None)
+        return max(attempts, key=score) if len(attempts) > 1 else attempts[0]
 
     def _first_window(self, outline: Outline, tick: Tick) -> Window:
         return search_window(outline.box, tick.size, None, self.method.cells, self.method.finest_px)
@@ -227,7 +232,7 @@ class OutlineStep:
     ) -> tuple[Track, ObjectState]:
         """`whole` is the object's shape, if that and not its appearance chose its pixels."""
         tick: Tick = inputs["tick"]
-        hypothesis, observation, prediction, state = attempt
+        hypothesis, observation, prediction, state, _ = attempt
         track, motion = hypothesis.track, hypothesis.motion
         outline = self.method.evolve(observation, prediction)
         inside = (outline.on(observation.window) < 0) & observation.in_frame
