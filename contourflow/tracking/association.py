@@ -12,6 +12,7 @@ from contourflow.algorithms.geometry.boxes import (
     centre_of,
     covered_fraction,
     gap_to_border,
+    iou,
     size_of,
 )
 from contourflow.algorithms.window import View
@@ -25,16 +26,22 @@ class AssociationParams:
     max_spread: float = 1.5
     max_distance: float = 3.0  # In spreads.
     max_log_height: float = 0.55
+    height_spread: float = 0.2  # Sizes count for less once the filter's is this uncertain.
+    max_size_doubt: float = 2.0
     distance_cost: float = 0.25  # Of a squared spread.
     spread_cost: float = 0.5  # Of the spread's log: a sure prediction beats a vague one.
     height_cost: float = 2.0  # Of the log ratio.
     width_cost: float = 0.5
     colour_cost: float = 6.0
     unknown_similarity: float = 0.8
+    min_samples: int = 3
     label_cost: float = 0.3  # Detectors confuse similar classes.
     score_cost: float = 1.2
     tentative_cost: float = 1.0
     outline_gain: float = 0.4  # For a box that holds the whole outline.
+    # The outline's box may stand in for the full box, which lags behind a sudden change.
+    outline_cost: float = 0.3
+    min_outline_iou: float = 0.4
     max_cost: float = 3.4
 
 
@@ -106,33 +113,45 @@ def associate(
 def _costs(
     candidate: Candidate, sightings: Sequence[Sighting], size: tuple[int, int]
 ) -> list[float]:
-    params, identity, box = ASSOCIATION, candidate.identity, candidate.box
-    (x, y), size_px, label = centre_of(box), size_of(box), identity.label
-    spreads = np.hypot(identity.filter.spread[:2] / size_px, params.min_spread)
+    params, identity, outline_box = ASSOCIATION, candidate.identity, candidate.outline_box
+    spread, label = identity.filter.spread, identity.label
+    spreads = np.hypot(spread[:2] / size_of(candidate.box), params.min_spread)
     across, down = np.minimum(spreads, params.max_spread).tolist()
+    size_doubt = min(math.hypot(1, spread[3] / params.height_spread), params.max_size_doubt)
     base = params.spread_cost * math.log(math.sqrt(across * down) / params.min_spread)
     base += params.tentative_cost * candidate.tentative
 
-    def cost(sighting: Sighting) -> float:
-        u, v = centre_of(sighting.box)
+    def box_cost(box: Box, seen: Box) -> float:
+        (x, y), (u, v), size_px = centre_of(box), centre_of(seen), size_of(box)
         distance = math.hypot((u - x) / across, (v - y) / down) / size_px
         if distance > params.max_distance:
             return math.inf
-        wider, higher = (abs(math.log(sighting.box[n] / box[n])) for n in (2, 3))
+        wider, higher = (abs(math.log(seen[n] / box[n])) / size_doubt for n in (2, 3))
         # The frame's edge cuts boxes short.
-        if min(gap_to_border(each, size) for each in (box, sighting.box)) < 0.05 * size_px:
+        if min(gap_to_border(each, size) for each in (box, seen)) < 0.05 * size_px:
             wider, higher = wider / 2, higher / 2
         if higher > params.max_log_height:
             return math.inf
+        total = params.distance_cost * distance**2
+        return total + params.width_cost * wider + params.height_cost * higher
+
+    def cost(sighting: Sighting) -> float:
+        total = box_cost(candidate.box, sighting.box)
+        if outline_box is not None:
+            if iou(outline_box, sighting.box) > params.min_outline_iou:
+                total = min(total, params.outline_cost + box_cost(outline_box, sighting.box))
+            total -= params.outline_gain * covered_fraction(outline_box, sighting.box)
+        if total == math.inf:
+            return total
         similarities = (float(sighting.colours @ each) for each in identity.colours)
-        total = base + params.distance_cost * distance**2
-        total += params.width_cost * wider + params.height_cost * higher
-        total += params.colour_cost * (1 - max(similarities, default=params.unknown_similarity))
+        unlike = 1 - max(similarities, default=params.unknown_similarity)
+        # One or two samples say little, and the first is often of a part at the frame's edge.
+        is_known = len(identity.colours) >= params.min_samples or outline_box is None
+        total += params.colour_cost * (
+            unlike if is_known else min(unlike, 1 - params.unknown_similarity)
+        )
         total += params.score_cost * (1 - min(sighting.score, 1))
-        if label and sighting.label and label != sighting.label:
-            total += params.label_cost
-        if candidate.outline_box is not None:
-            total -= params.outline_gain * covered_fraction(candidate.outline_box, sighting.box)
-        return total
+        is_other_class = bool(label and sighting.label and label != sighting.label)
+        return base + total + params.label_cost * is_other_class
 
     return [cost(sighting) for sighting in sightings]

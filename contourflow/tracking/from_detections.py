@@ -1,9 +1,11 @@
 """What one run of a detector does to the objects: it starts, labels, corrects and ends them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from contourflow.algorithms.arrays import Box
+from contourflow.algorithms.detection.regions import Region
 from contourflow.algorithms.geometry.boxes import (
     centre_of,
     common_area,
@@ -16,6 +18,7 @@ from contourflow.algorithms.geometry.boxes import (
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import View
 from contourflow.tracking.association import Candidate, Sighting, associate
+from contourflow.tracking.box_filter import BoxFilter
 from contourflow.tracking.detections import current_box, current_view, sightings_of
 from contourflow.tracking.identity import Identity
 from contourflow.tracking.manager import MANAGER, TrackManager
@@ -29,11 +32,15 @@ Outliner = Callable[[Start, View], Outline]
 class DetectionParams:
     # To start an object. The user's boxes have passed the user's own threshold.
     min_user_score: float = 0.3
-    min_detector_score: float = 0.5
+    min_detector_score: float = 0.6
     min_evidence: float = 0.85  # Summed cubes of scores, to confirm a tentative track.
     min_crowded_evidence: float = 1.9
     crowded_fraction: float = 0.4  # Of the smaller of a box and an object.
     evidence_kept: float = 0.5  # By a tentative track that a run misses.
+    # One weak detection will do for what moves so fast that it may soon be gone.
+    min_moving_score: float = 0.2
+    min_moving_fill: float = 0.35
+    min_sizes_per_s: float = 2.0
     max_run_s: float = 0.25  # The most time that one run stands for.
     duplicate_iou: float = 0.5
     duplicate_fraction: float = 0.5  # Of the smaller of a box and the user's object.
@@ -93,7 +100,7 @@ class DetectorRun:
         own = manager.options.classes
         min_score = DETECTIONS.min_detector_score if own else DETECTIONS.min_user_score
         for sighting in (self._sightings[at] for at in sorted(unmatched)):
-            if sighting.score >= min_score:
+            if sighting.score >= min_score or self._moving_region(sighting):
                 self._admit(
                     self._noted(Identity.first("detector", sighting.box), sighting), sighting
                 )
@@ -168,7 +175,9 @@ class DetectorRun:
             for n in manager.in_view
         )
         needed = DETECTIONS.min_crowded_evidence if is_crowded else DETECTIONS.min_evidence
-        if identity.evidence < needed and not self._is_lone:
+        if region := self._moving_region(sighting):
+            identity = replace(identity, filter=BoxFilter.first(identity.box, region.velocity))
+        elif identity.evidence < needed and not self._is_lone:
             manager.tentative.append(identity)
             return
         if self._index != manager.tick.index:
@@ -176,6 +185,19 @@ class DetectorRun:
             identity = replace(identity, filter=identity.filter.at(moved))
         if outline := self._outline(sighting):
             self._take_pixels(manager.start(replace(identity, age_s=0.0), outline))
+
+    def _moving_region(self, sighting: Sighting) -> Region | None:
+        """The region that confirms a detection at once: it fills the box, and is no other's."""
+        manager = self._manager
+        if not manager.seen.regions or sighting.score < DETECTIONS.min_moving_score:
+            return None
+        box = current_box(sighting, self._views)
+        region = max(manager.seen.regions, key=lambda each: common_area(each.box, box))
+        if math.hypot(*region.velocity) < DETECTIONS.min_sizes_per_s * size_of(box):
+            return None
+        taken = [manager.tracks[n].outline for n in manager.overlapping(box)]
+        free = without(within(region.outline, box), taken)
+        return region if free.area_px2 > DETECTIONS.min_moving_fill * size_of(box) ** 2 else None
 
     def _is_duplicate(self, sighting: Sighting) -> bool:
         box = sighting.box

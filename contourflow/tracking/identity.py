@@ -116,6 +116,7 @@ class Identity:
         """After its outline was followed to this frame."""
         box, area_px2 = outline.box, outline.area_px2
         visible, (least, most) = area_px2 / self.usual_area_px2, IDENTITY.clear_area
+        most *= math.exp(2 * self.filter.spread[3])
         if is_part or visible < least or (in_contact and visible > most):
             # A part only tells that the full box is over it.
             updated = self.filter.with_part(moved_over(self.box, box), IDENTITY.partial_doubt)

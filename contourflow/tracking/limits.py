@@ -16,7 +16,7 @@ class LimitParams:
     background_logit: float = 8.0
     # Within the last outline, where the object may only have the background's colour.
     inner_background_logit: float = 3.0
-    foreground_logit: float = 2.0
+    foreground_logit: float = 1.0
     logit_per_cell: float = 3.0  # Outside the bounds.
     max_logit: float = 12.0
 
