@@ -40,6 +40,7 @@ class DetectionParams:
     # One weak detection will do for what moves so fast that it may soon be gone.
     min_moving_score: float = 0.2
     min_moving_fill: float = 0.35
+    min_moving_cells: float = 10.0  # Across, on the scene's grid. A smaller one's speed is noise.
     min_sizes_per_s: float = 2.0
     max_run_s: float = 0.25  # The most time that one run stands for.
     duplicate_iou: float = 0.5
@@ -68,9 +69,10 @@ class DetectorRun:
     ) -> None:
         self._manager, self._views, self._outliner = manager, views, outliner
         self._index, self._sightings = detections.index, sightings_of(detections, views)
-        # After a silence, no next run can be counted on, and what is not listed may be known.
+        # After a silence no next run can be counted on, and a user may list new objects only.
         self._is_lone = manager.silent_s > MANAGER.silent_s + DETECTIONS.max_run_s
-        self._run_s = 0.0 if self._is_lone else min(manager.silent_s, DETECTIONS.max_run_s)
+        is_complete = bool(manager.options.classes) or not self._is_lone
+        self._run_s = min(manager.silent_s, DETECTIONS.max_run_s) if is_complete else 0.0
         manager.silent_s = 0.0
 
     def apply(self) -> None:
@@ -192,6 +194,8 @@ class DetectorRun:
         if not manager.seen.regions or sighting.score < DETECTIONS.min_moving_score:
             return None
         box = current_box(sighting, self._views)
+        if size_of(box) < DETECTIONS.min_moving_cells * manager.seen.window.cell_px:
+            return None
         region = max(manager.seen.regions, key=lambda each: common_area(each.box, box))
         if math.hypot(*region.velocity) < DETECTIONS.min_sizes_per_s * size_of(box):
             return None

@@ -48,7 +48,7 @@ class ManagerParams:
     silent_s: float = 1.0  # After this long without a run, the detector is down or at rest.
     # How long a detected object may be missed before it is lost, and before it ends.
     missed_s_per_evidence: float = 0.15
-    lost_s_per_evidence: float = 0.6
+    lost_s_per_evidence: float = 1.0
     bounds_margin: float = 0.05  # In the object's sizes.
     same_iou: float = 0.5  # A user's start takes the place of an automatic object.
     unknown_speed_s: float = 0.15  # For this long after its birth, an object may be anywhere near.
@@ -86,6 +86,7 @@ class TrackManager:
         self.identities = {n: self._predicted(each) for n, each in state.identities.items()}
         self.tentative = [self._predicted(each) for each in state.tentative]
         self.silent_s, self.motion_started = state.silent_s + self.step_s, state.motion_started
+        self.motion_started |= tick.restored is not None and tick.next_id > 1
         self.tracks: dict[int, Track] = {}
         self.restarted: set[int] = set()  # Their outlines are new, so their models are void.
         self.by_foreground: set[int] = set()  # The foreground will give their next outlines.
@@ -343,7 +344,7 @@ class TrackManager:
             by_foreground=track.id in self.by_foreground and track.status != "lost",
         )
         trail = (*identity.trail[-MANAGER.trail_frames :], (tick.index, identity.box))
-        trail = trail if self.options.live and self.options.classes else ()
+        trail = trail if self.options.live else ()
         if track.status == "lost":
             self.change(track.id, trail=trail, lost_s=identity.lost_s + max(self.step_s, 1e-6))
             return track

@@ -36,6 +36,7 @@ from contourflow.tracking.types import Cut, Ports, Start, Tick, Track
 # In confidence, when a jump that the search found is weighed against staying put.
 SEARCH_ADVANTAGE = 0.03
 RESTING_LOGIT_PER_CELL = 3.0
+MAX_KEPT_SCENES = 16  # Each adds 120 kB to a checkpoint.
 
 
 @portable
@@ -249,7 +250,8 @@ class OutlineStep:
         outline = outline.trimmed()
         model = self.method.learn(state.model, observation, prediction, inside, update.trusted)
         if update.is_keyframe:
-            scene = inputs["views"]["scene"] if track.searchable else None
+            keeps_scene = track.searchable and len(inputs["tracks"]) <= MAX_KEPT_SCENES
+            scene = inputs["views"]["scene"] if keeps_scene else None
             keyframe = Keyframe(tick.index, hypothesis.view(inputs), outline, model, scene)
         usual_area_px2 = next_usual_area(state.usual_area_px2, area_px2, update, tick.elapsed)
         found = updated_track(track, update, outline, observation.window, motion, tick)

@@ -1,0 +1,178 @@
+"""Births, labels and ends, by detections."""
+
+import numpy as np
+import pytest
+
+from contourflow import Tracker
+from contourflow.evaluation.metrics import region_overlap
+from contourflow.frames import Frame
+from contourflow.pipeline.coordinator.saved_objects import restore_objects, save_objects
+from contourflow.pipeline.engine import Engine, LateResult, LoopState
+from contourflow.pipeline.executors.local import LocalStages
+from contourflow.pipeline.graph import standard_graph
+from contourflow.settings import Settings
+from contourflow.tracking.commands import make_detections
+from contourflow.tracking.types import StreamOptions
+from tests.support.yard import BLUE, HEIGHT, RED, WIDTH, detection, figure, yard
+
+
+def ids(objects):
+    return [each.id for each in objects]
+
+
+class Run:
+    """The graph without `Tracker`, for a stream's options."""
+
+    def __init__(self, options=None, graph=None):
+        self.engine = Engine(graph or standard_graph(), Settings(), options=options)
+        self.stages, self.loop, self.index = LocalStages(self.engine.stages), LoopState(), 0
+
+    def step(self, image, rows=None, **more):
+        frame = Frame(self.index, self.index / 25, image)
+        found = None if rows is None else make_detections(frame, rows)
+        result = self.engine.step(self.loop, frame, self.stages, detections=found, **more)
+        self.loop, self.index = result.loop, self.index + 1
+        return result.tracks
+
+
+def test_an_object_gets_the_most_voted_label_a_velocity_and_a_full_box():
+    tracker = Tracker()
+    for n in range(12):
+        label = "truck" if n in (0, 7) else "car"
+        x = 30 + 2 * n
+        (found,) = tracker.update(yard((RED, x, 48)), detections=[detection(x, 48, label=label)])
+
+    assert (found.id, found.label, found.status) == (1, "car", "tracked")
+    assert found.velocity == pytest.approx((50, 0), abs=8)
+    assert found.full_bbox == pytest.approx((x - WIDTH / 2, 48 - HEIGHT / 2, WIDTH, HEIGHT), abs=2)
+
+
+def test_a_weak_box_on_the_first_frame_alone_starts_an_object_that_lasts():
+    tracker = Tracker()
+    tracker.update(yard((RED, 30, 48)), detections=[detection(30, 48, score=0.3)])
+    for n in range(1, 16):
+        (found,) = tracker.update(yard((RED, 30 + 2 * n, 48)), time=n / 2)
+
+    assert region_overlap(found.mask, figure(60, 48)) > 0.8
+
+
+def test_a_weak_box_that_does_not_come_again_spends_no_id():
+    tracker = Tracker()
+    boxes = [[], [detection(120, 30, 0.5)], [], [], [detection(40, 48)]]
+
+    found = [tracker.update(yard((RED, 40, 48)), detections=each) for each in boxes]
+
+    assert list(map(ids, found)) == [[], [], [], [], [1]]
+
+
+def test_an_object_that_a_running_detector_misses_is_lost_and_then_removed():
+    tracker = Tracker(settings={"tracks.missed_seconds": 0.3, "tracks.lost_seconds": 0.4})
+    image, statuses = yard((RED, 40, 48)), []
+    for n in range(16):
+        found = tracker.update(image, time=n / 8, detections=[detection(40, 48)] * (n < 6))
+        statuses += [each.status for each in found] or [None]
+
+    assert statuses == ["tracked"] * 8 + ["lost"] * 3 + [None] * 5
+
+
+def test_a_detection_pulls_back_an_outline_that_has_taken_its_neighbour():
+    tracker, image = Tracker(), yard((RED, 60, 48), (RED, 79, 48))
+    both = (50, 34, 89, 62, 0.97, "person")
+    tracker.update(image, detections=[both])
+    for _ in range(6):
+        found = tracker.update(image, detections=[detection(60, 48), detection(79, 48)])
+
+    masks = sorted((each.mask for each in found), key=lambda mask: mask.nonzero()[1].mean())
+    assert len(masks) == 2
+    assert min(map(region_overlap, masks, (figure(60, 48), figure(79, 48)))) > 0.7
+
+
+def test_people_who_cross_keep_their_ids_and_the_one_behind_is_known():
+    run, behind = Run(), set()
+    for n in range(26):
+        places = (40 + 3 * n, 44), (118 - 3 * n, 52)
+        rows = [detection(*each) for each in places] if n % 5 == 0 else None
+        red, blue = run.step(yard((RED, *places[0]), (BLUE, *places[1])), rows)
+        behind |= {(each.id, each.behind, each.status) for each in (red, blue) if each.behind}
+
+    assert red.outline.centroid == pytest.approx(places[0], abs=3)
+    assert blue.outline.centroid == pytest.approx(places[1], abs=3)
+    assert behind == {(1, (2,), "occluded")}
+
+
+def test_the_next_object_does_not_get_the_id_of_one_that_left():
+    tracker, seen = Tracker(), []
+    for n in range(22):
+        places = [x for x in (120 + 5 * n, 5 * n - 45) if -10 < x < 170]
+        rows = [detection(x, 48) for x in places if 5 < x < 155]
+        found = tracker.update(yard(*((RED, x, 48) for x in places)), detections=rows)
+        seen += [(each.id, each.centroid[0] > 100) for each in found if each.area]
+
+    assert set(seen) == {(1, True), (2, False)}
+    assert ids(found) == [2]
+
+
+def test_a_detection_labels_a_users_object_and_does_not_double_it():
+    tracker, image = Tracker(), yard((RED, 40, 48))
+    tracker.add(image, mask=figure(40, 48))
+
+    (found,) = tracker.update(image, detections=[detection(40, 48)])
+
+    assert (found.id, found.label) == (1, "person")
+
+
+def test_nothing_starts_in_an_ignored_region():
+    left = np.array([(0, 0), (80, 0), (80, 96), (0, 96)], float)
+    run = Run(StreamOptions(ignore=(left,)))
+
+    (track,) = run.step(
+        yard((RED, 40, 48), (RED, 120, 48)), [detection(40, 48), detection(120, 48)]
+    )
+
+    assert (track.id, round(track.outline.centroid[0])) == (1, 120)
+
+
+def test_a_saved_object_comes_back_with_its_label_and_can_still_end():
+    image = yard((RED, 40, 48))
+    saved = save_objects(Run().step(image, [detection(40, 48)]), image, {1}, [])
+    pasted, starts, restored = restore_objects(saved, image)
+    run = Run()
+    run.step(pasted, commands=starts, restored=restored)
+
+    (track,) = run.step(image)
+
+    assert (track.id, track.label, track.origin) == (1, "person", "detector")
+
+
+class LateDetector:
+    """Gives each result four frames after its call."""
+
+    def __init__(self, rows_on):
+        self._rows_on, self._call = rows_on, None
+
+    @property
+    def is_free(self):
+        return False
+
+    def poll(self, index, image):
+        late = None
+        if index % 4 == 0:
+            if (frame := self._call) is not None:
+                outputs = {"detections": make_detections(frame, self._rows_on(frame.index))}
+                late = LateResult(outputs, 0.0, {frame.index: frame.image})
+            self._call = Frame(index, index / 25, image)
+        return late
+
+
+def test_late_detections_start_and_steer_an_object_where_it_is_now():
+    options = StreamOptions(classes=("person",), live=True)
+    run = Run(options)
+    run.engine = Engine(standard_graph(detector=True), Settings(), options=options)
+    run.engine.background["detector"] = LateDetector(lambda n: [detection(30 + 4 * n, 48)])
+
+    tracks = [run.step(yard((RED, 30 + 4 * n, 48))) for n in range(18)]
+
+    for n, (track,) in list(enumerate(tracks))[4:]:
+        assert track.id == 1
+        assert track.outline.centroid == pytest.approx((30 + 4 * n, 48), abs=2.5)
+        assert track.full_box[0] == pytest.approx(20 + 4 * n, abs=4)
