@@ -130,9 +130,9 @@ class Timeline:
             self.tracks[each.id].count(record.frame, each)
             if each.bbox and each.centroid:
                 seen = VisibleObject(vars(each), size)
-                at = rescaled(seen.feet, size, self.size) if seen.has_feet else each.centroid
+                at = seen.feet if seen.has_feet(is_new=False) else each.centroid
                 rows, columns = self.heat.shape
-                x, y = rescaled(at, self.size, (columns, rows))
+                x, y = rescaled(at, size, (columns, rows))
                 self.heat[min(max(int(y), 0), rows - 1), min(max(int(x), 0), columns - 1)] += 1
         for event in record.events:
             self.event_count += 1
