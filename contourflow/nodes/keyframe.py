@@ -31,7 +31,7 @@ VIEW_CELLS = 2 * SIDE_PX**2  # So that a long, thin window is still sharp when i
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PresenceParams:
     min_presence: float = 0.0  # In logits.
-    min_return_presence: float = 1.0  # The search offers whatever looks most like the object.
+    min_return_presence: float = 1.5  # The search offers whatever looks most like the object.
     min_return_iou: float = 0.6
     min_remembered_iou: float = 0.5
 
