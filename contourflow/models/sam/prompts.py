@@ -17,6 +17,7 @@ Click = tuple[float, float]  # In frame coordinates.
 SIDE_PX = 448
 LONG_SIDE_PX = 672  # Of a whole frame that is not about square.
 CACHED_IMAGES = 4
+BOX_LOGIT_BIAS = 0.5  # On small images SAM leaves out more of an object than it adds to it.
 # A single click often gives part of the object. Clicks all over that part give more of it.
 GROWTH_ROUNDS = 2
 GROWTH_CLICKS = 4
@@ -53,7 +54,7 @@ class SamPrompter:
         # A second pass, given the first answer, closes its holes.
         first = self.sam.segment(features, points)[0]
         found = self.sam.segment(features, points, first.logits)[0]
-        return Proposal(MaskLogits(crop, found.logits), found.iou)
+        return Proposal(MaskLogits(crop, found.logits + BOX_LOGIT_BIAS), found.iou)
 
     def from_click(self, view: View, click: Click) -> list[Proposal]:
         """The whole object under `click`, then the other candidates from large to small.
