@@ -19,6 +19,7 @@ class SharingParams:
     # Another region is a piece of an object, such as a foot, if most of it lies in its box.
     piece_in_box: float = 0.6
     box_margin: float = 0.15  # In the object's sizes.
+    min_apart: float = 0.4  # In the piece's sizes.
     max_gap: float = 0.3  # In the sizes of the other pieces.
     # Of the main region's area. A speck is left out, and a large piece may be another object.
     speck_fraction: float = 0.08
@@ -103,7 +104,9 @@ def _is_piece(region: Region, share: Share, identities: Mapping[int, Identity]) 
     usual_px2 = sum(each.usual_area_px2 for each in owners)
     if region.area_px2 < SHARING.large_fraction * usual_px2 / len(owners):
         return True
-    if len(owners) == 1 and not region.travels:
+    # Two parts are two objects once each has gone some way by itself.
+    apart_px = min(region.travelled_px, share.regions[0].travelled_px) * region.travels
+    if len(owners) == 1 and apart_px < SHARING.min_apart * size_of(region.box):
         return True
     # Two objects that were one region keep their area when they part.
     return len(owners) == 1 and share.area_px2 + region.area_px2 < SHARING.max_cut_area * usual_px2

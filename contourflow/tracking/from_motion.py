@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class MotionParams:
     min_parted: float = 0.3  # Of a stray region, on the outline from which it parts.
     fast_sizes_s: float = 2.0
     step_back: float = 0.1  # In sizes.
+    step_back_cells: float = 4.0
     leaving_sizes_s: float = 0.5
     min_overlap: float = 0.75  # Of an outline with its regions. Under it, they replace it.
     piece_age_s: float = 0.4  # An object this young that joins a far larger one was a piece of it.
@@ -139,8 +141,12 @@ class MotionEvidence:
             return strays
         candidates = [Candidate(manager.identities[n], manager.identities[n].box) for n in seeking]
         sightings = [Sighting(each.box, colours_in(self._view, each.box)) for each in strays]
-        claimed = []
-        for at, matched in associate(candidates, sightings, manager.tick.size).items():
+        claimed, matches = [], associate(candidates, sightings, manager.tick.size)
+        for at, matched in product(range(len(seeking)), range(len(strays))):
+            is_free = at not in matches and matched not in matches.values()
+            if is_free and self._shows_part_of(strays[matched], seeking[at]):
+                matches[at] = matched
+        for at, matched in matches.items():
             object_id, region = seeking[at], strays[matched]
             if object_id in homes:
                 if len(homes[object_id].ids) == 1:
@@ -150,6 +156,12 @@ class MotionEvidence:
             shares.append(Share([region], [object_id]))
             claimed.append(region)
         return [region for region in strays if region not in claimed]
+
+    def _shows_part_of(self, region: Region, object_id: int) -> bool:
+        """Whether what would start an object lies where a lost one is expected."""
+        identity = self._manager.identities[object_id]
+        is_inside = covered_fraction(region.box, identity.box) >= MOTION.max_covered
+        return is_inside and identity.origin == "motion" and identity.lost_s > 0 and region.travels
 
     def _seeks(self, object_id: int, home: Share | None) -> bool:
         identity, track = self._manager.identities[object_id], self._manager.tracks[object_id]
@@ -296,7 +308,10 @@ class MotionEvidence:
         if speed < MOTION.fast_sizes_s * size_px:
             return False
         step = np.subtract(manager.tracks[object_id].outline.centroid, before.outline.centroid)
-        return bool(step @ before.velocity_px_s / speed < -MOTION.step_back * size_px)
+        least_px = max(
+            MOTION.step_back * size_px, MOTION.step_back_cells * self._view.window.cell_px
+        )
+        return bool(step @ before.velocity_px_s / speed < -least_px)
 
     def _may_start(self, region: Region) -> bool:
         manager = self._manager

@@ -29,7 +29,7 @@ class BackgroundParams(NamedTuple):
     faint_threshold: float = 4.0
     min_light: float = 0.33  # Of the model's brightness, in a shadow.
     max_light: float = 2.5
-    max_light_tint: float = 0.06  # Of the brightness.
+    max_light_tint: float = 0.05  # Of the brightness.
 
 
 PARAMS = BackgroundParams()

@@ -15,10 +15,10 @@ class PatchParams:
     # Many smaller patches are snow or rain, whose larger flakes and clusters must not count.
     usual_specks: int = 12
     cells_per_speck: int = 5
-    # A patch is cut at a column with this little weight, of the heaviest on its lighter side.
-    max_neck: float = 0.25
-    max_upright_neck: float = 0.6  # Between people who walk side by side.
+    # Between people side by side, a column has this little of their contrast and of their height.
+    max_upright_neck: float = 0.6
     max_notch: float = 0.95
+    max_neck: float = 0.35  # Between other parts, of their mean height.
     min_upright: float = 1.5  # Height, in widths.
     min_part: float = 0.2  # Of the patch's cells.
     # A part's radius is that of the largest disc in it.
@@ -77,9 +77,10 @@ def _side_by_side(patch: Patch, contrast: Image) -> list[Patch]:
     wider, narrower = sorted(np.divide(*part.inside.shape) for part in parts)
     # The wider part may be two more people.
     upright = narrower >= PARAMS.min_upright and wider >= PARAMS.min_upright / 2
-    return (
-        parts if _dips(heights)[cut] <= (PARAMS.max_notch if upright else PARAMS.max_neck) else []
-    )
+    if upright:
+        return parts if _dips(heights)[cut] <= PARAMS.max_notch else []
+    mean_height = min(heights[: cut + 1].mean(), heights[cut + 1 :].mean())
+    return parts if heights[cut] <= PARAMS.max_neck * mean_height else []
 
 
 def _dips(profile: Array) -> Array:

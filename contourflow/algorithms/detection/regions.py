@@ -17,6 +17,7 @@ class Region:
     inside: Mask
     travels: bool  # Whether it has moved across the image, and does not only change in place.
     velocity: tuple[float, float] = (0.0, 0.0)  # In px/s. Known only on a fixed camera.
+    travelled_px: float = 0.0  # Lately, and since it split off another. The same holds.
 
     @staticmethod
     def of_mask(grid: Window, inside: Mask, travels: bool) -> "Region":

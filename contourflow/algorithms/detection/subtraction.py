@@ -132,9 +132,10 @@ def _regions(
     centres = (blobs.edges[:, :2] + blobs.edges[:, 2:]) / 2
     corners = np.rint(blobs.edges[:, :2] + offset.shift_at(centres)).astype(int).tolist()
     rows = corners, masks, blobs.travels.tolist(), (blobs.velocities * grid.cell_px).tolist()
+    distances = (np.hypot(*blobs.progress.T) * grid.cell_px).tolist()
     return tuple(
-        Region(grid.part(x, y, *inside.shape[::-1]), inside, travels, (u, v))
-        for (x, y), inside, travels, (u, v) in zip(*rows, strict=True)
+        Region(grid.part(x, y, *inside.shape[::-1]), inside, travels, (u, v), distance)
+        for (x, y), inside, travels, (u, v), distance in zip(*rows, distances, strict=True)
     )
 
 
