@@ -1,5 +1,6 @@
 """Which of a fixed camera's moving regions belong to which objects."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ class SharingParams:
     piece_in_box: float = 0.6
     box_margin: float = 0.15  # In the object's sizes.
     min_apart: float = 0.4  # In the piece's sizes.
+    fast_sizes_s: float = 2.0
+    vehicle_heights: tuple[float, float] = (0.6, 1.5)  # In widths.
     max_gap: float = 0.3  # In the sizes of the other pieces.
     # Of the main region's area. A speck is left out, and a large piece may be another object.
     speck_fraction: float = 0.08
@@ -102,6 +105,9 @@ def _is_piece(region: Region, share: Share, identities: Mapping[int, Identity]) 
     if not covered_fraction(region.box, padded(share.box, SHARING.max_gap * size_of(share.box))):
         return False
     usual_px2 = sum(each.usual_area_px2 for each in owners)
+    is_sizeable = region.area_px2 > SHARING.large_fraction * usual_px2 / 2
+    if is_sizeable and region.travels and _is_fast_vehicle(region):
+        return False
     if region.area_px2 < SHARING.large_fraction * usual_px2 / len(owners):
         return True
     # Two parts are two objects once each has gone some way by itself.
@@ -110,3 +116,10 @@ def _is_piece(region: Region, share: Share, identities: Mapping[int, Identity]) 
         return True
     # Two objects that were one region keep their area when they part.
     return len(owners) == 1 and share.area_px2 + region.area_px2 < SHARING.max_cut_area * usual_px2
+
+
+def _is_fast_vehicle(region: Region) -> bool:
+    """It is gone before it can prove to be no piece. A vehicle's own pieces are flat or thin."""
+    (low, high), (_, _, width, height) = SHARING.vehicle_heights, region.box
+    is_fast = math.hypot(*region.velocity) > SHARING.fast_sizes_s * size_of(region.box)
+    return is_fast and low < height / width < high

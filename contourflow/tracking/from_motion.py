@@ -15,7 +15,12 @@ from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window, recrop
 from contourflow.settings import Settings
 from contourflow.tracking.association import Candidate, Sighting, associate, colours_in
-from contourflow.tracking.foreground import Share, overlap_px2, share_regions
+from contourflow.tracking.foreground import (
+    SHARING,
+    Share,
+    overlap_px2,
+    share_regions,
+)
 from contourflow.tracking.from_detections import Outliner
 from contourflow.tracking.groups import split_region
 from contourflow.tracking.identity import IDENTITY, Identity
@@ -33,7 +38,6 @@ from contourflow.tracking.types import Cut, Ports, Start, Track
 class MotionParams:
     min_known: float = 0.85  # Of an outline's background, for regions to replace it.
     min_parted: float = 0.3  # Of a stray region, on the outline from which it parts.
-    fast_sizes_s: float = 2.0
     step_back: float = 0.1  # In sizes.
     step_back_cells: float = 4.0
     leaving_sizes_s: float = 0.5
@@ -158,10 +162,13 @@ class MotionEvidence:
         return [region for region in strays if region not in claimed]
 
     def _shows_part_of(self, region: Region, object_id: int) -> bool:
-        """Whether what would start an object lies where a lost one is expected."""
+        """Whether a stray lies where an object without a region of its own is expected."""
         identity = self._manager.identities[object_id]
-        is_inside = covered_fraction(region.box, identity.box) >= MOTION.max_covered
-        return is_inside and identity.origin == "motion" and identity.lost_s > 0 and region.travels
+        inside = covered_fraction(region.box, identity.box) * (identity.origin == "motion")
+        if identity.lost_s:
+            return region.travels and inside >= MOTION.max_covered
+        is_large = region.area_px2 > MOTION.piece_fraction * identity.usual_area_px2
+        return is_large and inside >= MOTION.min_parted
 
     def _seeks(self, object_id: int, home: Share | None) -> bool:
         identity, track = self._manager.identities[object_id], self._manager.tracks[object_id]
@@ -305,7 +312,7 @@ class MotionEvidence:
         if before is None or not before.by_foreground or not self._starts:
             return False
         size_px, speed = size_of(before.outline.box), math.hypot(*before.velocity_px_s)
-        if speed < MOTION.fast_sizes_s * size_px:
+        if speed < SHARING.fast_sizes_s * size_px:
             return False
         step = np.subtract(manager.tracks[object_id].outline.centroid, before.outline.centroid)
         least_px = max(

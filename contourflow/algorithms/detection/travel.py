@@ -21,12 +21,15 @@ class TravelParams:
     min_travel_sizes: float = 0.2  # A patch's size is the root of its area.
     min_steps: int = 2
     # A patch that also changes its shape, as a walker or a ripple does, needs more steps.
-    min_straightness: float = 0.65
+    max_unevenness: float = 0.3  # The difference of two edges' steps, of their sum.
     sure_steps: int = 6
     jump_steps: float = 0.7  # A move beyond the patch's own size may pair two patches by chance.
     min_age_s: float = 0.11
     memory_s: float = 8.0  # The time constant over which travel is forgotten.
     velocity_memory_s: float = 0.15
+    # A large part of a fast patch travels at once.
+    fast_sizes_s: float = 2.0
+    min_part_area: float = 0.25
     max_speed_sizes_s: float = 12.0
     max_area_ratio: float = 1.6  # Between two frames. More is a merge or a split.
 
@@ -42,15 +45,13 @@ class Blobs:
     areas: Array
     velocities: Array  # Per second.
     moved: Array  # How far each edge has lately moved.
-    paths: Array  # The same across and down, for the edge that moved more, forth or back.
+    straight: Array  # How many of the latest steps, in a row, moved both edges alike.
     steps: Array  # On how many frames the patch has moved smoothly.
     ages_s: Array
 
     @staticmethod
     def new(edges: Array, areas: Array) -> "Blobs":
-        return Blobs(
-            edges, areas, *(np.zeros((len(areas), *n)) for n in ((2,), (4,), (2,), (), ()))
-        )
+        return Blobs(edges, areas, *(np.zeros((len(areas), *n)) for n in ((2,), (4,), (), (), ())))
 
     @property
     def progress(self) -> Array:
@@ -64,11 +65,13 @@ class Blobs:
 
     @property
     def travels(self) -> Mask:
-        progress, is_sure = self.progress, (self.steps >= PARAMS.sure_steps)[:, None]
-        progress *= is_sure | (progress >= PARAMS.min_straightness * self.paths)
-        needed = np.maximum(PARAMS.min_travel_cells, PARAMS.min_travel_sizes * np.sqrt(self.areas))
-        seasoned = (self.steps >= PARAMS.min_steps) & (self.ages_s >= PARAMS.min_age_s)
-        return seasoned & (np.hypot(*progress.T) >= needed)
+        is_proved = (self.steps >= PARAMS.sure_steps) | (self.straight >= PARAMS.min_steps)
+        is_far = np.hypot(*self.progress.T) >= _needed_cells(self.areas)
+        return is_proved & is_far & (self.ages_s >= PARAMS.min_age_s)
+
+
+def _needed_cells(areas: Array) -> Array:
+    return np.maximum(PARAMS.min_travel_cells, PARAMS.min_travel_sizes * np.sqrt(areas))
 
 
 def follow_blobs(
@@ -93,7 +96,7 @@ def follow_blobs(
         if not (is_smooth or travelled[old]):
             continue
         followed.add(new)
-        blobs.moved[new], blobs.paths[new] = kept * before.moved[old], kept * before.paths[old]
+        blobs.moved[new], blobs.straight[new] = kept * before.moved[old], before.straight[old]
         blobs.velocities[new], blobs.steps[new] = before.velocities[old], before.steps[old]
         blobs.ages_s[new] = before.ages_s[old] + elapsed_s
         if is_smooth:
@@ -104,9 +107,15 @@ def follow_blobs(
 
 def _add_step(blobs: Blobs, row: int, step: Array, elapsed_s: float) -> None:
     blobs.moved[row] += step
-    blobs.paths[row] += np.maximum(np.abs(step[:2]), np.abs(step[2:]))
     jumped = (np.abs(step[:2]) >= blobs.edges[row, 2:] - blobs.edges[row, :2]).any()
-    blobs.steps[row] += PARAMS.jump_steps if jumped else step.any()
+    weight = PARAMS.jump_steps if jumped else float(step.any())
+    blobs.steps[row] += weight
+    one, other = step.reshape(2, 2)
+    alike = (one * other > 0) & (np.abs(one - other) <= PARAMS.max_unevenness * np.abs(one + other))
+    # Only the direction in which it goes counts, since shadows come and go at its sides.
+    axis = np.abs(blobs.velocities[row] * elapsed_s + (one + other) / 2).argmax()
+    onward = alike[axis] and blobs.velocities[row, axis] * one[axis] >= 0
+    blobs.straight[row] = blobs.straight[row] + weight if onward else 0
     rate = max(1 / max(blobs.steps[row], 1), elapsed_s / (elapsed_s + PARAMS.velocity_memory_s))
     blobs.velocities[row] += rate * ((step[:2] + step[2:]) / 2 / elapsed_s - blobs.velocities[row])
 
@@ -121,7 +130,12 @@ def _inherit(before: Blobs, now: Blobs, followed: set[int], elapsed_s: float) ->
         old = common[:, new].argmax()
         if 2 * common[old, new] > min(before.areas[old], now.areas[new]):
             now.velocities[new], now.ages_s[new] = before.velocities[old], before.ages_s[old]
-            now.steps[new] = PARAMS.min_steps - 1
+            now.steps[new] = now.straight[new] = PARAMS.min_steps - 1
+            speed = math.hypot(*before.velocities[old])
+            is_large = now.areas[new] > PARAMS.min_part_area * before.areas[old]
+            if is_large and speed > PARAMS.fast_sizes_s * math.sqrt(before.areas[old]):
+                lead = 1.01 * _needed_cells(now.areas[new]) * before.velocities[old] / speed
+                now.moved[new], now.steps[new] = np.tile(lead, 2), PARAMS.sure_steps
 
 
 def _matches(before: Blobs, now: Blobs, elapsed_s: float) -> list[tuple[int, int]]:
