@@ -129,7 +129,7 @@ def report(name: str, seek: Callable[[int], object], indices: list[int], cpu_s: 
     return max(wall)
 
 
-def measure(out: Path, seeks: int) -> float:
+def measure(out: Path, seeks: int, waits: bool) -> float:
     with Running(out, "edit", out, "--view-port", 0) as run:
         until(lambda: (out / ".endpoint.json").exists())
         client = Client(out, timeout=60)
@@ -148,12 +148,13 @@ def measure(out: Path, seeks: int) -> float:
         report("timeline", lambda _: client.timeline(), [0], cpu_s)
         proxy = Proxy(out, 0, 1)
         if not proxy.has(last):
-            report("at once", seek, indices, cpu_s)
+            slowest = report("at once", seek, indices, cpu_s)
             with av.open(client.status()["source"]["name"]) as container:
                 container.streams.video[0].thread_count = 1
                 report("peer", lambda n: plain_seek(container, n), indices, time.process_time)
-        report("making proxy", lambda n: until(lambda: proxy.has(n), 3600, 0.5), [last], cpu_s)
-        slowest = report("with proxy", seek, indices * 5, cpu_s)
+        if waits or proxy.has(last):
+            report("making proxy", lambda n: until(lambda: proxy.has(n), 3600, 0.5), [last], cpu_s)
+            slowest = report("with proxy", seek, indices * 5, cpu_s)
         print(f"  the coordinator's memory: {coordinator.memory_full_info().uss / 2**20:.0f} MB")
     return slowest
 
@@ -164,15 +165,20 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, nargs="+", default=[1, 10])
     parser.add_argument("--keyframe-interval", type=int, default=250, choices=[50, 125, 250])
     parser.add_argument("--seeks", type=int, default=20)
-    parser.add_argument("--repeat-proxy", action="store_true", help=repeat_proxy.__doc__)
+    parser.add_argument(
+        "--proxy",
+        default="wait",
+        choices=["wait", "repeat", "none"],
+        help="`repeat` saves minutes.",
+    )
     options = parser.parse_args()
     slowest = []
     for minutes in options.minutes:
         print(f"{minutes:g} minutes, a key frame every {options.keyframe_interval} frames")
         out = long_result(options.folder.absolute(), minutes, options.keyframe_interval)
-        if options.repeat_proxy:
+        if options.proxy == "repeat":
             repeat_proxy(out)
-        slowest.append(measure(out, options.seeks))
+        slowest.append(measure(out, options.seeks, waits=options.proxy != "none"))
     raise SystemExit(max(slowest) > MAX_SEEK_MS)
 
 

@@ -208,8 +208,10 @@ def _build(
             layout.clear_output(launch.output_of(name))
         checkpoints.write(state, {})  # Before any result, so that a restart knows them as its own.
     prompts = None if listed is None else PromptFile(folder, listed)
-    if prompts is not None and not checkpoints.reopens:
-        prompts.set(prompts.current.model_copy(update={"launch": stored_launch(launch, name)}))
+    if prompts is not None:
+        table = stored_launch(launch, name)
+        if table != prompts.current.launch or not (folder / layout.PROMPTS).exists():
+            prompts.set(prompts.current.model_copy(update={"launch": table}))
     parts = StreamParts(
         *(launch, name, context, server, state, frames, tracker, checkpoints, prompts),
         in_process=in_process,
