@@ -9,6 +9,7 @@ import av
 import click
 import cv2
 import pytest
+import tomli_w
 
 from contourflow.cli.main import contourflow, main
 from contourflow.settings import Settings, dotted
@@ -18,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FRAMES = 122
 # These need a camera, a running graph or a person. Other tests run their like; here they parse.
-NEEDS_MORE = re.compile(r"://|--view|\.mcap|\.toml|^(control|status|demo|track 0)\b")
+NEEDS_MORE = re.compile(r"://|--view|\.mcap|\.toml|^(control|status|demo|edit|track 0)\b")
 
 
 def blocks(page, language):
@@ -36,25 +37,28 @@ COMMANDS = [
 @pytest.fixture(scope="module")
 def workdir(tmp_path_factory):
     """A folder with the files that the manual's examples name."""
-    folder, scene = tmp_path_factory.mktemp("desk"), demo_scene(size=(480, 300))
+    folder, scene = tmp_path_factory.mktemp("manual"), demo_scene(size=(480, 300))
     frames, truth = (folder / "contourflow-demo/demo-scene" / name for name in ("frames", "truth"))
     for each in (frames, truth):
         each.mkdir(parents=True)
-    with av.open(folder / "clip.mp4", "w") as film:
-        stream = film.add_stream("libx264", 24, {"preset": "ultrafast"}, width=480, height=300)
+    with av.open(folder / "clip.mp4", "w") as video:
+        stream = video.add_stream("libx264", 24, {"preset": "ultrafast"}, width=480, height=300)
         for index in range(FRAMES):
-            shot = scene.shot(index % 30)
-            film.mux(stream.encode(av.VideoFrame.from_ndarray(shot.image, "bgr24")))
+            rendered = scene.shot(index % 30)
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(rendered.image, "bgr24")))
             if index < 30:
-                cv2.imwrite(str(frames / f"{index:05}.jpg"), shot.image)
-                cv2.imwrite(str(truth / f"{index:05}.png"), shot.labels)
-        film.mux(stream.encode())
+                cv2.imwrite(str(frames / f"{index:05}.jpg"), rendered.image)
+                cv2.imwrite(str(truth / f"{index:05}.png"), rendered.labels)
+        video.mux(stream.encode())
     first = truth / "00000.png"
     aliases = {"walk.mp4": "clip.mp4", "first.png": first, "fix.png": first}
     for name, target in (aliases | {"masks": truth, "truth": truth}).items():
         (folder / name).symlink_to(target)
-    track = ["track", folder / "clip.mp4", "--mask", first, "--frames", 30, "--in-process"]
-    assert main([*map(str, track), "--out", str(folder / "tracked")]) == 0
+    stream = {"source": "clip.mp4", "mask": str(first), "frames": 30}
+    stream["lines"] = [{"name": "gate", "points": [240, 0, 240, 300]}]
+    launch = {"version": 1, "out": "tracked", "streams": {"main": stream}}
+    (folder / "launch.toml").write_text(tomli_w.dumps(launch))
+    assert main(["run", str(folder / "launch.toml"), "--in-process"]) == 0
     return folder
 
 
