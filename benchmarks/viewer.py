@@ -26,7 +26,7 @@ from pathlib import Path
 import psutil
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from tests.support.browser import launch_chromium, page_address
+from tests.support.browser import OUTLINES, launch_chromium, page_address
 from tests.support.processes import Clip, Running, write_scene
 
 LAP_FRAMES = 238  # The scene forwards and back.
@@ -65,7 +65,7 @@ def watching(browsers: list[Browser], url: str) -> Iterator[list[Page]]:
     pages = [browser.new_page(viewport={"width": 1280, "height": 720}) for browser in browsers]
     for page in pages:
         page.goto(url)
-        page.wait_for_selector("#outlines path")
+        page.wait_for_selector(OUTLINES)
         page.evaluate(COUNT_PICTURES)
     frozen = processes_of(browsers[-1])
     try:

@@ -13,8 +13,8 @@ expect.set_options(timeout=60_000)
 @pytest.fixture(scope="module")
 def browser():
     program = require_program("chromium")
-    with sync_playwright() as playwright:
-        yield launch_chromium(playwright, program)
+    with sync_playwright() as playwright, launch_chromium(playwright, program) as chromium:
+        yield chromium
 
 
 @pytest.fixture

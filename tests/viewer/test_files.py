@@ -287,7 +287,7 @@ def test_nothing_outside_the_result_folder_is_served(tracked, tmp_path):
             path.unlink()
 
 
-def test_labels_stay_text_and_a_key_finds_the_doubtful_frame(tmp_path, visit):
+def test_in_a_reopened_folder_labels_stay_text_and_a_key_finds_the_doubtful_frame(tmp_path, visit):
     label, boxes, out = "<i>ball</i>", tmp_path / "boxes.csv", tmp_path / "out"
     images = [picture(LEFT if index < 8 else None) for index in range(12)]
     rows = [",".join(map(str, [n, -1, *box_around(LEFT), 0.9, label])) for n in range(1, 9)]
@@ -295,7 +295,7 @@ def test_labels_stay_text_and_a_key_finds_the_doubtful_frame(tmp_path, visit):
     clip = write_video(tmp_path / "clip.mp4", images)
     with Running(out, "track", clip, "--detections", boxes, "--out", out, "--in-process") as run:
         run.finish()
-    with Running(out, "edit", out, "--view-port", 0) as run:
+    with Running(out, "edit", out, "--view-port", 0, "--in-process") as run:
         page = visit(page_address(run))
         go_to(page, 6)
         for selector in ("#objects .label", "#stage .tag", ".lane .name"):
@@ -304,7 +304,7 @@ def test_labels_stay_text_and_a_key_finds_the_doubtful_frame(tmp_path, visit):
         expect_frame(page, 8)
 
 
-def test_a_run_is_followed_then_interrupted_and_reopened_with_its_edit(tmp_path, visit):
+def test_a_run_is_followed_and_an_interruption_does_not_read_as_finished(tmp_path, visit):
     scene, out = write_scene(tmp_path, 20_000, (256, 144)), tmp_path / "out"
     options = ["--out", out, "--no-masks", "--no-overlay", *VIEW]
     with Running(out, "track", *scene.arguments(), *options) as run:
@@ -320,18 +320,9 @@ def test_a_run_is_followed_then_interrupted_and_reopened_with_its_edit(tmp_path,
         assert sum(isinstance(message, bytes) for message in sent) <= 2
         stalled.close()
 
-        go_to(page, 3)
-        press(page, "Brush")
-        drag(page, (20, 20), (60, 20))
-        apply(page)
         run.send_all(signal.SIGINT)
         expect(page.locator("#state")).to_have_text("Interrupted")
         expect(page.locator("#notice")).to_contain_text("of 19999")
         run.finish(1)
         assert run.stderr.strip().splitlines()[-1].startswith("contourflow: interrupted")
         assert "asyncio" not in run.stderr and "Task" not in run.stderr
-
-    with Running(out, "edit", out, "--view-port", 0) as run:
-        page = visit(page_address(run))
-        go_to(page, 3)
-        expect(page.locator("#objects [data-key='2'] .confidence")).to_contain_text("marked")

@@ -1,6 +1,7 @@
 """The main paths in Firefox: mark, correct, play, count and download a file; watch a camera."""
 
 import io
+import signal
 import tempfile
 import zipfile
 from urllib.request import urlopen
@@ -114,3 +115,8 @@ def test_an_object_is_picked_on_a_camera_and_counted_in_a_zone(firefox, tmp_path
             firefox.wait_for_text("#zone-list .totals", "1 inside, 1 entered")
             image = firefox.find("#events img")
             until(lambda: image.get_property("naturalWidth"), 60, 0.1)
+
+            run.send_all(signal.SIGINT)
+            firefox.wait_for_text("#state", "Stopped")
+            run.finish()
+            assert "asyncio" not in run.stderr and "Traceback" not in run.stderr

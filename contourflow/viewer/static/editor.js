@@ -5,6 +5,7 @@ import { Player } from "./player.js";
 import { Timeline } from "./timeline.js";
 
 const TIMELINE_PERIOD_MS = 700;
+const TIMELINE_SHARE = 0.2; // Of the time, at most, since many objects make it slow.
 
 export class Editor {
   #revision = null;
@@ -118,7 +119,7 @@ export class Editor {
     if (this.#isFetchingTimeline) return;
     this.#isFetchingTimeline = true;
     while (this.#timelineRevision !== this.#revision) {
-      const revision = this.#revision;
+      const [revision, began] = [this.#revision, performance.now()];
       const data = await view.link.ask("timeline").catch(() => null);
       if (!data) break; // The next status brings another try.
       this.#timelineRevision = revision;
@@ -126,7 +127,7 @@ export class Editor {
       view.ui.doubtful.disabled = !data.doubtful.length;
       setText(view.ui.doubtCount, String(data.doubtful.length || ""));
       view.showObjects();
-      await sleep(TIMELINE_PERIOD_MS);
+      await sleep(Math.max(TIMELINE_PERIOD_MS, (performance.now() - began) / TIMELINE_SHARE));
     }
     this.#isFetchingTimeline = false;
   }

@@ -33,12 +33,12 @@ export class FeedTool extends ObjectTool {
   }
 
   async preparePaint() {
-    await this.paint.show(this.target, { path: outlineOf(this.stage.objectWith(this.target)) });
+    await this.paint.show(this.colourId, { path: outlineOf(this.stage.objectWith(this.target)) });
     this.stage.hide({ id: this.target });
   }
 
   draw() {
-    if (this.history.now.mask) return this.paint.show(this.target, this.history.now);
+    if (this.history.now.mask) return this.paint.show(this.colourId, this.history.now);
     this.paint.hide();
     this.stage.hide();
   }

@@ -60,7 +60,7 @@ export class FileTool extends ObjectTool {
     const request = { frame: this.#frame, object: this.target };
     const mask = isStored && (await this.view.link.ask("mask", request));
     if (this.isClosed) return;
-    await this.paint.show(this.target, { mask, path: outlineOf(candidates?.[candidate]) });
+    await this.paint.show(this.colourId, { mask, path: outlineOf(candidates?.[candidate]) });
     this.stage.hide({ id: this.target });
     this.stage.sketch();
   }
@@ -68,7 +68,7 @@ export class FileTool extends ObjectTool {
   async draw() {
     if (this.isClosed) return;
     const state = this.history.now;
-    if (state.mask && !state.candidates) await this.paint.show(this.target, state);
+    if (state.mask && !state.candidates) await this.paint.show(this.colourId, state);
     else this.paint.hide();
     this.stage.hide({ id: this.history.can("undo") ? this.target : null });
     this.#sketch(state);
@@ -110,6 +110,6 @@ export class FileTool extends ObjectTool {
       ...marks(point ? [point, ...include] : include, "include"),
       ...marks(exclude, "exclude"),
     ];
-    this.stage.sketch(paths, this.target);
+    this.stage.sketch(paths, this.colourId);
   }
 }

@@ -26,6 +26,11 @@ export class ObjectTool {
     return this.history.can("undo") || this.#waiting > 0 || this.#stroke !== null;
   }
 
+  // A new object is drawn in the colour that it will most likely get.
+  get colourId() {
+    return this.target ?? 1 + Math.max(0, ...this.view.knownIds);
+  }
+
   get isActive() {
     return this.hasChanges || this.target !== null;
   }
@@ -123,7 +128,8 @@ export class ObjectTool {
   }
 
   #keepPaint() {
-    if (this.paint.isShown) this.history.push({ mask: this.paint.mask(), include: [], exclude: [] });
+    if (this.paint.isShown)
+      this.history.push({ mask: this.paint.mask(), include: [], exclude: [] });
   }
 
   // A finger that moves is scrolling, unless the tool is Box.

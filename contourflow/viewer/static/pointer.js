@@ -52,7 +52,8 @@ export function listenForGestures(stage, currentTool) {
   }
 
   for (const [type, handle] of Object.entries({ down, move, up })) {
-    const listener = (event) => stage.record && currentTool() && handle(event, stage.pointOf(event));
+    const listener = (event) =>
+      stage.record && currentTool() && handle(event, stage.pointOf(event));
     stage.element.addEventListener(`pointer${type}`, reporting(listener));
   }
   stage.element.onpointercancel = abandon;

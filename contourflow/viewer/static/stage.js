@@ -104,7 +104,9 @@ export class Stage {
   }
 
   inside(point) {
-    return point.map((at, axis) => Math.round(10 * clamp(at, 0, this.record.size[axis] - 0.1)) / 10);
+    return point.map(
+      (at, axis) => Math.round(10 * clamp(at, 0, this.record.size[axis] - 0.1)) / 10,
+    );
   }
 
   // Frame pixels to one pixel of the screen.
@@ -134,6 +136,8 @@ export class Stage {
       path.setAttribute("d", this.pathOfZone(kind, cornersOf(table)));
       path.classList.toggle("occupied", totalOf({ kind, table }, this.#totals)?.count > 0);
     });
+    const paths = [...this.#layers.zones.children].map((path) => path.getAttribute("d"));
+    this.#layers.halo.setAttribute("d", paths.join(""));
     const tags = shown.flatMap((zone) => this.#tagsOf(zone)).map((tag, at) => ({ at, ...tag }));
     const pin = (tag, { text, point, lift }) => this.#pin(tag, text, point, lift);
     mirror(this.#layers.zoneTags, tags, (tag) => tag.at, makeTag, pin);

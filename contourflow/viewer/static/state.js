@@ -10,8 +10,9 @@ export function stateOf(status, outage) {
     return endOf(status);
   }
   if (outage === "link") {
-    const saved = status?.state === "finished" ? "The results are saved. " : "";
-    return state("Reconnecting", "bad", `${saved}The connection is lost. Trying again…`);
+    const saved = "The results are saved. If the run has ended, “contourflow edit” reopens them.";
+    const next = status?.state === "finished" ? saved : "Trying again…";
+    return state("Reconnecting", "bad", `The connection is lost. ${next}`);
   }
   if (!status) return state("Connecting", "", "Waiting for the tracker…");
   if (outage) return state("Tracker down", "bad", "The tracker does not answer. Waiting for it…");

@@ -20,6 +20,7 @@ import { ZoneTool } from "./zone-tool.js";
 import { Zoom } from "./zoom.js";
 
 const ZONE_MODES = ["zones", "lines", "ignore"];
+const idOf = (object) => object.id;
 
 export class StreamView {
   status = null; // The last one that came.
@@ -154,16 +155,19 @@ export class StreamView {
   showPicture(picture) {
     this.latest = picture.record;
     if (!this.tool?.freezes) this.stage.show(picture);
-    if (!this.tool && this.status.file?.editable !== false) this.#use(() => this.#objectTool("pick"));
+    if (!this.tool && this.status.file?.editable !== false)
+      this.#use(() => this.#objectTool("pick"));
     this.showObjects();
   }
 
+  get knownIds() {
+    return [this.editor?.timeline, this.latest].flatMap((each) => each?.objects ?? []).map(idOf);
+  }
+
   showObjects() {
-    const known = this.editor?.timeline.objects ?? [];
     const { selected } = this.stage;
-    const isThere = [...known, ...(this.latest?.objects ?? [])].some(({ id }) => id === selected);
-    if (selected && !isThere) return this.select(null);
-    showObjects(this, this.latest, known);
+    if (selected && !this.knownIds.includes(selected)) return this.select(null);
+    showObjects(this, this.latest, this.editor?.timeline.objects);
     this.editor?.timeline.showSelected(selected);
   }
 

@@ -3,8 +3,6 @@
 import { fill, fromTemplate, html, mirror } from "./dom.js";
 import { coloured } from "./stage.js";
 
-const MAX_LANES = 100;
-
 export class Timeline {
   objects = [];
   #data = null;
@@ -24,7 +22,9 @@ export class Timeline {
       scrub(event);
     };
     ui.lanes.onpointermove = (event) =>
-      event.pointerType !== "touch" && event.target.hasPointerCapture(event.pointerId) && scrub(event);
+      event.pointerType !== "touch" &&
+      event.target.hasPointerCapture(event.pointerId) &&
+      scrub(event);
     ui.lanes.onclick = (event) => event.target.closest(".track") && scrub(event);
   }
 
@@ -43,13 +43,15 @@ export class Timeline {
       lane.querySelector("button").onclick = () => this.on.select(id);
       return lane;
     };
-    const lanes = data.objects.slice(0, MAX_LANES);
-    mirror(this.ui.lanes, lanes, (object) => object.id, make, this.#fillLane.bind(this));
+    mirror(this.ui.lanes, data.objects, (object) => object.id, make, this.#fillLane.bind(this));
   }
 
   showSelected(id) {
     for (const lane of this.ui.lanes.children) {
-      lane.classList.toggle("selected", lane.dataset.key === String(id));
+      const isSelected = lane.dataset.key === String(id);
+      if (isSelected === lane.classList.contains("selected")) continue;
+      lane.classList.toggle("selected");
+      if (isSelected) this.ui.lanes.scrollTop = lane.offsetTop - lane.offsetHeight;
     }
   }
 
