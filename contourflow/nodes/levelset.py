@@ -12,8 +12,10 @@ from contourflow.algorithms.window import crop
 from contourflow.nodes.stage import Cut, Ports, Stage
 from contourflow.tracking.association import load_solver
 from contourflow.tracking.frame_step import FrameStep, TrackingState
+from contourflow.tracking.groups import prepare_groups
 from contourflow.tracking.initialise import Initialiser
 from contourflow.tracking.keyframes import mark_absent, with_corrections
+from contourflow.tracking.lookalikes import prepare_lookalikes
 from contourflow.tracking.segmenters import make_segmenter
 from contourflow.tracking.step import OutlineStep
 from contourflow.tracking.types import Motion, Start, StreamOptions, Tick
@@ -34,11 +36,13 @@ class LevelSetStage(Stage[TrackingState]):
 
     def prepare(self) -> None:
         prepare_scene()
+        prepare_lookalikes()
         _warm_up(self)
 
     def prepare_stream(self, options: StreamOptions) -> None:
         if options.auto or options.classes:
             load_solver()
+            prepare_groups()
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         return self._step.cuts(self._corrected(inputs))

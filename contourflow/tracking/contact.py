@@ -39,7 +39,7 @@ def shows_more(one: Outline, other: Outline, one_box: Box, other_box: Box) -> bo
     corners = np.reshape([one_box, other_box], (2, 2, 2)).cumsum(axis=1)
     (x, y), (right, bottom) = corners[:, 0].max(axis=0), corners[:, 1].min(axis=0)
     window = Window.over((x, y, right - x, bottom - y), COMPARED_CELLS)
-    return np.count_nonzero(one.on(window) < 0) > np.count_nonzero(other.on(window) < 0)
+    return bool(np.sum(one.on(window) < 0) > np.sum(other.on(window) < 0))
 
 
 def share_among_twins(

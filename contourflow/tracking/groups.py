@@ -67,6 +67,12 @@ def _fit_costs(
                     costs[down, across] += cost
 
 
+def prepare_groups() -> None:
+    """Compile the kernel, so that the first group does not wait for it."""
+    image, plane = np.zeros((1, 1, 3), np.uint8), np.zeros((1, 1), np.float32)
+    _fit_costs(image, plane, image, plane > 0, np.zeros(2, np.float32), plane.copy())
+
+
 def split_region(region: Outline, members: Mapping[int, Identity], view: View) -> dict[int, Part]:
     """Each of the `members` has a shape and an image of it. `view` shows the whole frame."""
     boxes = [padded(each.box, GROUPS.reach * size_of(each.box)) for each in members.values()]
@@ -83,7 +89,7 @@ def split_region(region: Outline, members: Mapping[int, Identity], view: View) -
         image, inside = _drawn(identity, box, window)
         errors = cv2.absdiff(pixels, image).sum(axis=2, dtype=np.float32) / GROUPS.wrong_colour
         gaps = cv2.distanceTransform((~inside).view(np.uint8), cv2.DIST_L2, 3)
-        gaps *= window.cell_px / size_of(box)
+        gaps = gaps * np.float32(window.cell_px / size_of(box))
         cost = GROUPS.wrong_colour_cost * np.where(inside, np.minimum(errors, 1), 1)
         cost += GROUPS.gap_cost * gaps + GROUPS.behind_cost * (
             fixed == np.float32(GROUPS.hidden_cost)
@@ -118,6 +124,6 @@ def _fitted_box(identity: Identity, view: View, fixed: FloatMap) -> Box:
     steps = np.arange(-reach, reach + 1) * cell_px
     across, down = np.hypot(identity.filter.spread[:2], GROUPS.min_spread * size_px)
     distances = np.square(steps / down)[:, None] + np.square(steps / across)
-    best = (costs / max(np.count_nonzero(inside), 1) + GROUPS.shift_cost * distances).argmin()
+    best = (costs / max(int(inside.sum()), 1) + GROUPS.shift_cost * distances).argmin()
     row, column = divmod(int(best), len(steps))
     return shifted(identity.box, float(steps[column]), float(steps[row]))

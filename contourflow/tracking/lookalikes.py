@@ -66,6 +66,12 @@ class Lookalikes:
         return replace(self, boxes=tuple(b for b, _ in kept), unseen_s=tuple(s for _, s in kept))
 
 
+def prepare_lookalikes() -> None:
+    """Compile the kernels, so that the first loss does not wait for them."""
+    template = Appearance.blank().template
+    scan(template, View(template.window, np.zeros((*template.window.shape, 3), np.uint8)))
+
+
 def _matches(template: Template, box: Box, scene: View) -> list[tuple[Box, float]]:
     shifts, matches = scan(template, scene)
     pairs = zip(shifts.tolist(), matches.tolist(), strict=True)

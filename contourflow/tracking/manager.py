@@ -55,6 +55,8 @@ class ManagerParams:
     camera_s: float = 0.2  # Over which the camera's part of a velocity is averaged.
     restart_confidence: float = 0.7  # Of an outline that no segmenter has rated.
     hidden_s: float = 1.0
+    confirming_sizes: float = 0.2  # An outline that has gone this far is on something that moves.
+    still_sizes_per_s: float = 0.1
     trail_frames: int = 60
 
 
@@ -292,9 +294,16 @@ class TrackManager:
             in_contact,
             is_part="prior" in track.aided_by,
         )
+        if not identity.confirmed and identity.start_outline and self._is_camera_still(box):
+            way = math.dist(identity.start_outline.centroid, track.outline.centroid)
+            identity = replace(identity, confirmed=way > MANAGER.confirming_sizes * size_of(box))
         if identity.start_outline and not covered_fraction(identity.start_outline.box, box):
             identity = replace(identity, start_outline=None)
         self.identities[track.id] = identity
+
+    def _is_camera_still(self, box: Box) -> bool:
+        speed = math.hypot(*(self._camera_rate @ (*centre_of(box), 1)))
+        return speed < MANAGER.still_sizes_per_s * size_of(box)
 
     def _has_ended(self, object_id: int) -> bool:
         identity, size = self.identities[object_id], self.tick.size
@@ -349,8 +358,10 @@ class TrackManager:
             self.change(track.id, trail=trail, lost_s=identity.lost_s + max(self.step_s, 1e-6))
             return track
         self.change(track.id, trail=trail, last_box=identity.box)
-        if identity.origin != "user" or "prior" in track.aided_by:
-            period_s = tick.elapsed_s / tick.elapsed if tick.elapsed else 1 / DEFAULT_FPS
+        is_partial = identity.origin != "user" and identity.visible < IDENTITY.clear_area[0]
+        if track.id in self.restarted or is_partial or "prior" in track.aided_by:
+            # The step of such an outline says little about the next.
+            period_s = self.step_s / tick.elapsed if tick.elapsed else 1 / DEFAULT_FPS
             track = replace(track, velocity=(across * period_s, down * period_s))
         behind = self._in_front_of(track) if identity.visible < IDENTITY.clear_area[0] else ()
         box = track.outline.box

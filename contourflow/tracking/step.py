@@ -201,7 +201,8 @@ class OutlineStep:
             return None
         attempts, size, limit = [], inputs["tick"].size, limits(track.id)
         for hypothesis in hypotheses:
-            observation, own = hypothesis.observation(inputs, state and state.keyframe.view), state
+            observation = hypothesis.observation(inputs, state.keyframe.view if state else None)
+            own = state
             if image_changed and track.status != "lost":
                 before = recoloured(observation.before, observation.pixels)
                 if before is not None:
