@@ -90,6 +90,11 @@ def _joined(shares: list[Share], outlines: Mapping[int, Outline]) -> list[Share]
     return joined
 
 
+def is_fast(region: Region) -> bool:
+    speed = math.hypot(*region.velocity)
+    return region.travels and speed > SHARING.fast_sizes_s * size_of(region.box)
+
+
 def overlap_px2(region: Region, outline: Outline) -> float:
     if not region.window.overlaps(outline.window):
         return 0.0
@@ -106,7 +111,7 @@ def _is_piece(region: Region, share: Share, identities: Mapping[int, Identity]) 
         return False
     usual_px2 = sum(each.usual_area_px2 for each in owners)
     is_sizeable = region.area_px2 > SHARING.large_fraction * usual_px2 / 2
-    if is_sizeable and region.travels and _is_fast_vehicle(region):
+    if is_sizeable and _is_fast_vehicle(region):
         return False
     if region.area_px2 < SHARING.large_fraction * usual_px2 / len(owners):
         return True
@@ -121,5 +126,4 @@ def _is_piece(region: Region, share: Share, identities: Mapping[int, Identity]) 
 def _is_fast_vehicle(region: Region) -> bool:
     """It is gone before it can prove to be no piece. A vehicle's own pieces are flat or thin."""
     (low, high), (_, _, width, height) = SHARING.vehicle_heights, region.box
-    is_fast = math.hypot(*region.velocity) > SHARING.fast_sizes_s * size_of(region.box)
-    return is_fast and low < height / width < high
+    return is_fast(region) and low < height / width < high

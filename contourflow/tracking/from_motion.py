@@ -15,9 +15,11 @@ from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window, recrop
 from contourflow.settings import Settings
 from contourflow.tracking.association import Candidate, Sighting, associate, colours_in
+from contourflow.tracking.box_filter import BoxFilter
 from contourflow.tracking.foreground import (
     SHARING,
     Share,
+    is_fast,
     overlap_px2,
     share_regions,
 )
@@ -88,12 +90,7 @@ class MotionEvidence:
         for object_id in manager.tracks.keys() - {n for share in shares for n in share.ids}:
             self._miss(object_id)
         for object_id in [n for n in manager.in_view if self._has_stepped_back(n)]:
-            outline, velocity = (
-                manager.tracks[object_id].outline,
-                manager.identities[object_id].filter.velocity,
-            )
             manager.remove(object_id)
-            self._keep(self._start(Identity.first("motion", outline.box, velocity), outline))
         for region in strays:
             if self._may_start(region) and not _is_leaving(region, manager.tick.size):
                 identity = Identity.first("motion", region.box, region.velocity)
@@ -229,6 +226,11 @@ class MotionEvidence:
             return
         if track.by_foreground or track.status == "lost":
             outline = self._snapped(outline_of_regions(share.regions), object_id)
+            if is_fast(share.regions[0]):
+                # Near the camera, a vehicle grows and speeds up faster than the filter follows.
+                measured = BoxFilter.first(share.box, share.regions[0].velocity)
+                fill = share.area_px2 / size_of(share.box) ** 2
+                manager.change(object_id, filter=measured, fill=fill)
             manager.follow_to(object_id, outline)
         elif identity.origin == "motion" and _overlap(track.outline, share) < MOTION.min_overlap:
             manager.restart(object_id, outline_of_regions(share.regions))

@@ -27,6 +27,7 @@ class TravelParams:
     min_age_s: float = 0.11
     memory_s: float = 8.0  # The time constant over which travel is forgotten.
     velocity_memory_s: float = 0.15
+    velocity_memory_cells: float = 6.0
     # A large part of a fast patch travels at once.
     fast_sizes_s: float = 2.0
     min_part_area: float = 0.25
@@ -116,7 +117,13 @@ def _add_step(blobs: Blobs, row: int, step: Array, elapsed_s: float) -> None:
     axis = np.abs(blobs.velocities[row] * elapsed_s + (one + other) / 2).argmax()
     onward = alike[axis] and blobs.velocities[row, axis] * one[axis] >= 0
     blobs.straight[row] = blobs.straight[row] + weight if onward else 0
-    rate = max(1 / max(blobs.steps[row], 1), elapsed_s / (elapsed_s + PARAMS.velocity_memory_s))
+    # A long step is measured well, and may be one of a vehicle that speeds up.
+    length = abs(one[axis] + other[axis]) / 2 * onward
+    rate = max(
+        1 / max(blobs.steps[row], 1),
+        elapsed_s / (elapsed_s + PARAMS.velocity_memory_s),
+        length / (length + PARAMS.velocity_memory_cells),
+    )
     blobs.velocities[row] += rate * ((step[:2] + step[2:]) / 2 / elapsed_s - blobs.velocities[row])
 
 
