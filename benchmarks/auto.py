@@ -1,6 +1,7 @@
 """Measures `--auto` on a data set of `frames/NAME` and `truth/NAME/00000.png`."""
 
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -9,6 +10,7 @@ import click
 import cv2
 import numpy as np
 
+from contourflow import Tracker
 from contourflow.algorithms.arrays import Array, Image, Mask
 from contourflow.evaluation.metrics import read_truth
 from contourflow.io.sources import open_source
@@ -52,6 +54,31 @@ def starts(folder: Path, preset: str, frames: int) -> None:
         f"of {len(rows)}: found on the first frame {first}, on the last {last}; "
         f"{extra} objects elsewhere on the last"
     )
+
+
+@main.command()
+@folder_argument
+@click.option("--only", multiple=True, help="A sequence's name; all by default.")
+@click.option("--line", type=(float,) * 4, help="x1 y1 x2 y2, to count crossings.")
+def objects(folder: Path, only: tuple[str, ...], line: tuple[float, ...] | None) -> None:
+    """How many objects start, and how many of them lie mostly off the true foreground."""
+    lines = [{"name": "line", "points": [line[:2], line[2:]]}] if line else []
+    for sequence in list_sequences(folder, list(only)):
+        tracker, crossings = Tracker(auto=True, lines=lines), Counter[str]()
+        on_truth: dict[int, list[float]] = defaultdict(list)
+        with open_source(str(sequence.source)) as source:
+            for frame, path in zip(source.frames(), sequence.masks, strict=False):
+                truth = read_truth(path) > 0
+                for each in tracker.update(frame.image, time=frame.time):
+                    if each.mask.any():
+                        on_truth[each.id].append(truth[each.mask].mean())
+                crossings.update(event["to"] for event in tracker.events)
+        false = [len(parts) for parts in on_truth.values() if np.mean(parts) < 0.2]
+        counts = "".join(f"; {count} to the {side}" for side, count in crossings.items())
+        click.echo(
+            f"{sequence.name:20}{len(on_truth)} objects, {len(false)} false, "
+            f"the longest for {max(false, default=0)} frames{counts}"
+        )
 
 
 def cleaned(mask: Mask) -> Mask:

@@ -8,6 +8,7 @@ from contourflow.algorithms.papers.hu2013.flow import combined_flow
 from contourflow.evaluation.metrics import region_overlap
 from contourflow.settings import make_settings
 from tests.support.auto import box_overlaps, follow_regions
+from tests.support.footage import scene
 from tests.support.scenes import backdrop, noisy, shot, sprite
 
 FINDERS = ["residual", "rectangles"]
@@ -55,10 +56,10 @@ def test_two_objects_start_on_the_first_frame_under_a_moving_camera(finder):
 @pytest.mark.parametrize("trouble", ["noise", "flicker", "pan", "blank"])
 def test_nothing_starts_in_a_still_scene(finder, trouble):
     def frame(n):
-        scene = backdrop(
+        ground = backdrop(
             "rocket" if trouble == "flicker" else "coffee", (2 * n * (trouble == "pan"), 0)
         ) * (trouble != "blank")
-        return noisy(scene * (1 - 0.08 * (n % 2) * (trouble == "flicker")), n, sigma=8)
+        return noisy(ground * (1 - 0.08 * (n % 2) * (trouble == "flicker")), n, sigma=8)
 
     assert not any(result.objects for result in run(map(frame, range(16)), finder=finder))
 
@@ -126,3 +127,29 @@ def test_tracker_starts_objects_without_looking_ahead():
 @pytest.mark.parametrize("finder", FINDERS)
 def test_extreme_frame_shapes_are_taken(size, finder):
     assert not run([cv2.resize(backdrop(), size)] * 13, finder=finder)[-1].objects
+
+
+def ids_in(results):
+    return {each.id for result in results for each in result.objects}
+
+
+def test_a_walker_who_leaves_at_the_edge_ends():
+    results = run(scene((3 * n - 40, 24) if n > 9 else None) for n in range(66))
+
+    assert ids_in(results) == {1}
+    assert not results[-1].objects
+
+
+def test_a_black_first_frame_starts_nothing_and_delays_little():
+    results = run(scene((20 + 3 * n, 24)) * (n > 0) for n in range(20))
+
+    assert ids_in(results) == {1}
+    assert [bool(results[n].objects) for n in (0, 3)] == [False, True]
+
+
+@pytest.mark.parametrize("digits", ["0910", "5859", "5900"])
+def test_a_clock_that_ticks_on_the_second_frame_starts_nothing(digits):
+    def frame(text):
+        return cv2.putText(backdrop(), f"12:{text}", (8, 30), 0, 0.8, (255, 255, 255), 2)
+
+    assert not ids_in(run([frame(digits[:2])] + [frame(digits[2:])] * 2))

@@ -31,3 +31,11 @@ def test_among_many_flakes_only_a_large_patch_counts():
 
     assert boxes_found(cluster, person) == [cluster, person]
     assert boxes_found(*flakes, cluster, person) == [person]
+
+
+def test_two_cars_in_a_queue_are_cut_apart_and_a_walker_is_not():
+    cars = boxes_found((10, 10, 30, 26), (22, 34, 34, 30))
+    torso, hips, legs = (83, 10, 14, 28), (86, 38, 8, 3), (81, 41, 18, 18)
+
+    assert np.abs(np.subtract(cars, [(10, 10, 30, 26), (22, 34, 34, 30)])).max() <= 3
+    assert boxes_found(torso, hips, legs) == [(81, 10, 18, 49)]

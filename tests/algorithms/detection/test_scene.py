@@ -115,8 +115,8 @@ CHANGES = [clock, blinking_lamp, pool_of_light, water, snow, passing_shadow]
 
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("rate", [5, 15])
-def test_change_in_place_does_not_travel(change, rate, seed=0):
-    yard = Yard(seed)
+def test_change_in_place_does_not_travel(change, rate):
+    yard = Yard()
     shots = [yard.shot() for _ in range(5 * rate)]
     for n, (image, _) in enumerate(shots):
         change(yard, image, n / rate)
@@ -154,15 +154,19 @@ def test_ground_under_a_first_object_is_unknown_until_it_leaves():
     assert seen[-1].background[shots[0][1]].all()
 
 
-def test_a_plain_grey_object_is_no_shadow():
+@pytest.mark.parametrize("shade", [60, 210])
+@pytest.mark.parametrize("windows", [[], [50, 51, 52, 53, 80, 81, 82, 83]])
+def test_a_plain_grey_car_is_no_light_or_shadow(shade, windows):
     yard = Yard()
-    yard.ground[:] = 180
-    image, mask = yard.shot(60)
-    image[mask] = 100
+    yard.ground[:] = 110
+    image, mask = yard.shot()
+    mask[50:74, 42:92] = True
+    image[mask], image[53:71, windows] = shade, 20
 
     last = yard.watch([yard.shot()] * 4 + [(image, mask)], 5)[-1]
 
     assert region_overlap(mask, last.foreground) > 0.9
+    assert len(last.regions) == 1
 
 
 def halved(image):
