@@ -32,6 +32,7 @@ class TravelParams:
     fast_sizes_s: float = 2.0
     min_part_area: float = 0.25
     max_speed_sizes_s: float = 12.0
+    max_surprise_sizes: float = 0.3
     max_area_ratio: float = 1.6  # Between two frames. More is a merge or a split.
 
 
@@ -94,6 +95,7 @@ def follow_blobs(
         step = np.where(cut, step[[2, 3, 0, 1]], step)
         ratio = blobs.areas[new] / before.areas[old]
         is_smooth = max(ratio, 1 / ratio) < PARAMS.max_area_ratio or (cut.any() and ratio > 1)
+        is_smooth &= not _is_sudden(before, old, step, elapsed_s)
         if not (is_smooth or travelled[old]):
             continue
         followed.add(new)
@@ -104,6 +106,14 @@ def follow_blobs(
             _add_step(blobs, new, step, elapsed_s)
     _inherit(before, blobs, followed, elapsed_s)
     return blobs
+
+
+def _is_sudden(blobs: Blobs, row: int, step: Array, elapsed_s: float) -> bool:
+    """Whether a patch of known speed seems to leap, as when it loses a part at the frame's edge."""
+    expected = blobs.velocities[row] * elapsed_s
+    allowed = PARAMS.max_surprise_sizes * math.sqrt(blobs.areas[row]) + math.hypot(*expected)
+    surprise = math.hypot(*((step[:2] + step[2:]) / 2 - expected))
+    return bool(blobs.steps[row] >= PARAMS.sure_steps and surprise > allowed)
 
 
 def _add_step(blobs: Blobs, row: int, step: Array, elapsed_s: float) -> None:
