@@ -13,8 +13,15 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from contourflow.client import Client
-from tests.support.browser import PHONE, TURNED_PHONE, VIEW, launch_chromium, page_address, press
+from tests.support.browser import (
+    PHONE,
+    TURNED_PHONE,
+    VIEW,
+    client_of,
+    launch_chromium,
+    page_address,
+    press,
+)
 from tests.support.cameras import MjpegFeed
 from tests.support.launch import start
 from tests.support.processes import PATIENCE_S, Running, until, write_scene
@@ -45,9 +52,7 @@ def save(image: Image.Image, path: Path) -> None:
 def take_editor(browser: Browser, scratch: Path, target: Path) -> None:
     clip, out = write_scene(scratch, 120), scratch / "results"
     with Running(out, "track", *clip.arguments(), "--out", out, "--no-overlay", *VIEW) as run:
-        url, client = page_address(run), Client(out, timeout=PATIENCE_S)
-        client.keep_open()
-        until(lambda: client.status()["file"], step_s=0.2)
+        client, url = client_of(run), page_address(run)
         pad = {"name": "launch pad", "polygon": [40, 300, 250, 280, 270, 455, 30, 455]}
         client.set_zones([pad], [{"name": "middle", "points": [427, 450, 427, 40]}])
         until(lambda: client.status()["state"] == "finished", step_s=0.2)

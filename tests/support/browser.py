@@ -6,8 +6,10 @@ import time
 import numpy as np
 from playwright.sync_api import Browser, Playwright
 
+from contourflow.client import Client
+from contourflow.transports.discovery import ENDPOINT_FILE
 from tests.support.discs import SIZE
-from tests.support.processes import Running, until
+from tests.support.processes import PATIENCE_S, Running, until
 from tests.support.requirements import require_program
 
 # Without these, Chromium calls its maker's servers at every start.
@@ -65,6 +67,15 @@ def page_address(run: Running) -> str:
     if found := re.search(r"http://\S+", run.stdout):
         return found[0]
     raise RuntimeError(f"the page's address was not printed:\n{run.stderr}")
+
+
+def client_of(run: Running) -> Client:
+    """For a run on a file, which then outlives the file's end as if its page were open."""
+    until((run.out / ENDPOINT_FILE).exists)  # The page's address may be printed sooner.
+    client = Client(run.out, timeout=PATIENCE_S)
+    client.keep_open()
+    until(lambda: client.status()["file"], step_s=0.1)
+    return client
 
 
 def on_screen(page, point):

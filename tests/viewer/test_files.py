@@ -17,7 +17,6 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from contourflow.client import Client
 from contourflow.evaluation.metrics import region_overlap
 from contourflow.viewer.service import TOKEN_VARIABLE
 from tests.support.browser import (
@@ -26,6 +25,7 @@ from tests.support.browser import (
     VIEW,
     YELLOW_AT,
     click,
+    client_of,
     corners,
     drag,
     on_screen,
@@ -49,10 +49,7 @@ PAINTED = """() => {
 def graph(tmp_path_factory, clip):
     out, environment = tmp_path_factory.mktemp("file") / "out", os.environ | {TOKEN_VARIABLE: TOKEN}
     with Running(out, "track", clip, "--out", out, *SELECTION, *VIEW, env=environment) as run:
-        home = page_address(run)
-        client = Client(out, timeout=120)
-        until(lambda: client.status()["file"], step_s=0.1)
-        client.keep_open()
+        client, home = client_of(run), page_address(run)
         yield SimpleNamespace(out=out, home=home, url=f"{home}?token={TOKEN}", client=client)
 
 
