@@ -24,7 +24,7 @@ from contourflow.transports.keys import Keyring
 Check = tuple[str, Callable[[], str]]
 
 _LIBRARIES = ("numpy", "numba", "cv2", "av", "zmq")
-_EXTRAS = ("accurate", "view", "mqtt", "bags", "plots")
+_EXTRAS = ("accurate", "detect", "view", "mqtt", "bags", "plots")
 _LOW_DISK_BYTES = 2**30
 _SAMPLED_FRAMES = 12
 _SOURCE_TIMEOUT_S = 15.0
