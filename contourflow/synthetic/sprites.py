@@ -90,14 +90,16 @@ def _cutout(
     phases = np.array([gait, gait + np.pi / 2, 0.37 * gait + part.phase, 2 * yaw], np.float32)
     offsets = np.tensordot(np.sin(phases), part.bends, 1)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    at = cv2.warpAffine(offsets, back(offsets.shape), size, None, flags, cv2.BORDER_REPLICATE)
+    at: Array = cv2.warpAffine(
+        offsets, back(offsets.shape), size, None, flags, cv2.BORDER_REPLICATE
+    )
     xs, ys = (np.arange(side, dtype=np.float32) for side in size)
     for axis, (across, down, origin) in enumerate(back(part.mask.shape).tolist()):
         at[..., axis] += across * xs + (down * ys + origin)[:, None]
-    coverage = cv2.remap(part.mask, at, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+    coverage = cv2.remap(part.mask, at, None, cv2.INTER_LINEAR)
     # As it turns, its surface slides within its silhouette.
     at[..., 0] += np.float32(0.12 * part.mask.shape[1] * np.sin(yaw))
-    paint = cv2.remap(part.texture, at, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)  # type: ignore[call-overload]
+    paint = cv2.remap(part.texture, at, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
     return paint, coverage
 
 

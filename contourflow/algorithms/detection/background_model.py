@@ -40,7 +40,14 @@ def _square(side: int) -> Array:
 
 
 @jit
-def _errors(b: float, g: float, r: float, blue: float, green: float, red: float):
+def _errors(
+    b: np.float32,
+    g: np.float32,
+    r: np.float32,
+    blue: np.float32,
+    green: np.float32,
+    red: np.float32,
+) -> tuple[np.float32, np.float32, np.float32]:
     """The first colour's brightness as a multiple of the second's, and the squared errors."""
     b, g, r = b - blue, g - green, r - red
     # The offset gives black a direction.
@@ -154,7 +161,9 @@ class BackgroundModel:
         change = cv2.convertScaleAbs(signed - cv2.blur(signed, (21, 21)))
         typical = cv2.morphologyEx(cv2.medianBlur(change, 15), cv2.MORPH_OPEN, _square(45))
         variance = 3 * np.square(typical / np.float32(0.67))  # From a median to a deviation.
-        variances = np.dstack([variance, 0.1 * variance]) + np.float32(PARAMS.first_variances)
+        variances = np.dstack([variance, 0.1 * variance]) + np.array(
+            PARAMS.first_variances, np.float32
+        )
         seen_s = np.where(covered, 0, elapsed_s).astype(np.float32)
         return BackgroundModel(colours, variances, seen_s, np.zeros_like(seen_s))
 
@@ -165,8 +174,8 @@ class BackgroundModel:
     def compare(self, pixels: Image) -> Array:
         """Each cell's kind, from UNKNOWN to CHANGED."""
         kinds = np.empty(self.seen_s.shape, np.uint8)
-        arrays = pixels, self.colours, self.variances, self.seen_s
-        _compare(*(each.ravel() for each in arrays), PARAMS, kinds.ravel())
+        colours, variances = self.colours.ravel(), self.variances.ravel()
+        _compare(pixels.ravel(), colours, variances, self.seen_s.ravel(), PARAMS, kinds.ravel())
         return kinds
 
     def learned(
@@ -179,7 +188,11 @@ class BackgroundModel:
         passing = cv2.erode((kinds >= SHADED).view(np.uint8), _square(3))
         passing = cv2.dilate(passing, _square(7)).view(bool)
         _learn(
-            *(each.ravel() for each in (pixels, kinds, kept, passing, foreground)),
+            pixels.ravel(),
+            kinds.ravel(),
+            kept.ravel(),
+            passing.ravel(),
+            foreground.ravel(),
             elapsed_s,
             PARAMS,
             *flat,

@@ -70,11 +70,11 @@ def _without_light(kinds: Array, now: Image, empty: Image) -> Array:
     # A pool of light is soft. Widened, a bright object's outline outlasts the filters below.
     solid |= (kinds == LIT) & cv2.dilate(sharp.view(np.uint8), _SQUARE).view(bool)
     solid |= _plain_objects(differs, inner, solid, sharp)
-    body = cv2.morphologyEx(cv2.medianBlur(solid.view(np.uint8), 3), cv2.MORPH_CLOSE, _DISC)
+    body: Array = cv2.morphologyEx(cv2.medianBlur(solid.view(np.uint8), 3), cv2.MORPH_CLOSE, _DISC)
     # Bodies are upright, and their shadows lie beside or below them.
     between = cv2.morphologyEx(body, cv2.MORPH_CLOSE, _COLUMN)
-    body = cv2.dilate(between, _CROSS) & differs | body & (kinds >= FAINT)
-    body = cv2.morphologyEx(body, cv2.MORPH_CLOSE, _CROSS)
+    kept: Array = np.bitwise_and(cv2.dilate(between, _CROSS), differs) | body & (kinds >= FAINT)
+    body = cv2.morphologyEx(kept, cv2.MORPH_CLOSE, _CROSS)
     outlines, _ = cv2.findContours(body, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     cv2.drawContours(body, outlines, -1, (1,), cv2.FILLED)
     return body
@@ -83,7 +83,7 @@ def _without_light(kinds: Array, now: Image, empty: Image) -> Array:
 def _without_halo(body: Array, contrast: Image) -> Array:
     """Blur and compression spread a difference outwards. The edge is where it has half its size."""
     weak = contrast < cv2.convertScaleAbs(cv2.dilate(contrast, _SQUARE), alpha=PARAMS.max_halo)
-    return cv2.erode(body, _CROSS) | (body & ~weak)
+    return np.bitwise_or(cv2.erode(body, _CROSS), body & ~weak)
 
 
 def _judge_outlines(body: Array, pixels: Image, background: Image) -> tuple[Mask, Mask]:

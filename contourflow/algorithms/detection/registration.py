@@ -80,11 +80,15 @@ def _grid_points(rows: int, columns: int) -> Array:
 
 @jit
 def _count_edges(
-    first: Image, second: Image, covered: Mask, gain: float, min_edge: float, tolerance: float
+    first: Image,
+    second: Image,
+    covered: Mask,
+    gain: np.float32,
+    min_edge: np.float32,
+    tolerance: np.float32,
 ) -> tuple[int, int]:
     """How many pixels lie on a step from left to right in both images, and how many match."""
     edges = matching = 0
-    gain, min_edge, tolerance = np.float32(gain), np.float32(min_edge), np.float32(tolerance)
     for y in range(first.shape[0]):
         one, other, hidden = first[y], second[y], covered[y]
         for x in range(first.shape[1] - 2):
@@ -96,19 +100,20 @@ def _count_edges(
             same = abs(change) < tolerance * least + np.float32(0.6)
             same &= abs(step - other_step) < np.float32(2) * tolerance * least + np.float32(0.6)
             is_edge = (least > min_edge) & (not hidden[x + 1])
-            edges += is_edge
-            matching += is_edge & same
+            edges += int(is_edge)
+            matching += int(is_edge & same)
     return edges, matching
 
 
 def _unmoved_fraction(first: Image, second: Image, covered: Mask) -> float:
     """Of the edges, in the direction in which fewer have stayed. A blank image gives 1."""
     ratios = ((first[::5, ::5] + 1.0) / (second[::5, ::5] + 1.0)).ravel()
-    gain = float(np.partition(ratios, len(ratios) // 2)[len(ratios) // 2])
+    gain = np.float32(np.partition(ratios, len(ratios) // 2)[len(ratios) // 2])
     planes = first, second, np.ascontiguousarray(covered[1::ZOOM, 1::ZOOM])
+    min_edge, tolerance = np.float32(PARAMS.min_edge), np.float32(PARAMS.still_cells / ZOOM / 2)
     counts = (
-        _count_edges(*each, gain, PARAMS.min_edge, PARAMS.still_cells / ZOOM / 2)
-        for each in (planes, [plane.T.copy() for plane in planes])
+        _count_edges(one, other, hidden, gain, min_edge, tolerance)
+        for one, other, hidden in (planes, [plane.T.copy() for plane in planes])
     )
     return min(matching / edges if edges >= PARAMS.min_edges else 1.0 for edges, matching in counts)
 

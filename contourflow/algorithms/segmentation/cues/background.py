@@ -53,7 +53,7 @@ def _ratios(image: Array, old: Array, out: FloatMap) -> None:
         light, old_light = np.int32(a & 255), np.int32(b & 255)
         red = abs(np.int32(a >> 8 & 255) - np.int32(b >> 8 & 255))
         yellow = abs(np.int32(a >> 16 & 255) - np.int32(b >> 16 & 255))
-        out[0, n] = np.float32(8 + min(abs(light - old_light) + 2 * (red + yellow), 255)) / 8
+        out[0, n] = np.float32(8 + np.minimum(abs(light - old_light) + 2 * (red + yellow), 255)) / 8
         out[1, n] = np.float32(light + 8) / np.float32(old_light + 8)
         out[2, n] = np.float32(2 + red + yellow) / 2
         out[3, n] = np.float32(np.int32(b >> 24)) * np.float32(1 / 255)

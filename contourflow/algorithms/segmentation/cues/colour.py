@@ -125,7 +125,7 @@ def _compare(one: Array, other: Array, mask: FloatMap, distance: FloatMap) -> No
         light = abs(np.int32(a & 255) - np.int32(b & 255))
         red = abs(np.int32(a >> 8 & 255) - np.int32(b >> 8 & 255))
         yellow = abs(np.int32(a >> 16 & 255) - np.int32(b >> 16 & 255))
-        distance[n] = np.float32(min(light + 2 * (red + yellow), 255)) * np.float32(
+        distance[n] = np.float32(np.minimum(light + 2 * (red + yellow), 255)) * np.float32(
             1 / 8
         ) + np.float32(1)
         mask[n] = np.float32(np.int32(b >> 24)) * np.float32(1 / 255)
