@@ -1,10 +1,12 @@
 """A process's options for a run, how it is stopped, and the exit status of its errors."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from contourflow.errors import InputError
@@ -39,9 +41,14 @@ class StopSignal:
         if threading.current_thread() is not threading.main_thread():
             signals = ()
         before = [signal.signal(number, self._handle) for number in signals]
+        hook = sys.unraisablehook
+        if signals:
+            sys.unraisablehook = partial(self._signal_again, signals[0], hook)
         try:
             yield
         finally:
+            if signals:
+                sys.unraisablehook = hook
             for number, handler in zip(signals, before, strict=True):
                 signal.signal(number, handler)
 
@@ -60,6 +67,18 @@ class StopSignal:
         if self._interruptible:
             self._interruptible = False
             raise Stopped
+
+    def _signal_again(
+        self, number: int, hook: Callable[..., object], unraisable: "sys.UnraisableHookArgs"
+    ) -> None:
+        """Python drops what is raised in a finaliser or a callback from C, such as Numba's."""
+        if unraisable.exc_type is not Stopped:
+            hook(unraisable)
+            return
+        self._interruptible, main = True, threading.get_ident()
+        threading.Timer(
+            0.05, lambda: self._interruptible and signal.pthread_kill(main, number)
+        ).start()
 
 
 @dataclass(frozen=True, slots=True)

@@ -128,7 +128,8 @@ def _add_step(blobs: Blobs, row: int, step: Array, elapsed_s: float) -> None:
     onward = alike[axis] and blobs.velocities[row, axis] * one[axis] >= 0
     blobs.straight[row] = blobs.straight[row] + weight if onward else 0
     # A long step is measured well, and may be one of a vehicle that speeds up.
-    length = abs(one[axis] + other[axis]) / 2 * onward
+    # One cell of it may be rounding, and steps that were rounded up must not weigh more.
+    length = max(abs(one[axis] + other[axis]) / 2 - 1, 0) * onward
     rate = max(
         1 / max(blobs.steps[row], 1),
         elapsed_s / (elapsed_s + PARAMS.velocity_memory_s),

@@ -30,6 +30,9 @@ from contourflow.pipeline.launch.model import VERSION, Launch, Process
 from contourflow.pipeline.supervision import entry
 
 PID = struct.Struct("<i")
+# The same modules as here, and none that merely lie in the working folder. Read once, since OpenCV
+# puts its own folder on the path while another thread imports it.
+SAME_MODULES = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
 # Nodes import these only when they need them. With several streams, many would.
 _SHARED_BY_STREAMS = [
     "contourflow.io.live.camera",
@@ -114,12 +117,10 @@ def is_frozen(pid: int) -> bool:
 def _spawn(
     module: str, arguments: list[str], stdin: int, stdout: int, environment: dict[str, str]
 ) -> int:
-    # The same modules as here, and none that merely lie in the working folder.
-    paths = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
     return os.posix_spawn(
         sys.executable,
         [sys.executable, "-u", "-m", f"{__package__}.{module}", *arguments],
-        environment | dict(os.environ) | entry.ONE_THREAD | paths,
+        environment | dict(os.environ) | entry.ONE_THREAD | SAME_MODULES,
         file_actions=[
             (os.POSIX_SPAWN_DUP2, source, target)
             for target, source in enumerate((stdin, stdout, stdout))
