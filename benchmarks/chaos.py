@@ -1,6 +1,8 @@
 """Kills and freezes random processes during file runs, and compares results with a baseline run.
 
-python -m benchmarks.chaos [--kills 200] [--freezes 20]
+TRACK are more options for `track`. These put both slow nodes in the graph:
+
+python -m benchmarks.chaos -- --preset accurate --detect all
 """
 
 import random
@@ -27,7 +29,8 @@ from tests.support.processes import (
 @click.option("--freezes", default=20)
 @click.option("--frames", default=600, help="Of each run; runs repeat until every signal is sent.")
 @click.option("--seed", default=0)
-def main(kills: int, freezes: int, frames: int, seed: int) -> None:
+@click.argument("track", nargs=-1)
+def main(kills: int, freezes: int, frames: int, seed: int, track: tuple[str, ...]) -> None:
     rng = random.Random(seed)
     signals = [signal.SIGKILL] * kills + [signal.SIGSTOP] * freezes
     rng.shuffle(signals)
@@ -35,7 +38,7 @@ def main(kills: int, freezes: int, frames: int, seed: int) -> None:
     faults = 0
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        command = ["track", *write_scene(folder, frames, (426, 240)).arguments(), "--out"]
+        command = ["track", *write_scene(folder, frames, (426, 240)).arguments(), *track, "--out"]
         with Running(baseline := folder / "baseline", *command, baseline, "--in-process") as run:
             run.finish()
         while signals:

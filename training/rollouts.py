@@ -13,7 +13,6 @@ from contourflow.algorithms.levelset import reinitialise
 from contourflow.algorithms.segmentation.base import Observation, Prediction
 from contourflow.algorithms.segmentation.cues.stack import Cue, ObjectModel
 from contourflow.algorithms.segmentation.fusion import FusedSegmenter
-from contourflow.algorithms.segmentation.postprocess import PostprocessParams
 from contourflow.algorithms.window import Window
 from contourflow.frames import Frame
 from contourflow.pipeline.engine import Engine, LoopState
@@ -42,8 +41,7 @@ def linear_fusion(cues: FloatMap) -> tuple[FloatMap, float]:
 
 
 class _Recorder(FusedSegmenter):
-    # The net must learn what the rules would do for it.
-    postprocessing = PostprocessParams(enabled=False)
+    logit_bias = 0.0
 
     def __init__(self) -> None:
         super().__init__(linear_fusion)
@@ -73,7 +71,7 @@ class _Recorder(FusedSegmenter):
 
 @cache
 def _graph() -> tuple[Engine, LocalStages, _Recorder]:
-    settings = make_settings(changes={"shape.prior": "none"})
+    settings = make_settings(changes={"shape.prior": "none", "auto.background": False})
     engine = Engine(standard_graph(settings), settings)
     engine.stages["levelset"].method = recorder = _Recorder()
     return engine, LocalStages(engine.stages), recorder

@@ -10,9 +10,14 @@ from contourflow.algorithms.arrays import Affine, FloatMap, Mask
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.segmentation.base import Observation, Prediction, Segmenter
-from contourflow.algorithms.segmentation.cues.stack import ObjectModel, lab_on_grid
+from contourflow.algorithms.segmentation.cues.stack import (
+    ObjectModel,
+    lab_on_grid,
+    probability_of,
+    with_logits,
+)
 from contourflow.algorithms.segmentation.cues.template import make_template, soft_overlap
-from contourflow.algorithms.segmentation.fusion import FusedSegmenter, probability_of
+from contourflow.algorithms.segmentation.fusion import FusedSegmenter
 from contourflow.algorithms.window import View, warp
 from contourflow.models.sam.crop import BACKGROUND_LOGIT, MaskLogits
 from contourflow.tracking.keyframes import Correction
@@ -168,4 +173,4 @@ def _corrected(model: ObjectModel, view: View, own: FloatMap, logits: FloatMap) 
     if template.original is not None or agreement < CORRECTION.min_agreement:
         lab = lab_on_grid(view.pixels, view.window)
         template = make_template(view.window, lab, probability, template)
-    return replace(model, probability=probability, mean_mask=probability, template=template)
+    return replace(with_logits(model, logits), template=template)

@@ -13,7 +13,6 @@ from contourflow.algorithms.initialisation.prompt_cues import (
     Prompt,
     PromptCues,
     PromptKind,
-    barrier_distance,
     first_guess,
 )
 from contourflow.algorithms.levelset import reinitialise
@@ -25,12 +24,6 @@ PASSES = 3
 POINT_RADIUS_CELLS = 2.5
 # Sides of the windows tried around a point, as fractions of the frame's shorter side.
 POINT_SCALES = (0.15, 0.25, 0.4, 0.65, 1.0, 1.5)
-GROWTH_STEPS = (0.2, 0.5, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0)
-SPANNED_FRACTION = 0.9
-# In log-odds. Motion soon cuts off what is too much, but is slow to add what was missed.
-LOGIT_BIAS = 0.4
-OPEN_BELOW = 0.6
-OPEN_PENALTY = 3.0
 # A result is never smaller than this fraction of the prompt's area.
 MIN_FRACTION = 0.05
 
@@ -68,25 +61,6 @@ def next_guess(logits: FloatMap) -> FloatMap:
     return 0.5 + 0.5 * np.tanh(logits * np.float32(0.75))
 
 
-def _spanning(phi: FloatMap, box_phi: FloatMap) -> FloatMap:
-    """Grow a guess until it reaches the box's four sides, as the object must.
-
-    Growth favours the inscribed ellipse, and goes first where the net was least sure.
-    """
-    x, y, width, height = cv2.boundingRect((box_phi < 0).view(np.uint8))
-    if min(width, height) < 4:
-        return box_phi
-    rows, columns = np.indices(phi.shape, np.float32)
-    radius = np.hypot((2 * (columns - x) + 1) / width - 1, (2 * (rows - y) + 1) / height - 1)
-    lift = np.clip((1.15 - radius) * 4, 0, 1)
-    for strength in GROWTH_STEPS:
-        grown = np.maximum(phi - np.float32(strength) * lift, 2 * box_phi)
-        _, _, wide, high = cv2.boundingRect((grown < 0).view(np.uint8))
-        if min(wide / width, high / height) >= SPANNED_FRACTION:
-            break
-    return grown
-
-
 class PromptSegmenter:
     def __init__(self, fusion: Fusion | None = None) -> None:
         self._fusion = fusion or FusionNet(WEIGHTS / "start.onnx")
@@ -109,14 +83,9 @@ class PromptSegmenter:
         other = self.guess(View(view.window, cv2.flip(view.pixels, 1)), mirrored)
         guess = self.guess(view, region)
         quality = (guess.quality + other.quality) / 2
-        phi = -(guess.logits + other.logits[:, ::-1]) / 2 - LOGIT_BIAS
+        phi = -(guess.logits + other.logits[:, ::-1]) / 2
         if kind == "box":
-            lab = cv2.cvtColor(view.pixels, cv2.COLOR_BGR2Lab)
-            # What can be reached from outside the box without crossing an edge is background.
-            openness = np.clip(
-                OPEN_BELOW - barrier_distance(lab, (region.phi > 2) & region.in_frame), 0, 1
-            )
-            phi = _spanning(phi + OPEN_PENALTY * openness, prompt.on(view.window))
+            phi = np.maximum(phi, 2 * prompt.on(view.window))
         if np.count_nonzero(phi < 0) <= MIN_FRACTION * np.count_nonzero(region.phi < 0):
             return prompt, quality
         return Outline(view.window, reinitialise(phi)).trimmed(), quality

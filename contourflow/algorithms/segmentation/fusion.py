@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from contourflow.algorithms.arrays import FloatMap, Mask
+from contourflow.algorithms.arrays import Mask
 from contourflow.algorithms.inference import WEIGHTS, Fusion, FusionNet
 from contourflow.algorithms.levelset import evolve, reinitialise
 from contourflow.algorithms.outline import Outline
@@ -17,10 +17,10 @@ from contourflow.algorithms.segmentation.cues.stack import (
     update_model,
 )
 from contourflow.algorithms.segmentation.cues.template import soft_overlap
-from contourflow.algorithms.segmentation.postprocess import PostprocessParams, postprocess
 
-INERTIA = 0.2
 EVOLUTION_STEPS = 1
+# Real objects change more than generated ones, so the net is too slow to take in new parts.
+LOGIT_BIAS = 0.4
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -29,16 +29,11 @@ class FusionCache:
     quality: float
 
 
-def probability_of(logits: FloatMap) -> FloatMap:
-    # Sharpened, or uncertain cells would spread a little further on every frame.
-    return 1 / (1 + np.exp(np.clip(logits * np.float32(-2), -20, 20)))
-
-
 class FusedSegmenter(Segmenter[ObjectModel]):
-    cells = 112 * 112
+    cells = 96 * 96
     finest_px = 0.5
     ranks_hypotheses = True
-    postprocessing = PostprocessParams()
+    logit_bias = LOGIT_BIAS
 
     def __init__(self, fusion: Fusion | None = None) -> None:
         self._fusion = fusion or FusionNet(WEIGHTS / "default.onnx")
@@ -49,16 +44,16 @@ class FusedSegmenter(Segmenter[ObjectModel]):
     def predict(self, model: ObjectModel, observation: Observation) -> Prediction:
         stack = compute_cues(model, observation)
         logits, quality = self._fusion(stack.cues)
-        logits = postprocess(logits, quality, model, observation, stack, self.postprocessing)
-        return Prediction(logits, stack.advected, FusionCache(stack, quality))
+        logits = logits + np.float32(self.logit_bias)
+        return Prediction(logits, observation.predicted, FusionCache(stack, quality))
 
     def evolve(self, observation: Observation, prediction: Prediction) -> Outline:
         """Evolve from the predicted contour, seeded wherever the logits are decisive.
 
         Seeding lets the front jump to a limb that swung far, which would take a dozen steps.
         """
-        seeded = np.float32(INERTIA) * np.clip(prediction.initial, -1, 1) - prediction.logits
-        phi = evolve(reinitialise(seeded), prediction.logits * np.float32(0.25), EVOLUTION_STEPS)
+        logits = prediction.logits
+        phi = evolve(reinitialise(-logits), logits * np.float32(0.25), EVOLUTION_STEPS)
         return Outline(observation.window, phi)
 
     def confidence(
@@ -83,5 +78,4 @@ class FusedSegmenter(Segmenter[ObjectModel]):
         inside: Mask,
         trusted: bool,
     ) -> ObjectModel:
-        probability = probability_of(prediction.logits)
-        return update_model(model, observation, prediction.cache.stack, probability, trusted)
+        return update_model(model, observation, prediction.cache.stack, prediction.logits, trusted)

@@ -8,6 +8,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Affine, Array, FloatMap, Image
 from contourflow.algorithms.geometry.affine import invert
+from contourflow.algorithms.jit import jit
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.segmentation.base import Observation
 from contourflow.algorithms.segmentation.cues import colour
@@ -29,6 +30,7 @@ from contourflow.algorithms.segmentation.cues.local_affinity import nearby_log_r
 from contourflow.algorithms.segmentation.cues.template import (
     ReferenceTemplate,
     TemplateMatch,
+    expected_area_px2,
     make_template,
     match_template,
     update_template,
@@ -39,14 +41,16 @@ from contourflow.algorithms.window import Window, warp
 class Cue(IntEnum):
     """The first channel of each cue."""
 
-    MASK, MEAN_MASK, PLACED_MASK, CAMERA_MASK, TEMPLATE_MASK, DISTANCE = range(6)
-    COLOUR, FIRST_COLOUR, TEXTURE, AFFINITY = range(6, 10)
-    MOTION_RATIO, RESIDUAL_FLOW, FLOW_ERROR, TEMPLATE_ERROR, CAMERA_ERROR = range(11, 16)
-    BACKGROUND, CONTRAST, EDGES = 16, 20, 23
-    FIRST_TEMPLATE, TEMPLATE_FIT, INIT_UNCERTAINTY, OUT_OF_FRAME = range(24, 28)
+    MASK, MEAN_MASK, LOGITS, MEAN_MOTION = range(4)  # Carried along the flow.
+    OWN_MASK, OWN_ERROR, CAMERA_MASK, CAMERA_ERROR, TEMPLATE_MASK, TEMPLATE_ERROR = range(4, 10)
+    MOTION_RATIO, RESIDUAL_FLOW, FLOW_ERROR = range(10, 13)
+    COLOUR, FIRST_COLOUR, TEXTURE, AFFINITY = range(13, 17)
+    BACKGROUND, CONTRAST, EDGES, LIGHTNESS = 18, 22, 25, 26
+    FIRST_TEMPLATE, TEMPLATE_FIT, GROWTH, INIT_UNCERTAINTY, OUT_OF_FRAME = range(27, 32)
 
 
 CUE_COUNT = max(Cue) + 1
+MAX_LOGIT = 6.0
 HISTOGRAM_RATE, MEAN_MASK_RATE, INIT_UNCERTAINTY_DECAY = 0.1, 0.15, 0.93
 BACKGROUND_GAP_CELLS = 21
 PROMPT_MEAN_MASK = 0.5  # Within the box or polygon of a start.
@@ -57,8 +61,9 @@ SETTLED_BELOW_INIT_UNCERTAINTY = 0.7
 @portable
 class ObjectModel:
     window: Window
-    probability: FloatMap  # Of the object, on the latest frame.
-    mean_mask: FloatMap  # Its running mean, carried along the flow.
+    # Per cell: the probability of the object on the latest frame, its running mean, its logit
+    # above the least, and the running mean of the motion ratio.
+    history: FloatMap
     colours: FloatMap  # Running histograms.
     textures: FloatMap
     first_colours: FloatMap  # Log ratios on the first frame.
@@ -76,8 +81,6 @@ class CueStack:
     lab: Image
     image: Image  # The same, with a fourth channel.
     background_shift_px: Array
-    residual_flow: FloatMap  # How far, in cells, each cell moved against the background.
-    advected: FloatMap  # The last contour's φ, carried along the flow.
     mean_mask: FloatMap
     colour_bins: Array
     texture_bins: Array
@@ -85,10 +88,26 @@ class CueStack:
     template: TemplateMatch
 
 
+def probability_of(logits: FloatMap) -> FloatMap:
+    # Sharpened, or uncertain cells would spread a little further on every frame.
+    return 0.5 + 0.5 * np.tanh(logits)
+
+
 def lab_on_grid(pixels: Image, window: Window) -> Image:
     if pixels.shape[:2] != window.shape:
         pixels = cv2.resize(pixels, (window.columns, window.rows), interpolation=cv2.INTER_AREA)
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2Lab)
+
+
+@jit
+def _unpack(history: FloatMap, cues: FloatMap, mask: FloatMap, either: FloatMap) -> None:
+    two, four, flat = np.float32(2), np.float32(4), history.ravel()
+    for n in range(len(mask)):
+        mask[n], either[n] = flat[4 * n], max(flat[4 * n], flat[4 * n + 1])
+        cues[0, n] = four * flat[4 * n] - two
+        cues[1, n] = four * flat[4 * n + 1] - two
+        cues[2, n] = np.float32(2 / MAX_LOGIT) * flat[4 * n + 2] - two
+        cues[3, n] = np.float32(1 - MEAN_MASK_RATE) * flat[4 * n + 3]
 
 
 def initial_model(observation: Observation) -> ObjectModel:
@@ -98,14 +117,18 @@ def initial_model(observation: Observation) -> ObjectModel:
     roughness = colour.texture_bins(cv2.extractChannel(lab, 0))
     hidden = np.maximum(probability, ~in_frame)
     mean_mask = probability
+    # A guess is less sure, most of all near its contour.
+    logits = np.clip(
+        observation.predicted * (-0.6 if observation.guessed else -6), -MAX_LOGIT, MAX_LOGIT
+    )
     if observation.restored is not None:
+        logits[observation.restored > 1] = -MAX_LOGIT
         mean_mask = np.maximum(
             mean_mask, np.clip(0.5 - observation.restored, 0, 1) * np.float32(PROMPT_MEAN_MASK)
         )
     return ObjectModel(
         window=observation.window,
-        probability=probability,
-        mean_mask=mean_mask,
+        history=cv2.merge([probability, mean_mask, logits + MAX_LOGIT, np.zeros_like(logits)]),
         colours=colours,
         textures=histograms(roughness, probability, in_frame, TEXTURE_BINS),
         first_colours=colour.log_ratios(colours),
@@ -121,25 +144,27 @@ def initial_model(observation: Observation) -> ObjectModel:
 def compute_cues(model: ObjectModel, observation: Observation) -> CueStack:
     window, in_frame = observation.window, observation.in_frame
     lab, before = lab_on_grid(observation.pixels, window), lab_on_grid(observation.before, window)
-    placed = warp(model.probability, model.window, window, observation.motion, fill=0.0)
-    mean_mask = warp(model.mean_mask, model.window, window, observation.motion, fill=0.0)
+    history = warp(model.history, model.window, window, observation.motion, fill=0.0)
+    placed = cv2.extractChannel(history, 0)
     image, masked = colour.with_mask(lab), colour.with_mask(before, placed)
+    cues = np.empty((CUE_COUNT, *window.shape), np.float32)
 
     lightness = cv2.extractChannel(lab, 0)
     # Fast background is out of the flow's reach, unless it starts from the last frame's speed.
     shift = (model.background_shift_px / window.cell_px).astype(np.float32)
     guess = cv2.merge([(1 - placed) * step for step in shift])
     flow = dense_flow(lightness, cv2.extractChannel(before, 0), fine=True, guess=guess)
-    maps, matched = warp_by_flow(
-        flow, cv2.merge([placed, mean_mask, observation.predicted, placed]), masked
-    )
-    carried, mean_mask, distance, _ = cv2.split(maps)
+    history, matched = warp_by_flow(flow, history, masked)
     edges, mismatch = colour.edge_strength(image), colour.compare(image, matched)[1]
+    own_weights, either = np.empty((2, *window.shape), np.float32)
+    _unpack(
+        history.reshape(-1, 4), cues.reshape(CUE_COUNT, -1), own_weights.ravel(), either.ravel()
+    )
     # Flow means most where there is texture, and where it found a match.
     reliable = np.minimum(edges, 1.5) * np.exp(-mismatch) * in_frame
-    own = fit_affine(flow, reliable * carried)
+    own = fit_affine(flow, reliable * own_weights)
     # Parts of the object that the outline has missed lie near it, and must not count as background.
-    near = cv2.blur(np.maximum(carried, mean_mask), (BACKGROUND_GAP_CELLS, BACKGROUND_GAP_CELLS))
+    near = cv2.blur(either, (BACKGROUND_GAP_CELLS, BACKGROUND_GAP_CELLS))
     camera = fit_affine(flow, reliable * np.maximum(1 - 5 * near, 0.02), shift)
     middle = (window.columns / 2, window.rows / 2, 1)
     reach = min(window.shape) / 3
@@ -149,43 +174,49 @@ def compute_cues(model: ObjectModel, observation: Observation) -> CueStack:
     def in_frame_terms(back: Affine) -> Affine:
         return window.frame_from_cell @ invert(back) @ window.cell_from_frame @ observation.motion
 
-    flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, (window.columns, window.rows)
-    if_background = cv2.warpAffine(masked, camera[:2], size, None, flags, cv2.BORDER_REPLICATE)
+    def moved(back: Affine) -> Image:
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        size = (window.columns, window.rows)
+        return cv2.warpAffine(masked, back[:2], size, None, flags, cv2.BORDER_REPLICATE)
+
     background = move_background(model.background, window, in_frame_terms(camera))
     x, y, width, height = model.window.box
     centre = (x + width / 2, y + height / 2)
     template = match_template(model.template, window, image, in_frame_terms(own), centre)
     bins, roughness = colour.colour_bins(lab), colour.texture_bins(lightness)
 
-    cues = np.empty((CUE_COUNT, *window.shape), np.float32)
-    cues[Cue.CAMERA_MASK], cues[Cue.CAMERA_ERROR] = colour.compare(image, if_background)
-    cues[Cue.MASK], cues[Cue.MEAN_MASK] = carried, mean_mask
-    cues[Cue.PLACED_MASK], cues[Cue.TEMPLATE_MASK] = placed, template.probability
-    cues[: Cue.DISTANCE] -= 0.5
-    cues[: Cue.DISTANCE] *= 4
-    np.clip(distance * np.float32(-0.5), -2, 2, out=cues[Cue.DISTANCE])
+    cues[Cue.TEMPLATE_MASK] = 4 * template.probability - 2
+    for channel, motion in ((Cue.OWN_MASK, own), (Cue.CAMERA_MASK, camera)):
+        mask, _ = colour.compare(image, moved(motion), cues[channel:][:2])
+        mask[:] = 4 * mask - 2
     colour.look_up(colour.log_ratios(model.colours), bins, cues[Cue.COLOUR])
     colour.look_up(model.first_colours, bins, cues[Cue.FIRST_COLOUR])
     colour.look_up(colour.log_ratios(model.textures), roughness, cues[Cue.TEXTURE])
     nearby_log_ratios(lab, before, placed, (2, 6), cues[Cue.AFFINITY :][:2])
     np.log((from_camera + 0.3) / (from_own + 0.3), out=cues[Cue.MOTION_RATIO])
+    cues[Cue.MEAN_MOTION] += 2 * MEAN_MASK_RATE * cues[Cue.MOTION_RATIO]
+    area_px2 = cv2.sumElems(model.history)[0] * model.window.cell_px**2
+    cues[Cue.GROWTH] = np.clip(
+        np.log2((area_px2 + 1) / (expected_area_px2(template.template) + 1)), -3, 3
+    )
+    cues[Cue.LIGHTNESS] = lightness * np.float32(1 / 64) - 2
     np.log(1 + 2 * from_camera, out=cues[Cue.RESIDUAL_FLOW])
     cues[Cue.FLOW_ERROR], cues[Cue.TEMPLATE_ERROR] = mismatch, template.distance
     compare_background(background, image, cues[Cue.BACKGROUND :][:4])
     colour.local_contrast(lab, cues[Cue.CONTRAST :][:3])
     cues[Cue.EDGES] = edges - 1
     cues[Cue.FIRST_TEMPLATE] = template.template.original is None
-    cues[Cue.TEMPLATE_FIT] = 4 * template.fit - 3
-    cues[Cue.INIT_UNCERTAINTY] = 2 * model.init_uncertainty
+    cues[Cue.TEMPLATE_FIT], cues[Cue.INIT_UNCERTAINTY] = (
+        4 * template.fit - 3,
+        2 * model.init_uncertainty,
+    )
     np.multiply(~in_frame, np.float32(-2), out=cues[Cue.OUT_OF_FRAME])
     return CueStack(
         cues,
         lab,
         image,
         shift_px,
-        from_camera,
-        distance,
-        mean_mask,
+        history[..., 1],
         bins,
         roughness,
         background,
@@ -193,21 +224,31 @@ def compute_cues(model: ObjectModel, observation: Observation) -> CueStack:
     )
 
 
+def with_logits(model: ObjectModel, logits: FloatMap) -> ObjectModel:
+    """The model, as if these had been the logits on all the latest frames."""
+    logits = np.clip(logits, -MAX_LOGIT, MAX_LOGIT)
+    probability, motion = probability_of(logits), cv2.extractChannel(model.history, 3)
+    return replace(model, history=cv2.merge([probability, probability, logits + MAX_LOGIT, motion]))
+
+
 def update_model(
     model: ObjectModel,
     observation: Observation,
     stack: CueStack,
-    probability: FloatMap,
+    logits: FloatMap,
     trusted: bool,
 ) -> ObjectModel:
     """Position always follows the object; appearance only on trusted frames."""
     window, in_frame, lab = observation.window, observation.in_frame, stack.lab
+    logits = np.clip(logits, -MAX_LOGIT, MAX_LOGIT)
+    probability = probability_of(logits)
     mean_mask = (1 - MEAN_MASK_RATE) * stack.mean_mask + MEAN_MASK_RATE * probability
     model = replace(
         model,
         window=window,
-        probability=probability,
-        mean_mask=mean_mask,
+        history=cv2.merge(
+            [probability, mean_mask, logits + MAX_LOGIT, stack.cues[Cue.MEAN_MOTION]]
+        ),
         background=stack.background,
         template=stack.template.template,
         background_shift_px=stack.background_shift_px,

@@ -74,8 +74,7 @@ def expected_area_px2(template: ReferenceTemplate) -> float:
     growth = (
         scale_of(template.pose) * (1 if original is template else scale_of(original.pose))
     ) ** 2
-    # What comes nearer also shows new sides, so flow accounts for only part of its growth.
-    return original.area_px2 * max(growth, growth**2)
+    return original.area_px2 * growth
 
 
 def match_template(
