@@ -99,8 +99,8 @@ def twins(gap, radius=22):
     return image, labels
 
 
-@pytest.mark.parametrize(("first_gap", "kept"), [(-6, 1), (20, 2)])
-def test_a_piece_that_goes_far_off_is_dropped_unless_it_was_started_apart(first_gap, kept):
+@pytest.mark.parametrize("first_gap", [-6, 20])
+def test_what_was_marked_as_one_object_is_followed_as_it_comes_apart(first_gap):
     image, labels = twins(first_gap)
     tracker = Tracker()
     tracker.add(image, mask=labels)
@@ -110,7 +110,7 @@ def test_a_piece_that_goes_far_off_is_dropped_unless_it_was_started_apart(first_
         (found,) = tracker.update(image)
 
     shares = sorted(found.mask[labels == label].mean() for label in (1, 2))
-    assert shares == pytest.approx([kept - 1, 1], abs=0.15)
+    assert shares == pytest.approx([1, 1], abs=0.15)
 
 
 def test_a_still_object_keeps_its_outline_through_a_thousand_noisy_frames():

@@ -38,7 +38,7 @@ from contourflow.tracking.types import Cut, Ports, Start, Track
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MotionParams:
-    min_known: float = 0.85  # Of an outline's background, for regions to replace it.
+    min_known: float = 0.95  # Of an outline's background, for regions to replace it.
     min_parted: float = 0.3  # Of a stray region, on the outline from which it parts.
     step_back: float = 0.1  # In sizes.
     step_back_cells: float = 4.0

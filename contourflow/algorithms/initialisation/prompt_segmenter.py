@@ -24,6 +24,8 @@ PASSES = 3
 POINT_RADIUS_CELLS = 2.5
 # Sides of the windows tried around a point, as fractions of the frame's shorter side.
 POINT_SCALES = (0.15, 0.25, 0.4, 0.65, 1.0, 1.5)
+GROWTH_STEPS = (0.2, 0.5, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0)
+SPANNED_FRACTION = 0.9
 # A result is never smaller than this fraction of the prompt's area.
 MIN_FRACTION = 0.05
 
@@ -61,6 +63,25 @@ def next_guess(logits: FloatMap) -> FloatMap:
     return 0.5 + 0.5 * np.tanh(logits * np.float32(0.75))
 
 
+def _spanning(phi: FloatMap, box_phi: FloatMap) -> FloatMap:
+    """Grow a guess until it reaches the box's four sides, as the object must.
+
+    Growth favours the inscribed ellipse, and goes first where the net was least sure.
+    """
+    x, y, width, height = cv2.boundingRect((box_phi < 0).view(np.uint8))
+    if min(width, height) < 4:
+        return box_phi
+    rows, columns = np.indices(phi.shape, np.float32)
+    radius = np.hypot((2 * (columns - x) + 1) / width - 1, (2 * (rows - y) + 1) / height - 1)
+    lift = np.clip((1.15 - radius) * 4, 0, 1)
+    for strength in GROWTH_STEPS:
+        grown = np.maximum(phi - np.float32(strength) * lift, 2 * box_phi)
+        _, _, wide, high = cv2.boundingRect((grown < 0).view(np.uint8))
+        if min(wide / width, high / height) >= SPANNED_FRACTION:
+            break
+    return grown
+
+
 class PromptSegmenter:
     def __init__(self, fusion: Fusion | None = None) -> None:
         self._fusion = fusion or FusionNet(WEIGHTS / "start.onnx")
@@ -85,7 +106,7 @@ class PromptSegmenter:
         quality = (guess.quality + other.quality) / 2
         phi = -(guess.logits + other.logits[:, ::-1]) / 2
         if kind == "box":
-            phi = np.maximum(phi, 2 * prompt.on(view.window))
+            phi = _spanning(phi, prompt.on(view.window))
         if np.count_nonzero(phi < 0) <= MIN_FRACTION * np.count_nonzero(region.phi < 0):
             return prompt, quality
         return Outline(view.window, reinitialise(phi)).trimmed(), quality
