@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Image, Mask
+from contourflow.algorithms.geometry.affine import translation
 from contourflow.algorithms.inference import Fusion
 from contourflow.algorithms.initialisation import prompt_segmenter
 from contourflow.algorithms.initialisation.prompt_cues import (
@@ -20,12 +21,14 @@ from contourflow.algorithms.window import Window, crop
 from training.augment import MIN_AREA_PX2, jpeg
 from training.dataset import Sample, coverage_of, make_sample
 from training.photos import PhotoAssets
+from training.portraits import portrait_scene
 from training.scenes import crowd_scene, open_scene, photo_scene
 from training.train import train, training_command
 
 SCENE_FRAMES = 24
 SCENES_PER_SEED = 4
 IMAGES_PER_SCENE = 3
+TWIN_FRACTION = 0.15
 
 
 def _random_prompt(truth: Mask, rng: np.random.Generator) -> tuple[Window, Prompt]:
@@ -57,15 +60,33 @@ def _random_prompt(truth: Mask, rng: np.random.Generator) -> tuple[Window, Promp
     return window, prompt_segmenter.region_prompt(kind, prompt, window, size)
 
 
+def _with_twin(image: Image, truth: Mask, rng: np.random.Generator) -> Image:
+    """A copy behind the object, so that its colours go on beyond its box. Both may be plain."""
+    image = image.copy()
+    if rng.random() < 0.5:
+        colour = image[truth].mean(axis=0) if rng.random() < 0.5 else rng.uniform(0, 255, 3)
+        image[truth] = colour + (image[truth] - colour) * rng.choice([0, 0.15])
+    angle, extent = rng.uniform(0, 2 * np.pi), cv2.boundingRect(truth.view(np.uint8))[2:]
+    x, y = np.multiply(extent, (np.cos(angle), np.sin(angle))) * rng.uniform(0.6, 1.0)
+    moved, twin = (
+        cv2.warpAffine(each, translation(x, y)[:2], truth.shape[::-1])
+        for each in (image, truth.view(np.uint8))
+    )
+    return np.where(((twin > 0) & ~truth)[..., None], moved, image)
+
+
 def _images(assets: PhotoAssets, rng: np.random.Generator) -> Iterator[tuple[Image, Mask]]:
-    kinds = (open_scene, photo_scene, crowd_scene)
-    for kind in rng.choice(kinds, SCENES_PER_SEED, p=[0.62, 0.28, 0.1]):
+    kinds = (open_scene, photo_scene, crowd_scene, portrait_scene)
+    for kind in rng.choice(kinds, SCENES_PER_SEED, p=[0.56, 0.26, 0.1, 0.08]):
         scene = kind(int(rng.integers(2**32, 2**62)), SCENE_FRAMES, assets)
         for index in rng.integers(SCENE_FRAMES, size=IMAGES_PER_SCENE):
             frame = scene.shot(index)
             truth = frame.labels == rng.integers(max(frame.labels.max(), 1)) + 1
             if np.count_nonzero(truth) >= MIN_AREA_PX2:
-                yield jpeg(frame.image, rng.integers(50, 97)), truth
+                image = frame.image
+                if rng.random() < TWIN_FRACTION:
+                    image = _with_twin(image, truth, rng)
+                yield jpeg(image, rng.integers(50, 101)), truth
 
 
 def collect(seed: int, assets: PhotoAssets, fusion: Fusion | None) -> Iterator[Sample]:

@@ -103,7 +103,8 @@ class FrameStep:
         inputs: Ports,
     ) -> tuple[SceneModel | None, Observation]:
         view: View = inputs["views"]["scene"]
-        if not self.settings.auto.background:
+        # A frame with a checkpoint's objects pasted in shows each of them twice.
+        if not self.settings.auto.background or inputs["tick"].restored is not None:
             nothing = np.zeros(view.window.shape, bool)
             return None, Observation(view.window, nothing, nothing, nothing, ~nothing)
         covered = _covered(view.window, tracks, started, inputs)

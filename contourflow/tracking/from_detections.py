@@ -35,6 +35,8 @@ class DetectionParams:
     min_detector_score: float = 0.6
     min_evidence: float = 0.85  # Summed cubes of scores, to confirm a tentative track.
     min_crowded_evidence: float = 1.9
+    # Runs in quick succession repeat their mistakes, and so count for less, down to half.
+    independent_run_s: float = 0.2
     crowded_fraction: float = 0.4  # Of the smaller of a box and an object.
     evidence_kept: float = 0.5  # By a tentative track that a run misses.
     # One weak detection will do for what moves so fast that it may soon be gone.
@@ -177,6 +179,8 @@ class DetectorRun:
             for n in manager.in_view
         )
         needed = DETECTIONS.min_crowded_evidence if is_crowded else DETECTIONS.min_evidence
+        if not is_crowded and sighting.score**3 < needed:
+            needed /= min(max(self._run_s / DETECTIONS.independent_run_s, 0.5), 1)
         if region := self._moving_region(sighting):
             identity = replace(identity, filter=BoxFilter.first(identity.box, region.velocity))
         elif identity.evidence < needed and not self._is_lone:
