@@ -204,7 +204,7 @@ class Tracker:
             frame: The next image. It is copied, and its size may differ from the last one's.
             elapsed: Frames since the latest one: 3 if two were skipped. Predicted motion scales.
             time: The frame's time in seconds, on any clock. By default frames are 1/25 s apart.
-            detections: Your detector's boxes on this frame, which start, steer and label objects:
+            detections: Your detector's boxes on this frame, which start, correct and label objects:
                 a `supervision.Detections`, or rows of x1, y1, x2, y2, score and class. Give an
                 empty list if it found nothing, and None if it did not run.
         """

@@ -1,4 +1,4 @@
-"""Start and steer objects with your own detector: python own_detector.py VIDEO
+"""Start and correct objects with your own detector: python own_detector.py VIDEO
 
 The detector runs now and then. The tracker gives exact outlines on every frame in between.
 """

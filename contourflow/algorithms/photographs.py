@@ -1,4 +1,4 @@
-"""The photographs that come with scikit-image. docs/tracking.md has their credits and terms."""
+"""The photographs that come with scikit-image. docs/training.md has their credits and terms."""
 
 from functools import cache
 

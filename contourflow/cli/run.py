@@ -142,7 +142,7 @@ def run(launch_file: Path, **options: Any) -> None:
 @click.command()
 @click.argument("name")
 @click.argument("launch_file", type=PATH)
-@click.option("--overwrite", is_flag=True, help="A coordinator starts afresh, and does not resume.")
+@click.option("--overwrite", is_flag=True, help="A coordinator starts over, and does not resume.")
 def node(name: str, launch_file: Path, overwrite: bool) -> None:
     """Run one process of a launch file, for another machine or supervisor."""
     _require_posix()

@@ -11,7 +11,8 @@ from contourflow.settings.base import ConfigModel
 
 class MotionSettings(ConfigModel):
     search: Literal["pso", "particle-filter", "none"] = Field(
-        default="pso", description="How an object is sought after abrupt motion, or when lost."
+        default="pso",
+        description="How an object is found after abrupt motion, or when lost.",
     )
     particles: int = Field(default=40, ge=2, le=10_000, description="In the swarm of `pso`.")
 

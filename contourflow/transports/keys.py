@@ -46,7 +46,7 @@ class Keyring:
         return _read(self.folder / f"{name}.key")[0]
 
     def allows(self, key: bytes) -> bool:
-        """Read afresh each time, so that deleting a file blocks that key's next connection."""
+        """Read again each time, so that deleting a file blocks that key's next connection."""
         for path in self.folder.glob("*.key"):
             try:
                 if _read(path)[0] == key:

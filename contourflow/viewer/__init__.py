@@ -1,1 +1,1 @@
-"""The page that shows and steers a running graph."""
+"""The page that shows and controls a running graph."""

@@ -31,7 +31,7 @@ def available(folder: Path) -> list[str]:
 
 
 async def prepare(folder: Path, kind: str) -> None:
-    """Make an export afresh. A process does, so that it can be stopped and its memory is freed."""
+    """Make a new export. A process does, so that it can be stopped and its memory is freed."""
     if kind not in available(folder):
         raise InputError("This result folder has nothing of that kind.")
     if kind in _STORED:

@@ -1,4 +1,4 @@
-"""The `[view]` service: a page on which to watch and steer the streams. See docs/viewer.md."""
+"""The `[view]` service: a page on which to watch and control the streams. See docs/viewer.md."""
 
 import asyncio
 import errno
@@ -71,7 +71,7 @@ def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[s
         stream: StreamCache(client, options.max_side, options.max_fps)
         for stream, client in clients.items()
     }
-    announce(f"Watch and steer at {url}")
+    announce(f"The page is at {url}")
     asyncio.run(run_server(listener, caches, token, options.host))
 
 

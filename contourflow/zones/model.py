@@ -1,7 +1,7 @@
 """Zones, counting lines and ignored regions, as users write them."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from contourflow.labels import folded_label
 from contourflow.settings.base import ConfigModel, check_table
 
 MAX_CORNERS = 10_000
@@ -65,7 +66,7 @@ class Place(ConfigModel):
     min_seconds: float = Field(default=0, ge=0)
 
     def counts(self, label: str | None) -> bool:
-        return not self.labels or (label or "").casefold() in map(str.casefold, self.labels)
+        return not self.labels or folded_label(label or "") in map(folded_label, self.labels)
 
     @model_serializer(mode="wrap")
     def _without_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -192,6 +193,14 @@ class ZoneSet(ConfigModel):
         check_names(self.zones)
         check_names(self.lines)
         return self
+
+    def labels_outside(self, classes: Collection[str]) -> list[tuple[str, str]]:
+        """Each zone's or line's name with a label that a detector of `classes` never gives."""
+        found = set(map(folded_label, classes))
+        if not found or "all" in found:
+            return []
+        pairs = ((each.name, label) for each in (*self.zones, *self.lines) for label in each.labels)
+        return [(name, label) for name, label in pairs if folded_label(label) not in found]
 
 
 def check_zone_set(zones: Any, lines: Any, ignore: Any = (), key: str = "") -> ZoneSet:

@@ -210,6 +210,15 @@ def test_a_moved_line_is_not_crossed_and_a_deleted_zone_is_left():
     assert update_zones([], [moved], state, record(4, [person(1, (200, 340))]))[1] == []
 
 
+def test_labels_are_spelt_as_classes_may_be_and_undetected_ones_are_named():
+    line = {"name": "a", "points": [[0, 0], [9, 0]], "labels": ["Traffic_light", "persn"]}
+    places = check_zone_set([], [line])
+
+    assert places.lines[0].counts("traffic light")
+    assert places.labels_outside(["traffic light", "person"]) == [("a", "persn")]
+    assert places.labels_outside(["all"]) == places.labels_outside([]) == []
+
+
 def test_a_zone_comes_back_as_it_was_given():
     zone = {"name": "a", "polygon": [[0, 0], [9, 0], [9, 9]], "labels": ["cat"], "stay_seconds": 5}
     line = {"name": "a", "points": [[0, 0], [9, 0]]}

@@ -14,7 +14,7 @@ STANDARD_OUTPUT = Path("-")
 
 
 def choose_target(results: ResultFolder, out: Path | None, name: str, overwrite: bool) -> Path:
-    """By default `name` among the result's exports, which are made afresh each time."""
+    """By default `name` among the result's exports, which are made again each time."""
     if out is None:
         return results.folder / layout.EXPORTS / name
     if out == STANDARD_OUTPUT:

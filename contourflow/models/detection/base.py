@@ -9,6 +9,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.errors import InputError
+from contourflow.labels import folded_label
 
 # On the common scale, the least score that may continue an object, and that may start one.
 MIN_SCORE = 0.1
@@ -67,18 +68,18 @@ class DetectorInfo(ABC):
 
         Case does not matter, `_` may stand for a space, and `all` means every class.
         """
-        known = {_folded(name) for name in self.classes}
+        known = {folded_label(name) for name in self.classes}
         chosen = set()
         for name in wanted:
-            if _folded(name) not in known | {ALL_CLASSES}:
+            if folded_label(name) not in known | {ALL_CLASSES}:
                 raise InputError(
                     f"{self.name} has no class {name!r}: "
                     f"choose from {', '.join((ALL_CLASSES, *self.classes))}"
                 )
-            chosen.add(_folded(name))
+            chosen.add(folded_label(name))
         if ALL_CLASSES in chosen:
             return self.classes
-        return tuple(name for name in self.classes if _folded(name) in chosen)
+        return tuple(name for name in self.classes if folded_label(name) in chosen)
 
 
 class Detector(ABC):
@@ -134,10 +135,6 @@ def corners(boxes: Array) -> Array:
     """From rows of centre x, centre y, width, height to x1, y1, x2, y2."""
     centres, halves = boxes[:, :2], boxes[:, 2:4] / 2
     return np.hstack([centres - halves, centres + halves])
-
-
-def _folded(name: str) -> str:
-    return name.strip().casefold().replace("_", " ")
 
 
 def _without_duplicates(

@@ -3,6 +3,7 @@
 A restarted coordinator applies the journal on the same frames, so its masks are the same.
 """
 
+import logging
 import threading
 import time
 from collections import deque
@@ -14,7 +15,7 @@ import numpy as np
 
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window
-from contourflow.errors import InputError
+from contourflow.errors import InputError, nearest_name
 from contourflow.io.output.layout import STATE, OutputError
 from contourflow.limits import check_object_count
 from contourflow.pipeline.coordinator import version1
@@ -24,6 +25,8 @@ from contourflow.tracking.commands import make_refinement, make_start, rescale
 from contourflow.tracking.types import Command, Remove, Start
 from contourflow.transports.codec import Body, Message
 from contourflow.zones import ZoneSet, check_zone_set, with_launch_edits
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -104,6 +107,8 @@ class CommandQueue:
         self._base_zones = self._launch_zones = check_zone_set(
             stream.zones, stream.lines, stream.ignore
         )
+        self._classes = stream.classes
+        self._warn_of_labels(self._launch_zones)
         self.paused = False
         self.is_live, self.has_start = stream.drops_frames, stream.has_start
         self.has_late_zones = False  # Whether a file's zones changed after its first frame.
@@ -283,6 +288,12 @@ class CommandQueue:
         before, after = self.zones(), check_zone_set(**entry.zones or {})
         return (before.zones, before.lines) != (after.zones, after.lines)
 
+    def _warn_of_labels(self, zones: ZoneSet) -> None:
+        """They are not refused, since the user may start an object with any label."""
+        for name, label in zones.labels_outside(self._classes):
+            advice = nearest_name(label, self._classes)
+            log.warning("%r counts %r, which is not being detected: %s", name, label, advice)
+
     def _new_entry(self, message: Message) -> JournalEntry:
         assert self._size is not None
         entry = JournalEntry(self._count + 1, self._position, self._size)
@@ -293,6 +304,7 @@ class CommandQueue:
                 message.field("lines", list),
                 self.zones().ignore if ignore is None else ignore,
             )
+            self._warn_of_labels(zones)
             return replace(entry, zones=zones.model_dump(mode="json"))
         ids, next_id = set(self._ids), self._next_id
         for command in (each.command for each in self._due() if each.command is not None):

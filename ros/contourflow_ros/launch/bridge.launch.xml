@@ -8,7 +8,7 @@
   <arg name="preset" default="default" description="default, accurate, hu2013 or damlsm"/>
   <arg name="auto" default="false" description="Start objects that move"/>
   <arg name="detect" default="none" description="Classes to find, as in person,car or all"/>
-  <arg name="view" default="false" description="Watch and steer in a browser"/>
+  <arg name="view" default="false" description="Watch and control in a browser"/>
 
   <node pkg="contourflow_ros" exec="bridge" name="contourflow" output="screen">
     <remap from="image" to="$(var image)"/>

@@ -1,0 +1,5 @@
+"""How class names are compared."""
+
+
+def folded_label(name: str) -> str:
+    return name.strip().casefold().replace("_", " ")
