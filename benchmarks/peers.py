@@ -99,7 +99,9 @@ class Sam2Peer:
 
         torch.set_num_threads(1)
         self._torch = torch
-        self._model = Sam2VideoModel.from_pretrained(SAM.repository, revision=SAM.revision)
+        self._model = Sam2VideoModel.from_pretrained(
+            SAM.repository, revision=SAM.revision, use_kernels=False
+        )
         self._session = Sam2VideoInferenceSession(dtype=torch.float32)
         first = torch.tensor(self._resized(np.float32(mask)) > 0.5)[None, None].float()
         self._session.add_mask_inputs(self._session.obj_id_to_idx(1), 0, first)
