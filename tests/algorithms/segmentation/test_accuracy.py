@@ -17,7 +17,7 @@ def clips():
     return [clip for clip in clips if np.count_nonzero(clip[0].labels) > 300]
 
 
-@pytest.mark.parametrize(("prompt", "floor"), [("mask", 0.82), ("box", 0.66)])
+@pytest.mark.parametrize(("prompt", "floor"), [("mask", 0.82), ("box", 0.73)])
 def test_the_default_tracker_outlines_unseen_scenes(clips, prompt, floor):
     overlaps = []
     for first, *rest in clips:
