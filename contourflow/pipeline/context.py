@@ -76,9 +76,12 @@ class StopSignal:
             hook(unraisable)
             return
         self._interruptible, main = True, threading.get_ident()
-        threading.Timer(
-            0.05, lambda: self._interruptible and signal.pthread_kill(main, number)
-        ).start()
+
+        def send() -> None:
+            if self._interruptible:
+                signal.pthread_kill(main, number)
+
+        threading.Timer(0.05, send).start()
 
 
 @dataclass(frozen=True, slots=True)
