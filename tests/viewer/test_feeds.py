@@ -191,17 +191,23 @@ def test_a_double_click_starts_one_object(door, visit):
     assert len(found) == 2
 
 
+def choose(page, tool):
+    """The last tool's shape is applied first, and until then the picture takes no clicks."""
+    press(page, tool)
+    expect(page.get_by_role("button", name=tool, exact=True, pressed=True)).to_be_visible()
+
+
 def test_zones_lines_and_ignored_regions_are_drawn_edited_and_deleted(door, visit):
     name, triangle = '<img src=x onerror="alert(1)">', [[40, 40], [220, 50], [130, 220]]
     page = visit(door.url)
     for tool, shift in (("Ignore", 250), ("Zone", 0)):
-        press(page, tool)
+        choose(page, tool)
         for x, y in triangle:
             click(page, (x + shift, y))
     page.get_by_label("Name").fill(name)
     page.get_by_role("button", name="Apply").dblclick()
     expect(page.locator("#zone-list .name")).to_have_text([name, "region 1"])
-    press(page, "Line")
+    choose(page, "Line")
     drag(page, (260, 20), (270, 250))
     page.get_by_label("To the left").fill("out")
     page.get_by_label("Labels").fill("person, car")
@@ -321,7 +327,7 @@ def test_on_a_phone_only_the_box_tool_draws_and_a_corner_can_be_taken_back(door,
 
 def test_a_killed_node_shows_as_down_and_then_as_back(door, visit):
     page = visit(door.url)
-    page.get_by_text("Graph").click()
+    page.get_by_role("heading", name="Graph").click()
     row = page.locator("#nodes tr[data-key=levelset]")
     expect(row.locator("td").first).to_contain_text("/s")
 

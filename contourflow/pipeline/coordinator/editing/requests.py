@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 
@@ -51,7 +51,7 @@ class FileRequests:
             parts.stream, parts.folder, self._file.frames, lambda: session.state != "running"
         )
         self._thread = ThreadPoolExecutor(1, "requests")
-        self.status = FileStatus(parts, session, self._thread.submit)
+        self.status = FileStatus(parts, session, self._submit_count)
         # After the first frame is sent, since only a page seeks.
         self._prepare = cache(lambda: self._thread.submit(self._previews.prepare))
         self._outline_of = lru_cache(_KEPT_OUTLINES)(self._outline_of_prompt)
@@ -83,6 +83,13 @@ class FileRequests:
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
         self._previews.close()
+
+    def _submit_count(self, count: Callable[..., None], *arguments: object) -> Future[None]:
+        """A client may ask for the status while the run closes. It then gets the last totals."""
+        try:
+            return self._thread.submit(count, *arguments)
+        except RuntimeError:
+            return Future()
 
     def _is_for_run(self, object_id: int | None) -> bool:
         """Whether a command for the next frame goes to the run itself, and is no edit."""
