@@ -15,6 +15,7 @@ from contourflow.algorithms.arrays import Image
 from contourflow.algorithms.channels import as_bgr
 from contourflow.errors import InputError
 from contourflow.frames import DEFAULT_FPS, Frame
+from contourflow.labels import ALL_CLASSES
 from contourflow.limits import MAX_OBJECTS, check_frame_size
 from contourflow.pipeline.engine import Engine, LoopState, StepResult
 from contourflow.pipeline.executors.local import LocalStages, one_thread
@@ -75,7 +76,7 @@ class Tracker:
         self.settings = make_settings(preset, settings)
         classes = tuple(map(str, detect.split(",") if isinstance(detect, str) else detect))
         model = None if detector is None else str(Path(detector).absolute())
-        self._options = StreamOptions(auto, classes or (("all",) if model else ()), model)
+        self._options = StreamOptions(auto, classes or ((ALL_CLASSES,) if model else ()), model)
         self._load_stages()
         # The latest frame can be run again with more commands, from what it started with.
         self._frame: Frame | None = None

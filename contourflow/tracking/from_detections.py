@@ -35,7 +35,7 @@ class DetectionParams:
     min_detector_score: float = 0.6
     min_evidence: float = 0.85  # Summed cubes of scores, to confirm a tentative track.
     min_crowded_evidence: float = 1.9
-    # Runs in quick succession repeat their mistakes, and so count for less, down to half.
+    # Quicker runs repeat their mistakes, so a weak box in the open needs up to twice the evidence.
     independent_run_s: float = 0.2
     crowded_fraction: float = 0.4  # Of the smaller of a box and an object.
     evidence_kept: float = 0.5  # By a tentative track that a run misses.

@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from contourflow.labels import folded_label
+from contourflow.labels import ALL_CLASSES, folded_label
 from contourflow.settings.base import ConfigModel, check_table
 
 MAX_CORNERS = 10_000
@@ -197,7 +197,7 @@ class ZoneSet(ConfigModel):
     def labels_outside(self, classes: Collection[str]) -> list[tuple[str, str]]:
         """Each zone's or line's name with a label that a detector of `classes` never gives."""
         found = set(map(folded_label, classes))
-        if not found or "all" in found:
+        if not found or ALL_CLASSES in found:
             return []
         pairs = ((each.name, label) for each in (*self.zones, *self.lines) for label in each.labels)
         return [(name, label) for name, label in pairs if folded_label(label) not in found]

@@ -19,8 +19,6 @@ from contourflow.algorithms.segmentation.cues.stack import (
 from contourflow.algorithms.segmentation.cues.template import soft_overlap
 
 EVOLUTION_STEPS = 1
-# Real objects change more than generated ones, so the net is too slow to take in new parts.
-LOGIT_BIAS = 0.4
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,7 +31,8 @@ class FusedSegmenter(Segmenter[ObjectModel]):
     cells = 96 * 96
     finest_px = 0.5
     ranks_hypotheses = True
-    logit_bias = LOGIT_BIAS
+    # Real objects change more than generated ones, so the net is too slow to take in new parts.
+    logit_bias = 0.4
 
     def __init__(self, fusion: Fusion | None = None) -> None:
         self._fusion = fusion or FusionNet(WEIGHTS / "default.onnx")
@@ -48,9 +47,9 @@ class FusedSegmenter(Segmenter[ObjectModel]):
         return Prediction(logits, observation.predicted, FusionCache(stack, quality))
 
     def evolve(self, observation: Observation, prediction: Prediction) -> Outline:
-        """Evolve from the predicted contour, seeded wherever the logits are decisive.
+        """Evolve from where the logits change sign, and not from the predicted contour.
 
-        Seeding lets the front jump to a limb that swung far, which would take a dozen steps.
+        So the front can jump to a limb that swung far, which would take a dozen steps.
         """
         logits = prediction.logits
         phi = evolve(reinitialise(-logits), logits * np.float32(0.25), EVOLUTION_STEPS)

@@ -9,12 +9,11 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.errors import InputError
-from contourflow.labels import folded_label
+from contourflow.labels import ALL_CLASSES, folded_label
 
 # On the common scale, the least score that may continue an object, and that may start one.
 MIN_SCORE = 0.1
 START_SCORE = 0.5
-ALL_CLASSES = "all"
 
 Size = tuple[int, int]  # width, height
 

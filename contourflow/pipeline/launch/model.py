@@ -18,6 +18,7 @@ from contourflow.errors import InputError, nearest_name
 from contourflow.io.live import is_live_address
 from contourflow.io.output.layout import OutputSpec
 from contourflow.io.prompts.spec import PromptSpec
+from contourflow.labels import ALL_CLASSES
 from contourflow.pipeline.graph import OPTIONAL_NODES, Graph, NodeSpec, standard_graph
 from contourflow.settings import Settings, dotted, make_settings
 from contourflow.settings.base import ConfigModel, LocatedPath, located
@@ -106,7 +107,7 @@ class StreamConfig(PromptSpec):
     @property
     def classes(self) -> tuple[str, ...]:
         """For the detector to find. With none, it does not run."""
-        return self.detect or (("all",) if self.detector else ())
+        return self.detect or ((ALL_CLASSES,) if self.detector else ())
 
 
 class NodeConfig(ConfigModel):

@@ -99,6 +99,13 @@ def lab_on_grid(pixels: Image, window: Window) -> Image:
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2Lab)
 
 
+def _history(
+    probability: FloatMap, mean_mask: FloatMap, logits: FloatMap, mean_motion: FloatMap
+) -> FloatMap:
+    """Logits count from the least, so that the zeros beyond a window mean background."""
+    return cv2.merge([probability, mean_mask, logits + MAX_LOGIT, mean_motion])
+
+
 @jit
 def _unpack(history: FloatMap, cues: FloatMap, mask: FloatMap, either: FloatMap) -> None:
     two, four, flat = np.float32(2), np.float32(4), history.ravel()
@@ -128,7 +135,7 @@ def initial_model(observation: Observation) -> ObjectModel:
         )
     return ObjectModel(
         window=observation.window,
-        history=cv2.merge([probability, mean_mask, logits + MAX_LOGIT, np.zeros_like(logits)]),
+        history=_history(probability, mean_mask, logits, np.zeros_like(logits)),
         colours=colours,
         textures=histograms(roughness, probability, in_frame, TEXTURE_BINS),
         first_colours=colour.log_ratios(colours),
@@ -206,10 +213,8 @@ def compute_cues(model: ObjectModel, observation: Observation) -> CueStack:
     colour.local_contrast(lab, cues[Cue.CONTRAST :][:3])
     cues[Cue.EDGES] = edges - 1
     cues[Cue.FIRST_TEMPLATE] = template.template.original is None
-    cues[Cue.TEMPLATE_FIT], cues[Cue.INIT_UNCERTAINTY] = (
-        4 * template.fit - 3,
-        2 * model.init_uncertainty,
-    )
+    cues[Cue.TEMPLATE_FIT] = 4 * template.fit - 3
+    cues[Cue.INIT_UNCERTAINTY] = 2 * model.init_uncertainty
     np.multiply(~in_frame, np.float32(-2), out=cues[Cue.OUT_OF_FRAME])
     return CueStack(
         cues,
@@ -228,7 +233,7 @@ def with_logits(model: ObjectModel, logits: FloatMap) -> ObjectModel:
     """The model, as if these had been the logits on all the latest frames."""
     logits = np.clip(logits, -MAX_LOGIT, MAX_LOGIT)
     probability, motion = probability_of(logits), cv2.extractChannel(model.history, 3)
-    return replace(model, history=cv2.merge([probability, probability, logits + MAX_LOGIT, motion]))
+    return replace(model, history=_history(probability, probability, logits, motion))
 
 
 def update_model(
@@ -246,9 +251,7 @@ def update_model(
     model = replace(
         model,
         window=window,
-        history=cv2.merge(
-            [probability, mean_mask, logits + MAX_LOGIT, stack.cues[Cue.MEAN_MOTION]]
-        ),
+        history=_history(probability, mean_mask, logits, stack.cues[Cue.MEAN_MOTION]),
         background=stack.background,
         template=stack.template.template,
         background_shift_px=stack.background_shift_px,
