@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
@@ -22,6 +23,7 @@ from contourflow.algorithms.outline import signed_distance
 class MattingParams:
     band_fraction: float = 0.02  # How far the contour may move, of the side of the object's box.
     min_band_px: float = 3.0
+    max_band_px: float = 7.0  # A wider one is solved scaled down, which is as exact and faster.
     sample_reach: float = 1.5  # In bands: how far away colours are compared.
     samples_per_side: int = 5
     colour_scale: float = 12.0  # Colours this far apart, in grey levels, are still alike.
@@ -105,7 +107,7 @@ def solve_alpha(image: FloatMap, start: FloatMap, unknown: Mask, params: Matting
 
     colours = image.reshape(-1, 3)[windows].transpose(0, 2, 1)
     colours -= colours.mean(axis=2, keepdims=True)
-    scatter = colours @ colours.transpose(0, 2, 1) + 9 * params.noise**2 * np.eye(3, dtype="f4")
+    scatter = _scatter(colours, params)
     whitened = np.linalg.solve(np.linalg.cholesky(scatter), colours)
     values = np.concatenate([np.full((len(centres), 1, 9), 1 / 3, np.float32), whitened], axis=1)
     layout = (members.repeat(4, axis=0).ravel(), np.arange(0, values.size + 1, 9))
@@ -125,11 +127,19 @@ def solve_alpha(image: FloatMap, start: FloatMap, unknown: Mask, params: Matting
     operator = LinearOperator((len(counts),) * 2, system, dtype=np.float32)
     change, _ = cg(operator, -laplacian(alpha.ravel()[is_used]), maxiter=params.solver_steps)
     alpha.ravel()[is_used] += change
-    return np.clip((alpha[1:-1, 1:-1] - params.haze) / (1 - 2 * params.haze), 0, 1)
+    return _without_haze(alpha[1:-1, 1:-1], params)
 
 
 def matte(image: Image, mask: Mask, band_px: float, params: MattingParams = PARAMS) -> FloatMap:
     """Each pixel's opacity, from 0 to 1. `mask` may be wrong by up to `band_px` along its edge."""
+    if (step := math.ceil(band_px / params.max_band_px)) > 1:
+        size = [math.ceil(side / step) for side in mask.shape[::-1]]
+        small, coverage = (
+            cv2.resize(each, size, interpolation=cv2.INTER_AREA)
+            for each in (image, mask * np.uint8(255))
+        )
+        alpha = matte(small, coverage > 127, band_px / step, params)
+        return _scaled_up(alpha, small.astype(np.float32), image, params)
     colours = image.astype(np.float32)
     phi = fit_contour(colours, signed_distance(mask), band_px, params)
     distance = signed_distance(phi < 0)
@@ -138,6 +148,37 @@ def matte(image: Image, mask: Mask, band_px: float, params: MattingParams = PARA
     start = np.maximum(np.clip(0.5 - phi / 2, 0, 1), is_middle)
     unknown = (np.abs(distance) < params.soft_px(band_px)) & ~is_middle
     return solve_alpha(colours, start, unknown, params) if unknown.any() else start
+
+
+def _scaled_up(alpha: FloatMap, small: FloatMap, image: Image, params: MattingParams) -> FloatMap:
+    """The fast guided filter of He and Sun (2015), so that the edge is as sharp as in `image`.
+
+    Each window's linear map from the colours of `small` to `alpha` is applied to those of `image`.
+    """
+    rows, columns = np.nonzero(cv2.morphologyEx(alpha, cv2.MORPH_GRADIENT, np.ones((3, 3))))
+
+    def windows(planes: FloatMap) -> FloatMap:
+        padded = np.pad(planes, ((1, 1), (1, 1), (0, 0)), mode="edge")
+        chosen = sliding_window_view(padded, (3, 3), (0, 1))[rows, columns]
+        return chosen.reshape(len(rows), planes.shape[2], 9)
+
+    colours, values = windows(small), windows(alpha[..., None])
+    means = colours.mean(axis=2)
+    colours = colours - means[..., None]
+    slopes = np.linalg.solve(_scatter(colours, params), colours @ values.transpose(0, 2, 1))[..., 0]
+    maps = cv2.merge([np.zeros_like(small), alpha])
+    maps[rows, columns] = np.c_[slopes, values.mean(axis=(1, 2)) - (slopes * means).sum(axis=1)]
+    maps = cv2.resize(cv2.blur(maps, (3, 3)), image.shape[1::-1])
+    return _without_haze(maps[..., 3] + np.einsum("yxc,yxc->yx", maps[..., :3], image), params)
+
+
+def _scatter(colours: FloatMap, params: MattingParams) -> FloatMap:
+    """Of windows of centred colours, as (window, channel, pixel)."""
+    return colours @ colours.transpose(0, 2, 1) + 9 * params.noise**2 * np.eye(3, dtype="f4")
+
+
+def _without_haze(alpha: FloatMap, params: MattingParams) -> FloatMap:
+    return np.clip((alpha - params.haze) / (1 - 2 * params.haze), 0, 1)
 
 
 def foreground_colours(image: Image, alpha: FloatMap, reach_px: float) -> Image:

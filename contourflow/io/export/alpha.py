@@ -1,7 +1,7 @@
 """The objects with soft transparency, as ProRes 4444 in QuickTime, which video editors import."""
 
-from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import av
@@ -9,13 +9,14 @@ import cv2
 import numpy as np
 from av.container import OutputContainer
 
+from contourflow.algorithms.arrays import Image
 from contourflow.errors import InputError
 from contourflow.io.export.cutout import cut_out, labels_text, patches_of
 from contourflow.io.export.frames import (
     STORED_SOURCE,
     SourceOptions,
+    map_frames,
     source_address,
-    tracked_frames,
 )
 from contourflow.io.export.target import drafted
 from contourflow.io.output.reader import Record, ResultFolder
@@ -45,7 +46,7 @@ def write_alpha(results: ResultFolder, path: Path, source: SourceOptions = STORE
         container.metadata["comment"] = labels_text(objects.values())
         stream = _add_stream(container, size, rate, tick_s)
         last_tick, shown = -1, None
-        for record, picture in _pictures(results, source, size):
+        for record, picture in map_frames(partial(_picture, results, size), results, source):
             tick = record.frame - first.frame if is_steady else round(record.elapsed / tick_s)
             # A frame that was not tracked repeats the one before it.
             if is_steady and shown is not None:
@@ -56,17 +57,16 @@ def write_alpha(results: ResultFolder, path: Path, source: SourceOptions = STORE
         container.mux(stream.encode())
 
 
-def _pictures(
-    results: ResultFolder, source: SourceOptions, size: tuple[int, int]
-) -> Iterator[tuple[Record, av.VideoFrame]]:
-    for record, image in tracked_frames(results, source):
-        pixels = cut_out(image, patches_of(results, record), soft=True)
-        pixels = np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
-        picture = av.VideoFrame.from_ndarray(pixels, format="bgra").reformat(
-            format=PIXEL_FORMAT, dst_colorspace="ITU709", dst_color_range="MPEG"
-        )
-        _tag_colours(picture)
-        yield record, picture
+def _picture(
+    results: ResultFolder, size: tuple[int, int], record: Record, image: Image
+) -> tuple[Record, av.VideoFrame]:
+    pixels = cut_out(image, patches_of(results, record), soft=True)
+    pixels = np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
+    picture = av.VideoFrame.from_numpy_buffer(pixels, format="bgra").reformat(
+        format=PIXEL_FORMAT, dst_colorspace="ITU709", dst_color_range="MPEG"
+    )
+    _tag_colours(picture)
+    return record, picture
 
 
 def _tag_colours(target: av.VideoFrame | av.VideoCodecContext) -> None:

@@ -8,21 +8,21 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import PIL.Image
-from PIL.PngImagePlugin import PngInfo
+from PIL.PngImagePlugin import putchunk
 
 from contourflow.algorithms.arrays import Image, Mask
 from contourflow.errors import InputError
 from contourflow.io.export.frames import (
     STORED_SOURCE,
     SourceOptions,
+    map_frames,
     source_address,
-    tracked_frames,
 )
 from contourflow.io.output import layout
 from contourflow.io.output.reader import Record, ResultFolder, StoredObject
 
 Patch = tuple[Sequence[int], Mask]  # A box, and the object's pixels within it.
+PNG_HEADER_BYTES = 33  # The signature and the IHDR chunk.
 
 
 def write_cutouts(
@@ -35,17 +35,23 @@ def write_cutouts(
     """An image for each frame or, with `crop`, for each object on each frame."""
     if folder.resolve() == Path(source_address(results, source)).resolve():
         raise InputError(f"{folder}: holds the source's frames; choose another --out")
-    for position, (record, image) in enumerate(tracked_frames(results, source)):
-        if position == 0:
-            _clear(folder)
+
+    def files_of(record: Record, image: Image) -> dict[Path, bytes]:
         name, patches = folder / layout.mask_name(record.frame), patches_of(results, record)
         if not crop:
-            _save(name, cut_out(image, patches, soft), record.visible)
-            continue
+            return {name: _png(cut_out(image, patches, soft), record.visible)}
+        files = {}
         for each, patch in zip(record.visible, patches, strict=True):
             pixels = cut_out(image, [patch], soft)
             box = cv2.boundingRect(pixels[..., 3]) if soft and pixels.any() else patch[0]
-            _save(name.with_stem(f"{name.stem}-{each.id}"), pixels[_region(box)], [each])
+            files[name.with_stem(f"{name.stem}-{each.id}")] = _png(pixels[_region(box)], [each])
+        return files
+
+    for position, files in enumerate(map_frames(files_of, results, source)):
+        if position == 0:
+            _clear(folder)
+        for path, content in files.items():
+            layout.write_whole(path, content)
 
 
 def patches_of(results: ResultFolder, record: Record) -> list[Patch]:
@@ -99,9 +105,10 @@ def _clear(folder: Path) -> None:
                 path.unlink()
 
 
-def _save(path: Path, pixels: Image, objects: Iterable[StoredObject]) -> None:
-    content, metadata = io.BytesIO(), PngInfo()
-    metadata.add_text("Comment", labels_text(objects))
-    image = PIL.Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA))
-    image.save(content, "PNG", compress_level=1, pnginfo=metadata)
-    layout.write_whole(path, content.getvalue())
+def _png(pixels: Image, objects: Iterable[StoredObject]) -> bytes:
+    """OpenCV is several times as fast as Pillow, which tries five filters on every row."""
+    encoded, content = cv2.imencode(".png", pixels)[1], io.BytesIO()
+    content.write(encoded[:PNG_HEADER_BYTES].data)
+    putchunk(content, b"tEXt", b"Comment\0" + labels_text(objects).encode("ascii"))
+    content.write(encoded[PNG_HEADER_BYTES:].data)
+    return content.getvalue()

@@ -1,12 +1,15 @@
 """Reads the tracked frames again."""
 
 import math
-from collections.abc import Iterator
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
@@ -18,6 +21,8 @@ from contourflow.io.sources import open_source
 from contourflow.io.sources.base import Source
 
 WEB = ("http://", "https://")
+MAX_THREADS = 4  # Each holds several copies of a frame.
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,3 +86,17 @@ def tracked_frames(results: ResultFolder, options: SourceOptions) -> Iterator[tu
                 raise InputError(f"{name}: its size is not the results'; is it the tracked source?")
             yield record, frame.image
             progress.update()
+
+
+def map_frames(
+    work: Callable[[Record, Image], T], results: ResultFolder, options: SourceOptions
+) -> Iterator[T]:
+    """`work` on each of `tracked_frames`, in order. A few frames are worked on at a time."""
+    threads = min(os.cpu_count() or 1, MAX_THREADS)
+    pending: deque[Future[T]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for record, image in tracked_frames(results, options):
+            pending.append(pool.submit(work, record, image))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        yield from (each.result() for each in pending)

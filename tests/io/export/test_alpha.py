@@ -118,3 +118,14 @@ def test_a_failed_export_leaves_no_file(tmp_path):
     with pytest.raises(InputError, match="has no frame 5"):
         call(export, run, "--format", "alpha")
     assert not list((run / "export").iterdir())
+
+
+def test_a_large_object_keeps_an_edge_as_sharp_as_the_sources():
+    distance = np.hypot(*(np.mgrid[:1000, :1100] - 499.5))
+    alpha = np.clip(0.5 + 450 - distance, 0, 1)
+    image = alpha[..., None] * FRONT + (1 - alpha[..., None]) * BACK
+    image += np.random.default_rng(0).normal(0, 1.5, image.shape)
+
+    pixels = cut_out(image.round().astype(np.uint8), [patch(distance < 444)], soft=True)
+
+    assert np.abs(pixels[..., 3] / 255 - alpha).sum() / (2 * np.pi * 450) < 0.2
