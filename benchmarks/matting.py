@@ -30,8 +30,8 @@ def true_alpha(scene: Scene, index: int) -> FloatMap:
         return replace(actor, parts=[replace(part, texture=paint) for part in actor.parts])
 
     black = replace(scene.planes[0], texture=np.zeros((2, 2, 3), np.uint8))
-    film = replace(scene.film, gain=np.ones(len(scene)), noise=0)
-    plain = Scene(scene.seed, scene.size, [black], list(map(painted, scene.actors)), film)
+    sensor = replace(scene.sensor, gain=np.ones(len(scene)), noise=0)
+    plain = Scene(scene.seed, scene.size, [black], list(map(painted, scene.actors)), sensor)
     return plain.shot(index).image[..., 0] / np.float32(255)
 
 

@@ -60,12 +60,12 @@ class Scene:
     size: tuple[int, int]
     planes: list[Plane]
     actors: list[Actor]
-    film: SensorModel
+    sensor: SensorModel
     shade: Shade | None = None
     dapple: Image | None = None  # Patches of light, fixed to the first plane; 128 changes nothing.
 
     def __len__(self) -> int:
-        return len(self.film.gain)
+        return len(self.sensor.gain)
 
     def __iter__(self) -> Iterator[RenderedFrame]:
         return map(self.shot, range(len(self)))
@@ -84,7 +84,7 @@ class Scene:
                 labels[sprite.region][covered] = actor.label
                 whole[sprite.region] |= covered & bool(actor.label)
             step = (actor.places[index] - actor.places[max(index - 1, 0)])[:2, 2]
-            blur = np.clip(step * self.film.shutter, -MAX_BLUR_PX, MAX_BLUR_PX)
+            blur = np.clip(step * self.sensor.shutter, -MAX_BLUR_PX, MAX_BLUR_PX)
             _paste(image, smear(sprite, blur), actor.opacity)
         if self.dapple is not None:
             light = self._tile(self.dapple, self.planes[0].places[index])
@@ -113,20 +113,20 @@ class Scene:
             cv2.fillPoly(below, [np.round(corners).astype(np.int32)], (1,))
             cv2.copyTo(layer, below, image)
         shift = (self.planes[0].places[index] - self.planes[0].places[max(index - 1, 0)])[:2, 2]
-        across, down = np.clip(np.abs(shift) * self.film.shutter, 1, MAX_BLUR_PX).astype(int)
+        across, down = np.clip(np.abs(shift) * self.sensor.shutter, 1, MAX_BLUR_PX).astype(int)
         return cv2.blur(image, (across | 1, down | 1))
 
     def _apply_sensor(self, image: Image, index: int) -> Image:
-        film = self.film
-        image = cv2.GaussianBlur(image, (5, 5), film.softness_px)
+        sensor = self.sensor
+        image = cv2.GaussianBlur(image, (5, 5), sensor.softness_px)
         rng = np.random.default_rng((self.seed, index))
         # The difference of two uniform draws: nearly bell-shaped, and far quicker.
         grain = rng.integers(0, 256, (2, *image.shape[:2]), np.uint8)
         grain = cv2.merge([cv2.subtract(grain[0], grain[1], dtype=cv2.CV_16S)] * 3)
         image = cv2.addWeighted(
-            image, film.gain[index], grain, film.noise / 105, 0, dtype=cv2.CV_8U
+            image, sensor.gain[index], grain, sensor.noise / 105, 0, dtype=cv2.CV_8U
         )
-        if film.grey:
+        if sensor.grey:
             image = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
         return image
 

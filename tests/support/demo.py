@@ -28,4 +28,4 @@ def picture(*centres, radius=28, backdrop=GRAVEL):
 @cache
 def demo_opening(frames=12):
     scene = demo_scene()
-    return list(replace(scene, film=replace(scene.film, gain=scene.film.gain[:frames])))
+    return list(replace(scene, sensor=replace(scene.sensor, gain=scene.sensor.gain[:frames])))
