@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Image, Mask
+from contourflow.algorithms.outline import centroid_of
 from contourflow.synthetic import Scene
 
 MIN_AREA_PX2 = 60
@@ -67,15 +68,18 @@ FAULTS = {
     "cut": 0.06,
     "grey": 0.06,
     "light": 0.07,
-    "": 0.62,
+    "cover": 0.05,
+    "": 0.57,
 }
 
 
 def degrade(run: Run, elsewhere: Image, rng: np.random.Generator) -> Run:
-    """Add at most one of `FAULTS`. `elsewhere` is what the camera sees during a cut."""
+    """Add at most one of `FAULTS`. `elsewhere` gives what a cut or a cover shows."""
     fault, onset = rng.choice(list(FAULTS), p=list(FAULTS.values())), rng.integers(1, 25)
     contrast, lift, flipped = rng.uniform(0.25, 0.6), rng.uniform(0.01, 0.05), rng.random() < 0.3
     light = np.diag(np.exp(rng.normal(0, 0.45) + rng.normal(0, 0.12, 3)))
+    place, cover_frames = rng.normal(0, 0.3, 2), rng.integers(2, 14)
+    axes, degrees = rng.uniform(0.3, 1, 2), rng.uniform(0, 180)
     for count, (image, mask) in enumerate(run):
         switched = (count >= onset) != flipped
         if fault == "haze":
@@ -86,6 +90,13 @@ def degrade(run: Run, elsewhere: Image, rng: np.random.Generator) -> Run:
             image = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
         elif fault == "light" and switched:
             image = cv2.transform(image, light)
+        elif fault == "cover" and 0 <= count % 30 - onset < cover_frames and mask.any():
+            size_px = np.sqrt(np.count_nonzero(mask))
+            centre = centroid_of(mask) + place * size_px
+            cover = np.zeros(mask.shape, np.uint8)
+            cv2.ellipse(cover, (centre.tolist(), (axes * size_px).tolist(), degrees), 1, cv2.FILLED)
+            patch = cv2.resize(elsewhere[:48, :64], image.shape[1::-1])
+            image, mask = cv2.copyTo(patch, cover, image.copy()), mask & (cover == 0)
         yield image, mask
         if fault == "pause" and count == onset // 2:
             noise = rng.standard_normal((6, *image.shape[:2], 1), np.float32) * rng.uniform(0, 7)

@@ -30,8 +30,9 @@ BOX_START_FRACTION = 0.3
 MIN_OVERLAP = 0.35  # Below it the run has failed, and may be started again.
 RESTART_CHANCE = 0.15
 # Windows have fewer cells when there are many objects.
-WINDOW_SIDES = (56, 72, 88, 96, 96, 112, 128)
+WINDOW_SIDES = (52, 68, 80, 84, 84, 92, 100, 128)
 FINEST_PX = (0.5, 0.75, 0.75, 1.0, 1.5)
+PADDINGS = (0.14, 0.27)
 
 
 def linear_fusion(cues: FloatMap) -> tuple[FloatMap, float]:
@@ -52,6 +53,7 @@ class _Recorder(FusedSegmenter):
         self._fusion, self._rng = fusion, rng
         self.cells = int(rng.choice(WINDOW_SIDES)) ** 2
         self.finest_px = float(rng.choice(FINEST_PX))
+        self.padding = rng.uniform(*PADDINGS)
 
     def start(self, observation: Observation) -> ObjectModel:
         """The prompt net knows the training objects, so its outlines are made worse on purpose."""

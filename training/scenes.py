@@ -29,7 +29,7 @@ CROWD_SIZE = (352, 256)
 def training_scene(seed: int, frames: int, assets: PhotoAssets) -> Scene:
     rng = np.random.default_rng((seed, 4))
     kinds = (open_scene, crowd_scene, portrait_scene, photo_scene)
-    return kinds[rng.choice(len(kinds), p=[0.72, 0.17, 0.05, 0.06])](seed, frames, assets)
+    return kinds[rng.choice(len(kinds), p=[0.7, 0.16, 0.08, 0.06])](seed, frames, assets)
 
 
 def open_scene(seed: int, frames: int, assets: PhotoAssets) -> Scene:

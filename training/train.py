@@ -46,6 +46,7 @@ def training_command(function: Callable[..., None]) -> click.Command:
         click.option("--buffer-gb", default=40.0, help="Memory for the newest samples."),
         click.option("--rate", default=0.006, help="The highest learning rate."),
         click.option("--start-from", type=click.Path(exists=True), help="A net to fine-tune."),
+        click.option("--first-scenes", default=0, help="Collect this many before training."),
         click.option("--seed", default=0),
     ]
     for decorator in reversed(decorators):
@@ -78,10 +79,11 @@ def train(
     minutes: float,
     workers: int,
     start_from: Path | None,
+    first_scenes: int,
     seed: int,
     **optimiser_params: Any,
 ) -> None:
-    """The clock starts with the first samples. The rate falls to zero as the time runs out."""
+    """The clock starts after the first scenes. The rate falls to zero as the time runs out."""
     with TemporaryDirectory() as temporary, get_context("spawn").Pool(workers) as pool:
         work, first = Path(temporary), (seed + 1) * SEEDS_PER_RUN
         if start_from:
@@ -114,7 +116,7 @@ def train(
                 samples += len(index)
             scenes += 1
 
-        while scenes < workers:
+        while scenes < max(workers, first_scenes):
             receive(None)
         if not samples:
             raise click.ClickException(f"no scene could be made from {folder}")
