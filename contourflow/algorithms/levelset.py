@@ -58,7 +58,7 @@ def _advance(
 @jit
 def _reinitialise(phi: FloatMap, width: float, out: FloatMap) -> None:
     rows, columns = phi.shape
-    reach = int(np.ceil(width))
+    reach, zero, one = int(np.ceil(width)), np.float32(0), np.float32(1)
     out[:] = width * width
     ends = np.empty((4, 2), np.float32)
     for y in range(rows - 1):
@@ -83,13 +83,21 @@ def _reinitialise(phi: FloatMap, width: float, out: FloatMap) -> None:
             for first in range(0, found, 2):
                 from_x, from_y = ends[first, 0], ends[first, 1]
                 along_x, along_y = ends[first + 1, 0] - from_x, ends[first + 1, 1] - from_y
-                inverse = 1 / max(along_x * along_x + along_y * along_y, 1e-12)
+                inverse = one / max(along_x * along_x + along_y * along_y, np.float32(1e-12))
+                left, right = max(x - reach + 1, 0), min(x + reach + 1, columns)
                 for v in range(max(y - reach + 1, 0), min(y + reach + 1, rows)):
-                    for u in range(max(x - reach + 1, 0), min(x + reach + 1, columns)):
-                        to_x, to_y = u - x - from_x, v - y - from_y
-                        t = min(max((to_x * along_x + to_y * along_y) * inverse, 0.0), 1.0)
-                        squared = (to_x - t * along_x) ** 2 + (to_y - t * along_y) ** 2
-                        out[v, u] = min(out[v, u], squared)
+                    to_y = np.float32(v - y) - from_y
+                    for u in range(left, right):
+                        to_x = np.float32(u - x) - from_x
+                        t = min(max((to_x * along_x + to_y * along_y) * inverse, zero), one)
+                        across, down = to_x - t * along_x, to_y - t * along_y
+                        at = np.uint64(v), np.uint64(u)
+                        out[at] = min(out[at], across * across + down * down)
+    for y in range(rows):
+        for x in range(columns):
+            # The floor keeps a cell that lies on the contour on its side of it.
+            distance = max(np.sqrt(out[y, x]), np.float32(1e-4))
+            out[y, x] = -distance if phi[y, x] < 0 else distance
 
 
 def reinitialise(phi: FloatMap, band_cells: float = BAND_CELLS) -> FloatMap:
@@ -97,9 +105,7 @@ def reinitialise(phi: FloatMap, band_cells: float = BAND_CELLS) -> FloatMap:
     phi = np.ascontiguousarray(phi, np.float32)
     distance = np.empty_like(phi)
     _reinitialise(phi, float(band_cells), distance)
-    # The floor keeps a cell that lies on the contour on its side of it.
-    np.maximum(np.sqrt(distance, out=distance), np.float32(1e-4), out=distance)
-    return np.negative(distance, out=distance, where=phi < 0)
+    return distance
 
 
 def evolve(

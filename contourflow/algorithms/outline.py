@@ -1,5 +1,7 @@
 """A contour, held as a level-set function on a window."""
 
+from functools import cached_property
+
 import cv2
 import numpy as np
 from contourpy import contour_generator
@@ -63,11 +65,11 @@ class Outline:
         left, top = float(x - MARGIN_CELLS * step), float(y - MARGIN_CELLS * step)
         return Outline(Window(left, top, float(step), phi.shape[1], phi.shape[0]), phi)
 
-    @property
+    @cached_property
     def area_px2(self) -> float:
         return int(np.count_nonzero(self.phi < 0)) * self.window.cell_px**2
 
-    @property
+    @cached_property
     def box(self) -> Box:
         """In frame coordinates, to the nearest cell. An empty outline gives its window's box."""
         x, y, width, height = cv2.boundingRect((self.phi < 0).view(np.uint8))
@@ -75,7 +77,7 @@ class Outline:
             return self.window.box
         return self.window.part(x, y, width, height).box
 
-    @property
+    @cached_property
     def centroid(self) -> tuple[float, float]:
         """In frame coordinates. An empty outline gives its window's centre."""
         window, (column, row) = self.window, centroid_of(self.phi < 0)
@@ -101,8 +103,8 @@ def trace_contours(outline: Outline) -> list[Array]:
     """Polygons in frame coordinates, largest first. Holes have a negative shoelace area."""
     # The border closes contours that reach the window's edge; zero itself counts as outside.
     padded = cv2.copyMakeBorder(outline.phi, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(1.0,))
-    polygons = []
-    for path in contour_generator(z=-padded, line_type="Separate").lines(1e-6):
+    polygons, (rows, columns) = [], np.indices(padded.shape, float)  # Quicker than its own grid.
+    for path in contour_generator(columns, rows, -padded, line_type="Separate").lines(1e-6):
         cells = np.asarray(path, np.float32)[:-1] - 1
         simple = cv2.approxPolyDP(cells, TOLERANCE_CELLS, closed=True)[:, 0]
         polygons.append(simple if len(simple) >= 3 else cells)

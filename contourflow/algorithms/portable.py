@@ -31,7 +31,7 @@ def portable(cls: type[T]) -> type[T]:
     known = _CLASSES.get(cls.__name__)
     if known is not None and known.__module__ != cls.__module__:
         raise TypeError(f"{cls.__name__} is already a portable class of {known.__module__}")
-    made = dataclass(frozen=True, slots=True, eq=False)(cls)
+    made = dataclass(frozen=True, eq=False)(cls)
     _CLASSES[cls.__name__] = made
     _FIELDS[made] = tuple(field.name for field in fields(made))  # type: ignore[arg-type]
     return made

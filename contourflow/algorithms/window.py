@@ -85,9 +85,13 @@ class Window:
 
     def within(self, frame_size: tuple[int, int]) -> Mask:
         """Which cells have their centre in a frame of `frame_size`: width and height."""
-        xs = self.x + (np.arange(self.columns) + 0.5) * self.cell_px
-        ys = self.y + (np.arange(self.rows) + 0.5) * self.cell_px
-        return ((ys >= 0) & (ys < frame_size[1]))[:, None] & ((xs >= 0) & (xs < frame_size[0]))
+        columns, rows = (
+            slice(*(max(math.ceil((edge - low) / self.cell_px - 0.5), 0) for edge in (0, side)))
+            for low, side in zip((self.x, self.y), frame_size, strict=True)
+        )
+        inside = np.zeros(self.shape, bool)
+        inside[rows, columns] = True
+        return inside
 
 
 @portable

@@ -211,5 +211,5 @@ def _request(
         lost=track.status == "lost",
         others=boxes,
         elapsed=tick.elapsed,
-        whole=track.status != "occluded" and track.confidence >= STATUS.min_tracked,
+        whole=track.status != "occluded" and track.confidence >= STATUS.min_sure,
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Box, Image
 from contourflow.algorithms.detection.base import MotionDetector
-from contourflow.algorithms.detection.lighting import brightness_and_saturation, light_has_switched
+from contourflow.algorithms.detection.lighting import light_has_switched, sampled_light
 from contourflow.algorithms.detection.regions import Region, boxes_are_near
 from contourflow.algorithms.detection.residual_flow import ResidualFlowDetector
 from contourflow.algorithms.detection.scene import scene_window
@@ -88,7 +88,7 @@ class DetectStage(Stage[FlowState]):
 
 def _light_differs(one: Image, other: Image) -> bool:
     """Flow between such frames means nothing."""
-    return light_has_switched(brightness_and_saturation(one), brightness_and_saturation(other))
+    return light_has_switched(sampled_light(one), sampled_light(other))
 
 
 def _grey(pixels: Image) -> Image:

@@ -137,7 +137,7 @@ def _step_track(
         return track, ShapeState(track.started, track.seen, np.inf, memory)
     if _can_skip(track, _summary(shaped), shape):
         return track, shaped
-    elapsed, tracked = max(track.seen - shaped.seen, 1), track.confidence >= STATUS.min_tracked
+    elapsed, tracked = max(track.seen - shaped.seen, 1), track.confidence >= STATUS.min_sure
     others = [
         other.outline
         for other in tracks

@@ -26,7 +26,7 @@ class AutoSettings(ConfigModel):
         description="How moving objects are found in optical flow. `rectangles` is Hu et al.'s.",
     )
     background: bool = Field(
-        default=True, description="Whether a camera that proves fixed gets a background model."
+        default=True, description="Whether automatic starts use a fixed camera's background."
     )
 
 

@@ -7,6 +7,11 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Mask
 from contourflow.algorithms.detection.grid import paint
+from contourflow.algorithms.detection.lighting import (
+    Light,
+    brightness_and_saturation,
+    light_has_switched,
+)
 from contourflow.algorithms.detection.scene import Observation, SceneModel, observe, scene_window
 from contourflow.algorithms.geometry.affine import transform_box
 from contourflow.algorithms.outline import Outline
@@ -23,12 +28,16 @@ from contourflow.tracking.manager import ManagerState, TrackManager
 from contourflow.tracking.step import Objects, OutlineStep
 from contourflow.tracking.types import Cut, Ports, Remove, Start, StreamOptions, Tick, Track
 
+LIGHT_CELLS = 600
+SCENE_FRAMES = 6
+
 
 @portable
 class TrackingState:
     objects: Objects = field(default_factory=dict)
     manager: ManagerState = field(default_factory=ManagerState)
     scene: SceneModel | None = None
+    light: Light | None = None  # Of the latest frame.
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +51,7 @@ class FrameStep:
         cuts |= edge_cuts(tracks, inputs)
         for starts in prompts.values():
             cuts |= self.outlines.start_cuts(starts, inputs["tick"])
-        return cuts | {"scene": Cut(scene_window(inputs["tick"].size))}
+        return cuts | _scene_cuts(tracks, inputs)
 
     def run(
         self, state: TrackingState, inputs: Ports
@@ -54,7 +63,7 @@ class FrameStep:
             for n, starts in prompts.items()
             if starts[0].has_shape
         }
-        scene, seen = self._observe(state.scene, tracks, [t for t, _ in started.values()], inputs)
+        scene, light, seen = self._observe(state, tracks, [t for t, _ in started.values()], inputs)
         options = inputs.get("options") or StreamOptions()
         manager = TrackManager(state.manager, self.settings.tracks, tick, options, seen)
 
@@ -79,7 +88,7 @@ class FrameStep:
         kept = manager.tracks.keys() - manager.restarted
         objects = {n: each for n, each in objects.items() if n in kept}
         result = tuple(_with_lookalikes(track, objects, inputs, seen) for track in result)
-        return TrackingState(objects, manager.state, scene), result, seen
+        return TrackingState(objects, manager.state, scene, light), result, seen
 
     def _use_evidence(self, manager: TrackManager, inputs: Ports) -> None:
         views, size = inputs["views"], inputs["tick"].size
@@ -89,6 +98,8 @@ class FrameStep:
 
         if detections := inputs.get("detections"):
             DetectorRun(manager, detections, views, outliner).apply()
+        if "light" in views:
+            return
         motion = MotionEvidence(manager, self.settings, inputs)
         if manager.seen.fixed:
             motion.use_foreground()
@@ -97,30 +108,54 @@ class FrameStep:
 
     def _observe(
         self,
-        scene: SceneModel | None,
+        state: TrackingState,
         tracks: Sequence[Track],
         started: Sequence[Track],
         inputs: Ports,
-    ) -> tuple[SceneModel | None, Observation]:
-        view: View = inputs["views"]["scene"]
+    ) -> tuple[SceneModel | None, Light | None, Observation]:
+        tick, views = inputs["tick"], inputs["views"]
         # A frame with a checkpoint's objects pasted in shows each of them twice.
-        if not self.settings.auto.background or inputs["tick"].restored is not None:
-            nothing = np.zeros(view.window.shape, bool)
-            return None, Observation(view.window, nothing, nothing, nothing, ~nothing)
-        covered = _covered(view.window, tracks, started, inputs)
+        if not self.settings.auto.background or tick.restored is not None:
+            return None, None, Observation.blank(scene_window(tick.size))
+        if "light" in views:
+            light = brightness_and_saturation(views["light"].pixels)
+            switched = state.light is not None and light_has_switched(state.light, light)
+            return None, light, Observation.blank(scene_window(tick.size), switched)
+        covered = _covered(views["scene"].window, tracks, started, inputs)
         follows_camera = "regions" in inputs or any(each.origin != "user" for each in tracks)
-        return observe(scene, view, covered, inputs["tick"].elapsed_s, follows_camera)
+        scene, seen = observe(state.scene, views["scene"], covered, tick.elapsed_s, follows_camera)
+        return scene, scene.light, seen
+
+
+def _scene_cuts(tracks: Sequence[Track], inputs: Ports) -> dict[str, Cut]:
+    """A user's objects gain nothing from a background model, so alone they do without the scene.
+
+    They need its light, and now and then a view of it in which to find their look-alikes.
+    """
+    tick: Tick = inputs["tick"]
+    options = inputs.get("options") or StreamOptions()
+    scene = {"scene": Cut(scene_window(tick.size))}
+    is_automatic = options.classes or "regions" in inputs or "detections" in inputs
+    if is_automatic or not tracks or any(track.origin != "user" for track in tracks):
+        return scene
+    light = {"light": Cut(Window.over((0, 0, *tick.size), LIGHT_CELLS))}
+    is_due = tick.index % SCENE_FRAMES < tick.elapsed or any(
+        track.status == "lost" or track.started == track.seen for track in tracks
+    )
+    return light | scene if is_due else light
 
 
 def _with_lookalikes(track: Track, objects: Objects, inputs: Ports, seen: Observation) -> Track:
     """For the search of a lost object. It updates `objects`."""
     state, tick = objects.get(track.id), inputs["tick"]
-    if track.status != "lost" or not track.searchable or state is None or not state.keyframe.scene:
+    if track.status != "lost" or not track.searchable or state is None or not state.overview:
         return track
-    key = state.keyframe
+    key = state.overview
     age_s = (tick.index - key.index - 1) * tick.elapsed_s / max(tick.elapsed, 1)
-    known = state.lookalikes or Lookalikes.find(key.view, key.outline, state.keyframe.scene, age_s)
-    scene = inputs["views"]["scene"]
+    known = state.lookalikes or Lookalikes.find(key.view, key.outline, key.scene, age_s)
+    if (scene := inputs["views"].get("scene")) is None:
+        # It has just been lost. Its search waits a frame, until its look-alikes have been followed.
+        return replace(track, searchable=not known.boxes)
     known = known.followed(key.outline.box, scene, seen.camera_motion, tick.elapsed_s)
     objects[track.id] = replace(state, lookalikes=known)
     return replace(track, lookalikes=known.boxes)

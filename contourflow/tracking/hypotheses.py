@@ -76,6 +76,6 @@ def hypotheses_of(track: Track, inputs: Ports, method: Segmenter) -> list[Hypoth
 
     def window(motion: Motion) -> Window:
         moved = transform_box(motion.matrix, box)
-        return search_window(moved, tick.size, track.region, cells, finest_px)
+        return search_window(moved, tick.size, track.region, cells, finest_px, method.padding)
 
     return [Hypothesis(track, motion, window(motion)) for motion in motions]

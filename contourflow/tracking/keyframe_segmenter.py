@@ -170,7 +170,7 @@ def _corrected(model: ObjectModel, view: View, own: FloatMap, logits: FloatMap) 
     """
     probability, template = probability_of(logits), model.template
     agreement = soft_overlap(probability_of(own), probability)
-    if template.original is not None or agreement < CORRECTION.min_agreement:
+    if not template.is_first or agreement < CORRECTION.min_agreement:
         lab = lab_on_grid(view.pixels, view.window)
         template = make_template(view.window, lab, probability, template)
     return replace(with_logits(model, logits), template=template)

@@ -82,7 +82,9 @@ def snapped_to_edges(outline: Outline, view: View) -> Outline:
     side, errors = 2 * round(SNAP_REACH_CELLS * zoom) + 1, []
     for sure in (distance < -0.3, distance > 0.7):
         sums = cv2.blur(cv2.copyTo(pixels, sure.view(np.uint8)), (side, side))
-        difference = cv2.absdiff(pixels, sums / (sums[..., 3:] + np.float32(1e-6)))
+        difference = cv2.absdiff(
+            pixels, cv2.divide(sums, cv2.merge([sums[..., 3] + np.float32(1e-6)] * 4))
+        )
         errors.append(cv2.transform(difference, np.ones((1, 4), np.float32)))
     outside = (errors[0] - errors[1]) / (errors[0] + errors[1] + np.float32(SNAP_NOISE))
     phi = distance + np.float32(SNAP_CELLS) * cv2.blur(outside, (3, 3))

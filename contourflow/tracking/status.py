@@ -17,13 +17,9 @@ class StatusParams:
     # The lowest confidence at which an outline is...
     min_visible: float = 0.15  # not lost;
     min_trusted: float = 0.35  # learned from, which is the one meaning of "trusted";
-    min_tracked: float = 0.5
-    min_found: float = 0.55  # accepted after a loss;
-    min_keyframe: float = 0.6  # kept as the view to search for.
-    sure_match: float = 0.75  # Of a search.
+    min_sure: float = 0.55  # accepted after a loss, and kept as the view to search for.
     # As fractions of the object's usual area.
     min_visible_area: float = 0.03
-    min_tracked_area: float = 0.5
     keyframe_areas: tuple[float, float] = (0.85, 1.3)
     area_rate: float = 0.08
     velocity_rate: float = 0.5
@@ -50,26 +46,12 @@ def update_status(
     confidence = min(max(float(confidence), 0.0), 1.0)
     if area_ratio < STATUS.min_visible_area:
         return StatusUpdate(True, 0.0)
-    if track.status == "lost":
-        if not _found_again(motion, confidence, area_ratio):
-            return StatusUpdate(True, confidence)
-    elif confidence < STATUS.min_visible:
+    if confidence < (STATUS.min_sure if track.status == "lost" else STATUS.min_visible):
         return StatusUpdate(True, confidence)
     trusted = confidence >= STATUS.min_trusted
     usual_size = STATUS.keyframe_areas[0] <= area_ratio <= STATUS.keyframe_areas[1]
-    is_keyframe = usual_size and min(confidence, motion.match) >= STATUS.min_keyframe
+    is_keyframe = usual_size and min(confidence, motion.match) >= STATUS.min_sure
     return StatusUpdate(False, confidence, trusted, is_keyframe)
-
-
-def _found_again(motion: Motion, confidence: float, area_ratio: float) -> bool:
-    """The outline must convince by itself, or be fair where the search is sure."""
-    if (
-        motion.searched
-        and motion.match >= STATUS.sure_match
-        and area_ratio >= STATUS.min_tracked_area
-    ):
-        return confidence >= STATUS.min_trusted
-    return confidence >= STATUS.min_found
 
 
 def next_usual_area(usual_px2: float, area_px2: float, update: StatusUpdate, elapsed: int) -> float:

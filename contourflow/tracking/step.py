@@ -33,8 +33,6 @@ from contourflow.tracking.status import (
 )
 from contourflow.tracking.types import Cut, Ports, Start, Tick, Track
 
-# In confidence, when a jump that the search found is weighed against staying put.
-SEARCH_ADVANTAGE = 0.03
 RESTING_LOGIT_PER_CELL = 3.0
 MAX_KEPT_SCENES = 16  # Each adds 120 kB to a checkpoint.
 
@@ -47,7 +45,16 @@ class Keyframe:
     view: View
     outline: Outline
     model: Any
-    scene: View | None = None  # The whole frame, if look-alikes may have to be found on it.
+
+
+@portable
+class Overview:
+    """A clear view of an object with its whole frame, on which its look-alikes are found."""
+
+    index: int
+    view: View
+    outline: Outline
+    scene: View
 
 
 @portable
@@ -55,6 +62,7 @@ class ObjectState:
     model: Any
     keyframe: Keyframe
     usual_area_px2: float
+    overview: Overview | None = None
     lookalikes: Lookalikes | None = None  # While it is lost.
 
 
@@ -218,16 +226,16 @@ class OutlineStep:
             )
 
         def score(attempt: _Attempt) -> float:
-            hypothesis, observation, prediction, own, _ = attempt
-            confidence = self.method.confidence(
-                own.model, observation, prediction, prediction.logits > 0
-            )
-            return confidence + SEARCH_ADVANTAGE * hypothesis.motion.searched
+            _, observation, prediction, own, _ = attempt
+            return self.method.confidence(own.model, observation, prediction, prediction.logits > 0)
 
         return max(attempts, key=score) if len(attempts) > 1 else attempts[0]
 
     def _first_window(self, outline: Outline, tick: Tick) -> Window:
-        return search_window(outline.box, tick.size, None, self.method.cells, self.method.finest_px)
+        method = self.method
+        return search_window(
+            outline.box, tick.size, None, method.cells, method.finest_px, method.padding
+        )
 
     def _update(
         self, attempt: _Attempt, inputs: Ports, whole: Outline | None
@@ -243,7 +251,7 @@ class OutlineStep:
         update = update_status(track, motion, confidence, area_px2 / state.usual_area_px2)
         if whole is not None and area_px2:
             update = StatusUpdate(False, max(update.confidence, STATUS.min_trusted))
-        keyframe = state.keyframe
+        keyframe, overview = state.keyframe, state.overview
         if update.is_lost or any(contains(box, outline.centroid) for box in track.lookalikes):
             lost = lost_track(track, update, keyframe.outline, keyframe.index)
             return lost, replace(state, model=keyframe.model)
@@ -251,13 +259,15 @@ class OutlineStep:
         outline = outline.trimmed()
         model = self.method.learn(state.model, observation, prediction, inside, update.trusted)
         if update.is_keyframe:
-            keeps_scene = track.searchable and len(inputs["tracks"]) <= MAX_KEPT_SCENES
-            scene = inputs["views"]["scene"] if keeps_scene else None
-            keyframe = Keyframe(tick.index, hypothesis.view(inputs), outline, model, scene)
+            keyframe = Keyframe(tick.index, hypothesis.view(inputs), outline, model)
+            if not track.searchable or len(inputs["tracks"]) > MAX_KEPT_SCENES:
+                overview = None
+            elif scene := inputs["views"].get("scene"):
+                overview = Overview(tick.index, keyframe.view, outline, scene)
         usual_area_px2 = next_usual_area(state.usual_area_px2, area_px2, update, tick.elapsed)
         found = updated_track(track, update, outline, observation.window, motion, tick)
         if whole is not None:
             found = replace(found, whole=whole, aided_by=(*found.aided_by, "prior"))
         elif self.method.ranks_hypotheses and is_settled(found, observation, inside):
             found = replace(found, settled=True)
-        return found, ObjectState(model, keyframe, usual_area_px2)
+        return found, ObjectState(model, keyframe, usual_area_px2, overview)

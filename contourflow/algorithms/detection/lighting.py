@@ -7,6 +7,7 @@ import numpy as np
 from contourflow.algorithms.arrays import Array, FloatMap, Image, Mask
 
 _SAMPLE = np.s_[4::8, 4::8]
+Light = tuple[float, float]  # Brightness and saturation.
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,14 +22,18 @@ class LightingParams:
 PARAMS = LightingParams()
 
 
-def brightness_and_saturation(pixels: Image) -> tuple[float, float]:
+def sampled_light(pixels: Image) -> Light:
+    return brightness_and_saturation(pixels[_SAMPLE])
+
+
+def brightness_and_saturation(pixels: Image) -> Light:
     """Means over the image. Each has a floor, under which its changes are noise."""
-    blue, green, red = pixels[_SAMPLE].reshape(-1, 3).T.astype(np.float32)
+    blue, green, red = pixels.reshape(-1, 3).T.astype(np.float32)
     spread = np.abs(blue - green) + np.abs(red - green)
     return float(green.sum()) / len(green) + 10, float(spread.sum()) / len(green) + 2
 
 
-def light_has_switched(before: tuple[float, float], now: tuple[float, float]) -> bool:
+def light_has_switched(before: Light, now: Light) -> bool:
     """From two frames' `brightness_and_saturation`, so that the camera may move."""
     brightness, saturation = (max(a / b, b / a) for a, b in zip(before, now, strict=True))
     return brightness > PARAMS.brightness_ratio or saturation > PARAMS.saturation_ratio

@@ -12,8 +12,9 @@ from contourflow.algorithms.detection.background_model import (
     SHADED,
 )
 from contourflow.algorithms.detection.lighting import (
-    brightness_and_saturation,
+    Light,
     light_has_switched,
+    sampled_light,
 )
 from contourflow.algorithms.detection.regions import Region
 from contourflow.algorithms.detection.registration import (
@@ -73,7 +74,7 @@ class CameraPath:
 class MovingScene:
     """The state while the camera is not known to be fixed."""
 
-    light: tuple[float, float]
+    light: Light
     last: Image | None  # A thumbnail.
     anchor: Image  # The frame with which the background will start, if the camera stays.
     anchor_covered: Mask
@@ -83,7 +84,7 @@ class MovingScene:
 
 @portable
 class FixedScene:
-    light: tuple[float, float]
+    light: Light
     found: Subtraction
     grey: Image  # The frame of `found`.
     reference: Image  # The background's thumbnail.
@@ -114,6 +115,12 @@ class Observation:
     camera_motion: Affine = field(default_factory=lambda: np.eye(3))  # From the last frame.
     regions: tuple[Region, ...] = ()
 
+    @staticmethod
+    def blank(window: Window, changed: bool = False) -> "Observation":
+        """Of a frame without a background."""
+        nothing = np.zeros(window.shape, bool)
+        return Observation(window, nothing, nothing, nothing, ~nothing, changed=changed)
+
 
 def scene_window(frame_size: tuple[int, int]) -> Window:
     """The one grid over the whole frame on which motion is found."""
@@ -142,7 +149,7 @@ def observe(
     Without `follows_camera` a moving camera costs less: its motion is not measured, and so one
     that shakes is not found to be fixed.
     """
-    light = brightness_and_saturation(view.pixels)
+    light = sampled_light(view.pixels)
     switched = model is not None and light_has_switched(model.light, light)
     frame = _Frame(view, covered, max(elapsed_s, 1e-3), light, switched)
     if isinstance(model, FixedScene):
@@ -157,7 +164,7 @@ class _Frame:
     view: View
     covered: Mask
     elapsed_s: float
-    light: tuple[float, float]
+    light: Light
     switched: bool  # Whether the light did.
 
     @cached_property
@@ -284,10 +291,9 @@ def _with_background(
 
 
 def _without_background(frame: _Frame, step: Registration = STILL) -> Observation:
-    window, nothing = frame.view.window, np.zeros_like(frame.covered)
-    motion = _in_pixels(step, window)
-    return Observation(
-        window, nothing, nothing, nothing, ~nothing, changed=frame.switched, camera_motion=motion
+    window = frame.view.window
+    return replace(
+        Observation.blank(window, frame.switched), camera_motion=_in_pixels(step, window)
     )
 
 

@@ -16,12 +16,17 @@ SIZE_TOLERANCE = 1.1
 
 
 def search_window(
-    box: Box, size: tuple[int, int], last: Window | None, cells: int, finest_px: float
+    box: Box,
+    size: tuple[int, int],
+    last: Window | None,
+    cells: int,
+    finest_px: float,
+    padding_fraction: float = PADDING_FRACTION,
 ) -> Window:
     """A window of about `cells` cells around `box`, in a frame of `size`."""
     x, y, width, height = box
     fixed = max(PADDING_OF_DIAGONAL * math.hypot(*size), MIN_PADDING_PX)
-    padding = PADDING_FRACTION * math.sqrt(width * height) + fixed
+    padding = padding_fraction * math.sqrt(width * height) + fixed
     wide, high = width + 2 * padding, height + 2 * padding
     if last is not None:
         # Parts that vanish may come back. The slack undoes the rounding of the last sides.

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from contourflow.algorithms.arrays import Affine, FloatMap, Image, Mask
+from contourflow.algorithms.geometry.search_window import PADDING_FRACTION
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window
 
@@ -45,6 +46,7 @@ class Segmenter(ABC, Generic[Model]):
     cells = 120 * 120  # In a window, about.
     detail = 1.0  # Pixels of an observation per cell, a side.
     finest_px = 0.0  # Cells are never smaller.
+    padding = PADDING_FRACTION  # Of the object's size, on each side of its box.
     ranks_hypotheses = False  # Whether its confidence can tell the better of two places.
 
     @abstractmethod

@@ -6,7 +6,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Mask
 from contourflow.algorithms.inference import WEIGHTS, Fusion, FusionNet
-from contourflow.algorithms.levelset import evolve, reinitialise
+from contourflow.algorithms.levelset import reinitialise
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.segmentation.base import Observation, Prediction, Segmenter
 from contourflow.algorithms.segmentation.cues.stack import (
@@ -18,8 +18,6 @@ from contourflow.algorithms.segmentation.cues.stack import (
 )
 from contourflow.algorithms.segmentation.cues.template import soft_overlap
 
-EVOLUTION_STEPS = 1
-
 
 @dataclass(frozen=True, slots=True, eq=False)
 class FusionCache:
@@ -28,7 +26,8 @@ class FusionCache:
 
 
 class FusedSegmenter(Segmenter[ObjectModel]):
-    cells = 96 * 96
+    cells = 84 * 84
+    padding = 0.18
     finest_px = 0.5
     ranks_hypotheses = True
     # Real objects change more than generated ones, so the net is too slow to take in new parts.
@@ -47,13 +46,11 @@ class FusedSegmenter(Segmenter[ObjectModel]):
         return Prediction(logits, observation.predicted, FusionCache(stack, quality))
 
     def evolve(self, observation: Observation, prediction: Prediction) -> Outline:
-        """Evolve from where the logits change sign, and not from the predicted contour.
+        """The signed distance to where the logits change sign.
 
-        So the front can jump to a limb that swung far, which would take a dozen steps.
+        Steps of evolution from there only wear down thin parts.
         """
-        logits = prediction.logits
-        phi = evolve(reinitialise(-logits), logits * np.float32(0.25), EVOLUTION_STEPS)
-        return Outline(observation.window, phi)
+        return Outline(observation.window, reinitialise(-prediction.logits))
 
     def confidence(
         self, model: ObjectModel, observation: Observation, prediction: Prediction, inside: Mask
@@ -64,7 +61,7 @@ class FusedSegmenter(Segmenter[ObjectModel]):
         """
         cache: FusionCache = prediction.cache
         match = cache.stack.template
-        if match.template.original is not None:
+        if not match.template.is_first:
             return cache.quality
         similarity = float(np.interp(match.fit, (0.65, 0.92), (0, 0.9)))
         return max(cache.quality, similarity * soft_overlap(match.probability, inside) ** 0.5)

@@ -99,9 +99,9 @@ def test_the_background_learns_only_what_is_clear_of_the_object():
         background = update_background(background, np.full((20, 30, 4), colour, np.uint8), hidden)
     panned = move_background(background, window.part(-10, 0, 30, 20), np.eye(3)).image
 
-    assert (background.image[:, :19] == (120, 40, 250, 255)).all()
+    assert (background.image[:, :19] == (115, 43, 250, 255)).all()
     assert not background.image[:, 19:].any()
-    assert (panned[1:-1, 11:29] == (120, 40, 250, 255)).all() and not panned[:, :10, 3].any()
+    assert (panned[1:-1, 11:29] == (115, 43, 250, 255)).all() and not panned[:, :10, 3].any()
 
 
 @pytest.mark.parametrize(

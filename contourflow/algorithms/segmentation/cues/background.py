@@ -8,14 +8,13 @@ import numpy as np
 from contourflow.algorithms.arrays import Affine, Array, FloatMap, Image
 from contourflow.algorithms.jit import jit
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.segmentation.cues.colour import packed
+from contourflow.algorithms.segmentation.cues.colour import RATE, packed
 from contourflow.algorithms.window import Window, warp
 
 # Less camera motion than this is noise in the flow, and resampling for it would only blur.
 STILL_CELLS = 0.15
 # A moving camera piles up error behind the object, where nothing refreshes the image.
 _DECAYED = (np.arange(256) * 0.95).astype(np.uint8)
-RATE = 0.2
 MAX_SEEN_PROBABILITY = 0.15
 
 

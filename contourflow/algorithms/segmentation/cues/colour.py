@@ -9,6 +9,7 @@ from contourflow.algorithms.jit import jit
 COLOUR_BINS = (16, 24, 24)
 TEXTURE_BINS = (12, 8, 8)
 LIMIT = 4.0
+RATE = 0.15  # Of every running mean, per frame.
 # Finer near grey, where most of the world's colours lie.
 _CHROMA = np.arange(256) - 128.0
 _CHROMA_BIN = np.clip(12 + 7 * np.arcsinh(_CHROMA / 22), 0, 23).astype(np.int32)

@@ -18,7 +18,7 @@ def dense_flow(source: Image, target: Image, fine: bool, guess: FloatMap | None 
     # A fresh matcher, since a used one remembers the sizes that it has seen.
     matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     matcher.setFinestScale(0 if fine else 1)
-    matcher.setPatchStride(6 if fine else 4)
+    matcher.setPatchStride(6)
     matcher.setGradientDescentIterations(5)
     matcher.setVariationalRefinementIterations(0)
     return matcher.calc(source, target, guess)  # type: ignore[arg-type]

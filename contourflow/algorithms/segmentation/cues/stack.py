@@ -19,7 +19,7 @@ from contourflow.algorithms.segmentation.cues.background import (
     move_background,
     update_background,
 )
-from contourflow.algorithms.segmentation.cues.colour import COLOUR_BINS, TEXTURE_BINS, histograms
+from contourflow.algorithms.segmentation.cues.colour import COLOUR_BINS, RATE, histograms
 from contourflow.algorithms.segmentation.cues.flow import (
     dense_flow,
     fit_affine,
@@ -42,16 +42,16 @@ class Cue(IntEnum):
     """The first channel of each cue."""
 
     MASK, MEAN_MASK, LOGITS, MEAN_MOTION = range(4)  # Carried along the flow.
-    OWN_MASK, OWN_ERROR, CAMERA_MASK, CAMERA_ERROR, TEMPLATE_MASK, TEMPLATE_ERROR = range(4, 10)
-    MOTION_RATIO, RESIDUAL_FLOW, FLOW_ERROR = range(10, 13)
-    COLOUR, FIRST_COLOUR, TEXTURE, AFFINITY = range(13, 17)
-    BACKGROUND, CONTRAST, EDGES, LIGHTNESS = 18, 22, 25, 26
-    FIRST_TEMPLATE, TEMPLATE_FIT, GROWTH, INIT_UNCERTAINTY, OUT_OF_FRAME = range(27, 32)
+    PREDICTED_MASK, TEMPLATE_MASK, TEMPLATE_ERROR = range(4, 7)
+    MOTION_RATIO, RESIDUAL_FLOW, FLOW_ERROR = range(7, 10)
+    COLOUR, FIRST_COLOUR, AFFINITY = range(10, 13)
+    BACKGROUND, CONTRAST, EDGES, LIGHTNESS = 14, 18, 21, 22
+    FIRST_TEMPLATE, TEMPLATE_FIT, GROWTH, INIT_UNCERTAINTY, OUT_OF_FRAME = range(23, 28)
 
 
 CUE_COUNT = max(Cue) + 1
 MAX_LOGIT = 6.0
-HISTOGRAM_RATE, MEAN_MASK_RATE, INIT_UNCERTAINTY_DECAY = 0.1, 0.15, 0.93
+INIT_UNCERTAINTY_DECAY = 0.93
 BACKGROUND_GAP_CELLS = 21
 PROMPT_MEAN_MASK = 0.5  # Within the box or polygon of a start.
 # Motion corrects a guessed outline within a few frames; until then nothing is kept for good.
@@ -65,7 +65,6 @@ class ObjectModel:
     # above the least, and the running mean of the motion ratio.
     history: FloatMap
     colours: FloatMap  # Running histograms.
-    textures: FloatMap
     first_colours: FloatMap  # Log ratios on the first frame.
     background: LocalBackground
     template: ReferenceTemplate
@@ -83,7 +82,6 @@ class CueStack:
     background_shift_px: Array
     mean_mask: FloatMap
     colour_bins: Array
-    texture_bins: Array
     background: LocalBackground
     template: TemplateMatch
 
@@ -114,14 +112,13 @@ def _unpack(history: FloatMap, cues: FloatMap, mask: FloatMap, either: FloatMap)
         cues[0, n] = four * flat[4 * n] - two
         cues[1, n] = four * flat[4 * n + 1] - two
         cues[2, n] = np.float32(2 / MAX_LOGIT) * flat[4 * n + 2] - two
-        cues[3, n] = np.float32(1 - MEAN_MASK_RATE) * flat[4 * n + 3]
+        cues[3, n] = np.float32(1 - RATE) * flat[4 * n + 3]
 
 
 def initial_model(observation: Observation) -> ObjectModel:
     lab, in_frame = lab_on_grid(observation.pixels, observation.window), observation.in_frame
     probability = np.clip(0.5 - observation.predicted, 0, 1)
     colours = histograms(colour.colour_bins(lab), probability, in_frame, COLOUR_BINS)
-    roughness = colour.texture_bins(cv2.extractChannel(lab, 0))
     hidden = np.maximum(probability, ~in_frame)
     mean_mask = probability
     # A guess is less sure, most of all near its contour.
@@ -137,7 +134,6 @@ def initial_model(observation: Observation) -> ObjectModel:
         window=observation.window,
         history=_history(probability, mean_mask, logits, np.zeros_like(logits)),
         colours=colours,
-        textures=histograms(roughness, probability, in_frame, TEXTURE_BINS),
         first_colours=colour.log_ratios(colours),
         background=update_background(
             blank_background(observation.window), colour.with_mask(lab), hidden
@@ -153,7 +149,7 @@ def compute_cues(model: ObjectModel, observation: Observation) -> CueStack:
     lab, before = lab_on_grid(observation.pixels, window), lab_on_grid(observation.before, window)
     history = warp(model.history, model.window, window, observation.motion, fill=0.0)
     placed = cv2.extractChannel(history, 0)
-    image, masked = colour.with_mask(lab), colour.with_mask(before, placed)
+    image = colour.with_mask(lab)
     cues = np.empty((CUE_COUNT, *window.shape), np.float32)
 
     lightness = cv2.extractChannel(lab, 0)
@@ -161,7 +157,7 @@ def compute_cues(model: ObjectModel, observation: Observation) -> CueStack:
     shift = (model.background_shift_px / window.cell_px).astype(np.float32)
     guess = cv2.merge([(1 - placed) * step for step in shift])
     flow = dense_flow(lightness, cv2.extractChannel(before, 0), fine=True, guess=guess)
-    history, matched = warp_by_flow(flow, history, masked)
+    history, matched = warp_by_flow(flow, history, colour.with_mask(before))
     edges, mismatch = colour.edge_strength(image), colour.compare(image, matched)[1]
     own_weights, either = np.empty((2, *window.shape), np.float32)
     _unpack(
@@ -181,27 +177,19 @@ def compute_cues(model: ObjectModel, observation: Observation) -> CueStack:
     def in_frame_terms(back: Affine) -> Affine:
         return window.frame_from_cell @ invert(back) @ window.cell_from_frame @ observation.motion
 
-    def moved(back: Affine) -> Image:
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        size = (window.columns, window.rows)
-        return cv2.warpAffine(masked, back[:2], size, None, flags, cv2.BORDER_REPLICATE)
-
     background = move_background(model.background, window, in_frame_terms(camera))
     x, y, width, height = model.window.box
     centre = (x + width / 2, y + height / 2)
     template = match_template(model.template, window, image, in_frame_terms(own), centre)
-    bins, roughness = colour.colour_bins(lab), colour.texture_bins(lightness)
+    bins = colour.colour_bins(lab)
 
     cues[Cue.TEMPLATE_MASK] = 4 * template.probability - 2
-    for channel, motion in ((Cue.OWN_MASK, own), (Cue.CAMERA_MASK, camera)):
-        mask, _ = colour.compare(image, moved(motion), cues[channel:][:2])
-        mask[:] = 4 * mask - 2
+    cues[Cue.PREDICTED_MASK] = 4 * placed - 2
     colour.look_up(colour.log_ratios(model.colours), bins, cues[Cue.COLOUR])
     colour.look_up(model.first_colours, bins, cues[Cue.FIRST_COLOUR])
-    colour.look_up(colour.log_ratios(model.textures), roughness, cues[Cue.TEXTURE])
     nearby_log_ratios(lab, before, placed, (2, 6), cues[Cue.AFFINITY :][:2])
     np.log((from_camera + 0.3) / (from_own + 0.3), out=cues[Cue.MOTION_RATIO])
-    cues[Cue.MEAN_MOTION] += 2 * MEAN_MASK_RATE * cues[Cue.MOTION_RATIO]
+    cues[Cue.MEAN_MOTION] += 2 * RATE * cues[Cue.MOTION_RATIO]
     area_px2 = cv2.sumElems(model.history)[0] * model.window.cell_px**2
     cues[Cue.GROWTH] = np.clip(
         np.log2((area_px2 + 1) / (expected_area_px2(template.template) + 1)), -3, 3
@@ -212,21 +200,11 @@ def compute_cues(model: ObjectModel, observation: Observation) -> CueStack:
     compare_background(background, image, cues[Cue.BACKGROUND :][:4])
     colour.local_contrast(lab, cues[Cue.CONTRAST :][:3])
     cues[Cue.EDGES] = edges - 1
-    cues[Cue.FIRST_TEMPLATE] = template.template.original is None
+    cues[Cue.FIRST_TEMPLATE] = template.template.is_first
     cues[Cue.TEMPLATE_FIT] = 4 * template.fit - 3
     cues[Cue.INIT_UNCERTAINTY] = 2 * model.init_uncertainty
     np.multiply(~in_frame, np.float32(-2), out=cues[Cue.OUT_OF_FRAME])
-    return CueStack(
-        cues,
-        lab,
-        image,
-        shift_px,
-        history[..., 1],
-        bins,
-        roughness,
-        background,
-        template,
-    )
+    return CueStack(cues, lab, image, shift_px, history[..., 1], bins, background, template)
 
 
 def with_logits(model: ObjectModel, logits: FloatMap) -> ObjectModel:
@@ -247,7 +225,7 @@ def update_model(
     window, in_frame, lab = observation.window, observation.in_frame, stack.lab
     logits = np.clip(logits, -MAX_LOGIT, MAX_LOGIT)
     probability = probability_of(logits)
-    mean_mask = (1 - MEAN_MASK_RATE) * stack.mean_mask + MEAN_MASK_RATE * probability
+    mean_mask = (1 - RATE) * stack.mean_mask + RATE * probability
     model = replace(
         model,
         window=window,
@@ -260,15 +238,13 @@ def update_model(
     if not trusted:
         return model
     colours = histograms(stack.colour_bins, probability, in_frame, COLOUR_BINS)
-    textures = histograms(stack.texture_bins, probability, in_frame, TEXTURE_BINS)
     settling = model.init_uncertainty > SETTLED_BELOW_INIT_UNCERTAINTY
-    rate = 0.5 if settling else HISTOGRAM_RATE
+    rate = 0.5 if settling else RATE
     return replace(
         model,
         colours=cv2.addWeighted(model.colours, 1 - rate, colours, rate, 0),
         first_colours=colour.log_ratios(colours) if settling else model.first_colours,
         template=update_template(stack.template, window, lab, probability, settling),
-        textures=cv2.addWeighted(model.textures, 1 - rate, textures, rate, 0),
         background=update_background(
             stack.background, stack.image, np.maximum(probability, ~in_frame)
         ),

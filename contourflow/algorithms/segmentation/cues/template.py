@@ -22,26 +22,20 @@ from contourflow.algorithms.segmentation.cues.flow import (
 )
 from contourflow.algorithms.window import Window, warp
 
-REACH_CELLS = 8
-MIN_FLOW_CELLS = 40
 GOOD_FIT = 0.75
 # Trusted frames of poor fit after which the object's appearance counts as changed.
 MAX_MISFITS = 10
-# How often the original is tried again, and how well it must fit to come back.
-RETRY_FRAMES = 6
-RETURN_FIT = 0.82
 
 
 @portable
 class ReferenceTemplate:
     window: Window
     picture: Image  # L, a, b, and the probability of the object times 255.
+    # The object's area at its start, times the change of scale up to this template's frame.
     area_px2: float
     pose: Affine  # From its own frame to the latest.
+    is_first: bool
     misfits: int = 0
-    # The template from the start, once replaced. Its pose leads to this template's frame.
-    original: "ReferenceTemplate | None" = None
-    age: int = 0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -55,26 +49,14 @@ class TemplateMatch:
 def make_template(
     window: Window, lab: Image, probability: FloatMap, replaced: ReferenceTemplate | None = None
 ) -> ReferenceTemplate:
-    picture = with_mask(lab, probability)
-    area_px2 = float(probability.sum()) * window.cell_px**2
-    return ReferenceTemplate(
-        window, picture, area_px2, np.eye(3), original=replaced and _original_now(replaced)
-    )
-
-
-def _original_now(template: ReferenceTemplate) -> ReferenceTemplate:
-    if template.original is None:
-        return replace(template, misfits=0)
-    return replace(template.original, pose=template.pose @ template.original.pose)
+    own_px2 = float(probability.sum()) * window.cell_px**2
+    area_px2 = expected_area_px2(replaced) if replaced else own_px2
+    return ReferenceTemplate(window, with_mask(lab, probability), area_px2, np.eye(3), not replaced)
 
 
 def expected_area_px2(template: ReferenceTemplate) -> float:
     """The area at the start, times the change of scale that flow has shown since."""
-    original = template.original or template
-    growth = (
-        scale_of(template.pose) * (1 if original is template else scale_of(original.pose))
-    ) ** 2
-    return original.area_px2 * growth
+    return template.area_px2 * scale_of(template.pose) ** 2
 
 
 def match_template(
@@ -85,21 +67,9 @@ def match_template(
     centre: tuple[float, float],
 ) -> TemplateMatch:
     """`motion` is the object's since the latest frame, where it was at `centre`."""
-    step = nearest_similarity(motion, centre)
-    if template.original is not None and template.age % RETRY_FRAMES == RETRY_FRAMES - 1:
-        trial = _match(_original_now(template), window, lab, step)
-        if trial.fit > RETURN_FIT:
-            return trial
-    return _match(template, window, lab, step)
-
-
-def _match(template: ReferenceTemplate, window: Window, lab: Image, step: Affine) -> TemplateMatch:
-    pose = step @ template.pose
+    pose = nearest_similarity(motion, centre) @ template.pose
     placed = warp(template.picture, template.window, window, pose)
-    near = _surroundings(cv2.extractChannel(placed, 3))
-    flow = np.zeros((*window.shape, 2), np.float32)
-    now, then = (cv2.extractChannel(each[near], 0) for each in (lab, placed))
-    flow[near] = dense_flow(now, then, fine=False)
+    flow = dense_flow(cv2.extractChannel(lab, 0), cv2.extractChannel(placed, 0), fine=False)
     (matched,) = warp_by_flow(flow, placed)
     probability, distance = compare(lab, matched)
 
@@ -109,20 +79,7 @@ def _match(template: ReferenceTemplate, window: Window, lab: Image, step: Affine
     fit = _correlation(lab, matched, probability)
     if not 0.2 < scale_of(pose) < 5:
         pose, fit = template.pose, 0.0
-    return TemplateMatch(
-        replace(template, pose=pose, age=template.age + 1), probability, distance, fit
-    )
-
-
-def _surroundings(probability: Image) -> tuple[slice, slice]:
-    x, y, width, height = cv2.boundingRect((probability > 127).view(np.uint8))
-
-    def span(first: int, count: int, side: int) -> slice:
-        length = min(max(count + 2 * REACH_CELLS, MIN_FLOW_CELLS), side)
-        begin = min(max(first + (count - length) // 2, 0), side - length)
-        return slice(begin, begin + length)
-
-    return span(y, height, probability.shape[0]), span(x, width, probability.shape[1])
+    return TemplateMatch(replace(template, pose=pose), probability, distance, fit)
 
 
 @jit
@@ -153,11 +110,11 @@ def update_template(
 ) -> ReferenceTemplate:
     """Replace the template once it has long stopped fitting, or at once while a guess settles."""
     template, agrees = match.template, soft_overlap(match.probability, probability) > 0.5
-    if match.fit > (RETURN_FIT if settling else GOOD_FIT) and agrees:
+    if match.fit > GOOD_FIT and agrees:
         misfits = max(template.misfits - 2, 0)
     else:
         misfits = MAX_MISFITS if settling else template.misfits + (1 if agrees else 3)
     if misfits >= MAX_MISFITS:
-        # A guess that stops fitting at once held background, and must not come back.
+        # A guess that stops fitting at once held background, so its area is forgotten.
         return make_template(window, lab, probability, None if settling else template)
     return replace(template, misfits=misfits)
