@@ -1,4 +1,4 @@
-"""How CPU time per frame grows with the frame's size and with the number of objects.
+"""How CPU time per frame grows with the frame's size, the number of objects and their motion.
 
 Frames of all sizes take turns, so that all meet the same machine. Decoding is not counted.
 """
@@ -61,6 +61,13 @@ def _crowd(count: int) -> Samples:
     return [(shot.image, shot.labels) for shot in islice(replace(scene, actors=actors), FRAMES)]
 
 
+def _held_still(clip: Samples) -> Samples:
+    """The first frame over and over, with fresh noise."""
+    (image, labels), rng = clip[0], np.random.default_rng(0)
+    noises = (2 * rng.standard_normal(image.shape, np.float32) for _ in clip)
+    return [(cv2.add(image, noise, dtype=cv2.CV_8U), labels) for noise in noises]
+
+
 def _show(names: list[str], figures: Array) -> None:
     for name, (milliseconds, overlap) in zip(names, figures, strict=True):
         ratio = milliseconds / figures[0, 0]
@@ -80,6 +87,8 @@ def main(data: Path | None, only: tuple[str, ...], preset: str) -> None:
     _show(list(SIZES), np.mean(by_size, axis=0))
     crowds = {f"{count} objects": _crowd(count) for count in COUNTS}
     _show(list(crowds), _time_clips(preset, crowds, dict.fromkeys(crowds, SIZES["480p"])))
+    pair = {"moving": (alone := _crowd(1)), "still": _held_still(alone)}
+    _show(list(pair), _time_clips(preset, pair, dict.fromkeys(pair, SIZES["480p"])))
 
 
 if __name__ == "__main__":
