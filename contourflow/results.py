@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +36,10 @@ class TrackedObject:
         label: Its class, if a detector gave one.
         velocity: Across and down, in pixels a second.
         full_bbox: The estimated x, y, width and height with hidden parts. It may leave the frame.
+        identity: From 0 to 1: the probability that it is still the object that its id first named.
+        score: From 0 to 1: the probability that it is a real object, and of its label.
+        stationary: Whether it has not travelled for some seconds, or ever.
+        hidden: Whether it is lost because another object stands in front of it.
         ground: Where it stands, as x and y in metres, if the ground is calibrated.
         ground_velocity: Along those axes, in metres a second.
         ground_speed: The length of `ground_velocity`.
@@ -57,6 +61,10 @@ class TrackedObject:
     ground: tuple[float, float] | None = None
     ground_velocity: tuple[float, float] | None = None
     ground_speed: float | None = None
+    identity: float = 1.0
+    score: float = 1.0
+    stationary: bool = False
+    hidden: bool = False
 
     @cached_property
     def mask(self) -> Mask:
@@ -81,6 +89,10 @@ class TrackedObject:
             "label": self.label,
             "velocity": self.velocity and [round(value, 2) for value in self.velocity],
             "full_bbox": self.full_bbox and [round(value, 2) for value in self.full_bbox],
+            "identity": round(self.identity, 3),
+            "score": round(self.score, 3),
+            "stationary": self.stationary,
+            "hidden": self.hidden,
         }
 
 
@@ -218,10 +230,19 @@ def _describe(
     zoom: tuple[float, float],
     size: tuple[int, int],
 ) -> TrackedObject:
+    lost = TrackedObject(
+        track.id,
+        "lost",
+        float(track.confidence),
+        frame_size=size,
+        label=track.label,
+        identity=track.identity,
+        score=track.score,
+        stationary=track.stationary,
+        hidden=bool(track.behind),
+    )
     if shown is None or raster is None or not raster.pixels.any():
-        return TrackedObject(
-            track.id, "lost", float(track.confidence), frame_size=size, label=track.label
-        )
+        return lost
     x, y, width, height = cv2.boundingRect(raster.pixels.view(np.uint8))
     patch = raster.pixels[y : y + height, x : x + width]
     left, top = raster.x + x, raster.y + y
@@ -229,18 +250,16 @@ def _describe(
     full_bbox: Box = (left, top, width, height)
     if track.full_box is not None:
         full_bbox = transform_box(np.diag([*zoom, 1.0]), track.full_box)
-    return TrackedObject(
-        id=track.id,
+    return replace(
+        lost,
         status=track.status,
-        confidence=float(track.confidence),
+        hidden=False,
         aided_by=track.aided_by,
         bbox=(left, top, width, height),
         centroid=(left + column + 0.5, top + row + 0.5),
         area=int(np.count_nonzero(patch)),
         contours=[np.clip(contour * zoom, 0, size) for contour in trace_contours(shown)],
         patch=patch,
-        label=track.label,
         velocity=(track.velocity_px_s[0] * zoom[0], track.velocity_px_s[1] * zoom[1]),
         full_bbox=full_bbox,
-        frame_size=size,
     )

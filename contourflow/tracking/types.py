@@ -99,6 +99,7 @@ class Start:
     include: tuple[tuple[float, float], ...] = ()  # Points on parts to add.
     exclude: tuple[tuple[float, float], ...] = ()  # Points on parts to remove.
     label: str | None = None
+    automatic: bool = False  # It corrects what a detector or motion started, so it may end.
 
     @property
     def has_shape(self) -> bool:
@@ -140,6 +141,9 @@ class Track:
     keyframe: int = -1  # The last frame that showed it well: after a loss, `seen` goes back to it.
     region: Window | None = None  # Where the level set looked for it on this frame.
     label: str | None = None  # Its class.
+    identity: float = 1.0  # The probability that it is still the object that its id first named.
+    score: float = 1.0  # The probability that it is a real object, and of its label.
+    stationary: bool = False  # It has not travelled for some seconds, or ever.
     full_box: Box | None = None  # Estimated, with hidden parts.
     velocity_px_s: tuple[float, float] = (0.0, 0.0)
     origin: Origin = "user"
