@@ -9,7 +9,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.errors import InputError
-from contourflow.labels import ALL_CLASSES, folded_label
+from contourflow.labels import ALL_CLASSES, label_matches
 
 # On the common scale, the least score that may continue an object, and that may start one.
 MIN_SCORE = 0.1
@@ -65,20 +65,17 @@ class DetectorInfo(ABC):
     def select(self, wanted: Iterable[str]) -> tuple[str, ...]:
         """Check the names that a user gave, and return them as the detector spells them.
 
-        Case does not matter, `_` may stand for a space, and `all` means every class.
+        Case does not matter, `_` may stand for a space, and `all` and `vehicle` are groups.
         """
-        known = {folded_label(name) for name in self.classes}
-        chosen = set()
+        chosen: set[str] = set()
         for name in wanted:
-            if folded_label(name) not in known | {ALL_CLASSES}:
+            if not (matching := [each for each in self.classes if label_matches(each, name)]):
                 raise InputError(
                     f"{self.name} has no class {name!r}: "
                     f"choose from {', '.join((ALL_CLASSES, *self.classes))}"
                 )
-            chosen.add(folded_label(name))
-        if ALL_CLASSES in chosen:
-            return self.classes
-        return tuple(name for name in self.classes if folded_label(name) in chosen)
+            chosen.update(matching)
+        return tuple(name for name in self.classes if name in chosen)
 
 
 class Detector(ABC):
