@@ -1,5 +1,6 @@
 """Zones, counting lines and the ground: what records mean in the scene. See docs/events.md."""
 
+from contourflow.zones.edits import with_identities, with_launch_edits
 from contourflow.zones.events import State, update_zones
 from contourflow.zones.geometry import feet_of
 from contourflow.zones.ground import Ground, check_ground
@@ -11,8 +12,8 @@ from contourflow.zones.model import (
     by_kind,
     check_names,
     check_zone_set,
+    label_problem,
     stretched,
-    with_launch_edits,
 )
 from contourflow.zones.totals import Totals
 
@@ -29,7 +30,9 @@ __all__ = [
     "check_names",
     "check_zone_set",
     "feet_of",
+    "label_problem",
     "stretched",
     "update_zones",
+    "with_identities",
     "with_launch_edits",
 ]

@@ -17,8 +17,9 @@ Record = dict[str, Any]
 # Plain data, and a stored format. Ids are text, as in JSON.
 #   time, clock   the last record's time, and seconds that never go back
 #   objects       by id: whether it has looked as if it stands on feet
-#   zones         by name and id: a `Visit`
-#   lines         by name: its `points` as fractions of the frame, and by id, `passages`
+#   zones         by key and id: a `Visit`
+#   names         by key: the zones' names, where those differ
+#   lines         by key: its `points` as fractions of the frame, and by id, `passages`
 State = dict[str, Any]
 _START: State = {"time": None, "clock": 0.0, "objects": {}, "zones": {}, "lines": {}}
 
@@ -45,18 +46,20 @@ def update_zones(
     after: State = {"time": record["time"], "clock": now.clock, "objects": objects.has_feet}
     after |= {"zones": {}, "lines": {}}
     events: list[Event] = []
-    names = {zone.name for zone in zones}
-    for name, visits in before["zones"].items():
+    after["names"] = {zone.key: zone.name for zone in zones if zone.id}
+    names = {zone.key: zone.name for zone in zones}
+    for key, visits in before["zones"].items():
+        name = names.get(key) or before.get("names", {}).get(key, key)
         for at, visit in visits.items():
-            if name not in names or at not in objects.ids:
-                events += _named(end_visit(visit), "zone", name, at)
+            if key not in names or at not in objects.ids:
+                events += _named(end_visit(visit), "zone", name, key, at)
     for zone in zones:
-        visits = before["zones"].get(zone.name, {})
-        after["zones"][zone.name], found = _update_zone(zone, visits, objects, now)
+        visits = before["zones"].get(zone.key, {})
+        after["zones"][zone.key], found = _update_zone(zone, visits, objects, now)
         events += found
     for line in lines:
-        earlier = before["lines"].get(line.name)
-        after["lines"][line.name], found = _update_line(line, earlier, objects, now)
+        earlier = before["lines"].get(line.key)
+        after["lines"][line.key], found = _update_line(line, earlier, objects, now)
         events += found
     return after, events
 
@@ -86,8 +89,9 @@ def _seconds_since(state: State, record: Record) -> float:
     return 1 / DEFAULT_FPS  # A source's clock may stand still, or be set back.
 
 
-def _named(events: list[Event], kind: str, name: str, at: str) -> list[Event]:
-    return [{"type": event["type"], kind: name, "id": int(at)} | event for event in events]
+def _named(events: list[Event], kind: str, name: str, key: str, at: str) -> list[Event]:
+    place = {kind: name} | ({} if key == name else {"place_id": key})
+    return [{"type": event["type"], **place, "id": int(at)} | event for event in events]
 
 
 def _update_zone(
@@ -100,7 +104,7 @@ def _update_zone(
         visit, found = update_visit(zone, visits.get(at, {}), seen, by_feet, at in objects.new, now)
         if visit:
             after[at] = visit
-        events += _named(found, "zone", zone.name, at)
+        events += _named(found, "zone", zone.name, zone.key, at)
     return after, events
 
 
@@ -115,11 +119,11 @@ def _update_line(
     # A lost object keeps its side: it may cross while it is hidden.
     staying = objects.seen if now.is_last else objects.ids
     for at in [at for at in passages if at not in staying]:
-        events += _named(end_passage(line, passages.pop(at)), "line", line.name, at)
+        events += _named(end_passage(line, passages.pop(at)), "line", line.name, line.key, at)
     for at, seen in objects.seen.items():
         by_feet, passage = objects.by_feet(at, line.anchor), passages.get(at, {})
         passages[at], found = update_passage(line, passage, seen, by_feet, objects.size, now)
-        events += _named(found, "line", line.name, at)
+        events += _named(found, "line", line.name, line.key, at)
     return {"points": points, "passages": passages}, events
 
 
@@ -127,6 +131,11 @@ def stamped_events(record: Record) -> list[Event]:
     """A record's events, each with its frame and time."""
     when = {"frame": record["frame"], "time": record["time"]}
     return [when | event for event in record.get("events", ())]
+
+
+def reported_frame(event: Event) -> int:
+    """The frame of the record that holds a stamped event. The log is in this order."""
+    return int(event.get("reported_frame", event["frame"]))
 
 
 def with_occupants(state: State | None, inside: Mapping[str, Mapping[int, Occupant]]) -> State:

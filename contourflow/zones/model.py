@@ -1,7 +1,7 @@
 """Zones, counting lines and ignored regions, as users write them."""
 
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -18,7 +18,8 @@ from pydantic import (
     model_validator,
 )
 
-from contourflow.labels import ALL_CLASSES, folded_label
+from contourflow.errors import nearest_name
+from contourflow.labels import label_matches
 from contourflow.settings.base import ConfigModel, check_table
 
 MAX_CORNERS = 10_000
@@ -53,20 +54,28 @@ class Place(ConfigModel):
     """What zones and lines share.
 
     Attributes:
-        name: Events and totals are known by it.
+        name: Events and totals give it.
         labels: Only objects with one of these labels count. With none, all do.
         anchor: The part that counts. By default the feet of an object that is labelled or upright,
             and the outline of any other.
         min_seconds: How long an object must be in the zone, or past the line, before it counts.
+        renamed_from: In an edit, the name that it had, if more than its name changes.
+        id: What its visits and totals are kept by, if not by `name`. Edits set it.
     """
 
     name: Name
     labels: Labels = ()
     anchor: Literal["outline", "feet"] | None = None
     min_seconds: float = Field(default=0, ge=0)
+    renamed_from: Name | None = None
+    id: str | None = None
+
+    @property
+    def key(self) -> str:
+        return self.id or self.name
 
     def counts(self, label: str | None) -> bool:
-        return not self.labels or folded_label(label or "") in map(folded_label, self.labels)
+        return not self.labels or any(label_matches(label, each) for each in self.labels)
 
     @model_serializer(mode="wrap")
     def _without_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -142,6 +151,21 @@ class Line(Place):
     def segment(self) -> shapely.LineString:
         return shapely.LineString(self.points)
 
+    @property
+    def side_names(self) -> dict[str, str]:
+        return side_names(self.points, (self.directions or Directions()).model_dump())
+
+
+def side_names(points: Sequence[Sequence[float]], directions: Mapping[str, str]) -> dict[str, str]:
+    """By a line's stored side: the user's name for it, or else where it lies on the screen."""
+    (x0, y0), (x1, y1) = points
+    if abs(y1 - y0) >= abs(x1 - x0):
+        seen = ("left", "right") if y1 < y0 else ("right", "left")
+    else:
+        seen = ("up", "down") if x1 > x0 else ("down", "up")
+    named = {side: name for side, name in directions.items() if name != side}
+    return dict(zip(("left", "right"), seen, strict=True)) | named
+
 
 AnyPlace = TypeVar("AnyPlace", bound=Zone | Line)
 
@@ -167,10 +191,22 @@ def by_kind(places: Sequence[Zone | Line]) -> tuple[list[Zone], list[Line]]:
 
 def check_names(zones: Sequence[Zone | Line]) -> None:
     """Events identify zones and lines by name. Raises ValueError, as pydantic expects."""
-    names = [zone.name for zone in zones]
-    for name in names:
-        if names.count(name) > 1:
-            raise ValueError(f"the name {name!r} is used twice")
+    for noun, texts in (("name", [z.name for z in zones]), ("id", [z.key for z in zones])):
+        for text in texts:
+            if texts.count(text) > 1:
+                raise ValueError(f"the {noun} {text!r} is used twice")
+
+
+def label_problem(label: str, classes: Collection[str] | None) -> str | None:
+    """Why nothing that is detected can have this label, as a clause; or None if something can.
+
+    `classes` are those being detected, and None if they are not known, as with a detections file.
+    """
+    if classes is None or any(label_matches(label, c) or label_matches(c, label) for c in classes):
+        return None
+    if not classes:
+        return f"nothing is labelled {label!r}, since no detector runs"
+    return f"{label!r} is not being detected: {nearest_name(label, classes)}"
 
 
 ZoneOrLine = TypeVar("ZoneOrLine", Zone, Line)
@@ -196,35 +232,14 @@ class ZoneSet(ConfigModel):
 
     def labels_outside(self, classes: Collection[str]) -> list[tuple[str, str]]:
         """Each zone's or line's name with a label that a detector of `classes` never gives."""
-        found = set(map(folded_label, classes))
-        if not found or ALL_CLASSES in found:
-            return []
         pairs = ((each.name, label) for each in (*self.zones, *self.lines) for label in each.labels)
-        return [(name, label) for name, label in pairs if folded_label(label) not in found]
+        return [(name, label) for name, label in pairs if label_problem(label, classes or None)]
+
+    def tables(self) -> dict[str, Any]:
+        """As clients sent them, without ids."""
+        hidden = {"__all__": {"id"}}
+        return self.model_dump(mode="json", exclude={"zones": hidden, "lines": hidden})
 
 
 def check_zone_set(zones: Any, lines: Any, ignore: Any = (), key: str = "") -> ZoneSet:
     return check_table(ZoneSet, {"zones": zones, "lines": lines, "ignore": ignore}, Path(), key)
-
-
-def with_launch_edits(drawn: ZoneSet, before: ZoneSet, after: ZoneSet) -> ZoneSet:
-    """`drawn`, with what was added, changed or removed as the launch file went to `after`."""
-    zones = _merged(drawn.zones, before.zones, after.zones)
-    lines = _merged(drawn.lines, before.lines, after.lines)
-    ignore = [each for each in drawn.ignore if each not in before.ignore or each in after.ignore]
-    ignore += [each for each in after.ignore if each not in (*before.ignore, *ignore)]
-    return drawn.model_copy(update={"zones": zones, "lines": lines, "ignore": tuple(ignore)})
-
-
-def _merged(
-    drawn: tuple[ZoneOrLine, ...], before: tuple[ZoneOrLine, ...], after: tuple[ZoneOrLine, ...]
-) -> tuple[ZoneOrLine, ...]:
-    names, known = {zone.name for zone in after}, [_stated(zone) for zone in before]
-    kept = {zone.name: zone for zone in drawn if _stated(zone) not in known or zone.name in names}
-    edited = {zone.name: zone for zone in after if _stated(zone) not in known}
-    return tuple((kept | edited).values())
-
-
-def _stated(zone: Place) -> dict[str, Any]:
-    """Release 0.1.0 stored the default overlap with every zone."""
-    return {"overlap": DEFAULT_OVERLAP} | zone.model_dump()

@@ -21,7 +21,7 @@ class Totals:
 
     def __init__(self, stored: dict[str, Any] | None = None) -> None:
         stored = stored or {"counts": [], "inside": []}
-        # By name, label, and an event's type or a crossing's side.
+        # By a zone's or line's key, label, and an event's type or a crossing's side.
         self._counts = Counter({tuple(key): count for *key, count in stored["counts"]})
         self.inside: dict[str, dict[int, Occupant]] = {}
         for name, object_id, *occupant in stored["inside"]:
@@ -36,7 +36,8 @@ class Totals:
 
     def add(self, event: dict[str, Any]) -> None:
         """Count an event, which must have its `time`."""
-        name, label = event.get("zone") or event["line"], event.get("label") or None
+        name = event.get("place_id") or event.get("zone") or event["line"]
+        label = event.get("label") or None
         self._counts[name, label, event.get("to") or event["type"]] += 1
         if event["type"] == "enter":
             self.inside.setdefault(name, {})[event["id"]] = Occupant(label, event["time"], False)
@@ -53,7 +54,7 @@ class Totals:
         return {
             "zones": {
                 zone.name: _row(zone, _ZONE_KEYS, counts)
-                | {"ids": sorted(self.inside.get(zone.name, ()))}
+                | {"ids": sorted(self.inside.get(zone.key, ()))}
                 for zone in zones
             },
             "lines": {
@@ -65,21 +66,22 @@ class Totals:
 
 
 def _row(place: Zone | Line, keys: Sequence[str], counts: Counter[tuple[Any, ...]]) -> Table:
-    own = {key[1:]: count for key, count in counts.items() if key[0] == place.name}
+    own = {key[1:]: count for key, count in counts.items() if key[0] == place.key}
     labels = {label for label, key in own if key in keys}
     sums = {key: sum(own.get((label, key), 0) for label in labels) for key in keys}
     named = sorted(labels - {None})
     return sums | {"labels": {n: {key: own.get((n, key), 0) for key in keys} for n in named}}
 
 
-def captions(table: Table) -> list[str]:
-    """A short text for each zone and line of a table."""
+def captions(table: Table, lines: Sequence[Line] = ()) -> list[str]:
+    """A short text for each zone and line of a table. `lines` tell how their sides are seen."""
+    seen = {line.name: line.side_names for line in lines}
     texts = [
         f"{name}: {row['count']} inside, {row['enter']} entered"
         for name, row in table["zones"].items()
     ]
     for name, row in table["lines"].items():
-        sides = (f"{row['directions'][side]} {row[side]}" for side in _LINE_KEYS)
+        sides = (f"{text} {row[side]}" for side, text in seen.get(name, row["directions"]).items())
         texts.append(f"{name}: {', '.join(sides)}")
     return texts
 

@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from contourflow.zones import Line, Totals, Zone, check_names, check_zone_set, update_zones
+from contourflow.zones import (
+    Line,
+    Totals,
+    Zone,
+    check_names,
+    check_zone_set,
+    label_problem,
+    update_zones,
+)
+from contourflow.zones.totals import captions
 from tests.support.people import events_of, person, record, walking
 from tests.support.results import X, Y, disc, result
 
@@ -217,6 +226,32 @@ def test_labels_are_spelt_as_classes_may_be_and_undetected_ones_are_named():
     assert places.lines[0].counts("traffic light")
     assert places.labels_outside(["traffic light", "person"]) == [("a", "persn")]
     assert places.labels_outside(["all"]) == places.labels_outside([]) == []
+    assert "did you mean" in label_problem("persn", ["person"]).lower()
+    assert "no detector" in label_problem("person", [])
+    assert label_problem("vehicle", ["person"]) and not label_problem("person", None)
+    assert not label_problem("van", ["vehicle"]) and not label_problem("vehicle", ["bus"])
+
+
+def test_vehicle_counts_cars_and_vans():
+    road = Zone(name="road", polygon=FLOOR.polygon, labels=["vehicle"])
+    found = {label: kinds([(200, 300)] * 3, [road], label=label) for label in ("van", "dog", None)}
+    assert found == {"van": ["enter"], "dog": [], None: []}
+
+
+@pytest.mark.parametrize(
+    ("ends", "heading", "wanted"),
+    [
+        ([200, 0, 200, 500], (8, 0), "right 1, left 0"),
+        ([200, 500, 200, 0], (8, 0), "left 0, right 1"),
+        ([0, 200, 500, 200], (0, 8), "up 0, down 1"),
+        ([500, 200, 0, 200], (0, 8), "down 1, up 0"),
+    ],
+)
+def test_captions_name_directions_as_they_are_seen(ends, heading, wanted):
+    line, totals = Line(name="a", points=ends), Totals()
+    for event in events_of(walking(100 + np.outer(range(30), heading)), lines=[line]):
+        totals.add(event)
+    assert captions(totals.table([], [line]), [line]) == [f"a: {wanted}"]
 
 
 def test_a_zone_comes_back_as_it_was_given():
