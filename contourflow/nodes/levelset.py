@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from contourflow.algorithms.detection.scene import prepare_scene
+from contourflow.algorithms.scene.model import prepare_scene
 from contourflow.algorithms.segmentation.base import Segmenter
 from contourflow.algorithms.window import crop
 from contourflow.nodes.stage import Cut, Ports, Stage

@@ -59,7 +59,7 @@ def standard_graph(
         )
     if auto:
         fixed = {"fixed": ("previous.levelset.fixed",)}
-        nodes["detect"] = NodeSpec("contourflow.nodes.detect:DetectStage", fixed)
+        nodes["detect"] = NodeSpec("contourflow.nodes.flow:FlowStage", fixed)
         levelset["regions"] = ("detect.regions",)
     nodes["abrupt"] = NodeSpec("contourflow.nodes.abrupt:AbruptStage", {"tracks": last_tracks})
     nodes["pso"] = NodeSpec(

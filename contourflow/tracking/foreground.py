@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from contourflow.algorithms.arrays import Box
-from contourflow.algorithms.detection.regions import Region
 from contourflow.algorithms.geometry.boxes import covered_fraction, enclosing, padded, size_of
 from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.scene.regions import Region
 from contourflow.tracking.identity import Identity
 
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from contourflow.algorithms.arrays import Mask
-from contourflow.algorithms.detection.grid import paint
-from contourflow.algorithms.detection.lighting import (
+from contourflow.algorithms.geometry.affine import transform_box
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.scene.grid import paint
+from contourflow.algorithms.scene.lighting import (
     Light,
     brightness_and_saturation,
     light_has_switched,
 )
-from contourflow.algorithms.detection.scene import Observation, SceneModel, observe, scene_window
-from contourflow.algorithms.geometry.affine import transform_box
-from contourflow.algorithms.outline import Outline
-from contourflow.algorithms.portable import portable
+from contourflow.algorithms.scene.model import SceneModel, SceneView, observe, scene_window
 from contourflow.algorithms.window import View, Window
 from contourflow.settings import Settings
 from contourflow.tracking.detections import detection_cuts, region_cuts
@@ -55,7 +55,7 @@ class FrameStep:
 
     def run(
         self, state: TrackingState, inputs: Ports
-    ) -> tuple[TrackingState, tuple[Track, ...], Observation]:
+    ) -> tuple[TrackingState, tuple[Track, ...], SceneView]:
         tick: Tick = inputs["tick"]
         tracks, prompts = _apply_commands(inputs)
         started = {
@@ -112,15 +112,15 @@ class FrameStep:
         tracks: Sequence[Track],
         started: Sequence[Track],
         inputs: Ports,
-    ) -> tuple[SceneModel | None, Light | None, Observation]:
+    ) -> tuple[SceneModel | None, Light | None, SceneView]:
         tick, views = inputs["tick"], inputs["views"]
         # A frame with a checkpoint's objects pasted in shows each of them twice.
         if not self.settings.auto.background or tick.restored is not None:
-            return None, None, Observation.blank(scene_window(tick.size))
+            return None, None, SceneView.blank(scene_window(tick.size))
         if "light" in views:
             light = brightness_and_saturation(views["light"].pixels)
             switched = state.light is not None and light_has_switched(state.light, light)
-            return None, light, Observation.blank(scene_window(tick.size), switched)
+            return None, light, SceneView.blank(scene_window(tick.size), switched)
         covered = _covered(views["scene"].window, tracks, started, inputs)
         follows_camera = "regions" in inputs or any(each.origin != "user" for each in tracks)
         scene, seen = observe(state.scene, views["scene"], covered, tick.elapsed_s, follows_camera)
@@ -145,7 +145,7 @@ def _scene_cuts(tracks: Sequence[Track], inputs: Ports) -> dict[str, Cut]:
     return light | scene if is_due else light
 
 
-def _with_lookalikes(track: Track, objects: Objects, inputs: Ports, seen: Observation) -> Track:
+def _with_lookalikes(track: Track, objects: Objects, inputs: Ports, seen: SceneView) -> Track:
     """For the search of a lost object. It updates `objects`."""
     state, tick = objects.get(track.id), inputs["tick"]
     if track.status != "lost" or not track.searchable or state is None or not state.overview:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from contourflow.algorithms.arrays import Box
-from contourflow.algorithms.detection.regions import Region
 from contourflow.algorithms.geometry.boxes import (
     centre_of,
     common_area,
@@ -16,6 +15,7 @@ from contourflow.algorithms.geometry.boxes import (
     size_of,
 )
 from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.scene.regions import Region
 from contourflow.algorithms.window import View
 from contourflow.tracking.association import Candidate, Sighting, associate
 from contourflow.tracking.box_filter import BoxFilter

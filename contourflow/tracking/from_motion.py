@@ -7,11 +7,11 @@ from itertools import product
 
 import numpy as np
 
-from contourflow.algorithms.detection.regions import Region
-from contourflow.algorithms.detection.scene import scene_window
 from contourflow.algorithms.geometry.affine import transform_box
 from contourflow.algorithms.geometry.boxes import centre_of, covered_fraction, padded, size_of
 from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.scene.model import scene_window
+from contourflow.algorithms.scene.regions import Region
 from contourflow.algorithms.window import Window, recrop
 from contourflow.settings import Settings
 from contourflow.tracking.association import Candidate, Sighting, associate, colours_in

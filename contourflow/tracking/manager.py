@@ -13,7 +13,6 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Box, Mask
-from contourflow.algorithms.detection.scene import Observation
 from contourflow.algorithms.geometry.boxes import (
     centre_of,
     covered_fraction,
@@ -26,6 +25,7 @@ from contourflow.algorithms.geometry.boxes import (
 )
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
+from contourflow.algorithms.scene.model import SceneView
 from contourflow.algorithms.window import warp
 from contourflow.frames import DEFAULT_FPS
 from contourflow.limits import MAX_OBJECTS
@@ -81,7 +81,7 @@ class TrackManager:
         settings: TrackSettings,
         tick: Tick,
         options: StreamOptions,
-        seen: Observation,
+        seen: SceneView,
     ) -> None:
         self.settings, self.tick, self.options, self.seen = settings, tick, options, seen
         self.step_s = lifetime_step(tick.elapsed_s)

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Box, FloatMap, Mask
-from contourflow.algorithms.detection.regions import Region
 from contourflow.algorithms.geometry.boxes import centre_of, enclosing
 from contourflow.algorithms.levelset import reinitialise
 from contourflow.algorithms.outline import MARGIN_CELLS, Outline
+from contourflow.algorithms.scene.regions import Region
 from contourflow.algorithms.window import View, Window, warp
 
 # In the cells of a coarse outline: how far its edge may move, and over which colours are averaged.

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, FloatMap, Image
-from contourflow.algorithms.detection.base import MIN_CELLS, MotionDetector, MotionRegion
 from contourflow.algorithms.papers.hu2013.flow import combined_flow
+from contourflow.algorithms.scene.motion_finder import MIN_CELLS, MotionFinder, MotionRegion
 
 BETA = 0.6
 NOISE_MARGIN = 1.5
@@ -17,7 +17,7 @@ MAX_REGIONS = 6
 PART_FRACTION = 0.15  # Of the strongest region's weight: the search ends under it.
 
 
-class RectangleDetector(MotionDetector):
+class RectangleFinder(MotionFinder):
     gives_boxes = True
 
     def flow(self, first: Image, second: Image) -> FloatMap:

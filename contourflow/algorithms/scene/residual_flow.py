@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import FloatMap, Image, Mask
-from contourflow.algorithms.detection.base import MIN_CELLS, MotionDetector, MotionRegion
+from contourflow.algorithms.scene.motion_finder import MIN_CELLS, MotionFinder, MotionRegion
 
 MIN_FLOW_CELLS = 0.12
 LEVEL_RATIO = 1.5
@@ -17,7 +17,7 @@ _RING = cv2.getStructuringElement(cv2.MORPH_RECT, (9, 9))
 _SEAM = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 
 
-class ResidualFlowDetector(MotionDetector):
+class ResidualFlowFinder(MotionFinder):
     """Parallax leaves flow too, but it fades gradually or runs on to the frame's edge."""
 
     def flow(self, first: Image, second: Image) -> FloatMap:

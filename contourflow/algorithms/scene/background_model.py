@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, FloatMap, Image, Mask
-from contourflow.algorithms.detection.lighting import recoloured
 from contourflow.algorithms.jit import jit
 from contourflow.algorithms.portable import portable
+from contourflow.algorithms.scene.lighting import recoloured
 
 # How a cell compares with the model. In this order, the last three differ from it.
 UNKNOWN, SAME, FAINT, SHADED, LIT, CHANGED = range(6)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Image, Mask
-from contourflow.algorithms.detection.background_model import CHANGED, FAINT, LIT, SHADED
+from contourflow.algorithms.scene.background_model import CHANGED, FAINT, LIT, SHADED
 
 _CROSS = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (3, 3))
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))

@@ -7,20 +7,20 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Image, Mask
-from contourflow.algorithms.detection.background_model import (
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.scene.background_model import (
     FAINT,
     SAME,
     SHADED,
     UNKNOWN,
     BackgroundModel,
 )
-from contourflow.algorithms.detection.foreground import find_foreground
-from contourflow.algorithms.detection.lighting import exposure_gain
-from contourflow.algorithms.detection.patches import find_patches
-from contourflow.algorithms.detection.regions import Region
-from contourflow.algorithms.detection.registration import Registration
-from contourflow.algorithms.detection.travel import Blobs, follow_blobs
-from contourflow.algorithms.portable import portable
+from contourflow.algorithms.scene.foreground import find_foreground
+from contourflow.algorithms.scene.lighting import exposure_gain
+from contourflow.algorithms.scene.patches import find_patches
+from contourflow.algorithms.scene.regions import Region
+from contourflow.algorithms.scene.registration import Registration
+from contourflow.algorithms.scene.travel import Blobs, follow_blobs
 from contourflow.algorithms.window import View, Window
 
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Mask
-from contourflow.algorithms.detection.patches import Patch
 from contourflow.algorithms.portable import portable
+from contourflow.algorithms.scene.patches import Patch
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from contourflow.algorithms.detection.scene import observe, scene_window
 from contourflow.algorithms.portable import from_plain, to_plain
+from contourflow.algorithms.scene.model import observe, scene_window
 from contourflow.algorithms.window import View
 from contourflow.evaluation.metrics import region_overlap
 

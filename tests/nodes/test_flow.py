@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from contourflow import Tracker
-from contourflow.algorithms.detection.camera_motion import camera_homography
 from contourflow.algorithms.papers.hu2013.flow import combined_flow
+from contourflow.algorithms.scene.camera_motion import camera_homography
 from contourflow.evaluation.metrics import region_overlap
 from contourflow.settings import make_settings
 from tests.support.auto import box_overlaps, follow_regions

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from contourflow.algorithms.detection.patches import find_patches
+from contourflow.algorithms.scene.patches import find_patches
 
 
 def boxes_found(*boxes):

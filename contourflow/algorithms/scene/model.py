@@ -8,25 +8,25 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Affine, Array, Image, Mask
-from contourflow.algorithms.detection.background_model import (
+from contourflow.algorithms.geometry.affine import invert
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.scene.background_model import (
     SHADED,
 )
-from contourflow.algorithms.detection.lighting import (
+from contourflow.algorithms.scene.lighting import (
     Light,
     light_has_switched,
     sampled_light,
 )
-from contourflow.algorithms.detection.regions import Region
-from contourflow.algorithms.detection.registration import (
+from contourflow.algorithms.scene.regions import Region
+from contourflow.algorithms.scene.registration import (
     STILL,
     Registration,
     aligns_better,
     register,
     thumbnail,
 )
-from contourflow.algorithms.detection.subtraction import Subtraction, subtract
-from contourflow.algorithms.geometry.affine import invert
-from contourflow.algorithms.portable import portable
+from contourflow.algorithms.scene.subtraction import Subtraction, subtract
 from contourflow.algorithms.window import View, Window
 
 CELLS = 40_000
@@ -101,7 +101,7 @@ SceneModel = MovingScene | FixedScene
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Observation:
+class SceneView:
     """One frame's evidence. Unless the camera is `fixed`, only `differs` has any cell."""
 
     window: Window
@@ -116,10 +116,10 @@ class Observation:
     regions: tuple[Region, ...] = ()
 
     @staticmethod
-    def blank(window: Window, changed: bool = False) -> "Observation":
+    def blank(window: Window, changed: bool = False) -> "SceneView":
         """Of a frame without a background."""
         nothing = np.zeros(window.shape, bool)
-        return Observation(window, nothing, nothing, nothing, ~nothing, changed=changed)
+        return SceneView(window, nothing, nothing, nothing, ~nothing, changed=changed)
 
 
 def scene_window(frame_size: tuple[int, int]) -> Window:
@@ -143,7 +143,7 @@ def observe(
     covered: Mask,
     elapsed_s: float,
     follows_camera: bool = True,
-) -> tuple[SceneModel, Observation]:
+) -> tuple[SceneModel, SceneView]:
     """The model after a frame, and what the frame shows. Objects lie on `covered`.
 
     Without `follows_camera` a moving camera costs less: its motion is not measured, and so one
@@ -186,7 +186,7 @@ def _start_over(frame: _Frame) -> MovingScene:
 
 def _observe_moving(
     scene: MovingScene, frame: _Frame, follows_camera: bool
-) -> tuple[SceneModel, Observation]:
+) -> tuple[SceneModel, SceneView]:
     step, path, age_s = STILL, scene.path, scene.anchor_age_s + frame.elapsed_s
     if follows_camera and scene.last is not None:
         step = register(scene.last, frame.thumbnail, frame.covered)
@@ -209,7 +209,7 @@ def _observe_moving(
     return fixed, _with_background(found, frame, np.ones_like(frame.covered), step)
 
 
-def _observe_fixed(scene: FixedScene, frame: _Frame) -> tuple[SceneModel, Observation]:
+def _observe_fixed(scene: FixedScene, frame: _Frame) -> tuple[SceneModel, SceneView]:
     scene = replace(
         scene,
         light=frame.light,
@@ -283,18 +283,16 @@ def _is_usable(offset: Registration, frame: _Frame) -> bool:
 
 def _with_background(
     found: Subtraction, frame: _Frame, differs: Mask, step: Registration
-) -> Observation:
+) -> SceneView:
     window = frame.view.window
     masks = found.foreground, found.background, found.known, differs
     motion = _in_pixels(step, window)
-    return Observation(window, *masks, fixed=True, camera_motion=motion, regions=found.regions)
+    return SceneView(window, *masks, fixed=True, camera_motion=motion, regions=found.regions)
 
 
-def _without_background(frame: _Frame, step: Registration = STILL) -> Observation:
+def _without_background(frame: _Frame, step: Registration = STILL) -> SceneView:
     window = frame.view.window
-    return replace(
-        Observation.blank(window, frame.switched), camera_motion=_in_pixels(step, window)
-    )
+    return replace(SceneView.blank(window, frame.switched), camera_motion=_in_pixels(step, window))
 
 
 def _in_pixels(step: Registration, window: Window) -> Affine:

@@ -7,19 +7,19 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import FloatMap, Image, Mask
-from contourflow.algorithms.detection.camera_motion import (
+from contourflow.algorithms.papers.hu2013.flow import warp_back
+from contourflow.algorithms.scene.camera_motion import (
     camera_homography,
     exposed_like,
     without_camera_motion,
 )
-from contourflow.algorithms.detection.registration import register, thumbnail
-from contourflow.algorithms.papers.hu2013.flow import warp_back
+from contourflow.algorithms.scene.registration import register, thumbnail
 
 MIN_CELLS = 24
 
 
 @dataclass(frozen=True, slots=True)
-class DetectionParams:
+class FinderParams:
     # Of the strongest region's: the paper keeps those "far larger".
     min_weight_fraction: float = 0.5
     min_change: float = 1.5  # In grey levels, above the frame's noise.
@@ -30,7 +30,7 @@ class DetectionParams:
     min_gain_fraction: float = 0.1  # Of the best cells' explained change, for a cell to stay.
 
 
-PARAMS = DetectionParams()
+PARAMS = FinderParams()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,7 +40,7 @@ class MotionRegion:
     distinct: bool = False  # Kept, however much stronger another region is.
 
 
-class MotionDetector(ABC):
+class MotionFinder(ABC):
     """Stateless."""
 
     gives_boxes = False  # As opposed to rough outlines.

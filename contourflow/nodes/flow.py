@@ -8,18 +8,18 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Box, Image
-from contourflow.algorithms.detection.base import MotionDetector
-from contourflow.algorithms.detection.lighting import light_has_switched, sampled_light
-from contourflow.algorithms.detection.regions import Region, boxes_are_near
-from contourflow.algorithms.detection.residual_flow import ResidualFlowDetector
-from contourflow.algorithms.detection.scene import scene_window
-from contourflow.algorithms.papers.hu2013.motion_regions import RectangleDetector
+from contourflow.algorithms.papers.hu2013.motion_regions import RectangleFinder
 from contourflow.algorithms.portable import portable
+from contourflow.algorithms.scene.lighting import light_has_switched, sampled_light
+from contourflow.algorithms.scene.model import scene_window
+from contourflow.algorithms.scene.motion_finder import MotionFinder
+from contourflow.algorithms.scene.regions import Region, boxes_are_near
+from contourflow.algorithms.scene.residual_flow import ResidualFlowFinder
 from contourflow.nodes.stage import NOTE, Cut, Ports, Stage
 
-DETECTORS: dict[str, type[MotionDetector]] = {
-    "residual": ResidualFlowDetector,
-    "rectangles": RectangleDetector,
+FINDERS: dict[str, type[MotionFinder]] = {
+    "residual": ResidualFlowFinder,
+    "rectangles": RectangleFinder,
 }
 
 
@@ -39,19 +39,19 @@ class FlowState:
     sightings: tuple[tuple[Box, int], ...] = ()
 
 
-class DetectStage(Stage[FlowState]):
+class FlowStage(Stage[FlowState]):
     """Regions that move against the background. It rests while the camera is `fixed`."""
 
     optional_inputs = ("fixed",)
     outputs = ("regions",)
 
     @cached_property
-    def detector(self) -> MotionDetector:
-        return DETECTORS[self.settings.auto.finder]()
+    def finder(self) -> MotionFinder:
+        return FINDERS[self.settings.auto.finder]()
 
     def prepare(self) -> None:
         blank = np.zeros(scene_window((1, 1)).shape, np.uint8)
-        self.detector.find(blank, blank)
+        self.finder.find(blank, blank)
 
     def shortcut(self, note: Any, inputs: Ports) -> dict[str, Any] | None:
         return {"regions": ()} if self._rests(inputs) else None
@@ -72,7 +72,7 @@ class DetectStage(Stage[FlowState]):
         if other is None or not due or _light_differs(now, other):
             return FlowState(now, waited_s, state.sightings), {"regions": ()}
         regions, sightings = [], []
-        for found in self.detector.find(_grey(now), _grey(other)):
+        for found in self.finder.find(_grey(now), _grey(other)):
             region = Region.of_mask(views["now"].window, found.inside, travels=waited_s is None)
             earlier = [count for box, count in state.sightings if boxes_are_near(box, region.box)]
             count = 1 + max(earlier, default=0)
