@@ -291,7 +291,7 @@ def test_detections_are_read_as_people_save_them(tmp_path, content):
         ("1;-1;1.402;21;30;40;0,9", "1.402 is unclear"),
         ("1,-1,11,21", "width is missing"),
         ("1,-1,11,21,nan,40", "not a finite number"),
-        ("frame,id,x1,y1,x2,y2\n1,1,11,21,41,61", "names no width column"),
+        ("frame,id,x,y,h\n1,1,11,21,41", "names no width column"),
         ("1,-1,0.1,0.2,0.3,0.4,1", "fractions of the frame"),
         ("1,-1,11,21,30,40,0.2", "best score is 0.2"),
         ("1,-1,900,21,30,40,1", "no box lies in the 160x96 frame"),
