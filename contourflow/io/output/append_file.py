@@ -7,6 +7,7 @@ from pathlib import Path
 
 from contourflow.errors import InputError
 from contourflow.io.output import layout
+from contourflow.zones.events import reported_frame
 
 BLOCK_BYTES = 1 << 16
 
@@ -55,8 +56,8 @@ def log_end(path: Path) -> tuple[int, int | None]:
     if not newline:
         return 0, None
     try:
-        return begin + len(lines) + 1, int(json.loads(lines.rpartition(b"\n")[2])["frame"])
-    except (ValueError, KeyError, TypeError):
+        return begin + len(lines) + 1, reported_frame(json.loads(lines.rpartition(b"\n")[2]))
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path}: its last line is not a record; was it edited?") from None
 
 
@@ -69,5 +70,6 @@ def last_lines(path: Path, max_bytes: int) -> list[tuple[int, bytes]]:
 
 
 def frame_of(line: bytes) -> int:
-    """Records and events begin with their frame, and parsing the rest would take long."""
-    return int(json.loads(line.partition(b",")[0] + b"}")["frame"])
+    """Records and events begin with the record's frame, and parsing the rest would take long."""
+    (frame,) = json.loads(line.partition(b",")[0] + b"}").values()
+    return int(frame)

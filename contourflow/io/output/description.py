@@ -18,6 +18,7 @@ Size = tuple[int, int]
 
 class StoredZone(BaseModel):
     name: str
+    id: str | None = None
     polygon: tuple[tuple[float, float], ...] = ()
     points: tuple[tuple[float, float], ...] = ()
     labels: tuple[str, ...] = ()
@@ -30,6 +31,7 @@ class About(BaseModel):
     source: str
     size: Size  # Of the run's first frame.
     first_time: float | None = None  # Of the first record. Older folders do not state it.
+    fingerprint: str | None = None  # Of a path, by its first tracked frame. Older folders lack it.
     fps: float = DEFAULT_FPS
     endless: bool = False
     max_mb: float | None = None  # None in a folder that does not state its cap.

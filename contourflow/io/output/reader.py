@@ -42,6 +42,10 @@ class StoredObject(BaseModel):
     ground: Pair | None = None
     ground_velocity: Pair | None = None
     ground_speed: float | None = None
+    identity: float = 1.0
+    score: float = 1.0
+    stationary: bool = False
+    hidden: bool = False
 
     @property
     def rings(self) -> list[Array]:
@@ -57,6 +61,11 @@ class StoredEvent(BaseModel):
     direction: str | None = None
     label: str | None = None
     seconds: float | None = None
+    frame: int | None = None  # When it happened. Older records lack this and `time`.
+    time: float | None = None
+    place_id: str | None = None
+    score: float = 1.0
+    stationary: bool = False
 
     @property
     def place(self) -> str:
@@ -70,6 +79,7 @@ class StoredEvent(BaseModel):
 class LoggedEvent(StoredEvent):
     frame: int
     time: float
+    reported_frame: int | None = None
 
 
 class Record(BaseModel):
@@ -141,7 +151,7 @@ class ResultFolder:
         with suppress(FileNotFoundError), path.open("rb") as file:
             lines = enumerate(line for line in file if line.endswith(b"\n"))
             events = (_parsed(LoggedEvent, line, path, number) for number, line in lines)
-            yield from takewhile(lambda event: event.frame < first, events)
+            yield from takewhile(lambda each: (each.reported_frame or each.frame) < first, events)
 
     def stated_size(self, record: Record) -> Size | None:
         """The frame's size, if its record or its mask tells it."""

@@ -20,6 +20,7 @@ from contourflow.io.output.event_log import EventLog
 from contourflow.io.output.layout import OutputError, OutputSpec
 from contourflow.io.overlay import draw_result
 from contourflow.io.palette import MASK_PALETTE
+from contourflow.io.sources.fingerprint import Fingerprint
 from contourflow.results import FrameResult, mask_values
 from contourflow.zones import Ground, Line, Zone, by_kind
 from contourflow.zones.totals import Table
@@ -61,6 +62,7 @@ class ResultWriter:
         earlier = earlier_about(self._folder)
         self.first_size = earlier.size if earlier else None
         self._first_time = earlier.first_time if earlier else None
+        self._fingerprint = earlier.fingerprint if earlier else None
         self._zone_sizes = ZoneSizes(earlier)
         self._scaled: tuple[Size, list[Zone | Line]] | None = None
         rotation.finish_archiving(self._folder)
@@ -106,6 +108,8 @@ class ResultWriter:
             return None
         if self.last_index is None:
             self._first_time, self._described = record["time"], None
+            if self._source and not self.spec.endless and Path(self._source).exists():
+                self._fingerprint = Fingerprint(self._source).up_to(frame.index, frame.index)
         places = self.places_at(frame.size)
         line = None
         if self.lacks(frame.index):
@@ -201,6 +205,7 @@ class ResultWriter:
             "endless": self.spec.endless,
             "size": self.first_size,
             "first_time": self._first_time,
+            "fingerprint": self._fingerprint,
             "fps": self._fps,
             "max_mb": self._cap_mb,
             "places": self._zone_sizes.keep(self.places, size),

@@ -19,11 +19,11 @@ from contourflow.errors import InputError
 from contourflow.io.output.append_file import log_end
 from contourflow.io.output.description import earlier_about
 from contourflow.io.output.layout import PROMPTS, STATE, TRACKS
+from contourflow.io.sources.fingerprint import Fingerprint
 from contourflow.pipeline.context import RunContext
 from contourflow.pipeline.coordinator import version1
 from contourflow.pipeline.coordinator.run_identity import (
     FIRST_PROMPTS,
-    Fingerprint,
     cache_key,
     changed_keys,
     config_digests,

@@ -148,7 +148,7 @@ class ControlServer:
             scaled = {k: tuple(sizes.scaled(each, size) for each in kinds[k]) for k in kinds}
             zones = zones.model_copy(update=scaled)
         # Clients that know only zones and lines compare and pass on the whole reply.
-        return zones.model_dump(mode="json", exclude=None if zones.ignore else {"ignore"})
+        return {kind: each for kind, each in zones.tables().items() if each or kind != "ignore"}
 
     def _answer_later(self, request: Request, body: Body, kind: str) -> None:
         self._answers.append((request, body, kind))

@@ -11,7 +11,7 @@ from contourflow.io.output.event_log import EventLog, events_after
 from contourflow.transports.codec import Body, Message, MessageError
 from contourflow.transports.keys import NAME
 from contourflow.zones import Totals, ZoneSet
-from contourflow.zones.events import Event
+from contourflow.zones.events import Event, reported_frame
 
 _MAX_READERS = 64
 
@@ -37,7 +37,7 @@ class EventFeed:
 
     def post(self, log: EventLog, index: int) -> None:
         """Call once that frame's record is written: until then a kill would drop its events."""
-        if self._totals is None or (log.recent and log.recent[-1]["frame"] == index):
+        if self._totals is None or (log.recent and reported_frame(log.recent[-1]) == index):
             self._totals, self._recent = Totals(log.totals.stored()), list(log.recent)
         self._written = index
 
@@ -62,7 +62,7 @@ class EventFeed:
         if reader is not None and self._delivered.get(reader) != after:
             self._remember(folder, reader, after)
         events: list[Event] = []
-        if recent and recent[-1]["frame"] > after:
+        if recent and reported_frame(recent[-1]) > after:
             with suppress(FileNotFoundError):  # An edit is writing the results again.
                 for index, line in events_after(folder, after):
                     if index > written or (events and index > after):

@@ -194,9 +194,7 @@ def _build(
                 raise checkpoints.refusal("source")
         assert state.first is not None
         schedule = schedule or run_schedule(stream, state.first)
-        tracker = StreamTracker(
-            stream, state, engine, executor, schedule, reporter.note_call, context.stop
-        )
+        tracker = StreamTracker(stream, state, engine, executor, schedule, reporter, context.stop)
         tracker.load(saved.logs if saved else {})
         listed, folder = None, launch.out_of(name)
         if saved is not None and (folder / layout.PROMPTS).exists():

@@ -26,7 +26,8 @@ from contourflow.zones.totals import Table, captions, printable
 _RATE_WINDOW_S = 3
 _KEPT_CALLS = 512
 _CHECK_S = 0.5
-_STALLED_S = 2
+_STALLED_S, _STALLED_PERIODS = 2, 3
+_HUNG_S = 3
 
 
 class Meter:
@@ -46,6 +47,15 @@ class Meter:
             return 0.0
         since = max(recent[0][0], now - _RATE_WINDOW_S)
         return round(sum(ended > since for ended, _ in recent) / (now - since), 1)
+
+    def idle_s(self) -> float | None:
+        """Since the latest call ended."""
+        return round(time.monotonic() - self._recent[-1][0], 1) if self._recent else None
+
+    def period_s(self) -> float:
+        """The shorter of the last two intervals between calls, since one may be an outage."""
+        ends = [ended for ended, _ in list(self._recent)[-3:]]
+        return float(np.diff(ends).min()) if len(ends) > 1 else 0.0
 
     def latency_ms(self, percentile: float = 50) -> float | None:
         took = [took_s for _, took_s in list(self._recent)]
@@ -71,6 +81,10 @@ class StatusReporter:
         self._peers = {o.name: peers.connect(o) for o in self._others if not in_process}
         self._seen_restarts = peers.restarts
         self._next_check = 0.0
+        self._last_alive = dict.fromkeys(self._graph.nodes, time.monotonic())  # By node.
+        self.calling: tuple[str, float] | None = (
+            None  # The node being called, and since when.
+        )
         self.meters: defaultdict[str, Meter] = defaultdict(Meter)
         self.own_meter = self.meters[process.name]
         self.slow_calls: dict[str, BackgroundCall] = {}  # By node.
@@ -94,6 +108,11 @@ class StatusReporter:
         for peer in self._peers.values():
             with suppress(InputError):  # The loop meets the same mismatch, and reports it.
                 peer.is_ready()
+        self._last_alive |= {
+            other.node: time.monotonic()
+            for other in self._others
+            if other.name not in self._peers or self._peers[other.name].hello
+        }
 
     def restarts(self) -> dict[str, int]:
         listed = self._listed()
@@ -121,6 +140,10 @@ class StatusReporter:
         self._next_check = 0
         self.check_peers()
         state, phase, listed = self.state, self.phase, self._listed()
+        nodes = {
+            name: self._node(name, restarts, listed.get(name, {}))
+            for name, restarts in self.restarts().items()
+        }
         return {
             "stream": self._process.stream,
             "state": phase,
@@ -129,28 +152,30 @@ class StatusReporter:
             "frame_count": self.frame_count,
             "dropped": state.dropped,
             "skipped": state.skipped,
+            "failures": state.failures,
             "fps": self.own_meter.rate(),
+            "frame_age_s": self.own_meter.idle_s(),
+            "classes": None if self._stream.detections else list(self._stream.classes),
+            "down": self._down(nodes),
             "latency_ms": self.latency_ms(),
             "tracking_ms": tracking_ms(state, self._graph),
             "objects": state.ids,
             "size": self.size,
-            "source": self._source(),
+            "source": self.source(),
             **self.events.status(self._commands.zones()),
             "edges": edges_of(self._graph),
-            "nodes": {
-                name: self._node(name, restarts, listed.get(name, {}))
-                for name, restarts in self.restarts().items()
-            },
+            "nodes": nodes,
         }
 
     def close(self) -> None:
         for peer in self._peers.values():
             peer.link.close()
 
-    def _source(self) -> dict[str, Any]:
+    def source(self) -> dict[str, Any]:
         asked = self.asked_for_frame
         silent_s = 0.0 if asked is None else time.monotonic() - asked
-        state = "connecting" if self.size is None else "stalled" if silent_s > _STALLED_S else "ok"
+        is_stalled = silent_s > max(_STALLED_S, _STALLED_PERIODS * self.own_meter.period_s())
+        state = "connecting" if self.size is None else "stalled" if is_stalled else "ok"
         return {
             "name": redact(self._stream.source),
             "live": self._stream.drops_frames,
@@ -158,6 +183,22 @@ class StatusReporter:
             "silent_s": round(silent_s, 1),
             "problem": None if state == "ok" else self.source_problem(),
         }
+
+    def _down(self, nodes: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+        """The stages that have no live process, or give no answer."""
+        calls = {node: call.began for node, call in self.slow_calls.items()}
+        calls |= dict([calling] if (calling := self.calling) else [])
+        now, down = time.monotonic(), []
+        for node in self._graph.nodes if self.phase == "running" else ():
+            own = [each for each in nodes.values() if each["node"] == node]
+            is_dead = bool(self._peers) and not any(each["alive"] for each in own)
+            since = min(calls.get(node) or now, self._last_alive[node] if is_dead else now)
+            slow = self.slow_calls.get(node)
+            if is_dead or now - since > _HUNG_S or (slow and slow.failure):
+                problem = next((each["problem"] for each in own if each["problem"]), None)
+                facts = {"node": node, "seconds": round(now - since, 1), "problem": problem}
+                down.append(facts | {"stops_tracking": slow is None})
+        return down
 
     def _node(self, name: str, restarts: int, listed: dict[str, Any]) -> dict[str, Any]:
         process, meter = self._launch.processes[name], self.meters[name]

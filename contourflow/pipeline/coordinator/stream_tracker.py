@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 
@@ -14,6 +13,7 @@ from contourflow.io.prompts.schedule import PromptSchedule
 from contourflow.pipeline.context import StopSignal
 from contourflow.pipeline.coordinator.checkpoint import RunState
 from contourflow.pipeline.coordinator.saved_objects import restore_objects
+from contourflow.pipeline.coordinator.status import StatusReporter
 from contourflow.pipeline.engine import Engine, LoopState, StepResult, at_size
 from contourflow.pipeline.executors.base import Executor, ReplayLog
 from contourflow.pipeline.launch.model import StreamConfig
@@ -37,10 +37,10 @@ class StreamTracker:
         engine: Engine,
         executor: Executor,
         schedule: PromptSchedule,
-        on_call: Callable[[str, float], None],
+        reporter: StatusReporter,
         stop: StopSignal,
     ) -> None:
-        self._stream, self._state, self._on_call, self._stop = stream, state, on_call, stop
+        self._stream, self._state, self._reporter, self._stop = stream, state, reporter, stop
         self.engine, self.executor, self.schedule = engine, executor, schedule
         self.had_commands = False  # On the latest frame.
         self._failed_slow: set[str] = set()
@@ -136,6 +136,7 @@ class StreamTracker:
 
     def _call(self, name: str, inputs: Ports) -> tuple[Ports, float]:
         began = time.monotonic()
+        self._reporter.calling = name, began
         try:
             answer = self.executor(name, inputs)
         except StageFailed as error:
@@ -145,7 +146,9 @@ class StreamTracker:
                 self._failed_slow.add(name)
                 log.warning("tracking goes on without %s where it fails: %s", name, error)
             return {}, 0.0
-        self._on_call(self.executor.serving(name), time.monotonic() - began)
+        finally:
+            self._reporter.calling = None
+        self._reporter.note_call(self.executor.serving(name), time.monotonic() - began)
         return answer
 
     def _commit(self, result: StepResult, commands: list[Command]) -> None:

@@ -40,11 +40,11 @@ class BackgroundCall:
         self._cpu_budget = cpu_budget
         self._requests: queue.SimpleQueue[Ports] = queue.SimpleQueue()
         self._answers: deque[tuple[Ports, float]] = deque()
-        self._began: float | None = None  # Of the call in flight.
+        self.began: float | None = None  # Of the call in flight.
         self._earliest = 0.0  # When the next call may begin.
         self._first: dict[int, Image] = {}
         self._later: deque[tuple[int, Image]] = deque(maxlen=_KEPT_FRAMES)
-        self._failure: str | None = None
+        self.failure: str | None = None
         self._refusal: InputError | None = None
         self._ready = threading.Event()
         # A daemon, since a call to a dead node lasts as long as that node is dead.
@@ -58,20 +58,20 @@ class BackgroundCall:
 
     @property
     def is_free(self) -> bool:
-        return self._began is None and time.monotonic() >= self._earliest
+        return self.began is None and time.monotonic() >= self._earliest
 
     @property
     def problem(self) -> str | None:
-        if (began := self._began) is not None and (late_s := time.monotonic() - began) > _LATE_S:
+        if (began := self.began) is not None and (late_s := time.monotonic() - began) > _LATE_S:
             return f"no answer for {late_s:.0f} s; tracking goes on without it"
-        return self._failure
+        return self.failure
 
     def start(self, inputs: Ports, index: int, image: Image) -> None:
-        self._began, self._first = time.monotonic(), {index: image}
+        self.began, self._first = time.monotonic(), {index: image}
         self._requests.put(inputs)
 
     def poll(self, index: int, image: Image) -> LateResult | None:
-        if self._began is None:
+        if self.began is None:
             return None
         if not self._answers:
             self._later.append((index, image))
@@ -80,8 +80,8 @@ class BackgroundCall:
             return None
         outputs, cpu_s = self._answers.popleft()
         result = LateResult(outputs, cpu_s, self._first | dict(self._later))
-        self._earliest = self._began + (_RETRY_S if self._failure else cpu_s / self._cpu_budget)
-        self._began, self._first = None, {}
+        self._earliest = self.began + (_RETRY_S if self.failure else cpu_s / self._cpu_budget)
+        self.began, self._first = None, {}
         self._later.clear()
         return result
 
@@ -101,12 +101,12 @@ class BackgroundCall:
             answer = self._executor(self._node, inputs)
         except Exception as error:
             failure = str(error) if isinstance(error, InputError | StageFailed) else describe(error)
-            if failure != self._failure:
+            if failure != self.failure:
                 log.warning("tracking goes on without %s: %s", self._node, failure)
-            self._failure = failure
+            self.failure = failure
             self._executor.roll_back()
             return {}, 0.0
-        self._failure = None
+        self.failure = None
         self._executor.commit()
         self._on_call(self._executor.serving(self._node), time.monotonic() - began)
         return answer

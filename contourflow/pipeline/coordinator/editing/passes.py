@@ -102,9 +102,9 @@ class PassTracker:
     def _make_tracker(self, state: RunState) -> StreamTracker:
         parts = self._parts
         schedule = PromptSchedule(PromptSpec(), self._frames.first, self._frames.size)
-        executor, on_call = parts.tracker.executor, parts.server.reporter.note_call
+        executor, reporter = parts.tracker.executor, parts.server.reporter
         return StreamTracker(
-            parts.stream, state, self._engine, executor, schedule, on_call, parts.context.stop
+            parts.stream, state, self._engine, executor, schedule, reporter, parts.context.stop
         )
 
     def _frames_of(self, job: Pass, done: int | None) -> Iterator[CapturedFrame | None]:
