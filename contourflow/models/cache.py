@@ -103,8 +103,9 @@ def download(model: Pretrained) -> Path:
     try:
         if not hub.try_to_load_from_cache(*file, revision=revision):
             # Without a network this fails at once, where a download retries for over 20 seconds.
-            hub.get_hf_file_metadata(hub.hf_hub_url(*file, revision=revision))
-        path = Path(hub.hf_hub_download(*file, revision=revision))
+            hub.get_hf_file_metadata(hub.hf_hub_url(*file, revision=revision), token=False)
+        # The files are public, so the user's token stays here.
+        path = Path(hub.hf_hub_download(*file, revision=revision, token=False))
     except Exception as error:  # Its HTTP client, and so the errors' type, differs by version.
         cause = getattr(error, "strerror", None) or type(error).__name__
         raise InputError(f"cannot download {model.repository} ({cause}): {advice}") from error

@@ -12,6 +12,8 @@ from contourflow.algorithms.arrays import Image
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import View, Window
 from contourflow.models.detection import Detector, DetectorInfo, describe_detector, open_detector
+from contourflow.models.detection.pixels import PixelTrial
+from contourflow.models.detection.user_model import UserModel
 from contourflow.nodes.stage import NOTE, Cut, Ports, SlowStage
 from contourflow.settings import Settings
 from contourflow.tracking.types import Detections, StreamOptions, Tick
@@ -36,6 +38,7 @@ class LastCall:
     time: float
     thumbnail: Image
     still_calls: int = 0  # In a row.
+    trial: PixelTrial | None = None  # Of the pixel formats of a user's model.
 
 
 class DetectorStage(SlowStage[LastCall]):
@@ -76,7 +79,10 @@ class DetectorStage(SlowStage[LastCall]):
 
     def step(self, state: LastCall | None, inputs: Ports) -> tuple[LastCall, dict[str, Any]]:
         tick, options, view = inputs["tick"], inputs["options"], inputs["views"]["frame"]
-        found = self._detector(options.detector).detect(view.pixels, options.classes)
+        detector, trial = self._detector(options.detector), None
+        if isinstance(detector, UserModel):
+            detector, trial = detector.adapted(view.pixels, state.trial if state else None)
+        found = detector.detect(view.pixels, options.classes)
         origin = (view.window.x, view.window.y)
         corners = (found.boxes.reshape(-1, 2, 2) * view.window.cell_px + origin).clip(0, tick.size)
         boxes = np.hstack([corners[:, 0], corners[:, 1] - corners[:, 0]])
@@ -87,13 +93,15 @@ class DetectorStage(SlowStage[LastCall]):
         still_calls = 0
         if state is not None and not _differ(state.thumbnail, thumbnail):
             still_calls = state.still_calls + 1
-        call = LastCall(tick.index, tick.time, thumbnail, still_calls)
+        call = LastCall(tick.index, tick.time, thumbnail, still_calls, trial)
         return call, {"detections": detections, NOTE: call}
 
     def _detector(self, model: str | None) -> Detector:
         if model not in self._detectors:
-            folder = self.settings.detect.weights
-            self._detectors[model] = open_detector(_path(model), _path(folder))
+            detect = self.settings.detect
+            self._detectors[model] = open_detector(
+                _path(model), _path(detect.weights), detect.input, detect.provider
+            )
         return self._detectors[model]
 
 

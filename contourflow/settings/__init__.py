@@ -69,6 +69,12 @@ class DetectSettings(ConfigModel):
     weights: str | None = Field(
         default=None, description="A folder with the pretrained detector's `model.safetensors`."
     )
+    input: Literal[
+        "auto", "rgb-0-1", "bgr-0-1", "rgb-0-255", "bgr-0-255", "rgb-imagenet", "bgr-imagenet"
+    ] = Field(default="auto", description="The pixel values that your own model wants.")
+    provider: str = Field(
+        default="cpu", description="The ONNX Runtime execution provider that runs your own model."
+    )
 
 
 class TrackSettings(ConfigModel):

@@ -42,6 +42,7 @@ except InputError as error:
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.requests.append((self.command, self.path))
+        self.server.logins.add(self.headers["Authorization"])
         self.send_response(200)
         self.send_header("X-Repo-Commit", MODEL.revision)
         self.send_header("ETag", MODEL.sha256)
@@ -63,6 +64,7 @@ class Hub(BaseHTTPRequestHandler):
 def hub():
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.content, server.requests, server.goes_down = WEIGHTS, [], False
+        server.logins = set()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -80,6 +82,7 @@ def start_user(port, folder):
     environment |= {
         "HF_ENDPOINT": f"http://127.0.0.1:{port}",
         "HF_HOME": str(folder / "hub"),
+        "HF_TOKEN": "hf_made_up",
         "NO_PROXY": "127.0.0.1",
     }
     pipe = subprocess.PIPE
@@ -99,6 +102,7 @@ def test_processes_that_start_together_download_and_build_once(hub, folder):
 
     assert printed == ["124750.0\n", "124750.0\n", "built\n124750.0\n"]
     assert [method for method, _ in hub.requests].count("GET") == 1
+    assert hub.logins == {None}
     # Nothing is asked for but the pinned file.
     assert {path for _, path in hub.requests} == {MODEL.url.removeprefix("https://huggingface.co")}
 

@@ -68,6 +68,7 @@ def test_a_divided_probability_starts_only_its_likeliest_class(detector, monkeyp
     assert (car.class_names, truck.class_names, bus.class_names) == (("car",), ("truck",), ())
     assert truck.scores[0] < START_SCORE < car.scores[0]
     assert detector.detect(image, ["truck", "car"]).class_names == ("car",)
+    assert detector.detect(image, ["vehicle"]).scores[0] > START_SCORE
 
 
 def test_a_black_frame_starts_nothing(detector):

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from typing import get_args
 
 import numpy as np
 import onnx
@@ -10,10 +11,20 @@ import pytest
 from onnx import helper, numpy_helper
 from scipy.special import logit
 
+from contourflow import Tracker
 from contourflow.algorithms.inference import has_onnxruntime
+from contourflow.algorithms.portable import from_plain, to_plain
 from contourflow.errors import InputError
-from contourflow.models.detection import START_SCORE, describe_detector, open_detector, resize
+from contourflow.models.detection import (
+    START_SCORE,
+    Detections,
+    describe_detector,
+    open_detector,
+    resize,
+)
 from contourflow.models.detection.classes import COCO_CLASSES
+from contourflow.models.detection.pixels import FORMATS, PixelTrial
+from contourflow.settings import DetectSettings
 
 pytestmark = pytest.mark.skipif(not has_onnxruntime(), reason="needs ONNX Runtime")
 
@@ -28,6 +39,7 @@ ULTRALYTICS = {"task": "detect", "names": str(dict(enumerate(COCO_CLASSES)))}
 CENTRED = np.array([[RED, GREEN, BLUE], [114] * 3, [114] * 3]) / 255
 TOP_LEFT = np.array([[BLUE, GREEN, RED], [0] * 3, [114] * 3], float)
 STRETCHED = np.array([[RED, GREEN, BLUE], [0] * 3, [0] * 3]) / 255
+IMAGENET = (STRETCHED - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
 
 
 def scene(height=128):
@@ -132,8 +144,8 @@ def yolox(path, decoded=False, objectness=0.95):
     return net.output("output", table, [1, CELLS, 85]).save(path)
 
 
-def rt_detr(path, classes=None):
-    net = Network(STRETCHED)
+def rt_detr(path, classes=None, expected=STRETCHED):
+    net = Network(expected)
     size = net.op("Cast", "orig_target_sizes", to=onnx.TensorProto.FLOAT)
     unit = net.op("Div", net.corners, np.array([WIDTH, HEIGHT] * 2, float))
     box = net.op("Mul", unit, net.op("Concat", size, size, axis=1))
@@ -162,6 +174,27 @@ def rt_detr_ultralytics(path, values=None, metadata=None):
     return net.save(path, metadata)
 
 
+def deepstream(path):
+    net = Network(CENTRED)
+    cells = net.op("Add", net.table(CELLS, net.corners, [0.9, CAR]), [0.0, 0, 0.1, 0.1, 0, 0])
+    return net.output("output", cells, [1, CELLS, 6]).save(path)
+
+
+def detr_on_the_hub(folder, config=None, expected=IMAGENET):
+    """One query is sure of a car. Under a sigmoid, the others would be sure of something too."""
+    net = Network(expected)
+    logits = np.tile([1.0, 1, 9], (1, 100, 1))
+    found = net.op("Mul", net.found, np.eye(100)[0][None, :, None] * [0, 12.4, 0])
+    net.output("logits", net.op("Add", logits, found), [1, 100, 3])
+    boxes = np.random.default_rng(0).uniform(0.1, 0.9, (1, 100, 4)) * (np.arange(100) > 0)[:, None]
+    net.output("pred_boxes", net.op("Add", net.table(100, net.unit_centre, []), boxes), [1, 100, 4])
+    names = {"model_type": "detr", "id2label": {"0": "person", "1": "car"}}
+    (folder / "config.json").write_text(json.dumps(names))
+    (folder / "preprocessor_config.json").write_text(json.dumps(config or {"do_normalize": True}))
+    (folder / "onnx").mkdir()
+    return net.save(folder / "onnx" / "model.onnx")
+
+
 def constant(path, shape, metadata=None, input_shape=(1, 3, HEIGHT, WIDTH)):
     net = Network()
     return net.output("output0", net.op("Identity", np.zeros(shape)), shape).save(
@@ -172,6 +205,7 @@ def constant(path, shape, metadata=None, input_shape=(1, 3, HEIGHT, WIDTH)):
 SEGMENT = ULTRALYTICS | {"task": "segment"}
 RT_DETR_L = {"description": "Ultralytics rtdetr-l model trained on coco.yaml"}
 TWO_CLASSES = RT_DETR_L | {"names": "{0: 'person', 1: 'car'}"}
+ON_RT_DETR_DATA = {"description": "Ultralytics YOLO26n model trained on /RT-DETR/cars.yaml"}
 MODELS = {
     "yolo": lambda path: yolo(path, ULTRALYTICS),
     "yolo without metadata": yolo,
@@ -182,6 +216,9 @@ MODELS = {
     "end to end with masks": lambda path: yolo_end_to_end(path, SEGMENT, [0.9, CAR, *[3.0] * 32]),
     "yolox": yolox,
     "yolox decoded": lambda path: yolox(path, decoded=True),
+    "deepstream": deepstream,
+    "yolo of an rt-detr's data": lambda path: yolo(path, ON_RT_DETR_DATA),
+    "end to end, of an rt-detr's data": lambda path: yolo_end_to_end(path, ON_RT_DETR_DATA),
     "rt-detr": rt_detr,
     "rt-detr from transformers": rt_detr_transformers,
     "rt-detr from ultralytics": rt_detr_ultralytics,
@@ -227,6 +264,97 @@ def test_a_second_guess_is_not_another_object(path):
 
     assert detector.detect(scene(), ["car", "truck"]).class_names == ("car",)
     assert detector.detect(scene(), ["truck"]).class_names == ()
+
+
+@pytest.mark.parametrize("build", [yolo, yolo_end_to_end])
+def test_a_van_whose_score_is_split_is_a_vehicle(build, path):
+    if build is yolo:
+        yolo(path, values=scores(score=0.3) + scores(number=TRUCK, score=0.25))
+    else:
+        rows = [[20, 10, 60, 40, 0.3, CAR], [21, 10, 60, 41, 0.25, TRUCK]]
+        net = Network()
+        net.output("output0", net.op("Identity", [rows]), [1, 2, 6]).save(path)
+    detector = open_detector(path)
+
+    car, vehicle = detector.detect(scene(), ["car"]), detector.detect(scene(), ["vehicle"])
+
+    assert car.class_names == vehicle.class_names == ("car",)
+    assert car.scores[0] < START_SCORE
+    assert vehicle.scores[0] == pytest.approx(np.interp(0.55, (0.4, 1), (0.5, 1)))
+
+
+def test_vehicle_names_a_models_own_classes(path):
+    info = describe_detector(yolo(path, {"names": "['people', 'Van', 'motor']"}, scores(3)))
+
+    assert info.select(["vehicle"]) == ("Van", "motor")
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        (None, IMAGENET),
+        ({"do_normalize": False, "image_mean": [0.5] * 3}, STRETCHED),
+        ({"do_normalize": True, "image_mean": [0.5] * 3, "image_std": 0.5}, 2 * STRETCHED - 1),
+    ],
+)
+def test_a_model_from_the_hub_is_read_as_its_configs_say(config, expected, tmp_path):
+    found = open_detector(detr_on_the_hub(tmp_path, config, expected)).detect(scene())
+
+    assert found.class_names == ("car",)
+    assert found.boxes[0] == pytest.approx(BOX, abs=2.6)
+    assert found.scores[0] > START_SCORE
+
+
+def test_a_detr_without_its_config_is_not_taken_for_an_rt_detr(tmp_path):
+    model = detr_on_the_hub(tmp_path)
+    (tmp_path / "config.json").unlink()
+
+    assert "no config.json" in refusal(describe_detector, model)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("rgb-imagenet", IMAGENET),
+        ("bgr-0-255", STRETCHED[:, ::-1] * 255),
+        ("rgb-0-255", STRETCHED * 255),
+    ],
+)
+def test_a_stream_shows_which_pixels_a_model_wants(name, expected, path, caplog):
+    rt_detr(path, expected=expected)
+    images = [np.zeros_like(scene())] * 3 + [scene()] * 5 + [np.zeros_like(scene())] * 2
+
+    def counts(settings):
+        tracker = Tracker(detect=["car"], detector=path, settings=settings)
+        return [len(tracker.update(image)) for image in images]
+
+    assert any(counts({"detect.every": 1}))
+    (said,) = caplog.messages
+    assert f"gets {name} pixels" in said and "detect.input" in said
+    assert not any(counts({"detect.every": 1, "detect.input": "rgb-0-1"}))
+    assert len(open_detector(path, pixels=name).detect(scene())) == 1
+
+
+def test_a_restart_goes_on_with_the_same_pixels(path):
+    rt_detr(path, expected=IMAGENET)
+    _, trial = open_detector(path).adapted(scene(), None)
+
+    detector, _ = open_detector(path).adapted(scene() * 0, from_plain(to_plain(trial)))
+
+    assert len(detector.detect(scene())) == 1
+
+
+def test_boxes_that_ignore_the_image_are_no_evidence():
+    boxes = np.array([[0, 0, 20, 20], [10, 60, 60, 100]], np.float32)
+    noise = Detections(boxes, np.ones(2, np.float32), ("car", "car"))
+
+    trial = PixelTrial("rgb-0-1").after(scene(), lambda _, name: noise if "255" in name else None)
+
+    assert trial.best == "rgb-0-1"
+
+
+def test_every_pixel_format_can_be_set():
+    assert get_args(DetectSettings.model_fields["input"].annotation) == ("auto", *FORMATS)
 
 
 def test_duplicates_go_and_neighbours_stay(path):
@@ -325,6 +453,30 @@ def test_bad_files_get_one_line(path):
     assert "Unknown__" in refusal(open_detector, path)
 
 
+@pytest.mark.parametrize("shape", [[1, 84, CELLS], [1, CELLS, 85], [1, 300, 6]])
+@pytest.mark.parametrize("pixels", ["auto", "rgb-0-1"])
+def test_a_model_that_gives_only_nan_is_refused(shape, pixels, path):
+    net = Network()
+    net.output("output0", net.op("Identity", np.full(shape, np.nan)), shape).save(path)
+
+    assert "NaN" in refusal(open_detector, path, None, pixels)
+
+
+def test_what_is_too_large_is_refused_unread(path):
+    constant(path, [1, 84, CELLS], input_shape=[1, 3, 20_000, 20_000])
+    assert "20000x20000 is past the limit" in refusal(describe_detector, path)
+    for file in (path.with_suffix(".txt"), path):
+        with file.open("wb") as sparse:
+            sparse.truncate(3 * 10**9)
+        assert refusal(describe_detector, path).startswith(f"{file}: the file is past the limit")
+
+
+def test_a_missing_provider_is_named(path):
+    said = refusal(open_detector, yolo(path), None, "auto", "Abacus")
+
+    assert "'Abacus'" in said and "CPUExecutionProvider" in said
+
+
 def test_a_python_without_onnxruntime_gets_one_line(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
 
@@ -338,3 +490,5 @@ def test_names_that_do_not_fit_get_one_line(path):
     assert "class 200" in refusal(detector.detect, scene())
     path.with_suffix(".txt").write_text("cat\ndog")
     assert "80 classes, but 2 names" in refusal(describe_detector, yolo(path))
+    path.with_suffix(".txt").write_text("\n".join([*COCO_CLASSES, "background"]))
+    assert "but 81 names" in refusal(describe_detector, MODELS["yolo with masks"](path))

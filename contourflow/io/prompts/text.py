@@ -3,13 +3,12 @@
 from pathlib import Path
 
 from contourflow.errors import InputError
-from contourflow.limits import MAX_TEXT_FILE_BYTES
+from contourflow.limits import MAX_TEXT_FILE_BYTES, check_file_size
 
 
 def read_text(path: Path) -> str:
     try:
-        if path.stat().st_size > MAX_TEXT_FILE_BYTES:
-            raise InputError(f"{path}: the file is past the limit of {MAX_TEXT_FILE_BYTES:,} bytes")
+        check_file_size(path, MAX_TEXT_FILE_BYTES)
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

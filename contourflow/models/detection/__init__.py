@@ -13,7 +13,7 @@ from contourflow.models.detection.base import (
 from contourflow.models.detection.detr import DETR_INFO, Detr, detr_graphs
 from contourflow.models.detection.identify import identify
 from contourflow.models.detection.user_model import UserModel
-from contourflow.models.session import require_onnxruntime
+from contourflow.models.session import CPU, require_onnxruntime
 
 __all__ = [
     "MIN_SCORE",
@@ -36,12 +36,18 @@ def describe_detector(model: Path | None = None) -> DetectorInfo:
     return DETR_INFO if model is None else identify(model)
 
 
-def open_detector(model: Path | None = None, folder: Path | None = None) -> Detector:
+def open_detector(
+    model: Path | None = None, folder: Path | None = None, pixels: str = "auto", provider: str = CPU
+) -> Detector:
     """Load a detector. The pretrained one is downloaded and built on first use.
 
     Args:
         model: The user's ONNX file, or None for the pretrained detector.
         folder: Holds the pretrained detector's weights file, in place of a download.
+        pixels: What the user's model wants, as the setting `detect.input` names it.
+        provider: The ONNX Runtime execution provider for the user's model.
     """
     require_onnxruntime()
-    return Detr(detr_graphs(folder)) if model is None else UserModel(identify(model))
+    if model is None:
+        return Detr(detr_graphs(folder))
+    return UserModel(identify(model), pixels, provider)

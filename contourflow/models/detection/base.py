@@ -9,7 +9,8 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.errors import InputError
-from contourflow.labels import ALL_CLASSES, label_matches
+from contourflow.labels import ALL_CLASSES, VEHICLE, label_matches
+from contourflow.limits import MAX_OBJECTS
 
 # On the common scale, the least score that may continue an object, and that may start one.
 MIN_SCORE = 0.1
@@ -26,7 +27,7 @@ class DetectorParams:
     # A box is a duplicate if it overlaps a better one by more than this.
     max_iou_same_class: float = 0.5
     max_iou_other_class: float = 0.8
-    max_detections: int = 300
+    max_detections: int = 2 * MAX_OBJECTS  # More than can be tracked, so that tracking can tell.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -83,6 +84,7 @@ class Detector(ABC):
 
     def __init__(self, info: DetectorInfo) -> None:
         self.info = info
+        self.is_vehicle = np.array([label_matches(name, VEHICLE) for name in info.classes])
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -107,9 +109,9 @@ class Detector(ABC):
         boxes = (found.boxes * (limits / (size * 2))).clip(0, limits).astype(np.float32)
         valid = (found.scores >= params.min_score) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
         boxes, scores, class_ids = boxes[valid], found.scores[valid], found.class_ids[valid]
-        kept = _without_duplicates(boxes, scores, class_ids, params)
-        # After duplicates are dropped, so that a car's second guess is not reported as a truck.
-        kept = kept[wanted[class_ids[kept]]]
+        # A van may get one box as a car and another as a truck.
+        kinds = np.where((wanted & self.is_vehicle)[class_ids], -1, class_ids)
+        kept = _without_duplicates(boxes, scores, kinds, wanted[class_ids], params)
         scaled = np.interp(
             scores[kept], (params.min_score, params.start_score, 1), (MIN_SCORE, START_SCORE, 1)
         )
@@ -133,20 +135,48 @@ def corners(boxes: Array) -> Array:
     return np.hstack([centres - halves, centres + halves])
 
 
+def overlaps(box: Array, others: Array) -> Array:
+    """The IoU of one box with each of the others, all as x1, y1, x2, y2."""
+    low, high = np.maximum(others[:, :2], box[:2]), np.minimum(others[:, 2:], box[2:])
+    common = (high - low).clip(0).prod(axis=1)
+    areas = (others[:, 2:] - others[:, :2]).prod(axis=1) + (box[2:] - box[:2]).prod()
+    return common / np.maximum(areas - common, 1e-9)
+
+
+def softmax_candidates(boxes: Array, probabilities: Array, wanted: Array) -> Candidates:
+    """The classes share one probability, so a clear van may be 0.6 car and 0.4 truck.
+
+    What is probably wanted scores as any object. What may be wanted can only continue an object.
+    """
+    is_object, is_wanted = probabilities.sum(axis=1), probabilities[:, wanted].sum(axis=1)
+    scores = np.where(is_wanted > 0.5, is_object, np.sqrt(is_object * is_wanted))
+    return Candidates(boxes, scores, (probabilities * wanted).argmax(axis=1))
+
+
+def sigmoid_candidates(boxes: Array, scores: Array, group: Array) -> Candidates:
+    """Each box's best class. The best of those in `group` scores as all of them together."""
+    best, class_ids = scores.max(axis=1), scores.argmax(axis=1)
+    if group.sum() > 1:
+        together = scores[:, group].sum(axis=1).clip(max=1)
+        member = np.flatnonzero(group)[scores[:, group].argmax(axis=1)]
+        best, class_ids = np.maximum(best, together), np.where(together > best, member, class_ids)
+    return Candidates(boxes, best, class_ids)
+
+
 def _without_duplicates(
-    boxes: Array, scores: Array, class_ids: Array, params: DetectorParams
+    boxes: Array, scores: Array, kinds: Array, is_wanted: Array, params: DetectorParams
 ) -> Array:
-    """Non-maximum suppression. OpenCV's cannot have a second threshold between classes."""
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    """Non-maximum suppression. OpenCV's cannot have a second threshold between classes.
+
+    Unwanted boxes suppress too, so that a car's second guess is not reported as a truck.
+    """
     order = np.argsort(-scores, kind="stable")
     kept: list[int] = []
-    while len(order) and len(kept) < params.max_detections:
+    while is_wanted[order].any() and len(kept) < params.max_detections:
         best, order = order[0], order[1:]
-        kept.append(best)
-        low = np.maximum(boxes[order, :2], boxes[best, :2])
-        high = np.minimum(boxes[order, 2:], boxes[best, 2:])
-        common = (high - low).clip(0).prod(axis=1)
-        same_class = class_ids[order] == class_ids[best]
-        max_iou = np.where(same_class, params.max_iou_same_class, params.max_iou_other_class)
-        order = order[common <= max_iou * (areas[order] + areas[best] - common)]
+        if is_wanted[best]:
+            kept.append(best)
+        is_same = kinds[order] == kinds[best]
+        max_iou = np.where(is_same, params.max_iou_same_class, params.max_iou_other_class)
+        order = order[overlaps(boxes[best], boxes[order]) <= max_iou]
     return np.array(kept, np.intp)

@@ -3,10 +3,12 @@
 import ast
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from contourflow.errors import InputError
+from contourflow.limits import MAX_TEXT_FILE_BYTES, check_file_size
 
 COCO_CLASSES = (
     "person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat",
@@ -29,13 +31,8 @@ def class_names(model: Path, metadata: Mapping[str, str]) -> tuple[str, ...]:
     for path in (model.with_suffix(".txt"), model.with_suffix(".names")):
         if path.is_file():
             return _lines(path)
-    if "names" in metadata:
-        try:
-            return _in_order(ast.literal_eval(metadata["names"]))
-        except (ValueError, SyntaxError, TypeError, KeyError) as error:
-            raise InputError(
-                f"{model}: the class names in its metadata cannot be read: {how_to_name(model)}"
-            ) from error
+    if names := own_names(model, metadata):
+        return names
     # These files may be another model's, so they come last.
     for path in (model.with_name("labels.txt"), model.with_name("classes.txt")):
         if path.is_file():
@@ -44,7 +41,16 @@ def class_names(model: Path, metadata: Mapping[str, str]) -> tuple[str, ...]:
         return _in_order(transformers_config(model).get("id2label", ()))
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(
-            f"{model}: id2label in the config.json beside it cannot be read: {how_to_name(model)}"
+            f"{model}: id2label in its config.json cannot be read: {how_to_name(model)}"
+        ) from error
+
+
+def own_names(model: Path, metadata: Mapping[str, str]) -> tuple[str, ...]:
+    try:
+        return _in_order(ast.literal_eval(metadata.get("names", "()")))
+    except (ValueError, SyntaxError, TypeError, KeyError) as error:
+        raise InputError(
+            f"{model}: the class names in its metadata cannot be read: {how_to_name(model)}"
         ) from error
 
 
@@ -52,19 +58,24 @@ def how_to_name(model: Path) -> str:
     return f"write one class name a line in {model.with_suffix('.txt')}"
 
 
-def transformers_config(model: Path) -> dict[str, Any]:
-    """The file that Hugging Face's exporter writes beside a model, or nothing."""
-    path = model.with_name("config.json")
-    try:
-        config = json.loads(path.read_bytes())
-    except (OSError, ValueError):  # Other programs use this file name too.
-        return {}
-    return config if isinstance(config, dict) else {}
+def transformers_config(model: Path, name: str = "config.json") -> dict[str, Any]:
+    """A file of Hugging Face's, or nothing. Its hub keeps the model one folder down, in `onnx`."""
+    folder = model.absolute().parent
+    for each in (folder, folder.parent) if folder.name.lower().startswith("onnx") else (folder,):
+        with suppress(OSError, ValueError):  # Other programs use this file name too.
+            if isinstance(config := json.loads(_text(each / name)), dict):
+                return config
+    return {}
+
+
+def _text(path: Path) -> str:
+    check_file_size(path, MAX_TEXT_FILE_BYTES)
+    return path.read_text(encoding="utf-8-sig")
 
 
 def _lines(path: Path) -> tuple[str, ...]:
     try:
-        lines = path.read_text(encoding="utf-8-sig").strip().splitlines()
+        lines = _text(path).strip().splitlines()
     except (OSError, UnicodeError) as error:
         raise InputError(f"cannot read class names from {path}: {error}") from error
     names = tuple(line.strip() for line in lines)

@@ -16,8 +16,10 @@ from contourflow.models.detection.base import (
     DetectorParams,
     Size,
     corners,
+    softmax_candidates,
 )
 from contourflow.models.detection.classes import COCO_CLASSES, COCO_IDS
+from contourflow.models.detection.pixels import IMAGENET_MEAN, IMAGENET_STD
 from contourflow.models.session import Session
 
 DETR = Pretrained(
@@ -32,8 +34,7 @@ CACHE_NAME = "detr-v1"
 BACKBONE_FILE = "backbone.onnx"
 TRANSFORMER_FILE = "transformer.onnx"
 WIDTH = 256  # Of the transformer's vectors.
-IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None] * 255
-IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None] * 255
+MEAN, STD = np.array([IMAGENET_MEAN, IMAGENET_STD], np.float32)[..., None, None] * 255
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,14 +73,9 @@ class Detr(Detector):
 
     def _predict(self, image: Image, wanted: Array) -> Candidates:
         probabilities, boxes = self.forward(image)
-        probabilities = probabilities[:, COCO_IDS]
-        class_ids = (probabilities * wanted).argmax(axis=1)
-        # The classes share one probability, so a clear van may be 0.6 car and 0.4 truck. What is
-        # probably wanted scores as any object. What may be wanted can only continue an object.
-        is_object, is_wanted = probabilities.sum(axis=1), probabilities[:, wanted].sum(axis=1)
-        scores = np.where(is_wanted > 0.5, is_object, np.sqrt(is_object * is_wanted))
         height, width = image.shape[:2]
-        return Candidates(corners(boxes) * ([width, height] * 2), scores, class_ids)
+        boxes = corners(boxes) * ([width, height] * 2)
+        return softmax_candidates(boxes, probabilities[:, COCO_IDS], wanted)
 
 
 def detr_graphs(folder: Path | None) -> Path:
@@ -94,7 +90,7 @@ def normalise(image: Image) -> Array:
     """
     planes = np.zeros((1, 4, *image.shape[:2]), np.float32)
     planes[0, :3] = image.transpose(2, 0, 1)[::-1]
-    planes[0, :3] = (planes[0, :3] - IMAGENET_MEAN) / IMAGENET_STD
+    planes[0, :3] = (planes[0, :3] - MEAN) / STD
     return planes
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from contourflow.errors import InputError
+from contourflow.limits import MAX_MODEL_BYTES, check_file_size
 
 # A dimension is None where the file leaves it open.
 Shape = tuple[int | None, ...]
@@ -44,6 +45,7 @@ def read_header(path: Path) -> OnnxHeader:
         return Tensor(value.name, shape, onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type))
 
     try:
+        check_file_size(path, MAX_MODEL_BYTES)
         model = onnx.load(path, format="protobuf", load_external_data=False)
         weights = {each.name: tuple(each.dims) for each in model.graph.initializer}
         # Old exporters list the weights among the inputs.

@@ -1,0 +1,137 @@
+"""The pixel values that a network wants, and how they are told from its answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import cv2
+import numpy as np
+
+from contourflow.algorithms.arrays import Array, Image
+from contourflow.algorithms.photographs import photograph
+from contourflow.algorithms.portable import portable
+from contourflow.models.detection.base import START_SCORE, Detections, overlaps
+
+# An image and the name of a format -> the detections, or None if the network overflows.
+Detect = Callable[[Image, str], Detections | None]
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True, slots=True)
+class PixelFormat:
+    """A value is (pixel / divisor - mean) / std."""
+
+    is_rgb: bool
+    divisor: float = 1
+    mean: tuple[float, ...] = (0,)
+    std: tuple[float, ...] = (1,)
+
+    def planes(self, image: Image) -> Array:
+        planes = image.transpose(2, 0, 1)[:: -1 if self.is_rgb else 1].astype(np.float32)
+        mean, std = (np.array(each, np.float32)[:, None, None] for each in (self.mean, self.std))
+        return (planes / self.divisor - mean) / std
+
+
+# By the values of the setting `detect.input`.
+FORMATS = {
+    "rgb-0-1": PixelFormat(True, 255),
+    "bgr-0-1": PixelFormat(False, 255),
+    "rgb-0-255": PixelFormat(True),
+    "bgr-0-255": PixelFormat(False),
+    "rgb-imagenet": PixelFormat(True, 255, IMAGENET_MEAN, IMAGENET_STD),
+    "bgr-imagenet": PixelFormat(False, 255, IMAGENET_MEAN[::-1], IMAGENET_STD[::-1]),
+}
+
+
+def preprocessor_format(config: dict[str, Any]) -> PixelFormat | None:
+    """From Hugging Face's `preprocessor_config.json`, if that says."""
+    if "do_normalize" not in config:
+        return None
+    factor = config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1
+    plain = PixelFormat(True, round(1 / factor, 3))
+    if not config["do_normalize"]:
+        return plain
+    mean, std = (
+        tuple(np.broadcast_to(np.array(config.get(key, usual), float), 3).round(6).tolist())
+        for key, usual in (("image_mean", IMAGENET_MEAN), ("image_std", IMAGENET_STD))
+    )
+    return replace(plain, mean=mean, std=std)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TrialParams:
+    # The formats that are tried, and the weight of their evidence where they are not the family's
+    # usual one. Swapped colours change little, so the rarer order must win clearly.
+    weights: tuple[tuple[str, float], ...] = (
+        ("rgb-0-1", 0.9),
+        ("bgr-0-255", 0.9),
+        ("rgb-imagenet", 0.9),
+        ("rgb-0-255", 0.7),
+    )
+    min_mirrored_iou: float = 0.7
+    # Evidence is in boxes of score 1. A wrong format gives a weak box now and then.
+    min_evidence: float = 0.3  # On one image.
+    enough_evidence: float = 1.5
+    # A scene may stay empty for hours, so only the first images are all tried.
+    first_images: int = 10
+    later_every: int = 5
+
+
+TRIAL = TrialParams()
+
+
+@portable
+class PixelTrial:
+    """What the images so far say for each format. It depends on nothing else."""
+
+    usual: str
+    evidence: tuple[float, ...] = (0.0,) * len(TRIAL.weights)
+    images: int = 0
+
+    @property
+    def best(self) -> str:
+        most = max(self.evidence)
+        return TRIAL.weights[self.evidence.index(most)][0] if most else self.usual
+
+    @property
+    def is_settled(self) -> bool:
+        return max(self.evidence) >= TRIAL.enough_evidence
+
+    def after(self, image: Image, detect: Detect) -> "PixelTrial":
+        if self.images >= TRIAL.first_images and self.images % TRIAL.later_every:
+            return replace(self, images=self.images + 1)
+        evidence = tuple(
+            before + _evidence(image, name, detect) * (1 if name == self.usual else weight)
+            for before, (name, weight) in zip(self.evidence, TRIAL.weights, strict=True)
+        )
+        return replace(self, evidence=evidence, images=self.images + 1)
+
+
+@cache
+def common_objects() -> Image:
+    """Two people, a cup and a cat: something that most detectors know."""
+    tiles = [
+        cv2.resize(photograph(name), (320, 320), interpolation=cv2.INTER_AREA)
+        for name in ("astronaut", "coffee", "cat", "camera")
+    ]
+    return np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])
+
+
+def _evidence(image: Image, name: str, detect: Detect) -> float:
+    """Wrong pixels give no boxes, or many that are not found again in the mirrored image."""
+    found = detect(image, name)
+    if not found or not (clear := np.flatnonzero(found.scores > START_SCORE)).size:
+        return 0.0
+    if not (again := detect(np.ascontiguousarray(image[:, ::-1]), name)):
+        return 0.0
+    mirrored = again.boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (image.shape[1], 0) * 2
+    scores = np.zeros(len(clear))
+    for at, each in enumerate(clear):
+        is_same = overlaps(found.boxes[each], mirrored) >= TRIAL.min_mirrored_iou
+        is_same &= np.isin(again.class_names, found.class_names[each])
+        scores[at] = min(found.scores[each], again.scores[is_same].max(initial=0))
+    clarity = np.interp(scores, (START_SCORE, 1), (0, 1))
+    total = float(clarity.sum() * (clarity > 0).mean())
+    return total if total >= TRIAL.min_evidence else 0.0
