@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from contourflow import TrackedObject, Tracker, to_supervision
+from contourflow import InputError, TrackedObject, Tracker, to_supervision
 from tests.support.discs import LEFT, disc, picture
 
 WEST = {"name": "west", "polygon": [0, 0, 130, 0, 130, 270, 0, 270]}
@@ -41,3 +41,26 @@ def test_supervision_gets_the_visible_objects():
     for detections, changed in ((found, 15), (to_supervision(objects[:1]), 0)):
         drawn = supervision.MaskAnnotator().annotate(np.zeros((10, 20, 3), np.uint8), detections)
         assert drawn.any(axis=2).sum() == changed
+
+
+def test_supervisions_confusion_matrix_takes_the_class_ids():
+    supervision = pytest.importorskip("supervision")
+    shown = {"patch": np.ones((5, 3), bool), "frame_size": (30, 10), "stationary": True}
+    objects = [
+        TrackedObject(n + 1, "tracked", 0.9, bbox=(5 * n, 2, 3, 5), label=label, **shown)
+        for n, label in enumerate(["person", "Car", "van", None])
+    ]
+
+    def diagonal(found, classes):
+        matrix = supervision.ConfusionMatrix.from_detections([found], [found], classes).matrix
+        return np.flatnonzero(matrix.diagonal()).tolist()
+
+    found = to_supervision(objects)
+    assert found.class_id[[0, 1, 3]].tolist() == [0, 2, 80] and found["stationary"].all()
+    assert to_supervision(objects[2:3]).class_id[0] == found.class_id[2] > 80
+    assert diagonal(found, list(map(str, range(99)))) == sorted(found.class_id)
+    classes = ["vehicle", "object", "dog", "car", "person"]
+    assert to_supervision(objects, classes).class_id.tolist() == [4, 3, 0, 1]
+    assert diagonal(to_supervision(objects, classes), classes) == [0, 1, 3, 4]
+    with pytest.raises(InputError, match="classes lacks 'Car'"):
+        to_supervision(objects, ["person"])

@@ -130,13 +130,14 @@ def test_run_lengths_equal_those_of_pycocotools(mask):
 
 def test_mot_counts_from_one_and_leaves_out_the_lost(run):
     rows = np.loadtxt(exported(run, "mot"), delimiter=",")
-    assert rows[1].tolist() == [3, 2, 111, 11, 40, 40, 0.9, -1, -1, -1]
+    assert rows[1].tolist() == [3, 2, 111, 11, 40, 40, 0.9, 1, 1, -1]
     assert rows[rows[:, 1] == 2, 0].tolist() == [3, 5, 9, 11, 13]
 
 
 def test_labels_full_boxes_and_ground_reach_the_exports(run):
     added = {"full_bbox": [-2.5, 10, 40, 60.25], "velocity": [3, -4], "ground": [1.5, 2.5]}
     added |= {"ground_velocity": [0.3, 0.4], "ground_speed": 0.5, "label": FORMULA + "\né"}
+    added |= {"identity": 0.75, "score": 0.6, "stationary": True}
     records = records_in(run)
     for record in records:
         record["objects"][0] |= added
@@ -146,13 +147,14 @@ def test_labels_full_boxes_and_ground_reach_the_exports(run):
     header, row, *_ = csv.reader(exported(run, "csv").open(encoding="utf-8", newline=""))
     assert header.index("events") == 16 and header[19] == "label"
     assert row[19] == "'" + added["label"]
-    assert list(map(float, row[20:])) == [3, -4, -2.5, 10, 40, 60.25, 1.5, 2.5, 0.3, 0.4, 0.5]
+    assert list(map(float, row[20:31])) == [3, -4, -2.5, 10, 40, 60.25, 1.5, 2.5, 0.3, 0.4, 0.5]
 
     rows = np.loadtxt(path := exported(run, "mot"), delimiter=",")
-    assert rows[0].tolist() == [3, 1, -1.5, 11, 40, 60.25, 0.9, 1, -1, -1]
-    assert (rows[1, 7], rows[-1, 7]) == (-1, 2)
-    names = path.with_name("mot.labels.txt").read_text(encoding="utf-8")
-    assert names.splitlines() == [f"{FORMULA} é", "car"]
+    assert rows[0].tolist() == [3, 1, -1.5, 11, 40, 60.25, 0.9, 1, 1, -1]
+    assert path.with_name("mot.labels.txt").read_text() == "object\n"
+    assert dict(zip(header[31:], row[31:], strict=True)) == {
+        "identity": "0.75", "score": "0.6", "stationary": "1", "hidden": "0",
+    }  # fmt: skip
 
     data = COCO(exported(run, "coco"))
     names = [data.cats[data.anns[at]["category_id"]]["name"] for at in (1, 2, 11)]
@@ -244,7 +246,7 @@ def test_results_of_format_1_still_open(tmp_path):
     assert len(COCO(exported(run, "coco")).anns) == 3
     assert "enter: door" in exported(run, "csv").read_text()
     assert "zone,door,,enter,,1,3" in exported(run, "counts").read_text()
-    assert np.loadtxt(exported(run, "mot"), delimiter=",")[:, 7].tolist() == [-1] * 3
+    assert np.loadtxt(exported(run, "mot"), delimiter=",")[:, 7].tolist() == [1] * 3
     assert COCO(exported(run, "coco")).cats[1]["name"] == "object"
     assert call(report, run, "--out", "-").count("data:image/jpeg") == 4
 
