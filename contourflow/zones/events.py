@@ -1,27 +1,34 @@
 """Events as a pure function of records: the same live, after a restart and after an edit."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from contourflow.frames import DEFAULT_FPS
 from contourflow.zones.crossings import end_passage, update_passage
-from contourflow.zones.geometry import VisibleObject
 from contourflow.zones.model import Line, Zone
+from contourflow.zones.objects import SceneObject
+from contourflow.zones.params import PARAMS
 from contourflow.zones.timer import Now
 from contourflow.zones.totals import Occupant
 from contourflow.zones.visits import Event, Visit, end_visit, update_visit
 
 Record = dict[str, Any]
-# Plain data, and a stored format. Ids are text, as in JSON.
+# Plain data, and a stored format with a `version`. Ids are text, as in JSON.
 #   time, clock   the last record's time, and seconds that never go back
-#   objects       by id: whether it has looked as if it stands on feet
+#   step          the usual seconds between records
+#   objects       by id: what is `Known` of it
 #   zones         by key and id: a `Visit`
-#   names         by key: the zones' names, where those differ
+#   names         by key: the zones' names
 #   lines         by key: its `points` as fractions of the frame, and by id, `passages`
+#   held          by id: the visits and crossings, as lists of events, of one that may not be real
 State = dict[str, Any]
-_START: State = {"time": None, "clock": 0.0, "objects": {}, "zones": {}, "lines": {}}
+_VERSION = 2
+_START: State = {"version": _VERSION, "time": None, "clock": 0.0, "step": None}
+_START |= {"objects": {}, "zones": {}, "names": {}, "lines": {}, "held": {}}
+_MAX_HELD = 100  # Of one object.
 
 
 def update_zones(
@@ -40,45 +47,73 @@ def update_zones(
         record: As in `tracks.jsonl`, with its `size`.
         is_last: Whether the source ends here. Changes that were still awaiting proof then count.
     """
-    before = state or _START
-    now = Now(before["clock"] + _seconds_since(before, record), is_last)
-    objects = _Objects(record, before["objects"])
-    after: State = {"time": record["time"], "clock": now.clock, "objects": objects.has_feet}
-    after |= {"zones": {}, "lines": {}}
-    events: list[Event] = []
-    after["names"] = {zone.key: zone.name for zone in zones if zone.id}
-    names = {zone.key: zone.name for zone in zones}
+    before = _upgraded(state)
+    seconds, step = _seconds_since(before, record), before["step"]
+    longest_s = PARAMS.outage_steps * step if step else seconds
+    now = Now(before["clock"] + seconds, is_last)
+    objects = _objects_of(before, record, outage=seconds > max(PARAMS.outage_s, longest_s))
+    after = _START | {"time": record["time"], "clock": now.clock, "step": min(seconds, longest_s)}
+    after["objects"] = {at: each.known for at, each in objects.items() if each.is_listed}
+    after |= {"zones": {}, "names": {zone.key: zone.name for zone in zones}, "lines": {}}
+    found = _Found(objects, before["held"], [*zones, *lines])
     for key, visits in before["zones"].items():
-        name = names.get(key) or before.get("names", {}).get(key, key)
+        name = after["names"].get(key) or before["names"].get(key, key)
         for at, visit in visits.items():
-            if key not in names or at not in objects.ids:
-                events += _named(end_visit(visit), "zone", name, key, at)
+            if key not in after["names"] or objects[at].has_ended:
+                found.add(end_visit(visit, objects[at]), "zone", key, name, at)
     for zone in zones:
-        visits = before["zones"].get(zone.key, {})
-        after["zones"][zone.key], found = _update_zone(zone, visits, objects, now)
-        events += found
+        after["zones"][zone.key] = _update_zone(zone, before["zones"].get(zone.key, {}), found, now)
     for line in lines:
         earlier = before["lines"].get(line.key)
-        after["lines"][line.key], found = _update_line(line, earlier, objects, now)
-        events += found
+        after["lines"][line.key] = _update_line(line, earlier, found, record["size"], now)
+    after["held"], events = found.release()
     return after, events
 
 
-class _Objects:
-    """Those of one record, by id as text."""
+class _Found:
+    """One record's events. Those without a label wait until their object is probably real."""
 
-    def __init__(self, record: Record, had_feet: dict[str, bool]) -> None:
-        self.size = record["size"]
-        listed = {str(each["id"]): each for each in record["objects"]}
-        self.ids = listed.keys()
-        self.seen = {at: VisibleObject(e, self.size) for at, e in listed.items() if e["bbox"]}
-        self.new = self.seen.keys() - had_feet.keys()
-        self.has_feet = {at: known for at, known in had_feet.items() if at in listed}
-        for at, each in self.seen.items():
-            self.has_feet[at] = had_feet.get(at) or each.has_feet(at in self.new)
+    def __init__(
+        self, objects: dict[str, SceneObject], held: State, places: Sequence[Zone | Line]
+    ) -> None:
+        self.objects, self._held = objects, dict(held)
+        self._places = {("zone" if isinstance(p, Zone) else "line", p.key): p for p in places}
+        self._events: list[Event] = []
 
-    def by_feet(self, at: str, anchor: str | None) -> bool:
-        return anchor == "feet" if anchor else self.has_feet.get(at, False)
+    def add(self, events: list[Event], kind: str, key: str, name: str, at: str) -> None:
+        if events and "label" not in events[0]:
+            self._held[at] = [*self._held.get(at, ()), [kind, key, events]][-_MAX_HELD:]
+        else:
+            self._events += [self._complete(event, kind, key, name, at) for event in events]
+
+    def release(self) -> tuple[State, list[Event]]:
+        """What is still held, and the events to report, in the order in which they happened."""
+        held, released = {}, []
+        for at, waiting in self._held.items():
+            tracked = self.objects[at]
+            if not tracked.is_real:
+                held |= {at: waiting} if tracked.is_listed else {}
+                continue
+            for kind, key, events in waiting:
+                if (place := self._places.get((kind, key))) and place.counts(tracked.label):
+                    released += [self._complete(e, kind, key, place.name, at) for e in events]
+        return held, sorted(released + self._events, key=lambda e: (e["frame"], "line" in e))
+
+    def _complete(self, event: Event, kind: str, key: str, name: str, at: str) -> Event:
+        tracked = self.objects[at]
+        place = {kind: name} | ({} if key == name else {"place_id": key})
+        known = {"id": int(at), "label": tracked.label, "score": tracked.known.get("score", 1.0)}
+        return tracked.moment | {"type": event["type"]} | place | known | event
+
+
+def _objects_of(state: State, record: Record, outage: bool) -> dict[str, SceneObject]:
+    """By id: those of the record, and those that have gone since the last."""
+    listed = {str(each["id"]): each for each in record["objects"]}
+    places = (*state["zones"].values(), *(line["passages"] for line in state["lines"].values()))
+    return {
+        at: SceneObject(listed.get(at), state["objects"].get(at, {}), record, outage)
+        for at in dict.fromkeys(chain(listed, state["objects"], *places))
+    }
 
 
 def _seconds_since(state: State, record: Record) -> float:
@@ -89,48 +124,52 @@ def _seconds_since(state: State, record: Record) -> float:
     return 1 / DEFAULT_FPS  # A source's clock may stand still, or be set back.
 
 
-def _named(events: list[Event], kind: str, name: str, key: str, at: str) -> list[Event]:
-    place = {kind: name} | ({} if key == name else {"place_id": key})
-    return [{"type": event["type"], **place, "id": int(at)} | event for event in events]
-
-
-def _update_zone(
-    zone: Zone, visits: dict[str, Visit], objects: _Objects, now: Now
-) -> tuple[dict[str, Visit], list[Event]]:
-    anchor = zone.anchor or ("outline" if zone.overlap else None)
-    after, events = {}, []
-    for at in objects.ids:
-        seen, by_feet = objects.seen.get(at), objects.by_feet(at, anchor)
-        visit, found = update_visit(zone, visits.get(at, {}), seen, by_feet, at in objects.new, now)
+def _update_zone(zone: Zone, visits: dict[str, Visit], found: _Found, now: Now) -> dict[str, Visit]:
+    after = {}
+    for at, tracked in found.objects.items():
+        visit = {} if tracked.has_ended else visits.get(at, {})
+        visit, events = update_visit(zone, visit, tracked, now)
         if visit:
             after[at] = visit
-        events += _named(found, "zone", zone.name, zone.key, at)
-    return after, events
+        found.add(events, "zone", zone.key, zone.name, at)
+    return after
 
 
 def _update_line(
-    line: Line, earlier: State | None, objects: _Objects, now: Now
-) -> tuple[State, list[Event]]:
-    points, passages = np.divide(line.points, objects.size).tolist(), {}
+    line: Line, earlier: State | None, found: _Found, size: Sequence[int], now: Now
+) -> State:
+    points, passages, after = np.divide(line.points, size).tolist(), {}, {}
     # The sides of a line that has been moved say nothing of the new one.
     if earlier and np.allclose(earlier["points"] or points, points):
-        passages = dict(earlier["passages"])
-    events = []
-    # A lost object keeps its side: it may cross while it is hidden.
-    staying = objects.seen if now.is_last else objects.ids
-    for at in [at for at in passages if at not in staying]:
-        events += _named(end_passage(line, passages.pop(at)), "line", line.name, line.key, at)
-    for at, seen in objects.seen.items():
-        by_feet, passage = objects.by_feet(at, line.anchor), passages.get(at, {})
-        passages[at], found = update_passage(line, passage, seen, by_feet, objects.size, now)
-        events += _named(found, "line", line.name, line.key, at)
-    return {"points": points, "passages": passages}, events
+        passages = earlier["passages"]
+    for at, tracked in found.objects.items():
+        passage = passages.get(at, {})
+        if tracked.has_ended or (now.is_last and not tracked.seen):
+            found.add(end_passage(line, passage, tracked), "line", line.key, line.name, at)
+            passage = {}
+        passage, events = update_passage(line, passage, tracked, size, now)
+        if passage:
+            after[at] = passage
+        found.add(events, "line", line.key, line.name, at)
+    return {"points": points, "passages": after}
+
+
+def awaited(state: State | None) -> set[int]:
+    """The objects that may raise an event although they are not seen again."""
+    state = _upgraded(state)
+    ids = {at for visits in state["zones"].values() for at in visits}
+    for line in state["lines"].values():
+        ids |= {at for at, passage in line["passages"].items() if "is_past" in passage}
+    return set(map(int, ids))
 
 
 def stamped_events(record: Record) -> list[Event]:
-    """A record's events, each with its frame and time."""
-    when = {"frame": record["frame"], "time": record["time"]}
-    return [when | event for event in record.get("events", ())]
+    """A record's events as they are logged. Those of earlier releases lack a frame and a time."""
+    when, reported = {"frame": record["frame"], "time": record["time"]}, record["frame"]
+    return [
+        ({"reported_frame": reported} if "frame" in event else when) | event
+        for event in record.get("events", ())
+    ]
 
 
 def reported_frame(event: Event) -> int:
@@ -140,7 +179,7 @@ def reported_frame(event: Event) -> int:
 
 def with_occupants(state: State | None, inside: Mapping[str, Mapping[int, Occupant]]) -> State:
     """`state`, in which exactly those have entered whom the stored events leave inside."""
-    state = state or _START
+    state = _upgraded(state)
     zones = {
         name: {at: visit for at, visit in visits.items() if "label" not in visit}
         for name, visits in state["zones"].items()
@@ -170,4 +209,29 @@ def from_version_1(stored: dict[str, Any], size: tuple[int, int]) -> State:
         for key, passages in stored.items()
         if key.startswith("line ")
     }
-    return _START | {"lines": lines}
+    return {"time": None, "clock": 0.0, "objects": {}, "zones": {}, "lines": lines}
+
+
+def _upgraded(state: State | None) -> State:
+    """Release 0.2 stored no `version`. It knew two anchors, and took every object to be real."""
+    if not state or "version" in state:
+        return state or _START
+
+    def with_anchor(stored: dict[str, Any]) -> dict[str, Any]:
+        anchor = "feet" if stored.get("by_feet") else "outline"
+        return stored | ({"anchor": anchor} if stored.keys() & {"by_feet", "side"} else {})
+
+    objects = {at: {"has_feet": known, "is_real": True} for at, known in state["objects"].items()}
+    zones = {
+        key: {at: with_anchor(visit) for at, visit in visits.items()}
+        for key, visits in state["zones"].items()
+    }
+    lines = {}
+    for key, line in state["lines"].items():
+        passages = {at: with_anchor(passage) for at, passage in line["passages"].items()}
+        for at, passage in passages.items():
+            if "label" in passage:
+                passage["is_past"] = True
+                objects[at]["label"] = passage["label"]
+        lines[key] = line | {"passages": passages}
+    return _START | state | {"objects": objects, "zones": zones, "lines": lines}

@@ -61,6 +61,37 @@ class VisibleObject:
         upright = self.height >= PARAMS.upright_ratio * self.width
         return bool(self.label is not None or upright or from_below)
 
+    @property
+    def corners(self) -> list[float]:
+        """Of its box, as fractions of the frame."""
+        (x, y, width, height), (across, down) = self._tracked["bbox"], self._frame_size
+        return [x / across, y / down, (x + width) / across, (y + height) / down]
+
+    @property
+    def is_sliver(self) -> bool:
+        x, y, width, height = self._tracked["bbox"]
+        room = min(x, y, self._frame_size[0] - x - width, self._frame_size[1] - y - height)
+        is_cut = room < PARAMS.margin_px or 2 * width * height < self.width * self.height
+        thickness = (self._tracked.get("area") or width * height) / max(width, height)
+        return bool(thickness < (PARAMS.cut_sliver_px if is_cut else PARAMS.sliver_px))
+
+    @property
+    def shows_feet(self) -> bool:
+        """Whether its bottom and both its sides are in view, without which the feet are a guess."""
+        x, y, width, height = self._tracked["bbox"]
+        left, top, full_width, full_height = self._tracked.get("full_bbox") or self._tracked["bbox"]
+        room = min(x, self._frame_size[0] - x - width, self._frame_size[1] - y - height)
+        beside_px = max(x - left, left + full_width - x - width)
+        below_px = top + full_height - y - height
+        # The full box is smoothed, so it is also wider than a walker between two strides.
+        is_covered = self._tracked["status"] == "occluded" and beside_px > PARAMS.margin_px
+        is_cut = room < PARAMS.margin_px or below_px > PARAMS.hidden_fraction * full_height
+        return not (is_cut or is_covered)
+
+    def point(self, anchor: str) -> Point:
+        """The feet, or for any other anchor the centroid."""
+        return self.feet if anchor == "feet" else self.shape.centroid.coords[0]
+
     @cached_property
     def feet(self) -> Point:
         """Within the frame, where zones and lines are drawn."""

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from contourflow.algorithms.arrays import Array
 from contourflow.settings.base import ConfigModel, check_table
-from contourflow.zones.geometry import Point, feet_of, is_reidentified
+from contourflow.zones.geometry import Point, VisibleObject, feet_of, is_reidentified
 from contourflow.zones.model import Points
 from contourflow.zones.params import PARAMS
 
@@ -19,8 +19,9 @@ MAX_POINTS = 100
 # Both as fractions of the points' spread.
 _MIN_OFF_LINE, _MAX_MISFIT = 0.01, 0.1
 _KEYS = ("ground", "ground_velocity", "ground_speed")
-# By object id as text: the times of its first and last position, and the weighted moments.
-State = dict[str, list[float]]
+# By object id as text: `fit` holds the times of its first and last position and the weighted
+# moments, and `rest` the time and the box at which it last moved. Release 0.2 stored only the fit.
+State = dict[str, Any]
 
 
 class Ground(ConfigModel):
@@ -108,8 +109,13 @@ def update_ground(
         fields: dict[str, Any] = dict.fromkeys(_KEYS)
         if position := _position(ground, each, record["size"], calibrated_size):
             at = str(each["id"])
-            known = None if is_reidentified(each) else (state or {}).get(at)
-            after[at], velocity = _update_velocity(known, record["time"], position)
+            known = {} if is_reidentified(each) else (state or {}).get(at, {})
+            known = {"fit": known} if isinstance(known, list) else known
+            fit, velocity = _update_velocity(known.get("fit"), record["time"], position)
+            rest = _update_rest(known.get("rest"), record["time"], each["bbox"])
+            after[at] = {"fit": fit, "rest": rest}
+            if each.get("stationary"):  # It is also so while it is new, or just setting off.
+                velocity = (0.0, 0.0) if record["time"] - rest[0] >= PARAMS.rest_s else None
             fields["ground"] = [round(value, 3) for value in position]
             if velocity is not None:
                 fields["ground_velocity"] = [round(value, 3) for value in velocity]
@@ -126,10 +132,21 @@ def _position(
     ground: Ground, tracked: dict[str, Any], size: list[int], calibrated_size: tuple[int, int]
 ) -> Point | None:
     feet = feet_of(tracked)
-    if feet is None or feet[1] > size[1] - 1:  # The frame's edge has cut the feet off.
+    if feet is None or not VisibleObject(tracked, size).shows_feet:
         return None
     x, y = np.multiply(feet, calibrated_size) / size
     return ground.locate((x, y))
+
+
+def _update_rest(rest: list[Any] | None, time: float, box: list[int]) -> list[Any]:
+    """An outline that jitters moves one edge of its box. One that travels moves opposite ones."""
+    if rest is None or time < rest[0]:
+        return [time, box]
+    near = np.subtract(box[:2], rest[1][:2])
+    far = near + np.subtract(box[2:], rest[1][2:])
+    shift_px = np.where(near * far > 0, np.minimum(abs(near), abs(far)), 0)
+    jitter_px = max(PARAMS.margin_px, PARAMS.margin_fraction * min(box[2:]))
+    return [time, box] if math.hypot(*shift_px) > jitter_px else rest
 
 
 def _update_velocity(

@@ -65,7 +65,7 @@ class Place(ConfigModel):
 
     name: Name
     labels: Labels = ()
-    anchor: Literal["outline", "feet"] | None = None
+    anchor: Literal["outline", "feet", "centre"] | None = None
     min_seconds: float = Field(default=0, ge=0)
     renamed_from: Name | None = None
     id: str | None = None

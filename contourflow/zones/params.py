@@ -17,7 +17,15 @@ class EventParams:
     near_s: float = 1.0  # A change counts after so long, if the object is still near the edge.
     far_s: float = 0.1  # Or after so long, if its feet are well past it.
     lost_s: float = 2.0  # An object that is lost for so long has left.
+    parked_s: float = 2.0  # One that has not travelled so long after it entered was parked there.
+    min_score: float = 0.5  # Below it, an object's events wait.
+    sliver_px: float = 2.0  # An outline that is thinner on average says nothing of an object.
+    cut_sliver_px: float = 6.0  # The same, for what shows of one that is cut off or hidden.
+    outage_s: float = 5.0  # A gap between records is an outage if it is so long,
+    outage_steps: float = 5.0  # and so many times the usual one.
+    same_place_iou: float = 0.5  # After an outage, a visit goes on if the boxes overlap so much.
     speed_memory_s: float = 0.4  # The time constant over which ground speed is averaged.
+    rest_s: float = 1.0  # A stationary object whose box has not moved for so long has speed 0.
     speed_after_s: float = 0.2  # Until an object has been seen for so long, it has no speed.
 
 

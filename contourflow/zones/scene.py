@@ -7,6 +7,7 @@ from typing import Any
 from contourflow.zones.events import Record, update_zones
 from contourflow.zones.ground import Ground, update_ground, without_ground
 from contourflow.zones.model import Line, Zone, by_kind
+from contourflow.zones.objects import GROUND_KEYS
 
 State = dict[str, Any]  # Plain data: the states of `zones` and of `ground`.
 
@@ -30,12 +31,7 @@ class Scene:
         if "skipped" not in record and (self.places or zones):
             zones, events = update_zones(*by_kind(self.places), zones, record, is_last)
             if self.ground:
-                events = [event | _ground_of(event["id"], record) for event in events]
+                events = [e | {key: e.get(key) for key in GROUND_KEYS} for e in events]
             record |= {"events": events} if self.places or events else {}
             zones = zones if self.places else None
         return {"zones": zones, "ground": ground}, record
-
-
-def _ground_of(object_id: int, record: Record) -> dict[str, Any]:
-    tracked: Record = next((each for each in record["objects"] if each["id"] == object_id), {})
-    return {key: tracked.get(key) for key in ("ground", "ground_speed")}

@@ -46,7 +46,7 @@ def publish(folder, shots, state=None, first=0):
 
 def events(folder):
     records = ResultFolder(folder).records()
-    return [(each.frame, event.action, event.place) for each in records for event in each.events]
+    return [(event.frame, event.action, event.place) for each in records for event in each.events]
 
 
 @pytest.mark.parametrize("resumed", [False, True])
@@ -67,7 +67,7 @@ def test_a_zone_drawn_after_the_change_is_in_the_new_pixels(tmp_path):
     late = Zone(name="late", polygon=[180, 150, 220, 150, 220, 210, 180, 210])
     both = ZoneSet(zones=[*PLACES.zones, late], lines=PLACES.lines)
     state = publish(tmp_path, [(SIZE, 100, PLACES), (LARGE, 100, PLACES), (LARGE, 100, both)])
-    publish(tmp_path, [(SIZE, 100, both)], state, first=3)
+    publish(tmp_path, [(SIZE, 100, both)], state, first=3)  # Its second frame confirms the visit.
 
     assert events(tmp_path) == [(0, "enter", "bay"), (2, "enter", "late")]
 

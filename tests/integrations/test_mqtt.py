@@ -71,7 +71,7 @@ def test_a_file_gives_its_records_events_and_sensors(tmp_path, broker):
     assert list(map(json.loads, listener.heard("contourflow/yard/tracks"))) == records_in(run.out)
     events = list(map(json.loads, listener.heard("contourflow/yard/events")))
     assert events == [
-        event | {"frame": record["frame"], "time": record["time"]}
+        event | {"reported_frame": record["frame"]}
         for record in records_in(run.out)
         for event in record["events"]
     ]
@@ -121,7 +121,7 @@ def test_kills_lose_no_event_and_change_no_total(tmp_path, broker):
 
     def is_read():
         readers = json.loads((run.out / ".state/readers.json").read_text())["readers"]
-        return readers["mqtt"] == logged()[-1]["frame"]
+        return readers["mqtt"] == logged()[-1]["reported_frame"]
 
     there, back = range(20, 105, 6), range(104, 19, -6)
     with start(tmp_path, {"main": stream}, **tables) as run, FrameSender(source) as sender:

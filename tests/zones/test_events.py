@@ -59,8 +59,8 @@ def test_the_outline_is_judged_and_not_its_box():
     ring = disc(80, 48, 40) & ~disc(80, 48, 30)
     corner = ((X < 20) | (Y > 85)) & (X > 5)
 
-    assert events([{1: ring}, {1: corner}], [middle]) == []
-    assert events([{1: ring | disc(80, 48, 8)}], [middle]) == [(0, "enter", "middle", 1)]
+    assert events([{1: ring}, {1: ring}, {1: corner}, {1: corner}], [middle]) == []
+    assert events([{1: ring | disc(80, 48, 8)}] * 2, [middle]) == [(0, "enter", "middle", 1)]
 
 
 def test_an_object_leaves_when_it_is_removed_or_long_lost():
@@ -69,14 +69,15 @@ def test_an_object_leaves_when_it_is_removed_or_long_lost():
 
     assert [(each["frame"], each["type"], each.get("seconds")) for each in found] == [
         (0, "enter", None),
-        (126, "leave", 3.0),
-        (139, "enter", None),
+        (76, "leave", 3.0),
+        (136, "enter", None),
         (141, "leave", 0.16),
     ]
+    assert [each["reported_frame"] for each in found] == [1, 126, 139, 141]
 
 
 @pytest.mark.parametrize(
-    ("keys", "frame"), [({}, 58), ({"anchor": "outline"}, 8), ({"overlap": 0.1}, 8)]
+    ("keys", "frame"), [({}, 53), ({"anchor": "outline"}, 8), ({"overlap": 0.1}, 8)]
 )
 def test_a_person_enters_with_the_feet(keys, frame):
     zone = Zone(name="floor", polygon=FLOOR.polygon, **keys)
@@ -118,8 +119,10 @@ def test_a_shape_that_becomes_upright_raises_no_event_by_that():
     ("last", "wanted"), [((200, 190), ["leave", "cross"]), (None, ["leave"]), ((200, 198), [])]
 )
 def test_the_last_frame_of_a_file_waits_for_nothing(last, wanted):
-    first, final = walking([(200, 230), last])
-    state, _ = update_zones([FLOOR], [SILL], None, first)
+    *earlier, final = walking([(200, 230), (200, 230), last])
+    state = None
+    for each in earlier:
+        state, _ = update_zones([FLOOR], [SILL], state, each)
     assert update_zones([FLOOR], [SILL], state, final)[1] == []
     assert [each["type"] for each in update_zones([FLOOR], [SILL], state, final, True)[1]] == wanted
 
@@ -132,9 +135,9 @@ def test_min_seconds_and_stay_seconds():
     assert [
         (e["frame"], e["type"], e.get("seconds")) for e in events_of(walking(path), [zone])
     ] == [
-        (55, "enter", None),
+        (30, "enter", None),
         (105, "stay", 3.0),
-        (159, "leave", 5.0),
+        (156, "leave", 5.0),
     ]
 
 
@@ -196,7 +199,7 @@ def test_a_line_with_min_seconds_leaves_out_who_turns_back():
 def test_one_who_goes_out_of_sight_just_past_a_line_has_crossed():
     records = [*walking([(200, 190), (200, 210)]), record(2, [])]
     assert [brief(each) for each in events_of(records, lines=[SILL])] == [
-        (2, "cross", "sill", 1, "right")
+        (1, "cross", "sill", 1, "right")
     ]
 
 
@@ -264,7 +267,7 @@ def test_a_zone_comes_back_as_it_was_given():
 @pytest.mark.parametrize(
     ("xs", "y", "wanted"),
     [
-        ([50, 75, 80, 85, 100, 80, 50], 40, [(4, "right"), (6, "left")]),
+        ([50, 75, 80, 85, 100, 80, 50], 40, [(3, "right"), (5, "left")]),
         ([20, 140], 40, [(1, "right")]),
         ([50, None, 110], 40, [(2, "right")]),
         ([50, 84, 50], 40, []),

@@ -68,9 +68,51 @@ def test_a_frame_of_another_size_and_map_coordinates_give_the_same_place():
     assert located(feet, table=moved) == pytest.approx(far + np.array([1, 9]), abs=0.002, rel=0)
 
 
-@pytest.mark.parametrize("feet", [None, (200, -70), (200, SIZE[1])], ids=["lost", "sky", "cut"])
+@pytest.mark.parametrize(
+    "feet",
+    [None, (200, -70), (200, SIZE[1]), (20, 200), (SIZE[0] - 20, 200)],
+    ids=["lost", "sky", "cut below", "cut on the left", "cut on the right"],
+)
 def test_a_place_that_is_not_known_is_null(feet):
     assert located(feet) is None
+
+
+def speeds(boxes, **fields):
+    """Of a box on a plan with 10 px to the metre. Each field is a function of the frame."""
+    corners = np.array([[0, 0], [100, 0], [100, 100], [0, 100]])
+    ground = check_ground({"pixels": corners.tolist(), "metres": (corners / 10).tolist()})
+    state, found = None, []
+    for n, box in enumerate(boxes):
+        tracked = person(1, (0, 0)) | {"bbox": box, "contours": None}
+        made = record(n, [tracked | {key: value(n) for key, value in fields.items()}])
+        state, (each,) = update_ground(ground, SIZE, state, made)
+        found.append(each["ground_speed"])
+    return found
+
+
+@pytest.mark.parametrize(("first", "last"), [(0, SIZE[0]), (100, 500)], ids=["frame", "walls"])
+def test_a_bus_that_is_cut_off_has_its_speed_or_none(first, last):
+    lefts = range(first - 190, last - 10, 4)
+    boxes = [[max(x, first), 100, min(x + 200, last) - max(x, first), 60] for x in lefts]
+    found = speeds(
+        boxes,
+        full_bbox=lambda n: [lefts[n], 100, 200, 60] if first else boxes[n],
+        status=lambda n: "occluded" if first and boxes[n][2] < 200 else "tracked",
+    )
+    known = [each for each in found if each is not None]
+    assert len(known) > 40 and known == pytest.approx([10] * len(known), rel=0.1)
+
+
+def test_what_stands_still_has_no_speed_whatever_its_outline_does():
+    widths = np.random.default_rng(0).integers(70, 100, 80).tolist()
+    found = speeds([[100, 100, width, width // 2] for width in widths], stationary=lambda n: True)
+    assert found == [None] * 25 + [0] * 55
+
+
+def test_what_sets_off_is_not_said_to_stand():
+    boxes = [[100 + 4 * max(n - 30, 0), 100, 60, 30] for n in range(80)]
+    found = speeds(boxes, stationary=lambda n: n < 45)
+    assert found[29] == 0 and found[31:45] == [None] * 14 and found[-1] == pytest.approx(10, 0.1)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,11 @@ from datetime import datetime, timedelta
 from typing import NamedTuple, TextIO
 
 from contourflow.errors import InputError
+from contourflow.io.export.events import EventReader
 from contourflow.io.export.tables import as_text
-from contourflow.io.output.reader import ResultFolder, StoredEvent, sorted_labels
+from contourflow.io.output.reader import LoggedEvent, ResultFolder, StoredEvent, sorted_labels
+from contourflow.labels import label_matches
+from contourflow.zones.model import side_names
 
 DEFAULT_INTERVAL_S = 15 * 60
 UNITS_S = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
@@ -72,22 +75,25 @@ class Counts:
         self._interval_s = interval_s
         self.intervals: list[Interval] = []
         self.directions: dict[tuple[str, str], str] = {}
-        first = next(results.records())
+        self._points = {place.name: place.points for place in results.about.places if place.points}
+        self._frame = -1  # The latest so far.
+        first, events = next(results.records()), EventReader(results)
         if results.has_deleted_records:
             if results.about.first_time is not None:
                 self._at(results.about.first_time)
-            self._add_earlier_events(results)
+            for earlier in events.earlier():
+                self._add(earlier)
             self._at(first.time)
             for interval in self.intervals:
                 interval.frames = None
         labels: set[str | None] = set()
         for record in results.records():
-            interval = self._at(record.time)
+            interval, self._frame = self._at(record.time), record.frame
             if interval.frames is not None:
                 interval.frames += 1
             labels.update(each.label for each in record.visible)
-            for event in record.events:
-                self._add(interval, event)
+            for event in events.of(record):
+                self._add(event)
         for place in results.about.places:
             self.directions |= {(place.name, k): v for k, v in (place.directions or {}).items()}
         self.totals: Counter[Series] = Counter()
@@ -100,11 +106,19 @@ class Counts:
             return ""
         return self.directions.get((series.name, series.event), series.event)
 
-    def _add_earlier_events(self, results: ResultFolder) -> None:
-        for event in results.earlier_events():
-            self._add(self._at(event.time), event)
+    def side_name(self, line: str, side: str) -> str:
+        """For people to read: a side without a name is called by where it lies on the screen."""
+        name, points = self.directions.get((line, side), side), self._points.get(line)
+        return side_names(points, {side: name})[side] if points else name
 
-    def _add(self, interval: Interval, event: StoredEvent) -> None:
+    def _add(self, event: LoggedEvent) -> None:
+        if event.frame < self._frame:  # It was confirmed later.
+            past = (
+                each for each in reversed(self.intervals) if each.start <= event.time < each.end
+            )
+            interval = next(past, self.intervals[0])
+        else:
+            interval, self._frame = self._at(event.time), event.frame
         interval.counts[Series.of(event)] += 1
         if event.to and event.direction:
             self.directions[event.place, event.to] = event.direction
@@ -140,10 +154,13 @@ def _all_series(
     """Of the current zones and lines, and of deleted ones that counted something."""
     places = {("line" if p.points else "zone", p.name): p for p in results.about.places}
     labels = (labels | {each.label for each in totals}) or {None}
-    spelling = {label.casefold(): label for label in labels if label}
     for kind, name in sorted({*places, *(each[:2] for each in totals)}):
         place, counted = places.get((kind, name)), [s for s in totals if s[:2] == (kind, name)]
-        wanted = [spelling.get(each.casefold(), each) for each in place.labels] if place else []
+        wanted = [
+            label
+            for given in (place.labels if place else ())
+            for label in [each for each in labels if label_matches(each, given)] or [given]
+        ]
         events = ["left", "right"] if kind == "line" else ["enter", "leave"]
         events += ["stay"] if place and place.stay_seconds else []
         for label in sorted_labels([*(wanted or labels), *(each.label for each in counted)]):

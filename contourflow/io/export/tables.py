@@ -3,13 +3,15 @@
 import csv
 import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array
+from contourflow.io.export.events import EventReader
 from contourflow.io.output.reader import Record, ResultFolder, StoredEvent, StoredObject
 from contourflow.results import rescaled
 
@@ -40,10 +42,23 @@ COLUMNS = (
     *("centroid_x", "centroid_y", "orientation", "speed"),
     *("bbox_x", "bbox_y", "bbox_width", "bbox_height", "zones", "events"),
     *("frame_width", "frame_height", "label", *VELOCITY, *FULL_BBOX, *GROUND, *GROUND_VELOCITY),
-    "ground_speed",
+    *("ground_speed", "identity", "score", "stationary", "hidden"),
 )
 # Some spreadsheets also begin a cell after a semicolon, a tab or a line break.
 FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@])""")
+
+
+class _Event(NamedTuple):
+    """Small, since those of a whole run are kept."""
+
+    id: int
+    action: str
+    place: str
+    label: str | None
+
+    @staticmethod
+    def of(event: StoredEvent) -> "_Event":
+        return _Event(event.id, event.action, event.place, event.label)
 
 
 def as_text(*names: str | None) -> str:
@@ -55,8 +70,16 @@ def write_csv(results: ResultFolder, file: TextIO) -> None:
     table = csv.DictWriter(file, COLUMNS)
     table.writeheader()
     inside: dict[tuple[int, str], None] = {}  # Object and zone, in the order of entry.
-    for deleted in results.earlier_events():
-        _follow_zones(inside, deleted)
+    reader, first = EventReader(results), next(results.records()).frame
+    for deleted in reader.earlier():
+        _follow_zones(inside, _Event.of(deleted))
+    # A record may hold events of earlier frames, so they are gathered first.
+    by_frame: defaultdict[int, list[_Event]] = defaultdict(list)
+    for stored in (each for record in results.records() for each in reader.of(record)):
+        if stored.frame < first:
+            _follow_zones(inside, _Event.of(stored))
+        else:
+            by_frame[stored.frame].append(_Event.of(stored))
     before: Record | None = None
     old_size = results.about.size
     for record in results.records():
@@ -68,7 +91,8 @@ def write_csv(results: ResultFolder, file: TextIO) -> None:
         }
         seconds = record.time - before.time if before else 0
         rows = {each.id: _row(each, earlier.get(each.id), seconds) for each in record.objects}
-        for event in record.events:
+        happened = by_frame.pop(record.frame, [])
+        for event in happened:
             removed = {"id": event.id, "status": "removed", "label": as_text(event.label)}
             rows.setdefault(event.id, removed)
             _follow_zones(inside, event)
@@ -76,17 +100,15 @@ def write_csv(results: ResultFolder, file: TextIO) -> None:
         shared |= {"frame_width": size[0], "frame_height": size[1]}
         for object_id, row in rows.items():
             zones = as_text(*(zone for at, zone in inside if at == object_id))
-            events = as_text(
-                *(f"{e.action}: {e.place}" for e in record.events if e.id == object_id)
-            )
+            events = as_text(*(f"{e.action}: {e.place}" for e in happened if e.id == object_id))
             table.writerow(row | shared | {"zones": zones, "events": events})
         before, old_size = record, size
 
 
-def _follow_zones(inside: dict[tuple[int, str], None], event: StoredEvent) -> None:
-    if event.type == "enter":
+def _follow_zones(inside: dict[tuple[int, str], None], event: _Event) -> None:
+    if event.action == "enter":
         inside[event.id, event.place] = None
-    elif event.type == "leave":
+    elif event.action == "leave":
         inside.pop((event.id, event.place), None)
 
 
@@ -98,6 +120,10 @@ def _row(
         "status": stored.status,
         "confidence": stored.confidence,
         "label": as_text(stored.label),
+        "identity": stored.identity,
+        "score": stored.score,
+        "stationary": int(stored.stationary),
+        "hidden": int(stored.hidden),
     }
     if stored.bbox is None or stored.centroid is None:
         return row

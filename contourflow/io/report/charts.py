@@ -138,7 +138,10 @@ def count_charts(counts: Counts, interval_s: float) -> list[Chart]:
         sums: dict[str, Counter[int]] = {}
         for each in of_place:
             found = {slot: interval.counts[each] for slot, interval in enumerate(intervals)}
-            sums.setdefault(counts.direction(each) or each.event, Counter()).update(found)
+            sums.setdefault(
+                counts.side_name(each.name, each.event) if each.kind == "line" else each.event,
+                Counter(),
+            ).update(found)
         series = {event: list(found.values()) for event, found in sums.items()}
         charts.append(_bar_chart(f"{kind.title()} {name}", edges, series))
     return charts

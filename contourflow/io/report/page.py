@@ -98,4 +98,4 @@ def _arrows(name: str, first: Pair, second: Pair, counts: Counts) -> Iterator[Ar
     for side, heading in (("left", (y, -x)), ("right", (-y, x))):
         crossings = [s for s in counts.series if (s.kind, s.name, s.event) == ("line", name, side)]
         total = sum(counts.totals[each] for each in crossings)
-        yield Arrow(middle, heading, f"{counts.direction(crossings[0])} {total:,}")
+        yield Arrow(middle, heading, f"{counts.side_name(name, side)} {total:,}")

@@ -1,13 +1,16 @@
 """What happened in a run, thinned so that a report stays small however long the run was."""
 
 import math
+from bisect import insort
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from contourflow.io.output.reader import Pair, Record, ResultFolder, StoredEvent, StoredObject
+from contourflow.io.export.events import EventReader
+from contourflow.io.output.reader import LoggedEvent, Pair, Record, ResultFolder, StoredObject
+from contourflow.io.report.distance import Distance
 from contourflow.io.report.stays import Stays
 from contourflow.results import rescaled
 from contourflow.tracking.types import REIDENTIFIED
@@ -55,8 +58,8 @@ class TrackSummary:
     confidence: Mean = field(default_factory=Mean)
     speed: Mean = field(default_factory=Mean)
     ground_speed: Mean = field(default_factory=Mean)
-    path_px: float = 0.0
-    centroid: Pair | None = None
+    path: Distance = field(default_factory=Distance)  # In px.
+    ground_path: Distance = field(default_factory=Distance)  # In metres.
     samples: list[Sample] = field(default_factory=list)
 
     @property
@@ -67,6 +70,10 @@ class TrackSummary:
     def visible_frames(self) -> int:
         return self.frames - self.statuses["lost"]
 
+    @property
+    def path_px(self) -> float:
+        return self.path.value or 0.0
+
     def count(self, frame: int, stored: StoredObject) -> None:
         self.last_frame, self.label = frame, stored.label or self.label
         self.statuses[stored.status] += 1
@@ -74,9 +81,8 @@ class TrackSummary:
         self.confidence.add(stored.confidence)
         self.speed.add(math.hypot(*stored.velocity) if stored.velocity else None)
         self.ground_speed.add(stored.ground_speed)
-        if self.centroid and stored.centroid and REIDENTIFIED not in stored.aided_by:
-            self.path_px += math.dist(self.centroid, stored.centroid)
-        self.centroid = stored.centroid
+        self.path.add(stored, stored.centroid)
+        self.ground_path.add(stored, stored.ground)
 
 
 class Timeline:
@@ -89,7 +95,8 @@ class Timeline:
 
     def __init__(self, results: ResultFolder, max_objects: int = MAX_OBJECTS) -> None:
         self.tracks: dict[int, TrackSummary] = {}
-        self.events: list[tuple[Record, StoredEvent]] = []
+        self.events: list[tuple[float, LoggedEvent]] = []  # With seconds from the first record.
+        self._reader = EventReader(results)
         self.stays = Stays()
         self.first = self.last = next(results.records())
         self.size = results.size_of(self.first)
@@ -98,7 +105,7 @@ class Timeline:
         self.start_time = (
             self.first.time if results.about.first_time is None else results.about.first_time
         )
-        for event in results.earlier_events():
+        for event in self._reader.earlier():
             self.earlier_events += 1
             self.start_time = min(self.start_time, event.time)
             self.stays.add(event, event.time - self.first.time)
@@ -134,11 +141,12 @@ class Timeline:
                 rows, columns = self.heat.shape
                 x, y = rescaled(at, size, (columns, rows))
                 self.heat[min(max(int(y), 0), rows - 1), min(max(int(x), 0), columns - 1)] += 1
-        for event in record.events:
+        for event in self._reader.of(record):
             self.event_count += 1
-            self.stays.add(event, record.elapsed)
+            elapsed = record.elapsed - max(record.time - event.time, 0)
+            self.stays.add(event, elapsed)
             if len(self.events) < MAX_LISTED_EVENTS:
-                self.events.append((record, event))
+                insort(self.events, (elapsed, event), key=lambda listed: listed[1].frame)
 
     def _sample(self, results: ResultFolder) -> None:
         """Each stretch of frames is shown by its least confident one, so that no loss is hidden."""

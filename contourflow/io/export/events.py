@@ -1,0 +1,37 @@
+"""Stored events as exports show them: when they happened, and under their place's present name."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from contourflow.io.output.reader import LoggedEvent, Record, ResultFolder, StoredEvent
+
+
+class EventReader:
+    """A deleted zone or line keeps its name, with "(deleted)" after it if another has that."""
+
+    def __init__(self, results: ResultFolder) -> None:
+        self._results = results
+        self._names = {
+            ("line" if place.points else "zone", place.id or place.name): place.name
+            for place in results.about.places
+        }
+
+    def earlier(self) -> Iterator[LoggedEvent]:
+        """Those whose records a cap has deleted."""
+        return (each.model_copy(update=self._name(each)) for each in self._results.earlier_events())
+
+    def of(self, record: Record) -> list[LoggedEvent]:
+        when = {"frame": record.frame, "time": record.time}
+        return [
+            LoggedEvent(**when | each.model_dump(exclude_none=True) | self._name(each))
+            for each in record.events
+        ]
+
+    def _name(self, event: StoredEvent) -> dict[str, str]:
+        kind, name = "line" if event.line else "zone", event.place
+        key = kind, event.place_id or name
+        if key not in self._names:
+            taken = {each for (other, _), each in self._names.items() if other == kind}
+            more = (f"{event.place} (deleted{f' {n}' if n > 1 else ''})" for n in count(1))
+            self._names[key] = next(n for n in more if n not in taken) if name in taken else name
+        return {kind: self._names[key]}

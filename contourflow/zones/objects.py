@@ -1,0 +1,78 @@
+"""What the records have told of each object so far, as zones and lines need it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import shapely
+
+from contourflow.zones.geometry import VisibleObject
+from contourflow.zones.params import PARAMS
+
+# An event's `frame` and `time`, and with a calibrated ground, its `ground` and `ground_speed`.
+Moment = dict[str, Any]
+# From when it was last seen: `box` (corners as fractions of the frame), `label`, `stationary` and
+# `is_real`; `score` is the last that was high enough. `has_feet` says that it has ever looked so.
+# `moment` is the last record's, and stays that from before an outage while it is `unchecked`.
+Known = dict[str, Any]
+GROUND_KEYS = ("ground", "ground_speed")
+
+
+class SceneObject:
+    """One object on one record. `tracked` is None if the record no longer lists it.
+
+    Attributes:
+        seen: None while it is lost, or only a sliver of it shows.
+        is_hidden: It is not seen because something stands in front of it.
+        has_ended: It was removed; or after an outage it is somewhere else, and may be another.
+        absent_since: The moment for a visit that is found to have ended.
+    """
+
+    def __init__(
+        self, tracked: dict[str, Any] | None, known: Known, record: dict[str, Any], outage: bool
+    ) -> None:
+        self.is_listed, tracked = tracked is not None, tracked or {}
+        self.moment: Moment = {"frame": record["frame"], "time": record["time"]}
+        self.moment |= {key: tracked[key] for key in GROUND_KEYS if key in tracked}
+        self.is_hidden = bool(tracked.get("hidden"))
+        self.seen = VisibleObject(tracked, record["size"]) if tracked.get("bbox") else None
+        if self.seen and self.seen.is_sliver:
+            self.seen, self.is_hidden = None, tracked["status"] == "occluded"
+        self.is_new = "has_feet" not in known
+        self.is_unchecked = outage or known.get("unchecked", False)
+        self.absent_since = known.get("moment", self.moment) if self.is_unchecked else self.moment
+        self.has_ended = not self.is_listed
+        self.known = known | {"moment": self.absent_since, "unchecked": self.is_unchecked}
+        if self.seen:
+            self._see(self.seen, tracked)
+
+    def _see(self, seen: VisibleObject, tracked: dict[str, Any]) -> None:
+        known, score = self.known, tracked.get("score", 1.0)
+        if self.is_unchecked and "box" in known:
+            self.has_ended = _overlap(known["box"], seen.corners) < PARAMS.same_place_iou
+        known |= {"moment": self.moment, "unchecked": False, "box": seen.corners}
+        known |= {"label": seen.label, "stationary": tracked.get("stationary", False)}
+        known["has_feet"] = known.get("has_feet") or seen.has_feet(self.is_new)
+        known["is_real"] = score >= PARAMS.min_score
+        if known["is_real"]:
+            known["score"] = score
+
+    @property
+    def is_real(self) -> bool:
+        return bool(self.known.get("is_real"))
+
+    @property
+    def label(self) -> str | None:
+        return self.known.get("label")
+
+    @property
+    def stationary(self) -> bool:
+        return bool(self.known.get("stationary"))
+
+    @property
+    def default_anchor(self) -> str:
+        return "feet" if self.known.get("has_feet") else "outline"
+
+
+def _overlap(one: Sequence[float], other: Sequence[float]) -> float:
+    boxes = shapely.box(*one), shapely.box(*other)
+    return float(shapely.intersection(*boxes).area / shapely.union(*boxes).area)
