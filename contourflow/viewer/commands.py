@@ -33,7 +33,8 @@ def run_command(client: Client, request: Record) -> Any:
         case "undo" | "redo" | "pause" | "play" as name:
             return getattr(client, name)()
         case "zone":
-            return replace_zone(client, request["kind"], request.get("old"), request.get("new"))
+            old, new = request.get("old"), request.get("new")
+            return replace_zone(client, request["kind"], old, new, request.get("labels") or ())
         case unknown:
             raise InputError(f"the page has no request {unknown!r}")
 

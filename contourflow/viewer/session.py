@@ -17,6 +17,7 @@ from contourflow.errors import InputError
 from contourflow.viewer import downloads
 from contourflow.viewer.commands import run_command
 from contourflow.viewer.stream_cache import StreamCache
+from contourflow.viewer.zone_edits import label_problems
 
 _MAX_WAITING = 64
 _TIMELINE_BINS = 500
@@ -34,7 +35,7 @@ class BrowserSession:
         handlers: dict[str | None, Handler] = {
             "picture": self._picture,
             "frame": self._frame,
-            "status": lambda _: self._cache.status(),
+            "status": self._status,
             "timeline": lambda _: asyncio.to_thread(self._cache.client.timeline, _TIMELINE_BINS),
             "downloads": self._downloads,
             "prepare": self._prepare,
@@ -63,6 +64,13 @@ class BrowserSession:
                     await self._channel.send_bytes(json.dumps(number).encode() + b"\n" + packet)
                 else:
                     await self._channel.send_json({"id": number, **reply})
+
+    async def _status(self, request: Record) -> Record:
+        status = await self._cache.status()
+        tables = [*status.get("zones", ()), *status.get("lines", ())]
+        labels = [label for table in tables for label in table.get("labels", ())]
+        problems = label_problems(labels, status.get("classes"), request.get("labels") or ())
+        return status | {"label_problems": problems}
 
     async def _picture(self, request: Record) -> bytes | None:
         pictures = self._cache.thumbnails if request.get("small") else self._cache.pictures

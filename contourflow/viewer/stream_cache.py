@@ -73,6 +73,9 @@ class StreamCache:
                 last.get("state") == "finished" and last["source"]["live"]
             )
             return last if has_ended else {}
+        if self._last_status["state"] == "running":
+            # The coordinator may have been stopped and started again under this node.
+            self.pictures.has_ended = self.thumbnails.has_ended = False
         return self._last_status
 
 
@@ -80,6 +83,7 @@ class NewestPicture:
     def __init__(self, client: Client, max_side: int, max_fps: float) -> None:
         self._follow = partial(client.pictures, max_side=max_side, max_fps=max_fps)
         self._pictures = self._follow()
+        self.has_ended = False
         self._limiter = RateLimiter(max_fps)
         self._thread = ThreadPoolExecutor(1, "pictures")
         self._packet: bytes | None = None
@@ -95,12 +99,15 @@ class NewestPicture:
 
     def _fetch(self) -> bytes | None:
         self._limiter.wait()
+        if self.has_ended:
+            return None
         try:
             picture = next(self._pictures, None)
         except InputError:
             self._pictures = self._follow()  # A spent generator would pass for the run's end.
             raise
         if picture is None:
+            self._pictures, self.has_ended = self._follow(), True
             return None
         self._packet = _packet(picture)
         return self._packet

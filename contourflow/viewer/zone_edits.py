@@ -1,10 +1,12 @@
 """Changes one zone, line or ignored region, and says in a sentence what is wrong with it."""
 
+from collections.abc import Iterable, Sequence
+
 from pydantic import BaseModel, ValidationError
 
 from contourflow.client import Client, Record
 from contourflow.errors import InputError
-from contourflow.zones import IgnoredRegion, Line, Zone
+from contourflow.zones import IgnoredRegion, Line, Zone, label_problem
 
 _KINDS: dict[str, tuple[type[BaseModel], str]] = {
     "zones": (Zone, "zone"),
@@ -14,11 +16,12 @@ _KINDS: dict[str, tuple[type[BaseModel], str]] = {
 
 
 def replace_zone(
-    client: Client, kind: str, old: Record | None, new: Record | None
+    client: Client, kind: str, old: Record | None, new: Record | None, given: Sequence[str]
 ) -> Record | None:
     """Edit the present list, so that another browser's work is not undone.
 
-    Without `old` it adds, and without `new` it deletes. Gives `new` as it was stored.
+    Without `old` it adds, and without `new` it deletes. Gives `new` as it was stored. `given`
+    are the labels that objects have.
     """
     lists, noun = client.zones(), _KINDS[kind][1]
     entries = lists.setdefault(kind, [])
@@ -28,9 +31,24 @@ def replace_zone(
     del entries[at : at + 1]
     if new is not None:
         check_zone(kind, new, entries)
+        added = [
+            label for label in new.get("labels", ()) if label not in (old or {}).get("labels", ())
+        ]
+        for problem in label_problems(added, client.status().get("classes"), given).values():
+            raise InputError(problem)
+        if old and kind != "ignore" and old["name"] != new["name"]:
+            new = new | {"renamed_from": old["name"]}
         entries.insert(at, new)
     client.set_zones(lists["zones"], lists["lines"], lists.get("ignore"))
     return None if new is None else client.zones()[kind][at]
+
+
+def label_problems(
+    labels: Iterable[str], classes: Sequence[str] | None, given: Sequence[str]
+) -> dict[str, str]:
+    """Why each of `labels` cannot match, if neither the detector nor any object has it."""
+    possible = None if classes is None else [*classes, *given]
+    return {label: problem for label in labels if (problem := label_problem(label, possible))}
 
 
 def check_zone(kind: str, zone: Record, others: list[Record]) -> None:

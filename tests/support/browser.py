@@ -92,6 +92,15 @@ def click(page, point):
     page.mouse.click(*on_screen(page, point))
 
 
+def double_click(page, target):
+    """At a hand's pace, so that the page has changed by the second click."""
+    target.hover()
+    for count in (1, 2):
+        page.mouse.down(click_count=count)
+        page.mouse.up(click_count=count)
+        page.wait_for_timeout(250)
+
+
 def drag(page, start, end):
     page.mouse.move(*on_screen(page, start))
     page.mouse.down()

@@ -38,13 +38,14 @@ def picture(red=LEFT, yellow=RIGHT, size=SIZE):
 
 @contextmanager
 def pushing(source, image, fps=12):
-    """Gives a camera, whose `image` is sent again and again and may be replaced."""
+    """Gives a camera, whose `image` is sent again and again and may be replaced, or be None."""
     camera, stopped = SimpleNamespace(image=image), threading.Event()
 
     def push():
         with FrameSender(source) as sender:
             while not stopped.wait(1 / fps):
-                sender.send(camera.image)
+                if (shown := camera.image) is not None:
+                    sender.send(shown)
 
     thread = threading.Thread(target=push)
     thread.start()

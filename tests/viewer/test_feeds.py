@@ -5,17 +5,19 @@ import json
 import re
 import signal
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from io import BytesIO
 from itertools import islice
 from types import SimpleNamespace
 
 import numpy as np
+import onnx.parser
 import pytest
 import tomli
 from PIL import Image
 from playwright.sync_api import expect
 
+from contourflow.algorithms.inference import has_onnxruntime
 from contourflow.client import Client
 from contourflow.evaluation.metrics import region_overlap
 from tests.support.browser import (
@@ -24,6 +26,7 @@ from tests.support.browser import (
     TURNED_PHONE,
     click,
     corners,
+    double_click,
     drag,
     on_screen,
     page_address,
@@ -56,6 +59,10 @@ WATCH_STEP = """() => {
     middles.push([x + width / 2, (reds[0] + reds.at(-1) + 1) / 2]);
   }).observe(outlines, { attributeFilter: ["d"], subtree: true });
 }"""
+BLIND_DETECTOR = f"""<ir_version: 8, opset_import: ["" : 17]>
+    blind (float[1, 3, 64, 64] images) => (float[1, 300, 6] output0)
+    {{ output0 = Constant <value = float[1, 300, 6] {{{", ".join("0" * 1800)}}}> () }}"""
+TRIANGLE = [[40, 40], [220, 50], [130, 220]]
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +74,12 @@ def graph(tmp_path_factory):
         sources["locked"] = locked.address.replace("//", "//user:wrong@")
         streams = {name: {"source": source, "overlay": False} for name, source in sources.items()}
         streams["yard"]["zones"] = [{"name": "<b>pond</b>", "polygon": [0, 0, 90, 0, 90, 90]}]
+        if has_onnxruntime():
+            onnx.save(onnx.parser.parse_model(BLIND_DETECTOR), f"{sockets}/blind.onnx")
+            streams["yard"] |= {
+                "detector": f"{sockets}/blind.onnx",
+                "detect": ["person", "vehicle"],
+            }
         view = {"port": free_port(), "max_side": 320}
         run = stack.enter_context(start(tmp_path_factory.mktemp("graph"), streams, view=view))
         camera = stack.enter_context(pushing(sources["door"], picture()))
@@ -198,7 +211,7 @@ def choose(page, tool):
 
 
 def test_zones_lines_and_ignored_regions_are_drawn_edited_and_deleted(door, visit):
-    name, triangle = '<img src=x onerror="alert(1)">', [[40, 40], [220, 50], [130, 220]]
+    name, triangle = '<img src=x onerror="alert(1)">', TRIANGLE
     page = visit(door.url)
     for tool, shift in (("Ignore", 250), ("Zone", 0)):
         choose(page, tool)
@@ -210,7 +223,6 @@ def test_zones_lines_and_ignored_regions_are_drawn_edited_and_deleted(door, visi
     choose(page, "Line")
     drag(page, (260, 20), (270, 250))
     page.get_by_label("To the left").fill("out")
-    page.get_by_label("Labels").fill("person, car")
     press(page, "Apply")
     expect(page.locator("#zone-list li")).to_have_count(3)
 
@@ -219,8 +231,8 @@ def test_zones_lines_and_ignored_regions_are_drawn_edited_and_deleted(door, visi
     assert np.allclose(drawn["zones"][0]["polygon"], triangle, atol=1)
     assert np.allclose(drawn["ignore"][0]["polygon"], np.add(triangle, (250, 0)), atol=1)
     assert np.allclose(drawn["lines"][0]["points"], [(260, 20), (270, 250)], atol=1)
-    assert drawn["lines"][0]["labels"] == ["person", "car"]
-    assert drawn["lines"][0]["directions"] == {"left": "out", "right": "right"}
+    # Drawn downwards, so the screen's left is the line's right.
+    assert drawn["lines"][0]["directions"] == {"left": "left", "right": "out"}
     assert page.locator("#stage img, aside img[onerror]").count() == 0
     assert tomli.loads(page.locator("#zone-toml").text_content()) == {"streams": {"door": drawn}}
     expect(page.get_by_role("alert")).to_be_hidden()
@@ -245,7 +257,8 @@ def test_zones_lines_and_ignored_regions_are_drawn_edited_and_deleted(door, visi
 
 def test_totals_and_events_with_snapshots_outlive_a_reload(door, visit):
     bay = {"name": "bay", "polygon": [160, 20, 260, 20, 260, 200, 160, 200]}
-    door.client.set_zones([bay], [{"name": "gate", "points": [165, 260, 165, 10]}])
+    ends = {"gate": [165, 10, 165, 260], "ramp": [20, 130, 300, 165]}
+    door.client.set_zones([bay], [{"name": name, "points": ends[name]} for name in ends])
     door.client.add(box=box_around(LEFT))
     for x in range(LEFT[0], 221, 20):
         door.camera.image = picture((x, LEFT[1]))
@@ -254,10 +267,100 @@ def test_totals_and_events_with_snapshots_outlive_a_reload(door, visit):
 
     for _ in range(2):
         totals = page.locator("#zone-list .totals")
-        expect(totals).to_have_text(["1 inside, 1 entered", "left 0, right 1"])
+        expect(totals).to_have_text(["1 inside, 1 entered", "left 0, right 1", "up 0, down 0"])
         page.get_by_role("button", name="crossed gate: to the right").click()
         page.wait_for_function("() => document.getElementById('snapshot-image').naturalWidth > 0")
         page.reload()
+    assert door.client.status()["totals"]["lines"]["gate"]["left"] == 1
+    tags = [page.locator("#stage .tag", has_text=text).bounding_box() for text in ("← 0", "→ 1")]
+    assert tags[0]["x"] < on_screen(page, (165, 0))[0] < tags[1]["x"]
+
+
+def names_of(graph, kind):
+    return [table["name"] for table in graph.client.zones()[kind]]
+
+
+def test_the_second_click_of_a_double_click_does_nothing(door, visit):
+    door.client.set_zones([{"name": name, "polygon": TRIANGLE} for name in "abcd"])
+    door.client.add(box=box_around(LEFT))
+    page = visit(door.url)
+    double_click(page, page.get_by_role("button", name="Delete").first)
+    expect(page.locator("#zone-list .name")).to_have_text(["b", "c", "d"])
+    double_click(page, page.locator("#events button").first)
+    expect(page.locator("#snapshot")).to_be_visible()
+    double_click(page, page.get_by_role("button", name="Close"))  # Over the picture.
+    page.get_by_label("Stream").select_option("")
+    double_click(page, page.get_by_role("link", name="door"))
+    expect(page.locator("#objects li")).to_have_count(1)
+
+    phone = visit(door.url, **PHONE)
+    (bin_ := phone.get_by_role("button", name="Delete").first).scroll_into_view_if_needed()
+    place = bin_.bounding_box()
+    for _ in range(2):
+        phone.touchscreen.tap(place["x"] + 20, place["y"] + 20)
+        phone.wait_for_timeout(200)
+    expect(phone.locator("#zone-list .name")).to_have_text(["c", "d"])
+    assert names_of(door, "zones") == ["c", "d"] and len(door.client.status()["objects"]) == 1
+
+
+def test_what_is_typed_or_drawn_is_applied_or_can_be_had_back(door, visit):
+    door.client.set_zones(lines=[{"name": name, "points": [9, 9, 9, 99]} for name in "ab"])
+    page = visit(door.url)
+    page.wait_for_selector("#stage[data-frame]")
+    page.get_by_role("button", name="Edit").first.click()
+    page.get_by_label("Name").fill("gate")
+    page.get_by_role("button", name="Delete").last.click()
+    expect(page.locator("#zone-list li")).to_have_count(1)
+    choose(page, "Zone")
+    assert names_of(door, "lines") == ["gate"]
+
+    page.get_by_label("Name").fill("bay")
+    for corner in TRIANGLE[:2]:
+        click(page, corner)
+    for name in ("yard", "door"):
+        page.get_by_label("Stream").select_option(name)
+        expect(page).to_have_title(f"{name} · contourflow")
+    expect(page.get_by_role("alert")).to_contain_text("Undo brings the zone back")
+    press(page, "Undo")
+    click(page, TRIANGLE[2])
+    page.get_by_label("Stream").select_option("yard")
+    expect(page).to_have_title("yard · contourflow")
+    (zone,) = door.client.zones()["zones"]
+    assert zone["name"] == "bay" and np.allclose(zone["polygon"], TRIANGLE, atol=1)
+
+
+def test_a_label_that_nothing_can_have_is_refused(door, visit):
+    door.client.set_zones([{"name": "bay", "polygon": TRIANGLE, "labels": ["cat"]}])
+    page = visit(door.url)
+    expect(page.locator("#zone-list .warning")).to_contain_text("no detector runs")
+    if not has_onnxruntime():
+        return
+    page.get_by_label("Stream").select_option("yard")
+    page.wait_for_selector(".tag:has-text('pond')")
+    press(page, "Edit")
+    page.get_by_label("Labels").fill("car, persn")
+    press(page, "Apply")
+    expect(page.get_by_role("alert")).to_contain_text("did you mean 'person'")
+    page.get_by_label("Labels").fill("vehicle, Person")
+    press(page, "Apply")
+    expect(page.get_by_label("Labels")).to_be_hidden()
+    assert Client(door.run.out, "yard").zones()["zones"][0]["labels"] == ["vehicle", "Person"]
+
+
+def test_without_a_signal_events_age_and_a_click_is_refused(door, visit):
+    door.client.set_zones([{"name": "step", "polygon": TRIANGLE}])
+    first, page = door.client.add(box=box_around(LEFT)), visit(door.url)
+    expect(page.locator("#events .words").first).to_contain_text("step")
+    door.camera.image = None
+    expect(page.locator("#state")).to_have_text("No signal")
+    age = page.locator("#events .when").first
+    expect(age).not_to_have_text(age.text_content())
+    click(page, RIGHT)
+    expect(page.get_by_role("alert")).to_contain_text("No signal")
+
+    door.camera.image = picture()
+    expect(page.locator("#state")).to_have_text("Tracking")
+    assert door.client.status()["objects"] == [first]
 
 
 def test_a_refusal_is_shown_with_its_cause(door, visit):
@@ -325,19 +428,41 @@ def test_on_a_phone_only_the_box_tool_draws_and_a_corner_can_be_taken_back(door,
     assert np.allclose(polygon, [(40, 40), (220, 50), (130, 220)], atol=3)
 
 
+@contextmanager
+def down(graph, node):
+    graph.run.popen.send_signal(signal.SIGSTOP)  # Or it would restart the node at once.
+    try:
+        replicas = [name for name, each in graph.run.nodes().items() if each["node"] == node]
+        assert replicas and all(graph.run.send(name, signal.SIGKILL) for name in replicas)
+        yield
+    finally:
+        graph.run.popen.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.skipif(not has_onnxruntime(), reason="needs ONNX Runtime")
+def test_a_tile_says_that_its_detector_is_down(door, visit):
+    page = visit(door.home)
+    states = page.locator(".tile .state")
+    expect(states).to_have_text(["Tracking", "Tracking", "No signal"])
+    with down(door, "detector"):
+        expect(states).to_have_text(["Tracking", "Not detecting", "No signal"])
+        expect(page.locator("#figures")).to_contain_text("2 with a problem")
+    expect(states).to_have_text(["Tracking", "Tracking", "No signal"])
+
+
 def test_a_killed_node_shows_as_down_and_then_as_back(door, visit):
+    door.client.add(box=box_around(LEFT))
     page = visit(door.url)
     page.get_by_role("heading", name="Graph").click()
     row = page.locator("#nodes tr[data-key=levelset]")
     expect(row.locator("td").first).to_contain_text("/s")
 
-    door.run.popen.send_signal(signal.SIGSTOP)  # Or the restart may fit between two looks.
-    try:
-        assert door.run.send("levelset", signal.SIGKILL)
+    with down(door, "levelset"):
         expect(row).to_contain_text("down")
-    finally:
-        door.run.popen.send_signal(signal.SIGCONT)
+        expect(page.locator("#state")).to_have_text("Not tracking")
+        expect(page.locator("#notice")).to_contain_text("levelset")
 
+    expect(page.locator("#state")).to_have_text("Tracking")
     expect(row).to_have_class(re.compile("back|up"))
     expect(row.locator("td").first).to_contain_text("/s")
     expect(row.locator("td").last).to_have_text("1")

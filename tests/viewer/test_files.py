@@ -172,6 +172,35 @@ def test_a_double_click_starts_one_object_which_a_reload_shows_before_it_is_trac
         empty.client.play()
 
 
+def test_a_second_box_is_a_second_object_unless_it_is_around_the_first(empty, visit):
+    page = visit(empty.url)
+    for centre, margin in [(red_at(4), 20), (red_at(4), 3), (YELLOW_AT, 3)]:
+        drag(page, *corners(box_around(centre, margin)))
+    press(page, "Apply")
+    expect(page.locator(OUTLINES)).to_have_count(2)
+    boxes = [prompt["box"] for prompt in empty.client.prompts()]
+    assert np.allclose(boxes, [box_around(red_at(4)), box_around(YELLOW_AT)], atol=1)
+
+
+def test_cancelled_strokes_come_back_on_their_frame(tracked, visit):
+    page, (x, y) = visit(tracked.url), red_at(14)
+    go_to(page, 14)
+    press(page, "Correct")
+    press(page, "Brush")
+    drag(page, (x, y), (x, y + RADIUS + 30))
+    strokes = painted(page)
+    page.keyboard.press("Escape")
+    expect(page.locator("[data-layer=paint]")).to_be_hidden()
+    go_to(page, 20)
+    page.keyboard.press("Control+z")
+    expect_frame(page, 14)
+    press(page, "Apply")
+    until(lambda: len(tracked.client.prompts()) == 2)
+    finish(tracked)
+    assert strokes[y + RADIUS + 25, x]
+    assert np.array_equal(saved(tracked, 14) == tracked.id, strokes)
+
+
 def test_a_click_adds_a_part_and_an_object_ends_or_goes(tracked, visit):
     page = visit(tracked.url)
     go_to(page, 20)

@@ -3,7 +3,9 @@
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
-export const sentence = (text) => text[0].toUpperCase() + text.slice(1).replace(/\w$/, "$&.");
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+export const sentence = (text) => capital(text).replace(/[\w)]$/, "$&.");
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 export const fromTemplate = (id) =>
   document.getElementById(id).content.firstElementChild.cloneNode(true);
@@ -59,6 +61,11 @@ export function mirror(parent, items, keyOf, make, update = () => {}) {
 export function timecode(seconds) {
   const tenths = Math.round(10 * seconds);
   return `${Math.floor(tenths / 600)}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`;
+}
+
+export function duration(seconds) {
+  if (seconds < 90) return `${Math.round(seconds)} s`;
+  return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
 }
 
 let toastTimer;

@@ -21,7 +21,7 @@ export class EditHistory {
   }
 
   can(way) {
-    return Boolean(this.#stacks[way].at(-1) || this.view.status.file?.[way]);
+    return Boolean(this.#stacks[way].at(-1) || this.view.status?.file?.[way]);
   }
 
   async travel(way) {
@@ -36,12 +36,13 @@ export class EditHistory {
   #note(entry) {
     this.#stacks.undo.push(entry);
     this.#stacks.redo = [];
+    this.view.drafts.length = 0;
     this.view.showTool();
   }
 
   // Gives the change that would reverse this one.
   async #send(change) {
-    const stored = await this.view.link.ask("zone", change);
+    const stored = await this.view.link.ask("zone", { ...change, labels: this.view.knownLabels });
     await this.view.link.refresh();
     return { kind: change.kind, old: stored, new: change.old };
   }

@@ -38,21 +38,27 @@ export class FeedTool extends ObjectTool {
   }
 
   draw() {
-    if (this.history.now.mask) return this.paint.show(this.colourId, this.history.now);
-    this.paint.hide();
-    this.stage.hide();
+    const { mask, centroid } = this.history.now;
+    this.stage.hide({ id: mask && this.target });
+    if (!mask) return this.paint.hide();
+    const shift = this.#shiftSince(centroid, this.stage.record);
+    return this.paint.show(this.colourId, { mask, shift });
   }
 
-  // The object may have moved on while the picture stood still: the paint follows it.
   save() {
-    const [then, now] = [this.stage.record, this.view.latest].map(
-      ({ objects }) => objects.find(({ id }) => id === this.target)?.centroid,
-    );
-    const shift = [0, 1].map((axis) => (then && now ? now[axis] - then[axis] : 0));
+    const shift = this.#shiftSince(this.stage.objectWith(this.target)?.centroid, this.view.latest);
     return this.#send({ mask: this.paint.mask(shift), size: this.stage.record.size });
   }
 
+  // The object may have moved on since it was painted: the paint follows it.
+  #shiftSince(then, { objects }) {
+    const now = objects.find(({ id }) => id === this.target)?.centroid;
+    return [0, 1].map((axis) => (then && now ? now[axis] - then[axis] : 0));
+  }
+
   async #send(shape, command = this.target ? "correct" : "add") {
+    const { isStale, label } = this.view.state;
+    if (isStale) throw new Error(`${label}: this picture is old, so nothing can be marked on it.`);
     if (this.paint.isShown && !shape.mask) throw new Error("Apply or cancel the paint first.");
     await this.view.link.ask(command, { object: this.target, ...shape });
     if (command !== "refine") this.view.finish(this);

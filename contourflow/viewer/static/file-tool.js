@@ -1,10 +1,14 @@
 // Marks an object on one frame of a file. Each step shows its outline, and Apply saves it.
 
-import { ObjectTool } from "./object-tool.js";
-import { dot, outlineOf, rectangle } from "./shapes.js";
+import { toast } from "./dom.js";
+import { History } from "./history.js";
+import { NO_SHAPE, ObjectTool } from "./object-tool.js";
+import { dot, outlineOf, overlap, rectangle } from "./shapes.js";
+
+const SAME_OBJECT_OVERLAP = 0.7;
 
 export class FileTool extends ObjectTool {
-  #frame = null;
+  #frame = this.stage.record.frame;
 
   get hint() {
     const whose = this.target ? `object ${this.target}` : "the new object";
@@ -38,11 +42,20 @@ export class FileTool extends ObjectTool {
       return this.#preview({ ...now, [key]: [...now[key], point] });
     }
     if (removes) throw new Error("Click the object first, and then what does not belong to it.");
-    return this.#preview({ point, include: [], exclude: [] });
+    return this.#preview({ ...NO_SHAPE, point });
   }
 
-  addBox(box) {
-    return this.#preview({ box, include: [], exclude: [] });
+  // A box somewhere else than the new object is around another one, so the first is applied.
+  async addBox(box) {
+    const { candidates, candidate } = this.history.now;
+    const bbox = this.paint.isShown ? this.paint.bbox : candidates?.[candidate].bbox;
+    if (bbox && !this.target && overlap(bbox, box) < SAME_OBJECT_OVERLAP) {
+      await this.save();
+      this.history = new History(NO_SHAPE);
+    }
+    const replaces = this.history.can("undo");
+    await this.#preview({ ...NO_SHAPE, box });
+    if (replaces) toast("This box replaces the last outline. Undo brings that back.");
   }
 
   nextCandidate() {

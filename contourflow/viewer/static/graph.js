@@ -37,11 +37,11 @@ export class Graph {
   }
 
   // A restart can fit between two looks, so a process that is just back stands out for a while.
-  #healthOf(name, { alive, restarts }) {
+  #healthOf(name, { alive, restarts, problem }) {
     const seen = this.#restartsSeen.get(name) ?? { restarts, at: -Infinity };
     const at = restarts > seen.restarts ? performance.now() : seen.at;
     this.#restartsSeen.set(name, { restarts, at });
-    return !alive ? "down" : performance.now() - at < BACK_MS ? "back" : "up";
+    return !alive ? "down" : problem || performance.now() - at < BACK_MS ? "back" : "up";
   }
 }
 

@@ -1,17 +1,18 @@
 // All streams side by side, each with its image, state and totals.
 
-import { fill, fromTemplate, setText } from "./dom.js";
+import { counted, fill, fromTemplate, setText } from "./dom.js";
 import { Link } from "./link.js";
 import { Stage } from "./stage.js";
-import { figuresOf, showState, stateOf } from "./state.js";
+import { showState, stateOf, unlabelledIn } from "./state.js";
 import { summaryOf, totalsIn, zonesIn } from "./totals.js";
 
 export class Grid {
   constructor(ui, streams) {
     const count = () => {
       const troubled = ui.grid.querySelectorAll("[data-mood=bad]").length;
-      const attention = troubled ? ` · ${troubled} with a problem` : "";
-      setText(ui.figures, `${streams.length} streams${attention}`);
+      const words = troubled ? `${troubled} with a problem` : `${streams.length} streams`;
+      setText(ui.figures, words);
+      ui.figures.classList.toggle("warning", troubled > 0);
     };
     this.tiles = streams.map((stream) => new Tile(ui.grid, stream, count));
     ui.state.hidden = ui.help.hidden = true;
@@ -46,15 +47,14 @@ class Tile {
     this.#showState(null);
     const [zones, counts] = [zonesIn(status), totalsIn(status)];
     this.#stage.showZones(zones, counts);
-    const counted = zones.filter(({ kind }) => kind !== "ignore");
-    const totals = counted.map((zone) => `${zone.table.name}: ${summaryOf(zone, counts)}`);
-    const objects = `${status.objects.length} object${status.objects.length === 1 ? "" : "s"}`;
-    fill(this.#element, { totals: [objects, ...totals].join(" · "), figures: figuresOf(status) });
+    const places = zones.filter(({ kind }) => kind !== "ignore");
+    const summaries = places.map((zone) => `${zone.table.name}: ${summaryOf(zone, counts)}`);
+    const totals = [counted(status.objects.length, "object"), ...summaries].join(" · ");
+    fill(this.#element, { totals, warning: unlabelledIn(status) });
   }
 
   #showState(outage) {
-    const parts = [".state", ".notice"].map((each) => this.#element.querySelector(each));
-    showState(stateOf(this.#status, outage), ...parts);
+    showState(stateOf(this.#status, outage), this.#element);
     this.onState();
   }
 }

@@ -33,6 +33,8 @@ const CONTROL_KEYS = {
   z: (view, shift) => view.travel(shift ? "redo" : "undo"),
   y: (view) => view.travel("redo"),
 };
+// Any other key acts once, however long it is held.
+const REPEATING = new Set("arrowleft arrowright [ ] + = - n m z y".split(" "));
 
 function belongsToControl({ key, target }) {
   if (target.matches("button, summary, a")) return [" ", "Enter"].includes(key);
@@ -44,11 +46,12 @@ export function listenForKeys(currentView) {
   const onKey = (event) => {
     const view = currentView();
     const keys = event.ctrlKey || event.metaKey ? CONTROL_KEYS : event.altKey ? {} : KEYS;
-    const action = keys[event.key?.toLowerCase()];
+    const key = event.key?.toLowerCase();
+    const action = keys[key];
     if (!action || !view?.tool || belongsToControl(event)) return;
     if (document.querySelector("dialog[open]")) return;
     event.preventDefault();
-    return action(view, event.shiftKey);
+    if (!event.repeat || REPEATING.has(key)) return action(view, event.shiftKey);
   };
   addEventListener("keydown", reporting(onKey));
   // A button that kept the focus after a click would take Space and Enter.

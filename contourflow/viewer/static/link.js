@@ -3,6 +3,7 @@
 import { sleep } from "./dom.js";
 
 const STATUS_PERIOD_MS = 500;
+const DOUBT_MS = 3000;
 const SILENCE_MS = 8000;
 const RETRY_MS = 700;
 const NEWLINE = 10;
@@ -14,6 +15,7 @@ export class Link {
   #timers = {};
 
   // `on.status` gets each status, and `on.lost` hears of each lost connection.
+  // `on.labels` may give the labels that objects have, against which those of zones are checked.
   constructor(stream, on) {
     Object.assign(this, { stream, on, closed: false });
     this.#open();
@@ -35,7 +37,7 @@ export class Link {
 
   // Asks for the status now, since a command has changed it.
   async refresh() {
-    const status = await this.ask("status").catch(() => null);
+    const status = await this.ask("status", { labels: this.on.labels?.() }).catch(() => null);
     if (status && !this.closed) this.on.status(status);
   }
 
@@ -68,7 +70,7 @@ export class Link {
   }
 
   #receive(data) {
-    clearTimeout(this.#timers.silence);
+    if (this.#timers.silence) this.#expectAnswer(); // An image is no proof that the status will come.
     const { id, result, error } = typeof data === "string" ? JSON.parse(data) : unpack(data);
     const waiter = this.#waiting.get(id);
     this.#waiting.delete(id);
@@ -77,12 +79,12 @@ export class Link {
   }
 
   async #poll(socket) {
-    clearTimeout(this.#timers.silence);
     // A hidden tab asks once, so that the run knows that its page is open.
     for (let isFirst = true; socket === this.#socket; isFirst = false) {
       if (isFirst || !document.hidden) {
         this.#expectAnswer();
         await this.refresh();
+        if (socket === this.#socket) this.#clearTimers();
       }
       await sleep(STATUS_PERIOD_MS);
     }
@@ -90,7 +92,8 @@ export class Link {
 
   // A phone that changes networks leaves a socket that is dead, but never closes.
   #expectAnswer() {
-    clearTimeout(this.#timers.silence);
+    this.#clearTimers();
+    this.#timers.doubt = setTimeout(() => this.on.lost(), DOUBT_MS);
     this.#timers.silence = setTimeout(() => this.#retry(), SILENCE_MS);
   }
 
@@ -104,8 +107,13 @@ export class Link {
     if (answer?.status === 401 || isGone) location.reload();
   }
 
-  #drop() {
+  #clearTimers() {
     Object.values(this.#timers).forEach(clearTimeout);
+    this.#timers = {};
+  }
+
+  #drop() {
+    this.#clearTimers();
     if (this.#socket) {
       this.#socket.onopen = this.#socket.onmessage = this.#socket.onclose = null;
       this.#socket.close();

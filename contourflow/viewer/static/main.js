@@ -1,6 +1,7 @@
 // Chooses what the address names: one stream, or the grid of all.
 
 import { html, mount, sleep } from "./dom.js";
+import { guardDoubleClicks } from "./double-click.js";
 import { Grid } from "./grid.js";
 import { listenForKeys } from "./keys.js";
 import { useColours } from "./stage.js";
@@ -21,7 +22,8 @@ history.replaceState(null, "", location.pathname + location.hash);
 const { streams, colours } = await fetchStreams();
 let view = null;
 
-function route() {
+async function route() {
+  await view?.leave?.();
   const hash = location.hash.slice(1);
   const name = hash || (streams.length === 1 ? streams[0] : "");
   const stream = streams.find((each) => [each, encodeURIComponent(each)].includes(name));
@@ -40,6 +42,7 @@ function route() {
 }
 
 useColours(colours);
+guardDoubleClicks();
 listenForKeys(() => view);
 addEventListener("hashchange", route);
 addEventListener("beforeunload", (event) => view?.tool?.hasChanges && event.preventDefault());

@@ -1,9 +1,19 @@
 // The list of objects on the frame on show.
 
 import { fill, fromTemplate, mirror, percent, reporting } from "./dom.js";
-import { coloured } from "./stage.js";
+import { coloured, isDoubted, isUnconfirmed } from "./stage.js";
 
 const MAX_ABSENT = 8; // With more objects in a file, the timeline is the place to choose one.
+
+function notesOn(object) {
+  const { identity, stationary } = object;
+  const notes = [
+    identity !== undefined && `identity ${percent(identity)}`,
+    isUnconfirmed(object) && "unconfirmed",
+    stationary && "stationary",
+  ];
+  return notes.filter(Boolean).join(" · ");
+}
 
 // `known` are all objects of a file, so that one can be marked on a frame that lacks it.
 export function showObjects(view, record, known = []) {
@@ -23,15 +33,17 @@ export function showObjects(view, record, known = []) {
     fill(row, { badge: id });
     row.querySelector("[data-do=end]").hidden = !view.editor;
     const actionOf = ({ target }) => target.closest("[data-do]")?.dataset.do ?? "select";
-    // The second click of a double click would land on whichever row has moved up.
-    row.onclick = reporting((event) => event.detail > 1 || actions[actionOf(event)](id));
+    row.onclick = reporting((event) => actions[actionOf(event)](id));
     return row;
   };
-  const update = (row, { id, label, status, confidence }) => {
+  const update = (row, object) => {
+    const { id, label, confidence } = object;
+    const status = object.hidden ? "hidden" : object.status;
     if (row.dataset.status !== status) row.dataset.status = status;
     row.classList.toggle("selected", id === selected);
     const sureness = record?.fixed?.includes(id) ? "◆ marked" : confidence && percent(confidence);
-    fill(row, { label: label ?? "", status, confidence: sureness || "" });
+    row.classList.toggle("doubted", isDoubted(object) || isUnconfirmed(object));
+    fill(row, { label: label ?? "", status, confidence: sureness || "", notes: notesOn(object) });
     row.querySelector(".gauge span").style.transform = `scaleX(${confidence ?? 0})`;
   };
   const sorted = [...objects.values()].sort((one, other) => one.id - other.id);

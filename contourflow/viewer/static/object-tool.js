@@ -7,15 +7,17 @@ import { History } from "./history.js";
 import { Paint } from "./paint.js";
 import { boxBetween, circle, rectangle } from "./shapes.js";
 
+export const NO_SHAPE = { include: [], exclude: [] };
+
 export class ObjectTool {
-  history = new History({ include: [], exclude: [] });
-  target = null;
+  noun = "outline";
   #queue = Promise.resolve();
   #waiting = 0;
   #stroke = null;
 
-  constructor(view, mode, target = null) {
-    Object.assign(this, { view, mode, target, stage: view.stage, paint: new Paint(view.stage) });
+  constructor(view, mode, target = null, history = new History(NO_SHAPE)) {
+    Object.assign(this, { view, mode, target, history, stage: view.stage });
+    this.paint = new Paint(view.stage);
   }
 
   get isBrush() {
@@ -128,8 +130,8 @@ export class ObjectTool {
   }
 
   #keepPaint() {
-    if (this.paint.isShown)
-      this.history.push({ mask: this.paint.mask(), include: [], exclude: [] });
+    const centroid = this.stage.objectWith(this.target)?.centroid;
+    if (this.paint.isShown) this.history.push({ ...NO_SHAPE, mask: this.paint.mask(), centroid });
   }
 
   // A finger that moves is scrolling, unless the tool is Box.

@@ -15,8 +15,8 @@ export class Paint {
     this.#context = this.#canvas.getContext("2d");
   }
 
-  // Shows a mask, or else the inside of an SVG path, in the colour of the object `id`.
-  async show(id, { mask, path }) {
+  // Shows a mask moved by `shift`, or else the inside of an SVG path, in the object's colour.
+  async show(id, { mask, path, shift = [0, 0] }) {
     const image = mask && (await decode(mask));
     const [width, height] = this.stage.record.size;
     const zoom = Math.min(1, Math.sqrt(MAX_PIXELS / (width * height)));
@@ -26,7 +26,7 @@ export class Paint {
     context.fillStyle = context.strokeStyle = colourOf(id);
     context.lineCap = "round";
     if (image) {
-      context.drawImage(image, 0, 0, width, height);
+      context.drawImage(image, ...shift.map(Math.round), width, height);
       context.globalCompositeOperation = "source-in";
       context.fillRect(0, 0, width, height);
       image.close();
@@ -49,6 +49,21 @@ export class Paint {
     this.#context.lineWidth = 2 * radius;
     // A stroke of no length would leave no mark.
     this.#context.stroke(new Path2D(`M${x + 0.01},${y}L${to}`));
+  }
+
+  // The box around the paint, in the frame's pixels.
+  get bbox() {
+    const { width, height } = this.#canvas;
+    const { data } = this.#context.getImageData(0, 0, width, height);
+    let [left, top, right, bottom] = [width, height, 0, 0];
+    for (let at = 0; at < width * height; at++) {
+      if (!data[4 * at + 3]) continue;
+      const [x, y] = [at % width, Math.floor(at / width)];
+      [left, right] = [Math.min(left, x), Math.max(right, x + 1)];
+      [top, bottom] = [Math.min(top, y), y + 1];
+    }
+    const zoom = width / this.stage.record.size[0];
+    return [left, top, right - left, bottom - top].map((each) => each / zoom);
   }
 
   // Moved by `shift`, in the frame's pixels.

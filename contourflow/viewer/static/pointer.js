@@ -2,16 +2,14 @@
 //
 // A tool may have hover(point), press(gesture), drag(gesture), click(gesture), release(gesture)
 // and abandon(). A gesture ends in one of the last three. It has `from`, `to`, `reach` (how near
-// counts as a hit, in pixels of the screen), `isTouch` and `isOpposite` (Shift or the right button).
+// counts as a hit, in pixels of the screen), `isTouch`, `isOpposite` (Shift or the right button)
+// and `isRepeat` (the second of a double click).
 
 import { reporting } from "./dom.js";
-
-const CLICK_REACH_PX = { mouse: 6, touch: 12 };
-const DOUBLE_CLICK_MS = 500;
+import { press } from "./double-click.js";
 
 export function listenForGestures(stage, currentTool) {
   let gesture = null;
-  let lastClick = null;
 
   function abandon() {
     gesture?.tool.abandon?.();
@@ -21,11 +19,11 @@ export function listenForGestures(stage, currentTool) {
   function down(event, point) {
     if (!event.isPrimary) return abandon(); // A second finger means a pinch to zoom.
     if (![0, 2].includes(event.button)) return;
+    const { previous, reach, isTouch, isOpposite } = press;
+    if (previous && !stage.element.contains(previous)) return;
     stage.element.setPointerCapture(event.pointerId);
-    const isTouch = event.pointerType === "touch";
-    const reach = CLICK_REACH_PX[isTouch ? "touch" : "mouse"];
-    const isOpposite = event.shiftKey || event.button === 2;
-    gesture = { tool: currentTool(), from: point, to: point, reach, isTouch, isOpposite };
+    const how = { reach, isTouch, isOpposite, isRepeat: Boolean(previous) };
+    gesture = { tool: currentTool(), from: point, to: point, ...how };
     return gesture.tool.press?.(gesture);
   }
 
@@ -42,13 +40,7 @@ export function listenForGestures(stage, currentTool) {
     if (!event.isPrimary || gesture?.tool !== currentTool()) return abandon();
     const ended = { ...gesture, to: point };
     gesture = null;
-    if (ended.hasMoved) return ended.tool.release?.(ended);
-    ended.isRepeat =
-      event.timeStamp - lastClick?.at < DOUBLE_CLICK_MS &&
-      lastClick.isOpposite === ended.isOpposite &&
-      stage.isNear(lastClick.to, point, ended.reach);
-    lastClick = { ...ended, at: event.timeStamp };
-    return ended.tool.click?.(ended);
+    return ended.hasMoved ? ended.tool.release?.(ended) : ended.tool.click?.(ended);
   }
 
   for (const [type, handle] of Object.entries({ down, move, up })) {

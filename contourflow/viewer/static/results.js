@@ -63,8 +63,8 @@ export class Results {
       fill(row, { name, about: text });
     };
     show("", about);
-    row.querySelector("button").onclick = async (event) => {
-      if (event.detail > 1 || this.#preparing.has(kind)) return;
+    row.querySelector("button").onclick = async () => {
+      if (this.#preparing.has(kind)) return;
       this.#preparing.add(kind);
       show("busy", "Preparing…");
       try {

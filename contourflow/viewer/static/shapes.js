@@ -19,12 +19,28 @@ export function circle([x, y], radius) {
   return `M${x - radius},${y}${half(2 * radius)}${half(-2 * radius)}`;
 }
 
-// Left and right are as seen along a line, so its direction has to show.
-export function arrow([[x0, y0], [x1, y1]], headLength) {
-  const scale = headLength / (distance([x0, y0], [x1, y1]) || 1);
-  const [dx, dy] = [(x1 - x0) * scale, (y1 - y0) * scale];
-  const wings = [0.4, -0.4].map((side) => [x1 - dx - side * dy, y1 - dy + side * dx]);
-  return `M${x0},${y0}L${x1},${y1}${ring([[x1, y1], ...wings])}`;
+// The way that each side of a line lies on the screen, left or up first. A `side` is as it is
+// stored: seen from the line's first point towards its second.
+export function sidesOf([[x0, y0], [x1, y1]]) {
+  const isUpright = Math.abs(y1 - y0) >= Math.abs(x1 - x0);
+  const sides = (isUpright ? y1 < y0 : x1 > x0) ? ["left", "right"] : ["right", "left"];
+  const ways = isUpright ? ["left", "right"] : ["up", "down"];
+  return sides.map((side, at) => ({ side, way: ways[at] }));
+}
+
+// A line that is drawn again keeps its sides, and so their names and totals.
+export function alignedWith([from, to], [start, end]) {
+  const along = (axis) => (to[axis] - from[axis]) * (end[axis] - start[axis]);
+  return along(0) + along(1) < 0 ? [to, from] : [from, to];
+}
+
+// The part of the smaller box that is in the larger.
+export function overlap(one, other) {
+  const [width, height] = [0, 1].map((axis) => {
+    const end = Math.min(one[axis] + one[axis + 2], other[axis] + other[axis + 2]);
+    return Math.max(end - Math.max(one[axis], other[axis]), 0);
+  });
+  return (width * height) / Math.min(one[2] * one[3], other[2] * other[3]);
 }
 
 export function nearestOnSegment([x, y], [x0, y0], [x1, y1]) {

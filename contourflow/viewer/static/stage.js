@@ -1,15 +1,19 @@
 // The picture, and all that is drawn on it. Coordinates are the frame's, at any size on screen.
 
 import { clamp, fromTemplate, html, mirror, percent, setText, svg } from "./dom.js";
-import { arrow, cornersOf, distance, outlineOf, ring } from "./shapes.js";
-import { totalOf, zoneKey } from "./totals.js";
+import { cornersOf, distance, outlineOf, ring } from "./shapes.js";
+import { namedSidesOf, totalOf, WAYS, zoneKey } from "./totals.js";
 
-const ARROW_SHARE = 0.018; // Of the frame's width.
+const DOUBTED_IDENTITY = 0.8;
 const MAX_FULL_TAGS = 6; // With more objects, only the selected one's tag has its confidence.
 
 let colours = ["#fff"];
 export const useColours = (given) => (colours = given);
 export const colourOf = (id) => (id ? colours[(id - 1) % colours.length] : "#fff");
+
+// Records of earlier releases have neither field.
+export const isDoubted = ({ identity }) => identity < DOUBTED_IDENTITY;
+export const isUnconfirmed = ({ score }) => score < 0.5;
 
 export function coloured(element, id) {
   element.style.setProperty("--colour", colourOf(id));
@@ -62,14 +66,17 @@ export class Stage {
     const makePath = ({ id }) => coloured(svg("path"), id);
     mirror(this.#layers.outlines, shown, idOf, makePath, (path, object) => {
       path.setAttribute("d", outlineOf(object));
-      path.setAttribute("class", object.status + (object.id === this.selected ? " selected" : ""));
+      path.setAttribute("class", object.status);
+      path.classList.toggle("selected", object.id === this.selected);
+      path.classList.toggle("unconfirmed", isUnconfirmed(object));
     });
     const make = ({ id }) => coloured(makeTag(), id);
     mirror(this.#layers.objectTags, shown, idOf, make, (tag, object) => {
       const { id, label, status, confidence, bbox } = object;
       const isFull = shown.length <= MAX_FULL_TAGS || id === this.selected;
       const doubt = status !== "tracked" && status;
-      const words = [id, label, ...(isFull ? [doubt, `· ${percent(confidence)}`] : [])];
+      const name = isDoubted(object) ? `${id}?` : id;
+      const words = [name, label, ...(isFull ? [doubt, `· ${percent(confidence)}`] : [])];
       this.#pin(tag, words.filter(Boolean).join(" "), [bbox[0] + bbox[2] / 2, bbox[1]], -23);
     });
   }
@@ -77,11 +84,6 @@ export class Stage {
   showZones(zones, totals) {
     [this.#zones, this.#totals] = [zones, totals];
     this.#drawZones();
-  }
-
-  pathOfZone(kind, corners) {
-    const isArrow = kind === "lines" && corners.length === 2;
-    return isArrow ? arrow(corners, ARROW_SHARE * this.record.size[0]) : ring(corners);
   }
 
   // What a tool is in the middle of, as [path, class], in the colour of the object `id`.
@@ -133,7 +135,7 @@ export class Stage {
     const shown = this.record ? this.#zones.filter((zone) => zoneKey(zone) !== hidden) : [];
     const make = ({ kind }) => svg("path", { class: kind });
     mirror(this.#layers.zones, shown, zoneKey, make, (path, { kind, table }) => {
-      path.setAttribute("d", this.pathOfZone(kind, cornersOf(table)));
+      path.setAttribute("d", ring(cornersOf(table)));
       path.classList.toggle("occupied", totalOf({ kind, table }, this.#totals)?.count > 0);
     });
     const paths = [...this.#layers.zones.children].map((path) => path.getAttribute("d"));
@@ -153,10 +155,12 @@ export class Stage {
     if (kind !== "lines" || !total) return tags;
     const [[x0, y0], [x1, y1]] = corners;
     const reach = this.scale / distance(...corners);
-    for (const [side, sign] of Object.entries({ left: -1, right: 1 })) {
+    for (const { side, way, name } of namedSidesOf(table)) {
+      const sign = side === "left" ? -1 : 1;
       const [dx, dy] = [-42 * (y1 - y0), 20 * (x1 - x0)].map((each) => sign * reach * each);
       const point = [(x0 + x1) / 2 + dx, (y0 + y1) / 2 + dy];
-      tags.push({ text: `${total.directions[side]} ${total[side]}`, point, lift: -10 });
+      const words = [WAYS[way].arrow, name, String(total[side])];
+      tags.push({ text: words.filter(Boolean).join(" "), point, lift: -10 });
     }
     return tags;
   }

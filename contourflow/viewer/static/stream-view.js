@@ -1,6 +1,6 @@
 // One stream's page: what it knows, which tool is in use, and how it answers the user.
 
-import { setText } from "./dom.js";
+import { sentence, setText, toast } from "./dom.js";
 import { EditHistory } from "./edit-history.js";
 import { Editor } from "./editor.js";
 import { showEvents } from "./event-list.js";
@@ -12,30 +12,35 @@ import { showObjects } from "./object-list.js";
 import { listenForGestures } from "./pointer.js";
 import { Results } from "./results.js";
 import { Stage } from "./stage.js";
-import { figuresOf, showState, stateOf } from "./state.js";
+import { showState, stateOf, unlabelledIn } from "./state.js";
 import { showToolbar, wireToolbar } from "./toolbar.js";
-import { totalsIn, zonesIn } from "./totals.js";
+import { totalsIn, zoneKey, zonesIn } from "./totals.js";
 import { showZones } from "./zone-list.js";
 import { ZoneTool } from "./zone-tool.js";
 import { Zoom } from "./zoom.js";
 
 const ZONE_MODES = ["zones", "lines", "ignore"];
-const idOf = (object) => object.id;
+const draftsOf = new Map(); // By stream: work that was put aside, which outlives its view.
 
 export class StreamView {
   status = null; // The last one that came.
   latest = null; // The newest record, even while a tool keeps an older picture on show.
   tool = null; // There is none until there is a picture.
   editor = null; // For a file.
+  state = null; // As `stateOf` gives it.
   #applying = null;
   #isWatching = false;
+  #statusAt = 0;
 
   constructor(ui, stream) {
     this.ui = ui;
+    this.drafts = draftsOf.get(stream) ?? [];
+    draftsOf.set(stream, this.drafts);
     this.stage = new Stage(ui.stage);
     this.link = new Link(stream, {
       status: (status) => (status.state ? this.#showStatus(status) : this.#showOutage("tracker")),
       lost: () => this.#showOutage("link"),
+      labels: () => this.knownLabels,
     });
     this.edits = new EditHistory(this);
     this.zoom = new Zoom(ui);
@@ -45,6 +50,16 @@ export class StreamView {
     listenForGestures(this.stage, () => (this.isApplying ? null : this.tool));
     this.#showOutage(null);
     this.showTool();
+  }
+
+  // Before another stream is shown, which a refusal must not prevent.
+  async leave() {
+    try {
+      if (this.state.isUnreachable && this.tool?.hasChanges) throw new Error(this.state.label);
+      await this.#settle();
+    } catch (error) {
+      this.#putAside(`Not applied on ${this.link.stream}. ${sentence(error.message)}`);
+    }
   }
 
   close() {
@@ -76,7 +91,7 @@ export class StreamView {
 
   // From a file, an object goes from `frame` on, or else from every frame.
   async remove(id, frame = null) {
-    if (this.tool?.target === id) this.cancel();
+    if (this.tool?.target === id) this.#reset();
     await this.#settle();
     await this.link.ask(this.editor ? "erase" : "remove", { object: id, frame });
     if (this.stage.selected === id) this.select(null);
@@ -95,7 +110,8 @@ export class StreamView {
   }
 
   async deleteZone({ kind, table }) {
-    if (this.tool?.mode === kind && this.tool.old) this.cancel();
+    const { mode, target } = this.tool ?? {};
+    if (zoneKey({ kind: mode, table: target }) === zoneKey({ kind, table })) this.#reset();
     await this.edits.changeZone(kind, table, null);
   }
 
@@ -119,8 +135,10 @@ export class StreamView {
   }
 
   cancel() {
+    if (this.isApplying) return;
     if (!this.tool.isActive) this.select(null);
-    this.#use(() => this.#objectTool("pick"));
+    this.#putAside("Cancelled.");
+    this.#reset();
   }
 
   finish(tool) {
@@ -136,12 +154,13 @@ export class StreamView {
     else if (tool.history.can("redo")) this.#use(() => this.#objectTool(tool.mode, tool.target));
   }
 
-  // Undo or redo: first within the tool, and then among what was applied.
+  // Undo or redo: first within the tool, then what was put aside, and then what was applied.
   async travel(way) {
     await this.#applying;
     const { tool } = this;
     if (tool.hasChanges || tool.history.can(way)) return tool.travel(way);
-    if (tool.isActive) this.cancel();
+    if (tool.isActive) this.#reset();
+    if (way === "undo" && this.drafts.length) return this.#takeUp(this.drafts.pop());
     await this.edits.travel(way);
   }
 
@@ -155,13 +174,30 @@ export class StreamView {
   showPicture(picture) {
     this.latest = picture.record;
     if (!this.tool?.freezes) this.stage.show(picture);
-    if (!this.tool && this.status.file?.editable !== false)
-      this.#use(() => this.#objectTool("pick"));
+    if (!this.tool && this.status.file?.editable !== false) this.#reset();
     this.showObjects();
   }
 
+  // The present on a feed's own clock, which runs on while no frame comes.
+  get now() {
+    const sinceStatusS = (performance.now() - this.#statusAt) / 1000;
+    return this.latest?.time + (this.status.frame_age_s ?? 0) + sinceStatusS;
+  }
+
+  get #known() {
+    return [this.editor?.timeline, this.latest].flatMap((each) => each?.objects ?? []);
+  }
+
   get knownIds() {
-    return [this.editor?.timeline, this.latest].flatMap((each) => each?.objects ?? []).map(idOf);
+    return this.#known.map(({ id }) => id);
+  }
+
+  // Those that objects have, or had when they were counted.
+  get knownLabels() {
+    const { zones, lines } = this.status?.totals ?? {};
+    const rows = [zones, lines].flatMap((byName) => Object.values(byName ?? {}));
+    const counted = rows.flatMap(({ labels }) => Object.keys(labels));
+    return [...new Set([...counted, ...this.#known.map(({ label }) => label).filter(Boolean)])];
   }
 
   showObjects() {
@@ -185,9 +221,29 @@ export class StreamView {
     this.showTool();
   }
 
-  // Work is never dropped for another tool: only Cancel does that.
+  #reset() {
+    this.#use(() => this.#objectTool("pick"));
+  }
+
+  // Work is never dropped: it is applied, or else kept for Undo.
   async #settle() {
-    if (this.tool?.hasChanges && this.tool.canApply !== false) await this.apply();
+    const { tool } = this;
+    if (tool?.canApply === false) this.#putAside(`The ${tool.noun} was not complete.`);
+    else if (tool?.hasChanges) await this.apply();
+  }
+
+  #putAside(reason) {
+    if (!this.tool?.hasChanges) return;
+    const { constructor: Tool, mode, target, history, noun } = this.tool;
+    this.drafts.push({ Tool, mode, target, history, frame: this.stage.record.frame });
+    toast(`${reason} Undo brings the ${noun} back.`);
+    this.#reset();
+  }
+
+  async #takeUp({ Tool, mode, target, history, frame }) {
+    if (Tool === FileTool) await this.editor.seek(frame);
+    this.#use(() => new Tool(this, mode, target, history));
+    await this.tool.draw();
   }
 
   #showStatus(status) {
@@ -203,21 +259,27 @@ export class StreamView {
       this.#isWatching = true;
       this.link.watch((picture) => this.showPicture(picture));
     }
-    showState(stateOf(status, null), ui.state, ui.notice);
-    setText(ui.figures, figuresOf(status));
+    this.#statusAt = performance.now();
+    this.#showState(null);
     const zones = zonesIn(status);
     this.stage.showZones(zones, totalsIn(status));
     showZones(this, zones, totalsIn(status));
-    showEvents(this, status.events ?? []);
     ui.eventCard.hidden = !ui.events.children.length && zones.every((z) => z.kind === "ignore");
+    setText(ui.unlabelled, unlabelledIn(status));
     this.results.show(status);
     this.graph.show(status);
     this.showTool();
   }
 
+  #showState(outage) {
+    const { ui, status } = this;
+    this.state = stateOf(status, outage);
+    showState(this.state, ui.stage.closest("#app"));
+    showEvents(this, status?.events ?? []);
+  }
+
   #showOutage(outage) {
-    showState(stateOf(this.status, outage), this.ui.state, this.ui.notice);
-    setText(this.ui.figures, "");
+    this.#showState(outage);
     if (this.status) this.graph.show(this.status, outage === "link" ? "view" : "coordinator");
   }
 }

@@ -21,7 +21,7 @@ export function wireToolbar(view) {
   }
 }
 
-export function showToolbar({ ui, tool, status, edits, isApplying }) {
+export function showToolbar({ ui, tool, status, edits, drafts, isApplying }) {
   for (const button of ui.tools.querySelectorAll("[data-mode]")) {
     button.disabled = !tool;
     button.setAttribute("aria-pressed", button.dataset.mode === tool?.mode);
@@ -30,12 +30,15 @@ export function showToolbar({ ui, tool, status, edits, isApplying }) {
   setText(ui.hint, tool?.hint ?? (status?.file?.editable === false ? READ_ONLY : ""));
   ui.apply.hidden = ui.cancel.hidden = !tool?.isActive;
   ui.apply.disabled = isApplying || !(tool?.canApply ?? tool?.hasChanges);
+  ui.cancel.disabled = isApplying;
+  ui.stage.classList.toggle("applying", isApplying);
   ui.brushSize.hidden = !tool?.isBrush;
   ui.removeCorner.hidden = !tool?.canRemoveCorner;
   const { count = 0, chosen = 0 } = tool?.candidates ?? {};
   ui.candidate.hidden = count < 2;
   setText(ui.candidate, `Outline ${chosen + 1} of ${count}`);
   for (const way of ["undo", "redo"]) {
-    ui[way].disabled = !tool || !(tool.history.can(way) || (!tool.hasChanges && edits.can(way)));
+    const hasMore = edits.can(way) || (way === "undo" && drafts.length > 0);
+    ui[way].disabled = !tool || !(tool.history.can(way) || (!tool.hasChanges && hasMore));
   }
 }

@@ -1,5 +1,20 @@
 // A status's zones, lines and ignored regions, and their totals in words.
 
+import { sidesOf } from "./shapes.js";
+
+export const WAYS = {
+  left: { arrow: "←", words: "to the left" },
+  right: { arrow: "→", words: "to the right" },
+  up: { arrow: "↑", words: "upwards" },
+  down: { arrow: "↓", words: "downwards" },
+};
+
+// As `sidesOf`, with the user's `name` for each. A side without one is stored under its own.
+export const namedSidesOf = ({ points, directions = {} }) =>
+  sidesOf(points).map(({ side, way }) => {
+    return { side, way, name: directions[side] === side ? undefined : directions[side] };
+  });
+
 // Each is { kind, table }, with the table as in the launch file.
 export const zonesIn = (status) =>
   ["zones", "lines", "ignore"].flatMap((kind) => status[kind].map((table) => ({ kind, table })));
@@ -15,9 +30,10 @@ export function totalsIn({ totals, file, state }) {
 }
 
 // `counts` is `total` itself, or one label's part of it.
-export function countsOf(kind, counts, total) {
+export function countsOf({ kind, table }, counts, total) {
   if (kind === "lines") {
-    return ["left", "right"].map((side) => `${total.directions[side]} ${counts[side]}`).join(", ");
+    const sides = namedSidesOf(table);
+    return sides.map(({ side, way, name }) => `${name ?? way} ${counts[side]}`).join(", ");
   }
   return `${total.count === null ? "" : `${counts.count} inside, `}${counts.enter} entered`;
 }
@@ -31,5 +47,5 @@ export function summaryOf(zone, totals) {
   if (zone.kind === "ignore") return "no object starts here";
   const total = totalOf(zone, totals);
   if (!total) return "counting…";
-  return countsOf(zone.kind, total, total) + (totals.isPartial ? " so far" : "");
+  return countsOf(zone, total, total) + (totals.isPartial ? " so far" : "");
 }

@@ -1,10 +1,11 @@
 // The list of zones, lines and ignored regions, with their totals.
 
-import { fill, fromTemplate, mirror, reporting, setText } from "./dom.js";
+import { fill, fromTemplate, mirror, reporting, sentence, setText } from "./dom.js";
 import { countsOf, summaryOf, totalOf, zoneKey } from "./totals.js";
 
 export function showZones(view, zones, totals) {
   const { ui } = view;
+  const problemOf = new Map(Object.entries(view.status.label_problems));
   const make = (zone) => {
     const row = fromTemplate("zone-row");
     row.dataset.kind = zone.kind;
@@ -17,9 +18,11 @@ export function showZones(view, zones, totals) {
   mirror(ui.zoneList, zones, zoneKey, make, (row, zone) => {
     const total = totalOf(zone, totals);
     const byLabel = Object.entries(total?.labels ?? {}).map(
-      ([label, counts]) => `${label}: ${countsOf(zone.kind, counts, total)}`,
+      ([label, counts]) => `${label}: ${countsOf(zone, counts, total)}`,
     );
-    fill(row, { totals: summaryOf(zone, totals), labels: byLabel.join("\n") });
+    const problems = (zone.table.labels ?? []).map((label) => problemOf.get(label));
+    const warning = problems.filter(Boolean).map(sentence).join("\n");
+    fill(row, { totals: summaryOf(zone, totals), labels: byLabel.join("\n"), warning });
   });
   setText(ui.zoneToml, zones.map((zone) => tomlOf(view.link.stream, zone)).join("\n\n"));
   ui.zoneExport.hidden = !zones.length;
