@@ -90,20 +90,18 @@ def open_url(
     **arguments: Any,
 ) -> InputContainer:
     """As `av.open`. `logs` must be collecting, as only the log tells why TLS failed."""
+
+    def attempt(more_options: dict[str, str], **changes: Any) -> InputContainer:
+        given = {"container_options": container_options, **arguments, **changes}
+        return av.open(url, "r", options=options | more_options, timeout=timeout, **given)
+
     # Plain HTTP may redirect to TLS. Among `container_options`, unused ones would raise a warning.
-    checking = options | trust.ffmpeg_options()
-    if url.startswith("https:"):
+    checking = trust.ffmpeg_options()
+    if url.startswith(("http:", "https:")):
         # FFmpeg fetches a playlist's segments without our TLS options, so it must not start on one.
         checking["format_whitelist"] = ",".join(av.formats_available - {"hls", "dash"})
     try:
-        return av.open(
-            url,
-            "r",
-            options=checking,
-            container_options=container_options,
-            timeout=timeout,
-            **arguments,
-        )
+        return attempt(checking)
     except av.FFmpegError:
         for _, component, text in logs:
             if component == "tls" and "certificate" in text:
@@ -111,17 +109,16 @@ def open_url(
                 raise CertificateError(errno.EIO, cause) from None
         if not any(component == "hls" and "whitelist" in text for _, component, text in logs):
             raise
-    return av.open(
-        url,
-        "r",
-        format="hls",
-        options=options,
-        io_open=_PlaylistFetcher(trust, max(timeout)),
-        # Both would take the fetched files for FFmpeg's own connections.
-        container_options=container_options | {"http_persistent": "0", "http_multiple": "0"},
-        timeout=timeout,
-        **{name: value for name, value in arguments.items() if name != "format"},
-    )
+    # Both would take the fetched files for FFmpeg's own connections.
+    fetching = container_options | {"http_persistent": "0", "http_multiple": "0"}
+    fetcher = _PlaylistFetcher(trust, max(timeout))
+    try:
+        return attempt({}, format="hls", io_open=fetcher, container_options=fetching)
+    except av.FFmpegError:
+        if url.startswith("https:") or not fetcher.is_encrypted:
+            raise
+    # Only FFmpeg can decrypt segments. It may, as long as it keeps away from TLS.
+    return attempt({"protocol_whitelist": "http,tcp,crypto,data"})
 
 
 class _PlaylistFetcher:
@@ -129,7 +126,7 @@ class _PlaylistFetcher:
 
     def __init__(self, trust: Trust, timeout_s: float) -> None:
         self._timeout_s = timeout_s
-        self._failed = False
+        self._failed = self.is_encrypted = False
         self._passwords = request.HTTPPasswordMgrWithDefaultRealm()
         self._opener = request.build_opener(
             request.HTTPSHandler(context=trust.context()),
@@ -151,6 +148,7 @@ class _PlaylistFetcher:
     def _fetch(self, url: str, options: dict[str, str]) -> bytes:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https"):
+            self.is_encrypted |= parts.scheme.startswith("crypto")
             raise OSError(errno.ENOTSUP, "its segments are encrypted, or not served over HTTP")
         origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         if parts.username:

@@ -93,6 +93,39 @@ def test_the_server_of_a_segment_or_a_redirection_is_checked_too(
     assert "Traceback" not in capfd.readouterr().err
 
 
+def test_a_plain_playlists_segments_are_checked_too(server, certificate):
+    with MjpegFeed() as plain, MjpegFeed(certificate=certificate) as secure:
+        secure.files |= server.files
+        segment = secure.address.replace("cam", "hls/list").encode()
+        listed = server.files["/hls/list.m3u8"].replace(b"\nlist", b"\n" + segment)
+        plain.files["/far.m3u8"] = listed
+        plain.moved["/moved.m3u8"] = secure.address.replace("cam", "hls/list.m3u8")
+
+        for path in ("far.m3u8", "moved.m3u8"):
+            address, heard = plain.address.replace("cam", path), len(secure.requests)
+            with pytest.raises(InputError, match="self-signed"):
+                open_source(address)
+            assert len(secure.requests) == heard
+            assert first_size(address, ca_file=certificate) == SIZE
+
+
+def test_encrypted_segments_are_read_but_never_over_unchecked_tls(clip, certificate, tmp_path):
+    (tmp_path / "key").write_bytes(bytes(range(16)))
+    (tmp_path / "info").write_text(f"key\n{tmp_path / 'key'}\n")
+    encrypting = ["-hls_key_info_file", tmp_path / "info", "-hls_time", 1]
+    ffmpeg("-i", clip, "-c", "copy", *encrypting, tmp_path / "list.m3u8")
+    with MjpegFeed() as plain, MjpegFeed(certificate=certificate) as secure:
+        plain.files |= {f"/{path.name}": path.read_bytes() for path in tmp_path.iterdir()}
+        segment = secure.address.replace("cam", "list").encode()
+        plain.files["/far.m3u8"] = plain.files["/list.m3u8"].replace(b"\nlist", b"\n" + segment)
+
+        assert first_size(plain.address.replace("cam", "list.m3u8")) == SIZE
+        with pytest.raises(InputError):
+            open_source(plain.address.replace("cam", "far.m3u8"))
+
+    assert secure.requests == []
+
+
 def test_a_bad_ca_file_is_named(addresses, certificate):
     for path, cause in [("none.pem", "cannot read the CA file"), ("camera.key", "no certificate")]:
         with pytest.raises(InputError, match=f"{path}: .*{cause}"):
