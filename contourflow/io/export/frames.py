@@ -19,6 +19,7 @@ from contourflow.io.live.credentials import redact
 from contourflow.io.output.reader import Record, ResultFolder
 from contourflow.io.sources import open_source
 from contourflow.io.sources.base import Source
+from contourflow.io.sources.fingerprint import Fingerprint
 
 WEB = ("http://", "https://")
 MAX_THREADS = 4  # Each holds several copies of a frame.
@@ -64,7 +65,23 @@ def open_again(results: ResultFolder, options: SourceOptions, **reading: Any) ->
     with open_source(address, ca_file=options.ca_file, insecure=trust, **reading) as source:
         if source.live:
             raise InputError(f"{source.name}: is a live feed, whose frames are not kept")
+        if _is_another(results, address):
+            raise InputError(
+                f"{source.name}: is not the source that was tracked, or has changed since; "
+                "give that one with --source"
+            )
         yield source
+
+
+def _is_another(results: ResultFolder, address: str) -> bool:
+    tracked = results.about.fingerprint
+    if not tracked or address.lower().startswith(WEB):
+        return False
+    # A folder counts by the image of the first record.
+    if results.has_deleted_records and Path(address).is_dir():
+        return False
+    first = next(results.records()).frame
+    return Fingerprint(address).up_to(first, first) != tracked
 
 
 def tracked_frames(results: ResultFolder, options: SourceOptions) -> Iterator[tuple[Record, Image]]:

@@ -120,6 +120,17 @@ def test_a_failed_export_leaves_no_file(tmp_path):
     assert not list((run / "export").iterdir())
 
 
+@pytest.mark.parametrize("form", ["alpha", "cutout"])
+def test_another_source_of_the_same_size_is_refused(tmp_path, form):
+    run = record_run(tmp_path, {1: 0, 2: 0.033})
+    moved = (tmp_path / "frames").rename(tmp_path / "moved")
+    call(export, run, "--format", form, "--source", moved)
+    cv2.imwrite(str(moved / "1.png"), scene(90)[0])
+
+    with pytest.raises(InputError, match="is not the source that was tracked"):
+        call(export, run, "--format", form, "--source", moved)
+
+
 def test_a_large_object_keeps_an_edge_as_sharp_as_the_sources():
     distance = np.hypot(*(np.mgrid[:1000, :1100] - 499.5))
     alpha = np.clip(0.5 + 450 - distance, 0, 1)
