@@ -9,12 +9,15 @@ from av.video.reformatter import VideoReformatter
 
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.algorithms.channels import as_bgr
+from contourflow.io.sources import hdr
 from contourflow.io.sources.bit_depth import Levels
 from contourflow.limits import check_frame_size
 
 # Scaling to a rounded size leaves aspects such as 1281:1280. Video that is meant to be stretched
 # is at least 6% from square (16:15).
 SQUARE_TOLERANCE = 0.01
+MIN_HD_WIDTH_PX, MAX_SD_HEIGHT_PX = 1280, 576
+BT709, UNSPECIFIED = 1, 2  # FFmpeg's codes.
 
 
 def is_deep_grey(frame: av.VideoFrame) -> bool:
@@ -51,11 +54,21 @@ class FrameConverter:
             pixels = deep_pixels(frame)
             self._levels = self._levels or Levels.spanning([pixels])
             image = as_bgr(self._levels.to_bytes(pixels))
+        elif hdr.needs_conversion(frame):
+            pixels = self._reformatted(frame, "bgr48le")
+            image = hdr.to_standard(pixels, frame.color_trc, frame.color_primaries)
         else:
-            image = self._reformatter.reformat(frame, format="bgr24", threads=1).to_ndarray()
+            image = self._reformatted(frame, "bgr24")
         if width != frame.width:
             image = cv2.resize(image, (width, frame.height))
         return np.ascontiguousarray(self._rotate(image, frame))
+
+    def _reformatted(self, frame: av.VideoFrame, form: str) -> Array:
+        # FFmpeg takes all untagged video for BT.601. Players such as mpv go by its size.
+        is_hd = frame.width >= MIN_HD_WIDTH_PX or frame.height > MAX_SD_HEIGHT_PX
+        if frame.colorspace == UNSPECIFIED and is_hd and not frame.format.is_rgb:
+            frame.colorspace = BT709
+        return self._reformatter.reformat(frame, format=form, threads=1).to_ndarray()
 
     def _rotate(self, image: Image, frame: av.VideoFrame) -> Image:
         # Side data holds its frame in a reference cycle, so it is read only when it may be new.

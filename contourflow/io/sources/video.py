@@ -36,6 +36,7 @@ COUNTABLE_CODECS = {"h264", "hevc", "vp9", "av1", "mjpeg", "prores", "ffv1"}
 NETWORK_TIMEOUT_S = 20.0
 LENGTH_TOLERANCE_S = 0.5
 MAX_HELD_BYTES = 64 * 2**20
+MAX_COUNTED_BYTES = 256 * 2**20
 # FFmpeg would play text as a terminal's screen.
 NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf"}
 DECODER_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS)}
@@ -84,6 +85,8 @@ class VideoFile(Source):
         # A URL is read once, in order, since its server may not take ranges.
         can_seek = self._countable and isinstance(address, Path)
         self._index = PacketIndex(self._frame_packets()) if can_seek else None
+        if not total and isinstance(address, Path):
+            total = self._count_frames(address)
         self._expected = total
         self.frame_count = selection.count(total) or None
         if selection.start == 0:
@@ -157,6 +160,15 @@ class VideoFile(Source):
                 if decoder.damaged or last is None or _ends_early(container, stream, last):
                     warn(f"{self.name}: damaged or cut short after frame {decoder.index}")
                 return
+
+    def _count_frames(self, path: Path) -> int:
+        """For a file that states no length. A large one is judged by its beginning."""
+        count = 0
+        for packet in self._frame_packets():
+            count += packet is not None
+            if packet is not None and (position := packet.pos or 0) > MAX_COUNTED_BYTES:
+                return round(count * path.stat().st_size / position)
+        return count
 
     def _frame_packets(self) -> Generator[av.Packet | None, None, None]:
         with self._open() as (container, stream):

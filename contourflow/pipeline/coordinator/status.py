@@ -82,9 +82,7 @@ class StatusReporter:
         self._seen_restarts = peers.restarts
         self._next_check = 0.0
         self._last_alive = dict.fromkeys(self._graph.nodes, time.monotonic())  # By node.
-        self.calling: tuple[str, float] | None = (
-            None  # The node being called, and since when.
-        )
+        self.calling: tuple[str, float] | None = None  # The node being called, and since when.
         self.meters: defaultdict[str, Meter] = defaultdict(Meter)
         self.own_meter = self.meters[process.name]
         self.slow_calls: dict[str, BackgroundCall] = {}  # By node.

@@ -61,6 +61,37 @@ def test_frames_and_times_are_those_of_ffprobe(tmp_path, name):
     assert frames[0].image.flags.c_contiguous and not warnings
 
 
+@pytest.mark.parametrize("name", ["no-duration.webm", "camera.h264"])
+def test_the_frames_of_a_file_that_states_no_length_are_counted(tmp_path, name):
+    path = clip(tmp_path / name, 12, FORMS.get(name, ""))
+
+    assert open_source(str(path)).frame_count == 12
+
+
+@pytest.mark.parametrize(
+    ("size", "matrix", "tag"),
+    [("1280:720", "bt709", "unknown"), ("720:576", "bt601", "unknown"), ("1280:720", "bt601", 6)],
+)
+def test_untagged_colours_go_by_the_size(tmp_path, size, matrix, tag):
+    options = f"-vf scale={size}:out_color_matrix={matrix},setparams=colorspace={tag} -qp 0"
+
+    (frame,), _ = read(clip(tmp_path / "clip.mp4", 1, options))
+
+    assert frame.image[-20, 20].tolist() == pytest.approx(numbered(0)[-1, 0], abs=3)
+
+
+@pytest.mark.parametrize("transfer", ["arib-std-b67", "smpte2084", "bt709"])
+def test_hdr_and_wide_gamut_video_is_converted(tmp_path, transfer):
+    wide = f"zscale=tin=bt709:pin=bt709:t={transfer}:p=bt2020:m=2020_ncl:r=limited:npl=203"
+    tags = f"-color_trc {transfer} -color_primaries bt2020 -colorspace bt2020nc"
+    options = f"-vf format=gbrp,{wide} -pix_fmt yuv420p10le {tags} -c:v ffv1"
+
+    (frame,), _ = read(clip(tmp_path / "phone.mkv", 1, options))
+
+    assert difference(frame.image[36:60], numbered(0)[36:60]) < 2.5
+    assert difference(frame.image[70:, :40], numbered(0)[70:, :40]) < 5
+
+
 def test_a_bare_stream_is_timed_by_its_rate(tmp_path):
     frames, _ = read(clip(tmp_path / "camera.h264"))
     assert [frame.time for frame in frames] == pytest.approx(np.arange(12) / 25)
