@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import ssl
 import time
 from urllib.parse import quote
 from urllib.request import urlopen
@@ -15,14 +16,18 @@ from contourflow.client import Client
 from contourflow.errors import InputError
 from contourflow.integrations.mqtt import Options, check
 from contourflow.integrations.mqtt.connection import Connection
+from contourflow.integrations.mqtt.discovery import Discovery
 from contourflow.integrations.mqtt.options import PASSWORD_VARIABLE, broker_of
+from contourflow.integrations.mqtt.publisher import _problem_in
 from contourflow.integrations.mqtt.queue import Message
+from contourflow.integrations.mqtt.topics import Topics, totals_messages
 from contourflow.io.live.sender import FrameSender
+from contourflow.zones import Totals, check_zone_set
 from tests.support.cameras import free_port
 from tests.support.discs import LEFT, box_around, picture, pushing
 from tests.support.footage import GATE, scene
 from tests.support.launch import refusal, start, write_video
-from tests.support.mqtt import PASSWORD, USER, Mosquitto
+from tests.support.mqtt import PASSWORD, USER, Mosquitto, follow_mosquittos_recipe
 from tests.support.processes import records_in, summary_of, until
 
 ODD_NAME, ODD_LEVEL = "a/b+#{{ 7 }} é", "a%2Fb%2B%23{{ 7 }} é"
@@ -211,6 +216,52 @@ def test_it_outlives_the_broker_and_the_broker_tells_of_its_death(tmp_path, brok
     assert not any("s3cret" in text for text in told)
 
 
+def test_a_fresh_run_keeps_its_entities_and_a_blind_one_is_offline(tmp_path, broker):
+    source, base = f"zmq+ipc://{tmp_path}/f", "contourflow/main"
+    pets = WEST | {"name": "pets", "labels": ["dog", "vehicle"]}
+    stream = {"source": source, "box": box_around(LEFT), "zones": [WEST, pets], "overlay": False}
+    listener, totals = broker.listen(), Totals()
+    for zone, label in (("west", "a/b"), ("pets", "cat"), ("pets", "van")):
+        totals.add({"type": "enter", "zone": zone, "id": 9, "label": label, "time": 0})
+    earlier, topics = (
+        totals.table(check_zone_set([WEST, pets], []).zones, []),
+        Topics(*base.split("/")),
+    )
+    configs = Discovery("homeassistant", topics).messages(earlier, False)
+    for message in [*configs, *totals_messages(topics, earlier)]:
+        listener.client.publish(message.topic, message.payload, 1, True).wait_for_publish(10)
+
+    def is_offline():
+        return listener.latest().get(f"{base}/availability") == b"offline"
+
+    def shows(*wanted):
+        return entities(listener).items() >= set(wanted)
+
+    present = ("Objects", "1"), ("west occupied", "ON")
+    with start(tmp_path, {"main": stream}, "--in-process", mqtt={"url": broker.url}) as run:
+        with pushing(source, picture()):
+            until(lambda: shows(*present, ("west a/b entries", "0"), ("pets dog objects", "0")))
+            until(lambda: "pets cat entries" not in entities(listener), 30)
+        removed = [each for each in configs if b"" in listener.heard(each.topic)]
+        assert [json.loads(each.payload)["name"] for each in removed] == [
+            "pets cat objects",
+            "pets cat entries",
+        ]
+        assert not any("vehicle" in name for name in entities(listener))
+
+        until(lambda: is_offline() and shows(("Objects", "0"), ("west occupied", "OFF")), 30)
+        until(lambda: listener.state(f"{base}/status").get("problem") == "no frames are coming", 9)
+        with pushing(source, picture()):
+            until(lambda: not is_offline() and shows(*present), 30)
+            status = Client(run.out).status()
+
+    def problem_after(seconds):
+        return _problem_in(status | {"down": [{"node": "detector", "seconds": seconds}]})
+
+    assert (problem_after(1), problem_after(20)) == (None, "down: detector")
+    assert "fails" in _problem_in(status | {"failures": 500})
+
+
 def test_a_frozen_broker_costs_the_oldest_records_and_no_event(broker, caplog):
     listener = broker.listen()
     connection = Connection(broker_of(Options(url=broker.url)), "up", [], 1e6)
@@ -282,6 +333,22 @@ def test_tls_carries_messages_with_a_client_certificate(broker):
     listener = broker.listen()
     Connection(broker_of(options), "up", [], 1e6).close(30)
     until(lambda: listener.heard("up") == [b"offline"], 30)
+
+
+def test_an_authority_made_by_mosquittos_recipe_is_trusted(tmp_path, broker, monkeypatch):
+    def strict_context(usual=ssl.create_default_context, **options):
+        """The default from Python 3.13 on."""
+        context = usual(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict_context)
+    (authority, certificate, key), port = follow_mosquittos_recipe(tmp_path), free_port()
+    broker.restart_with(f"listener {port} 127.0.0.1\ncertfile {certificate}\nkeyfile {key}")
+
+    check(Options(url=f"mqtts://{USER}@localhost:{port}", ca_file=authority))
+    with pytest.raises(InputError, match="not trusted"):
+        check(Options(url=f"mqtts://{USER}@localhost:{port}", ca_file=broker.certificate))
 
 
 @pytest.mark.parametrize(

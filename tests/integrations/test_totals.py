@@ -9,9 +9,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from contourflow.integrations import metrics
 from contourflow.integrations.mqtt.discovery import Discovery
-from contourflow.integrations.mqtt.topics import Topics, totals_messages
+from contourflow.integrations.mqtt.topics import ObjectsState, Topics, totals_messages
 from contourflow.zones import Line, Totals, Zone
 from contourflow.zones.totals import captions, printable
+from tests.support.people import person, record
 
 NAME, LABEL, WAY = "a/#{{ 7 }}", 'b+"}}\n\x1b[2J', "{% in %}"
 
@@ -47,6 +48,37 @@ def test_home_assistant_gets_counts_by_label():
     }
     assert len({each["unique_id"] for each in configs}) == len(configs)
     assert all(topic.isprintable() and not {"+", "#"} & set(topic) for topic in states)
+
+
+def test_home_assistant_does_not_announce_what_was_parked():
+    configs = Discovery("ha", Topics("contourflow", "main")).messages(table(), True)
+    (config,) = (json.loads(each.payload) for each in configs if "/event/" in each.topic)
+
+    def announced(**event):
+        text = jinja2.Template(config["value_template"]).render(value_json=event)
+        assert json.loads(text)["event_type"] in config["event_types"]
+        return json.loads(text)["event_type"]
+
+    assert announced(type="enter", stationary=True) == "present"
+    assert announced(type="enter", stationary=False) == announced(type="enter") == "enter"
+    assert announced(type="stay", stationary=True) == "stay"
+
+
+def test_objects_that_count_are_probably_real_and_may_be_hidden():
+    objects = [
+        person(1, (99, 200), "car") | {"stationary": True, "identity": 0.7},
+        person(2, None, "car") | {"hidden": True},
+        person(3, None, "car"),
+        person(4, (99, 200), "dog") | {"score": 0.4},
+        person(5, (99, 200)),
+    ]
+    state = ObjectsState("objects")
+    content = json.loads(state.follow(record(0, objects))[0].payload)
+
+    assert (content["count"], content["moving"], content["labels"]) == (3, 1, {"car": 2})
+    assert content["objects"][0].items() >= {("stationary", True), ("identity", 0.7)}
+    objects[0]["stationary"] = False
+    assert json.loads(state.follow(record(1, objects))[0].payload)["moving"] == 2
 
 
 def test_metrics_by_label_add_up_to_the_totals(monkeypatch):

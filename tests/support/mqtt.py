@@ -24,6 +24,19 @@ def make_certificate(folder, name):
     return certificate, key
 
 
+def follow_mosquittos_recipe(folder):
+    """An authority, and a certificate and key for localhost, as in mosquitto-tls(7)."""
+    for words in (
+        "req -new -x509 -days 2 -extensions v3_ca -keyout ca.key -out ca.crt -nodes -subj /CN=ca",
+        "genrsa -out server.key 2048",
+        "req -out server.csr -key server.key -new -subj /CN=localhost",
+        "x509 -req -in server.csr -CA ca.crt -CAkey ca.key -CAcreateserial -out server.crt -days 2",
+    ):
+        command = [require_program("openssl"), *words.split()]
+        subprocess.run(command, check=True, capture_output=True, cwd=folder)
+    return folder / "ca.crt", folder / "server.crt", folder / "server.key"
+
+
 class Mosquitto:
     """Wants a password on every port. It keeps nothing across a restart."""
 

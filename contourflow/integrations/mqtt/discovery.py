@@ -11,8 +11,12 @@ from contourflow.integrations.mqtt.topics import KINDS, Topics, make_message
 
 _ANY = "'ON' if value_json.count else 'OFF'"
 _COUNT = "value_json.count"
-_EVENT = "dict(value_json, event_type=value_json.type) | tojson"
-_EVENT_TYPES = {"event_types": ["enter", "leave", "stay", "cross"]}
+_MOVING = "'ON' if value_json.moving else 'OFF'"
+# What was parked there already has not arrived.
+_IS_PARKED = "value_json.type == 'enter' and value_json.get('stationary')"
+_EVENT = f"dict(value_json, event_type='present' if {_IS_PARKED} else value_json.type) | tojson"
+_EVENT_TYPES = {"event_types": ["enter", "present", "leave", "stay", "cross"]}
+_MOTION = {"device_class": "motion"}
 _OCCUPANCY = {"device_class": "occupancy"}
 _MEASURED = {"state_class": "measurement"}
 _GROWING = {"state_class": "total_increasing"}
@@ -44,6 +48,7 @@ class Discovery:
         entities = [
             self._reading("sensor", "Objects", topics.objects, _COUNT, _MEASURED),
             self._reading("binary_sensor", "Presence", topics.objects, _ANY, _OCCUPANCY),
+            self._reading("binary_sensor", "Motion", topics.objects, _MOVING, _MOTION),
             self._reading("binary_sensor", "Camera", topics.status, camera, link),
             self._reading("sensor", "Frame rate", topics.status, "value_json.fps", rate),
         ]

@@ -83,6 +83,8 @@ def _tls(options: Options) -> ssl.SSLContext:
     key, path = "ca_file", options.ca_file
     try:
         context = ssl.create_default_context(cafile=path)
+        # Python 3.13 turned this on, and it refuses authorities made as mosquitto-tls(7) says.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if options.cert_file:
             key, path = "cert_file and key_file", options.cert_file
             # The empty password keeps OpenSSL from asking for one on the terminal.

@@ -8,10 +8,19 @@ from contourflow.integrations.mqtt.connection import OFFLINE, ONLINE, Connection
 from contourflow.integrations.mqtt.discovery import Discovery
 from contourflow.integrations.mqtt.options import Broker, Options
 from contourflow.integrations.mqtt.queue import Message
-from contourflow.integrations.mqtt.topics import ObjectsState, Topics, make_message, totals_messages
+from contourflow.integrations.mqtt.topics import (
+    KINDS,
+    ObjectsState,
+    Topics,
+    make_message,
+    totals_messages,
+    with_zeros,
+)
+from contourflow.labels import ALL_CLASSES, VEHICLE, folded_label, label_matches
 
 _READER = "mqtt"
 _POLL_PERIOD_S = 2.0
+_PATIENCE_S = 5  # A restart of a stage, or a short break in a feed, is not announced.
 _CLOSE_TIMEOUT_S = 2.5  # A service is killed 3 s after it is told to stop.
 
 
@@ -25,6 +34,10 @@ class Publisher:
         self._polling = threading.Lock()  # So that older totals never follow newer ones.
         self._ended, self._events_ended = threading.Event(), threading.Event()
         self._retained: set[str] = set()
+        self._totals: Record | None = None  # These three as last polled.
+        self._places: Record = {}
+        self._classes: list[str] | None = None
+        # Labels' topics come first, so that they are known before their entities are judged.
         owned = [*topics.owned(), self._discovery.filter]
         self._connection = Connection(
             broker, topics.availability, owned, options.queue_megabytes * 1e6
@@ -64,10 +77,9 @@ class Publisher:
 
     def publish_state(self) -> None:
         while not self._ended.wait(_POLL_PERIOD_S):
-            answers = self._poll() is not None
-            with self._lock:
-                if not (answers or self._ended.is_set()):
-                    self._connection.send([Message("state", self.topics.availability, OFFLINE)])
+            if self._poll() is None:
+                with self._polling:
+                    self._publish([], is_blind=True)
             self._connection.report_drops()
 
     def stop(self) -> None:
@@ -88,27 +100,68 @@ class Publisher:
         """Publish what records lack. Gives whether the totals were known, or None for no answer."""
         with self._polling:
             try:
-                status = self._client.status()
+                status, places = self._client.status(), self._client.zones()
             except Unavailable:
                 return None
+            problem = _problem_in(status)
             health = {"state": status["state"], "source": status["source"]["state"]}
-            health["fps"] = round(status["fps"] or 0)
-            messages = [Message("state", self.topics.availability, ONLINE)]
+            health |= {"fps": round(status["fps"] or 0)} | ({"problem": problem} if problem else {})
+            messages = [make_message("state", self.topics.status, health)]
             if status["totals"] is not None:
-                messages += self._totals(status["totals"])
-            messages.append(make_message("state", self.topics.status, health))
-            with self._lock:
-                if not self._ended.is_set():
-                    self._connection.send([*messages, *self._objects.messages()])
+                self._totals, self._places, self._classes = (
+                    status["totals"],
+                    places,
+                    status["classes"],
+                )
+            self._publish(messages, is_blind=bool(problem))
         return status["totals"] is not None
 
-    def _totals(self, totals: Record) -> list[Message]:
+    def _publish(self, messages: list[Message], is_blind: bool) -> None:
+        """Offline comes before the emptied counts, and online after the real ones."""
+        messages = [*self._totals_messages(is_blind), *messages]
+        availability = Message("state", self.topics.availability, OFFLINE if is_blind else ONLINE)
+        with self._lock:
+            if not self._ended.is_set():
+                self._objects.is_blind = is_blind
+                messages += self._objects.messages()
+                messages.insert(0 if is_blind else len(messages), availability)
+                self._connection.send(messages)
+
+    def _totals_messages(self, is_blind: bool) -> list[Message]:
         """Zones that were deleted, in this run or since an earlier one, must not stay retained."""
-        options = self._options
-        messages = self._discovery.messages(totals, options.snapshots) if options.discovery else []
-        messages += totals_messages(self.topics, totals)
+        if (totals := self._totals) is None:
+            return []
         before = self._retained | self._connection.pop_found()
+        expected = {
+            (kind, place["name"]): self._expected_labels(kind, place, before)
+            for kind in KINDS
+            for place in self._places[kind]
+        }
+        messages = totals_messages(self.topics, totals, expected, is_blind)
+        if self._options.discovery:
+            filled = with_zeros(totals, expected)
+            messages[:0] = self._discovery.messages(filled, self._options.snapshots)
         self._retained = {each.topic for each in messages}
         gone = before - self._retained
         gone |= {f"{topic}/snapshot" for topic in gone if self.topics.is_place(topic)}
         return messages + [Message("state", topic, b"") for topic in gone]
+
+    def _expected_labels(self, kind: str, place: Record, retained: set[str]) -> list[str]:
+        """Those that are named, and those of an earlier run, whose entities must stay."""
+        earlier = [self.topics.label_in(topic, kind, place["name"]) for topic in sorted(retained)]
+        wanted = place.get("labels") or [ALL_CLASSES]
+        named = map(folded_label, [*wanted, *(self._classes or ())])
+        labels = [*filter(None, earlier), *(n for n in named if n not in (ALL_CLASSES, VEHICLE))]
+        return [label for label in labels if any(label_matches(label, each) for each in wanted)]
+
+
+def _problem_in(status: Record) -> str | None:
+    """Why the stream has not known for a while who is there."""
+    source = status["source"]
+    is_silent = source["state"] == "stalled" or (source["live"] and source["state"] != "ok")
+    if is_silent and source["silent_s"] >= _PATIENCE_S:
+        return "no frames are coming"
+    if down := [each["node"] for each in status["down"] if each["seconds"] >= _PATIENCE_S]:
+        return f"down: {', '.join(down)}"
+    is_failing = status["failures"] >= _PATIENCE_S * max(status["fps"] or 0, 1)
+    return "tracking fails on every frame" if is_failing else None

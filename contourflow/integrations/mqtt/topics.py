@@ -4,14 +4,18 @@ import json
 import math
 import time
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from contourflow.client import Record
 from contourflow.integrations.mqtt.queue import Kind, Message
+from contourflow.labels import folded_label
+from contourflow.zones.params import PARAMS
 
 KINDS = ("zones", "lines")
 _OBJECTS_PERIOD_S = 1.0
+Labels = Mapping[tuple[str, str], Sequence[str]]  # By kind and name.
 
 
 def make_message(kind: Kind, topic: str, content: Any) -> Message:
@@ -41,6 +45,11 @@ class Topics:
     def label(self, kind: str, name: str, label: str) -> str:
         return f"{self.place(kind, name)}/labels/{topic_level(label)}"
 
+    def label_in(self, topic: str, kind: str, name: str) -> str | None:
+        """The label that `topic` is about, if it is one of that zone's or line's."""
+        start = self.label(kind, name, "")
+        return unquote(topic.removeprefix(start)) if topic.startswith(start) else None
+
     def snapshot(self, kind: str, name: str) -> str:
         return f"{self.place(kind, name)}/snapshot"
 
@@ -56,21 +65,38 @@ class Topics:
         return topic.rpartition("/")[0] in [f"{self.base}/{kind}" for kind in KINDS]
 
 
-def totals_messages(topics: Topics, totals: Record) -> list[Message]:
+def totals_messages(
+    topics: Topics, totals: Record, expected: Labels | None = None, is_blind: bool = False
+) -> list[Message]:
+    """The `expected` labels get zeros. While the stream `is_blind`, no zone says it is occupied."""
     states = {topics.totals: totals}
     for name, row in totals["zones"].items():
         by_label = {label: each["count"] for label, each in row["labels"].items()}
-        occupancy = {"count": row["count"], "ids": row["ids"]}
-        states[topics.place("zones", name)] = occupancy | _if_any(labels=by_label)
+        occupancy = {"count": row["count"], "ids": row["ids"]} | _if_any(labels=by_label)
+        states[topics.place("zones", name)] = {"count": 0, "ids": []} if is_blind else occupancy
         states[topics.zone_totals(name)] = row
     for name, row in totals["lines"].items():
         named = {text: row[side] for side, text in row["directions"].items() if text != side}
         more = _if_any(directions=named, labels=row["labels"])
         states[topics.place("lines", name)] = {"left": row["left"], "right": row["right"]} | more
-    for kind in KINDS:
-        for name, row in totals[kind].items():
+    for kind, rows in with_zeros(totals, expected or {}).items():
+        for name, row in rows.items():
             states |= {topics.label(kind, name, k): each for k, each in row["labels"].items()}
     return [make_message("state", topic, content) for topic, content in states.items()]
+
+
+def with_zeros(totals: Record, expected: Labels) -> Record:
+    """`totals` with a row for each expected label that has had no event, however it is spelt."""
+    filled: Record = {kind: {} for kind in KINDS}
+    for kind in KINDS:
+        for name, row in totals[kind].items():
+            zeros = {key: 0 for key, value in row.items() if isinstance(value, int)}
+            labels = dict(row["labels"])
+            for label in expected.get((kind, name), ()):
+                if folded_label(label) not in map(folded_label, labels):
+                    labels[label] = zeros
+            filled[kind][name] = row | {"labels": labels}
+    return filled
 
 
 def _if_any(**tables: Record) -> Record:
@@ -83,22 +109,36 @@ class ObjectsState:
     def __init__(self, topic: str) -> None:
         self._topic = topic
         self._latest: Record | None = None
-        self._statuses: list[tuple[int, str]] | None = None
+        self._statuses: list[tuple[object, ...]] | None = None
+        self.is_blind = False  # The last objects must not be retained as if they were still seen.
         self._sent_at = -math.inf
 
     def follow(self, record: Record) -> list[Message]:
         self._latest = record
-        statuses = [(each["id"], each["status"]) for each in record["objects"]]
+        statuses = [
+            (each["id"], each["status"], each.get("stationary"), _is_present(each))
+            for each in record["objects"]
+        ]
         if statuses == self._statuses and time.monotonic() - self._sent_at < _OBJECTS_PERIOD_S:
             return []
         self._statuses, self._sent_at = statuses, time.monotonic()
         return self.messages()
 
     def messages(self) -> list[Message]:
-        if (record := self._latest) is None:
+        if self._latest is None and not self.is_blind:
             return []
-        listed = [{k: v for k, v in each.items() if k != "contours"} for each in record["objects"]]
-        labels = [each.get("label") for each in listed if each["status"] != "lost"]
-        content = {"frame": record["frame"], "time": record["time"], "count": len(labels)}
-        content |= {"labels": Counter(filter(None, labels)), "objects": listed}
-        return [make_message("state", self._topic, content)]
+        record = self._latest or {"frame": None, "time": None}
+        objects = [] if self.is_blind else record["objects"]
+        listed = [{k: v for k, v in each.items() if k != "contours"} for each in objects]
+        present = list(filter(_is_present, listed))
+        content = {"frame": record["frame"], "time": record["time"], "count": len(present)}
+        content["moving"] = sum(
+            bool(each["bbox"] and not each.get("stationary")) for each in present
+        )
+        content["labels"] = Counter(filter(None, (each.get("label") for each in present)))
+        return [make_message("state", self._topic, content | {"objects": listed})]
+
+
+def _is_present(tracked: Record) -> bool:
+    is_there = tracked["status"] != "lost" or tracked.get("hidden")
+    return bool(is_there and tracked.get("score", 1) >= PARAMS.min_score)
