@@ -3,8 +3,12 @@
 import hashlib
 from contextlib import suppress
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
+import numpy as np
+
+from contourflow.algorithms.arrays import Image
 from contourflow.errors import InputError
 from contourflow.io.sources.image_sequence import list_frames
 from contourflow.io.sources.rosbag import is_bag
@@ -54,3 +58,18 @@ def _file_digest(paths: list[Path]) -> str:
                 file.seek(offset)
                 digest.update(file.read(_SAMPLE_BYTES))
     return digest.hexdigest()[:16]
+
+
+_MAX_DECODER_DIFFERENCE = 1.0  # As a mean, in levels of 255.
+_COMPARED_PIXELS = 50_000
+
+
+def is_same_picture(image: Image, earlier: Image) -> bool:
+    """Whether an earlier release decoded `image` as `earlier`, with other colours for HD or HDR."""
+    step = max(1, image.size // 3 // _COMPARED_PIXELS)
+    now, then = image.reshape(-1, 3)[::step] / 255, earlier.reshape(-1, 3)[::step]
+    # Any smooth change of colours is close to a cubic polynomial.
+    powers = [each for each in product(range(4), repeat=3) if sum(each) <= 3]
+    terms = np.column_stack([(now**each).prod(axis=1) for each in powers])
+    fitted = terms @ np.linalg.lstsq(terms, then, rcond=None)[0]
+    return bool(np.abs(fitted - then).mean() <= _MAX_DECODER_DIFFERENCE)

@@ -7,6 +7,7 @@ import pytest
 from contourflow.errors import InputError
 from contourflow.io.sources import open_source
 from contourflow.io.sources.decoder import Decoder
+from contourflow.io.sources.fingerprint import is_same_picture
 from tests.support.media import (
     HEIGHT,
     WIDTH,
@@ -78,6 +79,16 @@ def test_untagged_colours_go_by_the_size(tmp_path, size, matrix, tag):
     (frame,), _ = read(clip(tmp_path / "clip.mp4", 1, options))
 
     assert frame.image[-20, 20].tolist() == pytest.approx(numbered(0)[-1, 0], abs=3)
+
+
+def test_a_frame_that_was_decoded_as_bt601_is_still_recognised(tmp_path):
+    path = clip(tmp_path / "untagged.mp4", 2, "-vf scale=1280:720")
+    raw = ffmpeg("-i", path, "-frames:v", 1, "-f", "rawvideo", "-pix_fmt", "bgr24", "-")
+    earlier = np.frombuffer(raw, np.uint8).reshape(720, 1280, 3)
+
+    frames, _ = read(path)
+
+    assert [is_same_picture(frame.image, earlier) for frame in frames] == [True, False]
 
 
 @pytest.mark.parametrize("transfer", ["arib-std-b67", "smpte2084", "bt709"])
