@@ -52,7 +52,11 @@ def update_zones(
     longest_s = PARAMS.outage_steps * step if step else seconds
     now = Now(before["clock"] + seconds, is_last)
     objects = _objects_of(before, record, outage=seconds > max(PARAMS.outage_s, longest_s))
-    after = _START | {"time": record["time"], "clock": now.clock, "step": min(seconds, longest_s)}
+    after: State = _START | {
+        "time": record["time"],
+        "clock": now.clock,
+        "step": min(seconds, longest_s),
+    }
     after["objects"] = {at: each.known for at, each in objects.items() if each.is_listed}
     after |= {"zones": {}, "names": {zone.key: zone.name for zone in zones}, "lines": {}}
     found = _Found(objects, before["held"], [*zones, *lines])
@@ -88,7 +92,8 @@ class _Found:
 
     def release(self) -> tuple[State, list[Event]]:
         """What is still held, and the events to report, in the order in which they happened."""
-        held, released = {}, []
+        held: State = {}
+        released: list[Event] = []
         for at, waiting in self._held.items():
             tracked = self.objects[at]
             if not tracked.is_real:
@@ -174,7 +179,7 @@ def stamped_events(record: Record) -> list[Event]:
 
 def reported_frame(event: Event) -> int:
     """The frame of the record that holds a stamped event. The log is in this order."""
-    return int(event.get("reported_frame", event["frame"]))
+    return int(event["reported_frame" if "reported_frame" in event else "frame"])
 
 
 def with_occupants(state: State | None, inside: Mapping[str, Mapping[int, Occupant]]) -> State:

@@ -41,7 +41,7 @@ class SceneObject:
         self.is_unchecked = outage or known.get("unchecked", False)
         self.absent_since = known.get("moment", self.moment) if self.is_unchecked else self.moment
         self.has_ended = not self.is_listed
-        self.known = known | {"moment": self.absent_since, "unchecked": self.is_unchecked}
+        self.known: Known = known | {"moment": self.absent_since, "unchecked": self.is_unchecked}
         if self.seen:
             self._see(self.seen, tracked)
 

@@ -48,7 +48,7 @@ def end_visit(visit: Visit, tracked: SceneObject) -> list[Event]:
     """The `leave`, and for one that had not yet entered, all that was due before it."""
     if "label" not in visit and "counts" not in visit:
         return []
-    leave = _timed("leave", visit, visit.get("left", tracked.absent_since), tracked)
+    leave = _timed("leave", visit, visit.get("left") or tracked.absent_since, tracked)
     if "label" in visit:
         return [leave | {"label": visit["label"]}]
     return [_enter(visit), *([visit["stay"]] if "stay" in visit else []), leave]

@@ -109,7 +109,7 @@ class ObjectsState:
     def __init__(self, topic: str) -> None:
         self._topic = topic
         self._latest: Record | None = None
-        self._statuses: list[tuple[object, ...]] | None = None
+        self._statuses: Sequence[tuple[object, ...]] | None = None
         self.is_blind = False  # The last objects must not be retained as if they were still seen.
         self._sent_at = -math.inf
 

@@ -23,7 +23,7 @@ class EventReader:
     def of(self, record: Record) -> list[LoggedEvent]:
         when = {"frame": record.frame, "time": record.time}
         return [
-            LoggedEvent(**when | each.model_dump(exclude_none=True) | self._name(each))
+            LoggedEvent.model_validate(when | each.model_dump(exclude_none=True) | self._name(each))
             for each in record.events
         ]
 
