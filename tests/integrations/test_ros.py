@@ -88,6 +88,7 @@ def check_results(seen):
     assert encoding == "mono16" and region_overlap(labels == seen["id"], disc(LEFT)) > 0.9
     (corrected,) = seen["corrected"]
     assert corrected["id"] == seen["id"] and corrected["centroid"] == pytest.approx(RIGHT, abs=2)
+    assert 0.5 < corrected["identity"] <= 1 and isinstance(corrected["stationary"], bool)
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)

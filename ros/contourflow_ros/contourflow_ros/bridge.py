@@ -40,6 +40,7 @@ _OWN_TRACKER = {
 _OTHER_TRACKER = {"source": "", "graph": "", "stream": "", "keys": "", "host": "main"}
 _KEPT_HEADERS = 8192  # Enough for the first frame to wait out the tracker's first compilation.
 _QUIET_S = 10
+_MIN_SCORE = 0.5
 
 
 class _SentImage(NamedTuple):
@@ -150,6 +151,9 @@ class Bridge(Node):
         if self._depth.is_used and size:
             record = self._with_positions(record, size, sent.arrived)
         self._tracks.publish(outputs.tracks(record, header))
+        # The other messages have no field in which to say that an object may not be real.
+        real = [each for each in record["objects"] if each.get("score", 1) >= _MIN_SCORE]
+        record = record | {"objects": real}
         if self._outlines.get_subscription_count():
             for outline in outputs.outlines(record, header):
                 self._outlines.publish(outline)
