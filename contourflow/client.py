@@ -112,18 +112,18 @@ class Client:
                 yield _picture(reply)
                 self._closed.wait(due - time.monotonic())
 
-    def add(self, **shape: ArrayLike) -> int:
+    def add(self, *, label: str | None = None, **shape: ArrayLike) -> int:
         """Start an object on the next frame, and return its id.
 
         Give one shape, in pixels: `box` (x, y, width, height), `point` (x, y), `polygon` (its
         corners as x, y) or `mask` (an array of the frame's size, nonzero on the object). Lists of
-        points to `include` and `exclude` may go with it.
+        points to `include` and `exclude` may go with it. `label` names its class.
         """
-        return int(self._command("add", _shape_fields(shape))["object"])
+        return int(self._command("add", _shape_fields(shape) | {"label": label})["object"])
 
-    def correct(self, object_id: int, **shape: ArrayLike) -> None:
+    def correct(self, object_id: int, *, label: str | None = None, **shape: ArrayLike) -> None:
         """Reinitialise the object `object_id` from a shape, given as for `add`. It keeps its id."""
-        self._command("correct", {"object": int(object_id), **_shape_fields(shape)})
+        self._command("correct", {"object": int(object_id), "label": label, **_shape_fields(shape)})
 
     def refine(
         self, object_id: int, include: ArrayLike | None = None, exclude: ArrayLike | None = None
@@ -161,7 +161,13 @@ class Client:
         return list(self._ask("outline", body)["candidates"])
 
     def edit(
-        self, index: int, object_id: int | None = None, candidate: int = 0, **shape: ArrayLike
+        self,
+        index: int,
+        object_id: int | None = None,
+        candidate: int = 0,
+        *,
+        label: str | None = None,
+        **shape: ArrayLike,
     ) -> int:
         """Mark an object on a frame of a file, track it both ways from there, and return its id.
 
@@ -169,22 +175,26 @@ class Client:
             index: The frame.
             object_id: The object to correct. Without it, the object is new.
             candidate: Which of the candidates of `outline` to take.
+            label: The object's class, on all its frames.
             shape: As for `add`. `include` and `exclude` alone change the outline that is there.
         """
         body = _place(index, object_id) | {"candidate": int(candidate)} | _shape_fields(shape)
-        return int(self._command("edit", body)["object"])
+        return int(self._command("edit", body | {"label": label})["object"])
 
-    def erase(self, object_id: int, index: int | None = None) -> None:
-        """Remove an object from frame `index` up to its next mark, or else from every frame."""
-        self._command("erase", _place(index, object_id))
+    def erase(self, object_id: int, index: int | None = None, *, onward: bool = False) -> None:
+        """Remove an object from frame `index` up to its next correction, or else from every frame.
+
+        With `onward` it is removed from all later frames, whatever was marked on them.
+        """
+        self._command("erase", _place(index, object_id) | {"onward": bool(onward)})
 
     def undo(self) -> int | None:
-        """Take back the last edit, and return its frame."""
+        """Take back the last prompt, removal or `set_zones`. Returns a file's prompt's frame."""
         index: int | None = self._command("undo", {})["frame"]
         return index
 
     def redo(self) -> int | None:
-        """Make the last undone edit again, and return its frame."""
+        """Do again what was last undone. Returns as `undo` does."""
         index: int | None = self._command("redo", {})["frame"]
         return index
 

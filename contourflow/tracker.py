@@ -15,15 +15,17 @@ from contourflow.algorithms.arrays import Image
 from contourflow.algorithms.channels import as_bgr
 from contourflow.errors import InputError
 from contourflow.frames import DEFAULT_FPS, Frame
+from contourflow.io.prompts.command_log import CommandLog, Present, check_known, in_effect
+from contourflow.io.prompts.stored import Prompt
 from contourflow.labels import ALL_CLASSES
-from contourflow.limits import MAX_OBJECTS, check_frame_size
+from contourflow.limits import check_frame_size
 from contourflow.pipeline.engine import Engine, LoopState, StepResult
 from contourflow.pipeline.executors.local import LocalStages, one_thread
 from contourflow.pipeline.graph import standard_graph
 from contourflow.results import TrackedObject, render
 from contourflow.settings import make_settings
-from contourflow.tracking.commands import make_detections, make_refinement, make_start
-from contourflow.tracking.types import Command, Detections, Remove, StreamOptions
+from contourflow.tracking.commands import make_detections
+from contourflow.tracking.types import Detections, Remove, StreamOptions, Track
 from contourflow.zones import Line, Totals, Zone, check_ground, check_zone_set, stretched
 from contourflow.zones.events import Event, stamped_events
 from contourflow.zones.scene import Scene
@@ -31,14 +33,17 @@ from contourflow.zones.scene import State as SceneState
 from contourflow.zones.totals import Table
 
 MAX_ELAPSED = 2**31
+_Start = tuple[LoopState, dict[str, Any]]  # Of a step: the loop's state and the stages'.
+_MOMENT_S = 1e-4
 
 
 class _Observation(NamedTuple):
     """What a frame's step means to the caller."""
 
     step: StepResult
+    log: CommandLog
     objects: list[TrackedObject]
-    events: list[Event]
+    time: float
     scene: SceneState
 
 
@@ -78,28 +83,27 @@ class Tracker:
         model = None if detector is None else str(Path(detector).absolute())
         self._options = StreamOptions(auto, classes or ((ALL_CLASSES,) if model else ()), model)
         self._load_stages()
-        # The latest frame can be run again with more commands, from what it started with.
+        self._log = CommandLog()
         self._frame: Frame | None = None
-        self._commands: list[Command] = []
         self._detections: Detections | None = None
-        self._before: tuple[LoopState, dict[str, Any]] = (LoopState(), {})
-        self._result: StepResult | None = None
-        self._ids: set[int] = set()
-        self._next_id = 1
+        self._result: StepResult | None = None  # Of the latest frame, once it has been run.
+        self._applied = 0  # The number of the log's last entry when it was.
+        # What that step started with, and its commands: a further prompt runs it again.
+        self._before: _Start = (LoopState(), {})
+        self._tracks: tuple[Track, ...] = ()
+        self._commands: list[Prompt] = []
         self._has_clock = False
         self._first_size: tuple[int, int] | None = None
         self._scene_before: SceneState = {}
-        self._totals_before = Totals()
+        self._totals = Totals()
         self._observed: _Observation | None = None
-        # Events that `add` raised, on the frame before, and those of this frame that were given.
-        self._missed: list[Event] = []
-        self._given: list[Event] = []
+        self._events: list[Event] = []  # The latest frame's, after those that were not read.
+        self._unread: list[Event] = []
 
     def __getstate__(self) -> dict[str, Any]:
         """All but the stages, whose models cannot be pickled and are loaded again."""
-        state = vars(self) | {"_commands": list(self._commands), "_ids": set(self._ids)}
+        state = dict(vars(self))
         del state["_engine"], state["_stages"]
-        state["_observed"] = None
         return state | {"stage_states": dict(self._stages.states)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -118,6 +122,7 @@ class Tracker:
         point: ArrayLike | None = None,
         include: ArrayLike | None = None,
         exclude: ArrayLike | None = None,
+        label: str | None = None,
     ) -> int:
         """Start an object from exactly one prompt, and return its id.
 
@@ -129,12 +134,12 @@ class Tracker:
             point: x, y in pixels. The object under it is segmented.
             include: More x, y points on parts of the object. They may be the only prompt.
             exclude: Points on what is not the object.
+            label: Its class, for zones that count only some.
         """
-        if len(self._ids) >= MAX_OBJECTS:
-            raise InputError(f"the limit of {MAX_OBJECTS} objects at a time is reached")
-        return self._start(
+        return self._mark(
             None,
             frame,
+            label=label,
             box=box,
             mask=mask,
             polygon=polygon,
@@ -154,11 +159,13 @@ class Tracker:
         point: ArrayLike | None = None,
         include: ArrayLike | None = None,
         exclude: ArrayLike | None = None,
+        label: str | None = None,
     ) -> None:
         """Reinitialise the object `object_id`, which keeps its id. The rest is as for `add`."""
-        self._start(
-            self._known_id(object_id),
+        self._mark(
+            object_id,
             frame,
+            label=label,
             box=box,
             mask=mask,
             polygon=polygon,
@@ -183,18 +190,25 @@ class Tracker:
             include: x, y points in pixels, on parts that the outline lacks.
             exclude: Points on parts that it should not have.
         """
-        image = _checked_copy(frame)
-        start = make_refinement(self._known_id(object_id), _size(image), include, exclude)
-        self._move_to(image)
-        self._commands.append(start)
-        self._result = None
+        self._mark(object_id, frame, refines=True, include=include, exclude=exclude)
 
     def remove(self, object_id: int) -> None:
         """Stop following the object `object_id`. Its id is not used again."""
-        object_id = self._known_id(object_id)
-        self._ids.remove(object_id)
-        self._commands.append(Remove(object_id))
-        self._result = None
+        now = self._present(1)
+        removal = Remove(check_known(object_id, now.next_ids()))
+        self._log = self._log.with_prompt(Prompt.of(removal, now.frame, now.size, "run"), now)
+
+    def undo(self) -> None:
+        """Take back the last `add`, `correct`, `refine` or `remove`.
+
+        An object that was corrected or removed starts again from its earlier outline, on the next
+        frame.
+        """
+        self._log = self._log.undo(self._present(1))
+
+    def redo(self) -> None:
+        """Do again, on the next frame, what was last undone."""
+        self._log = self._log.redo(self._present(1))
 
     def update(
         self, frame: Image, *, elapsed: int = 1, time: float | None = None, detections: Any = None
@@ -217,8 +231,8 @@ class Tracker:
             latest = self._advance(_checked_copy(frame), int(elapsed), time)
             if detections is not None:
                 self._detections = make_detections(latest, detections)
-            self._given = self.events
-            return self.objects
+            objects, self._unread = self.objects, []
+            return objects
 
     @property
     def objects(self) -> list[TrackedObject]:
@@ -231,49 +245,50 @@ class Tracker:
 
         Those that `add` or `remove` raised on the frame before come first, unless they were read.
         """
-        self._given = self._missed + self._latest_events()
-        return [dict(each) for each in self._given]
+        if self._frame is not None:
+            self._observe()
+        self._unread = []
+        return [dict(each) for each in self._events]
 
     @property
     def totals(self) -> Table:
         """The counts of all events so far, and the objects that are in each zone now."""
-        return self._totals().table(self._zone_set.zones, self._zone_set.lines)
+        if self._frame is not None:
+            self._observe()
+        return self._totals.table(self._zone_set.zones, self._zone_set.lines)
 
     @property
     def cpu_seconds(self) -> dict[str, float]:
         """The CPU time of each stage that ran on the latest frame, by its name."""
         return {} if self._frame is None else self._run_frame().cpu_seconds
 
-    def _latest_events(self) -> list[Event]:
-        return self._observe().events if self._frame is not None and self._has_scene else []
-
     @property
     def _has_scene(self) -> bool:
         return bool(self._zone_set.zones or self._zone_set.lines or self._ground)
 
-    def _totals(self) -> Totals:
-        totals = Totals(self._totals_before.stored())
-        for event in self._latest_events():
-            totals.add(event)
-        return totals
-
     def _observe(self) -> _Observation:
-        step, frame = self._run_frame(), self._frame
-        if self._observed is not None and self._observed.step is step:
-            return self._observed
+        """An event that was raised stays, so a later change of this frame counts a moment after."""
+        step, frame, earlier = self._run_frame(), self._frame, self._observed
+        if earlier is not None and earlier.step is step and earlier.log is self._log:
+            return earlier
         assert frame is not None and self._first_size is not None
-        result = render(frame, step.tracks, step.size, self.settings.shape.output == "whole")
-        self._observed = _Observation(step, result.objects, [], {})
+        ids = self._present(1).next_ids()
+        tracks = [each for each in step.tracks if each.id in ids]
+        result = render(frame, tracks, step.size, self.settings.shape.output == "whole")
+        objects, time, state = result.objects, frame.time, self._scene_before
+        if earlier is not None:
+            time, state = earlier.time + _MOMENT_S, state | {"zones": earlier.scene.get("zones")}
         if self._has_scene:
             drawn: list[Zone | Line] = [*self._zone_set.zones, *self._zone_set.lines]
             places = [stretched(each, self._first_size, frame.size) for each in drawn]
             scene = Scene(places, self._ground, self._first_size)
-            state, record = scene.apply(self._scene_before, result.record())
-            objects = [
-                _on_ground(each, stored)
-                for each, stored in zip(result.objects, record["objects"], strict=True)
-            ]
-            self._observed = _Observation(step, objects, stamped_events(record), state)
+            state, record = scene.apply(state, result.record() | {"time": round(time, 6)})
+            objects = list(map(_on_ground, objects, record["objects"]))
+            events, self._totals = stamped_events(record), Totals(self._totals.stored())
+            for event in events:
+                self._totals.add(event)
+            self._events, self._unread = self._events + events, self._unread + events
+        self._observed = _Observation(step, self._log, objects, time, state)
         return self._observed
 
     def _load_stages(self) -> None:
@@ -290,35 +305,39 @@ class Tracker:
             self.__setstate__(before)
             raise
 
-    def _known_id(self, object_id: int) -> int:
-        if object_id not in self._ids:
-            raise InputError(f"no object has id {object_id}; the ids are {sorted(self._ids)}")
-        return int(object_id)
+    def _present(self, frames_ahead: int) -> Present:
+        """For a command on the latest frame, or on the next."""
+        frame, result = self._frame, self._result
+        if frame is None:
+            return Present(0, (0, 0))
+        loop, tracks = (result.loop, result.tracks) if result else (self._before[0], self._tracks)
+        done = -1 if loop.index is None else loop.index
+        pending = [
+            e for e in self._log.prompts if e.number > self._applied or (e.frame or 0) > done
+        ]
+        ids, index = [each.id for each in tracks], frame.index + frames_ahead
+        return Present(index, frame.size, ids, loop.next_id, pending, tracks, self._first_size)
 
-    def _start(self, object_id: int | None, frame: Image, **shape: ArrayLike | None) -> int:
+    def _mark(self, object_id: int | None, frame: Image, **arguments: Any) -> int:
         image = _checked_copy(frame)
-        start = make_start(0, _size(image), **shape)
-        self._move_to(image)
-        object_id = object_id or self._next_id
-        self._commands.append(replace(start, id=object_id))
-        self._ids.add(object_id)
-        self._next_id = max(self._next_id, object_id + 1)
-        self._result = None
-        return object_id
-
-    def _move_to(self, image: Image) -> None:
-        if self._frame is None or not np.array_equal(image, self._frame.image):
-            self._advance(image, 1, None)
+        known = 0 if object_id is None else check_known(object_id, self._present(0).next_ids())
+        prompt = Prompt.checked(known, 0, _size(image), **arguments)
+        with self._rollback_on_error():
+            if self._frame is None or not np.array_equal(image, self._frame.image):
+                self._advance(image, 1, None)
+            now = self._present(0)
+            self._log = self._log.with_prompt(prompt.model_copy(update={"frame": now.frame}), now)
+        return self._log.prompts[-1].id
 
     def _advance(self, image: Image, elapsed: int, time: float | None) -> Frame:
         index, usual_time = 0, 0.0
         self._first_size = self._first_size or _size(image)
-        if self._frame is not None and self._has_scene:
-            events = self._missed + self._latest_events()
-            self._missed = [each for each in events if each not in self._given]
-            self._totals_before, self._scene_before = self._totals(), self._observe().scene
         if self._frame is not None:
-            self._before = (self._run_frame().loop, dict(self._stages.states))
+            if self._has_scene:
+                self._scene_before = self._observe().scene
+            step = self._run_frame()
+            self._before, self._tracks = (step.loop, dict(self._stages.states)), step.tracks
+            self._log = self._log.trimmed(self._frame.index)
             index, usual_time = (
                 self._frame.index + elapsed,
                 self._frame.time + elapsed / DEFAULT_FPS,
@@ -332,20 +351,39 @@ class Tracker:
             self._has_clock = True
         self._frame = Frame(index, usual_time if time is None else float(time), image)
         self._commands, self._detections, self._result = [], None, None
+        self._observed, self._events = None, self._unread
         return self._frame
 
     def _run_frame(self) -> StepResult:
-        if self._result is None:
-            assert self._frame is not None
-            loop, states = self._before
-            self._stages.states = dict(states)
-            with one_thread():
-                self._result = self._engine.step(
-                    loop, self._frame, self._stages, self._commands, detections=self._detections
-                )
-            self._ids = {track.id for track in self._result.tracks}
-            self._next_id = max(self._next_id, self._result.loop.next_id)
-        return self._result
+        assert self._frame is not None
+        given, now = self._result, self._present(0)
+        new = [each for each in now.pending if (each.frame or 0) <= self._frame.index]
+        if given is not None and not new:
+            return given
+        states, commands = dict(self._stages.states), self._commands + new
+        result = self._step(self._before, commands, self._detections)
+        if given and {each.id for each in result.tracks} != replace(now, pending=new).next_ids():
+            # The prompts have changed which objects this frame starts or ends, but the caller has
+            # seen those. So they are applied in a step of their own, on the same image.
+            self._before, self._tracks = (given.loop, states), given.tracks
+            commands, self._detections = new, None
+            result = self._step(self._before, commands, None)
+        self._commands, self._result, self._applied = commands, result, self._log.count
+        return result
+
+    def _step(
+        self, start: _Start, prompts: list[Prompt], detections: Detections | None
+    ) -> StepResult:
+        frame, (loop, states) = self._frame, start
+        assert frame is not None
+        ids = [each.id for each in self._tracks]
+        commands = in_effect((each.command(frame.size) for each in prompts), ids)
+        # An id that was given is not used again, even if its object was never tracked.
+        taken = self._log.highest_reserved() if self._result is None else 0
+        loop = replace(loop, next_id=max(loop.next_id, taken + 1))
+        self._stages.states = dict(states)
+        with one_thread():
+            return self._engine.step(loop, frame, self._stages, commands, detections=detections)
 
 
 def _on_ground(tracked: TrackedObject, stored: dict[str, Any]) -> TrackedObject:

@@ -28,6 +28,7 @@ _shape_options = together(
     click.option("--polygon", type=Numbers(), metavar="X,Y,X,Y,…"),
     click.option("--point", type=Numbers(), metavar="X,Y"),
     click.option("--mask", type=PATH, help="An image of the frame's size that marks the object."),
+    click.option("--label", metavar="NAME", help="The object's class."),
 )
 
 
@@ -82,24 +83,28 @@ def refine(client: "Client", object_id: int, at: int | None, **points: Any) -> N
         client.edit(at, object_id, **points)
 
 
-@_action(click.argument("object_id", metavar="ID", type=int), _at_option)
-def remove(client: "Client", object_id: int, at: int | None) -> None:
+@_action(
+    click.argument("object_id", metavar="ID", type=int),
+    _at_option,
+    click.option("--onward", is_flag=True, help="With --at: past its later corrections too."),
+)
+def remove(client: "Client", object_id: int, at: int | None, onward: bool) -> None:
     """Stop following an object."""
     if at is None:
         client.remove(object_id)
     else:
-        client.erase(object_id, at)
+        client.erase(object_id, at, onward=onward)
 
 
 @_action()
 def undo(client: "Client") -> None:
-    """Take back the last edit of a file."""
+    """Take back the last prompt, removal or change of zones."""
     client.undo()
 
 
 @_action()
 def redo(client: "Client") -> None:
-    """Make the last undone edit again."""
+    """Do again what was last undone."""
     client.redo()
 
 

@@ -60,6 +60,7 @@ def demo(out: Path | None, seed: int, preset: str, overwrite: bool, in_process: 
 @click.option("--box", type=Numbers(), multiple=True, metavar="X,Y,W,H", help="One object.")
 @click.option("--polygon", type=Numbers(), multiple=True, metavar="X,Y,X,Y,…", help="One object.")
 @click.option("--point", type=Numbers(), multiple=True, metavar="X,Y", help="One object.")
+@click.option("--label", multiple=True, metavar="NAME", help="For all of those, or once for each.")
 @click.option(
     "--at", type=_FROM_0, metavar="N", help="Those mark frame N; track both ways from it."
 )
@@ -114,17 +115,20 @@ def track(source: str, out: Path, **options: Any) -> None:
 @click.command()
 @click.argument("result", type=PATH)
 @click.option("--source", help="Where the video or folder is now, if it has moved.")
+@click.option("--detections", type=PATH, help="Where its detections file is now.")
+@click.option("--detector", type=PATH, metavar="MODEL.onnx", help="Where its detector is now.")
+@click.option("--shapes", type=PATH, metavar="MODEL", help="Where its shape model is now.")
 @click.option("--stages", type=PATH, metavar="FOLDER", help="Where its custom stages are, if any.")
 @_view_options
 @click.option("--in-process", is_flag=True, help="One process, with the same masks.")
 def edit(
-    result: Path, source: str | None, stages: Path | None, in_process: bool, **view: Any
+    result: Path, source: str | None, stages: Path | None, in_process: bool, **options: Any
 ) -> None:
     """Open the result folder of a file in the page, and print its URL."""
     from contourflow.pipeline.coordinator.reopen import reopening_launch
 
-    page = _given(host=view["view_host"], port=view["view_port"])
-    launch = reopening_launch(result, page, source, stages)
+    page = _given(host=options.pop("view_host"), port=options.pop("view_port"))
+    launch = reopening_launch(result, page, source, stages, **_given(**options))
     _run_and_print(launch, resume=True, in_process=in_process)
 
 

@@ -12,6 +12,7 @@ from contourflow.frames import Frame
 from contourflow.io.output.layout import OutputSpec
 from contourflow.io.output.reader import ResultFolder
 from contourflow.io.output.writer import ResultWriter
+from contourflow.io.prompts.command_log import NO_PLACES
 from contourflow.io.report.timeline import Timeline
 from contourflow.pipeline.capture.base import CapturedFrame
 from contourflow.pipeline.coordinator.output_thread import OutputJob, OutputThread
@@ -24,10 +25,11 @@ from tests.support.results import SIZE, call, disc, frame, track
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 LARGE = (320, 288)  # Twice as wide, and three times as high.
-PLACES = ZoneSet(
+REGIONS = ZoneSet(
     zones=[Zone(name="bay", polygon=[80, 40, 120, 40, 120, 80, 80, 80])],
     lines=[Line(name="gate", points=[140, 96, 140, 0])],
 )
+PLACES = NO_PLACES.with_regions(REGIONS, SIZE)
 
 
 def publish(folder, shots, state=None, first=0):
@@ -65,7 +67,7 @@ def test_zones_and_lines_stay_on_their_part_of_the_scene(tmp_path, resumed):
 
 def test_a_zone_drawn_after_the_change_is_in_the_new_pixels(tmp_path):
     late = Zone(name="late", polygon=[180, 150, 220, 150, 220, 210, 180, 210])
-    both = ZoneSet(zones=[*PLACES.zones, late], lines=PLACES.lines)
+    both = PLACES.with_regions(ZoneSet(zones=[*REGIONS.zones, late], lines=REGIONS.lines), LARGE)
     state = publish(tmp_path, [(SIZE, 100, PLACES), (LARGE, 100, PLACES), (LARGE, 100, both)])
     publish(tmp_path, [(SIZE, 100, both)], state, first=3)  # Its second frame confirms the visit.
 
@@ -75,6 +77,7 @@ def test_a_zone_drawn_after_the_change_is_in_the_new_pixels(tmp_path):
 def test_passing_a_lines_end_as_the_size_changes_is_no_crossing(tmp_path):
     # The disc passes below the line. The path from its unscaled centre would meet it.
     short = ZoneSet(lines=[Line(name="gate", points=[120, 50, 120, 0])])
+    short = NO_PLACES.with_regions(short, SIZE)
     publish(tmp_path, [(SIZE, 100, short), (LARGE, 150, short)])
 
     assert events(tmp_path) == []

@@ -71,7 +71,7 @@ def assert_whole(out, frames):
         areas = {each["id"]: each["area"] for each in record["objects"] if each["area"]}
         assert areas == {n: np.count_nonzero(found == n) for n in np.unique(found) if n}
     logged = map(json.loads, (out / "events.jsonl").read_text().splitlines())
-    assert [(each["frame"], each["type"], each["id"]) for each in logged] == [
+    assert [(each["reported_frame"], each["type"], each["id"]) for each in logged] == [
         (record["frame"], each["type"], each["id"])
         for record in records
         for each in record.get("events", ())
@@ -168,8 +168,7 @@ def test_edits_land_on_their_frames_survive_kills_and_equal_a_fresh_run(footage,
         assert main(["run", str(launch), "--in-process"]) == 0
         assert differences(out, tmp_path / "fresh") == []
 
-        assert [client.undo() for _ in range(3)] == [30, 12, 20]
-        client.set_zones()
+        assert [client.undo() for _ in range(4)] == [None, 30, 12, 20]
         saved(client)
         assert differences(out, plain) == []
         for call, cause in [

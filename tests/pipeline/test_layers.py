@@ -7,13 +7,15 @@ import pytest
 from pydantic_core import to_json
 
 from contourflow.frames import Frame
-from contourflow.io.prompts.stored import Prompt, PromptList, encode_mask
+from contourflow.io.prompts.command_log import CommandLog, Present
+from contourflow.io.prompts.stored import Prompt, encode_mask
 from contourflow.pipeline.coordinator.editing.merge import Results, object_of
 from contourflow.pipeline.coordinator.editing.proxy import PART_FRAMES, Proxy
 from contourflow.pipeline.coordinator.editing.store import RUN, LayerStore
 from tests.support.media import number_of, numbered
 
 SIZE = (64, 32)
+NOW = Present(0, SIZE)
 RIGHT, WRONG, LOST = 8, 40, None
 
 
@@ -55,7 +57,7 @@ def store(tmp_path):
 def test_between_two_fixed_frames_the_pass_that_arrives_right_is_taken(
     store, ahead, behind, sources
 ):
-    prompts = PromptList(prompts=(prompt(0, "run"), prompt(8)))
+    prompts = CommandLog(prompts=(prompt(0, "run"), prompt(8)))
     fill(store, RUN, ahead)
     results = Results(store, prompts, 0)
     backward, forward = results.plan.passes
@@ -69,9 +71,9 @@ def test_between_two_fixed_frames_the_pass_that_arrives_right_is_taken(
 
 
 def test_an_edit_ends_its_neighbours_passes_and_leaves_their_layers(store):
-    one = PromptList(prompts=(prompt(10), prompt(50)))
+    one = CommandLog(prompts=(prompt(10), prompt(50)))
     before, after = (
-        Results(store, each, 0).plan.passes for each in (one, one.with_edit(prompt(30)))
+        Results(store, each, 0).plan.passes for each in (one, one.with_prompt(prompt(30), NOW))
     )
 
     ends = {(each.frame, each.backward): each.end for each in after}
@@ -84,13 +86,13 @@ def test_an_edit_ends_its_neighbours_passes_and_leaves_their_layers(store):
 
 def test_paint_keeps_its_pixels_over_another_object_and_an_erased_one_is_gone(store):
     fill(store, RUN, [RIGHT] * 3)
-    painted = PromptList(prompts=(prompt(1, object_id=2, x=RIGHT + 6),))
+    painted = CommandLog(prompts=(prompt(1, object_id=2, x=RIGHT + 6),))
 
     under, over = Results(store, painted, 0).on(1, SIZE).objects
     assert np.array_equal(over.mask, square(RIGHT + 6))
     assert under.bbox == (RIGHT, 8, 6, 10)
 
-    erased = Results(store, painted.with_edit(prompt(None, x=None)), 0)
+    erased = Results(store, painted.with_prompt(prompt(None, x=None), NOW), 0)
     assert erased.ids == [2] and erased.on(0, SIZE).objects == []
 
 

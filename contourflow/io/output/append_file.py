@@ -2,6 +2,8 @@
 
 import json
 import os
+from bisect import bisect_right
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -67,6 +69,35 @@ def last_lines(path: Path, max_bytes: int) -> list[tuple[int, bytes]]:
         if file.seek(max(path.stat().st_size - max_bytes, 0)):
             file.readline()
         return [(frame_of(line), line) for line in file]
+
+
+def whole_lines(path: Path, after: int | None = None) -> Iterator[bytes]:
+    """A log's lines, or those of the frames `after` one. It may be growing, or missing."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+
+        def seek_line(offset: int) -> None:
+            """To the first line that begins at `offset` or later."""
+            file.seek(max(offset - 1, 0))
+            if offset:
+                file.readline()
+
+        def frame_at(offset: int) -> float:
+            seek_line(offset)
+            line = file.readline()
+            return frame_of(line) if line.endswith(b"\n") else float("inf")
+
+        if after is not None:
+            seek_line(bisect_right(range(file.seek(0, os.SEEK_END)), float(after), key=frame_at))
+        yield from (line for line in file if line.endswith(b"\n"))
+
+
+def count_records(folder: Path, after: int | None) -> tuple[int, int]:
+    """How many a folder has of the frames `after` one, and how many of those were skipped."""
+    count = skipped = 0
+    for part in (*layout.archived_parts(folder), folder):
+        for line in whole_lines(part / layout.TRACKS, after):
+            count, skipped = count + 1, skipped + (b',"skipped":' in line)
+    return count, skipped
 
 
 def frame_of(line: bytes) -> int:

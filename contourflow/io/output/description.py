@@ -1,9 +1,8 @@
 """`source.json`: what a run remembers about its source, its cap and its zones."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -11,7 +10,7 @@ from contourflow.errors import InputError
 from contourflow.frames import DEFAULT_FPS
 from contourflow.io.output import layout
 from contourflow.io.prompts.text import read_text
-from contourflow.zones import Ground, Line, Zone, stretched
+from contourflow.zones import Ground
 
 Size = tuple[int, int]
 
@@ -68,26 +67,3 @@ def read_versioned(path: Path) -> dict[str, Any]:
 def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     return ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
-
-
-ZoneOrLine = TypeVar("ZoneOrLine", bound=Zone | Line)
-
-
-class ZoneSizes:
-    """The coordinates of a zone or line refer to the first frame that it was applied to."""
-
-    def __init__(self, about: About | None) -> None:
-        self._sizes = {_key(p): p.size or about.size for p in about.places} if about else {}
-
-    def scaled(self, zone: ZoneOrLine, size: Size) -> ZoneOrLine:
-        """`zone` in the pixels of a frame of `size`."""
-        return stretched(zone, self._sizes.get(_key(zone), size), size)
-
-    def keep(self, zones: Sequence[Zone | Line], size: Size) -> list[dict[str, Any]]:
-        """Give `size` to the new zones, forget the removed, and return all as they are stored."""
-        self._sizes = {_key(zone): self._sizes.get(_key(zone), size) for zone in zones}
-        return [zone.model_dump() | {"size": self._sizes[_key(zone)]} for zone in zones]
-
-
-def _key(zone: Zone | Line | StoredZone) -> tuple[object, ...]:
-    return zone.name, getattr(zone, "polygon", ()), getattr(zone, "points", ())

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +10,13 @@ from pathlib import Path
 
 from contourflow.errors import InputError
 from contourflow.io.output import layout
-from contourflow.io.output.append_file import AppendOnlyFile, frame_of, last_lines, log_end
+from contourflow.io.output.append_file import (
+    AppendOnlyFile,
+    frame_of,
+    last_lines,
+    log_end,
+    whole_lines,
+)
 from contourflow.zones import Totals
 from contourflow.zones.events import Event, Record, stamped_events
 
@@ -79,22 +84,7 @@ class EventLog:
 
 def events_after(folder: Path, index: int) -> Iterator[tuple[int, bytes]]:
     """The lines of later frames, each with its frame. The file may be growing."""
-    path = folder / layout.EVENTS
-    with path.open("rb") as file:
-
-        def seek_line(offset: int) -> None:
-            """To the first line that begins at `offset` or later."""
-            file.seek(max(offset - 1, 0))
-            if offset:
-                file.readline()
-
-        def frame_at(offset: int) -> float:
-            seek_line(offset)
-            line = file.readline()
-            return frame_of(line) if line.endswith(b"\n") else float("inf")
-
-        seek_line(bisect_right(range(path.stat().st_size), float(index), key=frame_at))
-        yield from ((frame_of(line), line) for line in file if line.endswith(b"\n"))
+    return ((frame_of(line), line) for line in whole_lines(folder / layout.EVENTS, index))
 
 
 def _lines(events: list[Event]) -> bytes:

@@ -27,6 +27,7 @@ SOURCE = "source.json"
 PROMPTS = "prompts.json"
 ARCHIVE = "archive"  # Older parts of a capped run, each a result folder.
 STATE = ".state"  # What a restart needs: checkpoints, and how far the overlay got.
+OVERLAY_END = "overlay.json"  # In `STATE`.
 MOVING, DROPPING = ".moving", ".dropping"  # Suffixes of parts on their way in and out.
 EXPORTS = "export"
 EXPORT_NAMES = {
@@ -34,6 +35,7 @@ EXPORT_NAMES = {
     "coco": "coco.json",
     "mot": "mot.txt",
     "mot-labels": "mot.labels.txt",
+    "cvat": "cvat.zip",
     "counts": "counts.csv",
     "alpha": "alpha.mov",
     "cutout": "cutout",
@@ -112,8 +114,8 @@ def write_whole(path: Path, content: bytes, sync: bool = False) -> None:
             raise
 
 
-def write_json(path: Path, content: Any) -> None:
-    write_whole(path, (json.dumps(content, indent=2) + "\n").encode())
+def write_json(path: Path, content: Any, sync: bool = False) -> None:
+    write_whole(path, (json.dumps(content, indent=2) + "\n").encode(), sync)
 
 
 def draft_of(path: Path) -> Path:
@@ -166,16 +168,6 @@ def clear_output(spec: OutputSpec) -> None:
             with suppress(OSError):
                 (spec.folder / emptied).rmdir()
         (spec.folder / STATE).mkdir(parents=True, exist_ok=True)
-
-
-def clear_frames(folder: Path) -> None:
-    """Remove what was written for each frame, so that a writer begins again with the first."""
-    kept = folder / SOURCE, folder / PROMPTS, folder / TRACKS
-    with writing(folder):
-        (folder / TRACKS).write_bytes(b"")
-        for path in _results_in(folder):
-            if path not in kept and path.parent.name != STATE:
-                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
 
 @contextmanager

@@ -16,8 +16,10 @@ from contourflow.algorithms.arrays import Array, Box, Mask
 from contourflow.errors import InputError
 from contourflow.io.images import image_errors
 from contourflow.io.output import layout
+from contourflow.io.output.append_file import frame_of
 from contourflow.io.output.description import Size, first_problem, read_about, read_versioned
 from contourflow.io.output.snapshot import snapshot
+from contourflow.io.output.swap import finish_swap, is_swapping
 from contourflow.io.rle import fill_polygon
 from contourflow.limits import check_frame_size
 from contourflow.results import wrapped_id
@@ -99,11 +101,17 @@ class Record(BaseModel):
 
 
 class ResultFolder:
-    """The folder's archived parts and its newest part, as one run."""
+    """The folder's archived parts and its newest part, as one run and one version."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        # Fixed now, so that every pass over a running graph's results sees the same records.
+        while not self._open():
+            pass
+
+    def _open(self) -> bool:
+        """Hold the results as they are now. False if an edit has replaced them meanwhile."""
+        folder = self.folder
+        finish_swap(folder)
         self.parts = snapshot(folder)
         if not self.parts:
             inner = next(iter(sorted(folder.glob(f"*/{layout.TRACKS}"))), None)
@@ -114,6 +122,8 @@ class ResultFolder:
         if not any(next(part.lines(), None) for part in self.parts):
             raise InputError(f"{folder}: no frame has been tracked yet")
         self.about = read_about(folder)
+        newest = self.parts[-1]
+        return not is_swapping(folder) and any(map(newest.is_in, newest.folders))
 
     def source_file(self, moved_to: str | None = None) -> str:
         """Where the tracked frames can be read again."""
@@ -181,20 +191,24 @@ class ResultFolder:
             else:
                 yield each, labels[y : y + height, x : x + width] == value
 
+    def mask_files(self) -> Iterator[tuple[str, bytes]]:
+        """The name and the content of each mask that is kept."""
+        for part in self.parts:
+            for name in (layout.mask_name(frame_of(line)) for line in part.lines()):
+                if (content := part.read_mask(name)) is not None:
+                    yield name, content
+
     def _mask(self, record: Record, decode: bool) -> PIL.Image.Image | None:
-        for folder in self.parts[record.part].folders:
-            path, content = folder / layout.MASKS / layout.mask_name(record.frame), None
-            with image_errors(path):
-                # One step, since a rotation may move the file at any moment.
-                with suppress(FileNotFoundError):
-                    content = path.read_bytes()
-                if content is not None:
-                    image = PIL.Image.open(io.BytesIO(content))
-                    check_frame_size(*image.size, str(path))
-                    if decode:
-                        image.load()
-                    return image
-        return None
+        part, name = self.parts[record.part], layout.mask_name(record.frame)
+        path = part.folders[0] / layout.MASKS / name
+        with image_errors(path):
+            if (content := part.read_mask(name)) is None:
+                return None
+            image = PIL.Image.open(io.BytesIO(content))
+            check_frame_size(*image.size, str(path))
+            if decode:
+                image.load()
+            return image
 
 
 def sorted_labels(labels: Iterable[str | None]) -> list[str | None]:

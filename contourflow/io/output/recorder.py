@@ -1,21 +1,24 @@
 """Gives each record its events, snapshots and ground positions, and has it written."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
-from contourflow.frames import Frame
 from contourflow.io.output import layout
 from contourflow.io.output.append_file import last_lines
-from contourflow.io.output.writer import ResultWriter
+from contourflow.io.output.description import Size
+from contourflow.io.output.writer import Content, ResultWriter
 from contourflow.io.overlay import draw_snapshot
-from contourflow.results import FrameResult, TrackedObject
-from contourflow.zones import Ground, ZoneSet
-from contourflow.zones.events import Record, from_version_1, with_occupants
+from contourflow.results import FrameResult
+from contourflow.zones import Ground, ZoneSet, stretched
+from contourflow.zones.events import Record, awaited, from_version_1, with_occupants
 from contourflow.zones.scene import Scene
 
 # Plain data, and a stored format: `format`, the `frame` of the last record that it has seen, and
 # the states of `zones` and of `ground`. Release 0.1.0's has no `format`.
 State = dict[str, Any]
+# Of one frame: takes an event's `snapshot` and its object's id.
+Snapshot = Callable[[str, int], Content]
 _FORMAT = 2
 _CATCH_UP_BYTES = 2**25  # Of each log: minutes of records, where a checkpoint is seconds old.
 
@@ -34,7 +37,7 @@ class Recorder:
         ground: Ground | None = None,
         end_index: int | None = None,
     ) -> None:
-        self._writer, writer.ground = writer, ground
+        self.writer, writer.ground = writer, ground
         self.state: State = {"format": _FORMAT, "frame": -1, "zones": None, "ground": None}
         if zone_state and "format" in zone_state:
             self.state = zone_state
@@ -43,61 +46,69 @@ class Recorder:
             self.state |= {"frame": writer.synced_index or 0, "zones": zones}
         self._end_index, self._has_caught_up = end_index, False
         # For the snapshot of an object that is lost or removed.
-        self._last_seen: dict[int, tuple[Frame, TrackedObject]] = {}
+        self._last_seen: dict[int, Snapshot] = {}
 
     def add(self, result: FrameResult, record: Record, zone_set: ZoneSet) -> bytes | None:
-        """Gives the record's line, if the folder lacked it. Its events and ground are replaced."""
-        writer, frame = self._writer, result.frame
-        writer.places = [*zone_set.zones, *zone_set.lines]
-        writer.places_at(frame.size)
-        is_new = writer.lacks(frame.index)
-        if is_new and not self._has_caught_up:
-            self._catch_up(frame.size)
-        record = self._advance(record | {"size": list(frame.size)})
-        self._last_seen |= {each.id: (frame, each) for each in result.objects if each.bbox}
-        snapshots = self._add_snapshots(record, frame) if is_new else {}
-        awaited = self._awaited()
-        self._last_seen = {at: seen for at, seen in self._last_seen.items() if at in awaited}
-        return writer.write(result, record, snapshots)
+        """Gives the record's line, if the folder lacked it. Its events and ground are replaced.
 
-    def _advance(self, record: Record) -> Record:
-        writer, size = self._writer, (record["size"][0], record["size"][1])
+        `zone_set` is in this frame's pixels.
+        """
+        frame = result.frame
+
+        def snapshot(_: str, object_id: int) -> bytes:
+            shown = next((e for e in result.objects if e.id == object_id and e.bbox), None)
+            return draw_snapshot(frame.image, shown, [*zone_set.zones, *zone_set.lines])
+
+        record = record | {"size": list(frame.size)}
+        line = self.add_record(record, zone_set, self.writer.mask_of(result), snapshot)
+        self.writer.draw(result)
+        return line
+
+    def add_record(
+        self, record: Record, zone_set: ZoneSet, mask: Content | None, snapshot: Snapshot
+    ) -> bytes | None:
+        """As `add`, without the overlay."""
+        writer, size = self.writer, (record["size"][0], record["size"][1])
+        writer.places = [*zone_set.zones, *zone_set.lines]
+        is_new = writer.lacks(record["frame"])
+        if is_new and not self._has_caught_up:
+            self._catch_up(size)
+        record = self._advance(record, size)
+        self._last_seen |= {each["id"]: snapshot for each in record["objects"] if each["bbox"]}
+        snapshots = self._snapshots(record, snapshot) if is_new else {}
+        ids = awaited(self.state["zones"])
+        self._last_seen = {at: seen for at, seen in self._last_seen.items() if at in ids}
+        return writer.add(record, size, mask, snapshots) if is_new else None
+
+    def _advance(self, record: Record, places_size: Size) -> Record:
+        writer, size = self.writer, (record["size"][0], record["size"][1])
         if record["frame"] > self.state["frame"]:
-            scene = Scene(writer.places_at(size), writer.ground, writer.first_size or size)
+            places = [stretched(each, places_size, size) for each in writer.places]
+            scene = Scene(places, writer.ground, writer.first_size or size)
             state, record = scene.apply(self.state, record, record["frame"] == self._end_index)
             self.state = state | {"format": _FORMAT, "frame": record["frame"]}
         return record
 
     def _catch_up(self, size: tuple[int, int]) -> None:
         """Apply the stored records that the state has not seen, as a feed's frames are gone."""
-        writer, folder = self._writer, self._writer.spec.folder
+        writer, folder = self.writer, self.writer.spec.folder
         if writer.last_index is not None and writer.last_index > self.state["frame"]:
             parts = [*layout.archived_parts(folder)[-1:], folder]
             for part in parts if writer.places or writer.ground else ():
                 for index, line in last_lines(part / layout.TRACKS, _CATCH_UP_BYTES):
                     if index > self.state["frame"]:
-                        self._advance({"size": list(size)} | json.loads(line))
+                        self._advance({"size": list(size)} | json.loads(line), size)
         inside = writer.events.totals.inside
         if self.state["zones"] or any(inside.values()):
             self.state = self.state | {"zones": with_occupants(self.state["zones"], inside)}
         self.state = self.state | {"frame": -1 if writer.last_index is None else writer.last_index}
         self._has_caught_up = True
 
-    def _add_snapshots(self, record: Record, frame: Frame) -> dict[str, bytes]:
-        snapshots: dict[str, bytes] = {}
+    def _snapshots(self, record: Record, of_frame: Snapshot) -> dict[str, Content]:
+        snapshots: dict[str, Content] = {}
         for event in record.get("events", ()):
-            name = layout.snapshot_name(frame.index, event["id"])
-            event["snapshot"] = name if self._writer.spec.snapshots else None
+            name = layout.snapshot_name(record["frame"], event["id"])
+            event["snapshot"] = name if self.writer.spec.snapshots else None
             if event["snapshot"] and name not in snapshots:
-                shown, tracked = self._last_seen.get(event["id"], (frame, None))
-                places = self._writer.places_at(shown.size)
-                snapshots[name] = draw_snapshot(shown.image, tracked, places)
+                snapshots[name] = self._last_seen.get(event["id"], of_frame)(name, event["id"])
         return snapshots
-
-    def _awaited(self) -> set[int]:
-        """The objects that raise an event if they are not seen again."""
-        state = self.state["zones"] or {"zones": {}, "lines": {}}
-        ids = {at for visits in state["zones"].values() for at in visits}
-        for line in state["lines"].values():
-            ids |= {at for at, passage in line["passages"].items() if "label" in passage}
-        return set(map(int, ids))

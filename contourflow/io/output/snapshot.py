@@ -1,4 +1,4 @@
-"""A folder's records as they are at one moment, though a run goes on rotating and deleting them."""
+"""A folder's records as they are at one moment, though a run rotates or replaces them."""
 
 import os
 import re
@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from contourflow.errors import InputError
-from contourflow.io.output.layout import ARCHIVE, MOVING, TRACKS
+from contourflow.io.output.layout import ARCHIVE, MASKS, MOVING, TRACKS
+from contourflow.io.output.swap import HeldMasks
 
 PART_NAME = re.compile(rf"\d{{8}}({re.escape(MOVING)})?")
 # An open log outlasts its deletion, and the oldest go first. macOS allows 256 open files.
@@ -26,6 +27,21 @@ class Part:
             weakref.finalize(self, self._file.close)
         self._stat = os.fstat(self._file.fileno()) if self._file else self.log.stat()
         self.length = self._stat.st_size
+        self._masks: HeldMasks | None = None
+
+    def hold_masks(self) -> None:
+        for folder in self.folders:
+            with suppress(FileNotFoundError):
+                self._masks = self._masks or HeldMasks(folder / MASKS)
+
+    def read_mask(self, name: str) -> bytes | None:
+        if self._masks is not None:
+            with suppress(FileNotFoundError):
+                return self._masks.read(name)
+        elif len(self.folders) == 1:  # In the archive, where it stays.
+            with suppress(FileNotFoundError):
+                return (self.folders[0] / MASKS / name).read_bytes()
+        return None
 
     def is_in(self, folder: Path) -> bool:
         with suppress(FileNotFoundError):
@@ -75,5 +91,7 @@ def _open_parts(folder: Path, names: list[str]) -> list[Part]:
     folders = [folder, archived.with_suffix(MOVING), archived]
     for first in (0, 1):  # The newest log is at the top, or on its way into the archive.
         with suppress(FileNotFoundError, NotADirectoryError):
-            return [*parts, Part(folders[first:], keep_open=True)]
+            newest = Part(folders[first:], keep_open=True)
+            newest.hold_masks()
+            return [*parts, newest]
     return parts

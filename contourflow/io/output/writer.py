@@ -13,11 +13,13 @@ from pydantic import TypeAdapter
 
 from contourflow.errors import InputError
 from contourflow.frames import DEFAULT_FPS
+from contourflow.io.live import is_live_address
 from contourflow.io.output import layout, rotation
 from contourflow.io.output.append_file import AppendOnlyFile, log_end
-from contourflow.io.output.description import Size, ZoneSizes, earlier_about
+from contourflow.io.output.description import Size, earlier_about
 from contourflow.io.output.event_log import EventLog
 from contourflow.io.output.layout import OutputError, OutputSpec
+from contourflow.io.output.swap import reuse
 from contourflow.io.overlay import draw_result
 from contourflow.io.palette import MASK_PALETTE
 from contourflow.io.sources.fingerprint import Fingerprint
@@ -28,6 +30,7 @@ from contourflow.zones.totals import Table
 if TYPE_CHECKING:
     from contourflow.io.output.video_writer import OverlayWriter
 
+Content = bytes | Path  # An image, or a file of the results that these will replace.
 Position = dict[str, int | None]
 _RECORD = TypeAdapter(dict[str, Any])  # Four times as fast as the json module.
 
@@ -36,7 +39,7 @@ class ResultWriter:
     """Goes on from whatever the folder holds. One thread at a time may use it.
 
     `source` must be safe to store. `position`, from an earlier `sync`, is checked to be still
-    there. Zones and lines are drawn on the overlay. A failed write raises `OutputError`.
+    there. `places` are in the pixels of the next frame. A failed write raises `OutputError`.
     """
 
     last_index: int | None  # Of the latest record.
@@ -58,13 +61,11 @@ class ResultWriter:
         self.synced_index = (position or {}).get("frame")
         self.spec, self._folder = spec, spec.folder
         self._source, self._fps = source, fps
-        self._described: list[Zone | Line] | None = None  # As last written to source.json.
+        self._described: object = None  # As last written to source.json.
         earlier = earlier_about(self._folder)
         self.first_size = earlier.size if earlier else None
         self._first_time = earlier.first_time if earlier else None
         self._fingerprint = earlier.fingerprint if earlier else None
-        self._zone_sizes = ZoneSizes(earlier)
-        self._scaled: tuple[Size, list[Zone | Line]] | None = None
         rotation.finish_archiving(self._folder)
         self._open_part()
         wanted = self.synced_index
@@ -80,58 +81,62 @@ class ResultWriter:
         self._totals: Table | None = None
         self._trim()
 
-    def places_at(self, size: Size) -> list[Zone | Line]:
-        """`places` in the pixels of the frame that comes next, which has `size`."""
-        if self._described != list(self.places):
-            self._describe(size)
-            self._scaled = self._totals = None
-        if self._scaled is None or self._scaled[0] != size:
-            self._scaled = size, [self._zone_sizes.scaled(zone, size) for zone in self.places]
-        return self._scaled[1]
-
     def lacks(self, index: int) -> bool:
         """Whether that frame's record is still to be written."""
         return self.last_index is None or index > self.last_index
 
-    def write(
-        self,
-        result: FrameResult,
-        record: dict[str, Any],
-        snapshots: Mapping[str, bytes] | None = None,
-    ) -> bytes | None:
-        """Add what the folder lacks of this frame. Gives the record's line, if that was new.
-
-        `snapshots` are JPEGs by the paths that its events give.
-        """
-        frame = result.frame
-        if frame.index <= self._archived_index:
-            return None
-        if self.last_index is None:
-            self._first_time, self._described = record["time"], None
-            if self._source and not self.spec.endless and Path(self._source).exists():
-                self._fingerprint = Fingerprint(self._source).up_to(frame.index, frame.index)
-        places = self.places_at(frame.size)
+    def write(self, result: FrameResult, record: dict[str, Any]) -> bytes | None:
+        """Add what the folder lacks of this frame. Gives the record's line, if that was new."""
         line = None
-        if self.lacks(frame.index):
-            self._rotate_if_full()
-            # The record last, so that whoever follows the log finds the rest there.
-            if self.spec.writes_masks:
-                self._add_image(
-                    f"{layout.MASKS}/{layout.mask_name(frame.index)}", encode_mask(result)
-                )
-            for name, jpeg in (snapshots or {}).items():
-                with layout.writing(self._folder / layout.SNAPSHOTS):
-                    (self._folder / layout.SNAPSHOTS).mkdir(exist_ok=True)
-                self._add_image(name, jpeg)
-            if record.get("events"):
-                self.events.add(record)
-                self._totals = None
-            self._log.append(line := _RECORD.dump_json(record) + b"\n")
-            self.last_index = frame.index
-        if self._overlay and self._overlay.lacks(frame.index):
+        if self.lacks(result.frame.index):
+            line = self.add(record, result.frame.size, self.mask_of(result), {})
+        self.draw(result)
+        return line
+
+    def mask_of(self, result: FrameResult) -> bytes | None:
+        is_wanted = self.spec.writes_masks and self.lacks(result.frame.index)
+        return encode_mask(result) if is_wanted else None
+
+    def add(
+        self,
+        record: dict[str, Any],
+        size: Size,
+        mask: Content | None,
+        snapshots: Mapping[str, Content],
+    ) -> bytes:
+        """Of a frame that it `lacks`. `snapshots` are by the paths that its events give."""
+        index = record["frame"]
+        if self.last_index is None:
+            self._first_time = record["time"]
+            is_local = self._source and not self.spec.endless and Path(self._source).exists()
+            if is_local and not self._fingerprint:
+                self._fingerprint = Fingerprint(self._source).up_to(index, index)
+        if self._described != (list(self.places), self.ground):
+            self._describe(size)
+            self._totals = None
+        self._rotate_if_full()
+        # The record last, so that whoever follows the log finds the rest there.
+        if mask is not None:
+            self._add_image(f"{layout.MASKS}/{layout.mask_name(index)}", mask)
+        for name, jpeg in snapshots.items():
+            self._add_image(name, jpeg)
+        if record.get("events"):
+            self.events.add(record)
+            self._totals = None
+        self._log.append(line := _RECORD.dump_json(record) + b"\n")
+        self.last_index = index
+        return line
+
+    def draw(self, result: FrameResult) -> None:
+        """Add a recorded frame to the overlay, if that lacks it."""
+        frame, places = result.frame, self.places
+        if (
+            self._overlay
+            and frame.index > self._archived_index
+            and self._overlay.lacks(frame.index)
+        ):
             self._totals = self._totals or self.events.totals.table(*by_kind(places))
             self._overlay.add(draw_result(result, places, self._totals), frame.index, frame.time)
-        return line
 
     def sync(self) -> Position:
         """Call before a checkpoint: from then on, a kill loses no frame written so far."""
@@ -153,8 +158,14 @@ class ResultWriter:
         with suppress(*([OutputError] if failure else [])):
             self.close()
 
-    def _add_image(self, name: str, content: bytes) -> None:
-        layout.write_whole(self._folder / name, content)
+    def _add_image(self, name: str, content: Content) -> None:
+        path = self._folder / name
+        with layout.writing(path):
+            if isinstance(content, Path):
+                reuse(content, path)
+                return
+            path.parent.mkdir(exist_ok=True)
+        layout.write_whole(path, content)
         self._image_bytes += rotation.on_disk(len(content))
 
     def _open_part(self) -> None:
@@ -173,7 +184,7 @@ class ResultWriter:
         if self.spec.overlay:
             from contourflow.io.output import video_writer
 
-            position = folder / layout.STATE / "overlay.json"
+            position = folder / layout.STATE / layout.OVERLAY_END
             self._overlay = video_writer.OverlayWriter(folder / layout.OVERLAY, position, self._fps)
 
     def _close_part(self) -> None:
@@ -197,7 +208,7 @@ class ResultWriter:
 
     def _describe(self, size: Size) -> None:
         self.first_size = self.first_size or size
-        is_path = self._source and not self.spec.endless
+        is_path = self._source and not is_live_address(self._source)
         source = str(Path(self._source).absolute()) if is_path else self._source
         content = {
             "format": layout.FORMAT,
@@ -208,11 +219,11 @@ class ResultWriter:
             "fingerprint": self._fingerprint,
             "fps": self._fps,
             "max_mb": self._cap_mb,
-            "places": self._zone_sizes.keep(self.places, size),
+            "places": [each.model_dump() | {"size": size} for each in self.places],
             "ground": self.ground and self.ground.model_dump(),
         }
         layout.write_json(self._folder / layout.SOURCE, content)
-        self._described = list(self.places)
+        self._described = list(self.places), self.ground
 
     def _rotate_if_full(self) -> None:
         cap = self._cap_bytes

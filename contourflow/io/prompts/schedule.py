@@ -1,5 +1,6 @@
 """Turns the user's prompts into the commands for each frame."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
@@ -11,15 +12,19 @@ from contourflow.algorithms.arrays import Array
 from contourflow.errors import InputError, error_context
 from contourflow.frames import Frame
 from contourflow.io.prompts.annotations import Shape, read_annotations
+from contourflow.io.prompts.command_log import in_effect
 from contourflow.io.prompts.detections import DetectionFile
 from contourflow.io.prompts.masks import read_labels
 from contourflow.io.prompts.spec import Prompts, PromptSpec, TimedPrompts
+from contourflow.io.prompts.stored import resized
 from contourflow.io.sources import open_source
 from contourflow.io.sources.base import Selection
 from contourflow.io.sources.image_sequence import list_frames
 from contourflow.limits import MAX_OBJECTS, check_object_count
-from contourflow.tracking.commands import make_start, rescale
+from contourflow.tracking.commands import make_start
 from contourflow.tracking.types import Command, Detections, Remove, Start, Track
+
+log = logging.getLogger(__name__)
 
 UNNUMBERED = 0  # A new object, whose id is chosen when its frame comes.
 
@@ -81,22 +86,19 @@ class PromptSchedule:
             if (previous_index is None or previous_index < index) and index <= frame.index
         ]
         ids = count(max(next_id, self.highest_id + 1))
-        present = {track.id for track in tracks}
-        latest: dict[int, Command] = {}
+        before = {track.id for track in tracks}
+        present, commands = set(before), list[Command]()
         for command in due:
             if isinstance(command, Remove):
-                latest.pop(command.id, None)
-                if any(track.id == command.id for track in tracks):
-                    latest[command.id] = command
+                commands.append(command)
                 present.discard(command.id)
             elif command.id in present or len(present) < MAX_OBJECTS:
-                start = replace(command, id=command.id or next(ids))
-                latest[start.id] = start
-                present.add(start.id)
-        if frame.size == self._size:
-            return list(latest.values())
-        zoom = (frame.size[0] / self._size[0], frame.size[1] / self._size[1])
-        return [rescale(command, zoom) for command in latest.values()]
+                commands.append(replace(command, id=command.id or next(ids)))
+                present.add(commands[-1].id)
+            else:
+                text = "frame %d: an object is not started: the limit is %d at a time"
+                log.warning(text, frame.index, MAX_OBJECTS)
+        return [resized(each, self._size, frame.size) for each in in_effect(commands, before)]
 
     def detections(self, frame: Frame) -> Detections | None:
         """The boxes that the user's file has for this frame, in its coordinates."""
@@ -133,7 +135,14 @@ class PromptSchedule:
             for numbers in getattr(prompts, kind)
         ]
         check_object_count(len(starts) + len(typed))
-        return starts + [make_start(UNNUMBERED, self._size, **shape) for shape in typed]
+        starts += [make_start(UNNUMBERED, self._size, **shape) for shape in typed]
+        labels = prompts.label * len(starts) if len(prompts.label) == 1 else prompts.label
+        if labels and len(labels) != len(starts):
+            raise InputError(
+                f"{len(labels)} labels are given for {len(starts)} objects: "
+                "give one for all, or one for each"
+            )
+        return [replace(s, label=name) for s, name in zip(starts, labels, strict=False)] or starts
 
     def _from_mask(self, path: Path) -> list[Start]:
         labels = read_labels(path, self._size)
@@ -186,5 +195,5 @@ def _label_boxes(labels: Array) -> dict[int, tuple[slice, slice]]:
 
 def _as_rough(command: Command) -> Command:
     if isinstance(command, Start) and command.outline is not None:
-        return Start(command.id, rough=command.outline)
+        return replace(command, outline=None, rough=command.outline)
     return command

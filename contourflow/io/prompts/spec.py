@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from contourflow.limits import MAX_OBJECT_ID
 from contourflow.settings.base import ConfigModel, LocatedPath
 
+MAX_LABEL = 200
+
 
 def _several(given: Any) -> Any:
     """One list of numbers stands for a list of such lists."""
@@ -16,6 +18,10 @@ def _several(given: Any) -> Any:
 
 
 Shapes = Annotated[tuple[tuple[float, ...], ...], BeforeValidator(_several)]
+Labels = Annotated[
+    tuple[Annotated[str, Field(min_length=1, max_length=MAX_LABEL)], ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+]
 ObjectId = Annotated[int, Field(ge=1, le=MAX_OBJECT_ID)]
 
 
@@ -27,6 +33,13 @@ class Prompts(ConfigModel):
     box: Shapes = ()
     polygon: Shapes = ()
     point: Shapes = ()
+    label: Labels = ()  # One for all of those objects, or one for each, in the order of their ids.
+
+    @model_validator(mode="after")
+    def _labels_something(self) -> "Prompts":
+        if self.label and not self.has_prompt:
+            raise ValueError("`label` needs a mask, annotations, box, polygon or point")
+        return self
 
     @property
     def has_prompt(self) -> bool:

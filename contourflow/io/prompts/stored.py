@@ -1,35 +1,44 @@
-"""`prompts.json`: each prompt of a file's run with its frame, and the run's settings."""
+"""The entries of the command log. They are a stored format, so their keys keep their names."""
 
-import json
-import math
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, Literal
 
 import cv2
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from numpy.typing import ArrayLike
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from contourflow.algorithms.arrays import Box, Mask
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window
 from contourflow.errors import InputError
-from contourflow.io.output.description import Size, first_problem, read_versioned
-from contourflow.io.output.layout import FORMAT, write_whole
+from contourflow.io.output.description import Size
+from contourflow.io.prompts.spec import MAX_LABEL
 from contourflow.io.rle import decode_runs, encode_runs
-from contourflow.tracking.commands import Points, make_refinement, make_start
+from contourflow.results import rescaled
+from contourflow.tracking.commands import Points, make_refinement, make_start, rescale
 from contourflow.tracking.types import Command, Remove
+from contourflow.zones import Ground, IgnoredRegion, Line, Zone, ZoneSet, stretched
 
 # A `run` prompt acts on the run itself. The others are edits, and say which way they are tracked.
 Scope = Literal["run", "forward", "both"]
-_KEPT_REPLIES = 8
+SHAPES = ("box", "point", "polygon", "mask", "include", "exclude")
+Region = Zone | Line | IgnoredRegion
 
 
-class _Stored(BaseModel):
+class Stored(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Prompt(_Stored):
-    """One object's shape on one frame, or its removal. A stored format: keys keep their names."""
+class Entry(Stored):
+    """Something that the user did."""
+
+    number: int = 0  # Rises along the log. 0 if it came with the launch, or from release 0.2.
+    final: bool = False  # It was undone too late to be dropped, or it reverses such an entry.
+
+
+class Prompt(Entry):
+    """One object's shape on one frame, or its removal."""
 
     frame: int | None = Field(default=None, ge=0)  # None removes the object from every frame.
     id: int = Field(ge=0)  # 0 is numbered when its frame comes.
@@ -42,6 +51,12 @@ class Prompt(_Stored):
     mask: str | None = None  # COCO's run lengths.
     include: Points = ()
     exclude: Points = ()
+    label: str | None = None  # None keeps the object's label, and an empty one clears it.
+    rough: bool = False  # The mask is from an earlier frame.
+    new: bool = False  # It gave the object its id.
+    automatic: bool = False  # A detector or motion started the object.
+    onward: bool = False  # A removal that also covers the prompts on later frames.
+    previous: "Prompt | None" = None  # The object before this, for `undo` of a `run` prompt.
 
     @model_validator(mode="after")
     def _has_a_frame(self) -> "Prompt":
@@ -58,9 +73,35 @@ class Prompt(_Stored):
             fields["mask"] = _encode_outline(outline, size)
         if command.polygon is not None:
             fields["polygon"] = command.polygon.tolist()
-        for key in ("box", "point", "include", "exclude"):
+        for key in ("box", "point", "include", "exclude", "label"):
             fields[key] = getattr(command, key)
         return Prompt(**fields)
+
+    @staticmethod
+    def checked(
+        object_id: int,
+        frame: int,
+        size: Size,
+        *,
+        refines: bool = False,
+        label: object = None,
+        **shapes: ArrayLike | None,
+    ) -> "Prompt":
+        """From a user's arguments. If it `refines`, its points change the outline that is there."""
+        if label is not None and not (isinstance(label, str) and len(label) <= MAX_LABEL):
+            raise InputError(f"a label must be text of at most {MAX_LABEL} characters")
+        if refines:
+            start = make_refinement(object_id, size, shapes.get("include"), shapes.get("exclude"))
+        else:
+            start = make_start(object_id, size, **shapes)
+        label = label if object_id else label or None
+        prompt = Prompt.of(replace(start, outline=None, label=label), frame, size, "run")
+        if start.outline is None:
+            return prompt
+        # The pixels themselves, since an outline would round a very large mask.
+        given = np.asarray(shapes["mask"])
+        pixels = given > 0.5 if given.dtype.kind == "f" else given != 0
+        return prompt.model_copy(update={"mask": encode_mask(pixels)})
 
     @property
     def kind(self) -> str:
@@ -72,13 +113,18 @@ class Prompt(_Stored):
         """The object's pixels, if they were given and need no outlining."""
         return None if self.include or self.exclude else self._mask()
 
-    def command(self) -> Command:
+    def command(self, size: Size | None = None) -> Command:
+        """For a frame of `size`, by default its own."""
         if self.remove:
             return Remove(self.id)
         if self.kind == "points":
-            return make_refinement(self.id, self.size, self.include, self.exclude)
-        shapes = self.model_dump(include={"box", "point", "polygon", "include", "exclude"})
-        return make_start(self.id, self.size, mask=self._mask(), **shapes)
+            start = make_refinement(self.id, self.size, self.include, self.exclude)
+        else:
+            shapes = self.model_dump(include=set(SHAPES) - {"mask"})
+            start = make_start(self.id, self.size, mask=self._mask(), **shapes)
+        if self.rough:
+            start = replace(start, outline=None, rough=start.outline)
+        return resized(replace(start, label=self.label, automatic=self.automatic), self.size, size)
 
     def _mask(self) -> Mask | None:
         try:
@@ -87,66 +133,55 @@ class Prompt(_Stored):
             raise InputError(f"object {self.id} on frame {self.frame}: {error}") from None
 
 
-class PromptList(_Stored):
-    launch: dict[str, Any] = {}  # As in a launch file, with one stream and none of its prompts.
-    prompts: tuple[Prompt, ...] = ()  # In the order in which they were given.
-    undone: tuple[Prompt, ...] = ()  # The last is redone first.
-    reserved: tuple[tuple[int, int], ...] = ()  # After a frame, the run gives only ids above one.
-    replies: dict[str, dict[str, int | None]] = {}  # To the latest requests, by their tokens.
+class Places(Entry):
+    """All zones, lines and ignored regions from one frame on, and the ground."""
 
-    @property
-    def edits(self) -> list[Prompt]:
-        return [each for each in self.prompts if each.scope != "run"]
+    frame: int = Field(default=0, ge=0)
+    regions: ZoneSet
+    # For each of `listed(regions)`, the size of frame that it refers to. None until a frame comes.
+    sizes: tuple[Size | None, ...] = ()
+    ground: Ground | None = None
 
-    @property
-    def of_run(self) -> list[Prompt]:
-        return [each for each in self.prompts if each.scope == "run"]
+    def at(self, size: Size) -> ZoneSet:
+        """In the pixels of a frame of `size`."""
+        sizes = iter(self.sizes)
+        scaled = {
+            kind: tuple(_stretched(each, next(sizes, None) or size, size) for each in regions)
+            for kind, regions in self.regions
+        }
+        return self.regions.model_copy(update=scaled)
 
-    def highest_reserved(self, frame: float = math.inf) -> int:
-        return max((highest for after, highest in self.reserved if after < frame), default=0)
-
-    def with_reply(self, token: str, reply: dict[str, int | None]) -> "PromptList":
-        replies = [*self.replies.items(), (token, reply)][-_KEPT_REPLIES:]
-        return self.model_copy(update={"replies": dict(replies)})
-
-    def with_edit(self, prompt: Prompt) -> "PromptList":
-        return self.model_copy(update={"prompts": (*self.prompts, prompt), "undone": ()})
-
-    def with_run_prompts(self, prompts: list[Prompt]) -> "PromptList":
-        """A frame that is tracked again after a restart adds nothing."""
-        new = [each for each in prompts if each not in self.prompts]
-        return self.model_copy(update={"prompts": (*self.prompts, *new)})
-
-    def undo(self) -> "PromptList":
-        edits = [at for at, each in enumerate(self.prompts) if each.scope != "run"]
-        if not edits:
-            raise InputError("there is nothing to undo")
-        kept = list(self.prompts)
-        undone = (*self.undone, kept.pop(edits[-1]))
-        return self.model_copy(update={"prompts": tuple(kept), "undone": undone})
-
-    def redo(self) -> "PromptList":
-        if not self.undone:
-            raise InputError("there is nothing to redo")
-        prompts = (*self.prompts, self.undone[-1])
-        return self.model_copy(update={"prompts": prompts, "undone": self.undone[:-1]})
+    def with_regions(self, regions: ZoneSet, size: Size | None) -> "Places":
+        """Those that have not moved keep their size of frame, and the others get `size`."""
+        known = dict(zip(map(_shape, listed(self.regions)), self.sizes, strict=False))
+        sizes = tuple(known.get(_shape(each)) or size for each in listed(regions))
+        return self.model_copy(update={"regions": regions, "sizes": sizes})
 
 
-def read_prompts(path: Path) -> PromptList:
-    try:
-        return PromptList.model_validate(read_versioned(path))
-    except ValidationError as error:
-        raise InputError(f"{path}: {first_problem(error)}") from None
+def listed(regions: ZoneSet) -> list[Region]:
+    return [*regions.zones, *regions.lines, *regions.ignore]
 
 
-def write_prompts(path: Path, prompts: PromptList) -> None:
-    content = {"format": FORMAT} | prompts.model_dump(mode="json", exclude_defaults=True)
-    write_whole(path, (json.dumps(content, indent=1) + "\n").encode(), sync=True)
+def resized(command: Command, drawn_on: Size, size: Size | None) -> Command:
+    if size is None or size == drawn_on:
+        return command
+    return rescale(command, (size[0] / drawn_on[0], size[1] / drawn_on[1]))
 
 
 def encode_mask(mask: Mask) -> str:
     x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
     return encode_runs(mask[y : y + height, x : x + width], (x, y), (mask.shape[1], mask.shape[0]))
+
+
+def _shape(region: Region) -> tuple[object, ...]:
+    return type(region), region.points if isinstance(region, Line) else region.polygon
+
+
+def _stretched(region: Region, drawn_on: Size, size: Size) -> Region:
+    if not isinstance(region, IgnoredRegion):
+        return stretched(region, drawn_on, size)
+    polygon = tuple(rescaled(corner, drawn_on, size) for corner in region.polygon)
+    return region if drawn_on == size else region.model_copy(update={"polygon": polygon})
 
 
 def _encode_outline(outline: Outline, size: Size) -> str:
@@ -155,4 +190,5 @@ def _encode_outline(outline: Outline, size: Size) -> str:
         [np.floor((x, y)), np.ceil((x + width, y + height))], 0, size
     ).astype(int)
     window = Window(float(left), float(top), 1.0, int(right - left), int(bottom - top))
-    return encode_runs(outline.on(window) < 0, (int(left), int(top)), size)
+    inside = outline.on(window) < 0 if right > left and bottom > top else np.zeros((0, 0), bool)
+    return encode_runs(inside, (int(left), int(top)), size)

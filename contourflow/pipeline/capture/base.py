@@ -13,6 +13,7 @@ class SourceInfo:
     name: str
     fps: float
     frame_count: int | None
+    live: bool  # Not for a finished video, even if it lies at a URL.
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -44,7 +44,8 @@ class LocalFrameReader(FrameReader):
         self._dropped = 0
 
     def facts(self) -> SourceInfo:
-        return SourceInfo(self._source.name, float(self._source.fps), self._source.frame_count)
+        source = self._source
+        return SourceInfo(source.name, float(source.fps), source.frame_count, source.live)
 
     def take(self, after: int | None) -> CapturedFrame | None:
         began, source = time.thread_time(), self._source

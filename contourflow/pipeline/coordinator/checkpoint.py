@@ -16,7 +16,7 @@ from typing import Any
 from contourflow.algorithms.arrays import Image
 from contourflow.algorithms.portable import from_plain, to_plain
 from contourflow.errors import InputError
-from contourflow.io.output.append_file import log_end
+from contourflow.io.output.append_file import count_records, frame_of, log_end, whole_lines
 from contourflow.io.output.description import earlier_about
 from contourflow.io.output.layout import PROMPTS, STATE, TRACKS
 from contourflow.io.sources.fingerprint import Fingerprint
@@ -50,7 +50,7 @@ _STORED = {
         *("skipped", "seconds", "costs", "restarts", "earlier_restarts", "saved_at"),
         *("zone_state", "written"),
     )
-} | {"recipe": "config", "new_marks": "prompts_changed", "orders_done": "commands_done"}
+} | {"recipe": "config", "new_marks": "prompts_changed"}
 
 
 @dataclass(slots=True)
@@ -67,7 +67,6 @@ class RunState:
     automatic: frozenset[int] = frozenset()  # The objects that a stage started.
     objects: list[SavedObject] = field(default_factory=list)  # As of the last checkpoint.
     prompts_changed: bool = False  # Whether a feed was resumed with prompts yet to be applied.
-    commands_done: int = 0  # How many of the control channel's commands were applied.
     failures: int = 0  # Frames skipped in a row.
     frames: int = 0
     dropped: int = 0
@@ -196,9 +195,13 @@ class Checkpoints:
         log, about = self._folder / TRACKS, earlier_about(self._folder)
         if about is None or (last := log_end(log)[1]) is None:
             return None
-        state = RunState("", self.config(), NO_CHECKPOINT, (self._stream.start, about.size), last)
-        with log.open("rb") as lines:
-            state.frames = sum(1 for _ in lines)
+        first = frame_of(next(whole_lines(log)))
+        if about.fingerprint not in (None, self._fingerprint.up_to(first, first)):
+            raise self.refusal("source")
+        state = RunState(
+            "", self.config(), NO_CHECKPOINT, (first, about.size), last, LoopState(last)
+        )
+        state.frames, state.skipped = count_records(self._folder, None)
         return Checkpoint(state, {})
 
     def _fingerprint_of(self, state: RunState) -> str:

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 from contourflow.io.output import layout
-from contourflow.io.output.description import ZoneSizes, earlier_about
-from contourflow.pipeline.coordinator.command_queue import COMMAND_KINDS, Answer, CommandQueue
+from contourflow.pipeline.coordinator.commands import COMMAND_KINDS, SHAPE_KINDS, Answer, Commands
 from contourflow.pipeline.coordinator.result_buffer import ResultBuffer
 from contourflow.pipeline.coordinator.status import StatusReporter
 from contourflow.transports.codec import Body, Message, MessageError
@@ -27,7 +26,7 @@ _MAX_READERS = 256
 # At the end, how long a reader may take to come back for the last results.
 _LINGER_S = {"records": 3.0, "events": 3.0, "picture": 0.3}
 _PAGE_LINGER_S = 1.5  # For an open page to learn how the run ended.
-_FILE_KINDS = ("frame", "mask", "outline", "timeline", "prompts", "edit", "erase", "undo", "redo")
+_FILE_KINDS = ("frame", "mask", "outline", "timeline", "prompts", "edit", "erase")
 
 
 class FileHandler(Protocol):
@@ -43,7 +42,7 @@ class ControlServer:
     def __init__(
         self,
         endpoint: Endpoint,
-        commands: CommandQueue,
+        commands: Commands,
         reporter: StatusReporter,
         folder: Path,
         run: str,
@@ -111,6 +110,8 @@ class ControlServer:
                 layout.write_whole(self._page_mark, self._run)
                 self.is_kept_open = True
                 self._server.reply(request, {})
+            elif kind in COMMAND_KINDS and (cause := self._why_no_command(kind)):
+                self._server.reply(request, {"text": cause}, "bad-input")
             elif kind in COMMAND_KINDS:
                 self.commands.submit(request.message, partial(self._answer_later, request))
             elif kind == "status":
@@ -135,18 +136,22 @@ class ControlServer:
         return status
 
     def _why_no_file(self) -> str:
-        if self.commands.is_live:
+        if self.commands.stream.drops_frames:
             return "a live source keeps no frames, so it cannot be edited"
         return "the run is starting" if self.reporter.phase == "starting" else "the run has ended"
 
+    def _why_no_command(self, kind: str) -> str | None:
+        stream, state = self.commands.stream, self.reporter.source()["state"]
+        if stream.endless and state == "connecting":
+            return "no frame has come from the source yet"
+        if stream.is_camera and state == "stalled" and kind in SHAPE_KINDS:
+            return "the camera sends no frames, so no object can be marked"
+        return None
+
     def _current_zones(self) -> Body:
         """In the current frame's pixels, as clients draw them and send them back."""
-        zones, size = self.commands.zones(), self.reporter.size
-        if size is not None:
-            sizes = ZoneSizes(earlier_about(self._folder))
-            kinds: Body = {"zones": zones.zones, "lines": zones.lines}
-            scaled = {k: tuple(sizes.scaled(each, size) for each in kinds[k]) for k in kinds}
-            zones = zones.model_copy(update=scaled)
+        places, size = self.commands.log.places_on(), self.reporter.size
+        zones = places.regions if size is None else places.at(size)
         # Clients that know only zones and lines compare and pass on the whole reply.
         return {kind: each for kind, each in zones.tables().items() if each or kind != "ignore"}
 

@@ -63,12 +63,11 @@ class EventFeed:
             self._remember(folder, reader, after)
         events: list[Event] = []
         if recent and reported_frame(recent[-1]) > after:
-            with suppress(FileNotFoundError):  # An edit is writing the results again.
-                for index, line in events_after(folder, after):
-                    if index > written or (events and index > after):
-                        break
-                    events.append(json.loads(line))
-                    after = index
+            for index, line in events_after(folder, after):
+                if index > written or (events and index > after):
+                    break
+                events.append(json.loads(line))
+                after = index
         return {"cursor": [epoch, after], "events": events}, bool(events) or cursor is None
 
     def snapshot(self, request: Message) -> Body:

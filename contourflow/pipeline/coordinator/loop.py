@@ -1,27 +1,26 @@
 """One stream's loop: reads a frame, tracks it, hands it to the output, and checkpoints."""
 
+import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from contourflow.frames import Frame
+from contourflow.io.prompts.command_log import CommandLog
 from contourflow.pipeline.capture.base import CapturedFrame, FrameReader
 from contourflow.pipeline.context import RunContext, Stopped
 from contourflow.pipeline.coordinator.checkpoint import Checkpoints, RunState
-from contourflow.pipeline.coordinator.command_queue import CommandQueue
+from contourflow.pipeline.coordinator.commands import Commands
 from contourflow.pipeline.coordinator.output_thread import OutputJob, OutputThread
-from contourflow.pipeline.coordinator.prompt_file import PromptFile
 from contourflow.pipeline.coordinator.saved_objects import save_objects
 from contourflow.pipeline.coordinator.status import StatusReporter
 from contourflow.pipeline.coordinator.stream_tracker import StreamTracker
 from contourflow.pipeline.executors.local import one_thread
 from contourflow.pipeline.launch.model import StreamConfig
-from contourflow.pipeline.watchdog import ATTEMPTS
-from contourflow.tracking.types import Command
 
 PROGRESS_S = 0.2
 
@@ -63,109 +62,98 @@ class Coordinator:
     stream: StreamConfig
     state: RunState
     frames: FrameQueue
-    commands: CommandQueue
+    commands: Commands
     tracker: StreamTracker
     output: OutputThread
     checkpoints: Checkpoints
     reporter: StatusReporter
     context: RunContext
-    prompts: PromptFile | None  # A live source has none.
+    editable: bool
     finished: bool = False
 
     def __post_init__(self) -> None:
-        self._use_zones()
         self._report_due = 0.0
         self._unsaved = False  # Whether a live source has a change that is urgent to save.
-        self._commands_saved = self.state.commands_done
-
-    def run(self, interrupted: Callable[[], bool] = lambda: False) -> None:
-        """Until the source ends, a stop is requested, or it is `interrupted` between two frames.
-
-        In each case the results are complete, and after an interruption it may be run again.
-        """
+        self._applied_when_saved = self.tracker.applied
         self._began: float | None = None
         self._earlier_s = self.state.seconds
-        with suppress(Stopped), one_thread():
+
+    def steps(
+        self,
+        is_held: Callable[[], bool] = lambda: False,
+        before_frame: Callable[[CommandLog], None] = lambda _: None,
+    ) -> Generator[int | None, None, None]:
+        """Yields each frame's index, or None while it `is_held`.
+
+        It ends with the source or on a stop, and may be closed. The results are then complete.
+        """
+        with suppress(Stopped, GeneratorExit), one_thread():
             while not self._has_enough() and (captured := self._next_frame()) is not None:
-                if not self._process(captured, interrupted):
+                if (log := self.commands.close(unless=is_held)) is None:
                     self.frames.ahead.appendleft(captured)
-                    break
-            else:
-                self.finished = True
+                    yield None
+                    continue
+                before_frame(log)
+                self._process(captured, log)
+                self._open_commands()
+                yield captured.frame.index
+            self.finished, self.tracker.replays_until = True, -1
+            self._open_commands()
         self.tracker.executor.roll_back()
         self.output.drain()
         self._checkpoint()
         self.output.drain()
         self._report_progress()
 
-    def _use_zones(self) -> None:
-        self._zones, engine = self.commands.zones(self.state.commands_done), self.tracker.engine
-        ignore = tuple(np.array(region.polygon) for region in self._zones.ignore)
-        engine.options = replace(engine.options, ignore=ignore)
-
     def _has_enough(self) -> bool:
-        return self.stream.frames is not None and self.state.frames >= self.stream.frames
+        is_enough = self.stream.frames is not None and self.state.frames >= self.stream.frames
+        return is_enough and not self.tracker.is_replaying
+
+    def _open_commands(self) -> None:
+        if self.reporter.size is not None:
+            self.tracker.open_commands(self.commands, self.reporter.size, self.editable)
 
     def _next_frame(self) -> CapturedFrame | None:
-        if self.reporter.size is not None:
-            self._accept_commands(self.reporter.size)
+        asked, count = time.monotonic(), self.commands.log.count
         with self.context.stop.interruptible():
             captured = self.frames.take(self.state.position)
+        if self.stream.is_camera and self.reporter.is_stall(time.monotonic() - asked):
+            self.commands.drop_shapes(count)  # They were drawn on a picture that is long gone.
         if captured is not None and captured.frame.size != self.reporter.size:
             self.reporter.size = captured.frame.size
-            self._accept_commands(captured.frame.size)
+            self._open_commands()
         return captured
 
-    def _accept_commands(self, size: tuple[int, int]) -> None:
-        next_id = max(self.state.loop.next_id, self.tracker.schedule.highest_id + 1)
-        if self.prompts is not None:
-            next_id = max(next_id, self.prompts.current.highest_reserved() + 1)
-        self.commands.open(self.state.position, size, self.state.ids, next_id)
-
-    def _process(self, captured: CapturedFrame, interrupted: Callable[[], bool]) -> bool:
+    def _process(self, captured: CapturedFrame, log: CommandLog) -> None:
         state, frame, tracker = self.state, captured.frame, self.tracker
-        if self.commands.is_waiting():
-            self.output.results.show_waiting(frame)
+        assert state.first is not None
+        self._began = self._began or time.monotonic()
         with self.context.stop.interruptible():
-            asked = time.monotonic()
-            if (due := self.commands.close(frame.size, interrupted)) is None:
-                return False
-            commands, commands_done = due
-            captured = replace(captured, decoded=captured.decoded + time.monotonic() - asked)
-            self._began = self._began or time.monotonic()
             needs_next = state.loop.index is None and "detect" in tracker.engine.stages
             following = self.frames.peek(frame.index) if needs_next else None
         saving, ids = self.checkpoints.is_due(), state.ids
         tracker.executor.want_snapshots = saving and self.checkpoints.keeps_cache
-        if self.prompts is not None:
-            self._apply_prompt_file(self.prompts, frame, commands)
+        # A file's frame may be tracked again, and must then get what it got the first time.
+        up_to = math.inf if self.stream.drops_frames else frame.index
+        ignored = log.places_on(up_to).at(state.first[1]).ignore
+        ignore = tuple(np.array(region.polygon) for region in ignored)
+        tracker.engine.options = replace(tracker.engine.options, ignore=ignore)
+        if (taken := log.highest_reserved(up_to)) >= state.loop.next_id:
+            state.loop = replace(state.loop, next_id=taken + 1)
+        commands = [each.command(frame.size) for each in log.due(tracker.applied, up_to)]
         skipped = tracker.track(frame, commands, following)
         # A live source cannot be replayed, so objects that come or go are saved at once.
         self._unsaved |= self.stream.drops_frames and (tracker.had_commands or state.ids != ids)
-        # Commands wait for a frame that works, unless they seem to be why none does.
-        if commands_done != state.commands_done and not 0 < state.failures < ATTEMPTS:
-            state.commands_done = commands_done
-            self._use_zones()
-            self.commands.mark_done(commands_done)
         state.position = frame.index
         state.frames += 1
         state.dropped += captured.dropped
         state.add_costs({"capture": captured.cpu_s, "coordinator": 0.0})
-        size = state.loop.size or frame.size
-        self.output.deliver(OutputJob(captured, state.tracks, size, self._zones, skipped))
+        size, places = state.loop.size or frame.size, log.places_on()
+        self.output.deliver(OutputJob(captured, state.tracks, size, places, skipped))
         if saving or (self._unsaved and self.checkpoints.is_due(urgent=True)):
             self._checkpoint()
         if time.monotonic() >= self._report_due:
             self._report_progress()
-        return True
-
-    def _apply_prompt_file(
-        self, prompts: PromptFile, frame: Frame, commands: list[Command]
-    ) -> None:
-        if commands:
-            prompts.note_commands(frame, commands)
-        if (taken := prompts.current.highest_reserved(frame.index)) >= self.state.loop.next_id:
-            self.state.loop = replace(self.state.loop, next_id=taken + 1)
 
     def _checkpoint(self) -> None:
         state = self.state
@@ -177,12 +165,12 @@ class Coordinator:
             state.objects = save_objects(state.tracks, image, state.automatic, state.objects)
         saved, logs = replace(state, saved_at=time.time()), self.tracker.executor.save()
         # The other of the two files may be the one that survives, and needs the commands since.
-        obsolete, self._commands_saved = self._commands_saved, state.commands_done
+        settled, self._applied_when_saved = self._applied_when_saved, self.tracker.applied
 
         def write() -> None:
             saved.written, saved.zone_state = self.output.writer.sync(), self.output.zone_state
             self.checkpoints.write(saved, logs)
-            self.commands.forget(obsolete)
+            self.commands.settled = settled
 
         self.output.then(write)
         self.checkpoints.postpone()

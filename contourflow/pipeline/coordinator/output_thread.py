@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 
 from contourflow.io.output.recorder import Recorder, State
 from contourflow.io.output.writer import ResultWriter
+from contourflow.io.prompts.stored import Places
 from contourflow.pipeline.capture.base import CapturedFrame
 from contourflow.pipeline.coordinator.result_buffer import ResultBuffer
 from contourflow.pipeline.coordinator.status import Meter
 from contourflow.results import FrameResult, TrackedObject, render
 from contourflow.tracking.types import Track
-from contourflow.zones import Ground, ZoneSet
 
 _MAX_HOLD_S = 0.02
 
@@ -24,7 +24,7 @@ class OutputJob:
     captured: CapturedFrame
     tracks: Sequence[Track]
     size: tuple[int, int]  # Of the frame that the tracks' coordinates refer to.
-    zones: ZoneSet
+    places: Places
     skipped: str | None = None  # Why, if a stage failed on this frame.
     objects: list[TrackedObject] | None = None  # Stored ones, in place of `tracks`.
 
@@ -42,12 +42,11 @@ class OutputThread:
         zone_state: State | None,
         depth: int,
         holds: bool,
-        ground: Ground | None = None,
         end_index: int | None = None,
     ) -> None:
         """If it `holds`, a frame waits briefly for `release`."""
         self.writer = writer
-        self._recorder = Recorder(writer, zone_state, ground, end_index)
+        self._recorder = Recorder(writer, zone_state, None, end_index)
         results.events.open(writer.spec.folder, writer.events, writer.last_index)
         self.results, self._meter, self._whole, self._depth = results, meter, whole, depth
         self._thread = ThreadPoolExecutor(1, "output")
@@ -99,7 +98,7 @@ class OutputThread:
             self._failed, self._cpu_s = False, time.thread_time()
 
     def _publish(self, job: OutputJob) -> None:
-        frame, zone_set, tracks = job.captured.frame, job.zones, job.tracks
+        frame, tracks = job.captured.frame, job.tracks
         if job.skipped:
             tracks = [replace(t, status="lost", confidence=0.0, aided_by=()) for t in tracks]
         if job.objects is None:
@@ -109,7 +108,8 @@ class OutputThread:
         record = result.record()
         if job.skipped:
             record["skipped"] = job.skipped
-        if line := self._recorder.add(result, record, zone_set):
+        self.writer.ground = job.places.ground
+        if line := self._recorder.add(result, record, job.places.at(frame.size)):
             self.results.events.post(self.writer.events, frame.index)
-            self.results.post(frame, line)
+            self.results.post(frame.index, line, frame)
             self._meter.note(time.monotonic() - job.captured.decoded)

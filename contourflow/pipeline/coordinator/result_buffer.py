@@ -56,12 +56,13 @@ class ResultBuffer:
                 self._keep(index, line)
             self._epoch, self._opened_after = epoch, self._latest()
 
-    def post(self, frame: Frame, line: bytes) -> None:
+    def post(self, index: int, line: bytes, frame: Frame | None = None) -> None:
         with self._lock:
-            if frame.index <= self._latest():
+            if index <= self._latest():
                 return  # Written again after an edit. Readers get each frame once, in order.
-            self._keep(frame.index, line)
-            self._preview = _Preview(frame, line, waiting=False)
+            self._keep(index, line)
+            if frame is not None:
+                self._preview = _Preview(frame, line, waiting=False)
         self.on_update()
 
     def show_waiting(self, frame: Frame) -> None:

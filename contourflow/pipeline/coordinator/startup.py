@@ -11,28 +11,30 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 
-import cv2
-
 from contourflow.errors import InputError, error_context
 from contourflow.io.output import layout
-from contourflow.io.prompts.stored import read_prompts
+from contourflow.io.output.swap import finish_swap
+from contourflow.io.prompts.command_log import CommandLog
+from contourflow.io.sources.fingerprint import is_same_picture
 from contourflow.pipeline.capture.base import FrameReader
 from contourflow.pipeline.capture.client import RemoteFrameReader
 from contourflow.pipeline.context import RunContext, RunError, Stopped
+from contourflow.pipeline.coordinator import version2
 from contourflow.pipeline.coordinator.checkpoint import Checkpoint, Checkpoints, RunState
-from contourflow.pipeline.coordinator.command_queue import CommandQueue
+from contourflow.pipeline.coordinator.commands import Commands, store_log
 from contourflow.pipeline.coordinator.control_server import ControlServer
 from contourflow.pipeline.coordinator.editing.requests import FileRequests
 from contourflow.pipeline.coordinator.editing.session import FileSession
-from contourflow.pipeline.coordinator.loop import FrameQueue
-from contourflow.pipeline.coordinator.parts import StreamParts
-from contourflow.pipeline.coordinator.prompt_file import (
+from contourflow.pipeline.coordinator.editing.store import set_aside
+from contourflow.pipeline.coordinator.first_log import (
     FirstFrame,
-    PromptFile,
-    initial_prompts,
+    initial_log,
     run_schedule,
     stored_launch,
+    stored_log,
 )
+from contourflow.pipeline.coordinator.loop import FrameQueue
+from contourflow.pipeline.coordinator.parts import StreamParts
 from contourflow.pipeline.coordinator.status import StatusReporter, write_summary
 from contourflow.pipeline.coordinator.stream_tracker import StreamTracker
 from contourflow.pipeline.engine import Engine, at_size, stream_options
@@ -47,7 +49,6 @@ from contourflow.transports.discovery import ENDPOINT_FILE, endpoint_record
 
 log = logging.getLogger(__name__)
 
-_MAX_DECODER_DIFFERENCE = 1.0  # As a mean, in levels of 255.
 _SLOW_START_S = 10  # Then a feed starts without a slow node, which may be downloading its model.
 
 
@@ -61,7 +62,7 @@ def serve_coordinator(
         with context.stop.interruptible():
             server = _open_control_server(launch, process, context, peers, in_process, stack)
         parts = _build(launch, process, context, peers, in_process, server, stack)
-        finished = (_run_feed if parts.prompts is None else _run_file)(parts)
+        finished = (_run_feed if parts.stream.drops_frames else _run_file)(parts)
         state, stop = parts.state, context.stop
         if finished and state.position is not None:
             if unused := parts.tracker.schedule.frames_marked_after(state.position):
@@ -77,9 +78,12 @@ def serve_coordinator(
 
 
 def _run_feed(parts: StreamParts) -> bool:
+    parts.server.commands.load(parts.stored_log, 0, recounts=False)
     with parts.open_loop() as loop:
+        parts.show_records()
         _report_start(parts)
-        loop.run()
+        for _ in loop.steps():
+            pass
     write_summary(parts.launch, parts.name, parts.state, parts.server.reporter, loop.finished)
     return loop.finished
 
@@ -117,7 +121,8 @@ def _open_control_server(
         (folder / layout.STATE).mkdir(parents=True, exist_ok=True)
     lock = folder / layout.STATE / layout.RUN_LOCK
     stack.enter_context(layout.exclusive(lock, folder, layout.RUN_LOCK_PATIENCE_S))
-    commands = CommandQueue(launch.streams[process.stream], folder)
+    finish_swap(folder)
+    commands = Commands(launch.streams[process.stream], folder)
     reporter = StatusReporter(launch, process, commands, peers, in_process)
     endpoint = endpoint_of(launch, process, process.host)
     server = stack.enter_context(
@@ -196,24 +201,28 @@ def _build(
         schedule = schedule or run_schedule(stream, state.first)
         tracker = StreamTracker(stream, state, engine, executor, schedule, reporter, context.stop)
         tracker.load(saved.logs if saved else {})
-        listed, folder = None, launch.out_of(name)
-        if saved is not None and (folder / layout.PROMPTS).exists():
-            listed = read_prompts(folder / layout.PROMPTS)
-        elif not stream.drops_frames:
-            listed = initial_prompts(stream, schedule, state.first, frames.read)
+        folder, goes_on = launch.out_of(name), bool(saved or (context.resume and stream.endless))
+        found = stored_log(folder) if goes_on else None
+        listed = found or CommandLog()
+        if found is None and not stream.drops_frames:
+            listed = initial_log(stream, schedule, state.first, frames.read)
     if saved is None:
         if context.overwrite:
             layout.clear_output(launch.output_of(name))
         checkpoints.write(state, {})  # Before any result, so that a restart knows them as its own.
-    prompts = None if listed is None else PromptFile(folder, listed)
-    if prompts is not None:
-        table = stored_launch(launch, name)
-        if table != prompts.current.launch or not (folder / layout.PROMPTS).exists():
-            prompts.set(prompts.current.model_copy(update={"launch": table}))
+    if found is None:
+        set_aside(folder)
+    if goes_on:
+        step = 1 if stream.drops_frames else stream.every
+        listed = version2.completed(listed, folder, step, tracker.applied if saved else None)
+    if not stream.drops_frames:
+        listed = listed.model_copy(update={"launch": stored_launch(launch, name)})
+    elif saved is None:  # The objects that its commands name are gone.
+        listed = listed.model_copy(update={"prompts": (), "undone": ()})
+    if listed != found or not (folder / layout.PROMPTS).exists():
+        store_log(folder, listed)
     parts = StreamParts(
-        *(launch, name, context, server, state, frames, tracker, checkpoints, prompts),
-        in_process=in_process,
-        resumed=saved is not None,
+        *(launch, name, context, server, state, frames, tracker, checkpoints, listed, in_process)
     )
     return parts
 
@@ -230,9 +239,8 @@ def _ends_on_the_same_frame(saved: Checkpoint, stream: StreamConfig, reader: Fra
     if saved.last_image is None or index is None or first is None or stream.drops_frames:
         return True
     captured = reader.take(None if index == first[0] else index - stream.every)
-    return captured is not None and bool(
-        cv2.absdiff(at_size(captured.frame, first[1]), saved.last_image).mean()
-        <= _MAX_DECODER_DIFFERENCE
+    return captured is not None and is_same_picture(
+        at_size(captured.frame, first[1]), saved.last_image
     )
 
 

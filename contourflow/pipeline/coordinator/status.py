@@ -6,21 +6,26 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from contourflow.errors import InputError
 from contourflow.io.live.credentials import redact
+from contourflow.io.output.append_file import count_records
 from contourflow.io.output.layout import FORMAT, NODES, SUMMARY, write_json
+from contourflow.models.detection import describe_detector
 from contourflow.pipeline.coordinator.checkpoint import RunState
-from contourflow.pipeline.coordinator.command_queue import CommandQueue
+from contourflow.pipeline.coordinator.commands import Commands
 from contourflow.pipeline.coordinator.event_feed import EventFeed
 from contourflow.pipeline.executors.background import BackgroundCall
 from contourflow.pipeline.executors.peers import Peers
 from contourflow.pipeline.graph import FEEDBACK, Graph
 from contourflow.pipeline.launch.model import Launch, Process
 from contourflow.pipeline.launch.processes import peers_of
+from contourflow.zones import ZoneSet
 from contourflow.zones.totals import Table, captions, printable
 
 _RATE_WINDOW_S = 3
@@ -69,7 +74,7 @@ class StatusReporter:
         self,
         launch: Launch,
         process: Process,
-        commands: CommandQueue,
+        commands: Commands,
         peers: Peers,
         in_process: bool,
     ) -> None:
@@ -124,11 +129,11 @@ class StatusReporter:
         }
 
     def totals(self) -> Table | None:
-        return self.events.status(self._commands.zones())["totals"]
+        return self.events.status(self._regions())["totals"]
 
     def totals_text(self) -> str:
         totals = self.totals()
-        return printable("; ".join(captions(totals))) if totals else ""
+        return printable("; ".join(captions(totals, self._regions().lines))) if totals else ""
 
     def latency_ms(self) -> dict[str, float | None]:
         """From a frame's decoding to the publication of its record."""
@@ -153,14 +158,15 @@ class StatusReporter:
             "failures": state.failures,
             "fps": self.own_meter.rate(),
             "frame_age_s": self.own_meter.idle_s(),
-            "classes": None if self._stream.detections else list(self._stream.classes),
+            "classes": self._classes,
             "down": self._down(nodes),
             "latency_ms": self.latency_ms(),
             "tracking_ms": tracking_ms(state, self._graph),
             "objects": state.ids,
             "size": self.size,
             "source": self.source(),
-            **self.events.status(self._commands.zones()),
+            **self.events.status(self._regions()),
+            "history": None if phase == "starting" else self._commands.history(),
             "edges": edges_of(self._graph),
             "nodes": nodes,
         }
@@ -169,11 +175,29 @@ class StatusReporter:
         for peer in self._peers.values():
             peer.link.close()
 
+    def is_stall(self, silent_s: float) -> bool:
+        return silent_s > _STALLED_S and silent_s > _STALLED_PERIODS * self.own_meter.period_s()
+
+    @cached_property
+    def _classes(self) -> list[str] | None:
+        """The labels that objects can get by themselves, if they are known."""
+        stream = self._stream
+        if not stream.classes:
+            return None if stream.detections else []
+        try:
+            return list(describe_detector(stream.detector).select(stream.classes))
+        except InputError:  # Only the detector's machine may have the model.
+            return None
+
+    def _regions(self) -> ZoneSet:
+        return self._commands.log.places_on().regions
+
     def source(self) -> dict[str, Any]:
         asked = self.asked_for_frame
         silent_s = 0.0 if asked is None else time.monotonic() - asked
-        is_stalled = silent_s > max(_STALLED_S, _STALLED_PERIODS * self.own_meter.period_s())
-        state = "connecting" if self.size is None else "stalled" if is_stalled else "ok"
+        state = (
+            "connecting" if self.size is None else "stalled" if self.is_stall(silent_s) else "ok"
+        )
         return {
             "name": redact(self._stream.source),
             "live": self._stream.drops_frames,
@@ -250,6 +274,9 @@ def write_summary(
     launch: Launch, stream: str, state: RunState, reporter: StatusReporter, finished: bool
 ) -> None:
     graph, restarts = launch.graph_of(stream), state.all_restarts()
+    # After a kill the folder may hold more frames than the run has got back to.
+    later, skipped = count_records(launch.out_of(stream), state.position)
+    state = replace(state, frames=state.frames + later, skipped=state.skipped + skipped)
     stages = {}
     for node in ("capture", *graph.nodes, "coordinator"):
         calls, cpu_s = state.costs.get(node, (0, 0.0))

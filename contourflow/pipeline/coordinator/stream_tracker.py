@@ -9,15 +9,17 @@ from contourflow.algorithms.arrays import Box
 from contourflow.algorithms.portable import UNREADABLE
 from contourflow.errors import InputError
 from contourflow.frames import Frame
+from contourflow.io.prompts.command_log import Present, in_effect
 from contourflow.io.prompts.schedule import PromptSchedule
 from contourflow.pipeline.context import StopSignal
 from contourflow.pipeline.coordinator.checkpoint import RunState
+from contourflow.pipeline.coordinator.commands import Commands
 from contourflow.pipeline.coordinator.saved_objects import restore_objects
 from contourflow.pipeline.coordinator.status import StatusReporter
 from contourflow.pipeline.engine import Engine, LoopState, StepResult, at_size
 from contourflow.pipeline.executors.base import Executor, ReplayLog
 from contourflow.pipeline.launch.model import StreamConfig
-from contourflow.pipeline.watchdog import StageFailed, describe
+from contourflow.pipeline.watchdog import ATTEMPTS, StageFailed, describe
 from contourflow.tracking.initialise import prompt_region
 from contourflow.tracking.types import Command, Ports, Start
 
@@ -43,7 +45,35 @@ class StreamTracker:
         self._stream, self._state, self._reporter, self._stop = stream, state, reporter, stop
         self.engine, self.executor, self.schedule = engine, executor, schedule
         self.had_commands = False  # On the latest frame.
+        self.replays_until = -1  # A file's frames that are written, and must come out the same.
         self._failed_slow: set[str] = set()
+
+    @property
+    def is_replaying(self) -> bool:
+        position = self._state.position
+        return (-1 if position is None else position) < self.replays_until
+
+    @property
+    def applied(self) -> int:
+        """The last frame whose commands are done with.
+
+        They wait for a frame that works, unless they seem to be why none does.
+        """
+        state = self._state
+        index = state.loop.index if state.failures < ATTEMPTS else state.position
+        return -1 if index is None else index
+
+    def open_commands(self, commands: Commands, size: tuple[int, int], editable: bool) -> None:
+        """Between frames: they are taken at once, for the next frame."""
+        state = self._state
+        assert state.first is not None
+        if self.is_replaying:
+            return
+        step = 1 if self._stream.drops_frames else self._stream.every
+        frame = state.first[0] if state.position is None else state.position + step
+        next_id = max(state.loop.next_id, self.schedule.highest_id + 1)
+        now = Present(frame, size, state.ids, next_id, (), state.tracks, state.first[1])
+        commands.open(replace(now, editable_up_to=self.applied if editable else None), self.applied)
 
     def load(self, logs: dict[str, ReplayLog]) -> None:
         try:
@@ -66,7 +96,7 @@ class StreamTracker:
     def _track(self, frame: Frame, commands: list[Command], following: Frame | None) -> str | None:
         if self._state.lacks_cache:
             self._restore(frame)
-        commands = self._scheduled(frame, commands) + commands
+        commands = in_effect(self._scheduled(frame, commands) + commands, self._state.ids)
         self.had_commands = bool(commands)
         boxes = self.schedule.detections(frame)
         # Objects that start by themselves must not take the ids of later prompts.

@@ -38,7 +38,7 @@ _PRESETS: dict[str, Body] = {
     | {"shape.every": 1, "auto.finder": "rectangles", "auto.background": False},
     "damlsm": {"levelset.force": "patch", "motion.search": "none", "shape.prior": "none"},
 }
-_UNCHANGED = ("run", "epoch", "first", "position", "orders_done", "failures", "frames", "dropped")
+_UNCHANGED = ("run", "epoch", "first", "position", "failures", "frames", "dropped")
 _ALSO_UNCHANGED = ("skipped", "seconds", "costs", "restarts", "earlier_restarts", "saved_at")
 
 

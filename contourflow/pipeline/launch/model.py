@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from contourflow.errors import InputError, nearest_name
-from contourflow.io.live import is_live_address
+from contourflow.io.live import PUSH_PREFIX, is_live_address
 from contourflow.io.output.layout import OutputSpec
 from contourflow.io.prompts.spec import PromptSpec
 from contourflow.labels import ALL_CLASSES
@@ -95,6 +95,11 @@ class StreamConfig(PromptSpec):
     @property
     def endless(self) -> bool:
         return is_live_address(self.source)
+
+    @property
+    def is_camera(self) -> bool:
+        """A program that pushes its frames chooses when the next one comes."""
+        return self.endless and not self.source.startswith(PUSH_PREFIX)
 
     @property
     def drops_frames(self) -> bool:

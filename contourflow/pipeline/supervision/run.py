@@ -31,6 +31,7 @@ from contourflow.pipeline.launch.processes import make_socket_folder
 from contourflow.pipeline.launch.services import check_service
 from contourflow.pipeline.supervision.console import Console
 from contourflow.pipeline.supervision.entry import serve
+from contourflow.pipeline.supervision.stream_folders import take_over_results
 from contourflow.pipeline.supervision.supervisor import Supervisor
 from contourflow.transports.discovery import ENDPOINT_FILE
 
@@ -147,6 +148,8 @@ def _check_before_start(launch: Launch, process: Process, run_context: RunContex
         check_service(launch, process.name)
     elif process.role == "coordinator" and process.stream:
         stream = launch.streams[process.stream]
+        if not run_context.overwrite:
+            take_over_results(launch, process.stream, run_context.resume)
         inputs = stream.input_files + ([] if stream.endless else [Path(stream.source)])
         inputs += [stream.prompts] if stream.prompts and not run_context.resume else []
         check_output(

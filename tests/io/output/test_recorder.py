@@ -74,7 +74,7 @@ def test_the_snapshot_of_one_who_was_lost_shows_where_it_was_last_seen(tmp_path)
 
     enter, leave = logged(tmp_path)
     assert (enter["snapshot"], leave["snapshot"]) == (
-        "snapshots/00000-1.jpg",
+        "snapshots/00001-1.jpg",
         "snapshots/00053-1.jpg",
     )
     image = cv2.imread(str(tmp_path / leave["snapshot"]))
@@ -84,11 +84,11 @@ def test_the_snapshot_of_one_who_was_lost_shows_where_it_was_last_seen(tmp_path)
 
 
 def test_snapshots_keep_within_the_cap_and_go_with_overwrite(tmp_path):
-    visits = [record(n, [person(n // 2 + 1, (200, 300))] * (1 - n % 2)) for n in range(60)]
+    visits = [record(n, [person(n // 2 + 1, (200, 300))] * (n < 60)) for n in range(61)]
     _, totals = add(tmp_path, visits, max_mb=0.25)
 
     kept = [index for index, _ in snapshots_in(tmp_path)]
-    assert kept == list(range(kept[0], 60)) and 0 < kept[0] < 57
+    assert kept == list(range(kept[0], 61)) and 0 < kept[0] < 57
     assert bytes_in(tmp_path) <= 0.25 * 2**20 and totals["zones"]["floor"]["leave"] == 30
     (mine := tmp_path / "snapshots/mine.jpg").write_bytes(b"")
     clear_output(OutputSpec(folder=tmp_path))
@@ -99,4 +99,4 @@ def test_events_after_a_frame_are_found(tmp_path):
     add(tmp_path, TO_AND_FRO, snapshots=False)
     for index in range(-1, len(TO_AND_FRO)):
         found = [json.loads(line) for _, line in event_log.events_after(tmp_path, index)]
-        assert found == [each for each in logged(tmp_path) if each["frame"] > index]
+        assert found == [each for each in logged(tmp_path) if each["reported_frame"] > index]

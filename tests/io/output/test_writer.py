@@ -129,7 +129,7 @@ def test_a_full_disk_is_named_and_leaves_whole_results(tmp_path):
         assert frames == list(range(len(frames))) and film == frames[: len(film)] and film
         for path in folder.glob("masks/*"):
             assert np.array_equal(Image.open(path), moving(int(path.stem)).labels)
-    write(folder, range(len(film), len(frames) + 5))
+    write(folder, range(len(frames) + 5))
     assert logged(folder) == filmed(folder) == list(range(len(frames) + 5))
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from contourflow.errors import InputError
+from contourflow.frames import Frame
 from contourflow.pipeline.capture.base import CapturedFrame
 from contourflow.pipeline.context import StopSignal
 from contourflow.pipeline.coordinator.loop import FrameQueue
@@ -9,6 +11,8 @@ from contourflow.pipeline.launch.model import StreamConfig
 
 # Video decodes only forwards, so going backwards takes one seek for each batch of this size.
 _BATCH_BYTES = 192 * 2**20
+_FIRST_BATCH_FRAMES = 32
+_READ_ON_FRAMES = 32  # To a nearer frame it is quicker to read on than to seek.
 
 
 class FileFrames:
@@ -18,11 +22,15 @@ class FileFrames:
         stream: StreamConfig,
         first: tuple[int, tuple[int, int]],
         stop: StopSignal,
+        held: int | None,
     ) -> None:
+        """`held` is the last frame that has results, which a later limit does not take away."""
+        self._source, self._held = stream.source, held or 0
         self._frames, self._stop, self.every = frames, stop, stream.every
         self.first, self.size = first
-        self._limit = self._index(stream.frames) if stream.frames else None
-        self._expected = self._index(frames.reporter.frame_count or 1)
+        self._limit = max(self._index(stream.frames), self._held) if stream.frames else None
+        self._expected = max(self._index(frames.reporter.frame_count or 1), self._held)
+        self._latest: Frame | None = None  # That `at` gave.
         self.end: int | None = None  # The last frame, once that is known.
 
     @property
@@ -42,6 +50,18 @@ class FileFrames:
             yield captured
         self.end = index
 
+    def at(self, index: int) -> Frame:
+        """A frame that has results."""
+        latest = self._latest
+        if latest is None or latest.index != index:
+            is_near = latest and 0 < index - latest.index <= _READ_ON_FRAMES * self.every
+            frames = self.after(latest.index) if latest and is_near else self.starting_at(index)
+            latest = next((each.frame for each in frames if each.frame.index >= index), None)
+        if latest is None or latest.index != index:
+            raise self._lacks(index)
+        self._latest = latest
+        return latest
+
     def ends_at(self, index: int | None) -> bool:
         return next(self.after(index), None) is None
 
@@ -52,8 +72,10 @@ class FileFrames:
 
     def backwards(self, start: int, end: int) -> Iterator[CapturedFrame | None]:
         """None comes while a batch is being decoded, so that the reader may stop."""
-        span = max(_BATCH_BYTES // (3 * self.size[0] * self.size[1]), 1) * self.every
-        for top in range(start, end - 1, -span):
+        longest, top = max(_BATCH_BYTES // (3 * self.size[0] * self.size[1]), 1), start
+        while top >= end:
+            # Short ones first, since most passes soon meet the results that are there.
+            span = min(max((start - top) // self.every, _FIRST_BATCH_FRAMES), longest) * self.every
             batch = []
             for captured in self.starting_at(max(top - span + self.every, end)):
                 if captured.frame.index <= top:
@@ -63,6 +85,13 @@ class FileFrames:
                 yield None
             while batch:
                 yield batch.pop()
+            top -= span
+
+    def _lacks(self, index: int) -> InputError:
+        return InputError(
+            f"{self._source}: it has no frame {index}, so it is not the source that was tracked; "
+            "the results stay as they are"
+        )
 
     def _index(self, count: int) -> int:
         return self.first + (count - 1) * self.every
@@ -73,6 +102,8 @@ class FileFrames:
         with self._stop.interruptible():
             captured = self._frames.read(after)
         self._frames.reader.ask_ahead()
+        if captured is None and (after is None or after < self._held):
+            raise self._lacks(self._held)
         if captured is not None:
             self._expected = max(self._expected, captured.frame.index)
         return captured

@@ -22,14 +22,22 @@ class FileStatus:
 
     def __call__(self) -> Body:
         parts, session, file = self._parts, self._session, self._session.file
-        state, task, frames, listed = session.state, session.task, file.frames, file.prompts.current
-        changes = parts.context.restarts, session.version, parts.server.reporter.own_meter.calls
+        state, task, frames, commands = (
+            session.state,
+            session.task,
+            file.frames,
+            parts.server.commands,
+        )
+        history, count = commands.history(), parts.state.frames
+        if file.contents.last >= 0 and (held := file.held()) is not None:
+            count = (held - frames.first) // frames.every + 1
+        changes = parts.context.restarts, history["revision"], parts.server.reporter.own_meter.calls
         status = {
             "state": state,
             "frame": frames.last if state == "finished" else task.frame,
-            "frames": session.totals.frames,
+            "frames": count,
             "frame_count": (frames.last - frames.first) // frames.every + 1,
-            "objects": file.ids if listed.edits else parts.state.ids,
+            "objects": file.ids if commands.log.edits else parts.state.ids,
             "file": {
                 "folder": str(parts.folder.absolute()),
                 "first": frames.first,
@@ -37,8 +45,8 @@ class FileStatus:
                 "every": frames.every,
                 "fps": parts.source.fps,
                 "revision": digest([parts.context.run, changes]),
-                "undo": len(listed.edits),
-                "redo": len(listed.undone),
+                "undo": history["undo"],
+                "redo": history["redo"],
                 "task": task.name if state in ("running", "paused") else None,
                 "progress": 1.0 if state == "finished" else round(task.progress, 3),
                 "editable": file.editable,
@@ -50,14 +58,15 @@ class FileStatus:
         return status
 
     def _provisional_totals(self) -> Body:
-        session, zones = self._session, self._parts.server.commands.zones()
-        if self._recount is None or self._recount.version != session.version:
-            self._recount = Recount(session.file, zones, session.version)
+        log = self._parts.server.commands.log
+        zones = log.places_on().regions
+        if self._recount is None or self._recount.log is not log:
+            self._recount = Recount(self._session.file, log)
         if (zones.zones or zones.lines) and (self._counting is None or self._counting.done()):
             self._counting = self._submit(self._count, self._recount)
         return self._recount.totals
 
     def _count(self, recount: Recount) -> None:
-        is_wanted = recount.version == self._session.version and self._session.state != "finished"
-        if is_wanted and recount.advance(self._session.own_run.exists):
+        is_wanted = recount is self._recount and self._session.state != "finished"
+        if is_wanted and recount.advance(self._session.has_run):
             self._counting = self._submit(self._count, recount)

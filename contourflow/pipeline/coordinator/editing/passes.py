@@ -16,6 +16,7 @@ from contourflow.io.prompts.spec import PromptSpec
 from contourflow.pipeline.capture.base import CapturedFrame
 from contourflow.pipeline.coordinator.checkpoint import RunState
 from contourflow.pipeline.coordinator.editing.edited_file import EditedFile
+from contourflow.pipeline.coordinator.editing.merge import Results
 from contourflow.pipeline.coordinator.editing.plan import Pass
 from contourflow.pipeline.coordinator.parts import StreamParts
 from contourflow.pipeline.coordinator.stream_tracker import StreamTracker
@@ -32,21 +33,22 @@ class PassTracker:
 
     def __init__(self, parts: StreamParts, file: EditedFile, spent: RunState) -> None:
         self._parts, self._store, self._frames, self._spent = parts, file.store, file.frames, spent
-        self._writes_masks = parts.launch.output_of(parts.name).writes_masks
+        self._writes_masks = parts.output_spec.writes_masks
         self._ended: set[Pass] = set()  # Their last frames may be missing or damaged.
 
     def reached(self, job: Pass) -> int | None:
         return self._store.span(job.layer)[0 if job.backward else 1]
 
-    def is_done(self, job: Pass) -> bool:
-        ends = [end for end in (job.end, self._frames.end) if end is not None]
+    def is_done(self, job: Pass, results: Results) -> bool:
         if (reached := self.reached(job)) is None:
             return False
         if job in self._ended:
             return True
-        return bool(ends) and (reached <= ends[0] if job.backward else reached >= min(ends))
+        if job.backward:
+            return reached <= results.backward_end(job)
+        return any(end is not None and reached >= end for end in (job.end, self._frames.end))
 
-    def run(self, job: Pass) -> Generator[int | None, None, None]:
+    def run(self, job: Pass, results: Results) -> Generator[int | None, None, None]:
         """Yields each frame's index. Once it is closed or killed, a later call goes on."""
         reached, snapshot = self.reached(job), self._store.state(job.layer)
         if reached is not None and not (snapshot or job.backward) and self._frames.ends_at(reached):
@@ -66,7 +68,7 @@ class PassTracker:
             cache = self._parts.checkpoints.cache_of(state, executor.save())
             where = {"position": state.position, "origin_s": origin_s}
             self._store.save_state(
-                job.layer, None if self.is_done(job) else cache and cache | where
+                job.layer, None if self.is_done(job, results) else cache and cache | where
             )
 
         due = time.monotonic() + _SNAPSHOT_INTERVAL_S
@@ -81,6 +83,8 @@ class PassTracker:
                         save()
                         due = time.monotonic() + _SNAPSHOT_INTERVAL_S
                 yield None if captured is None else captured.frame.index
+                if job.backward and captured and captured.frame.index <= results.backward_end(job):
+                    return
             if state.position is None:
                 raise InputError(f"frame {job.frame} is marked, but the file ends before it")
             self._ended.add(job)

@@ -2,20 +2,22 @@
 
 import time
 
+from contourflow.io.prompts.command_log import CommandLog
 from contourflow.pipeline.coordinator.editing.edited_file import EditedFile
 from contourflow.pipeline.coordinator.editing.store import RUN
 from contourflow.transports.codec import Body
-from contourflow.zones import Totals, ZoneSet, update_zones
+from contourflow.zones import Totals, update_zones
 from contourflow.zones.events import stamped_events
 
 _TURN_S = 0.05  # Then other requests are served.
 
 
 class Recount:
-    """For one version of the prompts and zones. One thread advances it; any may read `totals`."""
+    """For one version of the log. One thread advances it; any may read `totals`."""
 
-    def __init__(self, file: EditedFile, zones: ZoneSet, version: object) -> None:
-        self._file, self._zones, self.version = file, zones, version
+    def __init__(self, file: EditedFile, log: CommandLog) -> None:
+        zones = self._zones = log.places_on().at(file.frames.size)
+        self._file, self.log = file, log
         self._counted, self._index = Totals(), file.frames.first
         self._state: Body | None = None
         self.totals = self._counted.table(zones.zones, zones.lines)
@@ -37,7 +39,10 @@ class Recount:
                     "size": file.frames.size,
                     "objects": [o.record() for o in merged.objects],
                 }
-                self._state, events = update_zones(zones.zones, zones.lines, self._state, record)
+                is_last = self._index == file.end_index
+                self._state, events = update_zones(
+                    zones.zones, zones.lines, self._state, record, is_last
+                )
                 for event in stamped_events(record | {"events": events}):
                     self._counted.add(event)
             self._index += file.frames.every

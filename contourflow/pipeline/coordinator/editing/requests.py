@@ -1,6 +1,5 @@
 """Answers clients' requests about a file: its frames, its timeline, and edits."""
 
-import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -13,10 +12,17 @@ from contourflow.algorithms.arrays import Mask
 from contourflow.algorithms.outline import Outline
 from contourflow.errors import InputError
 from contourflow.frames import Frame
-from contourflow.io.output.layout import OutputError
-from contourflow.io.prompts.stored import Prompt, PromptList, Scope, encode_mask
+from contourflow.io.prompts.command_log import CommandLog, Present, Reply, check_known
+from contourflow.io.prompts.stored import Prompt, Scope, encode_mask
 from contourflow.limits import check_object_count
-from contourflow.pipeline.coordinator.command_queue import SHAPES, Answer
+from contourflow.pipeline.coordinator.commands import (
+    SHAPE_KINDS,
+    Answer,
+    Change,
+    added,
+    outcome_of,
+    prompt_in,
+)
 from contourflow.pipeline.coordinator.editing.file_status import FileStatus
 from contourflow.pipeline.coordinator.editing.merge import MergedFrame, object_of
 from contourflow.pipeline.coordinator.editing.previews import Previews
@@ -27,18 +33,14 @@ from contourflow.pipeline.coordinator.parts import StreamParts
 from contourflow.pipeline.coordinator.result_buffer import encode_jpeg, max_side_of
 from contourflow.pipeline.executors.local import one_thread
 from contourflow.results import render
-from contourflow.tracking.commands import make_refinement, make_start
 from contourflow.tracking.initialise import Initialiser
 from contourflow.tracking.types import Remove, Start, Track
 from contourflow.transports.codec import Body, Message
 
-log = logging.getLogger(__name__)
-
-_NEXT_FRAME_KINDS = ("add", "correct", "refine", "remove")
+_NEXT_FRAME_KINDS = (*SHAPE_KINDS, "remove")
+_REWRITING_KINDS = ("set-zones", "undo", "redo")
 _MAX_BINS = 4096
 _KEPT_OUTLINES = 16
-# Gives the reply, or else what the loop's thread must do to get it.
-Handler = Callable[[Message], Body | Callable[[], Body]]
 
 
 class FileRequests:
@@ -46,7 +48,7 @@ class FileRequests:
 
     def __init__(self, parts: StreamParts, session: FileSession) -> None:
         self._session, self._file, self._state = session, session.file, parts.state
-        self._settings = parts.launch.full_settings
+        self._commands, self._settings = parts.server.commands, parts.launch.full_settings
         self._previews = Previews(
             parts.stream, parts.folder, self._file.frames, lambda: session.state != "running"
         )
@@ -55,28 +57,50 @@ class FileRequests:
         # After the first frame is sent, since only a page seeks.
         self._prepare = cache(lambda: self._thread.submit(self._previews.prepare))
         self._outline_of = lru_cache(_KEPT_OUTLINES)(self._outline_of_prompt)
-        self._handlers: dict[str, Handler] = {
+        self._queries: dict[str, Callable[[Message], Body]] = {
             "frame": self._frame,
             "mask": self._mask,
             "outline": self._outline,
             "timeline": self._timeline,
             "prompts": self._prompts,
+        }
+        self._edits: dict[str, Callable[[Message], Change | None]] = {
             "edit": self._edit,
             "erase": self._erase,
-            "undo": self._undo,
-            "redo": self._redo,
+            **dict.fromkeys(_REWRITING_KINDS, lambda _: None),
             **dict.fromkeys(_NEXT_FRAME_KINDS, self._on_next_frame),
         }
 
     def takes(self, message: Message) -> bool:
         if message.kind in _NEXT_FRAME_KINDS:
             return not self._is_for_run(message.optional("object", int))
-        return message.kind in self._handlers
+        if message.kind in _REWRITING_KINDS:
+            return self._file.editable
+        return message.kind in self._queries or message.kind in self._edits
 
     def submit(self, message: Message, answer: Answer) -> None:
-        def serve() -> None:
+        def reply(body: Body, kind: str) -> None:
+            """After an edit, so that `status` lists a new object at once."""
+            if self._commands.log.edits:
+                outcome_of(lambda: {"ids": self._file.results().ids})
+            answer(body, kind)
+
+        def handle() -> Body:
+            if not self._file.editable:
+                raise InputError(
+                    "results under a size cap cannot be edited: track without --max-mb"
+                )
             with one_thread():
-                self._serve(partial(self._handle, message), answer)
+                if message.kind in self._queries:
+                    return self._queries[message.kind](message)
+                self._file.check_source()
+                self._commands.submit(message, reply, self._edits[message.kind](message))
+            return {}
+
+        def serve() -> None:
+            body, kind = outcome_of(handle)
+            if kind != "ok" or message.kind in self._queries:
+                answer(body, kind)
 
         self._thread.submit(serve)
 
@@ -93,34 +117,16 @@ class FileRequests:
 
     def _is_for_run(self, object_id: int | None) -> bool:
         """Whether a command for the next frame goes to the run itself, and is no edit."""
-        edited = any(each.id == object_id for each in self._file.prompts.current.edits)
-        return self._session.own_run.is_unfinished and not edited
+        session, edits = self._session, self._commands.log.edits
+        is_edited = any(each.id == object_id for each in edits)
+        return session.is_waiting or (session.is_run_unfinished and not is_edited)
 
     def _next_frame(self) -> int:
         session, frames = self._session, self._file.frames
         if session.state == "finished":
             raise InputError("the file has ended, so there is no next frame: give a frame's index")
-        index = self._state.position if session.own_run.is_unfinished else session.task.frame
-        return frames.first if index is None or session.state == "waiting" else index + frames.every
-
-    def _handle(self, message: Message) -> Body | Callable[[], Body]:
-        if not self._file.editable:
-            raise InputError("results under a size cap cannot be edited: track without --max-mb")
-        return self._handlers[message.kind](message)
-
-    def _serve(self, work: Callable[[], Body | Callable[[], Body]], answer: Answer) -> None:
-        try:
-            outcome = work()
-        except (InputError, OutputError) as error:
-            answer({"text": str(error)}, "bad-input")
-        except Exception as error:  # No request, however strange, may end the loop.
-            log.debug("a request failed", exc_info=True)
-            answer({"text": str(error)}, "refused")
-        else:
-            if callable(outcome):
-                self._session.between_frames(partial(self._serve, outcome, answer))
-            else:
-                answer(outcome, "ok")
+        index = self._state.position if session.is_run_unfinished else session.task.frame
+        return frames.first if index is None else index + frames.every
 
     def _frame(self, message: Message) -> Body:
         max_side = max_side_of(message)
@@ -144,8 +150,8 @@ class FileRequests:
 
     def _outline(self, message: Message) -> Body:
         frame = self._previews.exact(message.field("frame", int))
-        object_id = self._known_id(message) if "object" in message.body else None
-        masks = self._candidates(frame, self._start(message, frame, object_id))
+        object_id = self._known_id(message) if "object" in message.body else 0
+        masks = self._candidates(frame, self._prompt(message, frame, object_id))
         records = [object_of(0, mask).record() for mask in masks]
         return {"candidates": [{k: r[k] for k in ("contours", "bbox", "area")} for r in records]}
 
@@ -155,125 +161,86 @@ class FileRequests:
         return timeline(self._file.store, self._file.results(), self._file.frames, bins)
 
     def _prompts(self, _: Message) -> Body:
-        hidden = {"mask", "size", "remove"}
+        hidden = {"mask", "size", "remove", "number", "new", "previous"}
         return {
             "prompts": [
                 {"frame": each.frame, "kind": each.kind}
                 | each.model_dump(exclude=hidden, exclude_defaults=True)
-                for each in self._file.prompts.current.prompts
+                for each in self._commands.log.prompts
             ]
         }
 
-    def _edit(self, message: Message, scope: Scope = "both") -> Callable[[], Body]:
+    def _edit(self, message: Message, scope: Scope = "both") -> Change:
         frame = self._previews.exact(message.field("frame", int))
-        object_id = self._known_id(message) if "object" in message.body else None
-        if object_id is None:
+        object_id = self._known_id(message) if "object" in message.body else 0
+        if not object_id:
             check_object_count(len(self._merged(frame.index, frame.size).objects) + 1)
-        start = self._start(message, frame, object_id)
-        choice = message.optional("candidate", int) or 0
-        prompt = Prompt.of(start, frame.index, frame.size, scope)
-        if choice or start.outline is not None or not start.has_shape:
+        prompt, choice = self._prompt(message, frame, object_id), message.optional("candidate", int)
+        if choice or prompt.kind in ("mask", "points"):
             # Pixels are stored, since what these build on may change with a later edit.
-            masks = self._candidates(frame, start, message.body.get("mask"))
+            masks, choice = self._candidates(frame, prompt), choice or 0
             if not 0 <= choice < len(masks):
                 raise InputError(f"candidate must be 0 to {len(masks) - 1}, not {choice}")
             if not masks[choice].any():
                 raise InputError("nothing of the object would be left: erase it instead")
-            prompt = Prompt(
-                frame=frame.index, id=start.id, scope=scope, size=frame.size,
-                mask=encode_mask(masks[choice]),
-            )  # fmt: skip
-        return partial(self._add, prompt, _token(message))
+            kept = prompt.model_dump(include={"frame", "id", "scope", "size", "label"})
+            prompt = Prompt(**kept, mask=encode_mask(masks[choice]))
+        changes = {"scope": scope, "automatic": self._started_by_itself(object_id)}
+        return partial(self._add, prompt.model_copy(update=changes))
 
-    def _erase(self, message: Message, scope: Scope = "both") -> Callable[[], Body]:
+    def _erase(self, message: Message, scope: Scope = "both") -> Change:
         index, size = message.optional("frame", int), self._file.frames.size
         if index is not None:
             size = self._size_of(index)
         prompt = Prompt.of(Remove(self._known_id(message)), index, size, scope)
-        return partial(self._add, prompt, _token(message))
+        onward = bool(message.optional("onward", bool))
+        return partial(self._add, prompt.model_copy(update={"onward": onward}))
 
-    def _on_next_frame(self, message: Message) -> Callable[[], Body]:
+    def _on_next_frame(self, message: Message) -> Change:
         message = replace(message, body=message.body | {"frame": self._next_frame()})
         return (self._erase if message.kind == "remove" else self._edit)(message, "forward")
 
-    def _undo(self, message: Message) -> Callable[[], Body]:
-        def change(listed: PromptList) -> tuple[PromptList, Body]:
-            return (listed := listed.undo()), {"frame": listed.undone[-1].frame}
+    def _add(self, prompt: Prompt, log: CommandLog, now: Present) -> tuple[CommandLog, Reply]:
+        # A folder without a checkpoint shows its ids only in its records.
+        next_id = max([now.next_id, *(each + 1 for each in self._file.results().first_frames)])
+        return added(prompt, log, replace(now, next_id=next_id, ids=(), pending=()))
 
-        return partial(self._change, change, _token(message))
-
-    def _redo(self, message: Message) -> Callable[[], Body]:
-        def change(listed: PromptList) -> tuple[PromptList, Body]:
-            return (listed := listed.redo()), {"frame": listed.prompts[-1].frame}
-
-        return partial(self._change, change, _token(message))
-
-    def _add(self, prompt: Prompt, token: str | None) -> Body:
-        def change(listed: PromptList) -> tuple[PromptList, Body]:
-            object_id = prompt.id
-            if not object_id:
-                after, object_id = self._session.own_run.reserve_id()
-                reserved = (*listed.reserved, (after, object_id))
-                listed = listed.model_copy(update={"reserved": reserved})
-            return listed.with_edit(prompt.model_copy(update={"id": object_id})), {
-                "object": object_id
-            }
-
-        return self._change(change, token)
-
-    def _change(
-        self, change: Callable[[PromptList], tuple[PromptList, Body]], token: str | None
-    ) -> Body:
-        """In the loop's thread. A request that is sent again, as after a kill, changes nothing."""
-        listed = self._file.prompts.current
-        if token in listed.replies:
-            return listed.replies[token]
-        listed, reply = change(listed)
-        self._file.prompts.set(listed.with_reply(token, reply) if token else listed)
-        self._file.results()  # So that `status` lists a new object at once.
-        return reply
+    def _started_by_itself(self, object_id: int) -> bool:
+        results = self._file.results()
+        first = results.first_frames.get(object_id)
+        prompts = [each for each in results.plan.of_run if each.id == object_id or not each.id]
+        is_marked = any(e.new or e.frame == first for e in prompts if not e.remove)
+        return first is not None and not is_marked
 
     def _known_id(self, message: Message) -> int:
-        ids = self._file.results().ids
-        if (object_id := message.field("object", int)) not in ids:
-            raise InputError(f"no object has id {object_id}; the ids are {ids}")
-        return object_id
+        return check_known(message.field("object", int), self._file.results().ids)
 
-    def _start(self, message: Message, frame: Frame, object_id: int | None) -> Start:
-        message.optional("mask", np.ndarray)
-        shapes = {name: message.body.get(name) for name in SHAPES}
-        points = shapes["include"], shapes["exclude"]
-        is_shapeless = all(shapes[name] is None for name in ("box", "point", "polygon", "mask"))
-        if (
-            object_id
-            and is_shapeless
-            and self._present_mask(frame.index, frame.size, object_id).any()
-        ):
-            return make_refinement(object_id, frame.size, *points)
-        return make_start(object_id or 0, frame.size, **shapes)
+    def _prompt(self, message: Message, frame: Frame, object_id: int) -> Prompt:
+        shapes = (message.body.get(name) for name in ("box", "point", "polygon", "mask"))
+        refines = bool(object_id) and all(each is None for each in shapes)
+        refines = refines and bool(self._present_mask(frame.index, frame.size, object_id).any())
+        return prompt_in(message, object_id, frame.index, frame.size, refines)
 
-    def _candidates(self, frame: Frame, start: Start, given: Mask | None = None) -> list[Mask]:
-        if given is not None and not (start.include or start.exclude):
-            return [given > 0.5]  # An outline would round a very large mask.
-        current = (
-            None
-            if start.has_shape
-            else Outline.of_mask(self._present_mask(frame.index, frame.size, start.id))
-        )
+    def _candidates(self, frame: Frame, prompt: Prompt) -> list[Mask]:
+        if (given := prompt.exact_mask) is not None:
+            return [given]
+        start, current = prompt.command(), None
+        assert isinstance(start, Start)
+        if not start.has_shape:
+            current = Outline.of_mask(self._present_mask(frame.index, frame.size, start.id))
         found = self._initialiser.preview(frame.image, [start], current)
         tracks = (Track(1, "tracked", 1.0, each.outline, 0, 0) for each in found)
         return [render(frame, [track], frame.size, False).objects[0].mask for track in tracks]
 
     def _outline_of_prompt(self, prompt: Prompt) -> Mask:
-        start = prompt.command()
-        assert prompt.frame is not None and isinstance(start, Start)
-        return self._candidates(self._previews.exact(prompt.frame), start)[0]
+        assert prompt.frame is not None
+        return self._candidates(self._previews.exact(prompt.frame), prompt)[0]
 
     def _merged(self, index: int, size: tuple[int, int]) -> MergedFrame:
         return self._file.results().on(index, size, self._outline_of)
 
     def _awaits_run(self, index: int) -> bool:
-        return self._session.own_run.is_unfinished and not self._file.store.record(RUN, index)
+        return self._session.is_run_unfinished and not self._file.store.record(RUN, index)
 
     def _size_of(self, index: int) -> tuple[int, int]:
         return self._previews.shown(index, 0)[1]
@@ -286,7 +253,3 @@ class FileRequests:
     @cached_property
     def _initialiser(self) -> Initialiser:
         return Initialiser(self._settings)
-
-
-def _token(message: Message) -> str | None:
-    return (message.optional("token", str) or "")[:64] or None

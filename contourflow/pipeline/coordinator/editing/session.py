@@ -1,201 +1,262 @@
-"""Does what a file's prompts ask for: the edits' passes, the run itself, and then the rewrite."""
+"""Does what a file's command log asks for: the edits' passes, the run itself, and saving.
+
+What is left to do follows from the log, the layers and the folder, so a restart needs no more.
+"""
 
 import time
-from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from contourflow.io.output import layout
 from contourflow.io.output.description import read_versioned
+from contourflow.io.output.swap import delete_retired
+from contourflow.io.prompts.command_log import CommandLog
 from contourflow.pipeline.context import Stopped
 from contourflow.pipeline.coordinator.checkpoint import RunState
 from contourflow.pipeline.coordinator.editing.edited_file import EditedFile
+from contourflow.pipeline.coordinator.editing.merge import Results
 from contourflow.pipeline.coordinator.editing.passes import PassTracker
-from contourflow.pipeline.coordinator.editing.plan import Pass
-from contourflow.pipeline.coordinator.editing.rewrite import SAVED, Rewriter
-from contourflow.pipeline.coordinator.editing.run import OwnRun
-from contourflow.pipeline.coordinator.editing.store import RUN
+from contourflow.pipeline.coordinator.editing.plan import END, Pass
+from contourflow.pipeline.coordinator.editing.saving import Saver, Steps
+from contourflow.pipeline.coordinator.editing.store import SPENT
 from contourflow.pipeline.coordinator.editing.task import Task
 from contourflow.pipeline.coordinator.loop import PROGRESS_S
 from contourflow.pipeline.coordinator.parts import StreamParts
-from contourflow.pipeline.coordinator.run_identity import digest
+from contourflow.pipeline.coordinator.result_buffer import ResultBuffer
 from contourflow.pipeline.coordinator.status import write_summary
 from contourflow.pipeline.executors.local import one_thread
 
-_SPENT = "spent"  # The name in the store of what the edits have cost.
+_REVIEW_S = 0.5  # How often a job is checked to be still the most urgent, besides on each command.
 # An empty folder is filled between turns of tracking. They grow, since each needs two seeks.
-_FIRST_TURN_S, _LONGEST_TURN_S = 1.0, 30.0
+_FIRST_TURN_FRAMES, _LONGEST_TURN_FRAMES = 50, 1500
+_OWN_RUN = "run"
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    key: object  # A job that is under way goes on while the most urgent one has this key.
+    task: Task = field(compare=False)
+    steps: Callable[[], Steps] = field(compare=False)
 
 
 class FileSession:
-    """One thread calls `run`. Any may read the properties, and call `between_frames`."""
+    """One thread calls `run`. Any may read the properties."""
 
     def __init__(self, parts: StreamParts) -> None:
         self._parts, self._commands = parts, parts.server.commands
-        self.file = file = EditedFile(parts)
-        summary = parts.folder / layout.SUMMARY
+        summary, state, stream = parts.folder / layout.SUMMARY, parts.state, parts.stream
         self._summary_is_final = summary.exists() and bool(read_versioned(summary).get("finished"))
-        self._spent = RunState("", {}, **file.store.state(_SPENT) or {})
-        self._passes = PassTracker(parts, file, self._spent)
-        self._rewriter = Rewriter(parts, file)
-        self.own_run = OwnRun(parts, file, self._rewriter, self._summary_is_final)
-        self._calls: deque[Callable[[], None]] = deque()
-        self._done_version: tuple[int, int] | None = None
-        self._task: Task | None = None  # None while the run itself tracks.
-        self._turn_s, self._report_due = _FIRST_TURN_S, 0.0
+        self.file = file = EditedFile(parts, self._summary_is_final)
+        self._spent = RunState("", {}, **file.store.state(SPENT) or {})
+        self._passes, self._saver = PassTracker(parts, file, self._spent), Saver(parts, file)
+        finds_objects = stream.auto or stream.classes or stream.detections
+        self._has_start = bool(finds_objects or parts.tracker.schedule.planned)
+        self._done_log: CommandLog | None = None  # The latest for which nothing was left to do.
+        self.task = Task("tracking", file.frames.first, file.frames.last, state.position)
+        self._report_due = 0.0
+        held = file.held()
+        self._commands.load(parts.stored_log, 0 if held is None else held + 1, file.editable)
+        # Readers get each frame once, so with `at` they wait for the results with every object.
+        parts.show_records(are_final=not self._holds_back_records)
+        parts.show_events(are_final=not self._holds_back_records)
+        parts.server.reporter.size = file.frames.size
+        # Frames that are tracked again must come out as they did, so commands wait until then.
+        parts.tracker.replays_until = held if held is not None and self.is_run_unfinished else -1
+        parts.tracker.open_commands(self._commands, file.frames.size, file.editable)
+        delete_retired(parts.folder)
 
     @property
-    def version(self) -> tuple[int, int]:
-        """It changes with the prompts and the zones."""
-        return self.file.prompts.changes, self._commands.count
+    def has_run(self) -> bool:
+        """A file whose only prompts are edits needs no run of its own."""
+        has_begun = self._parts.state.position is not None
+        return self._has_start or has_begun or bool(self._commands.log.of_run)
 
     @property
-    def state(self) -> str:
-        if self._commands.is_waiting() and not self.file.prompts.current.edits:
-            return "waiting"
-        if self._done_version == self.version:
-            return "finished"
-        return "paused" if self._commands.paused else "running"
+    def is_waiting(self) -> bool:
+        """Whether the file stands on its first frame until the user picks an object."""
+        return not (self.has_run or self._commands.log.edits or self.file.contents.last >= 0)
 
     @property
-    def task(self) -> Task:
-        frames, position = self.file.frames, self._parts.state.position
-        return self._task or Task("tracking", frames.first, frames.last, position)
+    def is_run_unfinished(self) -> bool:
+        end, position = self.file.frames.end, self._parts.state.position
+        if end is not None and position is None:
+            position = self.file.held()
+        return self.has_run and (end is None or position is None or position < end)
 
     @property
     def is_rewritten(self) -> bool:
         """Whether the results differ from the run's own."""
-        edits = self.file.prompts.current.edits
-        differs = edits or self._commands.has_late_zones or self._rewriter.has_begun
-        return bool(differs) and self.file.editable
+        log, contents = self._commands.log, self.file.contents
+        has_other_scene = contents.scene != self.file.scene(log) and self.file.held() is not None
+        return self.file.editable and bool(log.edits or contents.last >= 0 or has_other_scene)
 
     @property
-    def totals(self) -> RunState:
-        """The counts of what the folder holds, and the costs of the run and its edits."""
-        state, saved = replace(self._parts.state), self._rewriter.state
-        if self._rewriter.has_begun and not self.own_run.is_open:
-            state.frames, state.skipped = saved.frames, saved.skipped
-        state.seconds += self._spent.seconds
-        state.add_all_costs(self._spent.costs)
-        return state
+    def state(self) -> str:
+        if self.is_waiting:
+            return "waiting"
+        if self._done_log is self._commands.log:
+            return "finished"
+        return "paused" if self._commands.paused else "running"
 
     def run(self) -> bool:
         """Until all is saved and no page is open, or a stop. Returns whether all is saved."""
-        with closing(self.own_run), suppress(Stopped), one_thread():
-            while self._work() or self._rest():
+        with suppress(Stopped), one_thread():
+            while self._work(self._commands.log):
                 pass
         if self.state != "finished":
             self._write_summary(finished=False)
         return self.state == "finished"
 
-    def between_frames(self, call: Callable[[], None]) -> None:
-        """Have the thread of `run` make that call, and then look again at what is to be done."""
-        self._calls.append(call)
-        self._commands.wake()
-
     def close(self) -> None:
         self.file.store.close()
 
-    def _work(self) -> bool:
-        """Do the most urgent thing, until something changes. False if nothing is left to do."""
-        while self._calls:
-            self._calls.popleft()()
-        version, own_run = self.version, self.own_run
-        passes = self.file.results().plan.passes if self.file.prompts.current.edits else []
-        passes = [each for each in passes if not self._passes.is_done(each)]
-        if not (run_is_due := own_run.is_due()):
-            own_run.give_up_folder()
-        key = None if run_is_due else self._results_key()
-        if not (run_is_due or passes) and (key is None or self._is_saved(key)):
-            if not self._summary_is_final and self.state != "waiting":
+    @property
+    def _holds_back_records(self) -> bool:
+        return self._parts.stream.at is not None and self.file.contents.last < 0
+
+    def _work(self, log: CommandLog) -> bool:
+        """Do the most urgent job, or wait for a command. False if none may come."""
+
+        def has_changed() -> bool:
+            return self._commands.log is not log
+
+        if (job := self._next_job()) is not None:
+            if self._summary_is_final:
+                self._write_summary(finished=False)
+            self._do(job, log)
+            return True
+        if self.is_waiting:
+            if first := self._parts.frames.peek(None):
+                self._parts.server.results.show_waiting(first)
+        else:
+            if not self._summary_is_final:
                 self._write_summary(finished=True)
-            self._done_version = version
-            return False
-        if self._summary_is_final:
-            self._write_summary(finished=False)
-        if run_is_due and not (passes and own_run.can_give_way):
-            self._task = None
-            own_run.track(lambda: bool(passes or self._calls))
-        elif self.state == "paused":
-            self._wait(lambda: self.state != "paused")
-        elif passes:
-            self._track(passes, key)
-        elif key is not None:
-            self._save(key)
+            self._done_log = log
+            if not self._parts.server.is_kept_open:
+                return self._commands.close(unless=has_changed) is None
+        self._wait(has_changed)
         return True
 
-    def _rest(self) -> bool:
-        """Wait for the next edit, if one may come."""
-        if self._parts.server.is_kept_open or self.state == "waiting":
-            self._wait(lambda: self._done_version != self.version)
-        return bool(self._calls) or self._done_version != self.version
+    def _next_job(self) -> Job | None:
+        frames, held, has_run = self.file.frames, self.file.held(), self.has_run
+        whole = frames.first, frames.last
+        run = (
+            Job(_OWN_RUN, Task("tracking", *whole), self._track) if self.is_run_unfinished else None
+        )
+        # Release 0.2 could be killed with the folder half emptied. The run needs it whole.
+        is_cut = has_run and (-1 if held is None else held) < self.file.contents.last < END
+        if not self.is_rewritten or (run and not (self._commands.is_open or is_cut)):
+            return run
+        results, saver = self.file.results(), self._saver
+        passes = [each for each in results.plan.passes if not self._passes.is_done(each, results)]
+        if run and not (passes or is_cut):
+            return run
+        is_outdated = held is not None and saver.is_outdated(results, held)
+        last = self.file.contents.last if is_cut else None
+        if not (has_run or is_outdated):
+            last = self._ready_until(passes, held)
+        if passes and (last is None or has_run):
+            return self._pass_job(passes[0], results)
+        key = id(results.log), held
+        if held is not None and is_outdated:
+            steps = partial(saver.revise, results, held, has_run)
+            return Job(("revise", *key), Task("saving", *whole), steps)
+        if last is not None:
+            steps = partial(saver.append, results, held, last, has_run)
+            return Job(("append", *key), Task("saving", *whole), steps)
+        if (stale := self.file.contents.overlay_from) is not None:
+            steps = partial(saver.draw_overlay, results)
+            return Job(("overlay", *key), Task("overlay", stale, frames.last), steps)
+        return None
+
+    def _ready_until(self, passes: list[Pass], held: int | None) -> int | None:
+        """How far a folder that no run fills should be filled now, if at all."""
+        frames = self.file.frames
+        if not passes:
+            return None if held is not None and held == frames.end else END
+        # Frames are final once only passes to the end of the file are left.
+        ready = (
+            0 if passes[0].end is not None else min(self._passes.reached(e) or 0 for e in passes)
+        )
+        have, new = ((at - frames.first) // frames.every for at in (held or frames.first, ready))
+        turn = min(max(have, _FIRST_TURN_FRAMES), _LONGEST_TURN_FRAMES)
+        return ready if new - have >= turn else None
+
+    def _pass_job(self, job: Pass, results: Results) -> Job:
+        task = Task("tracking", job.frame, self.file.frames.last if job.end is None else job.end)
+        return Job(job, task, partial(self._passes.run, job, results))
+
+    def _track(self) -> Steps:
+        """The run itself writes the folder as if there were no edits."""
+        parts, file = self._parts, self.file
+        file.frames.end = None
+        unread = ResultBuffer() if self._holds_back_records else None
+
+        def before_frame(log: CommandLog) -> None:
+            scene, is_first = file.scene(log), parts.state.position is None and file.held() is None
+            if file.contents.scene != scene:
+                file.note(scene=scene if is_first else None)
+
+        with parts.open_loop(unread, file.editable) as loop:
+            yield from loop.steps(lambda: self._commands.paused or not self.has_run, before_frame)
+        if loop.finished:
+            file.frames.end = parts.state.position
+
+    def _do(self, job: Job, log: CommandLog) -> None:
+        """Until it is done, or no longer the most urgent."""
+        commands, stop, is_run = self._commands, self._parts.context.stop, job.key == _OWN_RUN
+        self.task = replace(job.task, frame=self.task.frame, has_begun=is_run)
+        if self._is_paused(log):
+            return
+        if not is_run:
+            self.file.check_source()
+        began = reviewed = time.monotonic()
+        try:
+            with closing(job.steps()) as steps:
+                for index in steps:
+                    if index is not None:
+                        self.task = replace(job.task, frame=index)
+                        if not is_run:
+                            self._report_progress(self.task)
+                    self._is_paused(log)
+                    if stop.requested:
+                        break
+                    is_pass = isinstance(job.key, Pass)
+                    if commands.log is not log or (
+                        is_pass and time.monotonic() > reviewed + _REVIEW_S
+                    ):
+                        log, reviewed = commands.log, time.monotonic()
+                        if self._next_job() != job:
+                            break
+        finally:
+            if not is_run:
+                self._spent.seconds += time.monotonic() - began
+                spent = {"seconds": self._spent.seconds, "costs": self._spent.costs}
+                self.file.store.save_state(SPENT, spent)
+        if stop.requested:
+            raise Stopped
+
+    def _is_paused(self, log: CommandLog) -> bool:
+        """If so, it first waits for `play` or another command."""
+        commands = self._commands
+        if is_paused := commands.paused and commands.is_open:
+            self._wait(lambda: not commands.paused or commands.log is not log)
+        return is_paused
 
     def _wait(self, until: Callable[[], bool]) -> None:
         with self._parts.context.stop.interruptible():
-            self._commands.wait(lambda: until() or bool(self._calls))
-
-    def _results_key(self) -> str | None:
-        """Names what the folder should hold. None if that is the run's own results."""
-        if not self.is_rewritten:
-            return None
-        self.file.store.read_log()
-        prompts = [each.model_dump() for each in self.file.prompts.current.prompts]
-        zones = self._commands.zones().model_dump(mode="json", exclude={"ignore"})
-        return digest([prompts, zones, self.file.store.span(RUN)])
-
-    def _is_saved(self, key: str) -> bool:
-        return key == self._rewriter.key and (self.state == "waiting" or self._rewriter.is_whole)
-
-    def _track(self, passes: list[Pass], key: str | None) -> None:
-        job, rewriter, frames = passes[0], self._rewriter, self.file.frames
-        task = Task("tracking", job.frame, frames.last if job.end is None else job.end)
-        # Frames are final once only passes to the end of the file are left. Older results stay
-        # until those are done, but a folder without any should not stay empty for that long.
-        is_filling = not rewriter.has_begun or key == rewriter.key
-        if key is None or job.end is not None or self.own_run.exists or not is_filling:
-            self._do(task, self._passes.run(job))
-        elif self._do(task, self._passes.run(job), self._turn_s):
-            self._turn_s = min(2 * self._turn_s, _LONGEST_TURN_S)
-            reached = min(self._passes.reached(each) or 0 for each in passes)
-            if reached > (rewriter.state.position or frames.first):
-                self._save(key, reached)
-
-    def _save(self, key: str, last: int | None = None) -> None:
-        results, frames, store = self.file.results(), self.file.frames, self.file.store
-        task = Task("saving", frames.first, frames.last)
-        if self.state == "waiting":
-            self._do(task, self._rewriter.clear(key))
-        else:
-            self._do(task, self._rewriter.run(key, results, self._commands.zones(), last))
-        if self._is_saved(key):
-            store.keep_only([RUN, SAVED, _SPENT, *(each.layer for each in results.plan.passes)])
-
-    def _do(
-        self, task: Task, job: Generator[int | None, None, None], seconds: float | None = None
-    ) -> bool:
-        """Run a job for up to `seconds`. False if a change or a pause has cut it short."""
-        began, version = time.monotonic(), self.version
-        self._task = task = replace(task, frame=self.task.frame, has_begun=False)
-        try:
-            with closing(job):
-                for index in job:
-                    if index is not None:
-                        self._task = replace(task, frame=index, has_begun=True)
-                        self._report_progress(self._task)
-                    if self._calls or self.state == "paused" or version != self.version:
-                        return False
-                    if seconds is not None and time.monotonic() - began > seconds:
-                        break
-        finally:
-            self._spent.seconds += time.monotonic() - began
-            spent = {"seconds": self._spent.seconds, "costs": self._spent.costs}
-            self.file.store.save_state(_SPENT, spent)
-        return True
+            self._commands.wait(until)
 
     def _write_summary(self, finished: bool) -> None:
         parts, self._summary_is_final = self._parts, finished
-        write_summary(parts.launch, parts.name, self.totals, parts.server.reporter, finished)
+        state = replace(parts.state)
+        if self.file.contents.last >= 0:
+            state.position, state.frames, state.skipped = None, 0, 0
+        state.seconds += self._spent.seconds
+        state.add_all_costs(self._spent.costs)
+        write_summary(parts.launch, parts.name, state, parts.server.reporter, finished)
         if finished and parts.server.is_kept_open:
             text = f"Saved in {parts.folder}. The page stays open for edits, until Ctrl-C."
             parts.context.report("announce", {"text": text})

@@ -3,8 +3,8 @@
 import math
 import sqlite3
 import threading
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,13 @@ from pydantic_core import from_json
 
 from contourflow.errors import InputError
 from contourflow.io.output import layout
+from contourflow.io.output.append_file import whole_lines
 from contourflow.transports.codec import Body, Message, decode, encode
 
 RUN = "run"  # The layer of the run's own results, without edits.
+SPENT = "spent"  # The name of the state that says what the edits have cost.
 VERSION = 1
+_NAME = "layers.db"
 _BATCH_FRAMES = 256
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
@@ -34,60 +37,69 @@ CREATE TABLE IF NOT EXISTS states (layer PRIMARY KEY, content);
 class LayerStore:
     """For any thread. The file is made on first use, so a run without edits has none.
 
-    While the folder holds the run's own results, `RUN` follows its log and reads its masks.
+    `RUN` reads from the folder those of its masks that no edit has replaced.
     """
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._path = folder, folder / layout.STATE / "layers.db"
-        self._lock = threading.RLock()
+        self._folder, self._path = folder, folder / layout.STATE / _NAME
+        self.lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
-        self._log_offset: int | None = None  # None while the log is not followed.
 
-    def follow_log(self, follows: bool) -> None:
-        with self._lock:
-            self._log_offset = 0 if follows else None
+    @property
+    def exists(self) -> bool:
+        return self._path.exists()
 
-    def read_log(self) -> None:
-        """Add the records that the run has written since this was last called."""
-        with self._lock, suppress(FileNotFoundError):
-            if self._log_offset is None:
-                return
+    def read_log(self, edited_until: int) -> None:
+        """Add the records that the run has written after that frame, and that are new here."""
+        path = self._folder / layout.TRACKS
+        with self._transaction():
             known = self.span(RUN)[1]
-            with (self._folder / layout.TRACKS).open("rb") as log, self._transaction():
-                log.seek(self._log_offset)
-                for line in (line for line in log if line.endswith(b"\n")):
-                    record = _parsed(line, log.name)
-                    if known is None or record["frame"] > known:
-                        self._add_record(RUN, record, line)
-                    self._log_offset += len(line)
+            after = edited_until if known is None else max(known, edited_until)
+            try:
+                for line in whole_lines(path, after):
+                    self._add_record(RUN, from_json(line), line)
+            except (ValueError, KeyError, TypeError):
+                raise InputError(f"{path}: a line is not a record; was it edited?") from None
 
-    def copy_masks(self) -> Iterator[None]:
-        """Take over the run's masks, a few at a time, before the folder's are replaced."""
-        query = "SELECT frame FROM records WHERE layer = ?1 AND frame > ?2 ORDER BY frame LIMIT ?3"
-        after = self._rows("SELECT ifnull(max(frame), -1) FROM masks WHERE layer = ?", RUN)[0][0]
-        while frames := self._rows(query, RUN, after, _BATCH_FRAMES):
+    def keep_masks(self, frames: Sequence[int]) -> Iterator[None]:
+        """Take over the run's masks of those frames, a few at a time, before they are replaced."""
+        last = self.span(RUN)[1]
+        frames = [each for each in frames if last is not None and each <= last]
+        for start in range(0, len(frames), _BATCH_FRAMES):
             with self._transaction():
-                for (after,) in frames:
-                    self._add_mask(RUN, after, self._mask_in_folder(after))
+                for frame in frames[start : start + _BATCH_FRAMES]:
+                    row = RUN, frame, self._mask_in_folder(frame)
+                    self._rows("INSERT OR IGNORE INTO masks VALUES (?, ?, ?)", *row)
             yield
 
     def add(self, layer: str, line: bytes, png: bytes | None) -> None:
         with self._transaction():
-            self._add_mask(layer, self._add_record(layer, from_json(line), line), png)
+            frame = self._add_record(layer, from_json(line), line)
+            self._rows("REPLACE INTO masks VALUES (?, ?, ?)", layer, frame, png)
 
     def record(self, layer: str, frame: int) -> Body | None:
         rows = self._rows("SELECT line FROM records WHERE layer = ? AND frame = ?", layer, frame)
         return from_json(rows[0][0]) if rows else None
 
     def mask(self, layer: str, frame: int) -> bytes | None:
-        with self._lock:
+        with self.lock:
             rows = self._rows("SELECT png FROM masks WHERE layer = ? AND frame = ?", layer, frame)
             return rows[0][0] if rows else self._mask_in_folder(frame) if layer == RUN else None
 
     def span(self, layer: str) -> tuple[int, int] | tuple[None, None]:
         """A layer's first and last frames."""
-        end = "(SELECT {}(frame) FROM records WHERE layer = ?1)"
-        return self._rows(f"SELECT {end.format('min')}, {end.format('max')}", layer)[0]
+        end = "(SELECT {}(frame) FROM records WHERE layer = ?)"
+        return self._rows(f"SELECT {end.format('min')}, {end.format('max')}", layer, layer)[0]
+
+    def listed(self, object_id: int) -> tuple[int, int] | None:
+        """The first and last frames on which the run lists an object."""
+        query = "SELECT min(frame), max(frame) FROM confidences WHERE layer = ? AND id = ?"
+        first, last = self._rows(query, RUN, object_id)[0]
+        return None if first is None else (first, last)
+
+    def frame_before(self, layer: str, frame: int) -> int | None:
+        query = "SELECT max(frame) FROM records WHERE layer = ? AND frame < ?"
+        return self._rows(query, layer, frame)[0][0]
 
     def confidences(self, layer: str, object_id: int, first: int, last: int) -> list[Any]:
         """Each frame that lists the object, with its confidence, or None where it is lost."""
@@ -99,7 +111,7 @@ class LayerStore:
         return {row[0]: row[1:] for row in self._rows("SELECT id, first, label FROM objects")}
 
     def state(self, name: str) -> Body | None:
-        if not self._path.exists():
+        if not self.exists:
             return None
         rows = self._rows("SELECT content FROM states WHERE layer = ?", name)
         parts = msgpack.unpackb(rows[0][0]) if rows and rows[0][0] else None
@@ -121,7 +133,7 @@ class LayerStore:
                 database.execute(f"DELETE FROM {table} WHERE {others}", tuple(names))
 
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             if self._connection is not None:
                 self._connection.close()
 
@@ -135,14 +147,11 @@ class LayerStore:
             run("REPLACE INTO confidences VALUES (?, ?, ?, ?)", row)
             if layer == RUN:
                 run(
-                    "INSERT INTO objects VALUES (?1, ?2, ?3) "
-                    "ON CONFLICT (id) DO UPDATE SET label = ifnull(?3, label)",
+                    "INSERT INTO objects VALUES (?, ?, ?) "
+                    "ON CONFLICT (id) DO UPDATE SET label = ifnull(excluded.label, label)",
                     (each["id"], frame, each.get("label")),
                 )
         return frame
-
-    def _add_mask(self, layer: str, frame: int, png: bytes | None) -> None:
-        self._rows("REPLACE INTO masks VALUES (?, ?, ?)", layer, frame, png)
 
     def _mask_in_folder(self, frame: int) -> bytes | None:
         try:
@@ -161,7 +170,7 @@ class LayerStore:
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
+        with self.lock:
             try:
                 self._connection = self._connection or self._connect()
                 yield self._connection
@@ -178,8 +187,8 @@ class LayerStore:
         return connection
 
 
-def _parsed(line: bytes, path: str) -> Body:
-    try:
-        return dict(from_json(line))
-    except (ValueError, TypeError):
-        raise InputError(f"{path}: a line is not a record; was it edited?") from None
+def set_aside(folder: Path) -> None:
+    """For layers whose log has been lost. The folder's results then take the run's place."""
+    with layout.writing(folder):
+        for path in (folder / layout.STATE).glob(f"{_NAME}*"):
+            path.replace(path.with_name(f"unused-{path.name}"))

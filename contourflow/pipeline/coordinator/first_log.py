@@ -1,38 +1,28 @@
-"""The prompts of a file's run: where they come from at its start, and how they are kept."""
+"""The command log that a run starts with: the one in its folder, or one from its launch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from contourflow.errors import InputError, error_context
-from contourflow.frames import Frame
 from contourflow.io.output.layout import PROMPTS
+from contourflow.io.prompts.command_log import NO_PLACES, CommandLog, read_log
 from contourflow.io.prompts.schedule import PromptSchedule
 from contourflow.io.prompts.spec import Prompts, PromptSpec
-from contourflow.io.prompts.stored import Prompt, PromptList, read_prompts, write_prompts
+from contourflow.io.prompts.stored import Prompt
 from contourflow.pipeline.capture.base import CapturedFrame
+from contourflow.pipeline.coordinator import version2
+from contourflow.pipeline.coordinator.commands import SPARE_LOG
 from contourflow.pipeline.launch.model import PATH_SETTINGS, Launch, StreamConfig
 from contourflow.settings import dotted
-from contourflow.tracking.types import Command
 
 FirstFrame = tuple[int, tuple[int, int]]  # Its index and size.
 _NO_FIRST_PROMPTS = Prompts().model_dump()
 
 
-class PromptFile:
-    """Only the loop's thread changes it. Each change is on disk before any thread can see it."""
-
-    def __init__(self, folder: Path, prompts: PromptList) -> None:
-        self._path, self.current = folder / PROMPTS, prompts
-        self.changes = 0
-
-    def set(self, prompts: PromptList) -> None:
-        write_prompts(self._path, prompts)
-        self.current, self.changes = prompts, self.changes + 1
-
-    def note_commands(self, frame: Frame, commands: Sequence[Command]) -> None:
-        given = [Prompt.of(each, frame.index, frame.size, "run") for each in commands]
-        self.set(self.current.with_run_prompts(given))
+def stored_log(folder: Path) -> CommandLog | None:
+    path = next((each for each in (folder / PROMPTS, folder / SPARE_LOG) if each.exists()), None)
+    return None if path is None else read_log(path)
 
 
 def run_schedule(stream: StreamConfig, first: FirstFrame) -> PromptSchedule:
@@ -41,27 +31,30 @@ def run_schedule(stream: StreamConfig, first: FirstFrame) -> PromptSchedule:
     source = "" if stream.endless else stream.source
     schedule = PromptSchedule(spec, *first, every=stream.every, source=source)
     if stream.prompts is not None:
-        listed = read_prompts(stream.prompts)
+        of_launch = [each for each in read_log(stream.prompts).of_run if not each.number]
         with error_context(stream.prompts):
-            schedule.planned = [(each.frame or 0, each.command()) for each in listed.of_run]
+            schedule.planned = [(each.frame or 0, each.command(first[1])) for each in of_launch]
     return schedule
 
 
-def initial_prompts(
+def initial_log(
     stream: StreamConfig,
     schedule: PromptSchedule,
     first: FirstFrame,
     read: Callable[[int | None], CapturedFrame | None],
-) -> PromptList:
+) -> CommandLog:
     """`read` gives the frame after an index."""
     if stream.prompts is not None:
-        listed = read_prompts(stream.prompts)
+        listed = read_log(stream.prompts)
+        if stream.prompts.name == PROMPTS:
+            listed = version2.completed(listed, stream.prompts.parent, stream.every)
         with error_context(stream.prompts):
             _check_fit(listed, stream, first)
-        return listed
+        # All its zones count as drawn, so that this launch's are added to them.
+        return listed.model_copy(update={"launch_places": NO_PLACES, "replies": {}})
     prompts = [Prompt.of(each, frame, first[1], "run") for frame, each in schedule.planned]
     if stream.at is None:
-        return PromptList(prompts=tuple(prompts))
+        return CommandLog(prompts=tuple(prompts))
     at = stream.at
     _check_tracked(at, stream, first[0])
     captured = read(at - stream.every if at > first[0] else None)
@@ -73,8 +66,9 @@ def initial_prompts(
     )
     starts = PromptSchedule(spec, at, size, source=stream.source).planned
     edits = [Prompt.of(start, at, size, "both") for _, start in starts]
+    edits = [each.model_copy(update={"new": True}) for each in edits]
     reserved = ((-1, max(each.id for each in edits)),)
-    return PromptList(prompts=(*prompts, *edits), reserved=reserved)
+    return CommandLog(prompts=(*prompts, *edits), reserved=reserved)
 
 
 def stored_launch(launch: Launch, name: str) -> dict[str, Any]:
@@ -89,7 +83,7 @@ def stored_launch(launch: Launch, name: str) -> dict[str, Any]:
     }
 
 
-def _check_fit(listed: PromptList, stream: StreamConfig, first: FirstFrame) -> None:
+def _check_fit(listed: CommandLog, stream: StreamConfig, first: FirstFrame) -> None:
     for each in listed.prompts:
         if each.frame is not None:
             _check_tracked(each.frame, stream, first[0])
