@@ -8,7 +8,7 @@ import click
 from contourflow.cli.options import PATH, together
 from contourflow.errors import InputError
 
-FORMATS = ("csv", "counts", "coco", "mot", "cutout", "alpha")
+FORMATS = ("csv", "counts", "coco", "mot", "cvat", "cutout", "alpha")
 # The formats that each option goes with.
 _FORMATS_OF = {
     **dict.fromkeys(["source", "ca_file", "insecure"], ("cutout", "alpha")),
@@ -42,7 +42,7 @@ def export(result: Path, form: str, out: Path | None, overwrite: bool, **options
     from contourflow.io.export.counts import DEFAULT_INTERVAL_S, parse_interval, write_counts
     from contourflow.io.export.cutout import write_cutouts
     from contourflow.io.export.frames import SourceOptions
-    from contourflow.io.export.mot import class_numbers, write_mot, write_mot_labels
+    from contourflow.io.export.mot import write_cvat, write_mot, write_mot_labels
     from contourflow.io.export.tables import write_csv
     from contourflow.io.export.target import STANDARD_OUTPUT, choose_target, text_target
     from contourflow.io.output.layout import EXPORT_NAMES
@@ -55,12 +55,14 @@ def export(result: Path, form: str, out: Path | None, overwrite: bool, **options
     results = ResultFolder(result)
     target = choose_target(results, out, EXPORT_NAMES[form], overwrite)
     source = SourceOptions(options["source"], options["ca_file"], options["insecure"])
-    if form in ("cutout", "alpha") and target == STANDARD_OUTPUT:
+    if form in ("cutout", "alpha", "cvat") and target == STANDARD_OUTPUT:
         raise InputError(f"{form} writes no text; say where it goes with --out")
     if form == "cutout":
         write_cutouts(results, target, source, options["crop"], options["soft"])
     elif form == "alpha":
         write_alpha(results, target, source)
+    elif form == "cvat":
+        write_cvat(results, target)
     elif form == "counts":
         given = options["interval"]
         interval_s = DEFAULT_INTERVAL_S if given is None else parse_interval(given)
@@ -70,7 +72,7 @@ def export(result: Path, form: str, out: Path | None, overwrite: bool, **options
         with text_target(target) as file:
             {"csv": write_csv, "coco": write_coco, "mot": write_mot}[form](results, file)
             is_file = target != STANDARD_OUTPUT and (target.is_file() or not target.exists())
-            if form == "mot" and is_file and class_numbers(results):
+            if form == "mot" and is_file:
                 beside = out and target.with_suffix(".labels.txt")
                 beside = choose_target(results, beside, EXPORT_NAMES["mot-labels"], overwrite)
                 with text_target(beside) as labels:
