@@ -23,8 +23,9 @@ from contourflow.models.detection import (
     resize,
 )
 from contourflow.models.detection.classes import COCO_CLASSES
-from contourflow.models.detection.pixels import FORMATS, PixelTrial
+from contourflow.models.detection.pixels import FORMATS, PixelTrial, common_objects
 from contourflow.settings import DetectSettings
+from tests.support.requirements import require
 
 pytestmark = pytest.mark.skipif(not has_onnxruntime(), reason="needs ONNX Runtime")
 
@@ -317,7 +318,6 @@ def test_a_detr_without_its_config_is_not_taken_for_an_rt_detr(tmp_path):
     [
         ("rgb-imagenet", IMAGENET),
         ("bgr-0-255", STRETCHED[:, ::-1] * 255),
-        ("rgb-0-255", STRETCHED * 255),
     ],
 )
 def test_a_stream_shows_which_pixels_a_model_wants(name, expected, path, caplog):
@@ -351,6 +351,24 @@ def test_boxes_that_ignore_the_image_are_no_evidence():
     trial = PixelTrial("rgb-0-1").after(scene(), lambda _, name: noise if "255" in name else None)
 
     assert trial.best == "rgb-0-1"
+
+
+def test_a_network_that_copes_with_either_format_gets_the_right_one():
+    wanted = "rgb-imagenet"
+    try:
+        detr = open_detector()
+    except InputError as error:
+        require(False, str(error))
+
+    def detect(image, name):
+        """As a network that wants `wanted` sees it, but for values that 8 bits cannot hold."""
+        mean, std = FORMATS[wanted].mean, FORMATS[wanted].std
+        seen = 255 * (FORMATS[name].planes(image).transpose(1, 2, 0) * std + mean)
+        return detr.detect(seen[..., ::-1].clip(0, 255).astype(np.uint8))
+
+    trial = PixelTrial("rgb-0-1").after(common_objects(), detect)
+
+    assert trial.is_settled and trial.best == wanted
 
 
 def test_every_pixel_format_can_be_set():

@@ -180,7 +180,7 @@ def _transformers_layout(path: Path, queries: int, classes: int) -> Layout | Non
             f"it, or use a {SUPPORTED} model"
         )
     family = TRANSFORMERS_FAMILIES.get(str(model_type or "rt_detr"))
-    return family and (family, classes - family.has_softmax)
+    return (family, classes - family.has_softmax) if family else None
 
 
 def _output_shape(path: Path, header: OnnxHeader, size: Size, name: str) -> tuple[int, ...]:

@@ -62,21 +62,17 @@ def preprocessor_format(config: dict[str, Any]) -> PixelFormat | None:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TrialParams:
-    # The formats that are tried, and the weight of their evidence where they are not the family's
-    # usual one. Swapped colours change little, so the rarer order must win clearly.
-    weights: tuple[tuple[str, float], ...] = (
-        ("rgb-0-1", 0.9),
-        ("bgr-0-255", 0.9),
-        ("rgb-imagenet", 0.9),
-        ("rgb-0-255", 0.7),
-    )
+    formats: tuple[str, ...] = ("rgb-0-1", "bgr-0-255", "rgb-imagenet")
+    usual_weight: float = 1.1  # Of the evidence for the family's usual format.
+    # Networks cope with the wrong contrast on a bright image, but not on a dim one.
+    max_mean_level: float = 50
     min_mirrored_iou: float = 0.7
     # Evidence is in boxes of score 1. A wrong format gives a weak box now and then.
-    min_evidence: float = 0.3  # On one image.
-    enough_evidence: float = 1.5
-    # A scene may stay empty for hours, so only the first images are all tried.
-    first_images: int = 10
-    later_every: int = 5
+    min_evidence: float = 0.2  # On one image.
+    enough_evidence: float = 1.2
+    # A scene may stay empty for hours: after so many images without evidence, fewer are tried.
+    max_empty_images: int = 10
+    later_every: int = 4
 
 
 TRIAL = TrialParams()
@@ -87,26 +83,28 @@ class PixelTrial:
     """What the images so far say for each format. It depends on nothing else."""
 
     usual: str
-    evidence: tuple[float, ...] = (0.0,) * len(TRIAL.weights)
-    images: int = 0
+    evidence: tuple[float, ...] = (0.0,) * len(TRIAL.formats)
+    empty_images: int = 0  # In a row.
 
     @property
     def best(self) -> str:
         most = max(self.evidence)
-        return TRIAL.weights[self.evidence.index(most)][0] if most else self.usual
+        return TRIAL.formats[self.evidence.index(most)] if most else self.usual
 
     @property
     def is_settled(self) -> bool:
         return max(self.evidence) >= TRIAL.enough_evidence
 
     def after(self, image: Image, detect: Detect) -> "PixelTrial":
-        if self.images >= TRIAL.first_images and self.images % TRIAL.later_every:
-            return replace(self, images=self.images + 1)
-        evidence = tuple(
-            before + _evidence(image, name, detect) * (1 if name == self.usual else weight)
-            for before, (name, weight) in zip(self.evidence, TRIAL.weights, strict=True)
-        )
-        return replace(self, evidence=evidence, images=self.images + 1)
+        found = np.zeros(len(TRIAL.formats))
+        if self.empty_images < TRIAL.max_empty_images or self.empty_images % TRIAL.later_every == 0:
+            gain = TRIAL.max_mean_level / max(image.mean(), TRIAL.max_mean_level)
+            dim = cv2.convertScaleAbs(image, alpha=gain)
+            found[:] = [_evidence(dim, name, detect) for name in TRIAL.formats]
+        if found.max() < TRIAL.min_evidence:
+            return replace(self, empty_images=self.empty_images + 1)
+        found[np.isin(TRIAL.formats, self.usual)] *= TRIAL.usual_weight
+        return PixelTrial(self.usual, tuple((found + self.evidence).tolist()))
 
 
 @cache
@@ -133,5 +131,4 @@ def _evidence(image: Image, name: str, detect: Detect) -> float:
         is_same &= np.isin(again.class_names, found.class_names[each])
         scores[at] = min(found.scores[each], again.scores[is_same].max(initial=0))
     clarity = np.interp(scores, (START_SCORE, 1), (0, 1))
-    total = float(clarity.sum() * (clarity > 0).mean())
-    return total if total >= TRIAL.min_evidence else 0.0
+    return float(clarity.sum() * (clarity > 0).mean())
