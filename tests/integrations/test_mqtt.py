@@ -210,6 +210,9 @@ def test_it_outlives_the_broker_and_the_broker_tells_of_its_death(tmp_path, brok
         Client(run.out).set_zones([WEST | {"name": "new"}])
         until(lambda: entities(listener).get("new occupied") == "ON", 30)
         until(lambda: not any("west" in topic for topic in listener.latest()), 30)
+        run.wait_for_records(5)
+        assert entities(listener)["new entries"] == "1"
+        assert len((run.out / "events.jsonl").read_text().splitlines()) == 1
 
         told = [run.stdout, run.stderr, *(" ".join(p.cmdline()) for p in run.processes())]
     told += [path.read_text("latin-1") for path in run.out.rglob("*") if path.is_file()]
