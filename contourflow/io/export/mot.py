@@ -16,10 +16,6 @@ from contourflow.io.output.reader import ResultFolder, StoredObject
 _LEAST_VISIBILITY = 0.01  # At 0, CVAT calls a box occluded.
 
 
-def class_numbers(results: ResultFolder) -> dict[str | None, int]:
-    return dict.fromkeys(results.labels, 1)
-
-
 def write_mot(results: ResultFolder, file: TextIO) -> None:
     """A tracker's results. Ground positions stay out: the eighth cell is read as the class."""
     for frame, each in _visible(results):

@@ -6,8 +6,6 @@ import subprocess
 from pathlib import Path
 
 from contourflow.cli.export import export
-from contourflow.io.export.mot import write_cvat
-from contourflow.io.output.reader import ResultFolder
 from tests.support import stored_runs
 from tests.support.requirements import require_program
 from tests.support.results import call
@@ -27,8 +25,7 @@ def test_trackeval_and_cvat_read_several_labels(tmp_path):
     (run / "plain/gt").mkdir(parents=True)
     shutil.copy(text, run / "plain/gt/gt.txt")
     shutil.copy(text.with_name("mot.labels.txt"), run / "plain/gt/labels.txt")
-    write_cvat(ResultFolder(run), run / "cvat.zip")
-    shutil.unpack_archive(run / "cvat.zip", run / "cvat")
+    shutil.unpack_archive(call(export, run, "--format", "cvat").strip(), run / "cvat")
     script = Path(stored_runs.__file__).with_name("mot_readers.py")
     command = [python, "-I", script, run, "2", run / "plain", run / "cvat"]
     scores, plain, cvat = json.loads(subprocess.check_output(command))
