@@ -166,6 +166,10 @@ class _Table:
             self._line = rows.line_num + 1
             if (row := next(rows, None)) is None:
                 return
+            # A cell may span lines, but an open quote would swallow the rows after it.
+            within = "".join(row).splitlines()[1:] if rows.line_num > self._line else []
+            if any(_count_numbers(each, self._delimiter) >= MIN_NUMBERS for each in within):
+                raise ValueError("a quotation mark is not closed")
             if (cells := _trimmed(row)) and cells != header:
                 self._add(self._with_whole_label(cells))
 
@@ -176,7 +180,8 @@ class _Table:
             for delimiter in DELIMITERS:
                 cells = _cells(line.lstrip("# "), delimiter)
                 known = count_known(cells) if len(cells) >= MIN_NUMBERS else 0
-                fits = delimiter == self._delimiter != " " and len(cells) == width
+                is_prose = delimiter == " " and COMMENT.match(line)
+                fits = delimiter == self._delimiter and len(cells) == width and not is_prose
                 if known >= 3 or fits:
                     best = max(best, (known, number, cells))
         if best[2]:

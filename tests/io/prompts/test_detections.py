@@ -128,6 +128,8 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, names, de
         ('1,-1,"1,011",21,30,40', "1,011 is unclear"),
         ("1;-1;1.011;21;30;40", "1.011 is unclear"),
         ("frame,x,y,w,h\n#DIV/0!,11,21,30,40", "line 2: frame is '#DIV/0!'"),
+        ("bild links oben breite höhe wert\n1 11 21 30 40 90", "names no frame column"),
+        ('1,-1,11,21,30,40,1,"car\n2,-1,11,21,30,40,1,car', "line 1: a quotation mark"),
         ("frame,x,y,w,h", "holds no rows"),
     ],
 )
