@@ -1,22 +1,21 @@
 """Draws results on their frame: a tint, a sub-pixel outline and a label for each object."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Image
+from contourflow.io.drawing import Colour, stroke, tint
 from contourflow.io.palette import colour_of
+from contourflow.io.tags import Tag, draw_tags
 from contourflow.results import FrameResult, TrackedObject
-from contourflow.zones import Line, Zone
-from contourflow.zones.totals import Table, captions, printable
+from contourflow.zones import Line, Zone, by_kind
+from contourflow.zones.totals import Table, captions
 
-Colour = tuple[int, int, int]  # Blue, green, red.
-INK, WHITE, GREY = (24, 20, 16), (255, 255, 255), (190, 190, 190)
+WHITE, GREY = (255, 255, 255), (190, 190, 190)
 TINT = {"tracked": 0.28, "occluded": 0.12}
-FRACTION_BITS = 4
-FONT = cv2.FONT_HERSHEY_SIMPLEX
 MAX_LOST_LISTED = 6
 ROW_HEIGHT = 22  # Of the totals, in units of `_unit_px`.
 SNAPSHOT_SIDE_PX, SNAPSHOT_QUALITY = 960, 75
@@ -27,11 +26,19 @@ def draw_result(
 ) -> Image:
     """A new BGR image."""
     image = result.frame.image.copy()
-    _draw_places(image, places)
-    draw_objects(image, result.objects)
-    # From the bottom left corner up, where they neither hide each other nor move.
-    for row, text in enumerate(reversed(captions(totals) if totals else [])):
-        _label(image, text, (0, image.shape[0] - row * ROW_HEIGHT * _unit_px(image)), WHITE)
+    # From the bottom left corner up, where they do not move.
+    rows = reversed(captions(totals, by_kind(places)[1]) if totals else [])
+    row_px = ROW_HEIGHT * _unit_px(image)
+    tags = [Tag(text, (0, len(image) - row * row_px), WHITE) for row, text in enumerate(rows)]
+    if lost := [str(each.id) for each in result.objects if each.bbox is None]:
+        more = ", ..." if len(lost) > MAX_LOST_LISTED else ""
+        tags.append(Tag(f"lost: {', '.join(lost[:MAX_LOST_LISTED])}{more}", (0, 0), GREY))
+    tags += _draw_places(image, places)
+    for each in result.objects:
+        if each.bbox is not None and each.patch is not None:
+            tint(image, each.bbox[:2], each.patch, _bgr(each.id), TINT[each.status])
+            tags.append(_draw_outline(image, each))
+    draw_tags(image, tags, _unit_px(image))
     return image
 
 
@@ -40,10 +47,10 @@ def draw_snapshot(
 ) -> bytes:
     """A JPEG of the whole frame, with one object's outline and no tint to hide its colours."""
     image = image.copy()
-    _draw_places(image, places)
+    tags = _draw_places(image, places)
     if tracked is not None:
-        _stroke(image, tracked.contours or [], _bgr(tracked.id), closed=True)
-        _label(image, _caption(tracked), _top_of(tracked), _bgr(tracked.id))
+        tags.insert(0, _draw_outline(image, tracked))
+    draw_tags(image, tags, _unit_px(image))
     shown: Array = image
     if (zoom := SNAPSHOT_SIDE_PX / max(image.shape[:2])) < 1:
         size = [max(round(side * zoom), 1) for side in image.shape[1::-1]]
@@ -51,22 +58,12 @@ def draw_snapshot(
     return cv2.imencode(".jpg", shown, [cv2.IMWRITE_JPEG_QUALITY, SNAPSHOT_QUALITY])[1].tobytes()
 
 
-def draw_objects(image: Image, objects: Sequence[TrackedObject]) -> None:
-    shown = [each for each in objects if each.bbox is not None]
-    for each in shown:
-        _tint(image, each)
-    for each in shown:
-        _stroke(image, each.contours or [], _bgr(each.id), closed=True)
-    for each in shown:
-        _label(image, _caption(each), _top_of(each), _bgr(each.id))
-    if lost := [str(each.id) for each in objects if each.bbox is None]:
-        more = ", ..." if len(lost) > MAX_LOST_LISTED else ""
-        _label(image, f"lost: {', '.join(lost[:MAX_LOST_LISTED])}{more}", (0, 0), GREY)
-
-
-def _caption(tracked: TrackedObject) -> str:
+def _draw_outline(image: Image, tracked: TrackedObject) -> Tag:
+    for contour in tracked.contours or []:
+        _stroke(image, contour, _bgr(tracked.id), closed=True)
     status = None if tracked.status == "tracked" else tracked.status
-    return " ".join(filter(None, [tracked.label, str(tracked.id), status]))
+    caption = " ".join(filter(None, [tracked.label, str(tracked.id), status]))
+    return Tag(caption, _top_of(tracked), _bgr(tracked.id), short=str(tracked.id))
 
 
 def _bgr(object_id: int) -> Colour:
@@ -76,7 +73,7 @@ def _bgr(object_id: int) -> Colour:
 
 def _unit_px(image: Image) -> float:
     """Strokes and text grow with the image, so that they look alike at any size."""
-    return max(float(np.sqrt(image.shape[0] * image.shape[1])) / 640, 0.7)
+    return max(math.sqrt(image.shape[0] * image.shape[1]) / 640, 0.7)
 
 
 def _top_of(tracked: TrackedObject) -> tuple[float, float]:
@@ -88,54 +85,33 @@ def _top_of(tracked: TrackedObject) -> tuple[float, float]:
     return (tracked.centroid or (x, y))[0], y
 
 
-def _tint(image: Image, tracked: TrackedObject) -> None:
-    assert tracked.bbox is not None and tracked.patch is not None
-    x, y, width, height = tracked.bbox
-    part, opacity = image[y : y + height, x : x + width], TINT[tracked.status]
-    blend = np.c_[np.eye(3) * (1 - opacity), np.multiply(_bgr(tracked.id), opacity)]
-    cv2.copyTo(cv2.transform(part, blend), tracked.patch.astype(np.uint8), part)
+def _stroke(image: Image, points: Array, colour: Colour, closed: bool) -> None:
+    path = np.concatenate([points, points[:1]]) if closed else points
+    stroke(image, path, colour, 1.6 * _unit_px(image) + 0.5)
 
 
-def _stroke(image: Image, paths: Sequence[Array], colour: Colour, closed: bool) -> None:
-    # OpenCV puts whole numbers at pixels' centres, and we at their corners.
-    fixed: Any = [np.round((p - 0.5) * 2**FRACTION_BITS).astype(np.int32) for p in paths]
-    width = max(round(1.6 * _unit_px(image)), 1)
-    cv2.polylines(image, fixed, closed, colour, width, cv2.LINE_AA, FRACTION_BITS)
-
-
-def _label(image: Image, text: str, anchor: tuple[float, float], colour: Colour) -> None:
-    """Text on a filled box above `anchor`, moved as needed to stay in the image."""
-    unit, text = _unit_px(image), printable(text)
-    scale, weight, pad = 0.45 * unit, max(round(unit), 1), round(3 * unit)
-    (width, height), _ = cv2.getTextSize(text, FONT, scale, weight)
-    width, height = width + 2 * pad, height + 2 * pad
-    left = int(max(min(anchor[0] - width / 2, image.shape[1] - width - pad), pad))
-    top = int(max(min(anchor[1] - height - 2 * pad, image.shape[0] - height - pad), pad))
-    cv2.rectangle(image, (left, top), (left + width, top + height), colour, cv2.FILLED)
-    cv2.putText(
-        image, text, (left + pad, top + height - pad), FONT, scale, INK, weight, cv2.LINE_AA
-    )
-
-
-def _draw_places(image: Image, places: Sequence[Zone | Line]) -> None:
+def _draw_places(image: Image, places: Sequence[Zone | Line]) -> list[Tag]:
+    tags = []
     for place in places:
         is_zone = isinstance(place, Zone)
-        # Far enough outside any frame, and near enough for fixed-point numbers.
+        # Far enough outside any frame, and near enough for their squares.
         points = np.clip(getattr(place, "polygon" if is_zone else "points"), -1e6, 1e6)
-        _stroke(image, [points], WHITE, closed=is_zone)
-        if isinstance(place, Line):
-            _draw_arrow(image, points, place.directions.right if place.directions else "right")
+        _stroke(image, points, WHITE, closed=is_zone)
         x, y = points[points[:, 1].argmin()]
-        _label(image, place.name, (x, y), WHITE)
+        tags.append(Tag(place.name, (x, y), WHITE))
+        if isinstance(place, Line):
+            tags.append(_draw_arrow(image, points, place.side_names["right"]))
+    return tags
 
 
-def _draw_arrow(image: Image, ends: Array, name: str) -> None:
+def _draw_arrow(image: Image, ends: Array, name: str) -> Tag:
     """From the middle of a line to its right side, which has that name."""
     unit, middle = _unit_px(image), ends.mean(axis=0)
     along = (ends[1] - ends[0]) / max(float(np.linalg.norm(ends[1] - ends[0])), 1e-6) * unit
     right = np.array([-along[1], along[0]])
     tip = middle + 18 * right
     head = np.array([tip - 6 * right + 5 * along, tip, tip - 6 * right - 5 * along])
-    _stroke(image, [np.array([middle, tip]), head], WHITE, closed=False)
+    for path in (np.array([middle, tip]), head):
+        _stroke(image, path, WHITE, closed=False)
     x, y = tip + (14 + 3 * len(name) * abs(right[0]) / unit) * right
-    _label(image, name, (x, y + 14 * unit), WHITE)
+    return Tag(name, (x, y + 14 * unit), WHITE)

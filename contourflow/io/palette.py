@@ -2,10 +2,13 @@
 
 import numpy as np
 
-# Bright enough to carry dark text, and with neighbours far apart in hue.
+# As many as can be told apart and carry dark text. Objects that are seen together have near ids,
+# and the nearer two ids are, the more their colours differ.
 OBJECT_COLOURS = (
-    *("#19e3c0", "#ff9f1c", "#ff6ec7", "#5cb8ff", "#f4e409"),
-    *("#b794ff", "#8be04e", "#ff6b5e", "#9ff0ff", "#ffc9a3"),
+    *("#19e3c0", "#ff9f1c", "#ff6ec7", "#5cb8ff", "#f4e409", "#b794ff", "#8be04e", "#ff6b5e"),
+    *("#9ff0ff", "#ffc9a3", "#b4c396", "#ffd2f0", "#0fa55a", "#b4873c", "#f06987", "#b4c32d"),
+    *("#5a87ff", "#b4ffc3", "#f09669", "#ffa5ff", "#5aa500", "#e1c378", "#c3d2ff", "#e13cff"),
+    *("#2dd278", "#e1690f", "#ffffd2", "#ffa5a5", "#96961e"),
 )
 
 # That of PASCAL VOC, which DAVIS uses too.

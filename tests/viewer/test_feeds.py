@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import onnx.parser
 import pytest
+import shapely
 import tomli
 from PIL import Image
 from playwright.sync_api import expect
@@ -20,6 +21,7 @@ from playwright.sync_api import expect
 from contourflow.algorithms.inference import has_onnxruntime
 from contourflow.client import Client
 from contourflow.evaluation.metrics import region_overlap
+from contourflow.io.palette import colour_of
 from tests.support.browser import (
     OUTLINES,
     PHONE,
@@ -59,6 +61,10 @@ WATCH_STEP = """() => {
     middles.push([x + width / 2, (reds[0] + reds.at(-1) + 1) / 2]);
   }).observe(outlines, { attributeFilter: ["d"], subtree: true });
 }"""
+TAGS = """() => [...document.querySelectorAll("#stage .tag")].map((tag) => {
+  const { left, top, right, bottom } = tag.getBoundingClientRect();
+  return [left, top, right, bottom, tag.style.getPropertyValue("--colour")];
+})"""
 BLIND_DETECTOR = f"""<ir_version: 8, opset_import: ["" : 17]>
     blind (float[1, 3, 64, 64] images) => (float[1, 300, 6] output0)
     {{ output0 = Constant <value = float[1, 300, 6] {{{", ".join("0" * 1800)}}}> () }}"""
@@ -192,6 +198,20 @@ def test_outlines_are_in_step_with_the_picture(door, visit):
 
     outlines, reds = np.array(page.evaluate("middles")).T
     assert np.abs(outlines - reds).max() < 4
+
+
+def test_tags_do_not_cover_each_other_and_have_the_overlays_colours(door, visit):
+    door.client.set_zones([{"name": f"zone {n}", "polygon": TRIANGLE} for n in range(2)])
+    door.camera.image = picture(*(places := [(45, 80), (120, 80)]))
+    list(islice(door.client.records(), 4))
+    ids = [door.client.add(box=box_around(at)) for at in places]
+    page = visit(door.url, **PHONE)
+    expect(page.locator("#stage .tag")).to_have_count(4)
+    tags = page.evaluate(TAGS)
+
+    boxes = [shapely.box(*edges) for *edges, _ in tags]
+    assert shapely.union_all(boxes).area == pytest.approx(sum(box.area for box in boxes))
+    assert [colour for *_, colour in tags[2:]] == [colour_of(each) for each in ids]
 
 
 def test_a_double_click_starts_one_object(door, visit):

@@ -1,7 +1,8 @@
 // The picture, and all that is drawn on it. Coordinates are the frame's, at any size on screen.
 
-import { clamp, fromTemplate, html, mirror, percent, setText, svg } from "./dom.js";
+import { clamp, fromTemplate, mirror, percent, svg } from "./dom.js";
 import { cornersOf, distance, outlineOf, ring } from "./shapes.js";
+import { showTags } from "./tags.js";
 import { namedSidesOf, totalOf, WAYS, zoneKey } from "./totals.js";
 
 const DOUBTED_IDENTITY = 0.8;
@@ -36,6 +37,7 @@ export class Stage {
     this.#layers = Object.fromEntries(named.map((each) => [each.dataset.layer, each]));
     this.paintCanvas = this.#layers.paint;
     this.#screen = this.#layers.picture.getContext("bitmaprenderer");
+    new ResizeObserver(() => this.#drawTags()).observe(element);
   }
 
   show({ record, bitmap }) {
@@ -60,25 +62,14 @@ export class Stage {
   }
 
   drawObjects() {
-    const objects = this.record?.objects ?? [];
-    const shown = objects.filter(({ id, contours }) => contours && id !== this.#hidden.id);
-    const idOf = (object) => object.id;
     const makePath = ({ id }) => coloured(svg("path"), id);
-    mirror(this.#layers.outlines, shown, idOf, makePath, (path, object) => {
+    mirror(this.#layers.outlines, this.#shownObjects, ({ id }) => id, makePath, (path, object) => {
       path.setAttribute("d", outlineOf(object));
       path.setAttribute("class", object.status);
       path.classList.toggle("selected", object.id === this.selected);
       path.classList.toggle("unconfirmed", isUnconfirmed(object));
     });
-    const make = ({ id }) => coloured(makeTag(), id);
-    mirror(this.#layers.objectTags, shown, idOf, make, (tag, object) => {
-      const { id, label, status, confidence, bbox } = object;
-      const isFull = shown.length <= MAX_FULL_TAGS || id === this.selected;
-      const doubt = status !== "tracked" && status;
-      const name = isDoubted(object) ? `${id}?` : id;
-      const words = [name, label, ...(isFull ? [doubt, `· ${percent(confidence)}`] : [])];
-      this.#pin(tag, words.filter(Boolean).join(" "), [bbox[0] + bbox[2] / 2, bbox[1]], -23);
-    });
+    this.#drawTags();
   }
 
   showZones(zones, totals) {
@@ -130,19 +121,37 @@ export class Stage {
     return this.record.objects.find((object) => object.id === id);
   }
 
-  #drawZones() {
+  get #shownObjects() {
+    return (this.record?.objects ?? []).filter((o) => o.contours && o.id !== this.#hidden.id);
+  }
+
+  get #shownZones() {
     const hidden = this.#hidden.zone && zoneKey(this.#hidden.zone);
-    const shown = this.record ? this.#zones.filter((zone) => zoneKey(zone) !== hidden) : [];
+    return this.record ? this.#zones.filter((zone) => zoneKey(zone) !== hidden) : [];
+  }
+
+  #drawZones() {
     const make = ({ kind }) => svg("path", { class: kind });
-    mirror(this.#layers.zones, shown, zoneKey, make, (path, { kind, table }) => {
+    mirror(this.#layers.zones, this.#shownZones, zoneKey, make, (path, { kind, table }) => {
       path.setAttribute("d", ring(cornersOf(table)));
       path.classList.toggle("occupied", totalOf({ kind, table }, this.#totals)?.count > 0);
     });
     const paths = [...this.#layers.zones.children].map((path) => path.getAttribute("d"));
     this.#layers.halo.setAttribute("d", paths.join(""));
-    const tags = shown.flatMap((zone) => this.#tagsOf(zone)).map((tag, at) => ({ at, ...tag }));
-    const pin = (tag, { text, point, lift }) => this.#pin(tag, text, point, lift);
-    mirror(this.#layers.zoneTags, tags, (tag) => tag.at, makeTag, pin);
+    this.#drawTags();
+  }
+
+  // Those of zones come first, since they should not move.
+  #drawTags() {
+    if (!this.record || !this.element.clientWidth) return;
+    const { scale } = this;
+    const objects = this.#shownObjects;
+    const tags = [
+      ...this.#shownZones.flatMap((zone) => this.#tagsOf(zone)),
+      ...objects.map((o) => tagOf(o, objects.length <= MAX_FULL_TAGS || o.id === this.selected)),
+    ];
+    const onScreen = (tag, key) => ({ key, ...tag, point: tag.point.map((at) => at / scale) });
+    showTags(this.#layers.tags, tags.map(onScreen));
   }
 
   // A zone's name has its occupancy. A line has a count on each side, of those that crossed to it.
@@ -151,7 +160,7 @@ export class Stage {
     const [top] = corners.toSorted(([x0, y0], [x1, y1]) => x0 + 2 * y0 - x1 - 2 * y1);
     const total = totalOf({ kind, table }, this.#totals);
     const text = (table.name || "ignored") + (total?.count ? ` · ${total.count}` : "");
-    const tags = [{ text, point: top, lift: -23 }];
+    const tags = [{ text, point: top }];
     if (kind !== "lines" || !total) return tags;
     const [[x0, y0], [x1, y1]] = corners;
     const reach = this.scale / distance(...corners);
@@ -160,19 +169,17 @@ export class Stage {
       const [dx, dy] = [-42 * (y1 - y0), 20 * (x1 - x0)].map((each) => sign * reach * each);
       const point = [(x0 + x1) / 2 + dx, (y0 + y1) / 2 + dy];
       const words = [WAYS[way].arrow, name, String(total[side])];
-      tags.push({ text: words.filter(Boolean).join(" "), point, lift: -10 });
+      tags.push({ text: words.filter(Boolean).join(" "), point, centred: true });
     }
     return tags;
   }
-
-  #pin(tag, text, [x, y], liftPx) {
-    const [width, height] = this.record.size;
-    setText(tag, text);
-    // Centred on its point, but never beyond the picture. A cqw is a hundredth of its width.
-    const across = (100 * x) / width;
-    tag.style.translate = `clamp(0px, ${across}cqw - 50%, 100cqw - 100%)`;
-    tag.style.top = `clamp(0px, ${(100 * y) / height}% + ${liftPx}px, 100% - 20px)`;
-  }
 }
 
-const makeTag = () => html("span", { className: "tag" });
+function tagOf(object, isFull) {
+  const { id, label, status, confidence, bbox } = object;
+  const short = isDoubted(object) ? `${id}?` : String(id);
+  const details = isFull ? [status !== "tracked" && status, `· ${percent(confidence)}`] : [];
+  const text = [short, label, ...details].filter(Boolean).join(" ");
+  const point = [bbox[0] + bbox[2] / 2, bbox[1]];
+  return { key: `object ${id}`, text, short, point, colour: colourOf(id) };
+}
