@@ -9,13 +9,13 @@ from contourflow.viewer.zone_edits import replace_zone
 
 
 def run_command(client: Client, request: Record) -> Any:
-    frame, target = request.get("frame"), request.get("object")
+    frame, target, label = request.get("frame"), request.get("object"), request.get("label")
     match request["ask"]:
         # On a feed, these apply to the next frame.
         case "add":
-            return client.add(**_shape(request))
+            return client.add(label=label, **_shape(request))
         case "correct":
-            return client.correct(request["object"], **_shape(request))
+            return client.correct(request["object"], label=label, **_shape(request))
         case "refine":
             return client.refine(request["object"], **_shape(request))
         case "remove":
@@ -25,11 +25,11 @@ def run_command(client: Client, request: Record) -> Any:
             return client.outline(request["frame"], target, **_shape(request))
         case "edit":
             candidate = request.get("candidate", 0)
-            return client.edit(request["frame"], target, candidate, **_shape(request))
+            return client.edit(request["frame"], target, candidate, label=label, **_shape(request))
         case "mask":
             return encode_mask(client.mask(request["frame"], request["object"]))
         case "erase":
-            return client.erase(request["object"], frame)
+            return client.erase(request["object"], frame, onward=frame is not None)
         case "undo" | "redo" | "pause" | "play" as name:
             return getattr(client, name)()
         case "zone":

@@ -14,6 +14,7 @@ from aiohttp import web
 
 from contourflow.errors import InputError
 from contourflow.io.output import layout
+from contourflow.io.output.reader import ResultFolder
 
 _STORED = {
     "overlay": layout.OVERLAY,
@@ -64,7 +65,7 @@ async def send(request: web.Request, folder: Path, kind: str) -> web.StreamRespo
         return web.FileResponse(path, headers=headers)
     response = web.StreamResponse(headers=headers | {"Content-Type": "application/zip"})
     await response.prepare(request)
-    pieces = _zipped(folder, path)
+    pieces = _zipped(path.name, _masks(folder) if kind == "masks" else _images(folder, path))
     with suppress(ConnectionError):
         while piece := await asyncio.to_thread(next, pieces, b""):
             await response.write(piece)
@@ -89,12 +90,25 @@ class _Pipe(RawIOBase):
         return b"".join(pieces)
 
 
-def _zipped(folder: Path, images: Path) -> Iterator[bytes]:
+def _masks(folder: Path) -> Iterator[tuple[str, bytes]]:
+    """Of one version of the results, though an edit may replace them meanwhile."""
+    results = ResultFolder(folder)
+    paths = (p for part in results.parts for p in (part.folders[0] / layout.MASKS).glob("*.png"))
+    outside = {path.name for path in paths if not path.resolve().is_relative_to(folder.resolve())}
+    yield from (each for each in results.mask_files() if each[0] not in outside)
+
+
+def _images(folder: Path, images: Path) -> Iterator[tuple[str, bytes]]:
+    for path in sorted(images.glob("[!.]*.png")):
+        if _within(folder, path):
+            yield path.name, path.read_bytes()
+
+
+def _zipped(name: str, images: Iterator[tuple[str, bytes]]) -> Iterator[bytes]:
     """One image at a time, uncompressed, since PNG is compressed already."""
     pipe = _Pipe()
-    with zipfile.ZipFile(pipe, "w", strict_timestamps=False) as archive:
-        for path in sorted(images.glob("[!.]*.png")):
-            if _within(folder, path):
-                archive.write(path, f"{images.name}/{path.name}")
-                yield pipe.drain()
+    with zipfile.ZipFile(pipe, "w") as archive:
+        for image_name, content in images:
+            archive.writestr(f"{name}/{image_name}", content)
+            yield pipe.drain()
     yield pipe.drain()

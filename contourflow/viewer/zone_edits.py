@@ -17,11 +17,10 @@ _KINDS: dict[str, tuple[type[BaseModel], str]] = {
 
 def replace_zone(
     client: Client, kind: str, old: Record | None, new: Record | None, given: Sequence[str]
-) -> Record | None:
+) -> None:
     """Edit the present list, so that another browser's work is not undone.
 
-    Without `old` it adds, and without `new` it deletes. Gives `new` as it was stored. `given`
-    are the labels that objects have.
+    Without `old` it adds, and without `new` it deletes. `given` are the labels that objects have.
     """
     lists, noun = client.zones(), _KINDS[kind][1]
     entries = lists.setdefault(kind, [])
@@ -40,7 +39,6 @@ def replace_zone(
             new = new | {"renamed_from": old["name"]}
         entries.insert(at, new)
     client.set_zones(lists["zones"], lists["lines"], lists.get("ignore"))
-    return None if new is None else client.zones()[kind][at]
 
 
 def label_problems(

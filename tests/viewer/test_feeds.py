@@ -10,6 +10,7 @@ from io import BytesIO
 from itertools import islice
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import onnx.parser
 import pytest
@@ -40,6 +41,7 @@ from tests.support.discs import (
     LEFT,
     RADIUS,
     RIGHT,
+    SIZE,
     box_around,
     disc,
     picture,
@@ -104,6 +106,7 @@ def door(graph):
         graph.client.remove(each["id"])
     graph.client.set_zones(ignore=[])
     record_where(graph, lambda objects: not objects)
+    until(lambda: graph.client.status()["size"] == list(SIZE))
     return graph
 
 
@@ -349,6 +352,56 @@ def test_what_is_typed_or_drawn_is_applied_or_can_be_had_back(door, visit):
     assert zone["name"] == "bay" and np.allclose(zone["polygon"], TRIANGLE, atol=1)
 
 
+def test_a_renamed_zone_keeps_its_totals_and_a_new_one_has_none(door, visit):
+    door.client.set_zones([{"name": "zone 1", "polygon": TRIANGLE}])
+    object_id, page = door.client.add(box=box_around(LEFT)), visit(door.url)
+    totals = page.locator("#zone-list .totals")
+    expect(totals).to_have_text("1 inside, 1 entered")
+    door.client.remove(object_id)
+    press(page, "Edit")
+    page.get_by_label("Name").fill("porch")
+    choose(page, "Line")
+    choose(page, "Zone")
+    for corner in TRIANGLE:
+        click(page, corner)
+    press(page, "Apply")
+    expect(page.locator("#zone-list .name")).to_have_text(["porch", "zone 1"])
+    expect(totals).to_have_text(["0 inside, 1 entered", "0 inside, 0 entered"])
+    for _ in range(2):
+        press(page, "Undo")
+    expect(page.locator("#zone-list .name")).to_have_text("zone 1")
+    expect(totals).to_have_text("0 inside, 1 entered")
+
+
+def test_undo_takes_back_the_last_thing_whatever_it_was_also_after_a_reload(door, visit):
+    page = visit(door.url)
+    choose(page, "Line")
+    drag(page, (260, 20), (270, 250))
+    choose(page, "Pick")
+    page.get_by_label("Object’s label").fill("ball")
+    click(page, LEFT)
+    click(page, RIGHT)
+    expect(page.locator("#objects .label")).to_have_text(["ball", "ball"])
+    expect(page.locator("#objects .notes").first).to_contain_text("identity")
+    page.reload()
+
+    for lines, objects in [(1, 1), (1, 0), (0, 0)]:
+        press(page, "Undo")
+        expect(page.locator("#objects li")).to_have_count(objects)
+        expect(page.locator("#zone-list li")).to_have_count(lines)
+
+
+def test_regions_are_shown_where_they_act_after_a_change_of_size(door, visit):
+    door.client.set_zones([{"name": "a", "polygon": TRIANGLE}], ignore=[{"polygon": TRIANGLE}])
+    page = visit(door.url)
+    before = page.locator("#stage .ignore").bounding_box()
+    door.camera.image = cv2.resize(picture(), None, fx=2, fy=2)
+    page.wait_for_selector("#stage [viewBox='0 0 960 540']")
+    for kind in ("zones", "ignore"):
+        expect(page.locator(f"#stage path.{kind}")).to_have_attribute("d", re.compile("^M80,80L"))
+    assert page.locator("#stage .ignore").bounding_box() == pytest.approx(before, abs=2)
+
+
 def test_a_label_that_nothing_can_have_is_refused(door, visit):
     door.client.set_zones([{"name": "bay", "polygon": TRIANGLE, "labels": ["cat"]}])
     page = visit(door.url)
@@ -486,6 +539,29 @@ def test_a_killed_node_shows_as_down_and_then_as_back(door, visit):
     expect(row).to_have_class(re.compile("back|up"))
     expect(row.locator("td").first).to_contain_text("/s")
     expect(row.locator("td").last).to_have_text("1")
+
+
+def test_doubt_is_put_in_words_and_a_link_that_falls_silent_is_noticed(door, visit):
+    event = {"frame": 1, "time": 1, "type": "enter", "zone": "bay", "id": 7, "label": "car"}
+    added = {"unlabelled": 5, "events": [event | {"score": 0.71, "stationary": True}]}
+    page, link = visit("about:blank"), SimpleNamespace(is_cut=False)
+
+    def relay(route):
+        def pass_on(message):
+            if isinstance(message, bytes):
+                route.send(message)  # Images alone must not pass for an answer.
+            elif not link.is_cut:
+                reply = json.loads(message)
+                route.send(json.dumps(reply | {"result": reply["result"] | added}))
+
+        route.connect_to_server().on_message(pass_on)
+
+    page.route_web_socket(re.compile("socket"), relay)
+    page.goto(door.url)
+    expect(page.locator("#unlabelled")).to_contain_text("did not name 5 things")
+    expect(page.locator("#events li")).to_contain_text(re.compile("was already in bay.*71% sure"))
+    link.is_cut = True
+    expect(page.locator("#state")).to_have_text("Reconnecting")
 
 
 def test_the_page_reconnects_to_a_restarted_view_node(door, visit):

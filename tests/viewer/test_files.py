@@ -221,6 +221,32 @@ def test_a_click_adds_a_part_and_an_object_ends_or_goes(tracked, visit):
     expect(page.locator("#objects li, .lane")).to_have_count(0)
 
 
+def test_an_object_is_labelled_and_ended_before_its_mark_and_undo_goes_in_order(empty, visit):
+    object_id = empty.client.edit(20, box=box_around(red_at(20)))
+    finish(empty)
+    page = visit(empty.url)
+    go_to(page, 8)
+    page.locator("#objects .badge").click()
+    page.get_by_label("Object’s label").fill("ball")
+    apply(page)
+    expect(page.locator(".lane .name")).to_have_text(f"{object_id} ball")
+    go_to(page, 12)
+    press(page, "End here")
+    expect(page.locator("#objects .status")).to_have_text("not on this frame")
+    finish(empty)
+    assert [index for index in FRAMES if saved(empty, index).any()] == [4, 6, 8, 10]
+
+    press(page, "Line")
+    drag(page, (180, 260), (180, 10))
+    apply(page)
+    page.reload()
+    press(page, "Undo")
+    expect(page.locator("#zone-list li")).to_have_count(0)
+    expect(page.locator("#objects .status")).to_have_text("not on this frame")
+    press(page, "Undo")
+    expect(page.locator(OUTLINES)).to_have_count(1)
+
+
 def test_the_keys_step_and_play_by_the_files_own_indices(tracked, visit):
     page = visit(tracked.url)
     expect_frame(page, 4)

@@ -70,8 +70,10 @@ export function duration(seconds) {
 
 let toastTimer;
 
-export function toast(text) {
+// An "alert" says what went wrong, and a "status" what was done.
+export function toast(text, role = "alert") {
   const element = document.getElementById("toast");
+  element.setAttribute("role", role);
   Object.assign(element, { textContent: sentence(text), hidden: false });
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => (element.hidden = true), 6000);

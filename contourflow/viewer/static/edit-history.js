@@ -1,49 +1,65 @@
-// Undo and redo of what was applied. The tracker remembers a file's edits. Changes of zones are
-// remembered here, in their order among those edits.
+// Undo and redo beyond the tool in use. The tracker remembers what was applied. Drafts, which were
+// cancelled or left unfinished, are remembered here, in their order among that.
 
-const OPPOSITE = { undo: "redo", redo: "undo" };
-const FILE_EDIT = null;
+import { toast } from "./dom.js";
+
+const memories = new Map(); // By stream, since a draft outlives its view.
+
+const wordsOf = ({ kind, object }) =>
+  ({
+    add: `the start of object ${object}`,
+    correct: `the correction of object ${object}`,
+    remove: `the removal of object ${object}`,
+  })[kind] ?? "a change of zones or lines";
 
 export class EditHistory {
-  #stacks = { undo: [], redo: [] };
+  #memory;
 
   constructor(view) {
     this.view = view;
+    const { stream } = view.link;
+    if (!memories.has(stream)) memories.set(stream, { depth: 0, drafts: [] });
+    this.#memory = memories.get(stream);
+  }
+
+  // Sends what Undo can take back, and shows its effect now and not with the next poll.
+  async send(command, fields) {
+    const { editor, link } = this.view;
+    const result = await link.ask(command, fields);
+    this.#memory.depth++;
+    await Promise.all([command !== "zone" && editor?.player.seek(), link.refresh()]);
+    return result;
   }
 
   // Without `old` it adds, and without `table` it deletes.
-  async changeZone(kind, old, table) {
-    this.#note(await this.#send({ kind, old, new: table }));
+  changeZone(kind, old, table) {
+    return this.send("zone", { kind, old, new: table, labels: this.view.knownLabels });
   }
 
-  noteFileEdit() {
-    this.#note(FILE_EDIT);
+  keep(draft) {
+    this.#memory.drafts.push({ ...draft, depth: this.#memory.depth });
+  }
+
+  // The draft that Undo comes to next, if nothing was applied since.
+  takeDraft() {
+    const { drafts, depth } = this.#memory;
+    const isNext = drafts.at(-1)?.depth >= depth || !this.view.status.history?.undo;
+    return isNext ? drafts.pop() : undefined;
   }
 
   can(way) {
-    return Boolean(this.#stacks[way].at(-1) || this.view.status?.file?.[way]);
+    const hasDraft = way === "undo" && this.#memory.drafts.length > 0;
+    return hasDraft || this.view.status?.history?.[way] > 0;
   }
 
   async travel(way) {
-    if (!this.can(way)) return;
     const { editor, link } = this.view;
-    const change = this.#stacks[way].pop();
-    this.#stacks[OPPOSITE[way]].push(change ? await this.#send(change) : FILE_EDIT);
-    if (!change) await editor.reload((await link.ask(way)) ?? undefined);
-    this.view.showTool();
-  }
-
-  #note(entry) {
-    this.#stacks.undo.push(entry);
-    this.#stacks.redo = [];
-    this.view.drafts.length = 0;
-    this.view.showTool();
-  }
-
-  // Gives the change that would reverse this one.
-  async #send(change) {
-    const stored = await this.view.link.ask("zone", { ...change, labels: this.view.knownLabels });
-    await this.view.link.refresh();
-    return { kind: change.kind, old: stored, new: change.old };
+    await link.refresh(); // Another browser or a program may have acted since.
+    const entry = this.view.status.history?.[`next_${way}`];
+    if (!entry) return;
+    const frame = await link.ask(way);
+    this.#memory.depth += way === "undo" ? -1 : 1;
+    toast(`${way === "undo" ? "Undone" : "Redone"}: ${wordsOf(entry)}`, "status");
+    await Promise.all([editor?.player.seek(frame ?? undefined), link.refresh()]);
   }
 }

@@ -63,16 +63,6 @@ export class Editor {
     this.#fetchTimeline();
   }
 
-  showEdit() {
-    this.view.edits.noteFileEdit();
-    return this.reload();
-  }
-
-  // Fetches the frame and the status now, and not with the next poll.
-  async reload(frame = this.player.position) {
-    await Promise.all([this.player.seek(frame), this.view.link.refresh()]);
-  }
-
   // A change belongs to its frame, so it is applied before another frame is shown.
   async seek(frame) {
     await this.view.leaveFrame();

@@ -60,7 +60,8 @@ export class FeedTool extends ObjectTool {
     const { isStale, label } = this.view.state;
     if (isStale) throw new Error(`${label}: this picture is old, so nothing can be marked on it.`);
     if (this.paint.isShown && !shape.mask) throw new Error("Apply or cancel the paint first.");
-    await this.view.link.ask(command, { object: this.target, ...shape });
-    if (command !== "refine") this.view.finish(this);
+    await this.view.edits.send(command, { object: this.target, label: this.labelToSend, ...shape });
+    // After a new object the tool stays, since the next click may be waiting in it.
+    if (command === "correct") this.view.finish(this);
   }
 }

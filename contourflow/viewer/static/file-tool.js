@@ -8,12 +8,10 @@ import { dot, outlineOf, overlap, rectangle } from "./shapes.js";
 const SAME_OBJECT_OVERLAP = 0.7;
 
 export class FileTool extends ObjectTool {
-  #frame = this.stage.record.frame;
-
   get hint() {
     const whose = this.target ? `object ${this.target}` : "the new object";
     if (this.isBrush) {
-      const id = this.isActive ? this.target : this.stage.selected;
+      const id = this.subject;
       if (this.mode === "erase" && !id && !this.isActive) return "Erase a part of an object.";
       const verb = this.mode === "brush" ? "Paint what belongs" : "Erase what does not belong";
       return `${verb} to ${id ? `object ${id}` : "a new object"}, and apply.`;
@@ -28,11 +26,6 @@ export class FileTool extends ObjectTool {
   get candidates() {
     const { candidates = [], candidate = 0 } = this.history.now;
     return { count: candidates.length, chosen: candidate };
-  }
-
-  press(gesture) {
-    if (!this.hasChanges) this.#frame = this.stage.record.frame;
-    return super.press(gesture);
   }
 
   addPoint(point, removes) {
@@ -55,7 +48,7 @@ export class FileTool extends ObjectTool {
     }
     const replaces = this.history.can("undo");
     await this.#preview({ ...NO_SHAPE, box });
-    if (replaces) toast("This box replaces the last outline. Undo brings that back.");
+    if (replaces) toast("This box replaces the last outline. Undo brings that back.", "status");
   }
 
   nextCandidate() {
@@ -70,7 +63,7 @@ export class FileTool extends ObjectTool {
   async preparePaint() {
     const { candidates, candidate = 0 } = this.history.now;
     const isStored = !candidates && this.hasOutline;
-    const request = { frame: this.#frame, object: this.target };
+    const request = { frame: this.stage.record.frame, object: this.target };
     const mask = isStored && (await this.view.link.ask("mask", request));
     if (this.isClosed) return;
     await this.paint.show(this.colourId, { mask, path: outlineOf(candidates?.[candidate]) });
@@ -88,9 +81,9 @@ export class FileTool extends ObjectTool {
   }
 
   async save() {
-    const { candidate } = this.history.now;
-    const id = await this.view.link.ask("edit", { ...this.#request(this.history.now), candidate });
-    await this.view.editor.showEdit();
+    const { now } = this.history;
+    const request = { ...this.#request(now), candidate: now.candidate, label: this.labelToSend };
+    const id = await this.view.edits.send("edit", request);
     if (this.target) this.view.select(id);
   }
 
@@ -107,8 +100,8 @@ export class FileTool extends ObjectTool {
   }
 
   #request({ box, point, mask, include, exclude }) {
-    const { size } = this.stage.record;
-    return { frame: this.#frame, object: this.target, box, point, mask, size, include, exclude };
+    const { frame, size } = this.stage.record;
+    return { frame, object: this.target, box, point, mask, size, include, exclude };
   }
 
   #sketch({ box, point, include, exclude, candidates, candidate = 0 }) {

@@ -3,8 +3,9 @@
 import { sleep } from "./dom.js";
 
 const STATUS_PERIOD_MS = 500;
-const DOUBT_MS = 3000;
-const SILENCE_MS = 8000;
+// Without a status for so long, the page says so, and then connects again.
+const DOUBT_MS = 4000;
+const SILENCE_MS = 12000;
 const RETRY_MS = 700;
 const NEWLINE = 10;
 
@@ -70,7 +71,6 @@ export class Link {
   }
 
   #receive(data) {
-    if (this.#timers.silence) this.#expectAnswer(); // An image is no proof that the status will come.
     const { id, result, error } = typeof data === "string" ? JSON.parse(data) : unpack(data);
     const waiter = this.#waiting.get(id);
     this.#waiting.delete(id);

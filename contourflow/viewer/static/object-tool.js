@@ -11,6 +11,7 @@ export const NO_SHAPE = { include: [], exclude: [] };
 
 export class ObjectTool {
   noun = "outline";
+  typedLabel; // For `target`, if it is to have another.
   #queue = Promise.resolve();
   #waiting = 0;
   #stroke = null;
@@ -25,7 +26,34 @@ export class ObjectTool {
   }
 
   get hasChanges() {
-    return this.history.can("undo") || this.#waiting > 0 || this.#stroke !== null;
+    const isBusy = this.#waiting > 0 || this.#stroke !== null;
+    return this.history.can("undo") || this.typedLabel !== undefined || isBusy;
+  }
+
+  get idle() {
+    return this.#queue;
+  }
+
+  // Whose label is shown: an object's id, or null for that of new objects.
+  get subject() {
+    return this.isActive ? this.target : this.stage.selected;
+  }
+
+  get label() {
+    return this.subject ? (this.typedLabel ?? this.view.labelOf(this.subject)) : this.view.newLabel;
+  }
+
+  setLabel(text) {
+    this.target = this.subject;
+    if (!this.target) this.view.newLabel = text;
+    else this.typedLabel = text === this.view.labelOf(this.target) ? undefined : text;
+    if (this.target) this.view.editor?.player.stop();
+    this.view.showTool();
+  }
+
+  // As a command takes it: without one, an object keeps its label.
+  get labelToSend() {
+    return this.target ? this.typedLabel?.trim() : this.view.newLabel.trim() || undefined;
   }
 
   // A new object is drawn in the colour that it will most likely get.
@@ -106,13 +134,22 @@ export class ObjectTool {
 
   travel(way) {
     return this.enqueue(() => {
+      if (way === "undo" && !this.history.can(way)) this.typedLabel = undefined;
       this.history.travel(way);
       return this.draw();
     });
   }
 
   apply() {
-    return this.enqueue(() => this.history.can("undo") && this.save());
+    return this.enqueue(async () => {
+      // A label comes with a shape, so one that comes alone gets the object's own outline.
+      if (this.typedLabel !== undefined && !this.history.can("undo")) {
+        if (!this.hasOutline) throw new Error(`Object ${this.target} must be in view to be labelled.`);
+        await this.preparePaint();
+        this.#keepPaint();
+      }
+      if (this.history.can("undo")) await this.save();
+    });
   }
 
   close() {

@@ -1,6 +1,7 @@
 // The result folder's card, and the dialog of downloads.
 
 import { fill, fromTemplate, html, mirror, reporting, sentence, setText } from "./dom.js";
+import { isWhole } from "./totals.js";
 
 // By kind: a name, what it holds, and whether it needs the frames of a file.
 const DOWNLOADS = {
@@ -12,10 +13,12 @@ const DOWNLOADS = {
   counts: ["Counts", "Entries and crossings by zone, line and label. CSV.", false],
   coco: ["COCO", "Outlines as annotations. JSON.", false],
   mot: ["MOTChallenge", "Boxes as text, for tracking benchmarks.", false],
+  cvat: ["CVAT", "Boxes with labels, to import as MOT 1.1. ZIP.", false],
   report: ["Report", "Paths, areas and confidence on one page. HTML.", false],
   events: ["Events", "Every event. JSON Lines.", false],
   records: ["Records", "Everything about each frame. JSON Lines.", false],
 };
+const NEED_OVERLAY = ["overlay", "report"];
 
 export class Results {
   #preparing = new Set();
@@ -32,10 +35,10 @@ export class Results {
   show({ state, file, folder, source }) {
     const { ui } = this.view;
     const isBusy = Boolean(file) && ["running", "paused"].includes(state);
-    const isWhole = source.live ? state === "running" : state === "finished";
+    const isReady = source.live ? state === "running" : isWhole({ file, state });
     setText(ui.folder, folder ?? "");
-    ui.download.disabled = !isWhole;
-    ui.download.title = isWhole ? "" : "When tracking has finished";
+    ui.download.disabled = !isReady;
+    ui.download.title = isReady ? "" : "When tracking has finished";
     ui.download.classList.toggle("primary", state === "finished");
     ui.pause.hidden = ui.progress.hidden = !isBusy;
     ui.progress.value = file?.progress ?? 0;
@@ -68,6 +71,9 @@ export class Results {
       this.#preparing.add(kind);
       show("busy", "Preparing…");
       try {
+        if (NEED_OVERLAY.includes(kind) && this.view.status.file?.task === "overlay") {
+          throw new Error("The overlay is still being drawn. Try again when it is finished.");
+        }
         await link.ask("prepare", { kind });
         html("a", { href: link.addressOf("download", { kind }), download: "" }).click();
         show("", about);

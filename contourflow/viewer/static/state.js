@@ -55,6 +55,7 @@ function healthOf(status) {
   const busyS = (ageS ?? Math.max(0, ...down.map(({ seconds }) => seconds))) - source.silent_s;
   const isStuck = source.live && busyS > STUCK_S;
   if (file?.task === "saving") return working("Saving");
+  if (file?.task === "overlay") return working("Saving overlay");
   // A feed's frames pass by a node that they do not need. A file waits, also for a slow model.
   const halts = (each) => (source.live ? isStuck : !isAlive(each) || each.seconds > SLOW_CALL_S);
   const awaited = down.filter((each) => each.stops_tracking && halts(each));

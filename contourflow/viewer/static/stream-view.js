@@ -20,22 +20,21 @@ import { ZoneTool } from "./zone-tool.js";
 import { Zoom } from "./zoom.js";
 
 const ZONE_MODES = ["zones", "lines", "ignore"];
-const draftsOf = new Map(); // By stream: work that was put aside, which outlives its view.
 
 export class StreamView {
   status = null; // The last one that came.
   latest = null; // The newest record, even while a tool keeps an older picture on show.
   tool = null; // There is none until there is a picture.
   editor = null; // For a file.
+  newLabel = ""; // For the objects that are marked next.
   state = null; // As `stateOf` gives it.
   #applying = null;
+  #travelling = null;
   #isWatching = false;
   #statusAt = 0;
 
   constructor(ui, stream) {
     this.ui = ui;
-    this.drafts = draftsOf.get(stream) ?? [];
-    draftsOf.set(stream, this.drafts);
     this.stage = new Stage(ui.stage);
     this.link = new Link(stream, {
       status: (status) => (status.state ? this.#showStatus(status) : this.#showOutage("tracker")),
@@ -93,9 +92,8 @@ export class StreamView {
   async remove(id, frame = null) {
     if (this.tool?.target === id) this.#reset();
     await this.#settle();
-    await this.link.ask(this.editor ? "erase" : "remove", { object: id, frame });
+    await this.edits.send(this.editor ? "erase" : "remove", { object: id, frame });
     if (this.stage.selected === id) this.select(null);
-    await this.editor?.showEdit();
   }
 
   removeSelected() {
@@ -137,7 +135,7 @@ export class StreamView {
   cancel() {
     if (this.isApplying) return;
     if (!this.tool.isActive) this.select(null);
-    this.#putAside("Cancelled.");
+    this.#putAside("Cancelled.", "status");
     this.#reset();
   }
 
@@ -154,14 +152,20 @@ export class StreamView {
     else if (tool.history.can("redo")) this.#use(() => this.#objectTool(tool.mode, tool.target));
   }
 
-  // Undo or redo: first within the tool, then what was put aside, and then what was applied.
-  async travel(way) {
-    await this.#applying;
-    const { tool } = this;
+  // Undo or redo, one at a time: first within the tool, and then in the edit history.
+  travel(way) {
+    const before = Promise.allSettled([this.#travelling, this.#applying]);
+    return (this.#travelling = before.then(() => this.#travel(way)));
+  }
+
+  async #travel(way) {
+    await this.tool.idle; // A click on a feed may still be on its way.
+    const { tool, edits } = this;
     if (tool.hasChanges || tool.history.can(way)) return tool.travel(way);
     if (tool.isActive) this.#reset();
-    if (way === "undo" && this.drafts.length) return this.#takeUp(this.drafts.pop());
-    await this.edits.travel(way);
+    const draft = way === "undo" && edits.takeDraft();
+    await (draft ? this.#takeUp(draft) : edits.travel(way));
+    this.showTool();
   }
 
   select(id) {
@@ -186,6 +190,10 @@ export class StreamView {
 
   get #known() {
     return [this.editor?.timeline, this.latest].flatMap((each) => each?.objects ?? []);
+  }
+
+  labelOf(id) {
+    return this.#known.findLast((object) => object.id === id)?.label ?? "";
   }
 
   get knownIds() {
@@ -232,17 +240,17 @@ export class StreamView {
     else if (tool?.hasChanges) await this.apply();
   }
 
-  #putAside(reason) {
+  #putAside(reason, role = "alert") {
     if (!this.tool?.hasChanges) return;
-    const { constructor: Tool, mode, target, history, noun } = this.tool;
-    this.drafts.push({ Tool, mode, target, history, frame: this.stage.record.frame });
-    toast(`${reason} Undo brings the ${noun} back.`);
+    const { constructor: Tool, mode, target, history, typedLabel, noun } = this.tool;
+    this.edits.keep({ Tool, mode, target, history, typedLabel, frame: this.stage.record.frame });
+    toast(`${reason} Undo brings the ${noun} back.`, role);
     this.#reset();
   }
 
-  async #takeUp({ Tool, mode, target, history, frame }) {
+  async #takeUp({ Tool, mode, target, history, typedLabel, frame }) {
     if (Tool === FileTool) await this.editor.seek(frame);
-    this.#use(() => new Tool(this, mode, target, history));
+    this.#use(() => Object.assign(new Tool(this, mode, target, history), { typedLabel }));
     await this.tool.draw();
   }
 

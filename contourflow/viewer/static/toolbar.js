@@ -16,12 +16,13 @@ export function wireToolbar(view) {
     help: () => ui.shortcuts.showModal(),
   };
   for (const [name, action] of Object.entries(actions)) ui[name].onclick = reporting(action);
+  ui.objectLabel.oninput = () => view.tool.setLabel(ui.objectLabel.value);
   for (const button of ui.tools.querySelectorAll("[data-mode]")) {
     button.onclick = reporting(() => view.setMode(button.dataset.mode));
   }
 }
 
-export function showToolbar({ ui, tool, status, edits, drafts, isApplying }) {
+export function showToolbar({ ui, tool, status, edits, isApplying }) {
   for (const button of ui.tools.querySelectorAll("[data-mode]")) {
     button.disabled = !tool;
     button.setAttribute("aria-pressed", button.dataset.mode === tool?.mode);
@@ -32,13 +33,18 @@ export function showToolbar({ ui, tool, status, edits, drafts, isApplying }) {
   ui.apply.disabled = isApplying || !(tool?.canApply ?? tool?.hasChanges);
   ui.cancel.disabled = isApplying;
   ui.stage.classList.toggle("applying", isApplying);
+  ui.objectLabel.hidden = !tool?.setLabel;
+  if (tool?.setLabel) {
+    const { subject, label } = tool;
+    if (ui.objectLabel.value !== label) ui.objectLabel.value = label;
+    ui.objectLabel.placeholder = subject ? `Label of object ${subject}` : "Label of new objects";
+  }
   ui.brushSize.hidden = !tool?.isBrush;
   ui.removeCorner.hidden = !tool?.canRemoveCorner;
   const { count = 0, chosen = 0 } = tool?.candidates ?? {};
   ui.candidate.hidden = count < 2;
   setText(ui.candidate, `Outline ${chosen + 1} of ${count}`);
   for (const way of ["undo", "redo"]) {
-    const hasMore = edits.can(way) || (way === "undo" && drafts.length > 0);
-    ui[way].disabled = !tool || !(tool.history.can(way) || (!tool.hasChanges && hasMore));
+    ui[way].disabled = !tool || !(tool.history.can(way) || (!tool.hasChanges && edits.can(way)));
   }
 }

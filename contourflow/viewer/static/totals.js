@@ -21,12 +21,15 @@ export const zonesIn = (status) =>
 
 export const zoneKey = (zone) => JSON.stringify(zone);
 
+// Whether a file's results are complete, though its overlay may still be drawn.
+export const isWhole = ({ file, state }) => state === "finished" || file?.task === "overlay";
+
 // A file's occupancy is that of its last frame and not of the one on show, so it is left out.
 export function totalsIn({ totals, file, state }) {
   if (!file || !totals) return totals;
   if (file.task === "saving") return null; // They are counted again, from zero.
   const zones = Object.entries(totals.zones).map(([name, all]) => [name, { ...all, count: null }]);
-  return { ...totals, zones: Object.fromEntries(zones), isPartial: state !== "finished" };
+  return { ...totals, zones: Object.fromEntries(zones), isPartial: !isWhole({ file, state }) };
 }
 
 // `counts` is `total` itself, or one label's part of it.
