@@ -287,3 +287,60 @@ def test_overlapping_threads_stay_limited_and_give_the_hosts_pools_back():
             assert seen == [{1}] and pools() == hosts and cv2.getNumThreads() == 2
     finally:
         cv2.setNumThreads(before)
+
+
+def test_prompts_after_an_update_change_no_id_that_was_returned():
+    image, labels = picture((80, 120), (230, 120))
+    tracker = Tracker()
+    x, y, width, height = hints_of(labels == 1)["box"]
+    boxes = [(x, y, x + width, y + height, 0.95, "disc")]
+    while not (returned := tracker.update(image, detections=boxes)):
+        pass
+
+    added = tracker.add(image, mask=labels == 2, label="mine")
+    (found,) = returned
+    assert [(e.id, e.label) for e in tracker.objects] == [(found.id, "disc"), (added, "mine")]
+    assert region_overlap(tracker.objects[0].mask, labels == 1) > 0.85
+
+    # Both on their first frame.
+    tracker.remove(found.id)
+    assert [each.id for each in tracker.objects] == [added]
+    tracker.remove(added)
+    assert tracker.objects == tracker.update(image) == []
+
+
+def test_undo_takes_back_each_kind_of_command():
+    image, labels = picture((80, 120), (230, 120))
+    tracker = Tracker()
+
+    def shown():
+        return [(each.id, round(each.centroid[0] / 10)) for each in tracker.update(image)]
+
+    tracker.add(image, mask=labels == 1)
+    tracker.add(image, mask=labels == 2)
+    tracker.undo()
+    assert shown() == [(1, 8)]
+    tracker.correct(1, image, mask=labels == 2)
+    assert shown() == [(1, 23)]
+    tracker.remove(1)
+    assert shown() == []
+    for expected in ([(1, 23)], [(1, 8)], []):
+        tracker.undo()
+        assert shown() == expected
+    tracker.redo()
+    assert shown() == [(1, 8)]
+    assert tracker.add(image, mask=labels == 2) == 3
+
+
+def test_events_that_were_given_stay_counted_when_their_object_is_removed():
+    tracker = Tracker(zones=[{"name": "west", "polygon": [0, 0, 160, 0, 160, 240, 0, 240]}])
+    image, labels = picture((80, 120))
+    tracker.add(image, mask=labels)
+    while not tracker.events:
+        tracker.update(image)
+    tracker.remove(1)
+
+    assert [event["type"] for event in tracker.events] == ["enter", "leave"]
+    tracker.update(image)
+    totals = tracker.totals["zones"]["west"]
+    assert (tracker.events, totals["enter"], totals["leave"], totals["count"]) == ([], 1, 1, 0)

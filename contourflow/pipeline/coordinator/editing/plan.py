@@ -57,7 +57,9 @@ class Plan:
         wanted = [
             e for e, name in zip(log.edits, self.digests, strict=True) if name not in included
         ]
-        self.of_run = log.of_run + [each for each in log.edits if each not in wanted]
+        # A `final` prompt of the run has been undone, so it fixes no frame.
+        self.of_run = [each for each in log.of_run if not each.final]
+        self.of_run += [each for each in log.edits if each not in wanted]
         # Only for the objects that were edited. All others are as the run left them.
         marks: dict[int, dict[int, Prompt | None]] = {each.id: {} for each in wanted}
         for object_id, frame in [*first_frames.items(), *((e.id, e.frame) for e in self.of_run)]:

@@ -67,7 +67,7 @@ class Saver:
             contents = contents.changed(
                 scene=scene,
                 spans=results.recipe(),
-                last=held if has_run else END,
+                last=max(held, contents.last) if has_run else END,
                 zone_state=recorder.state,
             )
             contents.write(draft)
@@ -82,7 +82,10 @@ class Saver:
     def append(self, results: Results, held: int | None, last: int, has_run: bool) -> Steps:
         """Add the frames after `held`, which no run is going to write."""
         file, places = self._file, results.log.places_on()
+        stale, has_overlay = file.contents.overlay_from, self._parts.stream.overlay
         file.note(
+            # A kill would leave the overlay behind the records.
+            overlay_from=(held or 0) if stale is None and has_overlay else stale,
             scene=self._file.scene(results.log),
             spans=results.recipe(),
             last=file.contents.last if has_run else END,
@@ -100,7 +103,7 @@ class Saver:
             finally:
                 output.drain()
                 output.writer.sync()
-                file.note(zone_state=output.zone_state)
+                file.note(zone_state=output.zone_state, overlay_from=stale)
 
     def draw_overlay(self, results: Results) -> Steps:
         file, fps = self._file, self._parts.source.fps

@@ -246,8 +246,8 @@ class FileSession:
         return is_paused
 
     def _wait(self, until: Callable[[], bool]) -> None:
-        with self._parts.context.stop.interruptible():
-            self._commands.wait(until)
+        with (stop := self._parts.context.stop).interruptible():
+            self._commands.wait(lambda: until() or stop.requested)
 
     def _write_summary(self, finished: bool) -> None:
         parts, self._summary_is_final = self._parts, finished
