@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from contourflow.io.output import layout
-from contourflow.io.output.append_file import last_lines
+from contourflow.io.output.append_file import last_lines, whole_lines
 from contourflow.io.output.description import Size
 from contourflow.io.output.writer import Content, ResultWriter
 from contourflow.io.overlay import draw_snapshot
@@ -20,6 +22,8 @@ State = dict[str, Any]
 # Of one frame: takes an event's `snapshot` and its object's id.
 Snapshot = Callable[[str, int], Content]
 _FORMAT = 2
+# A file's states are saved now and then, so that an edit's events are counted from near it.
+_STATES, _SAVE_EVERY_FRAMES = Path(layout.STATE, "scenes.jsonl"), 100
 _CATCH_UP_BYTES = 2**25  # Of each log: minutes of records, where a checkpoint is seconds old.
 
 
@@ -73,12 +77,34 @@ class Recorder:
         is_new = writer.lacks(record["frame"])
         if is_new and not self._has_caught_up:
             self._catch_up(size)
+        turn = self.state["frame"] // _SAVE_EVERY_FRAMES
         record = self._advance(record, size)
+        is_due = self.state["frame"] // _SAVE_EVERY_FRAMES > turn and is_new
+        if is_due and (writer.places or writer.ground) and writer.is_editable:
+            self._save_state()
         self._last_seen |= {each["id"]: snapshot for each in record["objects"] if each["bbox"]}
         snapshots = self._snapshots(record, snapshot) if is_new else {}
         ids = awaited(self.state["zones"])
         self._last_seen = {at: seen for at, seen in self._last_seen.items() if at in ids}
         return writer.add(record, size, mask, snapshots) if is_new else None
+
+    def take_over(self, folder: Path, before: int) -> None:
+        """For an empty writer that gets `folder`'s records, unchanged `before` that frame.
+
+        Up to the last state that was saved by then, their events are kept and not counted again.
+        """
+        with layout.writing(self.writer.spec.folder):
+            (self.writer.spec.folder / _STATES).touch()  # So that the old ones are replaced.
+        for line in whole_lines(folder / _STATES):
+            with suppress(ValueError):  # A kill may have cut one short.
+                if (state := json.loads(line))["frame"] < before:
+                    self.state, self._has_caught_up = state, True
+                    self._save_state()
+
+    def _save_state(self) -> None:
+        path = self.writer.spec.folder / _STATES
+        with layout.writing(path), path.open("a") as file:
+            file.write(json.dumps(self.state) + "\n")
 
     def _advance(self, record: Record, places_size: Size) -> Record:
         writer, size = self.writer, (record["size"][0], record["size"][1])

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 
 from contourflow.errors import InputError
 from contourflow.frames import DEFAULT_FPS
+from contourflow.io.drawing import prepare_drawing
 from contourflow.io.live import is_live_address
 from contourflow.io.output import layout, rotation
 from contourflow.io.output.append_file import AppendOnlyFile, log_end
@@ -80,6 +81,12 @@ class ResultWriter:
         self.events = EventLog(self._folder, self.last_index, spec.endless)
         self._totals: Table | None = None
         self._trim()
+        if spec.overlay or spec.snapshots:
+            prepare_drawing()
+
+    @property
+    def is_editable(self) -> bool:
+        return not (self.spec.endless or self._cap_bytes)
 
     def lacks(self, index: int) -> bool:
         """Whether that frame's record is still to be written."""

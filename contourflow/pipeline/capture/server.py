@@ -155,6 +155,10 @@ def serve_capture(launch: Launch, process: Process, run_context: RunContext) -> 
     if is_new and not stream.endless and stream.at is None:
         # The coordinator would find the same mistakes, but it takes longer to start.
         check_inputs(stream.source, stream, stream.start, stream.every)
+        if stream.detector:
+            from contourflow.models.detection import describe_detector
+
+            describe_detector(stream.detector).select(stream.classes)
     with (
         closing(Server(endpoint_of(launch, process, process.host))) as server,
         closing(LocalFrameReader(launch, process, run_context)) as source,

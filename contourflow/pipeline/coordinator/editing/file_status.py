@@ -53,7 +53,9 @@ class FileStatus:
                 "model": parts.launch.full_settings.prompt.model,
             },
         }
-        if state != "finished" and session.is_rewritten:
+        # With the same zones, the folder's own totals are about to be replaced, or have been.
+        is_brief = task.name != "tracking" and file.contents.scene == file.scene(commands.log)
+        if state != "finished" and session.is_rewritten and not is_brief:
             status["totals"] = self._provisional_totals()
         return status
 

@@ -55,6 +55,9 @@ class Saver:
             with ResultWriter(spec, parts.source.name, parts.source.fps) as writer:
                 recorder = Recorder(writer, None, results.log.places_on().ground, file.end_index)
                 has_same_places = contents.scene == scene
+                # The run counts the frames that it adds from its own objects, without edits.
+                same_until = min([*stale, held, held if contents.last < 0 else contents.last])
+                recorder.take_over(self._folder, same_until if has_same_places else 0)
                 revision = self._revision(results)
                 for index, line in revision.write_records(recorder, changed.item, has_same_places):
                     parts.server.results.post(index, line)
