@@ -14,9 +14,10 @@ import pytest
 
 from contourflow.cli.main import main
 from contourflow.client import Client
+from contourflow.io.digest import digest
 from contourflow.io.sources.fingerprint import Fingerprint
 from contourflow.pipeline.coordinator import checkpoint
-from contourflow.pipeline.coordinator.run_identity import config_digests, digest
+from contourflow.pipeline.coordinator.run_identity import config_digests
 from contourflow.pipeline.coordinator.state_file import DoubleBufferedFile
 from contourflow.pipeline.launch import make_launch
 from contourflow.pipeline.launch.model import StreamConfig

@@ -148,6 +148,7 @@ class Places(Entry):
         scaled = {
             kind: tuple(_stretched(each, next(sizes, None) or size, size) for each in regions)
             for kind, regions in self.regions
+            if kind in ("zones", "lines", "ignore")
         }
         return self.regions.model_copy(update=scaled)
 

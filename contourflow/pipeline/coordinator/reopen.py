@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from contourflow.errors import InputError
+from contourflow.io.edits.store import set_aside
 from contourflow.io.output import layout
 from contourflow.io.output.reader import ResultFolder
 from contourflow.io.output.swap import finish_swap
@@ -15,7 +16,6 @@ from contourflow.io.prompts.command_log import CommandLog
 from contourflow.io.prompts.stored import Prompt, encode_mask
 from contourflow.pipeline.coordinator import version2
 from contourflow.pipeline.coordinator.commands import store_log
-from contourflow.pipeline.coordinator.editing.store import set_aside
 from contourflow.pipeline.coordinator.first_log import stored_log
 from contourflow.pipeline.launch import make_launch
 from contourflow.pipeline.launch.model import VERSION, Launch

@@ -1,11 +1,8 @@
 """What decides a stream's results, as digests that a resumed run is compared with."""
 
-import hashlib
-import json
-from pathlib import Path
 from typing import Any
 
-from contourflow.errors import InputError
+from contourflow.io.digest import digest
 from contourflow.io.live.credentials import redact
 from contourflow.pipeline.handshake import RELEASE, portable_settings
 from contourflow.pipeline.launch.model import Launch
@@ -64,18 +61,3 @@ def cache_key(launch: Launch, name: str) -> str:
     """Stage state is of use only to the release, the settings and the graph that made it."""
     graph = launch.graph_of(name)
     return digest([RELEASE, portable_settings(launch), repr(graph)])
-
-
-def digest(fact: Any) -> str:
-    return _hash(json.dumps(fact, default=_of_file).encode())
-
-
-def _of_file(path: Path) -> str:
-    try:
-        return _hash(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-
-
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 
 from contourflow.errors import InputError, error_context
+from contourflow.io.edits.store import set_aside
 from contourflow.io.output import layout
 from contourflow.io.output.swap import finish_swap
 from contourflow.io.prompts.command_log import CommandLog
@@ -25,7 +26,6 @@ from contourflow.pipeline.coordinator.commands import Commands, store_log
 from contourflow.pipeline.coordinator.control_server import ControlServer
 from contourflow.pipeline.coordinator.editing.requests import FileRequests
 from contourflow.pipeline.coordinator.editing.session import FileSession
-from contourflow.pipeline.coordinator.editing.store import set_aside
 from contourflow.pipeline.coordinator.first_log import (
     FirstFrame,
     initial_log,

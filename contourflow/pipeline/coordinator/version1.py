@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from contourflow.pipeline.coordinator.run_identity import digest
+from contourflow.io.digest import digest
 from contourflow.pipeline.coordinator.saved_objects import SavedObject, saved_object
 from contourflow.transports.codec import Body
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from contourflow.errors import InputError
+from contourflow.io.digest import digest
 from contourflow.io.live.credentials import redact
 from contourflow.io.output import layout
 from contourflow.pipeline.launch.model import Launch
@@ -51,7 +52,6 @@ def _move(path: Path, target: Path) -> None:
 def _owner(launch: Launch, folder: Path) -> str | None:
     """The stream with the results' source, or else the one with their stream's name."""
     # Late, since the supervisor otherwise needs no array library.
-    from contourflow.pipeline.coordinator.run_identity import digest
     from contourflow.pipeline.coordinator.state_file import DoubleBufferedFile
 
     source = None

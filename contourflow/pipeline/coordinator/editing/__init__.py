@@ -1,5 +1,1 @@
-"""A file's results as a function of its command log. See docs/editing.md.
-
-The run's own results are one layer. Each edited frame adds two, tracked forwards and backwards
-from there. `plan` says which layer an object is taken from, and `saving` stores the outcome.
-"""
+"""A file's coordinator: tracks the layers of `io.edits`, saves the outcome, and serves frames."""

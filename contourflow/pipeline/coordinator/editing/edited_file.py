@@ -6,6 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from contourflow.errors import InputError
+from contourflow.io.digest import digest
+from contourflow.io.edits.merge import Agreements, Results
+from contourflow.io.edits.plan import END, edit_digest
+from contourflow.io.edits.store import RUN, LayerStore
 from contourflow.io.output import layout
 from contourflow.io.output.append_file import log_end
 from contourflow.io.output.description import earlier_about, read_versioned
@@ -14,11 +18,7 @@ from contourflow.io.prompts.stored import Stored
 from contourflow.io.sources.fingerprint import Fingerprint
 from contourflow.pipeline.coordinator.checkpoint import NO_CHECKPOINT
 from contourflow.pipeline.coordinator.editing.file_frames import FileFrames
-from contourflow.pipeline.coordinator.editing.merge import Agreements, Results
-from contourflow.pipeline.coordinator.editing.plan import END, edit_digest
-from contourflow.pipeline.coordinator.editing.store import RUN, LayerStore
 from contourflow.pipeline.coordinator.parts import StreamParts
-from contourflow.pipeline.coordinator.run_identity import digest
 
 _CONTENTS = Path(layout.STATE, "contents.json")
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from concurrent.futures import Future
 
+from contourflow.io.digest import digest
 from contourflow.pipeline.coordinator.editing.recount import Recount
 from contourflow.pipeline.coordinator.editing.session import FileSession
 from contourflow.pipeline.coordinator.parts import StreamParts
-from contourflow.pipeline.coordinator.run_identity import digest
 from contourflow.transports.codec import Body
 
 
@@ -22,12 +22,8 @@ class FileStatus:
 
     def __call__(self) -> Body:
         parts, session, file = self._parts, self._session, self._session.file
-        state, task, frames, commands = (
-            session.state,
-            session.task,
-            file.frames,
-            parts.server.commands,
-        )
+        state, task, frames = session.state, session.task, file.frames
+        commands = parts.server.commands
         history, count = commands.history(), parts.state.frames
         if file.contents.last >= 0 and (held := file.held()) is not None:
             count = (held - frames.first) // frames.every + 1
@@ -53,11 +49,16 @@ class FileStatus:
                 "model": parts.launch.full_settings.prompt.model,
             },
         }
-        # With the same zones, the folder's own totals are about to be replaced, or have been.
-        is_brief = task.name != "tracking" and file.contents.scene == file.scene(commands.log)
-        if state != "finished" and session.is_rewritten and not is_brief:
+        if self._is_provisional():
             status["totals"] = self._provisional_totals()
         return status
+
+    def _is_provisional(self) -> bool:
+        """Not while results with the same zones are being saved, which takes a moment."""
+        session, file = self._session, self._session.file
+        has_same_zones = file.contents.scene == file.scene(self._parts.server.commands.log)
+        is_brief = has_same_zones and session.task.name != "tracking"
+        return session.state != "finished" and session.is_rewritten and not is_brief
 
     def _provisional_totals(self) -> Body:
         log = self._parts.server.commands.log
@@ -69,6 +70,6 @@ class FileStatus:
         return self._recount.totals
 
     def _count(self, recount: Recount) -> None:
-        is_wanted = recount is self._recount and self._session.state != "finished"
+        is_wanted = recount is self._recount and self._is_provisional()
         if is_wanted and recount.advance(self._session.has_run):
             self._counting = self._submit(self._count, recount)

@@ -10,14 +10,14 @@ from pydantic_core import to_json
 
 from contourflow.errors import InputError
 from contourflow.frames import Frame
+from contourflow.io.edits.merge import Results
+from contourflow.io.edits.plan import Pass
 from contourflow.io.output.writer import encode_mask
 from contourflow.io.prompts.schedule import PromptSchedule
 from contourflow.io.prompts.spec import PromptSpec
 from contourflow.pipeline.capture.base import CapturedFrame
 from contourflow.pipeline.coordinator.checkpoint import RunState
 from contourflow.pipeline.coordinator.editing.edited_file import EditedFile
-from contourflow.pipeline.coordinator.editing.merge import Results
-from contourflow.pipeline.coordinator.editing.plan import Pass
 from contourflow.pipeline.coordinator.parts import StreamParts
 from contourflow.pipeline.coordinator.stream_tracker import StreamTracker
 from contourflow.pipeline.engine import Engine

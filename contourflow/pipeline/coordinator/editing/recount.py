@@ -2,9 +2,9 @@
 
 import time
 
+from contourflow.io.edits.store import RUN
 from contourflow.io.prompts.command_log import CommandLog
 from contourflow.pipeline.coordinator.editing.edited_file import EditedFile
-from contourflow.pipeline.coordinator.editing.store import RUN
 from contourflow.transports.codec import Body
 from contourflow.zones import Totals, update_zones
 from contourflow.zones.events import stamped_events

@@ -12,6 +12,10 @@ from contourflow.algorithms.arrays import Mask
 from contourflow.algorithms.outline import Outline
 from contourflow.errors import InputError
 from contourflow.frames import Frame
+from contourflow.io.edits.merge import MergedFrame
+from contourflow.io.edits.objects import object_of
+from contourflow.io.edits.store import RUN
+from contourflow.io.edits.timeline import timeline
 from contourflow.io.prompts.command_log import CommandLog, Present, Reply, check_known
 from contourflow.io.prompts.stored import Prompt, Scope, encode_mask
 from contourflow.limits import check_object_count
@@ -24,11 +28,8 @@ from contourflow.pipeline.coordinator.commands import (
     prompt_in,
 )
 from contourflow.pipeline.coordinator.editing.file_status import FileStatus
-from contourflow.pipeline.coordinator.editing.merge import MergedFrame, object_of
 from contourflow.pipeline.coordinator.editing.previews import Previews
 from contourflow.pipeline.coordinator.editing.session import FileSession
-from contourflow.pipeline.coordinator.editing.store import RUN
-from contourflow.pipeline.coordinator.editing.timeline import timeline
 from contourflow.pipeline.coordinator.parts import StreamParts
 from contourflow.pipeline.coordinator.result_buffer import encode_jpeg, max_side_of
 from contourflow.pipeline.executors.local import one_thread
@@ -158,7 +159,9 @@ class FileRequests:
     def _timeline(self, message: Message) -> Body:
         if not 1 <= (bins := message.field("bins", int)) <= _MAX_BINS:
             raise InputError(f"bins must be 1 to {_MAX_BINS}, not {bins}")
-        return timeline(self._file.store, self._file.results(), self._file.frames, bins)
+        file = self._file
+        frames = range(file.frames.first, file.frames.last + 1, file.frames.every)
+        return timeline(file.store, file.results(), frames, bins)
 
     def _prompts(self, _: Message) -> Body:
         hidden = {"mask", "size", "remove", "number", "new", "previous"}

@@ -8,6 +8,9 @@ from functools import partial
 import numpy as np
 
 from contourflow.algorithms.arrays import Mask
+from contourflow.io.edits.merge import Results
+from contourflow.io.edits.plan import END
+from contourflow.io.edits.store import RUN, SPENT
 from contourflow.io.output import layout
 from contourflow.io.output.description import Size
 from contourflow.io.output.recorder import Recorder
@@ -16,16 +19,12 @@ from contourflow.io.output.swap import delete_retired, new_draft, swap_in
 from contourflow.io.output.writer import ResultWriter
 from contourflow.pipeline.coordinator.checkpoint import RunState
 from contourflow.pipeline.coordinator.editing.edited_file import EditedFile
-from contourflow.pipeline.coordinator.editing.merge import Results
-from contourflow.pipeline.coordinator.editing.plan import END
-from contourflow.pipeline.coordinator.editing.store import RUN, SPENT
 from contourflow.pipeline.coordinator.output_thread import OutputJob
 from contourflow.pipeline.coordinator.parts import StreamParts
 from contourflow.results import TrackedObject
 
-Steps = Generator[
-    int | None, None, None
-]  # Yields the frame that it is at, and may be closed there.
+# Yields the frame that it is at, and may be closed there.
+Steps = Generator[int | None, None, None]
 
 
 class Saver:
@@ -55,7 +54,7 @@ class Saver:
             with ResultWriter(spec, parts.source.name, parts.source.fps) as writer:
                 recorder = Recorder(writer, None, results.log.places_on().ground, file.end_index)
                 has_same_places = contents.scene == scene
-                # The run counts the frames that it adds from its own objects, without edits.
+                # Frames that the run has added since were counted without the edits before.
                 same_until = min([*stale, held, held if contents.last < 0 else contents.last])
                 recorder.take_over(self._folder, same_until if has_same_places else 0)
                 revision = self._revision(results)

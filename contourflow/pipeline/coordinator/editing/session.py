@@ -9,6 +9,9 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from contourflow.io.edits.merge import Results
+from contourflow.io.edits.plan import END, Pass
+from contourflow.io.edits.store import SPENT
 from contourflow.io.output import layout
 from contourflow.io.output.description import read_versioned
 from contourflow.io.output.swap import delete_retired
@@ -16,11 +19,8 @@ from contourflow.io.prompts.command_log import CommandLog
 from contourflow.pipeline.context import Stopped
 from contourflow.pipeline.coordinator.checkpoint import RunState
 from contourflow.pipeline.coordinator.editing.edited_file import EditedFile
-from contourflow.pipeline.coordinator.editing.merge import Results
 from contourflow.pipeline.coordinator.editing.passes import PassTracker
-from contourflow.pipeline.coordinator.editing.plan import END, Pass
 from contourflow.pipeline.coordinator.editing.saving import Saver, Steps
-from contourflow.pipeline.coordinator.editing.store import SPENT
 from contourflow.pipeline.coordinator.editing.task import Task
 from contourflow.pipeline.coordinator.loop import PROGRESS_S
 from contourflow.pipeline.coordinator.parts import StreamParts
@@ -28,7 +28,7 @@ from contourflow.pipeline.coordinator.result_buffer import ResultBuffer
 from contourflow.pipeline.coordinator.status import write_summary
 from contourflow.pipeline.executors.local import one_thread
 
-_REVIEW_S = 0.5  # How often a job is checked to be still the most urgent, besides on each command.
+_REVIEW_S = 0.5  # How often a pass may give way to filling the folder.
 # An empty folder is filled between turns of tracking. They grow, since each needs two seeks.
 _FIRST_TURN_FRAMES, _LONGEST_TURN_FRAMES = 50, 1500
 _OWN_RUN = "run"
@@ -142,9 +142,8 @@ class FileSession:
     def _next_job(self) -> Job | None:
         frames, held, has_run = self.file.frames, self.file.held(), self.has_run
         whole = frames.first, frames.last
-        run = (
-            Job(_OWN_RUN, Task("tracking", *whole), self._track) if self.is_run_unfinished else None
-        )
+        tracking = Task("tracking", *whole)
+        run = Job(_OWN_RUN, tracking, self._track) if self.is_run_unfinished else None
         # Release 0.2 could be killed with the folder half emptied. The run needs it whole.
         is_cut = has_run and (-1 if held is None else held) < self.file.contents.last < END
         if not self.is_rewritten or (run and not (self._commands.is_open or is_cut)):
@@ -177,9 +176,9 @@ class FileSession:
         if not passes:
             return None if held is not None and held == frames.end else END
         # Frames are final once only passes to the end of the file are left.
-        ready = (
-            0 if passes[0].end is not None else min(self._passes.reached(e) or 0 for e in passes)
-        )
+        if passes[0].end is not None:
+            return None
+        ready = min(self._passes.reached(each) or 0 for each in passes)
         have, new = ((at - frames.first) // frames.every for at in (held or frames.first, ready))
         turn = min(max(have, _FIRST_TURN_FRAMES), _LONGEST_TURN_FRAMES)
         return ready if new - have >= turn else None
@@ -208,7 +207,7 @@ class FileSession:
         """Until it is done, or no longer the most urgent."""
         commands, stop, is_run = self._commands, self._parts.context.stop, job.key == _OWN_RUN
         self.task = replace(job.task, frame=self.task.frame, has_begun=is_run)
-        if self._is_paused(log):
+        if self._wait_if_paused(log):
             return
         if not is_run:
             self.file.check_source()
@@ -220,13 +219,11 @@ class FileSession:
                         self.task = replace(job.task, frame=index)
                         if not is_run:
                             self._report_progress(self.task)
-                    self._is_paused(log)
+                    self._wait_if_paused(log)
                     if stop.requested:
                         break
-                    is_pass = isinstance(job.key, Pass)
-                    if commands.log is not log or (
-                        is_pass and time.monotonic() > reviewed + _REVIEW_S
-                    ):
+                    is_due = isinstance(job.key, Pass) and time.monotonic() > reviewed + _REVIEW_S
+                    if is_due or commands.log is not log:
                         log, reviewed = commands.log, time.monotonic()
                         if self._next_job() != job:
                             break
@@ -238,8 +235,8 @@ class FileSession:
         if stop.requested:
             raise Stopped
 
-    def _is_paused(self, log: CommandLog) -> bool:
-        """If so, it first waits for `play` or another command."""
+    def _wait_if_paused(self, log: CommandLog) -> bool:
+        """Until `play` or another command. Gives whether it has waited."""
         commands = self._commands
         if is_paused := commands.paused and commands.is_open:
             self._wait(lambda: not commands.paused or commands.log is not log)

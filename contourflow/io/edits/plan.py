@@ -10,10 +10,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
+from contourflow.io.digest import digest
+from contourflow.io.edits.store import RUN
 from contourflow.io.prompts.command_log import CommandLog
 from contourflow.io.prompts.stored import SHAPES, Prompt
-from contourflow.pipeline.coordinator.editing.store import RUN
-from contourflow.pipeline.coordinator.run_identity import digest
 
 END = sys.maxsize  # A frame past the end of any file.
 # Stored layers are named by these, in this order.

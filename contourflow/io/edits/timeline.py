@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from contourflow.algorithms.arrays import Array
-from contourflow.pipeline.coordinator.editing.file_frames import FileFrames
-from contourflow.pipeline.coordinator.editing.merge import Results, Span
-from contourflow.pipeline.coordinator.editing.store import LayerStore
+from contourflow.io.edits.merge import Results, Span
+from contourflow.io.edits.store import LayerStore
 from contourflow.transports.codec import Body
 
 
@@ -20,8 +19,8 @@ class TimelineParams:
 PARAMS = TimelineParams()
 
 
-def timeline(store: LayerStore, results: Results, frames: FileFrames, bins: int) -> Body:
-    first, last, every = frames.first, frames.last, frames.every
+def timeline(store: LayerStore, results: Results, frames: range, bins: int) -> Body:
+    first, last, every = frames.start, frames.stop - 1, frames.step
     step = -(-((last - first) // every + 1) // bins) * every
     count = (last - first) // step + 1
     presence, lowest = np.full((2, len(results.ids), count), np.nan, np.float32)

@@ -7,11 +7,12 @@ import pytest
 from pydantic_core import to_json
 
 from contourflow.frames import Frame
+from contourflow.io.edits.merge import Results
+from contourflow.io.edits.objects import object_of
+from contourflow.io.edits.store import RUN, LayerStore
 from contourflow.io.prompts.command_log import CommandLog, Present
 from contourflow.io.prompts.stored import Prompt, encode_mask
-from contourflow.pipeline.coordinator.editing.merge import Results, object_of
 from contourflow.pipeline.coordinator.editing.proxy import PART_FRAMES, Proxy
-from contourflow.pipeline.coordinator.editing.store import RUN, LayerStore
 from tests.support.media import number_of, numbered
 
 SIZE = (64, 32)
