@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 import pytest
 
@@ -263,7 +264,12 @@ def test_a_resumed_file_takes_changed_zones_and_ground_as_a_fresh_run_does(
 
     found, fresh = (files_of(tmp_path / name) for name in ("out", "fresh"))
     assert found != before and found.keys() == fresh.keys()
-    assert [name for name in found if found[name] != fresh[name]] in ([], [Path("overlay.mp4")])
+    for name in found:
+        if name.suffix == ".jpg":  # Drawn from the records, whose contours are rounded.
+            images = (cv2.imread(str(tmp_path / each / name)) for each in ("out", "fresh"))
+            assert cv2.absdiff(*images).mean() < 0.2
+        elif name.suffix != ".mp4":
+            assert found[name] == fresh[name]
 
 
 def test_edit_is_told_where_a_detections_file_has_moved(footage, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 
 import pytest
 
@@ -133,3 +134,30 @@ def test_the_summary_counts_the_records_that_a_kill_left_after_the_checkpoint(tm
 
     lines = sum(path.read_bytes().count(b"\n") for path in out.rglob("tracks.jsonl"))
     assert summary_of(out)["frames"] == lines == count_records(out, None)[0] > 55
+
+
+def test_a_shape_that_was_drawn_while_the_camera_was_silent_starts_nothing(tmp_path):
+    with MjpegFeed() as camera:
+        toys = Toys(tmp_path, camera.address)
+        with toys.start(toys.write(overlay=False), "--in-process") as run:
+            run.wait_for_records(3)
+            client = Client(run.out)
+            camera.freeze()
+            until(lambda: client.status()["frame_age_s"] > 0.3)
+            assert client.add(point=(20, 20)) == 2
+            until(lambda: client.status()["source"]["state"] == "stalled")
+            with pytest.raises(InputError, match="sends no frames"):
+                client.add(point=(20, 20))
+            camera.thaw()
+            run.wait_for_records(3)
+            assert client.add(point=(20, 20)) == 3
+            run.wait_for_records(3)
+    assert {tuple(ids_of(record)) for record in records_in(run.out)} == {(1,), (1, 3)}
+
+
+def test_the_status_names_a_stage_that_does_not_answer(toys):
+    with toys.start(toys.write(), faults="5:hang") as run:
+        run.wait_for_records(5)
+        [down] = until(lambda: Client(run.out).status()["down"], step_s=0.2)
+        run.send_all(signal.SIGKILL)
+    assert (down["node"], down["stops_tracking"]) == ("draw", True) and down["seconds"] >= 3
