@@ -37,6 +37,7 @@ def update_zones(
     state: State | None,
     record: Record,
     is_last: bool = False,
+    anchor: str | None = None,
 ) -> tuple[State, list[Event]]:
     """The next state and the record's events. Nothing that is given is changed.
 
@@ -46,12 +47,13 @@ def update_zones(
         state: What the call for the record before gave, or None.
         record: As in `tracks.jsonl`, with its `size`.
         is_last: Whether the source ends here. Changes that were still awaiting proof then count.
+        anchor: For zones and lines that name none. By default it depends on the object.
     """
     before = _upgraded(state)
     seconds, step = _seconds_since(before, record), before["step"]
     longest_s = PARAMS.outage_steps * step if step else seconds
     now = Now(before["clock"] + seconds, is_last)
-    objects = _objects_of(before, record, outage=seconds > max(PARAMS.outage_s, longest_s))
+    objects = _objects_of(before, record, seconds > max(PARAMS.outage_s, longest_s), anchor)
     after: State = _START | {
         "time": record["time"],
         "clock": now.clock,
@@ -111,12 +113,14 @@ class _Found:
         return tracked.moment | {"type": event["type"]} | place | known | event
 
 
-def _objects_of(state: State, record: Record, outage: bool) -> dict[str, SceneObject]:
+def _objects_of(
+    state: State, record: Record, outage: bool, anchor: str | None
+) -> dict[str, SceneObject]:
     """By id: those of the record, and those that have gone since the last."""
     listed = {str(each["id"]): each for each in record["objects"]}
     places = (*state["zones"].values(), *(line["passages"] for line in state["lines"].values()))
     return {
-        at: SceneObject(listed.get(at), state["objects"].get(at, {}), record, outage)
+        at: SceneObject(listed.get(at), state["objects"].get(at, {}), record, outage, anchor)
         for at in dict.fromkeys(chain(listed, state["objects"], *places))
     }
 

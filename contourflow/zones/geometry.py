@@ -81,12 +81,20 @@ class VisibleObject:
         x, y, width, height = self._tracked["bbox"]
         left, top, full_width, full_height = self._tracked.get("full_bbox") or self._tracked["bbox"]
         room = min(x, self._frame_size[0] - x - width, self._frame_size[1] - y - height)
-        beside_px = max(x - left, left + full_width - x - width)
         below_px = top + full_height - y - height
-        # The full box is smoothed, so it is also wider than a walker between two strides.
-        is_covered = self._tracked["status"] == "occluded" and beside_px > PARAMS.margin_px
         is_cut = room < PARAMS.margin_px or below_px > PARAMS.hidden_fraction * full_height
-        return not (is_cut or is_covered)
+        return not (is_cut or self._is_covered(x - left, left + full_width - x - width))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all of it is in view, without which the centroid is not its own."""
+        _, y, _, height = self._tracked["bbox"]
+        is_cut = y < PARAMS.margin_px or self._is_covered(self.height - height)
+        return not is_cut and self.shows_feet
+
+    def _is_covered(self, *missing_px: float) -> bool:
+        # The full box is smoothed, so it is also wider than a walker between two strides.
+        return self._tracked["status"] == "occluded" and max(missing_px) > PARAMS.margin_px
 
     def point(self, anchor: str) -> Point:
         """The feet, or for any other anchor the centroid."""

@@ -10,9 +10,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from contourflow.algorithms.arrays import Array
+from contourflow.errors import InputError
 from contourflow.settings.base import ConfigModel, check_table
 from contourflow.zones.geometry import Point, VisibleObject, feet_of, is_reidentified
-from contourflow.zones.model import Points
+from contourflow.zones.model import Points, Segment
 from contourflow.zones.params import PARAMS
 
 MAX_POINTS = 100
@@ -30,10 +31,12 @@ class Ground(ConfigModel):
     Attributes:
         pixels: Their x and y in the stream's first frame.
         metres: The same points in the same order, on any two axes at a right angle.
+        from_above: The camera looks straight down, so centroids count, and not feet.
     """
 
     pixels: Points = Field(max_length=MAX_POINTS)
     metres: Points = Field(max_length=MAX_POINTS)
+    from_above: bool = False
 
     @model_validator(mode="after")
     def _is_a_view_of_a_plane(self) -> "Ground":
@@ -65,16 +68,36 @@ class Ground(ConfigModel):
 
     @cached_property
     def _matrix(self) -> Array:
-        matrix, _ = cv2.findHomography(np.array(self.pixels), self._offsets)
+        unit = _spread(self._offsets)  # OpenCV takes very small coordinates for one point.
+        matrix, _ = cv2.findHomography(np.array(self.pixels), self._offsets / unit)
         if matrix is None:
             raise ValueError("the points fit no view of flat ground")
-        return matrix * np.sign(matrix[2] @ (*self.pixels[0], 1))
+        return np.diag([unit, unit, 1]) @ matrix * np.sign(matrix[2] @ (*self.pixels[0], 1))
+
+    @cached_property
+    def decimals(self) -> int:
+        """Millimetres, or less where a pixel is smaller than that, as under a microscope."""
+        pixel_m = _spread(self._offsets) / _spread(np.array(self.pixels))
+        return max(3, math.ceil(1 - math.log10(pixel_m)))
 
     def locate(self, pixel: Point) -> Point | None:
         """In metres, or None above the horizon."""
         x, y, scale = (self._matrix @ (*pixel, 1)).tolist()
         east, north = self.metres[0]
         return (east + x / scale, north + y / scale) if scale > 0 else None
+
+
+class Scale(ConfigModel):
+    """For a camera that looks straight down: two points of the first frame, and their distance."""
+
+    pixels: Segment
+    metres: float = Field(ge=1e-9, le=1e9)
+
+    def as_ground(self) -> Ground:
+        """With the image's origin and axes."""
+        corners = np.array([[0, 0], [1000, 0], [1000, 1000], [0, 1000]])
+        metres = corners * self.metres / math.dist(*self.pixels)
+        return Ground(pixels=corners.tolist(), metres=metres.tolist(), from_above=True)
 
 
 def _spread(points: Array) -> float:
@@ -95,8 +118,17 @@ def _check_spread(key: str, points: Array) -> None:
             )
 
 
-def check_ground(table: Any, key: str = "ground") -> Ground | None:
-    return None if table is None else check_table(Ground, table, Path(), key)
+def check_ground(ground: Any, key: str = "", scale: Any = None) -> Ground | None:
+    """The calibration that either table gives. `key` is that of the table which holds them."""
+    if scale is None:
+        return None if ground is None else check_table(Ground, ground, Path(), f"{key}.ground")
+    if ground is not None:
+        raise InputError(f"{key}{key and ': '}give either `ground` or `scale`")
+    return check_table(Scale, scale, Path(), f"{key}.scale").as_ground()
+
+
+def default_anchor(ground: Ground | None) -> str | None:
+    return "centre" if ground and ground.from_above else None
 
 
 def update_ground(
@@ -116,10 +148,10 @@ def update_ground(
             after[at] = {"fit": fit, "rest": rest}
             if each.get("stationary"):  # It is also so while it is new, or just setting off.
                 velocity = (0.0, 0.0) if record["time"] - rest[0] >= PARAMS.rest_s else None
-            fields["ground"] = [round(value, 3) for value in position]
+            fields["ground"] = [round(value, ground.decimals) for value in position]
             if velocity is not None:
-                fields["ground_velocity"] = [round(value, 3) for value in velocity]
-                fields["ground_speed"] = round(math.hypot(*velocity), 3)
+                fields["ground_velocity"] = [round(value, ground.decimals) for value in velocity]
+                fields["ground_speed"] = round(math.hypot(*velocity), ground.decimals)
         objects.append(each | fields)
     return after, objects
 
@@ -131,10 +163,13 @@ def without_ground(tracked: dict[str, Any]) -> dict[str, Any]:
 def _position(
     ground: Ground, tracked: dict[str, Any], size: list[int], calibrated_size: tuple[int, int]
 ) -> Point | None:
-    feet = feet_of(tracked)
-    if feet is None or not VisibleObject(tracked, size).shows_feet:
+    if not tracked.get("bbox"):
         return None
-    x, y = np.multiply(feet, calibrated_size) / size
+    seen = VisibleObject(tracked, size)
+    if not (seen.is_whole if ground.from_above else seen.shows_feet):
+        return None
+    pixel: Any = tracked["centroid"] if ground.from_above else feet_of(tracked)
+    x, y = np.multiply(pixel, calibrated_size) / size
     return ground.locate((x, y))
 
 

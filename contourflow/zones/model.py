@@ -41,7 +41,14 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def _has_length(points: tuple[Any, ...]) -> tuple[Any, ...]:
+    if len(points) != 2 or points[0] == points[1]:
+        raise ValueError("must be two different X,Y pairs")
+    return points
+
+
 Points = Annotated[tuple[tuple[float, float], ...], BeforeValidator(_pairs)]
+Segment = Annotated[Points, AfterValidator(_has_length)]
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_composed)]
 
 
@@ -137,15 +144,8 @@ class Line(Place):
         directions: Names such as "in" and "out".
     """
 
-    points: Points
+    points: Segment
     directions: Directions | None = None
-
-    @field_validator("points")
-    @classmethod
-    def _has_length(cls, points: Points) -> Points:
-        if len(points) != 2 or points[0] == points[1]:
-            raise ValueError("must be two different X,Y pairs")
-        return points
 
     @cached_property
     def segment(self) -> shapely.LineString:

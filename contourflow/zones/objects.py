@@ -28,7 +28,12 @@ class SceneObject:
     """
 
     def __init__(
-        self, tracked: dict[str, Any] | None, known: Known, record: dict[str, Any], outage: bool
+        self,
+        tracked: dict[str, Any] | None,
+        known: Known,
+        record: dict[str, Any],
+        outage: bool,
+        anchor: str | None,
     ) -> None:
         self.is_listed, tracked = tracked is not None, tracked or {}
         self.moment: Moment = {"frame": record["frame"], "time": record["time"]}
@@ -44,6 +49,7 @@ class SceneObject:
         self.known: Known = known | {"moment": self.absent_since, "unchecked": self.is_unchecked}
         if self.seen:
             self._see(self.seen, tracked)
+        self.default_anchor = anchor or ("feet" if self.known.get("has_feet") else "outline")
 
     def _see(self, seen: VisibleObject, tracked: dict[str, Any]) -> None:
         known, score = self.known, tracked.get("score", 1.0)
@@ -67,10 +73,6 @@ class SceneObject:
     @property
     def stationary(self) -> bool:
         return bool(self.known.get("stationary"))
-
-    @property
-    def default_anchor(self) -> str:
-        return "feet" if self.known.get("has_feet") else "outline"
 
 
 def _overlap(one: Sequence[float], other: Sequence[float]) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from contourflow.zones.events import Record, update_zones
-from contourflow.zones.ground import Ground, update_ground, without_ground
+from contourflow.zones.ground import Ground, default_anchor, update_ground, without_ground
 from contourflow.zones.model import Line, Zone, by_kind
 from contourflow.zones.objects import GROUND_KEYS
 
@@ -29,7 +29,8 @@ class Scene:
             record["objects"] = [without_ground(each) for each in record["objects"]]
         # On a skipped frame nothing was seen, so nothing entered or left.
         if "skipped" not in record and (self.places or zones):
-            zones, events = update_zones(*by_kind(self.places), zones, record, is_last)
+            anchor = default_anchor(self.ground)
+            zones, events = update_zones(*by_kind(self.places), zones, record, is_last, anchor)
             if self.ground:
                 events = [e | {key: e.get(key) for key in GROUND_KEYS} for e in events]
             record |= {"events": events} if self.places or events else {}

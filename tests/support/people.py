@@ -16,6 +16,7 @@ def person(object_id, feet, label=None, height=100):
     x, y = feet
     corners = [[x - 20, y - height], [x + 20, y - height], [x + 20, y], [x - 20, y]]
     bbox = [round(x) - 20, round(y) - height, 40, height]
+    known |= {"centroid": [x, y - height / 2], "area": 40 * height}
     return known | {"status": "tracked", "bbox": bbox, "contours": [corners]}
 
 
