@@ -62,7 +62,8 @@ class Tracker:
         zones: Tables as in a launch file: `{"name": "door", "polygon": [(0, 0), (90, 0), …]}`.
         lines: Likewise: `{"name": "gate", "points": [(320, 480), (320, 0)]}`.
         ground: `{"pixels": […], "metres": […]}`: four or more matching points on flat ground.
-            All three are in the pixels of the first frame.
+        scale: In its place, for a view from above: `{"pixels": [(9, 9), (9, 99)], "metres": 1}`.
+            All of these are in the pixels of the first frame.
     """
 
     def __init__(
@@ -76,8 +77,12 @@ class Tracker:
         zones: Iterable[Mapping[str, Any]] = (),
         lines: Iterable[Mapping[str, Any]] = (),
         ground: Mapping[str, Any] | None = None,
+        scale: Mapping[str, Any] | None = None,
     ) -> None:
-        self._zone_set, self._ground = check_zone_set(zones, lines), check_ground(ground)
+        self._zone_set, self._ground = (
+            check_zone_set(zones, lines),
+            check_ground(ground, scale=scale),
+        )
         self.settings = make_settings(preset, settings)
         classes = tuple(map(str, detect.split(",") if isinstance(detect, str) else detect))
         model = None if detector is None else str(Path(detector).absolute())

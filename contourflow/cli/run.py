@@ -54,7 +54,7 @@ def demo(out: Path | None, seed: int, preset: str, overwrite: bool, in_process: 
 
 
 @click.command()
-@click.argument("source")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.option("--out", type=PATH, required=True, help="The folder for results.")
 @click.option("--mask", type=PATH, multiple=True, help="An image with a label for each object.")
 @click.option("--box", type=Numbers(), multiple=True, metavar="X,Y,W,H", help="One object.")
@@ -78,6 +78,8 @@ def demo(out: Path | None, seed: int, preset: str, overwrite: bool, in_process: 
     metavar="FRAME FILE",
     help="A later mask, which corrects or starts objects.",
 )
+@click.option("--zones", type=PATH, metavar="FILE", help="TOML with zones, lines, ground or scale.")
+@click.option("--start-time", metavar="TIME", help="Of a file's first frame: 2027-01-15T09:00:00.")
 @click.option("--preset", default="default", help="default, accurate, hu2013 or damlsm.")
 @click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a setting.")
 @click.option("--shapes", type=PATH, metavar="MODEL", help="A model from `shapes learn`.")
@@ -96,20 +98,29 @@ def demo(out: Path | None, seed: int, preset: str, overwrite: bool, in_process: 
 @click.option("--mqtt", metavar="URL", help="Publish to mqtt://HOST:PORT.")
 @click.option("--metrics", type=_PORT, metavar="PORT", help="Serve Prometheus metrics.")
 @_run_options
-def track(source: str, out: Path, **options: Any) -> None:
+def track(sources: tuple[str, ...], out: Path, zones: Path | None, **options: Any) -> int:
     """Track objects in SOURCE: a video, an image folder, a TIFF stack, a camera or a URL.
 
     Say where they are on the first frame with --mask, --box, --polygon or --point, let --auto or
-    --detect find them, or pick them in a browser with --view.
+    --detect find them, or pick them in a browser with --view. Several files go to OUT/NAME.
     """
-    from contourflow.pipeline.launch import make_launch
+    from contourflow.pipeline.launch import load_zones, make_launch
     from contourflow.pipeline.launch.model import VERSION
 
     run_options = {name: options.pop(name) for name in ("overwrite", "resume", "in_process")}
     table = {"version": VERSION, "out": out, "preset": options.pop("preset")}
     table |= _services(options) | {"settings": _settings(options)}
-    table["streams"] = {"main": _stream(source, options)}
-    _run_and_print(make_launch(table, Path.cwd()), wait_for_camera=False, **run_options)
+    if not all(sources):
+        raise InputError("the source's name is empty")
+    stream = _stream(options) | (load_zones(zones) if zones else {})
+    tables = [table | {"streams": {"main": stream | {"source": each}}} for each in sources]
+    if len(tables) == 1:
+        _run_and_print(make_launch(tables[0], Path.cwd()), wait_for_camera=False, **run_options)
+        return 0
+    _require_posix()
+    from contourflow.pipeline.supervision.batch import batch_of, run_batch
+
+    return run_batch(batch_of(tables), run_options["overwrite"], run_options["resume"])
 
 
 @click.command()
@@ -167,16 +178,11 @@ def _require_posix() -> None:
 
 def _run_and_print(launch: "Launch", **options: Any) -> None:
     _require_posix()
+    from contourflow.pipeline.supervision.console import result_line
     from contourflow.pipeline.supervision.run import run_launch
 
     for stream, summary in run_launch(launch, **options).items():
-        counts = [f"{summary[key]} {key}" for key in ("dropped", "skipped") if summary[key]]
-        speed = (
-            f"{summary['frames']} frames in {summary['seconds']:.1f} s, {summary['fps']:.1f} fps"
-        )
-        folder = launch.out_of(stream)
-        shown = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
-        click.echo(f"{', '.join([speed, *counts])}. Results: {click.format_filename(shown)}")
+        click.echo(result_line(summary, launch.out_of(stream)))
 
 
 def _given(**values: Any) -> dict[str, Any]:
@@ -204,11 +210,9 @@ def _settings(options: dict[str, Any]) -> dict[str, Any]:
     return settings | _given(**{"seed": options.pop("seed"), "shape.model": model and str(model)})
 
 
-def _stream(source: str, options: dict[str, Any]) -> dict[str, Any]:
+def _stream(options: dict[str, Any]) -> dict[str, Any]:
     masks = options.pop("mask")
     if len(masks) > 1:
         raise InputError("--mask is given twice: put every object in one mask, a label for each")
-    if not source:
-        raise InputError("the source's name is empty")
     later = [{"frame": frame, "mask": mask} for frame, mask in options.pop("mask_at")]
-    return _given(source=source, mask=masks[0] if masks else None, later=later, **options)
+    return _given(mask=masks[0] if masks else None, later=later, **options)

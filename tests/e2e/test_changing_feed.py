@@ -96,8 +96,9 @@ def test_exports_follow_the_frames_size(tmp_path, states_size):
         assert (data.imgs[1]["width"], data.imgs[1]["height"]) == LARGE
         row = [*csv.DictReader(call(export, tmp_path, "--format", "csv", "--out", "-").split("\n"))]
         assert (float(row[1]["speed"]), row[1]["frame_width"]) == (0, "320")
-        track = Timeline(ResultFolder(tmp_path), 1).tracks[1]
-        assert track.path_px == 0
+        timeline = Timeline(ResultFolder(tmp_path), 1)
+        track = timeline.tracks[1]
+        assert timeline.summaries[1]["px"]["distance"] == 0
         assert track.samples[1].area == pytest.approx(track.samples[0].area, rel=0.05)
 
 

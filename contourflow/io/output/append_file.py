@@ -63,6 +63,16 @@ def log_end(path: Path) -> tuple[int, int | None]:
         raise InputError(f"{path}: its last line is not a record; was it edited?") from None
 
 
+def cut_after(path: Path, last_index: int | None) -> tuple[int, int | None]:
+    """As `log_end`, of a log without the lines whose frames have no record."""
+    while True:
+        length, frame = log_end(path)
+        if frame is None or (last_index is not None and frame <= last_index):
+            return length, frame
+        with layout.writing(path):
+            os.truncate(path, length - 1)  # The last line is now incomplete; `log_end` skips it.
+
+
 def last_lines(path: Path, max_bytes: int) -> list[tuple[int, bytes]]:
     """The end of a track log, as each line with its frame."""
     with path.open("rb") as file:

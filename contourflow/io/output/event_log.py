@@ -12,9 +12,9 @@ from contourflow.errors import InputError
 from contourflow.io.output import layout
 from contourflow.io.output.append_file import (
     AppendOnlyFile,
+    cut_after,
     frame_of,
     last_lines,
-    log_end,
     whole_lines,
 )
 from contourflow.zones import Totals
@@ -38,7 +38,7 @@ class EventLog:
         path = folder / layout.EVENTS
         if not path.exists():
             _collect(folder)
-        self._file = AppendOnlyFile(path, _length_up_to(path, last_index))
+        self._file = AppendOnlyFile(path, cut_after(path, last_index)[0])
         self._saved_path = folder / layout.STATE / "totals.json" if endless else None
         self._synced = 0
         self.totals, self._saved_length = self._saved_totals()
@@ -89,15 +89,6 @@ def events_after(folder: Path, index: int) -> Iterator[tuple[int, bytes]]:
 
 def _lines(events: list[Event]) -> bytes:
     return "".join(f"{json.dumps(each, separators=(',', ':'))}\n" for each in events).encode()
-
-
-def _length_up_to(path: Path, last_index: int | None) -> int:
-    while True:
-        length, frame = log_end(path)
-        if frame is None or (last_index is not None and frame <= last_index):
-            return length
-        with layout.writing(path):
-            os.truncate(path, length - 1)  # The last line is now incomplete; `log_end` skips it.
 
 
 def _collect(folder: Path) -> None:

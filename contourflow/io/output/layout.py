@@ -18,6 +18,7 @@ from contourflow.settings.base import ConfigModel, LocatedPath
 FORMAT = 1
 TRACKS = "tracks.jsonl"
 EVENTS = "events.jsonl"
+OBJECTS, OBJECT_IMAGES = "objects.jsonl", "objects"
 MASKS = "masks"
 SNAPSHOTS = "snapshots"
 OVERLAY = "overlay.mp4"
@@ -31,8 +32,12 @@ OVERLAY_END = "overlay.json"  # In `STATE`.
 MOVING, DROPPING = ".moving", ".dropping"  # Suffixes of parts on their way in and out.
 EXPORTS = "export"
 EXPORT_NAMES = {
+    "objects": "objects.csv",
+    "movements": "movements.csv",
     "csv": "tracks.csv",
     "coco": "coco.json",
+    "coco-images": "coco",
+    "yolo": "yolo",
     "mot": "mot.txt",
     "mot-labels": "mot.labels.txt",
     "cvat": "cvat.zip",
@@ -41,9 +46,11 @@ EXPORT_NAMES = {
     "cutout": "cutout",
     "report": "report.html",
 }
+_DATA_SETS = ("coco-images", "yolo")
 ENDLESS_CAP_MB = 1024
 MASK_NAME = re.compile(r"\d{5,}\.png")
 SNAPSHOT_NAME = re.compile(r"(\d{5,})-\d+\.jpg")
+EXAMPLE_NAME = re.compile(r".+-\d{5,}\.(jpg|txt)")
 CUTOUT_NAME = re.compile(r"\d{5,}(-\d+)?\.png")
 
 
@@ -64,6 +71,10 @@ class OutputSpec(ConfigModel):
         return not self.endless if self.masks is None else self.masks
 
 
+def stream_name(folder: Path) -> str:
+    return Path(os.path.normpath(folder.absolute())).name
+
+
 def mask_name(index: int) -> str:
     return f"{index:05}.png"
 
@@ -72,15 +83,23 @@ def masks_in(folder: Path) -> list[Path]:
     return sorted(path for path in (folder / MASKS).glob("*") if MASK_NAME.fullmatch(path.name))
 
 
-def snapshot_name(index: int, object_id: int) -> str:
+def snapshot_name(index: int, object_id: int, kind: str = SNAPSHOTS) -> str:
     """As events give it: a path within the folder."""
-    return f"{SNAPSHOTS}/{index:05}-{object_id}.jpg"
+    return f"{kind}/{index:05}-{object_id}.jpg"
 
 
 def snapshots_in(folder: Path) -> list[tuple[int, Path]]:
-    """Each with its frame, oldest first."""
-    found = ((SNAPSHOT_NAME.fullmatch(path.name), path) for path in (folder / SNAPSHOTS).glob("*"))
+    """The images of events and of objects, each with its frame, oldest first."""
+    paths = (*(folder / SNAPSHOTS).glob("*"), *(folder / OBJECT_IMAGES).glob("*"))
+    found = ((SNAPSHOT_NAME.fullmatch(path.name), path) for path in paths)
     return sorted((int(name[1]), path) for name, path in found if name)
+
+
+def data_set_in(folder: Path) -> list[Path]:
+    """The files that an export of a data set has written."""
+    examples = (p for kind in ("images", "labels") for p in (folder / kind).glob("*/*"))
+    named = (folder / name for name in ("data.yaml", "train.json", "val.json"))
+    return [*(p for p in examples if EXAMPLE_NAME.fullmatch(p.name)), *filter(Path.is_file, named)]
 
 
 def archived_parts(folder: Path) -> list[Path]:
@@ -120,7 +139,7 @@ def write_json(path: Path, content: Any, sync: bool = False) -> None:
 
 def draft_of(path: Path) -> Path:
     # Out of these folders, so that a kill leaves nothing there but images.
-    if path.parent.name in (MASKS, SNAPSHOTS):
+    if path.parent.name in (MASKS, SNAPSHOTS, OBJECT_IMAGES):
         return path.parent.with_name(f".{path.parent.name}.draft")
     return path.with_name(f".{path.name}.draft")
 
@@ -144,7 +163,7 @@ def check_output(
             raise InputError(f"{taken}: results in {folder} would replace it; choose another --out")
         found = _results_in(folder)
         exports = [path.resolve() for path in _exports_in(folder)] if found and overwrite else []
-        deleted = {*exports, *(path.parent for path in exports if CUTOUT_NAME.fullmatch(path.name))}
+        deleted = {*exports, *(path.parent for path in exports if path.suffix in (".png", ".jpg"))}
         if taken := next((path for path in inputs if path.resolve() in deleted), None):
             raise InputError(f"{taken}: --overwrite would delete this export; move it first")
     if found and not any(
@@ -164,9 +183,11 @@ def clear_output(spec: OutputSpec) -> None:
         found = _results_in(spec.folder)
         for path in [*_exports_in(spec.folder), *found] if found else []:
             shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-        for emptied in (Path(EXPORTS, EXPORT_NAMES["cutout"]), EXPORTS):
+        kinds = (spec.folder / EXPORTS / EXPORT_NAMES[each] for each in ("cutout", *_DATA_SETS))
+        folders = [path for kind in kinds for path in (*kind.glob("*/*"), *kind.glob("*"), kind)]
+        for emptied in (*folders, spec.folder / EXPORTS):
             with suppress(OSError):
-                (spec.folder / emptied).rmdir()
+                emptied.rmdir()
         (spec.folder / STATE).mkdir(parents=True, exist_ok=True)
 
 
@@ -185,7 +206,7 @@ def _results_in(folder: Path) -> list[Path]:
         path for path in parts if path.suffix in (MOVING, DROPPING) or (path / TRACKS).exists()
     )
     state = [path for path in (folder / STATE).glob("[!.]*") if path.suffix != ".lock"]
-    named = [folder / name for name in (OVERLAY, SUMMARY, EVENTS, SOURCE, PROMPTS, TRACKS)]
+    named = [folder / name for name in (OVERLAY, SUMMARY, EVENTS, OBJECTS, SOURCE, PROMPTS, TRACKS)]
     images = [*masks_in(folder), *(path for _, path in snapshots_in(folder))]
     return [*state, *images, *parts, *(path for path in named if path.exists())]
 
@@ -195,6 +216,7 @@ def _exports_in(folder: Path) -> list[Path]:
     named = [folder / EXPORTS / name for name in EXPORT_NAMES.values()]
     cutouts = (folder / EXPORTS / EXPORT_NAMES["cutout"]).glob("*.png")
     named += [path for path in cutouts if CUTOUT_NAME.fullmatch(path.name)]
+    named += [p for each in _DATA_SETS for p in data_set_in(folder / EXPORTS / EXPORT_NAMES[each])]
     return [path for path in named if path.is_file()]
 
 
@@ -203,12 +225,12 @@ def is_result_file(folder: Path, given: Path) -> bool:
     path = given.resolve()
     if path.parent == (folder / MASKS).resolve():
         return bool(MASK_NAME.fullmatch(path.name))
-    if path.parent == (folder / SNAPSHOTS).resolve():
+    if path.parent in ((folder / SNAPSHOTS).resolve(), (folder / OBJECT_IMAGES).resolve()):
         return bool(SNAPSHOT_NAME.fullmatch(path.name))
     if path.is_relative_to((folder / ARCHIVE).resolve()):
         return any(path.is_relative_to(part.resolve()) for part in archived_parts(folder))
     named = (MASKS, SNAPSHOTS, STATE, OVERLAY, TRACKS, EVENTS, SUMMARY, NODES, SOURCE, PROMPTS)
-    return any(path == (folder / name).resolve() for name in named)
+    return any(path == (folder / name).resolve() for name in (*named, OBJECTS, OBJECT_IMAGES))
 
 
 RUN_LOCK = "run.lock"  # The coordinator's, beside its checkpoints.

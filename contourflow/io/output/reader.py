@@ -122,8 +122,12 @@ class ResultFolder:
         if not any(next(part.lines(), None) for part in self.parts):
             raise InputError(f"{folder}: no frame has been tracked yet")
         self.about = read_about(folder)
+        return self.is_current()
+
+    def is_current(self) -> bool:
+        """False once an edit has replaced the results that are held."""
         newest = self.parts[-1]
-        return not is_swapping(folder) and any(map(newest.is_in, newest.folders))
+        return not is_swapping(self.folder) and any(map(newest.is_in, newest.folders))
 
     def source_file(self, moved_to: str | None = None) -> str:
         """Where the tracked frames can be read again."""

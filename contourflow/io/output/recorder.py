@@ -3,13 +3,15 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from contourflow.io.output import layout
 from contourflow.io.output.append_file import last_lines, whole_lines
 from contourflow.io.output.description import Size
-from contourflow.io.output.writer import Content, ResultWriter
+from contourflow.io.output.object_log import Content, Portrait, portrait_in
+from contourflow.io.output.writer import ResultWriter
 from contourflow.io.overlay import draw_snapshot
 from contourflow.results import FrameResult
 from contourflow.zones import Ground, ZoneSet, stretched
@@ -64,12 +66,18 @@ class Recorder:
             return draw_snapshot(frame.image, shown, [*zone_set.zones, *zone_set.lines])
 
         record = record | {"size": list(frame.size)}
-        line = self.add_record(record, zone_set, self.writer.mask_of(result), snapshot)
+        mask, portrait = self.writer.mask_of(result), partial(portrait_in, frame.image)
+        line = self.add_record(record, zone_set, mask, snapshot, portrait)
         self.writer.draw(result)
         return line
 
     def add_record(
-        self, record: Record, zone_set: ZoneSet, mask: Content | None, snapshot: Snapshot
+        self,
+        record: Record,
+        zone_set: ZoneSet,
+        mask: Content | None,
+        snapshot: Snapshot,
+        portrait: Portrait,
     ) -> bytes | None:
         """As `add`, without the overlay."""
         writer, size = self.writer, (record["size"][0], record["size"][1])
@@ -86,7 +94,8 @@ class Recorder:
         snapshots = self._snapshots(record, snapshot) if is_new else {}
         ids = awaited(self.state["zones"])
         self._last_seen = {at: seen for at, seen in self._last_seen.items() if at in ids}
-        return writer.add(record, size, mask, snapshots) if is_new else None
+        wanted = portrait if writer.spec.snapshots else None
+        return writer.add(record, size, mask, snapshots, wanted) if is_new else None
 
     def take_over(self, folder: Path, before: int) -> None:
         """For an empty writer that gets `folder`'s records, unchanged `before` that frame.

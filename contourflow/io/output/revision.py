@@ -18,6 +18,7 @@ from contourflow.frames import Frame
 from contourflow.io.output import layout
 from contourflow.io.output.append_file import frame_of, whole_lines
 from contourflow.io.output.description import Size
+from contourflow.io.output.object_log import Content, image_name, portrait_in
 from contourflow.io.output.recorder import Recorder
 from contourflow.io.output.swap import reuse
 from contourflow.io.output.video_writer import OverlayPosition, OverlayWriter
@@ -26,6 +27,7 @@ from contourflow.io.overlay import draw_result, draw_snapshot
 from contourflow.results import FrameResult, TrackedObject
 from contourflow.zones import Totals, ZoneSet
 from contourflow.zones.events import stamped_events
+from contourflow.zones.summaries import Summary
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +50,15 @@ class Revision:
         draft, changed = recorder.writer.spec.folder, [-1]  # The latest frame that has changed.
         with layout.writing(draft):
             self._keep_other_files(draft)
+        summaries = map(from_json, whole_lines(self.folder / layout.OBJECTS))
+        views = {image_name(each): each["best"] for each in summaries}
+
+        def image_of(summary: Summary) -> Content:
+            old = self.folder / (name := image_name(summary))
+            if views.get(name) == summary["best"] and old.exists():
+                return old
+            return portrait_in(self.frame_at(summary["best"]["frame"]).image, summary)()
+
         for line in whole_lines(self.folder / layout.TRACKS):
             record = from_json(line)
             index, (width, height) = record["frame"], record.get("size") or self.size
@@ -73,7 +84,8 @@ class Revision:
                 return draw_snapshot(frame.image, shown, [*places.zones, *places.lines])
 
             record["size"] = list(size)
-            if written := recorder.add_record(record, self.places_at(size), mask, snapshot):
+            images = mask, snapshot, lambda summary: partial(image_of, summary)
+            if written := recorder.add_record(record, self.places_at(size), *images):
                 yield index, written
 
     def write_overlay(self, draft: Path, stale_from: int, fps: float) -> Iterator[int]:
@@ -100,7 +112,8 @@ class Revision:
 
     def _keep_other_files(self, draft: Path) -> None:
         """What the user has put among the images."""
-        for name, own in (layout.MASKS, layout.MASK_NAME), (layout.SNAPSHOTS, layout.SNAPSHOT_NAME):
+        for name in (layout.MASKS, layout.SNAPSHOTS, layout.OBJECT_IMAGES):
+            own = layout.MASK_NAME if name == layout.MASKS else layout.SNAPSHOT_NAME
             if (self.folder / name).is_dir():
                 (draft / name).mkdir(exist_ok=True)
             for path in (self.folder / name).glob("*"):

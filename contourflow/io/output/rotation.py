@@ -79,11 +79,12 @@ def _keep_snapshots(folder: Path, max_bytes: float, cap: str) -> int:
 
 
 def delete_oldest(folder: Path, cap_bytes: int) -> None:
-    """Snapshots past their share go first, then video and masks, then records. Events stay."""
+    """Snapshots past their share go first, then video and masks, then records. Logs stay."""
     parts = layout.archived_parts(folder)
     # Room for the open part, which exceeds its limit by up to a frame.
     room = cap_bytes - 2 * cap_bytes // PARTS_UNDER_CAP
     room -= on_disk((folder / layout.EVENTS).stat().st_size)
+    room -= on_disk((folder / layout.OBJECTS).stat().st_size)
     cap = f"to stay under {round(cap_bytes / 2**20, 3):g} MB"
     room -= _keep_snapshots(folder, min(SNAPSHOT_SHARE * cap_bytes, room), cap)
     excess = sum(map(bytes_in, parts)) - room

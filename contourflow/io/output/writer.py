@@ -20,6 +20,7 @@ from contourflow.io.output.append_file import AppendOnlyFile, log_end
 from contourflow.io.output.description import Size, earlier_about
 from contourflow.io.output.event_log import EventLog
 from contourflow.io.output.layout import OutputError, OutputSpec
+from contourflow.io.output.object_log import Content, ObjectLog, Portrait
 from contourflow.io.output.swap import reuse
 from contourflow.io.overlay import draw_result
 from contourflow.io.palette import MASK_PALETTE
@@ -31,7 +32,6 @@ from contourflow.zones.totals import Table
 if TYPE_CHECKING:
     from contourflow.io.output.video_writer import OverlayWriter
 
-Content = bytes | Path  # An image, or a file of the results that these will replace.
 Position = dict[str, int | None]
 _RECORD = TypeAdapter(dict[str, Any])  # Four times as fast as the json module.
 
@@ -79,6 +79,7 @@ class ResultWriter:
         self._cap_mb = rotation.choose_cap_mb(spec, earlier, self.last_index is not None)
         self._cap_bytes = round((self._cap_mb or 0) * 2**20)
         self.events = EventLog(self._folder, self.last_index, spec.endless)
+        self._objects = ObjectLog(self._folder, self.last_index, self.first_size)
         self._totals: Table | None = None
         self._trim()
         if spec.overlay or spec.snapshots:
@@ -110,6 +111,7 @@ class ResultWriter:
         size: Size,
         mask: Content | None,
         snapshots: Mapping[str, Content],
+        portrait: Portrait | None = None,
     ) -> bytes:
         """Of a frame that it `lacks`. `snapshots` are by the paths that its events give."""
         index = record["frame"]
@@ -130,7 +132,10 @@ class ResultWriter:
         if record.get("events"):
             self.events.add(record)
             self._totals = None
-        self._log.append(line := _RECORD.dump_json(record) + b"\n")
+        line = _RECORD.dump_json(record) + b"\n"
+        self._objects.add(record, len(line), self.first_size or size, portrait)
+        self._add_portraits(every=False)
+        self._log.append(line)
         self.last_index = index
         return line
 
@@ -145,17 +150,21 @@ class ResultWriter:
             self._totals = self._totals or self.events.totals.table(*by_kind(places))
             self._overlay.add(draw_result(result, places, self._totals), frame.index, frame.time)
 
-    def sync(self) -> Position:
+    def sync(self, is_part_full: bool = False) -> Position:
         """Call before a checkpoint: from then on, a kill loses no frame written so far."""
         if self._overlay:
             self._overlay.flush()
         self.events.sync()
         self._log.sync()
+        self._add_portraits(every=True)
+        self._objects.sync(save=is_part_full)
         return {"frame": self.last_index}
 
     def close(self) -> None:
         self.events.close()
         self._close_part()
+        self._objects.close(self.last_index)
+        self._add_portraits(every=True)
 
     def __enter__(self) -> "ResultWriter":
         return self
@@ -165,13 +174,17 @@ class ResultWriter:
         with suppress(*([OutputError] if failure else [])):
             self.close()
 
+    def _add_portraits(self, every: bool) -> None:
+        for name, content in self._objects.take_images(every):
+            self._add_image(name, content)
+
     def _add_image(self, name: str, content: Content) -> None:
         path = self._folder / name
         with layout.writing(path):
+            path.parent.mkdir(exist_ok=True)
             if isinstance(content, Path):
                 reuse(content, path)
                 return
-            path.parent.mkdir(exist_ok=True)
         layout.write_whole(path, content)
         self._image_bytes += rotation.on_disk(len(content))
 
@@ -237,7 +250,7 @@ class ResultWriter:
         used = self._log.length + self._image_bytes + (self._overlay.length if self._overlay else 0)
         if not cap or not self._log.length or used < cap / rotation.PARTS_UNDER_CAP:
             return
-        self.sync()  # The next checkpoint syncs only the next part.
+        self.sync(is_part_full=True)  # The next checkpoint syncs only the next part.
         self._close_part()
         rotation.archive_part(self._folder)
         self._open_part()

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from contourflow.errors import InputError
 from contourflow.frames import Frame
@@ -41,6 +41,10 @@ class LocalFrameReader(FrameReader):
         )
         self._frames: Iterator[Frame] | None = None
         self._latest = -1
+        self._clock_s = 0.0  # Is added to the file's own times.
+        if stream.start_time is not None:
+            with open_source(stream.source, warn=lambda _: None) as whole:
+                self._clock_s = stream.start_time - next(whole.frames()).time
         self._dropped = 0
 
     def facts(self) -> SourceInfo:
@@ -57,7 +61,7 @@ class LocalFrameReader(FrameReader):
         if (frame := next(self._frames, None)) is None:
             return None
         dropped, self._dropped = source.dropped - self._dropped, source.dropped
-        self._latest = frame.index
+        self._latest, frame = frame.index, replace(frame, time=frame.time + self._clock_s)
         decoded = source.arrived or time.monotonic()
         return CapturedFrame(frame, decoded, dropped, time.thread_time() - began)
 

@@ -39,7 +39,9 @@ class Commands:
     def __init__(self, stream: StreamConfig, folder: Path) -> None:
         self.stream, self._folder = stream, folder
         regions = check_zone_set(stream.zones, stream.lines, stream.ignore)
-        self._launch_places = Places(regions=regions, ground=check_ground(stream.ground))
+        self._launch_places = Places(
+            regions=regions, ground=check_ground(stream.ground, scale=stream.scale)
+        )
         self._warn_of_labels(regions)
         self.log = CommandLog().with_launch(self._launch_places, 0, recounts=False)
         self.settled = -1  # On a live source, no checkpoint on disk comes before this frame.

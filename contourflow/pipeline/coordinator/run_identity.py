@@ -21,6 +21,7 @@ _FREE_KEYS = {
     "lines",
     "ignore",
     "ground",
+    "scale",
     "snapshots",
     "ca_file",
     "insecure",

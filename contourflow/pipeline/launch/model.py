@@ -1,6 +1,7 @@
 """The launch file: streams, the graph, where processes run, and services. See docs/launch.md."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -42,6 +43,23 @@ def _name(text: str) -> str:
     return text
 
 
+def _is_recent(seconds: float) -> float:
+    if not 1e9 <= seconds < 1e11:  # Readers take lower times to count from a file's start.
+        raise ValueError("must be after September 2001")
+    return seconds
+
+
+def _seconds_since_1970(given: Any) -> Any:
+    """A time without a zone is this machine's."""
+    if isinstance(given, str):
+        try:
+            given = datetime.fromisoformat(given.replace("Z", "+00:00"))
+        except ValueError:
+            raise ValueError("must be as in 2027-01-15T09:00:00, perhaps with +01:00") from None
+    return given.timestamp() if isinstance(given, datetime) else given
+
+
+ClockTime = Annotated[float, BeforeValidator(_seconds_since_1970), AfterValidator(_is_recent)]
 Role = Literal["capture", "coordinator", "worker", "service"]
 Name = Annotated[str, AfterValidator(_name)]
 Edges = Annotated[tuple[str, ...], BeforeValidator(lambda e: [e] if isinstance(e, str) else e)]
@@ -58,6 +76,7 @@ class StreamConfig(PromptSpec):
     start: int = Field(default=0, ge=0)
     frames: int | None = Field(default=None, ge=1)
     every: int = Field(default=1, ge=1)
+    start_time: ClockTime | None = None
     live: bool = False
     ca_file: LocatedPath | None = None
     insecure: bool = False
@@ -70,6 +89,7 @@ class StreamConfig(PromptSpec):
     lines: tuple[dict[str, Any], ...] = ()
     ignore: tuple[dict[str, Any], ...] = ()
     ground: dict[str, Any] | None = None
+    scale: dict[str, Any] | None = None
 
     @field_validator("source", mode="before")
     @classmethod
@@ -90,6 +110,8 @@ class StreamConfig(PromptSpec):
         key = "at" if self.at is not None else "prompts" if self.prompts else None
         if key and (self.drops_frames or self.max_mb):
             raise ValueError(f"`{key}` is for files and folders, without `live` or `max_mb`")
+        if self.start_time and self.endless:
+            raise ValueError("`start_time` is for files and folders: a feed has its own clock")
         return self
 
     @property

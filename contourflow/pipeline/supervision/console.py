@@ -6,8 +6,10 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, TextIO
 
+import click
 from tqdm import tqdm
 
 from contourflow.io.live.credentials import redact
@@ -39,13 +41,13 @@ class Console:
         elif event == "progress":
             self._progress(process.stream or process.name, **data)
         elif event == "announce":
-            _write(data["text"], sys.stdout)  # The page's URL is useless without its token.
+            write_line(data["text"], sys.stdout)  # The page's URL is useless without its token.
         elif event == "compiling" and not self._compiling_shown:
             self._compiling_shown = True
-            _write(_COMPILING, sys.stdout)
+            write_line(_COMPILING, sys.stdout)
         elif event == "warning":
             lines = data["text"].splitlines()
-            _write("\n".join(f"{process.name}: {redact(line)}" for line in lines), sys.stderr)
+            write_line("\n".join(f"{process.name}: {redact(line)}" for line in lines), sys.stderr)
 
     def close(self) -> None:
         for bar in self._bars.values():
@@ -53,7 +55,7 @@ class Console:
         while self._counts:
             stream = next(iter(self._counts))
             if counts := self._counts.pop(stream):
-                _write(f"{stream}: {counts}", sys.stdout)
+                write_line(f"{stream}: {counts}", sys.stdout)
 
     @contextmanager
     def showing_logs_of(self, process: Process) -> Iterator[None]:
@@ -77,7 +79,7 @@ class Console:
             if now - self._last_line.setdefault(stream, now) >= self._interval_s:
                 self._last_line[stream] = now
                 of_total = f"/{total}" if total else ""
-                _write(f"{stream}: {frames}{of_total} frames, {state}", sys.stderr)
+                write_line(f"{stream}: {frames}{of_total} frames, {state}", sys.stderr)
             return
         if stream not in self._bars:
             layout = _BAR_FORMAT if total else _COUNTER_FORMAT
@@ -92,7 +94,14 @@ class Console:
         bar.set_postfix_str(state)
 
 
-def _write(text: str, file: TextIO) -> None:
+def result_line(summary: dict[str, Any], folder: Path) -> str:
+    counts = [f"{summary[key]} {key}" for key in ("dropped", "skipped") if summary[key]]
+    speed = f"{summary['frames']} frames in {summary['seconds']:.1f} s, {summary['fps']:.1f} fps"
+    shown = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    return f"{', '.join([speed, *counts])}. Results: {click.format_filename(shown)}"
+
+
+def write_line(text: str, file: TextIO) -> None:
     with suppress(OSError):  # A closed pipe or a full log must not end the run.
         tqdm.write(text, file=file)
         file.flush()

@@ -46,13 +46,13 @@ def run_launch(
     resume: bool = False,
     host: str | None = None,
     wait_for_camera: bool = True,
+    console: Console | None = None,
 ) -> dict[str, Summary]:
     """Supervise every process of the launch, or those of one `host`, and return the summaries.
 
     Raises InputError for bad input, and RunError if the run fails or stops before its file ends.
     """
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    launch = spread_over(launch, cores)
+    launch = spread_over(launch, core_count())
     processes = _processes_on(launch, host)
     coordinators = [each for each in processes if each.role == "coordinator"]
     streams = [each.stream for each in coordinators if each.stream]
@@ -61,8 +61,8 @@ def run_launch(
         if len(coordinators) != 1:
             raise InputError("--in-process runs exactly one stream")
         processes = services
-    _check_prompts(launch)
-    console = Console(launch)
+    check_prompts(launch)
+    console = console or Console(launch)
     run_context = RunContext(
         run=secrets.token_hex(8),
         overwrite=overwrite,
@@ -98,13 +98,17 @@ def run_launch(
     }
 
 
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 def run_node(launch: Launch, name: str, *, overwrite: bool = False) -> None:
     """Run one process, for a supervisor of the user's own. A coordinator resumes by itself."""
     if name not in launch.processes:
         suggestion = nearest_name(name, launch.processes)
         raise InputError(f"{launch.file} has no node {name!r}: {suggestion}")
     process = launch.processes[name]
-    _check_prompts(launch)
+    check_prompts(launch)
     console = Console(launch)
     run_context = RunContext(
         partial(console.show, process), overwrite=overwrite, resume=not overwrite
@@ -130,7 +134,7 @@ def _processes_on(launch: Launch, host: str | None) -> list[Process]:
     return [process for process in launch.processes.values() if host in (None, process.host)]
 
 
-def _check_prompts(launch: Launch) -> None:
+def check_prompts(launch: Launch) -> None:
     for name, stream in launch.streams.items():
         # A live stream may begin empty, and get its objects through the control channel.
         controlled = launch.view is not None or (launch.file and stream.drops_frames)

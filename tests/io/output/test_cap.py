@@ -11,7 +11,7 @@ import pytest
 from contourflow.cli.export import export, report
 from contourflow.errors import InputError
 from contourflow.io.export.coco import write_coco
-from contourflow.io.export.tables import write_csv
+from contourflow.io.export.tables import COLUMNS, frame_rows, write_table
 from contourflow.io.output import snapshot
 from contourflow.io.output.layout import OutputSpec, archived_parts, check_output, clear_output
 from contourflow.io.output.reader import ResultFolder
@@ -29,7 +29,7 @@ def kept(folder):
 
 
 def as_csv(results):
-    write_csv(results, text := io.StringIO())
+    write_table(text := io.StringIO(), COLUMNS, frame_rows(results))
     return list(csv.DictReader(io.StringIO(text.getvalue())))
 
 
@@ -77,7 +77,7 @@ def test_video_and_masks_go_first_and_events_stay(tmp_path, caplog):
     assert caplog.text.count("overlay.mp4 and") == last
     results = ResultFolder(tmp_path)
     assert Timeline(results).earlier_events == 1
-    assert "Of these, 1 are from earlier frames" in render_report(results)
+    assert "Of these, 1 are from earlier frames" in render_report([results])
     assert {row["zones"] for row in as_csv(results)} == {"door"}
 
 
@@ -95,7 +95,7 @@ def test_an_export_covers_what_was_there_when_it_began(tmp_path, later_frames):
     ]
     assert found == [(index, list(moving(index).objects[0].bbox)) for index in range(6)]
     # Where a part's overlay is deleted, a later part's must not stand in for it.
-    assert render_report(results).count("data:image/jpeg") == (7 if later_frames == 2 else 0)
+    assert render_report([results]).count("data:image/jpeg") == (7 if later_frames == 2 else 0)
 
 
 def test_an_export_that_the_cap_overtakes_says_so(tmp_path, monkeypatch):

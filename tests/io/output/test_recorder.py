@@ -87,7 +87,7 @@ def test_snapshots_keep_within_the_cap_and_go_with_overwrite(tmp_path):
     visits = [record(n, [person(n // 2 + 1, (200, 300))] * (n < 60)) for n in range(61)]
     _, totals = add(tmp_path, visits, max_mb=0.25)
 
-    kept = [index for index, _ in snapshots_in(tmp_path)]
+    kept = [index for index, path in snapshots_in(tmp_path) if path.parent.name == "snapshots"]
     assert kept == list(range(kept[0], 61)) and 0 < kept[0] < 57
     assert bytes_in(tmp_path) <= 0.25 * 2**20 and totals["zones"]["floor"]["leave"] == 30
     (mine := tmp_path / "snapshots/mine.jpg").write_bytes(b"")

@@ -8,6 +8,7 @@ from contourflow.pipeline.coordinator.editing.edited_file import EditedFile
 from contourflow.transports.codec import Body
 from contourflow.zones import Totals, update_zones
 from contourflow.zones.events import stamped_events
+from contourflow.zones.ground import default_anchor
 
 _TURN_S = 0.05  # Then other requests are served.
 
@@ -17,7 +18,7 @@ class Recount:
 
     def __init__(self, file: EditedFile, log: CommandLog) -> None:
         zones = self._zones = log.places_on().at(file.frames.size)
-        self._file, self.log = file, log
+        self._file, self.log, self._ground = file, log, log.places_on().ground
         self._counted, self._index = Totals(), file.frames.first
         self._state: Body | None = None
         self.totals = self._counted.table(zones.zones, zones.lines)
@@ -41,7 +42,12 @@ class Recount:
                 }
                 is_last = self._index == file.end_index
                 self._state, events = update_zones(
-                    zones.zones, zones.lines, self._state, record, is_last
+                    zones.zones,
+                    zones.lines,
+                    self._state,
+                    record,
+                    is_last,
+                    default_anchor(self._ground),
                 )
                 for event in stamped_events(record | {"events": events}):
                     self._counted.add(event)

@@ -136,7 +136,7 @@ class FileRequests:
         self._prepare()
         record = {
             "frame": frame.index,
-            "time": round(frame.time, 6),
+            "time": round(frame.time if merged.time is None else merged.time, 6),
             "size": size,
             "objects": [each.record() for each in merged.objects],
             "fixed": merged.fixed,
