@@ -35,6 +35,7 @@ class MattingParams:
     flat_weight: float = 10.0  # Is added where there is no contrast, or the edge would spread.
     solver_steps: int = 30
     haze: float = 0.04  # Alpha this near to 0 or 1 comes from texture, and is rounded to it.
+    bleed_px: int = 4  # How far compression spreads the background's hue into an object.
 
     def band_px(self, width: int, height: int) -> float:
         return max(self.band_fraction * math.sqrt(width * height), self.min_band_px)
@@ -194,4 +195,31 @@ def foreground_colours(image: Image, alpha: FloatMap, reach_px: float) -> Image:
         front = cv2.blur(front * opacity, size) / (mean_opacity + 1e-5)
         back = cv2.blur(back * (1 - opacity), size) / (1 - mean_opacity + 1e-5)
         front += opacity * (colours - opacity * front - (1 - opacity) * back)
-    return np.rint(front.clip(0, 255)).astype(np.uint8)
+    return np.rint(_without_bleed(front, colours, alpha).clip(0, 255)).astype(np.uint8)
+
+
+def _without_bleed(front: FloatMap, image: FloatMap, alpha: FloatMap) -> FloatMap:
+    """Video keeps hue at a lower resolution than brightness, so even opaque pixels are mixed.
+
+    Near the edge, what a pixel's hue has moved from that of the inside towards that of the
+    background is taken back.
+    """
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * PARAMS.bleed_px + 1,) * 2)
+    inside, outside = (
+        cv2.erode(each.astype(np.float32), disc) for each in (alpha > 0.5, alpha < 0.5)
+    )
+    colours, window = cv2.cvtColor(front, cv2.COLOR_BGR2YCrCb), (4 * PARAMS.bleed_px + 1,) * 2
+    hue = cv2.cvtColor(image, cv2.COLOR_BGR2YCrCb)[..., 1:]
+    shares = [cv2.blur(each, window) for each in (inside, outside)]
+    rim = (alpha > 0) & (inside == 0) & (np.minimum(*shares) > 1e-3)
+    own, other = (
+        cv2.blur(hue * each[..., None], window)[rim] / share[rim, None]
+        for each, share in zip((inside, outside), shares, strict=True)
+    )
+    way = other - own
+    # Where the two hues are alike, a pixel that differs is a detail of the object.
+    mixed = ((colours[rim, 1:] - own) * way).sum(axis=1) / (
+        (way**2).sum(axis=1) + PARAMS.colour_scale**2
+    )
+    colours[rim, 1:] -= mixed.clip(0, 1)[:, None] * way
+    return np.where(rim[..., None], cv2.cvtColor(colours, cv2.COLOR_YCrCb2BGR), front)

@@ -47,6 +47,20 @@ def test_the_edge_moves_to_the_real_one_and_loses_the_backgrounds_colour():
     assert np.abs(pixels[mixed][:, :3] - FRONT).mean() < 0.2 * np.abs(image[mixed] - FRONT).mean()
 
 
+def test_compression_leaves_no_rim_of_a_green_screen():
+    inside = np.hypot(X - 60, Y - 48) < 30
+    image = np.where(inside[..., None], (150, 150, 150), (30, 220, 30)).astype(np.uint8)
+    image = cv2.imdecode(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 60])[1], 1)
+
+    pixels = cut_out(image, [patch(inside)], soft=True)
+
+    rim = (pixels[..., 3] > 200) & (np.hypot(X - 60, Y - 48) > 27)
+    before, after = (
+        np.percentile(each[rim][:, :3] @ (-0.5, 1, -0.5), 95) for each in (image, pixels)
+    )
+    assert rim.sum() > 300 and after < 8 < 40 < before
+
+
 def test_objects_that_touch_have_no_seam():
     image, alpha, mask = scene(60)
 
