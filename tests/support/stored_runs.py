@@ -3,6 +3,7 @@
 import json
 
 BAY = {"name": "bay", "polygon": [[0, 70], [400, 70], [400, 100], [0, 100]]}
+GROUND = {"pixels": [0, 0, 9, 0, 9, 9, 0, 9], "metres": [0, 0, 1, 0, 1, 1, 0, 1]}
 ENTER, LEAVE = ({"type": kind, "zone": "bay", "id": 1} for kind in ("enter", "leave"))
 
 
@@ -12,9 +13,9 @@ def square(object_id, x, y, label=None):
     return {"id": object_id, "status": "tracked", "confidence": 1, "label": label} | geometry
 
 
-def stored_run(folder, records, places):
+def stored_run(folder, records, places, ground=None):
     """Each record is a time, its objects and its events."""
-    about = {"format": 1, "source": "", "size": [400, 100], "places": places}
+    about = {"format": 1, "source": "", "size": [400, 100], "places": places, "ground": ground}
     (folder / "source.json").write_text(json.dumps(about))
     lines = (
         json.dumps({"frame": frame, "time": time, "objects": objects, "events": events}) + "\n"

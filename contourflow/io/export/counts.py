@@ -1,16 +1,15 @@
 """Counts of events by interval, zone or line, and label."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 from contourflow.errors import InputError
 from contourflow.io.export.events import EventReader
-from contourflow.io.export.tables import as_text
+from contourflow.io.export.tables import Row, as_text
 from contourflow.io.output.reader import LoggedEvent, ResultFolder, StoredEvent, sorted_labels
 from contourflow.labels import label_matches
 from contourflow.zones.model import side_names
@@ -61,6 +60,39 @@ def local_time(time: float) -> datetime | None:
     return datetime.fromtimestamp(time).astimezone() if 1e9 <= time < 1e11 else None
 
 
+def local_text(time: float) -> str | None:
+    clock = local_time(time)
+    return clock.isoformat(" ") if clock else None
+
+
+class Intervals:
+    """They begin at multiples of their length, on this machine's clock for times of day."""
+
+    def __init__(self, seconds: float) -> None:
+        if not MIN_INTERVAL_S <= seconds <= MAX_INTERVAL_S:
+            raise InputError(f"the interval must be 0.01s to 366d, not {seconds:g}s")
+        self.seconds = seconds
+
+    def around(self, time: float) -> tuple[float, float]:
+        return (start := self._start_before(time)), self.end_of(start)
+
+    def end_of(self, start: float) -> float:
+        # Not simply one length later: a day has 23 or 25 hours when summer time begins or ends.
+        end = self._start_before(start + 1.5 * self.seconds)
+        return end if end > start else start + self.seconds
+
+    @staticmethod
+    def cells(start: float, end: float) -> Row:
+        return {"start": f"{start:.16g}", "end": f"{end:.16g}", "local_time": local_text(start)}
+
+    def _start_before(self, time: float) -> float:
+        if local_time(time) is None:
+            return round((time + 5e-7) // self.seconds * self.seconds, 6)
+        clock = datetime.fromtimestamp(time)
+        start = clock - (clock - datetime(1970, 1, 1)) % timedelta(seconds=self.seconds)
+        return min(start.replace(fold=clock.fold).timestamp(), time)
+
+
 class Counts:
     """The whole run's events, in consecutive intervals. Where the clock was set, a new one begins.
 
@@ -70,9 +102,7 @@ class Counts:
     """
 
     def __init__(self, results: ResultFolder, interval_s: float) -> None:
-        if not MIN_INTERVAL_S <= interval_s <= MAX_INTERVAL_S:
-            raise InputError(f"the interval must be 0.01s to 366d, not {interval_s:g}s")
-        self._interval_s = interval_s
+        self._grid = Intervals(interval_s)
         self.intervals: list[Interval] = []
         self.directions: dict[tuple[str, str], str] = {}
         self._points = {place.name: place.points for place in results.about.places if place.points}
@@ -124,28 +154,14 @@ class Counts:
             self.directions[event.place, event.to] = event.direction
 
     def _at(self, time: float) -> Interval:
-        intervals = self.intervals
-        if not intervals or not 0 <= time - intervals[-1].start < self._interval_s + CLOCK_SET_S:
-            intervals.append(self._interval_from(self._start_before(time)))
-        if len(intervals) + (time - intervals[-1].end) / self._interval_s > MAX_INTERVALS:
+        intervals, grid = self.intervals, self._grid
+        if not intervals or not 0 <= time - intervals[-1].start < grid.seconds + CLOCK_SET_S:
+            intervals.append(Interval(*grid.around(time)))
+        if len(intervals) + (time - intervals[-1].end) / grid.seconds > MAX_INTERVALS:
             raise InputError(f"the run has over {MAX_INTERVALS:,} intervals; give a longer one")
         while time >= intervals[-1].end:
-            intervals.append(self._interval_from(intervals[-1].end))
+            intervals.append(Interval(intervals[-1].end, grid.end_of(intervals[-1].end)))
         return intervals[-1]
-
-    def _interval_from(self, start: float) -> Interval:
-        # Not simply one length later: a day has 23 or 25 hours when summer time begins or ends.
-        end = self._start_before(start + 1.5 * self._interval_s)
-        return Interval(start, end if end > start else start + self._interval_s)
-
-    def _start_before(self, time: float) -> float:
-        """A multiple of the interval, on this machine's clock if `time` is a time of day."""
-        step = timedelta(seconds=self._interval_s)
-        if local_time(time) is None:
-            return round((time + 5e-7) // self._interval_s * self._interval_s, 6)
-        clock = datetime.fromtimestamp(time)
-        start = clock - (clock - datetime(1970, 1, 1)) % step
-        return min(start.replace(fold=clock.fold).timestamp(), time)
 
 
 def _all_series(
@@ -168,28 +184,15 @@ def _all_series(
                 yield Series(kind, name, label, event)
 
 
-def write_counts(
-    results: ResultFolder, file: TextIO, interval_s: float = DEFAULT_INTERVAL_S
-) -> None:
-    """CSV with a row for each interval, zone or line, label and kind of event, zeros included."""
+def count_rows(results: ResultFolder, interval_s: float) -> Iterator[Row]:
+    """A row for each interval, zone or line, label and kind of event, zeros included."""
     counts = Counts(results, interval_s)
-    if not counts.series:
-        raise InputError(
-            f"{results.folder}: has no zone or line to count at; draw one with `contourflow edit`"
-        )
     cells = {
-        each: (
-            *(each.kind, as_text(each.name), as_text(each.label)),
-            "cross" if each.kind == "line" else as_text(each.event),
-            as_text(counts.direction(each)),
-        )
+        each: {"kind": each.kind, "name": as_text(each.name), "label": as_text(each.label)}
+        | {"event": "cross" if each.kind == "line" else as_text(each.event)}
+        | {"direction": as_text(counts.direction(each))}
         for each in counts.series
     }
-    table = csv.writer(file)
-    table.writerow(COLUMNS)
     for interval in counts.intervals:
-        clock = local_time(interval.start)
-        when = (f"{interval.start:.16g}", f"{interval.end:.16g}", clock and clock.isoformat(" "))
-        table.writerows(
-            (*when, *cells[each], interval.counts[each], interval.frames) for each in counts.series
-        )
+        when = Intervals.cells(interval.start, interval.end) | {"frames": interval.frames}
+        yield from (when | cells[each] | {"count": interval.counts[each]} for each in counts.series)

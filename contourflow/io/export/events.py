@@ -1,7 +1,7 @@
 """Stored events as exports show them: when they happened, and under their place's present name."""
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count
 
 from contourflow.io.output.reader import LoggedEvent, Record, ResultFolder, StoredEvent
 
@@ -27,11 +27,13 @@ class EventReader:
             for each in record.events
         ]
 
-    def _name(self, event: StoredEvent) -> dict[str, str]:
-        kind, name = "line" if event.line else "zone", event.place
-        key = kind, event.place_id or name
-        if key not in self._names:
+    def name(self, kind: str, key: str, name_then: str) -> str:
+        if (kind, key) not in self._names:
             taken = {each for (other, _), each in self._names.items() if other == kind}
-            more = (f"{event.place} (deleted{f' {n}' if n > 1 else ''})" for n in count(1))
-            self._names[key] = next(n for n in more if n not in taken) if name in taken else name
-        return {kind: self._names[key]}
+            more = (f"{name_then} (deleted{f' {n}' if n > 1 else ''})" for n in count(1))
+            self._names[kind, key] = next(n for n in chain([name_then], more) if n not in taken)
+        return self._names[kind, key]
+
+    def _name(self, event: StoredEvent) -> dict[str, str]:
+        kind = "line" if event.line else "zone"
+        return {kind: self.name(kind, event.place_id or event.place, event.place)}

@@ -4,7 +4,8 @@ import csv
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
 import cv2
@@ -14,6 +15,8 @@ from contourflow.algorithms.arrays import Array
 from contourflow.io.export.events import EventReader
 from contourflow.io.output.reader import Record, ResultFolder, StoredEvent, StoredObject
 from contourflow.results import rescaled
+
+Row = dict[str, Any]  # By column. A cell that it lacks is empty.
 
 
 def perimeter_px(rings: Sequence[Array]) -> float:
@@ -66,9 +69,15 @@ def as_text(*names: str | None) -> str:
     return FORMULA_START.sub(r"\1'", " | ".join(filter(None, names)))
 
 
-def write_csv(results: ResultFolder, file: TextIO) -> None:
-    table = csv.DictWriter(file, COLUMNS)
-    table.writeheader()
+def write_table(file: TextIO, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    """Writes nothing if the first row cannot be made."""
+    rows, table = iter(rows), csv.writer(file)
+    first = list(islice(rows, 1))
+    table.writerow(columns)
+    table.writerows(map(row.get, columns) for row in chain(first, rows))
+
+
+def frame_rows(results: ResultFolder) -> Iterator[Row]:
     inside: dict[tuple[int, str], None] = {}  # Object and zone, in the order of entry.
     reader, first = EventReader(results), next(results.records()).frame
     for deleted in reader.earlier():
@@ -101,7 +110,7 @@ def write_csv(results: ResultFolder, file: TextIO) -> None:
         for object_id, row in rows.items():
             zones = as_text(*(zone for at, zone in inside if at == object_id))
             events = as_text(*(f"{e.action}: {e.place}" for e in happened if e.id == object_id))
-            table.writerow(row | shared | {"zones": zones, "events": events})
+            yield row | shared | {"zones": zones, "events": events}
         before, old_size = record, size
 
 
@@ -112,10 +121,8 @@ def _follow_zones(inside: dict[tuple[int, str], None], event: _Event) -> None:
         inside.pop((event.id, event.place), None)
 
 
-def _row(
-    stored: StoredObject, was_at: tuple[float, float] | None, seconds: float
-) -> dict[str, Any]:
-    row: dict[str, Any] = {
+def _row(stored: StoredObject, was_at: tuple[float, float] | None, seconds: float) -> Row:
+    row: Row = {
         "id": stored.id,
         "status": stored.status,
         "confidence": stored.confidence,

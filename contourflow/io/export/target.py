@@ -6,27 +6,37 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+from natsort import natsorted
+
 from contourflow.errors import InputError
 from contourflow.io.output import layout
-from contourflow.io.output.reader import ResultFolder
+from contourflow.io.output.description import read_about
 
 STANDARD_OUTPUT = Path("-")
 
 
-def choose_target(results: ResultFolder, out: Path | None, name: str, overwrite: bool) -> Path:
-    """By default `name` among the result's exports, which are made again each time."""
+def streams_in(folder: Path) -> list[Path]:
+    """The result folder itself, or those of a batch or of several cameras that it holds."""
+    inner = (path.parent for path in folder.glob(f"*/{layout.SOURCE}"))
+    is_own = (folder / layout.SOURCE).exists()
+    return [folder] if is_own else natsorted(inner, key=lambda path: path.name) or [folder]
+
+
+def choose_target(folder: Path, out: Path | None, name: str, overwrite: bool) -> Path:
+    """By default `name` among the folder's exports, which are made again each time."""
     if out is None:
-        return results.folder / layout.EXPORTS / name
+        return folder / layout.EXPORTS / name
     if out == STANDARD_OUTPUT:
         return out
     wants_folder = not Path(name).suffix
     if out.is_dir() and not wants_folder:
         out = out / name
-    if (
-        layout.is_result_file(results.folder, out)
-        or out.resolve() == Path(results.about.source).resolve()
-    ):
-        raise InputError(f"{out}: belongs to the run itself; choose another --out")
+    for each in streams_in(folder):
+        if (
+            layout.is_result_file(each, out)
+            or out.resolve() == Path(read_about(each).source).resolve()
+        ):
+            raise InputError(f"{out}: belongs to the run itself; choose another --out")
     if wants_folder and out.is_file():
         raise InputError(f"{out}: is a file, but this export is a folder")
     if not overwrite and (any(out.iterdir()) if out.is_dir() else out.is_file()):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
@@ -48,6 +48,11 @@ def svg_path(points: Iterable[Sequence[float] | None]) -> str:
 def number(value: float | None, decimals: int = 0) -> str:
     text = "" if value is None else f"{value:,.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def measure(value: float | None) -> str:
+    """With three digits, or all before the point."""
+    return number(value, max(2 - math.floor(math.log10(abs(value))), 0) if value else 0)
 
 
 def duration(seconds: float) -> str:
@@ -148,8 +153,18 @@ def count_charts(counts: Counts, interval_s: float) -> list[Chart]:
 
 
 def stay_chart(zone: str, seconds: Sequence[float]) -> Chart:
-    """How many stays had each length."""
-    _, ticks = _axis(max(seconds), _round_interval(max(seconds), MAX_BARS // 2))
-    edges = [value for _, value in ticks]
-    counts = np.histogram(np.minimum(seconds, edges[-1]), edges)[0].tolist()
-    return _bar_chart(f"Zone {zone}", list(map(duration, edges)), {"stays": counts})
+    step = _round_interval(max(seconds), MAX_BARS // 2)
+    return _histogram(f"Zone {zone}", "stays", seconds, step, duration)
+
+
+def speed_chart(speeds: Sequence[float], unit: str) -> Chart:
+    step = _round_step(max(speeds), MAX_BARS // 2)
+    return _histogram(f"Mean speed ({unit})", "objects", speeds, step, lambda edge: f"{edge:g}")
+
+
+def _histogram(
+    title: str, noun: str, values: Sequence[float], step: float, text: Callable[[float], str]
+) -> Chart:
+    edges = [value for _, value in _axis(max(values), step)[1]]
+    counts = np.histogram(np.minimum(values, edges[-1]), edges)[0].tolist()
+    return _bar_chart(title, list(map(text, edges)), {noun: counts})

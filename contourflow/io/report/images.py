@@ -1,10 +1,10 @@
 """The report's images, as data URLs: frames, a portrait of each object, and the heat map."""
 
 import base64
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -14,6 +14,7 @@ from contourflow.errors import InputError
 from contourflow.frames import Frame
 from contourflow.io.export.frames import STORED_SOURCE, SourceOptions, open_again
 from contourflow.io.output.layout import OVERLAY
+from contourflow.io.output.object_log import cropped, image_name, portrait_box
 from contourflow.io.output.reader import Record, ResultFolder, StoredObject
 from contourflow.io.report.timeline import Timeline
 from contourflow.io.sources import open_source
@@ -26,7 +27,7 @@ QUALITY = {
     "webp": [cv2.IMWRITE_WEBP_QUALITY, 75],
     "png": [],
 }
-MAX_PORTRAIT_FRAMES = 100  # Each may take a seek. Objects that are on none get only their outline.
+MAX_PORTRAIT_FRAMES = 100  # For objects without a stored image. Each may take a seek.
 SEEK_FRAMES = 100  # To a nearer frame it is quicker to read on.
 HEAT_BLUR_CELLS = 2.0
 
@@ -88,44 +89,41 @@ class _FrameReader:
 def read_images(
     results: ResultFolder, timeline: Timeline, options: SourceOptions
 ) -> tuple[list[Thumbnail], dict[int, Portrait]]:
-    """Frames across the run, and each object from about the middle of its time in view."""
-    thumbnails, portraits = [], {}
-    spread = set(spread_over(timeline.frames))
-    waiting = {track.id: track.visible_frames for track in timeline.shown}
-    longest = set(sorted(waiting, key=lambda at: -waiting[at])[:MAX_PORTRAIT_FRAMES])
-    seen: Counter[int] = Counter()
+    """Frames across the run, and each object's best view."""
+    thumbnails, portraits, spread = [], {}, set(spread_over(timeline.frames))
+    summaries = (timeline.summaries[track.id] for track in timeline.shown)
+    best = {each["id"]: each for each in summaries if each["best"]}
+    stored = {at: results.folder / image_name(each) for at, each in best.items()}
+    lacking = sorted(
+        (at for at in best if not stored[at].exists()), key=lambda at: -best[at]["frames"]
+    )
+    frames = {best[at]["best"]["frame"] for at in lacking[:MAX_PORTRAIT_FRAMES]}
     with ExitStack() as cleanup:
         reader = _FrameReader(results, options, cleanup)
         for position, record in enumerate(results.records()):
-            present = [each for each in record.visible if each.id in waiting]
-            seen.update(each.id for each in present)
-            due = {each.id for each in present if 2 * seen[each.id] >= waiting[each.id]}
             size, image = results.size_of(record), None
-            if position in spread or due & longest:
+            if position in spread or record.frame in frames:
                 image, outlined = reader.read(record)
-                due |= {each.id for each in present if 4 * seen[each.id] >= waiting[each.id]}
             if position in spread:
                 url = None if image is None else _data_url(image, "jpeg", THUMBNAIL_PX)
                 thumbnails.append(Thumbnail(record, size, url, outlined))
-            for each in (each for each in present if each.id in due):
-                portraits[each.id] = _portrait(each, image, size)
-                del waiting[each.id]
+            for each in record.visible:
+                if each.id in best and best[each.id]["best"]["frame"] == record.frame:
+                    portraits[each.id] = _portrait(each, stored[each.id], image, size)
     return thumbnails, portraits
 
 
-def _portrait(stored: StoredObject, image: Image | None, size: tuple[int, int]) -> Portrait:
+def _portrait(
+    stored: StoredObject, path: Path, frame: Image | None, size: tuple[int, int]
+) -> Portrait:
     assert stored.bbox is not None
-    x, y, width, height = stored.bbox
-    side = round(1.15 * max(width, height)) + 2
-    left, top = x + (width - side) // 2, y + (height - side) // 2
-    url = None
-    if image is not None:
-        if image.shape[1::-1] != size:
-            image = cv2.resize(image, size)
-        shift = np.array([[1.0, 0, -left], [0, 1, -top]])
-        url = _data_url(cv2.warpAffine(image, shift, (side, side)), "webp", PORTRAIT_PX)
-    rings = [cv2.approxPolyDP(ring, side / PORTRAIT_PX, closed=True)[:, 0] for ring in stored.rings]
-    return Portrait((left, top, side, side), rings, url)
+    box, image = portrait_box(stored.bbox), None
+    with suppress(FileNotFoundError, cv2.error):
+        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    if image is None and frame is not None:
+        image = cropped(cv2.resize(frame, size), stored.bbox)
+    rings = [cv2.approxPolyDP(ring, box[2] / PORTRAIT_PX, True)[:, 0] for ring in stored.rings]
+    return Portrait(box, rings, None if image is None else _data_url(image, "webp", PORTRAIT_PX))
 
 
 def heat_map(heat: Array) -> str | None:

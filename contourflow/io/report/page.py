@@ -2,22 +2,29 @@
 
 import colorsys
 import math
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from statistics import fmean, median
+from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from natsort import natsorted
 
 from contourflow.io.export.counts import Counts, local_time
 from contourflow.io.export.frames import STORED_SOURCE, SourceOptions
+from contourflow.io.export.objects import Units, movements
+from contourflow.io.output.layout import stream_name
 from contourflow.io.output.reader import Pair, ResultFolder
 from contourflow.io.palette import OBJECT_COLOURS, colour_of
 from contourflow.io.report import charts
 from contourflow.io.report.images import heat_map, read_images
 from contourflow.io.report.timeline import Timeline
 from contourflow.results import rescaled
+from contourflow.zones.summaries import is_real
 
 GOLDEN_TURN = 0.381966  # Steps of this much leave no two hues close for the longest.
 
@@ -38,13 +45,12 @@ class DrawnPlace:
     arrows: list[Arrow]
 
 
-def render_report(results: ResultFolder, source: SourceOptions = STORED_SOURCE) -> str:
+def render_report(
+    streams: Iterable[ResultFolder],
+    source: SourceOptions = STORED_SOURCE,
+    speed_unit: str | None = None,
+) -> str:
     """One HTML page. Its images come from the source, or else from the overlay."""
-    timeline, about = Timeline(results), results.about
-    interval_s = charts.count_interval_s(timeline)
-    counts = Counts(results, interval_s)
-    thumbnails, portraits = read_images(results, timeline, source)
-    stays = {zone: [*chain(*by.values())] for zone, by in sorted(timeline.stays.seconds.items())}
     templates = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -54,24 +60,69 @@ def render_report(results: ResultFolder, source: SourceOptions = STORED_SOURCE) 
     )
     templates.filters |= {"colour": distinct_colour, "path": charts.svg_path, "clock": local_time}
     templates.filters |= {"number": charts.number, "duration": charts.duration}
-    templates.filters |= {"mean": fmean, "median": median}
-    return templates.get_template("report.html").render(
-        title=(about.source if about.endless else Path(about.source).name) or results.folder.name,
-        places=list(_places(results, timeline.size, counts)),
-        summary=results.summary,
-        timeline=timeline,
-        thumbnails=thumbnails,
-        portraits=portraits,
-        heat_map=heat_map(timeline.heat),
-        counts=counts,
-        interval_s=interval_s,
-        count_charts=charts.count_charts(counts, interval_s),
-        stay_charts=[charts.stay_chart(zone, each) for zone, each in stays.items() if each],
-        measure_charts={
+    templates.filters |= {"mean": fmean, "median": median, "measure": charts.measure}
+    templates.filters |= {"percentile": np.percentile}
+    templates.tests["real"] = is_real
+    sections = []
+    for number, results in enumerate(streams):
+        values = _values(results, source, Units(results, speed_unit))
+        values |= {"prefix": f"s{number}-" if number else "", "stream": stream_name(results.folder)}
+        html = templates.get_template("stream.html").render(values)
+        overview = {key: values[key] for key in ("prefix", "stream", "title", "units", "speeds")}
+        overview |= {"seconds": values["timeline"].seconds, "labels": values["labels"]}
+        sections.append(overview | {"html": html})
+    title = sections[0]["title"] if len(sections) == 1 else stream_name(results.folder.parent)
+    return templates.get_template("report.html").render(title=title, streams=sections)
+
+
+def _values(results: ResultFolder, source: SourceOptions, units: Units) -> dict[str, Any]:
+    timeline, about = Timeline(results), results.about
+    interval_s = charts.count_interval_s(timeline)
+    counts = Counts(results, interval_s)
+    thumbnails, portraits = read_images(results, timeline, source)
+    stays = {zone: [*chain(*by.values())] for zone, by in sorted(timeline.stays.seconds.items())}
+    real = list(filter(is_real, timeline.summaries.values()))
+    # By label, and under None for all labels together.
+    speeds: dict[str | None, list[float]] = defaultdict(list)
+    matrices: dict[str | None, Counter[tuple[str, str]]] = defaultdict(Counter)
+    for each in real:
+        if speed := units.measures(each)[1]:
+            for label in (None, each["label"] or ""):
+                speeds[label].append(speed)
+    for _, origin, destination, own in movements(results, real):
+        for label in (None, own):
+            matrices[label][origin, destination] += 1
+    return {
+        "title": (about.source if about.endless else Path(about.source).name)
+        or results.folder.name,
+        "places": list(_places(results, timeline.size, counts)),
+        "summary": results.summary,
+        "timeline": timeline,
+        "labels": Counter(each["label"] or "" for each in real),
+        "units": units,
+        "speeds": _all_first(speeds),
+        "speed_chart": speeds and charts.speed_chart(speeds[None], units.speed),
+        "matrices": _all_first(matrices),
+        "ends": natsorted({name for pair in matrices.get(None, ()) for name in pair}),
+        "thumbnails": thumbnails,
+        "portraits": portraits,
+        "heat_map": heat_map(timeline.heat),
+        "counts": counts,
+        "interval_s": interval_s,
+        "count_charts": charts.count_charts(counts, interval_s),
+        "stay_charts": [charts.stay_chart(zone, each) for zone, each in stays.items() if each],
+        "measure_charts": {
             measure: charts.measure_chart(timeline, title, measure)
             for measure, title in (("area", "Area (px²)"), ("confidence", "Confidence"))
         },
-    )
+    }
+
+
+def _all_first(by_label: dict[str | None, Any]) -> list[tuple[str, Any]]:
+    """With titles. The sum is left out where it has one part."""
+    labels = sorted(label for label in by_label if label is not None)
+    parts = [(label or ("No label" if labels[1:] else "All"), by_label[label]) for label in labels]
+    return [("All", by_label[None]), *parts] if len(parts) > 1 else parts
 
 
 def distinct_colour(object_id: int) -> str:

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from contourflow.io.export.events import EventReader
+from contourflow.io.export.summaries import read_summaries
 from contourflow.io.output.reader import LoggedEvent, Pair, Record, ResultFolder, StoredObject
-from contourflow.io.report.distance import Distance
 from contourflow.io.report.stays import Stays
 from contourflow.results import rescaled
 from contourflow.tracking.types import REIDENTIFIED
 from contourflow.zones.geometry import VisibleObject
+from contourflow.zones.summaries import Summary
 
 MAX_OBJECTS = 10_000
 MAX_SAMPLES, MIN_SAMPLES = 600, 6  # Of an object.
@@ -46,20 +47,13 @@ class Mean:
 
 
 @dataclass(slots=True)
-class TrackSummary:
-    """One object through the run."""
+class TrackQuality:
+    """How well one object was tracked through the run."""
 
     id: int
-    first_frame: int
-    last_frame: int = 0
-    label: str | None = None
     statuses: Counter[str] = field(default_factory=Counter)
     area: Mean = field(default_factory=Mean)
     confidence: Mean = field(default_factory=Mean)
-    speed: Mean = field(default_factory=Mean)
-    ground_speed: Mean = field(default_factory=Mean)
-    path: Distance = field(default_factory=Distance)  # In px.
-    ground_path: Distance = field(default_factory=Distance)  # In metres.
     samples: list[Sample] = field(default_factory=list)
 
     @property
@@ -70,31 +64,26 @@ class TrackSummary:
     def visible_frames(self) -> int:
         return self.frames - self.statuses["lost"]
 
-    @property
-    def path_px(self) -> float:
-        return self.path.value or 0.0
-
-    def count(self, frame: int, stored: StoredObject) -> None:
-        self.last_frame, self.label = frame, stored.label or self.label
+    def count(self, stored: StoredObject) -> None:
         self.statuses[stored.status] += 1
         self.area.add(stored.area)
         self.confidence.add(stored.confidence)
-        self.speed.add(math.hypot(*stored.velocity) if stored.velocity else None)
-        self.ground_speed.add(stored.ground_speed)
-        self.path.add(stored, stored.centroid)
-        self.ground_path.add(stored, stored.ground)
 
 
 class Timeline:
     """Positions and areas are in the pixels of the first record's frame, which has `size`.
 
     Attributes:
+        summaries: By id, also of the objects whose records a cap has deleted.
         shown: The objects that have samples: all, or the `max_objects` that were visible longest.
         heat: For each cell of a grid over the frame, on how many frames an object was there.
     """
 
     def __init__(self, results: ResultFolder, max_objects: int = MAX_OBJECTS) -> None:
-        self.tracks: dict[int, TrackSummary] = {}
+        self.summaries: dict[int, Summary] = {
+            each["id"]: each | {"path": None} for each in read_summaries(results)
+        }
+        self.tracks: dict[int, TrackQuality] = {}
         self.events: list[tuple[float, LoggedEvent]] = []  # With seconds from the first record.
         self._reader = EventReader(results)
         self.stays = Stays()
@@ -124,7 +113,6 @@ class Timeline:
             if (size := results.size_of(record)) != self.size:
                 for each in record.objects:
                     each.centroid = each.centroid and rescaled(each.centroid, size, self.size)
-                    each.velocity = each.velocity and rescaled(each.velocity, size, self.size)
                     zoom = math.prod(self.size) / math.prod(size)
                     each.area = each.area and round(each.area * zoom)
             yield record
@@ -133,8 +121,8 @@ class Timeline:
         self.last, self.frames = record, self.frames + 1
         for each in record.objects:
             if each.id not in self.tracks:
-                self.tracks[each.id] = TrackSummary(each.id, record.frame)
-            self.tracks[each.id].count(record.frame, each)
+                self.tracks[each.id] = TrackQuality(each.id)
+            self.tracks[each.id].count(each)
             if each.bbox and each.centroid:
                 seen = VisibleObject(vars(each), size)
                 at = seen.feet if seen.has_feet(is_new=False) else each.centroid

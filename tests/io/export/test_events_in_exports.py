@@ -8,10 +8,8 @@ import numpy as np
 import pytest
 
 from contourflow.cli.export import export, report
-from contourflow.io.output.reader import ResultFolder
-from contourflow.io.report.timeline import Timeline
 from tests.support.results import call
-from tests.support.stored_runs import BAY, ENTER, LEAVE, square, stored_run
+from tests.support.stored_runs import BAY, ENTER, GROUND, LEAVE, square, stored_run
 
 
 def rows(folder, form, *options):
@@ -67,15 +65,13 @@ def test_distance_does_not_grow_from_jitter(tmp_path, px_a_frame, jitter_px, sta
     objects = [square(1, 0, 0) | size | {"centroid": at} for at in way.tolist()]
     run = stored_run(tmp_path, [(n, [each], []) for n, each in enumerate(objects)], [])
 
-    assert Timeline(ResultFolder(run)).tracks[1].path_px == pytest.approx(400 * px_a_frame, 0.05)
+    assert float(rows(run, "objects")[0]["distance"]) == pytest.approx(400 * px_a_frame, 0.05)
 
 
 def test_the_report_gives_paths_in_metres_beside_speeds_in_metres_a_second(tmp_path):
     ground = [None if 3 < n < 7 else [1.5 * n, 0] for n in range(11)]
-    objects = [
-        square(1, 9 * n, 0) | {"ground": at, "ground_speed": 1.5} for n, at in enumerate(ground)
-    ]
-    run = stored_run(tmp_path, [(n, [each], []) for n, each in enumerate(objects)], [])
+    objects = [square(1, 9 + 9 * n, 9) | {"ground": at} for n, at in enumerate(ground)]
+    run = stored_run(tmp_path, [(n, [each], []) for n, each in enumerate(objects)], [], GROUND)
 
     table = call(report, run, "--out", "-").partition('id="objects"')[2].partition("</table>")[0]
-    assert "Path (m)" in table and cells(table)[-2:] == ["15", "1.5"]
+    assert "Path (m)" in table and cells(table)[-3:] == ["15", "1.5", "1.5"]

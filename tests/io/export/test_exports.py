@@ -237,7 +237,7 @@ def test_torn_damaged_and_newer_results(run):
     with pytest.raises(InputError, match="format is 2, but this release reads 1"):
         exported(run, "csv")
     with pytest.raises(InputError, match="not a result folder"):
-        exported(run.parent, "csv")
+        exported(run / "masks", "csv")
 
 
 def test_results_of_format_1_still_open(tmp_path):
