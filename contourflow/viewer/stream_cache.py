@@ -74,7 +74,7 @@ class StreamCache:
             )
             return last if has_ended else {}
         if self._last_status["state"] == "running":
-            # The coordinator may have been stopped and started again under this node.
+            # A run that ended on another host may have been started again.
             self.pictures.has_ended = self.thumbnails.has_ended = False
         return self._last_status
 

@@ -564,7 +564,7 @@ def test_doubt_is_put_in_words_and_a_link_that_falls_silent_is_noticed(door, vis
     expect(page.locator("#state")).to_have_text("Reconnecting")
 
 
-def test_the_page_reconnects_to_a_restarted_view_node(door, visit):
+def test_the_page_goes_on_after_its_node_or_the_coordinator_is_restarted(door, visit):
     page = visit(door.url)
     expect(page.locator("#state")).to_have_text("Tracking")
 
@@ -572,5 +572,8 @@ def test_the_page_reconnects_to_a_restarted_view_node(door, visit):
 
     page.get_by_text("Reconnecting").wait_for(timeout=30_000)
     expect(page.locator("#nodes tr[data-key=view] td").last).to_have_text("1")
+    assert door.run.send("coordinator-door", signal.SIGTERM)
+    expect(page.locator("#nodes tr[data-key=coordinator-door] td").last).to_have_text("1")
+    expect(page.locator("#state")).to_have_text("Tracking")
     click(page, LEFT)
     expect(page.locator(OUTLINES)).to_have_count(1)

@@ -57,6 +57,8 @@ export class FeedTool extends ObjectTool {
   }
 
   async #send(shape, command = this.target ? "correct" : "add") {
+    const { state, link } = this.view;
+    if (state.isStale && !state.isUnreachable) await link.refresh(); // Frames may have just begun.
     const { isStale, label } = this.view.state;
     if (isStale) throw new Error(`${label}: this picture is old, so nothing can be marked on it.`);
     if (this.paint.isShown && !shape.mask) throw new Error("Apply or cancel the paint first.");

@@ -61,7 +61,9 @@ function healthOf(status) {
   const awaited = down.filter((each) => each.stops_tracking && halts(each));
   if (awaited.length) return halted(`${faultsOf(awaited)} Nothing is tracked or counted.`);
   if (isStuck) return halted(`No frame has been tracked for ${duration(ageS)}.`);
-  if (failures >= FAILURES) return halted(`Tracking has failed on the last ${failures} frames.`);
+  if (failures >= FAILURES) {
+    return state("Not tracking", "bad", `Tracking has failed on the last ${failures} frames.`);
+  }
   const detector = down.filter(({ node }) => source.live && node === "detector");
   if (detector.length) {
     return state("Not detecting", "bad", `${faultsOf(detector)} New objects are not found or counted.`);
