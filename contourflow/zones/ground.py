@@ -19,7 +19,7 @@ from contourflow.zones.params import PARAMS
 MAX_POINTS = 100
 # Both as fractions of the points' spread.
 _MIN_OFF_LINE, _MAX_MISFIT = 0.01, 0.1
-_KEYS = ("ground", "ground_velocity", "ground_speed")
+OBJECT_KEYS = ("ground", "ground_velocity", "ground_speed")
 # By object id as text: `fit` holds the times of its first and last position and the weighted
 # moments, and `rest` the time and the box at which it last moved. Release 0.2 stored only the fit.
 State = dict[str, Any]
@@ -138,7 +138,7 @@ def update_ground(
     after: State = {}
     objects = []
     for each in record["objects"]:
-        fields: dict[str, Any] = dict.fromkeys(_KEYS)
+        fields: dict[str, Any] = dict.fromkeys(OBJECT_KEYS)
         if position := _position(ground, each, record["size"], calibrated_size):
             at = str(each["id"])
             known = {} if is_reidentified(each) else (state or {}).get(at, {})
@@ -154,10 +154,6 @@ def update_ground(
                 fields["ground_speed"] = round(math.hypot(*velocity), ground.decimals)
         objects.append(each | fields)
     return after, objects
-
-
-def without_ground(tracked: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in tracked.items() if key not in _KEYS}
 
 
 def _position(

@@ -27,7 +27,7 @@ class EventParams:
     speed_memory_s: float = 0.4  # The time constant over which ground speed is averaged.
     rest_s: float = 1.0  # A stationary object whose box has not moved for so long has speed 0.
     speed_after_s: float = 0.2  # Until an object has been seen for so long, it has no speed.
-    step_fraction: float = 0.25  # Of a box's shorter side: a shorter step is no distance yet.
+    step_fraction: float = 0.15  # Of a box's shorter side: a shorter step is no distance yet.
     top_speed_s: float = 1.0  # The top speed is the mean over so long.
     better_image: float = 1.2  # A view replaces an object's image if it rates so many times higher.
 

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import shapely
+
 from contourflow.zones.events import Record, update_zones
-from contourflow.zones.ground import Ground, default_anchor, update_ground, without_ground
+from contourflow.zones.ground import OBJECT_KEYS, Ground, default_anchor, update_ground
 from contourflow.zones.model import Line, Zone, by_kind
 from contourflow.zones.objects import GROUND_KEYS
 
@@ -21,18 +23,30 @@ class Scene:
     def apply(self, state: State, record: Record, is_last: bool = False) -> tuple[State, Record]:
         """The next state, and the record with new events and ground positions. Start with {}."""
         record = {key: value for key, value in record.items() if key != "events"}
-        zones, ground = state.get("zones"), None
+        zones, ground, anchor = state.get("zones"), None, default_anchor(self.ground)
+        record["objects"] = [self._placed(each, anchor) for each in record["objects"]]
         if self.ground:
             moved = update_ground(self.ground, self.calibrated_size, state.get("ground"), record)
             ground, record["objects"] = moved
-        else:
-            record["objects"] = [without_ground(each) for each in record["objects"]]
         # On a skipped frame nothing was seen, so nothing entered or left.
         if "skipped" not in record and (self.places or zones):
-            anchor = default_anchor(self.ground)
             zones, events = update_zones(*by_kind(self.places), zones, record, is_last, anchor)
             if self.ground:
                 events = [e | {key: e.get(key) for key in GROUND_KEYS} for e in events]
             record |= {"events": events} if self.places or events else {}
             zones = zones if self.places else None
         return {"zones": zones, "ground": ground}, record
+
+    def _placed(self, tracked: dict[str, Any], anchor: str | None) -> dict[str, Any]:
+        """Events ignore short steps over an edge, so the time in a zone is told by `centre_in`."""
+        tracked = {k: v for k, v in tracked.items() if k not in (*OBJECT_KEYS, "centre_in")}
+        keys = [
+            zone.key
+            for zone in by_kind(self.places)[0]
+            if (zone.anchor or (not zone.overlap and anchor)) == "centre"
+            and tracked["bbox"]
+            and not zone.min_seconds
+            and zone.counts(tracked.get("label"))
+            and shapely.contains_xy(zone.region, *tracked["centroid"])
+        ]
+        return tracked | ({"centre_in": keys} if keys else {})

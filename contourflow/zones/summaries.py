@@ -16,6 +16,8 @@ from contourflow.zones.params import PARAMS
 #   path                     its centroid on every `stride`th of the `frames` on which it was seen
 #   best                     the `frame` and the `bbox` that show it best, and their `rating`
 #   zones                    by key: its `entries` and `seconds`; while it is inside, `since`
+#   centre                   while it goes on: by key, the seconds for which its centroid was inside
+#   centre_in                and the keys that its last record gave
 #   lines, places            the first and the last `Passing` of lines, and of lines and zones
 Summary = dict[str, Any]
 Passing = Sequence[Any]  # The time, "zone" or "line", its key and its name then, and the side.
@@ -61,7 +63,9 @@ def _see(summary: Summary, record: Record, tracked: dict[str, Any], first: Seque
     time, frame, size = record["time"], record["frame"], record.get("size") or first
     seen, score, box = VisibleObject(tracked, size), tracked.get("score", 1.0), tracked["bbox"]
     if not summary["frames"]:
-        summary["start"], summary["first_frame"] = time, frame
+        summary["start"], summary["first_frame"], summary["end"] = time, frame, time
+    if tracked.get("centre_in") or summary.get("centre_in"):
+        _time_centre(summary, tracked.get("centre_in", []), max(time - summary["end"], 0))
     summary["end"], summary["last_frame"], summary["label"] = time, frame, seen.label
     if score >= PARAMS.min_score or not is_real(summary):
         summary["score"] = score
@@ -86,6 +90,15 @@ def _see(summary: Summary, record: Record, tracked: dict[str, Any], first: Seque
         summary["best"] = {"frame": frame, "bbox": list(box), "rating": round(rating, 1)}
 
 
+def _time_centre(summary: Summary, keys: list[str], seconds: float) -> None:
+    """Half of a step over an edge counts, unless the object was long lost."""
+    before, sums = summary.get("centre_in", []), summary.setdefault("centre", {})
+    for key in dict.fromkeys([*before, *keys]):
+        has_stayed = key in before and key in keys
+        sums[key] = sums.get(key, 0) + (seconds if has_stayed else min(seconds, PARAMS.lost_s) / 2)
+    summary["centre_in"] = keys
+
+
 def _note(summary: Summary, event: Event) -> None:
     kind = "line" if event["type"] == "cross" else "zone"
     key = event.get("place_id") or event[kind]
@@ -97,8 +110,8 @@ def _note(summary: Summary, event: Event) -> None:
         visits = summary["zones"].setdefault(key, {"entries": 0, "seconds": 0.0})
         visits |= {"entries": visits["entries"] + 1, "since": event["time"]}
     elif event["type"] == "leave" and "since" in (visits := summary["zones"].get(key, {})):
-        # Events of release 0.1 do not state the stay.
-        visits["seconds"] += event.get("seconds", max(event["time"] - visits.pop("since"), 0))
+        stay = max(event["time"] - visits.pop("since"), 0)  # Release 0.1 did not state it.
+        visits["seconds"] += event.get("seconds", stay)
 
 
 def _first_and_last(passings: list[Passing]) -> list[Passing]:
@@ -113,11 +126,14 @@ def finished(summary: Summary) -> Summary:
     for key, visits in summary["zones"].items():
         seconds = visits["seconds"] + max(summary["end"] - visits.get("since", summary["end"]), 0)
         zones[key] = {"entries": visits["entries"], "seconds": round(seconds, 3)}
+    for key, seconds in summary.get("centre", {}).items():
+        zones[key] = zones.get(key, {"entries": 0}) | {"seconds": round(seconds, 3)}
     ways = {
         unit: way and {key: float(f"{n:.6g}") for key, n in way.items() if key != "now"}
         for unit, way in (("px", summary["px"]), ("m", summary["m"]))
     }
-    return summary | ways | {"zones": zones}
+    kept = {key: value for key, value in summary.items() if key not in ("centre", "centre_in")}
+    return kept | ways | {"zones": zones}
 
 
 def joined(first: Summary, second: Summary) -> Summary:

@@ -5,6 +5,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
@@ -64,6 +65,7 @@ class _Event(NamedTuple):
         return _Event(event.id, event.action, event.place, event.label)
 
 
+@lru_cache(maxsize=1024)
 def as_text(*names: str | None) -> str:
     """One cell. An apostrophe keeps a spreadsheet from running a name as a formula."""
     return FORMULA_START.sub(r"\1'", " | ".join(filter(None, names)))

@@ -17,7 +17,8 @@ from contourflow.io.output.reader import ResultFolder
 from contourflow.io.output.recorder import Recorder
 from contourflow.io.output.writer import ResultWriter
 from contourflow.results import FrameResult, TrackedObject
-from contourflow.zones import check_ground, check_zone_set
+from contourflow.zones import Zone, check_ground, check_zone_set
+from contourflow.zones.scene import Scene
 from tests.io.export.test_events_in_exports import cells, rows
 from tests.io.export.test_exports import exported, page, record_run, scene, source  # noqa: F401
 from tests.support.results import call
@@ -153,6 +154,23 @@ def test_an_object_that_comes_back_has_one_row(tmp_path):
     assert [float(row[key]) for key in keys] == [0, 7, 40, 10, 5, 2]
     with pytest.raises(InputError, match=r"need a \[ground\]"):
         rows(run, "objects", "--speed-unit", "mph")
+
+
+def test_the_time_in_a_zone_is_exact_for_one_that_lingers_on_its_edge(tmp_path):
+    heights = (
+        70 + 2.5 * np.sin(np.arange(300) / 4) + np.interp(range(300), (0, 150, 300), (-5, 9, -5))
+    )
+    arena, state, records = Scene([Zone(**BAY, anchor="centre")], None, (400, 100)), {}, []
+    for n, y in enumerate(heights.tolist()):
+        mouse = square(1, 50, y - 2) | {"bbox": [40, round(y) - 10, 24, 20], "area": 480}
+        state, made = arena.apply(
+            state, {"frame": n, "time": n / 30, "size": [400, 100], "objects": [mouse]}
+        )
+        records.append((made["time"], made["objects"], made["events"]))
+
+    (row,) = rows(stored_run(tmp_path, records, [BAY]), "objects")
+    assert float(row["seconds_bay"]) == pytest.approx((heights > 70).sum() / 30, abs=0.002)
+    assert row["entries_bay"] == "1"
 
 
 def test_a_parent_folder_gives_one_table_and_one_report(run, tmp_path, page):  # noqa: F811
