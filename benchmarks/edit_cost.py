@@ -32,7 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--frames", type=int, default=3000)
-    parser.add_argument("--size", type=int, nargs=2, default=[854, 480])
+    parser.add_argument("--size", type=int, nargs=2, default=[426, 240])
     options = parser.parse_args()
     folder, (width, height) = options.folder.absolute(), options.size
     folder.mkdir(parents=True, exist_ok=True)

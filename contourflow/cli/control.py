@@ -173,7 +173,8 @@ def status(graph: str, as_json: bool, stream: str | None, keys: Path | None, hos
 
     def ask(name: str) -> dict[str, Any]:
         try:
-            return Client(graph, name or None, keys=keys, host=host, timeout=_TIMEOUT_S).status()
+            client = Client(graph, name or None, keys=keys, host=host, timeout=_TIMEOUT_S)
+            return client.status() | ({} if as_json else {"lines": client.zones()["lines"]})
         except Unavailable as error:
             return {"stream": name or graph, "state": "down", "problem": str(error)}
 
@@ -189,11 +190,13 @@ def status(graph: str, as_json: bool, stream: str | None, keys: Path | None, hos
 
 
 def _table(status: dict[str, Any]) -> str:
+    from contourflow.zones import Line
     from contourflow.zones.totals import captions, printable
 
     if status["state"] == "down":
         return f"{status['stream']}: the coordinator is down ({status['problem']})"
     source = status["source"]
+    drawn = [Line.model_validate(each) for each in status["lines"]]
     silence = "" if source["state"] == "ok" else f" for {source['silent_s']:.0f} s"
     lines = [
         f"{status['stream']}: {status['state']}, {status['frames']} frames, {status['fps']} fps, "
@@ -201,7 +204,7 @@ def _table(status: dict[str, Any]) -> str:
         f"  source {source['name']}: {source['state']}{silence}",
         *(
             f"  {printable(text)}"
-            for text in (captions(status["totals"]) if status["totals"] else ())
+            for text in (captions(status["totals"], drawn) if status["totals"] else ())
         ),
         _ROW.format("node", "alive", "pid", "restarts", "rate/s", "latency ms", ""),
     ]
