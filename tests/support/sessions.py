@@ -28,13 +28,13 @@ def connect(out, has_ended=lambda: False):
         with suppress(Unavailable):
             return client.status()["file"]
 
-    until(lambda: has_ended() or is_up(), step_s=0.002)
+    until(lambda: has_ended() or is_up(), step_s=0.01)
     client.timeout = 60
     return client
 
 
 def saved(client):
-    until(lambda: client.status()["state"] == "finished", step_s=0.005)
+    until(lambda: client.status()["state"] == "finished", step_s=0.02)
 
 
 @contextmanager
