@@ -1,6 +1,15 @@
 // The latest events, newest first, with their snapshots.
 
-import { duration, fill, fromTemplate, mirror, percent, reporting, setText, timecode } from "./dom.js";
+import {
+  duration,
+  fill,
+  fromTemplate,
+  mirror,
+  percent,
+  reporting,
+  setText,
+  timecode,
+} from "./dom.js";
 import { coloured } from "./stage.js";
 import { namedSidesOf, WAYS } from "./totals.js";
 

@@ -144,7 +144,7 @@ export class ObjectTool {
     return this.enqueue(async () => {
       // A label comes with a shape, so one that comes alone gets the object's own outline.
       if (this.typedLabel !== undefined && !this.history.can("undo")) {
-        if (!this.hasOutline) throw new Error(`Object ${this.target} must be in view to be labelled.`);
+        if (!this.hasOutline) throw new Error("Only an object in view can be labelled.");
         await this.preparePaint();
         this.#keepPaint();
       }

@@ -66,7 +66,8 @@ function healthOf(status) {
   }
   const detector = down.filter(({ node }) => source.live && node === "detector");
   if (detector.length) {
-    return state("Not detecting", "bad", `${faultsOf(detector)} New objects are not found or counted.`);
+    const notice = `${faultsOf(detector)} New objects are not found or counted.`;
+    return state("Not detecting", "bad", notice);
   }
   const services = Object.values(nodes).filter((p) => p.role === "service" && p.node !== "view");
   const dead = [...down, ...services].filter((each) => !isAlive(each));
@@ -85,7 +86,9 @@ function faultsOf(nodes) {
 
 function endOf({ state: end, frame, frame_count: count, file }) {
   if (end === "finished" && count) return unreachable("Finished", "", "The results are saved.");
-  if (!file) return unreachable("Stopped", "", "The run was stopped. The results so far are saved.");
+  if (!file) {
+    return unreachable("Stopped", "", "The run was stopped. The results so far are saved.");
+  }
   const place = frame === null ? "" : ` at frame ${frame} of ${file.last}`;
   const remedy = "Your edits are saved, and “contourflow edit” goes on from here.";
   return unreachable("Interrupted", "bad", `The run was stopped${place}. ${remedy}`);
