@@ -1,4 +1,4 @@
-"""Commands and their undo on feeds and running files, and what a feed keeps."""
+"""Commands and their undo on feeds and running files, and what a stream keeps and reports."""
 
 import json
 import shutil
@@ -10,7 +10,7 @@ from contourflow import InputError
 from contourflow.cli.main import main
 from contourflow.client import Client
 from contourflow.io.output.append_file import count_records
-from tests.pipeline.conftest import Toys
+from tests.pipeline.conftest import TOY_GRAPH, Toys
 from tests.support.cameras import LOOP_FRAMES, MjpegFeed, write_clip
 from tests.support.footage import GATE, PARKED_BOX, YARD, fed, scene, walker_at, write_frames
 from tests.support.processes import differences, records_in, summary_of, until
@@ -161,3 +161,16 @@ def test_the_status_names_a_stage_that_does_not_answer(toys):
         [down] = until(lambda: Client(run.out).status()["down"], step_s=0.2)
         run.send_all(signal.SIGKILL)
     assert (down["node"], down["stops_tracking"]) == ("draw", True) and down["seconds"] >= 3
+
+
+def test_what_the_tracker_left_out_is_reported_and_kept_under_a_new_name(toys, monkeypatch, capfd):
+    nodes = {"wander": TOY_GRAPH["nodes"]["wander"], "levelset": TOY_GRAPH["nodes"]["draw"]}
+    top = {"graph": {"standard": False, "result": "levelset.tracks"}, "nodes": nodes}
+    for name, frames, count in (("door", 3, 5), ("gate", 6, 2)):
+        monkeypatch.setenv("TOY_NOTE", json.dumps({"unlabelled": count, "overfull_at": 1}))
+        stream = {"source": str(toys.video), "point": [40, 40], "frames": frames}
+        launch = toys.write(top=top | {"streams": {name: stream}})
+        assert main(["run", str(launch), "--in-process", "--resume"]) == 0
+        said = capfd.readouterr().err
+        assert said.count("frame 1: more than 255") == said.count("5 things moved") == 1
+    assert [summary_of(toys.folder / "out")[key] for key in ("frames", "unlabelled")] == [6, 5]

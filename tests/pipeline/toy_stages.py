@@ -3,6 +3,7 @@
 A call that is lost, doubled or replayed wrongly therefore changes every later mask.
 """
 
+import json
 import os
 import time
 import zlib
@@ -84,7 +85,8 @@ class Draw(Stage):
             )
             for s in inputs["spots"]
         )
-        return calls, {"tracks": tracks}
+        note = json.loads(os.environ.get("TOY_NOTE", "null"))
+        return calls, {"tracks": tracks} | ({NOTE: note} if note else {})
 
 
 class Checksum(SlowStage):

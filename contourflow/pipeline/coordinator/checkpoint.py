@@ -71,6 +71,7 @@ class RunState:
     frames: int = 0
     dropped: int = 0
     skipped: int = 0
+    unlabelled: int = 0  # Things that travelled through the view, and that no detector named.
     seconds: float = 0.0
     costs: dict[str, tuple[int, float]] = field(default_factory=dict)  # Calls and CPU seconds.
     restarts: dict[str, int] = field(default_factory=dict)  # By process, during `run`.
@@ -181,6 +182,7 @@ class Checkpoints:
     def write(self, state: RunState, logs: Mapping[str, ReplayLog]) -> None:
         data = {key: getattr(state, name) for key, name in _STORED.items()}
         data |= {"tracked": state.loop.index, "next_id": state.loop.next_id}
+        data["unlabelled"] = state.unlabelled
         data["fingerprint"] = None if self._stream.endless else self._fingerprint_of(state)
         length = self._file.write({"data": data, "cache": self.cache_of(state, logs)})
         if self._stream.endless:
@@ -241,7 +243,7 @@ class Checkpoints:
 def _state(data: Body) -> RunState:
     state = RunState(**{name: data[key] for key, name in _STORED.items()})
     index, (width, height) = data["first"]
-    state.first = index, (width, height)
+    state.first, state.unlabelled = (index, (width, height)), data.get("unlabelled", 0)
     state.loop = LoopState(data["tracked"], next_id=data["next_id"])
     state.automatic = frozenset(each["id"] for each in state.objects if each["automatic"])
     return state

@@ -55,7 +55,8 @@ def config_digests(launch: Launch, name: str) -> Digests:
 
 
 def changed_keys(saved: Digests, now: Digests) -> list[str]:
-    return [key for key in now | saved if saved.get(key) != now.get(key)]
+    """The stream's name decides no result. It is stored to tell whose results these are."""
+    return [k for k in now | saved if saved.get(k) != now.get(k) and k != "stream name"]
 
 
 def cache_key(launch: Launch, name: str) -> str:

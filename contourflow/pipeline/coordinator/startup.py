@@ -67,6 +67,10 @@ def serve_coordinator(
         if finished and state.position is not None:
             if unused := parts.tracker.schedule.frames_marked_after(state.position):
                 log.warning("frame %d is marked, but the run ended before it", unused[0])
+            if state.unlabelled:
+                things = "1 thing" if state.unlabelled == 1 else f"{state.unlabelled} things"
+                text = "%s moved through the view that the detector did not name; %s"
+                log.warning(text, things, "--auto follows anything that moves")
             if state.skipped == state.frames:
                 raise RunError("a stage failed on every frame, so nothing was tracked")
         # A coordinator that is stopped on its own is started again, and serves an open page.

@@ -156,6 +156,7 @@ class StatusReporter:
             "dropped": state.dropped,
             "skipped": state.skipped,
             "failures": state.failures,
+            **_unlabelled(state),
             "fps": self.own_meter.rate(),
             "frame_age_s": self.own_meter.idle_s(),
             "classes": self._classes,
@@ -249,6 +250,10 @@ class StatusReporter:
             return {}
 
 
+def _unlabelled(state: RunState) -> dict[str, int]:
+    return {"unlabelled": state.unlabelled} if state.unlabelled else {}
+
+
 def tracking_ms(state: RunState, graph: Graph) -> float:
     costs = state.costs
     cpu_s = sum(costs[node][1] for node in graph.nodes if node in costs)
@@ -288,6 +293,7 @@ def write_summary(
         "frames": state.frames,
         "dropped": state.dropped,
         "skipped": state.skipped,
+        **_unlabelled(state),
         "seconds": round(state.seconds, 4),
         "fps": round(state.frames / state.seconds, 2) if state.seconds else 0.0,
         "tracking_ms": tracking_ms(state, graph),

@@ -11,6 +11,7 @@ from contourflow.errors import InputError
 from contourflow.frames import Frame
 from contourflow.io.prompts.command_log import Present, in_effect
 from contourflow.io.prompts.schedule import PromptSchedule
+from contourflow.limits import MAX_OBJECTS
 from contourflow.pipeline.context import StopSignal
 from contourflow.pipeline.coordinator.checkpoint import RunState
 from contourflow.pipeline.coordinator.commands import Commands
@@ -46,7 +47,7 @@ class StreamTracker:
         self.engine, self.executor, self.schedule = engine, executor, schedule
         self.had_commands = False  # On the latest frame.
         self.replays_until = -1  # A file's frames that are written, and must come out the same.
-        self._failed_slow: set[str] = set()
+        self._warned: set[str] = set()  # The slow nodes that have failed, and `overfull`.
 
     @property
     def is_replaying(self) -> bool:
@@ -172,8 +173,8 @@ class StreamTracker:
         except StageFailed as error:
             if name not in self.engine.slow:
                 raise
-            if name not in self._failed_slow:
-                self._failed_slow.add(name)
+            if name not in self._warned:
+                self._warned.add(name)
                 log.warning("tracking goes on without %s where it fails: %s", name, error)
             return {}, 0.0
         finally:
@@ -189,6 +190,13 @@ class StreamTracker:
         state.loop, state.tracks = result.loop, result.tracks
         state.failures, state.prompts_changed = 0, False
         state.add_costs(result.cpu_seconds)
+        if isinstance(note := result.loop.notes.get("levelset"), dict):
+            # The stage counts from 0 again when its state is dropped.
+            state.unlabelled = max(state.unlabelled, note.get("unlabelled", 0))
+            if (frame := note.get("overfull_at")) is not None and "overfull" not in self._warned:
+                self._warned.add("overfull")
+                text = "frame %d: more than %d objects at a time; the others are not tracked"
+                log.warning(text, frame, MAX_OBJECTS)
 
     def _skip(self, frame: Frame, reason: str) -> str:
         state = self._state
