@@ -286,7 +286,7 @@ def test_the_results_are_downloaded(tracked, visit):
     page, got = visit(tracked.url), {}
     expect(page.locator("#folder")).to_have_text(str(tracked.out))
     press(page, "Download…")
-    for kind in ("overlay", "masks", "cutout", "csv", "coco", "report"):
+    for kind in ("overlay", "masks", "cutout", "csv", "objects", "coco", "report"):
         with page.expect_download() as download:
             page.locator(f"#download-list [data-key={kind}]").click()
         got[kind] = io.BytesIO(download.value.path().read_bytes())
@@ -300,6 +300,9 @@ def test_the_results_are_downloaded(tracked, visit):
     )
     assert np.array_equal(cutout[..., 3] > 0, saved(tracked, 10) > 0)
     assert [int(row["frame"]) for row in csv.DictReader(io.TextIOWrapper(got["csv"]))] == [*FRAMES]
+    assert [int(row["id"]) for row in csv.DictReader(io.TextIOWrapper(got["objects"]))] == [
+        tracked.id
+    ]
     assert len(json.load(got["coco"])["annotations"]) == len(FRAMES)
     assert b"<svg" in got["report"].read()
 

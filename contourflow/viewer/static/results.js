@@ -11,6 +11,8 @@ const DOWNLOADS = {
   masks: ["Masks", "An image for each frame, with ids as values. PNG images in a ZIP.", false],
   csv: ["CSV", "Each object’s box, centre and area on each frame.", false],
   counts: ["Counts", "Entries and crossings by zone, line and label. CSV.", false],
+  objects: ["Objects", "A row for each object, with its times, distance and zones. CSV.", false],
+  movements: ["Movements", "Counts from each line or zone to each other. CSV.", false],
   coco: ["COCO", "Outlines as annotations. JSON.", false],
   mot: ["MOTChallenge", "Boxes as text, for tracking benchmarks.", false],
   cvat: ["CVAT", "Boxes with labels, to import as MOT 1.1. ZIP.", false],
