@@ -99,7 +99,7 @@ def test_one_frame_is_no_visit(anchor):
 )
 def test_a_sliver_raises_no_event(box, more, count):
     everywhere = Zone(name="all", polygon=[0, 0, 640, 0, 640, 600, 0, 600])
-    sliver = person(1, INSIDE) | {"bbox": box, "contours": None} | more
+    sliver = person(1, INSIDE) | {"bbox": box, "area": box[2] * box[3], "contours": None} | more
     assert len(events_of([record(n, [sliver]) for n in range(9)], [everywhere])) == count
 
 

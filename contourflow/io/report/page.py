@@ -31,9 +31,9 @@ GOLDEN_TURN = 0.381966  # Steps of this much leave no two hues close for the lon
 
 @dataclass(frozen=True, slots=True)
 class Arrow:
-    """Points from a line's middle to one of its sides."""
+    """Points from a line to one of its sides."""
 
-    middle: Pair
+    start: Pair
     heading: Pair  # A unit vector.
     text: str
 
@@ -145,8 +145,9 @@ def _places(results: ResultFolder, size: tuple[int, int], counts: Counts) -> Ite
 
 def _arrows(name: str, first: Pair, second: Pair, counts: Counts) -> Iterator[Arrow]:
     x, y = ((b - a) / (math.dist(first, second) or 1) for a, b in zip(first, second, strict=True))
-    middle = (first[0] + second[0]) / 2, (first[1] + second[1]) / 2
-    for side, heading in (("left", (y, -x)), ("right", (-y, x))):
+    # Not side by side, where the texts of two neighbouring lines would meet.
+    for side, heading, along in (("left", (y, -x), 0.4), ("right", (-y, x), 0.6)):
+        start = first[0] + along * (second[0] - first[0]), first[1] + along * (second[1] - first[1])
         crossings = [s for s in counts.series if (s.kind, s.name, s.event) == ("line", name, side)]
         total = sum(counts.totals[each] for each in crossings)
-        yield Arrow(middle, heading, f"{counts.side_name(name, side)} {total:,}")
+        yield Arrow(start, heading, f"{counts.side_name(name, side)} {total:,}")

@@ -86,6 +86,7 @@ class Timeline:
         self.tracks: dict[int, TrackQuality] = {}
         self.events: list[tuple[float, LoggedEvent]] = []  # With seconds from the first record.
         self._reader = EventReader(results)
+        self.from_above = bool(results.about.ground and results.about.ground.from_above)
         self.stays = Stays()
         self.first = self.last = next(results.records())
         self.size = results.size_of(self.first)
@@ -125,7 +126,8 @@ class Timeline:
             self.tracks[each.id].count(each)
             if each.bbox and each.centroid:
                 seen = VisibleObject(vars(each), size)
-                at = seen.feet if seen.has_feet(is_new=False) else each.centroid
+                has_feet = seen.has_feet(is_new=False) and not self.from_above
+                at = seen.feet if has_feet else each.centroid
                 rows, columns = self.heat.shape
                 x, y = rescaled(at, size, (columns, rows))
                 self.heat[min(max(int(y), 0), rows - 1), min(max(int(x), 0), columns - 1)] += 1

@@ -76,16 +76,20 @@ def run_batch(launches: Sequence[Launch], overwrite: bool, resume: bool) -> int:
                 launch, (ours, theirs) = waiting.popleft(), processes.Pipe(duplex=False)
                 given = launch.as_table(), launch.folder, overwrite, resume, theirs
                 jobs[ours] = _Job(launch, processes.Process(target=_track, args=given))
+                # It inherits this, so Ctrl-C cannot break into its imports. It is stopped below.
+                handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
                 with theirs:
                     jobs[ours].process.start()
+                signal.signal(signal.SIGINT, handler)
             for pipe in wait(jobs, timeout=0.2):
                 if not _receive(pipe, jobs[pipe]):
-                    statuses.append(_end(jobs.pop(pipe)))
+                    statuses.append(_end(jobs.pop(pipe), stop.requested))
             for job in jobs.values() if stop.requested and not has_told else ():
                 job.process.terminate()
                 has_told = True
-            bar.n = done + len(statuses) + sum(job.fraction for job in jobs.values())
-            bar.refresh()
+            if not stop.requested:
+                bar.n = done + len(statuses) + sum(job.fraction for job in jobs.values())
+                bar.refresh()
     if stop.requested and (waiting or any(statuses)):
         raise RunError("interrupted: the results so far are whole, and --resume goes on from them")
     if failed := sum(map(bool, statuses)):
@@ -109,9 +113,9 @@ def _receive(pipe: Any, job: _Job) -> bool:
     return True
 
 
-def _end(job: _Job) -> int:
+def _end(job: _Job, is_stopped: bool) -> int:
     job.process.join()
-    if job.status is None:
+    if job.status is None and not is_stopped:
         write_line(f"{job.launch.out.name}: its process ended unexpectedly", sys.stderr)
     return FAILED if job.status is None else job.status
 

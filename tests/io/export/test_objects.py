@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tracemalloc
 from collections import Counter
 from pathlib import Path
 
@@ -171,6 +172,20 @@ def test_the_time_in_a_zone_is_exact_for_one_that_lingers_on_its_edge(tmp_path):
     (row,) = rows(stored_run(tmp_path, records, [BAY]), "objects")
     assert float(row["seconds_bay"]) == pytest.approx((heights > 70).sum() / 30, abs=0.002)
     assert row["entries_bay"] == "1"
+
+
+def test_memory_does_not_grow_with_the_objects(tmp_path):
+    peaks = []
+    for count in (10, 300, 3000):  # The first loads what is needed.
+        events = [[each | {"id": n + 1} for each in (ENTER, LEAVE, ENTER)] for n in range(count)]
+        stored_run(tmp_path, [(n, [square(n + 1, 9, 80)], events[n]) for n in range(count)], [BAY])
+        tracemalloc.start()
+        tables = [exported(tmp_path, form) for form in ("objects", "movements")]
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert len(tables[0].read_text().splitlines()) == count + 1
+
+    assert peaks[2] < 1.2 * peaks[1]
 
 
 def test_a_parent_folder_gives_one_table_and_one_report(run, tmp_path, page):  # noqa: F811
