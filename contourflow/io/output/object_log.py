@@ -37,12 +37,13 @@ class ObjectLog:
 
     def __init__(self, folder: Path, last_index: int | None, first_size: Size | None) -> None:
         path, self._folder = folder / layout.OBJECTS, folder
+        is_new = not path.exists()
         length, logged = cut_after(path, last_index)
         self._file, self._index = AppendOnlyFile(path, length), last_index
         self._images: dict[int, tuple[str, Callable[[], Content]]] = {}
         self._unsaved_bytes = self._synced = 0
         after, self._summaries = saved_summaries(folder)
-        if last_index is None or (after or 0) > last_index:
+        if is_new or last_index is None or (after or 0) > last_index:
             after, self._summaries = None, Summaries()
         for part in (*layout.archived_parts(folder), folder) if first_size else ():
             lines = whole_lines(part / layout.TRACKS, after)

@@ -135,8 +135,9 @@ def test_summaries_outlast_kills_stops_and_the_cap(run, tmp_path, cap):
     assert table(tmp_path) == table(run)
 
 
-def test_a_folder_without_summaries_gives_the_same_and_gets_them_when_resumed(run, tmp_path):
-    old = shutil.copytree(run, tmp_path / "old", ignore=shutil.ignore_patterns("objects*"))
+@pytest.mark.parametrize("removed", ["objects*", "objects.jsonl", "objects.json"])
+def test_a_folder_without_summaries_gives_the_same_and_gets_them_back(run, tmp_path, removed):
+    old = shutil.copytree(run, tmp_path / "old", ignore=shutil.ignore_patterns(removed))
     assert table(old) == table(run)
 
     record(old, [])
