@@ -28,7 +28,7 @@ from contourflow.tracking.commands import make_detections
 from contourflow.tracking.types import Detections, Remove, StreamOptions, Track
 from contourflow.zones import Line, Totals, Zone, check_ground, check_zone_set, stretched
 from contourflow.zones.events import Event, stamped_events
-from contourflow.zones.scene import Scene
+from contourflow.zones.scene import CameraScene
 from contourflow.zones.scene import State as SceneState
 from contourflow.zones.totals import Table
 
@@ -286,7 +286,7 @@ class Tracker:
         if self._has_scene:
             drawn: list[Zone | Line] = [*self._zone_set.zones, *self._zone_set.lines]
             places = [stretched(each, self._first_size, frame.size) for each in drawn]
-            scene = Scene(places, self._ground, self._first_size)
+            scene = CameraScene(places, self._ground, self._first_size)
             state, record = scene.apply(state, result.record() | {"time": round(time, 6)})
             objects = list(map(_on_ground, objects, record["objects"]))
             events, self._totals = stamped_events(record), Totals(self._totals.stored())

@@ -12,8 +12,8 @@ from contourflow.algorithms.inference import Fusion
 from contourflow.algorithms.initialisation import prompt_segmenter
 from contourflow.algorithms.initialisation.prompt_cues import (
     PROMPT_CUE_COUNT,
-    Prompt,
     PromptCues,
+    PromptRegion,
     first_guess,
 )
 from contourflow.algorithms.outline import Outline
@@ -31,7 +31,7 @@ IMAGES_PER_SCENE = 3
 TWIN_FRACTION = 0.15
 
 
-def _random_prompt(truth: Mask, rng: np.random.Generator) -> tuple[Window, Prompt]:
+def _random_prompt(truth: Mask, rng: np.random.Generator) -> tuple[Window, PromptRegion]:
     size, pixels = truth.shape[::-1], truth.view(np.uint8)
     x, y, width, height = cv2.boundingRect(pixels)
     kind = rng.choice(["box", "rough", "point"], p=[0.6, 0.15, 0.25])

@@ -16,7 +16,7 @@ _PUSHED_OVER_IPC = f"{PUSH_PREFIX}ipc://"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Task:
+class DeployedNode:
     name: str
     host: str
     ends: bool  # Its stream has a last frame, so a clean exit is no reason to start it again.
@@ -27,16 +27,16 @@ class Task:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Plan:
+class DeploymentPlan:
     name: str
     launch_file: Path
-    tasks: list[Task]
+    tasks: list[DeployedNode]
     extras: list[str]
     python: Path  # On the machines, with contourflow installed.
     user: str | None
 
     @property
-    def hosts(self) -> dict[str, list[Task]]:
+    def hosts(self) -> dict[str, list[DeployedNode]]:
         names = dict.fromkeys(task.host for task in self.tasks)
         return {host: [task for task in self.tasks if task.host == host] for host in names}
 
@@ -49,7 +49,9 @@ class Plan:
         return sorted({folder for task in self.tasks for folder in task.writes})
 
 
-def plan_of(launch: Launch, name: str, root: Path | None, python: Path, user: str | None) -> Plan:
+def plan_of(
+    launch: Launch, name: str, root: Path | None, python: Path, user: str | None
+) -> DeploymentPlan:
     """`root` is where the launch file's folder lies on the machines, if not where it is here."""
     root = Path(os.path.normpath(root or launch.folder))
     extras = [service for service in launch.services if service != "metrics"]
@@ -57,7 +59,7 @@ def plan_of(launch: Launch, name: str, root: Path | None, python: Path, user: st
         extras.append("bags")
     if any(each.classes for each in launch.streams.values()):
         extras.append("detect")
-    return Plan(
+    return DeploymentPlan(
         name=name,
         launch_file=root / Path(launch.file).name,
         tasks=[_task(launch, process, root) for process in launch.processes.values()],
@@ -67,7 +69,7 @@ def plan_of(launch: Launch, name: str, root: Path | None, python: Path, user: st
     )
 
 
-def _task(launch: Launch, process: Process, root: Path) -> Task:
+def _task(launch: Launch, process: Process, root: Path) -> DeployedNode:
     def moved(paths: list[Path | None]) -> list[Path]:
         there = [
             root / path.relative_to(launch.folder) if path.is_relative_to(launch.folder) else path
@@ -101,7 +103,7 @@ def _task(launch: Launch, process: Process, root: Path) -> Task:
                 reads.append(value)
             elif isinstance(value, str):
                 variables += variables_of(value, MQTT_PASSWORD)
-    return Task(
+    return DeployedNode(
         name=process.name,
         host=process.host,
         ends=stream is not None and (not stream.endless or stream.frames is not None),

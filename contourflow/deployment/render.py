@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from contourflow.deployment.doctor import requirements
-from contourflow.deployment.plan import Plan
+from contourflow.deployment.plan import DeploymentPlan
 from contourflow.errors import InputError
 
 
@@ -28,7 +28,7 @@ class Deployment:
             (folder / name).write_bytes(content)
 
 
-def nomad(plan: Plan) -> Deployment:
+def nomad(plan: DeploymentPlan) -> Deployment:
     job = f"{plan.name}.nomad.hcl"
     files = {job: _render("job.nomad.hcl", plan=plan)}
     steps = []
@@ -38,7 +38,7 @@ def nomad(plan: Plan) -> Deployment:
     return Deployment(files, [*steps, f"nomad job run {job}"])
 
 
-def systemd(plan: Plan) -> Deployment:
+def systemd(plan: DeploymentPlan) -> Deployment:
     user = plan.user or "contourflow"
     if user.isdigit() or ":" in user:
         raise InputError(f"--user {user}: systemd units take a user's name")
@@ -59,7 +59,7 @@ def systemd(plan: Plan) -> Deployment:
     return Deployment(files, steps)
 
 
-def compose(plan: Plan) -> Deployment:
+def compose(plan: DeploymentPlan) -> Deployment:
     uid, _, gid = (plan.user or "1000").partition(":")
     if not (uid.isdigit() and (gid := gid or uid).isdigit()):
         raise InputError(f"--user {plan.user}: containers take numbers, as in 1000:1000")
@@ -89,7 +89,7 @@ def _image_files(extras: list[str]) -> dict[str, bytes]:
     return files | {"image/requirements.txt": listed.encode()}
 
 
-def _make_folders(plan: Plan, owner: str) -> list[str]:
+def _make_folders(plan: DeploymentPlan, owner: str) -> list[str]:
     paths = [shlex.quote(str(folder)) for folder in plan.written_folders]
     return [f"[ -d {path} ] || sudo install -d -m 700 {owner} {path}" for path in paths]
 

@@ -18,7 +18,7 @@ from contourflow.settings.base import ConfigModel
 _STATUS_TIMEOUT_S = 2.0
 
 
-class Options(ConfigModel):
+class MetricsOptions(ConfigModel):
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=9464, ge=0, le=65535)
 
@@ -135,7 +135,10 @@ def _metric(spec: _MetricSpec, subjects: list[tuple[dict[str, str], Record]]) ->
     return metric
 
 
-def check(options: Options) -> None:
+OPTIONS = MetricsOptions
+
+
+def check(options: MetricsOptions) -> None:
     family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     try:
         socket.create_server((options.host, options.port), family=family).close()
@@ -143,7 +146,9 @@ def check(options: Options) -> None:
         raise _cannot_listen(options, error) from None
 
 
-def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[str], None]) -> None:
+def serve(
+    options: MetricsOptions, clients: Mapping[str, Client], announce: Callable[[str], None]
+) -> None:
     for client in clients.values():
         client.timeout = _STATUS_TIMEOUT_S
     registry = CollectorRegistry()
@@ -157,7 +162,7 @@ def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[s
     Event().wait()
 
 
-def _cannot_listen(options: Options, error: OSError) -> InputError:
+def _cannot_listen(options: MetricsOptions, error: OSError) -> InputError:
     cause = str(error.strerror).partition(" (while")[0]
     return InputError(
         f"metrics: cannot listen on {options.host} port {options.port}: {cause}; "

@@ -22,7 +22,7 @@ def tint(image: Image, corner: tuple[int, int], mask: Mask, colour: Colour, opac
 
 
 def stroke(image: Image, points: Array, colour: Colour, width_px: float) -> None:
-    """A smooth line, 1 px wide at least, through x, y `points`. Pixel (i, j) covers [i, i + 1) × [j, j + 1)."""
+    """A smooth line, 1 px wide at least, through x, y `points` in frame coordinates."""
     _stroke(image, np.ascontiguousarray(points, np.float64), colour, width_px / 2 + 0.5)
 
 

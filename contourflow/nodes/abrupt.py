@@ -22,7 +22,7 @@ from contourflow.algorithms.motion.search import SearchRequest
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import View, Window
 from contourflow.nodes.stage import Cut, Ports, Stage
-from contourflow.tracking.status import STATUS
+from contourflow.tracking.confidence import MIN_SURE
 from contourflow.tracking.types import Motion, Tick, Track
 
 ABRUPT_SHIFT_CELLS = REACH_CELLS - 1.5
@@ -84,7 +84,7 @@ class AbruptStage(Stage[Memories]):
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         cuts = {}
         for track in inputs["tracks"]:
-            if track.status != "lost" and not track.by_foreground:
+            if track.followed and not track.by_foreground:
                 window = template_window(track.outline.box)
                 cuts[f"{track.id}/before"] = Cut(window, "previous")
                 cuts[f"{track.id}/now"] = Cut(_widened(window, _predicted(track, inputs["tick"])))
@@ -98,7 +98,7 @@ class AbruptStage(Stage[Memories]):
             memory = (state or {}).get(track.id)
             if memory is not None and memory.started != track.started:
                 memory = None
-            if track.status == "lost":
+            if not track.followed:
                 motions[track.id] = Motion(np.eye(3), 0.0)
                 if memory is not None:
                     memories[track.id] = memory
@@ -200,16 +200,16 @@ def _request(
     template: Template,
     expected: Array,
 ) -> SearchRequest:
-    others = [t.outline.box for t in tracks if t is not track and t.status != "lost"]
-    boxes = np.reshape([*others, *track.lookalikes], (-1, 4))
+    others = [t.outline.box for t in tracks if t is not track and t.followed]
+    boxes = np.reshape([*others, *track.neighbours], (-1, 4))
     return SearchRequest(
         id=track.id,
         template=template,
         subspace=memory.appearance.subspace,
         expected=expected,
         frame_size=tick.size,
-        lost=track.status == "lost",
+        lost=not track.followed,
         others=boxes,
         elapsed=tick.elapsed,
-        whole=track.status != "occluded" and track.confidence >= STATUS.min_sure,
+        whole=track.status != "occluded" and track.confidence >= MIN_SURE,
     )

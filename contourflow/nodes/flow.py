@@ -1,19 +1,18 @@
-"""Proposes regions that move, from which the track manager starts objects."""
+"""Proposes regions that move, from which objects start."""
 
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Box, Image
+from contourflow.algorithms.arrays import Image
 from contourflow.algorithms.papers.hu2013.motion_regions import RectangleFinder
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.scene.lighting import light_has_switched, sampled_light
 from contourflow.algorithms.scene.model import scene_window
 from contourflow.algorithms.scene.motion_finder import MotionFinder
-from contourflow.algorithms.scene.regions import Region, boxes_are_near
+from contourflow.algorithms.scene.regions import Region
 from contourflow.algorithms.scene.residual_flow import ResidualFlowFinder
 from contourflow.nodes.stage import NOTE, Cut, Ports, Stage
 
@@ -22,21 +21,13 @@ FINDERS: dict[str, type[MotionFinder]] = {
     "rectangles": RectangleFinder,
 }
 
-
-@dataclass(frozen=True, slots=True)
-class FlowParams:
-    every_s: float = 0.15
-    min_sightings: int = 3  # In a row, for a region to start an object after the first frame.
-
-
-PARAMS = FlowParams()
+EVERY_S = 0.15
 
 
 @portable
 class FlowState:
     last: Image | None = None
     waited_s: float | None = None  # Since flow last ran; None if it never has.
-    sightings: tuple[tuple[Box, int], ...] = ()
 
 
 class FlowStage(Stage[FlowState]):
@@ -68,19 +59,12 @@ class FlowStage(Stage[FlowState]):
         now = views["now"].pixels
         other = views["next"].pixels if "next" in views else state.last
         waited_s = None if state.waited_s is None else state.waited_s + tick.elapsed_s
-        due = waited_s is None or waited_s >= PARAMS.every_s
+        due = waited_s is None or waited_s >= EVERY_S
         if other is None or not due or _light_differs(now, other):
-            return FlowState(now, waited_s, state.sightings), {"regions": ()}
-        regions, sightings = [], []
-        for found in self.finder.find(_grey(now), _grey(other)):
-            region = Region.of_mask(views["now"].window, found.inside, travels=waited_s is None)
-            earlier = [count for box, count in state.sightings if boxes_are_near(box, region.box)]
-            count = 1 + max(earlier, default=0)
-            sightings.append((region.box, count))
-            regions.append(replace(region, travels=region.travels or count >= PARAMS.min_sightings))
-        # The first frame does not count, so that on a fixed camera the background is sooner.
-        kept = () if waited_s is None else tuple(sightings)
-        return FlowState(now, 0.0, kept), {"regions": tuple(regions)}
+            return FlowState(now, waited_s), {"regions": ()}
+        found = self.finder.find(_grey(now), _grey(other))
+        regions = tuple(Region.of_mask(views["now"].window, each.inside) for each in found)
+        return FlowState(now, 0.0), {"regions": regions}
 
     def _rests(self, inputs: Ports) -> bool:
         return self.settings.auto.background and bool(inputs.get("fixed"))

@@ -13,8 +13,8 @@ from contourflow.models.sam.network import Candidate, Sam, best_rated, load_sam
 from contourflow.nodes.stage import NOTE, Cut, Ports, SlowStage
 from contourflow.tracking.keyframe_schedule import (
     KEYFRAME,
+    KeyframePlan,
     LastKeyframe,
-    Plan,
     Schedule,
     after_keyframe,
     expected_box,
@@ -95,7 +95,7 @@ class KeyframeStage(SlowStage[Memories]):
             objects[track.id] = after_keyframe(last, tick, box, agreement)
         return memories, {"keyframes": results, NOTE: Schedule(tick.index, plan.credit, objects)}
 
-    def _plan(self, inputs: Ports) -> Plan:
+    def _plan(self, inputs: Ports) -> KeyframePlan:
         return make_plan(_schedule(inputs), inputs, self.settings.keyframe.every)
 
     def _first_memory(self, track: Track, view: View) -> SamMemory:
@@ -112,7 +112,7 @@ class KeyframeStage(SlowStage[Memories]):
         if not _is_present(found, track):
             return KeyframeResult(tick.index, track.started, None, 0.0), memory
         # A false return must not be remembered, or the next keyframe would confirm it.
-        if found.iou >= PRESENCE.min_remembered_iou and track.status != "lost":
+        if found.iou >= PRESENCE.min_remembered_iou and track.followed:
             memory = memory.with_entry(self._sam.remember(features, found))
         mask = MaskLogits(crop, found.logits)
         return KeyframeResult(tick.index, track.started, mask, found.iou), memory
@@ -125,7 +125,7 @@ def _schedule(inputs: Ports) -> Schedule:
 def _is_present(found: Candidate, track: Track) -> bool:
     if not (found.logits > 0).any():
         return False
-    if track.status == "lost":
+    if not track.followed:
         return found.presence > PRESENCE.min_return_presence and found.iou > PRESENCE.min_return_iou
     return found.presence > PRESENCE.min_presence
 

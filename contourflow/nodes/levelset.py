@@ -1,4 +1,4 @@
-"""The level-set stage: moves each contour to its object's edge, and runs the track manager."""
+"""The level-set stage: moves each contour to its object's edge, and runs the life cycle."""
 
 from functools import cached_property
 from typing import Any
@@ -9,16 +9,16 @@ import numpy as np
 from contourflow.algorithms.scene.model import prepare_scene
 from contourflow.algorithms.segmentation.base import Segmenter
 from contourflow.algorithms.window import crop
-from contourflow.nodes.stage import Cut, Ports, Stage
-from contourflow.tracking.association import load_solver
+from contourflow.nodes.stage import NOTE, Cut, Ports, Stage
 from contourflow.tracking.frame_step import FrameStep, TrackingState
 from contourflow.tracking.groups import prepare_groups
 from contourflow.tracking.initialise import Initialiser
 from contourflow.tracking.keyframes import mark_absent, with_corrections
 from contourflow.tracking.lookalikes import prepare_lookalikes
+from contourflow.tracking.matching import load_solver
 from contourflow.tracking.segmenters import make_segmenter
 from contourflow.tracking.step import OutlineStep
-from contourflow.tracking.types import Motion, Start, StreamOptions, Tick
+from contourflow.tracking.types import Motion, Start, Tick
 
 
 class LevelSetStage(Stage[TrackingState]):
@@ -37,12 +37,9 @@ class LevelSetStage(Stage[TrackingState]):
     def prepare(self) -> None:
         prepare_scene()
         prepare_lookalikes()
+        prepare_groups()
+        load_solver()
         _warm_up(self)
-
-    def prepare_stream(self, options: StreamOptions) -> None:
-        if options.auto or options.classes:
-            load_solver()
-            prepare_groups()
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         return self._step.cuts(self._corrected(inputs))
@@ -50,10 +47,11 @@ class LevelSetStage(Stage[TrackingState]):
     def step(
         self, state: TrackingState | None, inputs: Ports
     ) -> tuple[TrackingState, dict[str, Any]]:
-        state, tracks, seen = self._step.run(state or TrackingState(), self._corrected(inputs))
+        state, tracks, fixed = self._step.run(state or TrackingState(), self._corrected(inputs))
         if self._has_keyframes:
             tracks = mark_absent(tracks, inputs)
-        return state, {"tracks": tracks, "fixed": seen.fixed}
+        note = {"unlabelled": state.beliefs.unlabelled, "overfull_at": state.beliefs.overfull_at}
+        return state, {"tracks": tracks, "fixed": fixed, NOTE: note}
 
     @property
     def _has_keyframes(self) -> bool:

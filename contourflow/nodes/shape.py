@@ -21,7 +21,7 @@ from contourflow.algorithms.shape.model_file import read_shape_model
 from contourflow.algorithms.shape.refiner import Refiner, ShapeMemory
 from contourflow.nodes.stage import NOTE, Ports, Stage
 from contourflow.settings import ShapeSettings
-from contourflow.tracking.status import STATUS
+from contourflow.tracking.confidence import MIN_SURE
 from contourflow.tracking.types import Track
 
 PRIORS: dict[str, type[ShapePrior]] = {
@@ -103,7 +103,7 @@ def _summary(shaped: ShapeState) -> ShapeSummary:
 
 
 def _takes_prior(track: Track, shape: ShapeSettings) -> bool:
-    """The track manager knows the extent of its own objects, so they need it only if asked."""
+    """A detector or the foreground gives an automatic object's extent, so it needs no prior."""
     return track.origin == "user" or shape.output == "whole" or shape.trim or bool(shape.model)
 
 
@@ -137,7 +137,7 @@ def _step_track(
         return track, ShapeState(track.started, track.seen, np.inf, memory)
     if _can_skip(track, _summary(shaped), shape):
         return track, shaped
-    elapsed, tracked = max(track.seen - shaped.seen, 1), track.confidence >= STATUS.min_sure
+    elapsed, tracked = max(track.seen - shaped.seen, 1), track.confidence >= MIN_SURE
     others = [
         other.outline
         for other in tracks

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from contourflow.algorithms.arrays import Affine, Array, Box
+from contourflow.algorithms.geometry.boxes import moved_over
 from contourflow.algorithms.jit import jit
 from contourflow.algorithms.portable import portable
 
@@ -21,15 +22,15 @@ Four = tuple[float, float, float, float]
 class FilterParams:
     """Standard deviations of x and y in the object's sizes, and of the log width and height."""
 
-    detection: Four = (0.07, 0.08, 0.16, 0.07)
-    outline: Four = (0.03, 0.03, 0.12, 0.03)
-    outline_offset: Four = (0.08, 0.08, 0.25, 0.1)
+    detection: Four = (0.045, 0.08, 0.16, 0.07)
+    outline: Four = (0.02, 0.03, 0.12, 0.03)
+    outline_offset: Four = (0.08, 0.08, 0.15, 0.05)
     offset_s: float = 1.0  # How long such an offset lasts.
     first_rate: Four = (2.5, 2.0, 0.3, 0.3)  # Per second.
-    rate_change: Four = (0.45, 0.25, 0.07, 0.07)  # Within a second.
+    rate_change: Four = (0.5, 0.25, 0.14, 0.14)  # Within a second.
     # Likewise, per squared size a second: what moves fast soon changes its perspective.
     speed_change: Four = (0.1, 0.1, 0.05, 0.05)
-    rate_s: Four = (6.0, 6.0, 1.5, 1.5)  # How long a rate lasts.
+    rate_s: Four = (6.0, 6.0, 2.5, 2.5)  # How long a rate lasts.
     max_step_s: float = 2.0
 
 
@@ -77,6 +78,9 @@ class BoxFilter:
         mean[:, 0], mean[2:, 1], mean[:, 2] = _measured(box), 0, 0
         return BoxFilter(mean, self.covariance, _box(mean))
 
+    def stopped(self) -> "BoxFilter":
+        return BoxFilter(self.mean * (1, 0, 1), self.covariance, self.box)
+
     def predicted(self, elapsed_s: float, camera: Affine) -> "BoxFilter":
         mean, covariance = self.mean.copy(), self.covariance.copy()
         _predict(mean, covariance, min(float(elapsed_s), FILTER.max_step_s), camera, _PROCESS)
@@ -89,15 +93,16 @@ class BoxFilter:
     def with_outline(self, box: Box) -> "BoxFilter":
         return self._updated(box, True, np.array(FILTER.outline))
 
-    def with_place(self, box: Box, doubt: float) -> "BoxFilter":
+    def with_place(self, box: Box) -> "BoxFilter":
         """Like `with_detection`, for a box whose size was not measured."""
-        doubts = doubt, doubt, np.inf, np.inf
+        doubts = 1, 1, np.inf, np.inf
         return self._updated(box, False, np.multiply(FILTER.detection, doubts))
 
-    def with_part(self, box: Box, doubt: float) -> "BoxFilter":
-        """`box` is this one, moved over the object's visible part. No move is no news."""
+    def with_part(self, part: Box) -> "BoxFilter":
+        """A visible part only tells that the full box is over it. If it is, that is no news."""
+        box = moved_over(self.box, part)
         moved = np.abs(_measured(box) - self.mean[:, 0]) > 1e-6
-        spreads = np.where(moved, np.multiply(FILTER.outline_offset, doubt), np.inf)
+        spreads = np.where(moved, np.multiply(FILTER.outline_offset, 2), np.inf)
         updated = self._updated(box, False, spreads)
         updated.mean[2:, 1] = 0  # Nothing would check its growth.
         return updated

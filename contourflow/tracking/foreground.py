@@ -1,129 +1,265 @@
-"""Which of a fixed camera's moving regions belong to which objects."""
+"""Measurements from moving regions: an object's pieces are joined, and a group is split."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Box
-from contourflow.algorithms.geometry.boxes import covered_fraction, enclosing, padded, size_of
+from contourflow.algorithms.geometry.affine import transform_box
+from contourflow.algorithms.geometry.boxes import (
+    centre_of,
+    common_area,
+    covered_fraction,
+    enclosing,
+    moved_over,
+    padded,
+    size_of,
+)
 from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.scene.model import scene_window
 from contourflow.algorithms.scene.regions import Region
-from contourflow.tracking.identity import Identity
+from contourflow.algorithms.window import View, Window, recrop
+from contourflow.tracking.colours import colours_in
+from contourflow.tracking.groups import split_region
+from contourflow.tracking.measurement import Measurement
+from contourflow.tracking.outlines import outline_of_regions, placed, snapped_to_edges
+from contourflow.tracking.population import SILENT_S, Population
+from contourflow.tracking.target import TARGET
+from contourflow.tracking.types import Cut, Ports, Start, Track
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class SharingParams:
-    min_overlap: float = 0.15  # Of the smaller of a region and an outline, for the two to belong.
-    min_straddling: float = 0.15  # Of an outline.
-    # Another region is a piece of an object, such as a foot, if most of it lies in its box.
+class RegionParams:
+    min_overlap: float = 0.15  # Of the smaller of a region and an object, for the two to belong.
     piece_in_box: float = 0.6
-    box_margin: float = 0.15  # In the object's sizes.
-    min_apart: float = 0.4  # In the piece's sizes.
-    fast_sizes_s: float = 2.0
-    vehicle_heights: tuple[float, float] = (0.6, 1.5)  # In widths.
-    max_gap: float = 0.3  # In the sizes of the other pieces.
-    # Of the main region's area. A speck is left out, and a large piece may be another object.
-    speck_fraction: float = 0.08
-    large_fraction: float = 0.35
-    max_cut_area: float = 0.85  # Of the usual area: what a sign or a post leaves of an object.
+    max_gap: float = 0.2  # Between two pieces, in their sizes.
+    max_fast_piece: float = 0.25  # Of the main piece's area.
+    parting_s: float = 0.7
+    max_dark_gap: float = 5.0  # Where it is too dark to see what joins them.
+    dark: int = 50  # In grey levels.
+    same_velocity: float = 0.25  # As a fraction of the speed.
+    min_group_area: float = 1.15  # Of its most visible object's usual area.
 
 
-SHARING = SharingParams()
+REGIONS = RegionParams()
+FINE_CELL_PX = 2.0  # A coarser foreground's edges are placed on a finer view.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Share:
-    """A region with its pieces, and the objects that lie on it."""
-
-    regions: list[Region]  # The main one first.
-    ids: list[int]
+class _Cluster:
+    regions: list[Region]
+    keys: list[int]  # Of the known objects that lie on it.
 
     @property
     def box(self) -> Box:
         return enclosing(region.box for region in self.regions)
 
-    @property
-    def area_px2(self) -> float:
-        return sum(region.area_px2 for region in self.regions)
 
-
-def share_regions(
-    regions: Sequence[Region], outlines: Mapping[int, Outline], identities: Mapping[int, Identity]
-) -> tuple[list[Share], list[Region]]:
-    """The regions that `outlines` lie on, and the rest."""
-    shares: dict[Region, Share] = {}
-    for object_id, outline in outlines.items():
-        overlaps = [overlap_px2(region, outline) for region in regions]
-        if most := max(overlaps, default=0):
-            region = regions[overlaps.index(most)]
-            if most > SHARING.min_overlap * min(region.area_px2, outline.area_px2):
-                shares.setdefault(region, Share([region], [])).ids.append(object_id)
-    strays, joined = [], _joined(list(shares.values()), outlines)
-    for region in (each for each in regions if each not in shares):
-        owner = next((s for s in joined if _is_piece(region, s, identities)), None)
-        if owner is None:
-            strays.append(region)
-        elif region.area_px2 > SHARING.speck_fraction * owner.regions[0].area_px2:
-            owner.regions.append(region)
-    return joined, strays
-
-
-def _joined(shares: list[Share], outlines: Mapping[int, Outline]) -> list[Share]:
-    """Where an object lies on a neighbour's region too, the cut between the two is in doubt."""
-
-    def reaches(one: Share, other: Share) -> bool:
-        return any(
-            overlap_px2(region, outlines[n]) > SHARING.min_straddling * outlines[n].area_px2
-            for n in one.ids
-            for region in other.regions
+def foreground_measurements(life: Population, views: Mapping[str, View]) -> list[Measurement]:
+    view, index, found = views["scene"], life.tick.index, []
+    for cluster in _joined(life, _clusters(life, life.scene.regions), view):
+        outline = outline_of_regions(cluster.regions)
+        if not outline.area_px2:
+            continue
+        if len(cluster.keys) > 1:
+            found += _parts(life, cluster.keys, outline, views)
+            continue
+        owner = next(iter(cluster.keys), None)
+        outline = _snapped(life, outline, owner, views)
+        found.append(
+            Measurement(
+                source="foreground",
+                index=index,
+                box=outline.box,
+                colours=colours_in(view, outline.box, outline),
+                outline=outline,
+                owner=owner,
+            )
         )
-
-    joined: list[Share] = []
-    for share in shares:
-        if home := next((s for s in joined if reaches(s, share) or reaches(share, s)), None):
-            home.regions.extend(share.regions)
-            home.ids.extend(share.ids)
-        else:
-            joined.append(share)
-    return joined
+    return found
 
 
-def is_fast(region: Region) -> bool:
-    speed = math.hypot(*region.velocity)
-    return region.travels and speed > SHARING.fast_sizes_s * size_of(region.box)
+def flow_measurements(
+    life: Population, inputs: Ports, outline_of: Callable[[Start, View], Outline], as_boxes: bool
+) -> list[Measurement]:
+    """Flow gives no more than a rough place, so a region on a known object only supports it."""
+    views, found = inputs["views"], []
+    for number, region in enumerate(inputs["regions"]):
+        start = Start(0, box=region.box) if as_boxes else Start(0, rough=region.outline)
+        view = views[f"region {number}"]
+        measurement = Measurement(
+            source="flow",
+            index=life.tick.index,
+            box=region.box,
+            colours=colours_in(view, region.box, region.outline),
+            outliner=lambda _, start=start, view=view: outline_of(start, view),  # type: ignore[misc]
+        )
+        owners = [
+            key
+            for key in life.in_view
+            if (outline := life.shown[key].outline)
+            and _share(region, outline) > REGIONS.min_overlap
+        ]
+        found += [replace(measurement, owner=key, is_part=True) for key in owners] or [measurement]
+    return found
 
 
-def overlap_px2(region: Region, outline: Outline) -> float:
+def edge_cuts(tracks: Sequence[Track], inputs: Ports) -> dict[str, Cut]:
+    """Finer views of the foreground's objects, if the scene's cells are too coarse for an edge."""
+    cell_px = scene_window(inputs["tick"].size).cell_px
+    cuts = {}
+    for track in tracks:
+        if track.by_foreground and cell_px >= FINE_CELL_PX:
+            box = transform_box(inputs["motions"][track.id].matrix, track.outline.box)
+            around = padded(box, size_of(box) / 6 + 2 * cell_px)
+            window = Window.over(around, TARGET.image_cells, finest_px=max(cell_px / 2.5, 1.0))
+            cuts[f"edge {track.id}"] = Cut(window)
+    return cuts
+
+
+def _share(region: Region, outline: Outline) -> float:
+    """How much of the smaller of the two they have in common."""
     if not region.window.overlaps(outline.window):
         return 0.0
     common = np.count_nonzero(region.inside & (outline.on(region.window) < 0))
-    return int(common) * region.window.cell_px**2
+    return int(common) * region.window.cell_px**2 / max(min(region.area_px2, outline.area_px2), 1)
 
 
-def _is_piece(region: Region, share: Share, identities: Mapping[int, Identity]) -> bool:
-    owners = [identities[n] for n in share.ids]
-    boxes = (padded(each.box, SHARING.box_margin * size_of(each.box)) for each in owners)
-    if all(covered_fraction(region.box, box) < SHARING.piece_in_box for box in boxes):
+def _clusters(life: Population, regions: Sequence[Region]) -> list[_Cluster]:
+    """Each known object lies on the region that holds most of it."""
+    clusters = [_Cluster([region], []) for region in regions]
+    for key, target in life.targets.items():
+        own, is_known = life.shown.get(key), target.id is not None or target.has_travelled
+        if not is_known or target.missed_s > SILENT_S:
+            continue
+        if own is not None and own.outline is not None:
+            expected = own.outline
+        elif target.clear is not None:
+            expected = placed(target.clear.outline, target.box)
+        else:
+            continue
+        shares = [_share(region, expected) for region in regions]
+        areas = [
+            share * min(r.area_px2, expected.area_px2)
+            for share, r in zip(shares, regions, strict=True)
+        ]
+        homes = [
+            at
+            for at, area in enumerate(areas)
+            if shares[at] > REGIONS.min_overlap and area > max(areas) / 3
+        ]
+        if homes:
+            # If it parts in two, the id goes with the one that leads, and steps back over no line.
+            leads = {at: np.dot(centre_of(regions[at].box), target.filter.velocity) for at in homes}
+            clusters[max(homes, key=(leads if target.is_fast else areas).__getitem__)].keys.append(
+                key
+            )
+    for cluster in clusters:
+        # A lost object is only taken to be behind another. Alone, it must look like itself.
+        if all(life.targets[key].lost_s and key not in life.shown for key in cluster.keys):
+            cluster.keys.clear()
+    return clusters
+
+
+def _joined(life: Population, clusters: list[_Cluster], view: View) -> list[_Cluster]:
+    """A region on which no known object lies may be a piece of another."""
+    joined: list[_Cluster] = []
+    for cluster in sorted(clusters, key=lambda each: (not each.keys, -each.regions[0].area_px2)):
+        homes = (each for each in joined if _belongs(life, cluster.regions[0], each, view))
+        if not cluster.keys and (home := next(homes, None)):
+            home.regions.extend(cluster.regions)
+        else:
+            joined.append(cluster)
+    return joined
+
+
+def _belongs(life: Population, piece: Region, cluster: _Cluster, view: View) -> bool:
+    box, size_px = cluster.box, max(size_of(cluster.box), size_of(piece.box))
+    if common_area(padded(box, REGIONS.max_dark_gap * size_px), piece.box) == 0:
         return False
-    if not covered_fraction(region.box, padded(share.box, SHARING.max_gap * size_of(share.box))):
+    holders = [
+        each
+        for each in life.targets.values()
+        if not each.lost_s
+        and min(
+            covered_fraction(b, padded(each.box, size_of(each.box) / 8)) for b in (box, piece.box)
+        )
+        > REGIONS.piece_in_box
+    ]
+    both = recrop(view, Window.over(enclosing([box, piece.box]), 16 * 16)).pixels
+    if np.median(cv2.cvtColor(both, cv2.COLOR_BGR2GRAY)) < REGIONS.dark:
+        is_upright = piece.box[3] > 1.5 * piece.box[2]
+        if not is_upright and (holders or _move_together(life, piece.box, box)):
+            return True
+    if not holders or not common_area(padded(box, REGIONS.max_gap * size_px), piece.box):
         return False
-    usual_px2 = sum(each.usual_area_px2 for each in owners)
-    is_sizeable = region.area_px2 > SHARING.large_fraction * usual_px2 / 2
-    if is_sizeable and _is_fast_vehicle(region):
+    # People side by side are each upright, and about as tall as both.
+    if all(
+        each[3] > max(1.7 * each[2], 0.7 * enclosing([box, piece.box])[3])
+        for each in (box, piece.box)
+    ) and not any(each.is_fast for each in holders):
         return False
-    if region.area_px2 < SHARING.large_fraction * usual_px2 / len(owners):
-        return True
-    # Two parts are two objects once each has gone some way by itself.
-    apart_px = min(region.travelled_px, share.regions[0].travelled_px) * region.travels
-    if len(owners) == 1 and apart_px < SHARING.min_apart * size_of(region.box):
-        return True
-    # Two objects that were one region keep their area when they part.
-    return len(owners) == 1 and share.area_px2 + region.area_px2 < SHARING.max_cut_area * usual_px2
+    # Two that entered as one are gone before they would part, if they are fast.
+    is_small = piece.area_px2 < REGIONS.max_fast_piece * cluster.regions[0].area_px2
+    is_flat = not all(0.6 < each[3] / each[2] < 1.5 for each in (box, piece.box))
+    return (
+        is_small
+        or is_flat
+        or not any(each.is_fast and each.age_s < REGIONS.parting_s for each in holders)
+    )
 
 
-def _is_fast_vehicle(region: Region) -> bool:
-    """It is gone before it can prove to be no piece. A vehicle's own pieces are flat or thin."""
-    (low, high), (_, _, width, height) = SHARING.vehicle_heights, region.box
-    return is_fast(region) and low < height / width < high
+def _move_together(life: Population, one: Box, other: Box) -> bool:
+    def velocity_at(box: Box) -> tuple[float, float]:
+        on_it = [t for t in life.targets.values() if not t.lost_s and common_area(t.box, box)]
+        return (
+            max(on_it, key=lambda t: common_area(t.box, box)).filter.velocity if on_it else (0, 0)
+        )
+
+    first, second = velocity_at(one), velocity_at(other)
+    return math.dist(first, second) < REGIONS.same_velocity * math.hypot(*first)
+
+
+def _parts(
+    life: Population, keys: Sequence[int], region: Outline, views: Mapping[str, View]
+) -> list[Measurement]:
+    targets, view, found = life.targets, views["scene"], []
+    members = {key: t for key in keys if (t := targets[key]).clear and t.clear.image}
+    is_needed = any(key not in life.shown for key in members)
+    parts = split_region(region, members, view) if is_needed else {}
+    areas = {key: outline.area_px2 if outline else 0.0 for key, (_, outline) in parts.items()}
+    largest = max(areas, key=lambda key: areas[key] * (1 + (not targets[key].lost_s)), default=None)
+    for key in keys:
+        box, outline = parts.get(key, (moved_over(targets[key].box, region.box), None))
+        # With no room for a second object, the rest are hidden, or were never here.
+        if (
+            largest not in (key, None)
+            and region.area_px2 < REGIONS.min_group_area * targets[largest].usual_area_px2
+        ):
+            continue
+        outline = outline and _snapped(life, outline, key, views)
+        found.append(
+            Measurement(
+                source="foreground",
+                index=life.tick.index,
+                box=box,
+                colours=colours_in(view, outline.box, outline) if outline else None,
+                outline=outline,
+                owner=key,
+                is_part=True,
+            )
+        )
+    return found
+
+
+def _snapped(
+    life: Population, outline: Outline, key: int | None, views: Mapping[str, View]
+) -> Outline:
+    view = None if key is None else views.get(f"edge {life.targets[key].id}")
+    if view is None or covered_fraction(outline.box, view.window.box) < 1 - 1e-6:
+        return outline
+    snapped = snapped_to_edges(outline, view)
+    return snapped if snapped.area_px2 else outline

@@ -1,43 +1,39 @@
-"""One frame of the level-set stage: the scene, then the outlines, then the track manager."""
+"""One frame of the level-set stage: the scene, then each source, then the life cycle's tracks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
-from contourflow.algorithms.arrays import Mask
+from contourflow.algorithms.arrays import Box, Mask
 from contourflow.algorithms.geometry.affine import transform_box
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.scene.grid import paint
-from contourflow.algorithms.scene.lighting import (
-    Light,
-    brightness_and_saturation,
-    light_has_switched,
-)
-from contourflow.algorithms.scene.model import SceneModel, SceneView, observe, scene_window
+from contourflow.algorithms.scene.grid import paint, paint_box
+from contourflow.algorithms.scene.model import SceneView, scene_window
+from contourflow.algorithms.scene.watch import LIGHT_CELLS, SceneWatch
 from contourflow.algorithms.window import View, Window
 from contourflow.settings import Settings
-from contourflow.tracking.detections import detection_cuts, region_cuts
-from contourflow.tracking.from_detections import DETECTIONS, DetectorRun
-from contourflow.tracking.from_motion import MotionEvidence, edge_cuts
+from contourflow.tracking.detections import detection_cuts, detection_measurements
+from contourflow.tracking.foreground import edge_cuts, flow_measurements, foreground_measurements
 from contourflow.tracking.initialise import group_prompts
-from contourflow.tracking.limits import Limits
-from contourflow.tracking.lookalikes import Lookalikes
-from contourflow.tracking.manager import ManagerState, TrackManager
+from contourflow.tracking.life_cycle import LIFE, Beliefs, LifeCycle
+from contourflow.tracking.limits import Limits, limits_of
+from contourflow.tracking.lookalikes import lookalike_measurements
+from contourflow.tracking.measurement import Source
+from contourflow.tracking.report import track_of
 from contourflow.tracking.step import Objects, OutlineStep
 from contourflow.tracking.types import Cut, Ports, Remove, Start, StreamOptions, Tick, Track
 
-LIGHT_CELLS = 600
-SCENE_FRAMES = 6
+NEIGHBOURS_EVERY_S, STILL_LOOKALIKES_EVERY_S = 0.14, 0.7
 
 
 @portable
 class TrackingState:
     objects: Objects = field(default_factory=dict)
-    manager: ManagerState = field(default_factory=ManagerState)
-    scene: SceneModel | None = None
-    light: Light | None = None  # Of the latest frame.
+    beliefs: Beliefs = field(default_factory=Beliefs)
+    scene: SceneWatch = field(default_factory=SceneWatch)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,15 +43,22 @@ class FrameStep:
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         tracks, prompts = _apply_commands(inputs)
-        cuts = self.outlines.cuts(tracks, inputs) | detection_cuts(inputs) | region_cuts(inputs)
-        cuts |= edge_cuts(tracks, inputs)
+        tick: Tick = inputs["tick"]
+        cuts = (
+            self.outlines.cuts(tracks, inputs) | detection_cuts(inputs) | edge_cuts(tracks, inputs)
+        )
         for starts in prompts.values():
-            cuts |= self.outlines.start_cuts(starts, inputs["tick"])
-        return cuts | _scene_cuts(tracks, inputs)
+            cuts |= self.outlines.start_cuts(starts, tick)
+        # Neighbours need less care than reported objects.
+        is_due = tick.time % NEIGHBOURS_EVERY_S < tick.elapsed_s or not tracks
+        if is_due or _starting(inputs, tracks):
+            cuts["scene"] = Cut(scene_window(tick.size))
+        return cuts | {"light": Cut(Window.over((0, 0, *tick.size), LIGHT_CELLS))}
 
     def run(
         self, state: TrackingState, inputs: Ports
-    ) -> tuple[TrackingState, tuple[Track, ...], SceneView]:
+    ) -> tuple[TrackingState, tuple[Track, ...], bool]:
+        """The next state, the tracks, and whether the camera is fixed."""
         tick: Tick = inputs["tick"]
         tracks, prompts = _apply_commands(inputs)
         started = {
@@ -63,130 +66,120 @@ class FrameStep:
             for n, starts in prompts.items()
             if starts[0].has_shape
         }
-        scene, light, seen = self._observe(state, tracks, [t for t, _ in started.values()], inputs)
-        options = inputs.get("options") or StreamOptions()
-        manager = TrackManager(state.manager, self.settings.tracks, tick, options, seen)
+        watch, scene = self._watch(state, tracks, [m.box for m, _ in started.values()], inputs)
+        options, starting = inputs.get("options") or StreamOptions(), _starting(inputs, tracks)
+        life = LifeCycle(state.beliefs, self.settings, tick, options, scene, starting)
+        life.keep({track.id for track in tracks} | prompts.keys())
+        keys, before = life.keys, {track.id: track for track in inputs["tracks"]}
 
         def limits(object_id: int) -> Limits:
-            # The papers' methods stay as published, unless the manager started the object.
-            is_free = manager.identities[object_id].origin == "user"
-            # Keyframes know better than the background model what the user's object is.
-            is_free &= (
-                not self.outlines.method.ranks_hypotheses or self.settings.levelset.force == "deep"
-            )
-            return Limits() if is_free else manager.limits(object_id)
+            # The papers' methods stay as published, and keyframes know better than the background.
+            is_free = life.targets[keys[object_id]].drawn and not self._is_fused
+            return Limits() if is_free else limits_of(life, keys[object_id], bool(starting))
 
+        # Where nothing is like an object, a piece of its outline can only be its own.
+        judges = {n: partial(life.judge, k) for n, k in keys.items() if life.targets[k].has_twin}
+        known = [track for track in tracks if track.id in keys]
         objects, followed = self.outlines.follow(
-            tracks, state.objects, inputs, limits, seen.changed
+            known, state.objects, inputs, limits, judges, scene.changed
         )
         for n in prompts.keys() - started.keys():
-            started[n] = self.outlines.start(prompts[n], inputs, followed.pop(n).outline)
-        objects |= {n: each for n, (_, each) in started.items()}
-        manager.observe_outlines(list(followed.values()), [t for t, _ in started.values()])
-        self._use_evidence(manager, inputs)
-        result = manager.finish()
-        kept = manager.tracks.keys() - manager.restarted
-        objects = {n: each for n, each in objects.items() if n in kept}
-        result = tuple(_with_lookalikes(track, objects, inputs, seen) for track in result)
-        return TrackingState(objects, manager.state, scene, light), result, seen
+            current = followed.pop(n, before[n]).outline
+            started[n] = self.outlines.start(prompts[n], inputs, current)
+        life.observe_outlines({keys[n]: each for n, each in followed.items()})
+        for n, (measurement, learned) in started.items():
+            life.observe_prompt(prompts[n][0], measurement)
+            objects[n] = learned
+        self._observe_sources(life, inputs)
+        _observe_lookalikes(life, objects, inputs)
+        beliefs = life.finish(inputs["views"].get("scene"))
 
-    def _use_evidence(self, manager: TrackManager, inputs: Ports) -> None:
-        views, size = inputs["views"], inputs["tick"].size
+        found, kept = [], {}
+        for n, key in sorted(life.keys.items()):
+            shown = life.shown.get(key)
+            if shown is None and n not in before:
+                continue
+            track = track_of(life, key, before.get(n), self._is_fused)
+            # After an outline from another source, the segmenter learns the object anew.
+            if n in objects and (shown is None or shown.source in ("segmenter", "user")):
+                track, kept[n] = objects[n].after(track)
+            found.append(track)
+        return TrackingState(kept, beliefs, watch), tuple(found), scene.fixed
 
-        def outliner(start: Start, view: View) -> Outline:
-            return self.outlines.initialiser.outline([start], {"prompt 0": view}, size).outline
+    @property
+    def _is_fused(self) -> bool:
+        return self.settings.levelset.force == "fused"
 
-        if detections := inputs.get("detections"):
-            DetectorRun(manager, detections, views, outliner).apply()
-        if "light" in views:
-            return
-        motion = MotionEvidence(manager, self.settings, inputs)
-        if manager.seen.fixed:
-            motion.use_foreground()
-        if regions := inputs.get("regions"):
-            motion.use_flow(regions, outliner)
-
-    def _observe(
-        self,
-        state: TrackingState,
-        tracks: Sequence[Track],
-        started: Sequence[Track],
-        inputs: Ports,
-    ) -> tuple[SceneModel | None, Light | None, SceneView]:
+    def _watch(
+        self, state: TrackingState, tracks: Sequence[Track], boxes: list[Box], inputs: Ports
+    ) -> tuple[SceneWatch, SceneView]:
         tick, views = inputs["tick"], inputs["views"]
         # A frame with a checkpoint's objects pasted in shows each of them twice.
         if not self.settings.auto.background or tick.restored is not None:
-            return None, None, SceneView.blank(scene_window(tick.size))
-        if "light" in views:
-            light = brightness_and_saturation(views["light"].pixels)
-            switched = state.light is not None and light_has_switched(state.light, light)
-            return None, light, SceneView.blank(scene_window(tick.size), switched)
-        covered = _covered(views["scene"].window, tracks, started, inputs)
-        follows_camera = "regions" in inputs or any(each.origin != "user" for each in tracks)
-        scene, seen = observe(state.scene, views["scene"], covered, tick.elapsed_s, follows_camera)
-        return scene, scene.light, seen
+            return state.scene, SceneView.blank(scene_window(tick.size))
+        if "scene" not in views:
+            return state.scene.assuming(views["light"], tick.elapsed_s, scene_window(tick.size))
+        tentative = (t for t in state.beliefs.targets.values() if t.id is None and not t.lost_s)
+        boxes = boxes + [each.box for each in tentative if not each.stationary]
+        covered = _covered(views["scene"].window, tracks, boxes, inputs)
+        return state.scene.seeing(views["light"], tick.elapsed_s, views["scene"], covered)
+
+    def _observe_sources(self, life: LifeCycle, inputs: Ports) -> None:
+        views, tick = inputs["views"], life.tick
+
+        def outline_of(start: Start, view: View) -> Outline:
+            return self.outlines.initialiser.outline([start], {"prompt 0": view}, tick.size).outline
+
+        if detections := inputs.get("detections"):
+            life.observe("detector", detection_measurements(inputs, outline_of), detections.index)
+        if life.scene.fixed and life.scene.measured:
+            life.observe("foreground", foreground_measurements(life, views), tick.index)
+        if inputs.get("regions"):
+            as_boxes = self.settings.auto.finder == "rectangles"
+            life.observe("flow", flow_measurements(life, inputs, outline_of, as_boxes), tick.index)
 
 
-def _scene_cuts(tracks: Sequence[Track], inputs: Ports) -> dict[str, Cut]:
-    """A user's objects gain nothing from a background model, so alone they do without the scene.
+def _observe_lookalikes(life: LifeCycle, objects: Objects, inputs: Ports) -> None:
+    """Of one marked object at a time, since each takes a scan of the whole frame."""
+    tick, keys = life.tick, life.keys
+    searched = (t.id for t in inputs["tracks"] if t.searchable and t.id in objects and t.id in keys)
+    marked = [n for n in searched if life.targets[keys[n]].drawn]
+    # A fixed camera's foreground shows those that move.
+    every_s = STILL_LOOKALIKES_EVERY_S if life.scene.fixed else NEIGHBOURS_EVERY_S
+    is_due = tick.time % every_s < max(NEIGHBOURS_EVERY_S, tick.elapsed_s)
+    if marked and life.scene.measured and is_due:
+        chosen = marked[tick.rng("lookalikes").integers(len(marked))]
+        keyframe, scene = objects[chosen].keyframe, inputs["views"]["scene"]
+        found = lookalike_measurements(life, keyframe.view, keyframe.outline, scene)
+        life.observe("lookalike", found, tick.index, begins=keys[chosen] in life.shown)
 
-    They need its light, and now and then a view of it in which to find their look-alikes.
-    """
-    tick: Tick = inputs["tick"]
+
+def _starting(inputs: Ports, tracks: Sequence[Track]) -> tuple[Source, ...]:
+    """The sources from which the stream starts objects."""
     options = inputs.get("options") or StreamOptions()
-    scene = {"scene": Cut(scene_window(tick.size))}
-    is_automatic = options.classes or "regions" in inputs or "detections" in inputs
-    if is_automatic or not tracks or any(track.origin != "user" for track in tracks):
-        return scene
-    light = {"light": Cut(Window.over((0, 0, *tick.size), LIGHT_CELLS))}
-    is_due = tick.index % SCENE_FRAMES < tick.elapsed or any(
-        track.status == "lost" or track.started == track.seen for track in tracks
+    detects = (
+        options.classes or "detections" in inputs or any(t.origin == "detector" for t in tracks)
     )
-    return light | scene if is_due else light
+    sources: tuple[Source, ...] = ("detector",) if detects else ()
+    return (*sources, "foreground", "flow") if "regions" in inputs else sources
 
 
-def _with_lookalikes(track: Track, objects: Objects, inputs: Ports, seen: SceneView) -> Track:
-    """For the search of a lost object. It updates `objects`."""
-    state, tick = objects.get(track.id), inputs["tick"]
-    if track.status != "lost" or not track.searchable or state is None or not state.overview:
-        return track
-    key = state.overview
-    age_s = (tick.index - key.index - 1) * tick.elapsed_s / max(tick.elapsed, 1)
-    known = state.lookalikes or Lookalikes.find(key.view, key.outline, key.scene, age_s)
-    if (scene := inputs["views"].get("scene")) is None:
-        # It has just been lost. Its search waits a frame, until its look-alikes have been followed.
-        return replace(track, searchable=not known.boxes)
-    known = known.followed(key.outline.box, scene, seen.camera_motion, tick.elapsed_s)
-    objects[track.id] = replace(state, lookalikes=known)
-    return replace(track, lookalikes=known.boxes)
-
-
-def _covered(
-    grid: Window, tracks: Sequence[Track], started: Sequence[Track], inputs: Ports
-) -> Mask:
+def _covered(grid: Window, tracks: Sequence[Track], boxes: list[Box], inputs: Ports) -> Mask:
     """Where objects are expected, or about to start. The background is not learned there."""
     cells = np.zeros(grid.shape, np.uint8)
-    for track in tracks:
-        if track.status != "lost" and (track.origin == "motion" or not track.full_box):
-            paint(grid, cells, track.outline, inputs["motions"][track.id].matrix, 1)
+    for track in (each for each in tracks if each.followed):
+        motion = inputs["motions"][track.id].matrix
+        if track.by_foreground or not track.full_box:
+            paint(grid, cells, track.outline, motion)
+        else:
+            # A part that an outline misses would be learned, and then be vetoed for good.
+            boxes.append(transform_box(motion, track.full_box))
     for region in inputs.get("regions", ()):
-        paint(grid, cells, region.outline, np.eye(3), 1)
-    # A part that an outline misses would be learned, and then be vetoed for good.
-    boxes = [
-        transform_box(inputs["motions"][track.id].matrix, track.full_box)
-        for track in tracks
-        if track.full_box and track.origin != "motion" and track.status != "lost"
-    ]
-    boxes += [track.outline.box for track in started]
+        paint(grid, cells, region.outline, np.eye(3))
     if detections := inputs.get("detections"):
-        boxes += detections.boxes[detections.scores >= DETECTIONS.min_detector_score].tolist()
+        boxes += detections.boxes[detections.scores >= LIFE.even_still_score].tolist()
     for box in boxes:
-        x, y, width, height = transform_box(grid.cell_from_frame, box)
-        rows, columns = (
-            slice(max(round(low), 0), max(round(low + extent) + 1, 0))
-            for low, extent in ((y, height), (x, width))
-        )
-        cells[rows, columns] = 1
+        paint_box(grid, cells, box)
     return cells.view(bool)
 
 
@@ -199,7 +192,7 @@ def _apply_commands(inputs: Ports) -> tuple[list[Track], dict[int, list[Start]]]
     prompts = {}
     for n, starts in group_prompts(commands).items():
         first = starts[0]
-        if first.has_shape or (n in tracks and tracks[n].status != "lost"):
+        if first.has_shape or (n in tracks and tracks[n].followed):
             prompts[n] = starts
         elif n in tracks and first.include:
             # A lost object has no outline to change, so the first click starts it again.

@@ -16,8 +16,8 @@ from contourflow.algorithms.geometry.boxes import centre_of, enclosing, padded, 
 from contourflow.algorithms.jit import jit
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import View, Window, recrop
-from contourflow.tracking.identity import Identity
 from contourflow.tracking.outlines import outline_of_cells
+from contourflow.tracking.target import Target
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,12 +37,6 @@ class GroupParams:
 
 
 GROUPS = GroupParams()
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Part:
-    box: Box  # The full box, where the object's image fits best.
-    outline: Outline | None
 
 
 @jit
@@ -73,8 +67,13 @@ def prepare_groups() -> None:
     _fit_costs(image, plane, image, plane > 0, np.zeros(2, np.float32), plane.copy())
 
 
-def split_region(region: Outline, members: Mapping[int, Identity], view: View) -> dict[int, Part]:
-    """Each of the `members` has a shape and an image of it. `view` shows the whole frame."""
+def split_region(
+    region: Outline, members: Mapping[int, Target], view: View
+) -> dict[int, tuple[Box, Outline | None]]:
+    """For each member, the full box at which its image fits best, and its part of the region.
+
+    Each of the `members` has a clear image. `view` shows the whole frame.
+    """
     boxes = [padded(each.box, GROUPS.reach * size_of(each.box)) for each in members.values()]
     smallest = min(size_of(each.box) for each in members.values())
     finest_px = max(smallest / GROUPS.cells_across, view.window.cell_px)
@@ -84,9 +83,9 @@ def split_region(region: Outline, members: Mapping[int, Identity], view: View) -
     fitted, costs = {}, []
     # Nearer objects stand lower in the image.
     for object_id in sorted(members, key=lambda n: -sum(members[n].box[1::2])):
-        identity = members[object_id]
-        fitted[object_id] = box = _fitted_box(identity, View(window, pixels), fixed)
-        image, inside = _drawn(identity, box, window)
+        target = members[object_id]
+        fitted[object_id] = box = _fitted_box(target, View(window, pixels), fixed)
+        image, inside = _drawn(target, box, window)
         errors = cv2.absdiff(pixels, image).sum(axis=2, dtype=np.float32) / GROUPS.wrong_colour
         gaps = cv2.distanceTransform((~inside).view(np.uint8), cv2.DIST_L2, 3)
         gaps = gaps * np.float32(window.cell_px / size_of(box))
@@ -98,23 +97,24 @@ def split_region(region: Outline, members: Mapping[int, Identity], view: View) -
         fixed[inside & foreground] = GROUPS.hidden_cost
     owners = np.where(foreground & (np.min(costs, axis=0) < 8), np.argmin(costs, axis=0), -1)
     return {
-        n: Part(box, outline_of_cells(window, owners == number))
+        n: (box, outline_of_cells(window, owners == number))
         for number, (n, box) in enumerate(fitted.items())
     }
 
 
-def _drawn(identity: Identity, box: Box, window: Window) -> tuple[Image, Mask]:
+def _drawn(target: Target, box: Box, window: Window) -> tuple[Image, Mask]:
     """The object's last clear image and its cells, were its full box `box`."""
-    assert identity.shape is not None and identity.image is not None
-    zoom = size_of(box) / identity.shape_size_px
-    (x, y), (u, v) = centre_of(box), centre_of(identity.shape.box)
+    clear = target.clear
+    assert clear is not None and clear.image is not None
+    zoom = size_of(box) / clear.size_px
+    (x, y), (u, v) = centre_of(box), centre_of(clear.outline.box)
     motion = np.array([[zoom, 0, x - zoom * u], [0, zoom, y - zoom * v], [0, 0, 1]])
-    return recrop(identity.image, window, motion).pixels, identity.shape.on(window, motion) < 0
+    return recrop(clear.image, window, motion).pixels, clear.outline.on(window, motion) < 0
 
 
-def _fitted_box(identity: Identity, view: View, fixed: FloatMap) -> Box:
-    size_px, cell_px = size_of(identity.box), view.window.cell_px
-    image, inside = _drawn(identity, identity.box, view.window)
+def _fitted_box(target: Target, view: View, fixed: FloatMap) -> Box:
+    size_px, cell_px = size_of(target.box), view.window.cell_px
+    image, inside = _drawn(target, target.box, view.window)
     reach = math.ceil(GROUPS.reach * size_px / cell_px)
     costs = np.zeros((2 * reach + 1,) * 2, np.float32)
     rates = np.array([1 / GROUPS.wrong_colour, 1], np.float32) * np.float32(
@@ -122,8 +122,8 @@ def _fitted_box(identity: Identity, view: View, fixed: FloatMap) -> Box:
     )
     _fit_costs(view.pixels, fixed, image, inside, rates, costs)
     steps = np.arange(-reach, reach + 1) * cell_px
-    across, down = np.hypot(identity.filter.spread[:2], GROUPS.min_spread * size_px)
+    across, down = np.hypot(target.filter.spread[:2], GROUPS.min_spread * size_px)
     distances = np.square(steps / down)[:, None] + np.square(steps / across)
     best = (costs / max(int(inside.sum()), 1) + GROUPS.shift_cost * distances).argmin()
     row, column = divmod(int(best), len(steps))
-    return shifted(identity.box, float(steps[column]), float(steps[row]))
+    return shifted(target.box, float(steps[column]), float(steps[row]))

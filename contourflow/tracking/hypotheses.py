@@ -1,21 +1,25 @@
 """The positions at which an object is tried, and what is observed there."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
-from contourflow.algorithms.geometry.affine import transform_box
+from contourflow.algorithms.geometry.affine import transform_box, translation
+from contourflow.algorithms.geometry.boxes import size_of
 from contourflow.algorithms.geometry.search_window import search_window
 from contourflow.algorithms.segmentation.base import Observation, Segmenter
 from contourflow.algorithms.window import View, Window, warp
 from contourflow.tracking.types import Cut, Motion, Ports, Tick, Track
 
-# The manager's objects are many and mostly small, and cells finer than this add little to them.
+# Automatic objects are many and mostly small, and cells finer than this add little to them.
 AUTOMATIC_FINEST_PX = 1.5
 # More objects than this share their cells, down to a minimum each.
 OBJECTS_AT_FULL_DETAIL = 12
 MIN_DETAIL_FRACTION = 0.25
 # For this long a lost object is also tried where the search is unsure: it may be behind something.
 BRIEF_LOSS_FRAMES = 40
+# Walkers are outlined better at ten frames a second than at thirty.
+MAX_CARRIED_S, MAX_CARRIED_SIZES, MIN_CARRIED_MATCH = 0.095, 0.15, 0.7
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,29 +31,35 @@ class Hypothesis:
     def _key(self, frame: str) -> str:
         return f"{frame} {self.track.id} {'searched' if self.motion.searched else 'predicted'}"
 
+    @property
+    def _uses_kept_view(self) -> bool:
+        return not self.track.followed or self.track.carried_s > 0
+
     def cuts(self, detail: float) -> dict[str, Cut]:
         window = self.window.refined(detail)
         cuts = {self._key("now"): Cut(window)}
-        if self.track.status != "lost":
+        if not self._uses_kept_view:
             cuts[self._key("before")] = Cut(window, "previous", self.motion.matrix)
         return cuts
 
     def view(self, inputs: Ports) -> View:
         return inputs["views"][self._key("now")]
 
-    def observation(self, inputs: Ports, last_good_view: View | None) -> Observation:
+    def observation(self, inputs: Ports, kept: View | None) -> Observation:
+        """`kept` shows the object on the frame on which its model last saw it."""
         tick: Tick = inputs["tick"]
         track, window, matrix, now = self.track, self.window, self.motion.matrix, self.view(inputs)
-        if track.status == "lost":
-            assert last_good_view is not None
-            before = warp(last_good_view.pixels, last_good_view.window, now.window, matrix)
+        since = matrix @ translation(*track.carried_px)
+        if self._uses_kept_view:
+            assert kept is not None
+            before = warp(kept.pixels, kept.window, now.window, since)
         else:
             before = inputs["views"][self._key("before")].pixels
         return Observation(
             window=window,
             pixels=now.pixels,
             before=before,
-            motion=matrix,
+            motion=since,
             predicted=track.outline.on(window, matrix),
             restored=track.whole.on(window, matrix) if track.whole else None,
             in_frame=window.within(tick.size),
@@ -58,13 +68,28 @@ class Hypothesis:
         )
 
 
+def _keeps_outline(track: Track, motion: Motion, inputs: Ports) -> bool:
+    """Whether it stands still, or has moved and changed so little that its outline is carried."""
+    if track.id in inputs.get("keyframes", {}):
+        return False
+    # Without a detector, nothing would correct the outline's drift.
+    if motion.still or motion.searched or not (track.detected and track.region):
+        return motion.still
+    way_px = math.hypot(*(motion.matrix[:2, 2] + track.carried_px))
+    return (
+        track.carried_s + inputs["tick"].elapsed_s < MAX_CARRIED_S
+        and way_px < MAX_CARRIED_SIZES * size_of(track.outline.box)
+        and motion.match > MIN_CARRIED_MATCH
+    )
+
+
 def hypotheses_of(track: Track, inputs: Ports, method: Segmenter) -> list[Hypothesis]:
     """The motion stages' choice first. Where that is a jump, the place that it overruled next."""
     tick: Tick = inputs["tick"]
     motions: list[Motion] = [inputs["motions"][track.id]]
-    if track.by_foreground or (motions[0].still and track.id not in inputs.get("keyframes", {})):
+    if track.by_foreground or _keeps_outline(track, motions[0], inputs):
         return []
-    if track.status == "lost":
+    if not track.followed:
         is_brief = track.searchable and tick.index - track.seen <= BRIEF_LOSS_FRAMES
         if not (motions[0].searched or is_brief):
             return []

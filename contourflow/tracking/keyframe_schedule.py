@@ -52,23 +52,23 @@ class Schedule:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Plan:
+class KeyframePlan:
     new: list[Track]  # SAM learns these from the previous frame.
     due: list[Track]
     credit: float  # What is left after them.
 
 
-def make_plan(schedule: Schedule, inputs: Ports, every: int) -> Plan:
+def make_plan(schedule: Schedule, inputs: Ports, every: int) -> KeyframePlan:
     """The objects that are most overdue go first, so each one gets its turn."""
     tick: Tick = inputs["tick"]
-    tracks = [each for each in inputs["tracks"] if each.status != "lost" or each.searchable]
+    tracks = [each for each in inputs["tracks"] if each.followed or each.searchable]
     unknown = {track.id for track in tracks if not _is_known(track, schedule)}
     # What the user marked is learned at once, while its outline is exact.
-    new = [t for t in tracks if t.id in unknown and t.origin == "user" and t.status != "lost"]
-    waiting = [t for t in tracks if t.id not in unknown or (t.status != "lost" and t not in new)]
+    new = [t for t in tracks if t.id in unknown and t.origin == "user" and t.followed]
+    waiting = [t for t in tracks if t.id not in unknown or (t.followed and t not in new)]
     new = new[: KEYFRAME.max_new_objects]
     if not waiting:
-        return Plan(new, [], schedule.credit)
+        return KeyframePlan(new, [], schedule.credit)
     track = max(waiting, key=lambda each: _urgency(each, schedule, inputs))
     is_due, credit = _urgency(track, schedule, inputs) >= 1, schedule.credit
     if inputs["options"].live:  # The engine keeps to the CPU budget.
@@ -80,8 +80,8 @@ def make_plan(schedule: Schedule, inputs: Ports, every: int) -> Plan:
         is_due = frames >= every or (is_due and credit >= 1)
         credit = max(credit - is_due, 0.0)
     if is_due and track.id in unknown:
-        return Plan([*new, track], [], credit)
-    return Plan(new, [track] if is_due else [], credit)
+        return KeyframePlan([*new, track], [], credit)
+    return KeyframePlan(new, [track] if is_due else [], credit)
 
 
 def _is_known(track: Track, schedule: Schedule) -> bool:
@@ -101,7 +101,7 @@ def _urgency(track: Track, schedule: Schedule, inputs: Ports) -> float:
 
 def _in_doubt(track: Track, last: LastKeyframe, inputs: Ports) -> bool:
     jumped = inputs["motions"][track.id].searched
-    if track.status == "lost":
+    if not track.followed:
         return jumped or not last.misses
     return last.misses > 0 or jumped or track.confidence < KEYFRAME.min_confidence
 
@@ -114,7 +114,7 @@ def expected_box(track: Track, motion: Motion, last: LastKeyframe) -> Box:
 
 def search_box(track: Track, motion: Motion, last: LastKeyframe) -> Box:
     box = expected_box(track, motion, last)
-    if track.status != "lost":
+    if track.followed:
         return with_context(box)
     # In turn: where the search points, and all around the place where the object was last seen.
     if last.misses % 2 == 0:

@@ -55,7 +55,7 @@ class CorrectedModel:
     past: tuple[PastFrame, ...] = ()  # Oldest first.
 
 
-class _Cache(NamedTuple):
+class _KeyframeCache(NamedTuple):
     model: ObjectModel  # From which the prediction was made.
     observation: Observation  # Likewise.
     prediction: Prediction
@@ -86,7 +86,7 @@ class KeyframeSegmenter(Segmenter[CorrectedModel]):
         if found and found.mask and not since:
             sam = found.mask.on(observation.window)
             logits, confidence = _mixed(sam, logits, observation.in_frame), found.confidence
-        cache = _Cache(fast, observation, prediction, confidence)
+        cache = _KeyframeCache(fast, observation, prediction, confidence)
         return Prediction(logits, prediction.initial, cache)
 
     def evolve(self, observation: Observation, prediction: Prediction) -> Outline:
@@ -95,7 +95,7 @@ class KeyframeSegmenter(Segmenter[CorrectedModel]):
     def confidence(
         self, model: CorrectedModel, observation: Observation, prediction: Prediction, inside: Mask
     ) -> float:
-        cache: _Cache = prediction.cache
+        cache: _KeyframeCache = prediction.cache
         if observation.keyframe and observation.keyframe.absent:
             return 0.0
         own = self._fast.confidence(cache.model, cache.observation, cache.prediction, inside)
@@ -109,7 +109,7 @@ class KeyframeSegmenter(Segmenter[CorrectedModel]):
         inside: Mask,
         trusted: bool,
     ) -> CorrectedModel:
-        cache: _Cache = prediction.cache
+        cache: _KeyframeCache = prediction.cache
         logits, correction = prediction.logits, observation.keyframe
         final = replace(cache.prediction, logits=logits)
         fast = self._fast.learn(cache.model, cache.observation, final, inside, trusted)

@@ -43,7 +43,7 @@ def with_corrections(inputs: Ports) -> Ports:
         found = result if result and result.mask else None
         absent = _absent_for_s(track, inputs) > 0
         corrections[track.id] = Correction(tick.index, live, absent, found)
-        if track.status == "lost" and found and found.mask:
+        if not track.followed and found and found.mask:
             shift = np.subtract(found.mask.outline().centroid, track.outline.centroid)
             motions[track.id] = Motion(translation(*shift), 1.0, searched=True)
     return {**inputs, "corrections": corrections, "motions": motions}
@@ -53,7 +53,7 @@ def mark_absent(tracks: tuple[Track, ...], inputs: Ports) -> tuple[Track, ...]:
     """Carry SAM's word that an object is absent to the next frame."""
     left_s = {track.id: _absent_for_s(track, inputs) for track in inputs["tracks"]}
     return tuple(
-        replace(track, absent_for_s=left_s.get(track.id, 0.0) if track.status == "lost" else 0.0)
+        replace(track, absent_for_s=left_s.get(track.id, 0.0) if not track.followed else 0.0)
         for track in tracks
     )
 

@@ -1,14 +1,17 @@
 """Where an object cannot be: on the background, and far from its detections."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Box, FloatMap, Mask
+from contourflow.algorithms.geometry.boxes import common_area, padded, size_of
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.segmentation.base import Observation
 from contourflow.algorithms.window import Window, warp
+from contourflow.tracking.outlines import box_distance, placed
+from contourflow.tracking.population import SILENT_S, Population
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -18,6 +21,7 @@ class LimitParams:
     inner_background_logit: float = 3.0
     foreground_logit: float = 1.0
     logit_per_cell: float = 3.0  # Outside the bounds.
+    own_logit_per_cell: float = 1.5
     max_logit: float = 12.0
 
 
@@ -31,6 +35,8 @@ class Limits:
     foreground: FloatMap | None = None  # Likewise, if it can be no other object's.
     exempt: Outline | None = None  # From the background's veto.
     bounds: Box | None = None
+    neighbours: tuple[Box, ...] = ()  # What lies in these, and not in `own`, is theirs.
+    own: Outline | None = None
     shape: Outline | None = None  # As it last was in full view, at its predicted place.
 
     def apply(self, logits: FloatMap, observation: Observation) -> FloatMap:
@@ -49,21 +55,53 @@ class Limits:
                 self.foreground, self.grid, window, fill=0.0
             )
         if self.bounds is not None:
-            x, y, width, height = self.bounds
-            across = _beyond(x - window.x, width, window.columns, window.cell_px)
-            down = _beyond(y - window.y, height, window.rows, window.cell_px)
-            logits = logits - np.maximum(down[:, None], across)
+            logits = logits - _beyond(self.bounds, window)
+        if self.own is not None and self.neighbours:
+            theirs = (
+                np.min([_beyond(box, window) for box in self.neighbours], axis=0)
+                < LIMITS.max_logit / 2
+            )
+            apart = np.clip(
+                self.own.on(window) * np.float32(LIMITS.own_logit_per_cell),
+                0,
+                LIMITS.background_logit,
+            )
+            logits = logits - theirs * apart
         return logits
 
 
-def sure_background(background: Mask) -> FloatMap:
+def limits_of(life: Population, key: int, uses_background: bool) -> Limits:
+    target, scene = life.targets[key], life.scene
+    background = _sure_background(scene.background) if scene.fixed and uses_background else None
+    limits = Limits(scene.window, background, exempt=target.start_outline)
+    if target.lost_s:
+        return limits
+    near = [
+        each.box
+        for each in life.neighbours_of(key)
+        if not each.lost_s and common_area(each.box, padded(target.box, size_of(target.box) / 3))
+    ]
+    if near and target.clear is not None and target.undetected_s > SILENT_S:
+        limits = replace(
+            limits, neighbours=tuple(near), own=placed(target.clear.outline, target.box)
+        )
+    if target.undetected_s < SILENT_S:
+        margin = size_of(target.box) / 20 + target.filter.spread[0]
+        limits = replace(limits, bounds=padded(target.box, margin))
+        if scene.fixed and not life.contact(key):
+            limits = replace(limits, foreground=scene.foreground.astype(np.float32))
+    elif target.clear is not None and len(life.keys) > 1:
+        limits = replace(limits, shape=placed(target.clear.outline, target.box))
+    return limits
+
+
+def _sure_background(background: Mask) -> FloatMap:
     """The grid is coarse, so the cells beside an object may hold some of it."""
     return cv2.erode(background.view(np.uint8), np.ones((3, 3), np.uint8)).astype(np.float32)
 
 
-def _beyond(low_px: float, extent_px: float, cells: int, cell_px: float) -> FloatMap:
-    centres = np.arange(cells, dtype=np.float32) + np.float32(
-        0.5 - (low_px + extent_px / 2) / cell_px
+def _beyond(box: Box, window: Window) -> FloatMap:
+    """It grows with each cell's distance from the box."""
+    return np.clip(
+        box_distance(box, window) * np.float32(LIMITS.logit_per_cell), 0, LIMITS.max_logit
     )
-    gaps = np.abs(centres) - np.float32(extent_px / 2 / cell_px)
-    return np.clip(gaps * np.float32(LIMITS.logit_per_cell), 0, LIMITS.max_logit)

@@ -1,4 +1,4 @@
-"""Outlines that the track manager makes, without following an earlier one."""
+"""Outlines that are made from regions and other outlines, without the segmenter."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -37,8 +37,9 @@ def without(outline: Outline, others: Iterable[Outline]) -> Outline:
     return Outline(outline.window, phi)
 
 
-def within(outline: Outline, box: Box) -> Outline:
-    window, (x, y) = outline.window, centre_of(box)
+def box_distance(box: Box, window: Window) -> FloatMap:
+    """How far outside the box each cell lies along either axis, in cells."""
+    x, y = centre_of(box)
     across, down = (
         np.abs(np.arange(cells, dtype=np.float32) + np.float32(0.5 + offset / window.cell_px))
         - np.float32(extent / 2 / window.cell_px)
@@ -47,7 +48,7 @@ def within(outline: Outline, box: Box) -> Outline:
             (window.rows, window.y - y, box[3]),
         )
     )
-    return Outline(window, np.maximum(outline.phi, np.maximum(down[:, None], across)))
+    return np.maximum(down[:, None], across)
 
 
 def outline_of_regions(regions: Sequence[Region]) -> Outline:

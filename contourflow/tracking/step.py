@@ -1,69 +1,61 @@
 """Moves each object's outline from its predicted place to the object's edge."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from contourflow.algorithms.arrays import Mask
 from contourflow.algorithms.geometry.affine import invert, transform_box
-from contourflow.algorithms.geometry.boxes import contains
 from contourflow.algorithms.geometry.search_window import SIDE_MULTIPLE, search_window
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.segmentation.base import Observation, Prediction, Segmenter
 from contourflow.algorithms.segmentation.overlap import NO_CLAIM, resolve_overlaps
 from contourflow.algorithms.window import View, Window, recrop
+from contourflow.tracking.colours import colours_in
+from contourflow.tracking.confidence import MIN_SURE, MIN_TRUSTED, MIN_VISIBLE
 from contourflow.tracking.contact import share_among_twins
 from contourflow.tracking.hypotheses import Hypothesis, hypotheses_of
 from contourflow.tracking.initialise import Initialiser, prompt_region
 from contourflow.tracking.limits import Limits
-from contourflow.tracking.lookalikes import Lookalikes
+from contourflow.tracking.measurement import Measurement
 from contourflow.tracking.outlines import shifted_outline
+from contourflow.tracking.pieces import Judge, best_piece
 from contourflow.tracking.recolour import recoloured
-from contourflow.tracking.status import (
-    STATUS,
-    StatusUpdate,
-    is_settled,
-    lost_track,
-    next_usual_area,
-    update_status,
-    updated_track,
-)
 from contourflow.tracking.types import Cut, Ports, Start, Tick, Track
 
 RESTING_LOGIT_PER_CELL = 3.0
-MAX_KEPT_SCENES = 16  # Each adds 120 kB to a checkpoint.
+# An outline has settled if it moved by less than this many cells, and changed this little.
+SETTLED_CELLS, SETTLED_FRACTION = 0.25, 0.02
 
 
 @portable
-class Keyframe:
-    """The last clear view of an object, from which it is found again after a loss."""
+class ObjectSample:
+    """An object on one frame, and the segmenter's model of it after that frame."""
 
     index: int
     view: View
     outline: Outline
     model: Any
-
-
-@portable
-class Overview:
-    """A clear view of an object with its whole frame, on which its look-alikes are found."""
-
-    index: int
-    view: View
-    outline: Outline
-    scene: View
 
 
 @portable
 class ObjectState:
-    model: Any
-    keyframe: Keyframe
-    usual_area_px2: float
-    overview: Overview | None = None
-    lookalikes: Lookalikes | None = None  # While it is lost.
+    latest: ObjectSample
+    keyframe: ObjectSample  # The last clear view, from which it is found again after a loss.
+
+    def after(self, track: Track) -> tuple[Track, "ObjectState"]:
+        """Keep the latest sample, or go back on it, as the life cycle has decided."""
+        if not track.followed:
+            key = self.keyframe
+            lost = replace(track, outline=key.outline, seen=key.index, keyframe=key.index)
+            return lost, ObjectState(key, key)
+        is_clear = track.keyframe == self.latest.index
+        return track, ObjectState(self.latest, self.latest) if is_clear else self
 
 
 class _Attempt(NamedTuple):
@@ -102,43 +94,56 @@ class OutlineStep:
         known: Objects,
         inputs: Ports,
         limits: Callable[[int], Limits],
+        judges: Mapping[int, Judge],
         image_changed: bool,
-    ) -> tuple[Objects, dict[int, Track]]:
-        """An object that is not `known` is learned from its outline on the previous frame."""
+    ) -> tuple[Objects, dict[int, Measurement]]:
+        """An object that is not `known` is learned from its outline on the previous frame.
+
+        One with a judge may lose pieces of its outline.
+        """
         index = inputs["tick"].index
         states = {track.id: known[track.id] for track in tracks if track.id in known}
         followed, attempts, resting = {}, [], []
         for track in tracks:
             attempt = self._best_attempt(track, states.get(track.id), inputs, limits, image_changed)
-            followed[track.id] = replace(track, aided_by=())
             if attempt is not None:
                 attempts.append(attempt)
-            elif track.by_foreground:
-                outline = shifted_outline(track.outline, *inputs["motions"][track.id].matrix[:2, 2])
-                followed[track.id] = replace(track, aided_by=(), seen=index, outline=outline)
-            elif track.status != "lost":
-                followed[track.id] = replace(track, aided_by=(), seen=index)
-                resting.append(track.outline)
+            elif track.followed and not track.by_foreground:
+                motion = inputs["motions"][track.id]
+                outline = shifted_outline(track.outline, *motion.matrix[:2, 2])
+                followed[track.id] = Measurement(
+                    source="segmenter",
+                    index=index,
+                    box=outline.box,
+                    score=track.confidence,
+                    outline=outline,
+                    region=track.region,
+                    settled=motion.still,
+                )
+                resting.append(outline)
         shapes = [each.shape for each in attempts]
         claims = [each.prediction.logits for each in attempts]
         shared = share_among_twins([each.observation for each in attempts], claims, shapes)
         resolved = resolve_overlaps(
             [each.observation.window for each in attempts],
             [shared.get(position, each) for position, each in enumerate(claims)],
-            [each.hypothesis.track.status != "lost" for each in attempts],
+            [each.hypothesis.track.followed for each in attempts],
             [(each.window, each.phi * np.float32(-RESTING_LOGIT_PER_CELL)) for each in resting],
         )
         for position, (attempt, logits) in enumerate(zip(attempts, resolved, strict=True)):
             attempt = attempt._replace(prediction=replace(attempt.prediction, logits=logits))
-            track, state = self._update(
-                attempt, inputs, shapes[position] if position in shared else None
+            object_id, whole = (
+                attempt.hypothesis.track.id,
+                shapes[position] if position in shared else None,
             )
-            followed[track.id], states[track.id] = track, state
+            states[object_id] = attempt.state
+            if found := self._measure(attempt, inputs, whole, judges.get(object_id)):
+                followed[object_id], states[object_id] = found
         return states, followed
 
     def start(
         self, starts: Sequence[Start], inputs: Ports, current: Outline | None = None
-    ) -> tuple[Track, ObjectState]:
+    ) -> tuple[Measurement, ObjectState]:
         """From the user's prompts for one object. Those without a shape change `current`."""
         tick: Tick = inputs["tick"]
         views, object_id = inputs["views"], starts[0].id
@@ -159,17 +164,22 @@ class OutlineStep:
             rng=partial(tick.rng, "levelset", object_id),
             guessed=first.guessed,
         )
-        index = tick.index
-        track = Track(object_id, "tracked", first.confidence, outline, index, index, keyframe=index)
-        return replace(track, label=starts[0].label), self._learned(
-            observation, view, outline, index
+        box = first.region.box if first.region else outline.box
+        measurement = Measurement(
+            source="user",
+            index=tick.index,
+            box=box,
+            score=first.confidence,
+            colours=colours_in(view, box, outline),
+            outline=outline,
         )
+        return measurement, self._learned(observation, view, outline, tick.index)
 
     def _learned(
         self, observation: Observation, view: View, outline: Outline, index: int
     ) -> ObjectState:
-        model = self.method.start(observation)
-        return ObjectState(model, Keyframe(index, view, outline, model), max(outline.area_px2, 1.0))
+        sample = ObjectSample(index, view, outline, self.method.start(observation))
+        return ObjectState(sample, sample)
 
     def _relearned(
         self, track: Track, now: Observation, size: tuple[int, int], guessed: bool
@@ -202,21 +212,21 @@ class OutlineStep:
         limits: Callable[[int], Limits],
         image_changed: bool,
     ) -> _Attempt | None:
-        if track.status == "lost" and state is None:
+        if state is None and (not track.followed or track.carried_s):
             return None
         hypotheses = hypotheses_of(track, inputs, self.method)
         if not hypotheses:
             return None
         attempts, size, limit = [], inputs["tick"].size, limits(track.id)
         for hypothesis in hypotheses:
-            observation = hypothesis.observation(inputs, state.keyframe.view if state else None)
+            observation = hypothesis.observation(inputs, state.latest.view if state else None)
             own = state
-            if image_changed and track.status != "lost":
+            if image_changed and track.followed:
                 before = recoloured(observation.before, observation.pixels)
                 if before is not None:
                     observation, own = replace(observation, before=before), None
             own = own or self._relearned(track, observation, size, guessed=state is None)
-            prediction = self.method.predict(own.model, observation)
+            prediction = self.method.predict(own.latest.model, observation)
             logits = limit.apply(prediction.logits, observation)
             logits = np.where(observation.in_frame, logits, np.float32(NO_CLAIM))
             attempts.append(
@@ -227,7 +237,9 @@ class OutlineStep:
 
         def score(attempt: _Attempt) -> float:
             _, observation, prediction, own, _ = attempt
-            return self.method.confidence(own.model, observation, prediction, prediction.logits > 0)
+            return self.method.confidence(
+                own.latest.model, observation, prediction, prediction.logits > 0
+            )
 
         return max(attempts, key=score) if len(attempts) > 1 else attempts[0]
 
@@ -237,37 +249,57 @@ class OutlineStep:
             outline.box, tick.size, None, method.cells, method.finest_px, method.padding
         )
 
-    def _update(
-        self, attempt: _Attempt, inputs: Ports, whole: Outline | None
-    ) -> tuple[Track, ObjectState]:
+    def _measure(
+        self,
+        attempt: _Attempt,
+        inputs: Ports,
+        whole: Outline | None,
+        judge: Judge | None,
+    ) -> tuple[Measurement, ObjectState] | None:
         """`whole` is the object's shape, if that and not its appearance chose its pixels."""
-        tick: Tick = inputs["tick"]
         hypothesis, observation, prediction, state, _ = attempt
-        track, motion = hypothesis.track, hypothesis.motion
+        track, model, view = hypothesis.track, state.latest.model, hypothesis.view(inputs)
         outline = self.method.evolve(observation, prediction)
         inside = (outline.on(observation.window) < 0) & observation.in_frame
-        confidence = self.method.confidence(state.model, observation, prediction, inside)
-        area_px2 = int(np.count_nonzero(inside)) * observation.window.cell_px**2
-        update = update_status(track, motion, confidence, area_px2 / state.usual_area_px2)
-        if whole is not None and area_px2:
-            update = StatusUpdate(False, max(update.confidence, STATUS.min_trusted))
-        keyframe, overview = state.keyframe, state.overview
-        if update.is_lost or any(contains(box, outline.centroid) for box in track.lookalikes):
-            lost = lost_track(track, update, keyframe.outline, keyframe.index)
-            return lost, replace(state, model=keyframe.model)
-
-        outline = outline.trimmed()
-        model = self.method.learn(state.model, observation, prediction, inside, update.trusted)
-        if update.is_keyframe:
-            keyframe = Keyframe(tick.index, hypothesis.view(inputs), outline, model)
-            if not track.searchable or len(inputs["tracks"]) > MAX_KEPT_SCENES:
-                overview = None
-            elif scene := inputs["views"].get("scene"):
-                overview = Overview(tick.index, keyframe.view, outline, scene)
-        usual_area_px2 = next_usual_area(state.usual_area_px2, area_px2, update, tick.elapsed)
-        found = updated_track(track, update, outline, observation.window, motion, tick)
+        confidence = float(
+            np.clip(self.method.confidence(model, observation, prediction, inside), 0, 1)
+        )
+        trusted = confidence >= MIN_TRUSTED and whole is None
         if whole is not None:
-            found = replace(found, whole=whole, aided_by=(*found.aided_by, "prior"))
-        elif self.method.ranks_hypotheses and is_settled(found, observation, inside):
-            found = replace(found, settled=True)
-        return found, ObjectState(model, keyframe, usual_area_px2, overview)
+            confidence = max(confidence, MIN_TRUSTED)
+        if not inside.any() or confidence < (MIN_VISIBLE if track.followed else MIN_SURE):
+            return None
+        outline, index = outline.trimmed(), inputs["tick"].index
+        measurement = Measurement(
+            source="segmenter",
+            index=index,
+            box=outline.box,
+            score=confidence,
+            colours=colours_in(view, outline.box, outline),
+            outline=outline,
+            whole=whole,
+            region=observation.window,
+            earlier_s=track.carried_s,
+            searched=hypothesis.motion.searched,
+            place_match=hypothesis.motion.match,
+            settled=self.method.ranks_hypotheses
+            and whole is None
+            and _is_settled(track, observation, inside),
+        )
+        if judge and whole is None and self.method.ranks_hypotheses:
+            measurement = best_piece(measurement, view, judge)
+        if (piece := measurement.outline) and piece is not outline:
+            outline, phi = piece, piece.on(observation.window)
+            beyond = np.minimum(prediction.logits, -phi * np.float32(RESTING_LOGIT_PER_CELL))
+            prediction = replace(prediction, logits=np.where(phi > 0, beyond, prediction.logits))
+            inside &= phi < 0
+        model = self.method.learn(model, observation, prediction, inside, trusted)
+        return measurement, replace(state, latest=ObjectSample(index, view, outline, model))
+
+
+def _is_settled(track: Track, observation: Observation, inside: Mask) -> bool:
+    step_px = max(math.hypot(*track.velocity), math.hypot(*observation.motion[:2, 2]))
+    if step_px > SETTLED_CELLS * max(observation.window.cell_px, 1):
+        return False
+    changed = np.count_nonzero(inside ^ (observation.predicted < 0) & observation.in_frame)
+    return bool(changed <= SETTLED_FRACTION * np.count_nonzero(inside))

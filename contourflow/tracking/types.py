@@ -27,6 +27,7 @@ class Restored:
     box: Box
     unmoved: bool  # Whether the image still shows it there.
     origin: Origin = "motion"
+    absent_s: float = 0.0  # By the wall clock, since it was saved.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -57,7 +58,7 @@ class Tick:
 
     def rng(self, stage: str, object_id: int = 0) -> np.random.Generator:
         """The only source of randomness for stages, so that a replay is exact."""
-        names = zlib.crc32(f"{self.stream}/{stage}".encode())
+        names = zlib.crc32(f"main/{stage}".encode())
         return np.random.default_rng((self.seed, names, object_id, self.index))
 
 
@@ -148,9 +149,19 @@ class Track:
     velocity_px_s: tuple[float, float] = (0.0, 0.0)
     origin: Origin = "user"
     settled: bool = False  # Whether its outline has stopped changing.
+    # Since the segmenter last ran, its outline has only been shifted: this far, and for this long.
+    carried_px: tuple[float, float] = (0.0, 0.0)
+    carried_s: float = 0.0
+    doubted: bool = False  # It is `lost`, but its outline is followed in case it proves right.
+    detected: bool = False  # Whether a detector has seen it lately.
     # Whether a fixed camera's foreground, and not the segmenter, will give its next outline.
     by_foreground: bool = False
-    lookalikes: tuple[Box, ...] = ()  # While it is lost: what resembles it, but cannot be it.
-    behind: tuple[int, ...] = ()  # The objects that hide a part of it.
+    neighbours: tuple[Box, ...] = ()  # While it is lost: unreported objects, which cannot be it.
+    behind: tuple[int, ...] = ()  # The objects that hide it, or a part of it.
     searchable: bool = True  # False while detections or the foreground will find it for less.
     absent_for_s: float = 0.0  # How much longer a keyframe that did not show it keeps it lost.
+
+    @property
+    def followed(self) -> bool:
+        """Whether `outline` is that of this frame."""
+        return self.status != "lost" or self.doubted

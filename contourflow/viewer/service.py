@@ -27,7 +27,7 @@ _MIN_TOKEN = 12
 _NICENESS = 5
 
 
-class Options(ConfigModel):
+class ViewerOptions(ConfigModel):
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int | None = Field(default=None, ge=0, le=65535)
     token: str | None = Field(default=None, repr=False)
@@ -35,7 +35,10 @@ class Options(ConfigModel):
     max_fps: float = Field(default=25, gt=0, le=120)
 
 
-def check(options: Options) -> None:
+OPTIONS = ViewerOptions
+
+
+def check(options: ViewerOptions) -> None:
     if find_spec("aiohttp") is None:
         raise InputError(
             "view: the page needs the `view` extra: in contourflow's folder, "
@@ -47,7 +50,9 @@ def check(options: Options) -> None:
         os.environ[_MADE_TOKEN_VARIABLE] = secrets.token_urlsafe(18)
 
 
-def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[str], None]) -> None:
+def serve(
+    options: ViewerOptions, clients: Mapping[str, Client], announce: Callable[[str], None]
+) -> None:
     from contourflow.viewer.server import run_server
     from contourflow.viewer.stream_cache import StreamCache
 
@@ -82,7 +87,7 @@ def _outward_address() -> str:
     return next((each for each in addresses if not each.startswith("127.")), "127.0.0.1")
 
 
-def _chosen_token(options: Options) -> str | None:
+def _chosen_token(options: ViewerOptions) -> str | None:
     token = options.token
     if token is None and is_set(TOKEN_VARIABLE):
         token = f"${{{TOKEN_VARIABLE}}}"
@@ -93,7 +98,7 @@ def _chosen_token(options: Options) -> str | None:
     return token
 
 
-def _listen(options: Options) -> socket.socket:
+def _listen(options: ViewerOptions) -> socket.socket:
     """On the port that was asked for, or else on the first of the usual ones that is free."""
     host = options.host.strip("[]")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET

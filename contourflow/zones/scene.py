@@ -15,7 +15,7 @@ State = dict[str, Any]  # Plain data: the states of `zones` and of `ground`.
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
+class CameraScene:
     places: Sequence[Zone | Line]  # In the pixels of the record that they are applied to.
     ground: Ground | None
     calibrated_size: tuple[int, int]  # Of the frame that `ground` refers to.

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>contourflow_ros</name>
-  <version>0.2.1</version>
+  <version>0.3.0</version>
   <description>Sends a camera's images to contourflow, and publishes outlines, detections and positions.</description>
   <maintainer email="contourflow@example.invalid">The contourflow project</maintainer>
   <license>MIT</license>

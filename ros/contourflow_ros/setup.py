@@ -4,7 +4,7 @@ NAME = "contourflow_ros"
 
 setup(
     name=NAME,
-    version="0.2.1",
+    version="0.3.0",
     license="MIT",
     packages=[NAME],
     data_files=[

@@ -14,12 +14,12 @@ import pytest
 
 from contourflow.client import Client
 from contourflow.errors import InputError
-from contourflow.integrations.mqtt import Options, check
+from contourflow.integrations.mqtt import MqttOptions, check
 from contourflow.integrations.mqtt.connection import Connection
 from contourflow.integrations.mqtt.discovery import Discovery
 from contourflow.integrations.mqtt.options import PASSWORD_VARIABLE, broker_of
 from contourflow.integrations.mqtt.publisher import _problem_in
-from contourflow.integrations.mqtt.queue import Message
+from contourflow.integrations.mqtt.queue import Publication
 from contourflow.integrations.mqtt.topics import Topics, totals_messages
 from contourflow.io.live.sender import FrameSender
 from contourflow.zones import Totals, check_zone_set
@@ -267,14 +267,14 @@ def test_a_fresh_run_keeps_its_entities_and_a_blind_one_is_offline(tmp_path, bro
 
 def test_a_frozen_broker_costs_the_oldest_records_and_no_event(broker, caplog):
     listener = broker.listen()
-    connection = Connection(broker_of(Options(url=broker.url)), "up", [], 1e6)
-    connection.send([Message("state", "up", b"online")])
+    connection = Connection(broker_of(MqttOptions(url=broker.url)), "up", [], 1e6)
+    connection.send([Publication("state", "up", b"online")])
     until(lambda: listener.heard("up"), 30)
     broker.process.send_signal(signal.SIGSTOP)
     for number in range(600):
-        record = Message("record", "tracks", b"%d " % number + bytes(100_000))
+        record = Publication("record", "tracks", b"%d " % number + bytes(100_000))
         connection.send(
-            [record, *[Message("event", "events", b"%d" % number)] * (number % 60 == 0)]
+            [record, *[Publication("event", "events", b"%d" % number)] * (number % 60 == 0)]
         )
         time.sleep(0.001)  # Lets the connection take all that it would.
     broker.process.send_signal(signal.SIGCONT)
@@ -292,16 +292,16 @@ def test_a_message_past_the_brokers_limit_stops_no_other(broker, caplog, monkeyp
     monkeypatch.setattr("contourflow.integrations.mqtt.connection._RETRY_S", 0.05)
     broker.restart_with("max_packet_size 2000")
     listener = broker.listen()
-    connection = Connection(broker_of(Options(url=broker.url)), "up", [], 1e6)
-    connection.send([Message("state", "up", b"online")])
+    connection = Connection(broker_of(MqttOptions(url=broker.url)), "up", [], 1e6)
+    connection.send([Publication("state", "up", b"online")])
     events = [bytes(190 * number) for number in range(1, 11)]
     for number, event in enumerate(events):
-        large = Message(kind, "large", bytes(3000 + number))
+        large = Publication(kind, "large", bytes(3000 + number))
         connection.send(
-            [large, Message("event", "events", event), Message("record", "tracks", b"r")]
+            [large, Publication("event", "events", event), Publication("record", "tracks", b"r")]
         )
     until(lambda: len(listener.heard("tracks")) >= 10, 30)
-    connection.send([Message(kind, "large", b"small again")])
+    connection.send([Publication(kind, "large", b"small again")])
     until(lambda: listener.heard("large") == [b"small again"], 30)
 
     assert listener.heard("events") == events
@@ -312,8 +312,8 @@ def test_a_message_past_the_brokers_limit_stops_no_other(broker, caplog, monkeyp
 
 def test_a_late_broker_gets_what_waited_and_a_late_will_is_put_right(broker, caplog):
     broker.kill()
-    connection = Connection(broker_of(Options(url=broker.url)), "up", [], 1e6)
-    connection.send([Message("state", "up", b"online")])
+    connection = Connection(broker_of(MqttOptions(url=broker.url)), "up", [], 1e6)
+    connection.send([Publication("state", "up", b"online")])
     until(lambda: "is away" in caplog.text, 30)
     broker.start()
     listener = broker.listen()
@@ -326,7 +326,7 @@ def test_a_late_broker_gets_what_waited_and_a_late_will_is_put_right(broker, cap
 
 
 def test_tls_carries_messages_with_a_client_certificate(broker):
-    options = Options(
+    options = MqttOptions(
         url=f"mqtts://{USER}@127.0.0.1:{broker.mutual_port}",
         ca_file=broker.certificate,
         cert_file=broker.client_certificate,
@@ -349,9 +349,9 @@ def test_an_authority_made_by_mosquittos_recipe_is_trusted(tmp_path, broker, mon
     (authority, certificate, key), port = follow_mosquittos_recipe(tmp_path), free_port()
     broker.restart_with(f"listener {port} 127.0.0.1\ncertfile {certificate}\nkeyfile {key}")
 
-    check(Options(url=f"mqtts://{USER}@localhost:{port}", ca_file=authority))
+    check(MqttOptions(url=f"mqtts://{USER}@localhost:{port}", ca_file=authority))
     with pytest.raises(InputError, match="not trusted"):
-        check(Options(url=f"mqtts://{USER}@localhost:{port}", ca_file=broker.certificate))
+        check(MqttOptions(url=f"mqtts://{USER}@localhost:{port}", ca_file=broker.certificate))
 
 
 @pytest.mark.parametrize(
@@ -370,7 +370,7 @@ def test_an_authority_made_by_mosquittos_recipe_is_trusted(tmp_path, broker, mon
     ],
 )
 def test_mistakes_are_named(broker, url, trusted, told):
-    options = Options(
+    options = MqttOptions(
         url=url.format(**vars(broker)), ca_file=broker.certificate if trusted else None
     )
     with pytest.raises(InputError, match=told) as refused:
@@ -380,13 +380,13 @@ def test_mistakes_are_named(broker, url, trusted, told):
 
 def test_the_cameras_password_is_not_sent_to_the_broker(monkeypatch):
     monkeypatch.setenv("CONTOURFLOW_PASSWORD", "of the camera")
-    assert broker_of(Options(url="mqtt://robot@127.0.0.1")).password is None
+    assert broker_of(MqttOptions(url="mqtt://robot@127.0.0.1")).password is None
 
 
 def test_wait_starts_without_a_broker_but_not_with_a_wrong_password(broker):
-    check(Options(url=f"mqtt://127.0.0.1:{free_port()}", wait=True))
+    check(MqttOptions(url=f"mqtt://127.0.0.1:{free_port()}", wait=True))
     with pytest.raises(InputError, match="password"):
-        check(Options(url=f"mqtt://robot:wrong@127.0.0.1:{broker.port}", wait=True))
+        check(MqttOptions(url=f"mqtt://robot:wrong@127.0.0.1:{broker.port}", wait=True))
 
 
 def test_the_command_names_the_cause_and_the_remedy(tmp_path, broker):

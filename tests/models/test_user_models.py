@@ -17,7 +17,7 @@ from contourflow.algorithms.portable import from_plain, to_plain
 from contourflow.errors import InputError
 from contourflow.models.detection import (
     START_SCORE,
-    Detections,
+    FoundBoxes,
     describe_detector,
     open_detector,
     resize,
@@ -346,7 +346,7 @@ def test_a_restart_goes_on_with_the_same_pixels(path):
 
 def test_boxes_that_ignore_the_image_are_no_evidence():
     boxes = np.array([[0, 0, 20, 20], [10, 60, 60, 100]], np.float32)
-    noise = Detections(boxes, np.ones(2, np.float32), ("car", "car"))
+    noise = FoundBoxes(boxes, np.ones(2, np.float32), ("car", "car"))
 
     trial = PixelTrial("rgb-0-1").after(scene(), lambda _, name: noise if "255" in name else None)
 

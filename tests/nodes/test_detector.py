@@ -8,7 +8,7 @@ import pytest
 from contourflow import InputError
 from contourflow.frames import Frame
 from contourflow.io.prompts.detections import DetectionFile
-from contourflow.models.detection import Detections
+from contourflow.models.detection import FoundBoxes
 from contourflow.pipeline.engine import Engine, LoopState
 from contourflow.pipeline.executors.local import LocalStages
 from contourflow.pipeline.graph import OPTIONS, Graph, NodeSpec
@@ -23,7 +23,7 @@ FRAME = Frame(3, 0.5, np.zeros((90, 160, 3), np.uint8))
 def find_white(image, _):
     rows, columns = np.nonzero(image[..., 0] > 200)
     box = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
-    return Detections(np.array([box], np.float32), np.ones(1, np.float32), ("square",))
+    return FoundBoxes(np.array([box], np.float32), np.ones(1, np.float32), ("square",))
 
 
 def detect(positions, monkeypatch, fps=25, changes=None):

@@ -17,7 +17,7 @@ import pytest
 from playwright.sync_api import expect
 
 from contourflow.errors import InputError
-from contourflow.viewer.service import TOKEN_VARIABLE, Options, check
+from contourflow.viewer.service import TOKEN_VARIABLE, ViewerOptions, check
 from tests.support.browser import page_address
 from tests.support.hosts import two_hosts
 from tests.support.launch import CONTOURFLOW, refusal, running, write_launch
@@ -178,4 +178,4 @@ def test_a_taken_port_and_a_missing_extra_name_their_remedies(tmp_path):
 @pytest.mark.parametrize("token", ["", "1234"])
 def test_a_weak_token_is_refused(token):
     with pytest.raises(InputError, match="12 characters"):
-        check(Options(port=0, token=token))
+        check(ViewerOptions(port=0, token=token))

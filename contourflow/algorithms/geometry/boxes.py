@@ -62,3 +62,7 @@ def moved_over(box: Box, part: Box) -> Box:
 def gap_to_border(box: Box, size: tuple[int, int]) -> float:
     """To the nearest side of a frame of `size`. Negative if the box reaches beyond it."""
     return min(box[0], box[1], size[0] - box[0] - box[2], size[1] - box[1] - box[3])
+
+
+def bottom_of(box: Box) -> float:
+    return box[1] + box[3]

@@ -16,7 +16,7 @@ PromptKind = Literal["box", "rough", "point"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Prompt:
+class PromptRegion:
     """`phi` outlines a tight box, a rough contour, or a small disc around a point."""
 
     kind: PromptKind
@@ -49,7 +49,7 @@ def barrier_distance(lab: Image, seeds: Mask) -> FloatMap:
     return np.log1p(total / 8) - 1
 
 
-def first_guess(prompt: Prompt) -> FloatMap:
+def first_guess(prompt: PromptRegion) -> FloatMap:
     if prompt.kind == "point":
         return np.exp(-np.square(np.maximum(prompt.phi, 0) / 14))
     depth = max(-float(prompt.phi.min()), 1.0)
@@ -59,7 +59,7 @@ def first_guess(prompt: Prompt) -> FloatMap:
 class PromptCues:
     """Gives the cues for a guess; those that do not depend on the guess are worked out once."""
 
-    def __init__(self, pixels: Image, prompt: Prompt) -> None:
+    def __init__(self, pixels: Image, prompt: PromptRegion) -> None:
         lab = cv2.cvtColor(pixels, cv2.COLOR_BGR2Lab)
         self._in_frame = prompt.in_frame
         self._lab = lab

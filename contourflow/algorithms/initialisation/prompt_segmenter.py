@@ -10,9 +10,9 @@ from contourflow.algorithms.geometry.affine import transform_points
 from contourflow.algorithms.geometry.search_window import search_window
 from contourflow.algorithms.inference import WEIGHTS, Fusion, FusionNet
 from contourflow.algorithms.initialisation.prompt_cues import (
-    Prompt,
     PromptCues,
     PromptKind,
+    PromptRegion,
     first_guess,
 )
 from contourflow.algorithms.levelset import reinitialise
@@ -45,18 +45,18 @@ def point_window(point: tuple[float, float], side_px: float, cells: int = CELLS)
     return Window.over((point[0] - side_px / 2, point[1] - side_px / 2, side_px, side_px), cells, 8)
 
 
-def point_prompt(point: tuple[float, float], window: Window, size: tuple[int, int]) -> Prompt:
+def point_prompt(point: tuple[float, float], window: Window, size: tuple[int, int]) -> PromptRegion:
     column, row = transform_points(window.cell_from_frame, np.array(point)).tolist()
     rows, columns = np.indices(window.shape, np.float32)
     phi = np.hypot(columns - column, rows - row) - POINT_RADIUS_CELLS
-    return Prompt("point", phi, window.within(size))
+    return PromptRegion("point", phi, window.within(size))
 
 
 def region_prompt(
     kind: PromptKind, prompt: Outline, window: Window, size: tuple[int, int]
-) -> Prompt:
+) -> PromptRegion:
     phi = prompt.on(window)
-    return Prompt(kind, signed_distance(phi <= max(phi.min(), 0)), window.within(size))
+    return PromptRegion(kind, signed_distance(phi <= max(phi.min(), 0)), window.within(size))
 
 
 def next_guess(logits: FloatMap) -> FloatMap:
@@ -86,7 +86,7 @@ class PromptSegmenter:
     def __init__(self, fusion: Fusion | None = None) -> None:
         self._fusion = fusion or FusionNet(WEIGHTS / "start.onnx")
 
-    def guess(self, view: View, prompt: Prompt) -> _Guess:
+    def guess(self, view: View, prompt: PromptRegion) -> _Guess:
         cues, guess = PromptCues(view.pixels, prompt), first_guess(prompt)
         for done in range(PASSES):
             logits, quality = self._fusion(cues.cues(guess, first=done == 0))
@@ -100,7 +100,7 @@ class PromptSegmenter:
         """The outline and its estimated IoU. `view` shows `prompt_window(prompt, size)`."""
         region = region_prompt(kind, prompt, view.window, size)
         # Averaging with the mirror image cancels some of the net's shape bias.
-        mirrored = Prompt(kind, cv2.flip(region.phi, 1), region.in_frame[:, ::-1].copy())
+        mirrored = PromptRegion(kind, cv2.flip(region.phi, 1), region.in_frame[:, ::-1].copy())
         other = self.guess(View(view.window, cv2.flip(view.pixels, 1)), mirrored)
         guess = self.guess(view, region)
         quality = (guess.quality + other.quality) / 2

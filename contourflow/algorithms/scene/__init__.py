@@ -1,1 +1,1 @@
-"""Finding moving objects without being told where they are."""
+"""The camera's motion, its background, and the regions that move against it."""

@@ -7,17 +7,14 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Affine, Array, Image, Mask
+from contourflow.algorithms.arrays import Affine, Array, Box, Image, Mask
 from contourflow.algorithms.geometry.affine import invert
+from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.scene.background_model import (
     SHADED,
 )
-from contourflow.algorithms.scene.lighting import (
-    Light,
-    light_has_switched,
-    sampled_light,
-)
+from contourflow.algorithms.scene.grid import cells_under
 from contourflow.algorithms.scene.regions import Region
 from contourflow.algorithms.scene.registration import (
     STILL,
@@ -74,8 +71,7 @@ class CameraPath:
 class MovingScene:
     """The state while the camera is not known to be fixed."""
 
-    light: Light
-    last: Image | None  # A thumbnail.
+    last: Image  # A thumbnail.
     anchor: Image  # The frame with which the background will start, if the camera stays.
     anchor_covered: Mask
     anchor_age_s: float = 0.0
@@ -84,7 +80,6 @@ class MovingScene:
 
 @portable
 class FixedScene:
-    light: Light
     found: Subtraction
     grey: Image  # The frame of `found`.
     reference: Image  # The background's thumbnail.
@@ -102,24 +97,36 @@ SceneModel = MovingScene | FixedScene
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SceneView:
-    """One frame's evidence. Unless the camera is `fixed`, only `differs` has any cell."""
+    """One frame's evidence. Unless the camera is `fixed`, no mask has any cell."""
 
     window: Window
     foreground: Mask
     background: Mask  # Surely no object. A cell may be neither this nor foreground.
     known: Mask  # Where the background has been seen.
-    differs: Mask  # From the last frame that was not `idle`.
     fixed: bool = False
+    measured: bool = False  # Whether the scene was looked at on this frame.
     changed: bool = False  # The whole image changed on this frame.
-    idle: bool = False  # Nothing differs.
     camera_motion: Affine = field(default_factory=lambda: np.eye(3))  # From the last frame.
+    camera_rate: Array = field(default_factory=lambda: np.zeros((2, 3)))  # Smoothed, in a second.
     regions: tuple[Region, ...] = ()
 
     @staticmethod
     def blank(window: Window, changed: bool = False) -> "SceneView":
         """Of a frame without a background."""
         nothing = np.zeros(window.shape, bool)
-        return SceneView(window, nothing, nothing, nothing, ~nothing, changed=changed)
+        return SceneView(window, nothing, nothing, nothing, changed=changed)
+
+    def share_on(self, cells: Mask, shape: Box | Outline, exempt: Outline | None = None) -> float:
+        """How much of a shape lies on one of the masks, and not in `exempt`."""
+        box = shape.box if isinstance(shape, Outline) else shape
+        if not (self.fixed and (under := cells_under(self.window, box))):
+            return 0.0
+        window, marked = under[0], cells[under[1]]
+        if exempt is not None:
+            marked = marked & (exempt.on(window) > 1)
+        if isinstance(shape, Outline):
+            marked = marked[shape.on(window) < 0]
+        return int(np.count_nonzero(marked)) / max(marked.size, 1)
 
 
 def scene_window(frame_size: tuple[int, int]) -> Window:
@@ -138,25 +145,18 @@ def prepare_scene() -> None:
 
 
 def observe(
-    model: SceneModel | None,
-    view: View,
-    covered: Mask,
-    elapsed_s: float,
-    follows_camera: bool = True,
+    model: SceneModel | None, view: View, covered: Mask, elapsed_s: float, switched: bool = False
 ) -> tuple[SceneModel, SceneView]:
-    """The model after a frame, and what the frame shows. Objects lie on `covered`.
+    """The model after a frame, and what the frame shows.
 
-    Without `follows_camera` a moving camera costs less: its motion is not measured, and so one
-    that shakes is not found to be fixed.
+    Objects lie on `covered`. `switched` says that the light has changed at once.
     """
-    light = sampled_light(view.pixels)
-    switched = model is not None and light_has_switched(model.light, light)
-    frame = _Frame(view, covered, max(elapsed_s, 1e-3), light, switched)
+    frame = _Frame(view, covered, max(elapsed_s, 1e-3), switched)
     if isinstance(model, FixedScene):
         return _observe_fixed(model, frame)
     if model is None or switched:
         return _start_over(frame), _without_background(frame)
-    return _observe_moving(model, frame, follows_camera)
+    return _observe_moving(model, frame)
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +164,6 @@ class _Frame:
     view: View
     covered: Mask
     elapsed_s: float
-    light: Light
     switched: bool  # Whether the light did.
 
     @cached_property
@@ -181,19 +180,14 @@ class _Frame:
 
 
 def _start_over(frame: _Frame) -> MovingScene:
-    return MovingScene(frame.light, frame.thumbnail, frame.view.pixels, frame.covered.copy())
+    return MovingScene(frame.thumbnail, frame.view.pixels, frame.covered.copy())
 
 
-def _observe_moving(
-    scene: MovingScene, frame: _Frame, follows_camera: bool
-) -> tuple[SceneModel, SceneView]:
-    step, path, age_s = STILL, scene.path, scene.anchor_age_s + frame.elapsed_s
-    if follows_camera and scene.last is not None:
-        step = register(scene.last, frame.thumbnail, frame.covered)
-        path = path.extended(step.fits * step.shift_at(frame.centre), frame.elapsed_s)
-    if age_s < PARAMS.settle_s:
-        last = frame.thumbnail if follows_camera else None
-        after = replace(scene, light=frame.light, last=last, anchor_age_s=age_s, path=path)
+def _observe_moving(scene: MovingScene, frame: _Frame) -> tuple[SceneModel, SceneView]:
+    step = register(scene.last, frame.thumbnail, frame.covered)
+    path = scene.path.extended(step.fits * step.shift_at(frame.centre), frame.elapsed_s)
+    if (age_s := scene.anchor_age_s + frame.elapsed_s) < PARAMS.settle_s:
+        after = replace(scene, last=frame.thumbnail, anchor_age_s=age_s, path=path)
         return after, _without_background(frame, step)
     reference = thumbnail(cv2.cvtColor(scene.anchor, cv2.COLOR_BGR2GRAY))
     covered = frame.covered | scene.anchor_covered
@@ -205,14 +199,13 @@ def _observe_moving(
     found = subtract(
         found, frame.view, frame.covered, offset, frame.elapsed_s, shaking=not offset.still
     )
-    fixed = FixedScene(frame.light, found, frame.grey, reference, offset, path)
-    return fixed, _with_background(found, frame, np.ones_like(frame.covered), step)
+    fixed = FixedScene(found, frame.grey, reference, offset, path)
+    return fixed, _with_background(found, frame, step)
 
 
 def _observe_fixed(scene: FixedScene, frame: _Frame) -> tuple[SceneModel, SceneView]:
     scene = replace(
         scene,
-        light=frame.light,
         subtracted_s=scene.subtracted_s + frame.elapsed_s,
         registered_s=scene.registered_s + frame.elapsed_s,
         referenced_s=scene.referenced_s + frame.elapsed_s,
@@ -223,7 +216,7 @@ def _observe_fixed(scene: FixedScene, frame: _Frame) -> tuple[SceneModel, SceneV
     at_rest = scene.offset.still and not frame.switched
     idle = at_rest and count <= PARAMS.max_idle_cells
     if idle and scene.subtracted_s < PARAMS.refresh_s:
-        return scene, replace(_with_background(scene.found, frame, differs, STILL), idle=True)
+        return scene, _with_background(scene.found, frame, STILL)
 
     step = STILL
     quiet = at_rest and count < PARAMS.max_quiet_fraction * differs.size
@@ -249,8 +242,7 @@ def _observe_fixed(scene: FixedScene, frame: _Frame) -> tuple[SceneModel, SceneV
     if found.relit or scene.referenced_s > PARAMS.refresh_s:
         reference = thumbnail(cv2.cvtColor(found.model.image, cv2.COLOR_BGR2GRAY))
         scene = replace(scene, reference=reference, referenced_s=0.0)
-    seen = _with_background(found, frame, differs, step)
-    return scene, replace(seen, changed=found.relit, idle=idle and not found.relit)
+    return scene, replace(_with_background(found, frame, step), changed=found.relit)
 
 
 def _follow_camera(scene: FixedScene, frame: _Frame) -> tuple[FixedScene, Registration]:
@@ -281,11 +273,9 @@ def _is_usable(offset: Registration, frame: _Frame) -> bool:
     return offset.fits and math.hypot(*offset.shift_at(frame.centre)) < limit
 
 
-def _with_background(
-    found: Subtraction, frame: _Frame, differs: Mask, step: Registration
-) -> SceneView:
+def _with_background(found: Subtraction, frame: _Frame, step: Registration) -> SceneView:
     window = frame.view.window
-    masks = found.foreground, found.background, found.known, differs
+    masks = found.foreground, found.background, found.known
     motion = _in_pixels(step, window)
     return SceneView(window, *masks, fixed=True, camera_motion=motion, regions=found.regions)
 

@@ -15,15 +15,12 @@ class Region:
 
     window: Window  # Just large enough to hold it.
     inside: Mask
-    travels: bool  # Whether it has moved across the image, and does not only change in place.
-    velocity: tuple[float, float] = (0.0, 0.0)  # In px/s. Known only on a fixed camera.
-    travelled_px: float = 0.0  # Lately, and since it split off another. The same holds.
 
     @staticmethod
-    def of_mask(grid: Window, inside: Mask, travels: bool) -> "Region":
+    def of_mask(grid: Window, inside: Mask) -> "Region":
         x, y, width, height = cv2.boundingRect(inside.view(np.uint8))
         cells = inside[y : y + height, x : x + width].copy()
-        return Region(grid.part(x, y, width, height), cells, travels)
+        return Region(grid.part(x, y, width, height), cells)
 
     @property
     def box(self) -> Box:
@@ -37,12 +34,3 @@ class Region:
     def outline(self) -> Outline:
         phi = signed_distance(np.pad(self.inside, MARGIN_CELLS))
         return Outline(self.window.part(-MARGIN_CELLS, -MARGIN_CELLS, *phi.shape[::-1]), phi)
-
-
-def boxes_are_near(one: Box, other: Box) -> bool:
-    """Whether two boxes overlap, or nearly."""
-    return all(
-        abs(one[n] + one[n + 2] / 2 - other[n] - other[n + 2] / 2)
-        < 0.6 * (one[n + 2] + other[n + 2])
-        for n in (0, 1)
-    )

@@ -1,7 +1,6 @@
 """One step of background subtraction: compare a frame with the model, then learn from it."""
 
 from dataclasses import dataclass
-from itertools import compress
 
 import cv2
 import numpy as np
@@ -17,10 +16,9 @@ from contourflow.algorithms.scene.background_model import (
 )
 from contourflow.algorithms.scene.foreground import find_foreground
 from contourflow.algorithms.scene.lighting import exposure_gain
-from contourflow.algorithms.scene.patches import find_patches
+from contourflow.algorithms.scene.patches import Patch, find_patches
 from contourflow.algorithms.scene.regions import Region
 from contourflow.algorithms.scene.registration import Registration
-from contourflow.algorithms.scene.travel import Blobs, follow_blobs
 from contourflow.algorithms.window import View, Window
 
 
@@ -38,14 +36,13 @@ PARAMS = SubtractionParams()
 
 @portable
 class Subtraction:
-    """The masks and regions lie on the frame; the model and blobs, where the camera rests."""
+    """The masks and regions lie on the frame; the model, where the camera rests."""
 
     model: BackgroundModel
     foreground: Mask
     background: Mask
     known: Mask
     regions: tuple[Region, ...] = ()
-    blobs: Blobs | None = None
     unlearned_s: float = 0.0
     relit: bool = False  # Whether the model had to be learned again on this frame.
 
@@ -86,8 +83,6 @@ def subtract(
 
     contrast = cv2.cvtColor(cv2.absdiff(pixels, empty), cv2.COLOR_BGR2GRAY)
     foreground, ghosts = find_foreground(kinds, contrast, pixels, empty)
-    patches = find_patches(foreground, contrast)
-    blobs = follow_blobs(before.blobs, patches, kinds.shape, elapsed_s)
     known = kinds != UNKNOWN
     # Under an object, what looks like a shadow or noise may be a part of it.
     doubtful = _grown(foreground, 1) | covered
@@ -99,18 +94,14 @@ def subtract(
     if unlearned_s >= PARAMS.learn_every_s or ghosts.any():
         ghosts = _grown(ghosts, 1) & ~foreground
         kinds[ghosts] = UNKNOWN
-        moving = covered.copy()
-        for x, y, inside in compress(patches, blobs.may_travel):
-            moving[y : y + len(inside), x : x + inside.shape[1]] |= inside
-        kept = (_grown(moving) | (_grown(foreground) & ~known)) & ~ghosts | ~in_view
+        kept = (_grown(covered) | (_grown(foreground) & ~known)) & ~ghosts | ~in_view
         model, unlearned_s = model.learned(pixels, kinds, kept, foreground, unlearned_s), 0.0
     return Subtraction(
         model,
         offset.apply(foreground),
         offset.apply(background),
         offset.apply(known),
-        _regions(blobs, [patch.inside for patch in patches], view.window, offset),
-        blobs,
+        tuple(_region(patch, view.window, offset) for patch in find_patches(foreground, contrast)),
         unlearned_s,
         relit,
     )
@@ -126,17 +117,10 @@ def _within_neighbours(pixels: Image, empty: Image) -> Mask:
     return cv2.inRange(pixels, low, high) > 0
 
 
-def _regions(
-    blobs: Blobs, masks: list[Mask], grid: Window, offset: Registration
-) -> tuple[Region, ...]:
-    centres = (blobs.edges[:, :2] + blobs.edges[:, 2:]) / 2
-    corners = np.rint(blobs.edges[:, :2] + offset.shift_at(centres)).astype(int).tolist()
-    rows = corners, masks, blobs.travels.tolist(), (blobs.velocities * grid.cell_px).tolist()
-    distances = (np.hypot(*blobs.progress.T) * grid.cell_px).tolist()
-    return tuple(
-        Region(grid.part(x, y, *inside.shape[::-1]), inside, travels, (u, v), distance)
-        for (x, y), inside, travels, (u, v), distance in zip(*rows, distances, strict=True)
-    )
+def _region(patch: Patch, grid: Window, offset: Registration) -> Region:
+    corner, extent = np.array([patch.left, patch.top]), patch.inside.shape[::-1]
+    x, y = np.rint(corner + offset.shift_at(corner + np.divide(extent, 2))).astype(int).tolist()
+    return Region(grid.part(x, y, *extent), patch.inside)
 
 
 def _grown(mask: Mask, cells: int = PARAMS.margin_cells) -> Mask:

@@ -6,10 +6,12 @@ from importlib.util import find_spec
 
 from contourflow.client import Client
 from contourflow.errors import InputError
-from contourflow.integrations.mqtt.options import Options, broker_of
+from contourflow.integrations.mqtt.options import MqttOptions, broker_of
+
+OPTIONS = MqttOptions
 
 
-def check(options: Options) -> None:
+def check(options: MqttOptions) -> None:
     if find_spec("paho") is None:
         raise InputError(
             'mqtt: this needs the `mqtt` extra: in contourflow\'s folder, run pip install ".[mqtt]"'
@@ -24,7 +26,9 @@ def check(options: Options) -> None:
             raise
 
 
-def serve(options: Options, clients: Mapping[str, Client], announce: Callable[[str], None]) -> None:
+def serve(
+    options: MqttOptions, clients: Mapping[str, Client], announce: Callable[[str], None]
+) -> None:
     from contourflow.integrations.mqtt.publisher import Publisher
 
     broker = broker_of(options)

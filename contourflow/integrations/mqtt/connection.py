@@ -14,7 +14,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from contourflow.errors import InputError
 from contourflow.integrations.mqtt.options import PASSWORD_VARIABLE, Broker
-from contourflow.integrations.mqtt.queue import Message, SendQueue, SizeLimit
+from contourflow.integrations.mqtt.queue import Publication, SendQueue, SizeLimit
 
 log = logging.getLogger(__name__)
 
@@ -103,22 +103,22 @@ class Connection:
         self._changed = threading.Condition()
         self._found: set[str] = set()
         self._connected = self._lost = self._closed = False
-        self._in_flight: list[Message] = []  # Taken from the queue, and not yet delivered.
+        self._in_flight: list[Publication] = []  # Taken from the queue, and not yet delivered.
         self._published: set[int] = set()  # Paho's ids for those that it has just delivered.
-        self._by_id: dict[int, Message] = {}
+        self._by_id: dict[int, Publication] = {}
         self._limit = SizeLimit()
         self._too_large: set[str] = set()  # Topics that were warned of.
         self._problem: str | None = None
         self._client_id = _new_client_id()
         threading.Thread(target=self._run, name="mqtt", daemon=True).start()
 
-    def send(self, messages: Sequence[Message]) -> None:
+    def send(self, messages: Sequence[Publication]) -> None:
         with self._changed:
             for message in messages:
                 self._queue.put(message)
             self._changed.notify_all()
 
-    def deliver(self, events: Sequence[Message]) -> bool:
+    def deliver(self, events: Sequence[Publication]) -> bool:
         """Wait until the broker has them, however long it is away. False if closed first."""
 
         def is_delivered() -> bool:
@@ -147,7 +147,7 @@ class Connection:
     def close(self, timeout_s: float) -> None:
         """Deliver what waits, if that takes no longer than `timeout_s`, and go offline."""
         deadline = time.monotonic() + timeout_s
-        for last in ([], [Message("state", self._availability, OFFLINE)]):
+        for last in ([], [Publication("state", self._availability, OFFLINE)]):
             self.send(last)
             with self._changed:
                 delivered = self._changed.wait_for(self._is_idle, deadline - time.monotonic())
@@ -202,7 +202,7 @@ class Connection:
         has_room = len(self._in_flight) < _WINDOW and not is_trying
         return self._connected and has_room and bool(self._queue)
 
-    def _next_message(self) -> Message | None:
+    def _next_message(self) -> Publication | None:
         with self._changed:
             while self._wait_for(self._can_send):
                 message = self._queue.take()
@@ -217,7 +217,7 @@ class Connection:
                     return message
         return None
 
-    def _publish(self, message: Message) -> None:
+    def _publish(self, message: Publication) -> None:
         qos = int(message.kind != "record" or self._limit.is_untried(message))
         # Outside the lock, since paho holds its own while it calls back.
         retain = message.kind in ("state", "snapshot")
@@ -235,7 +235,7 @@ class Connection:
             self._limit.note_accepted(message)
         self._changed.notify_all()
 
-    def _warn_of_size(self, message: Message) -> None:
+    def _warn_of_size(self, message: Publication) -> None:
         if message.topic not in self._too_large:
             self._too_large.add(message.topic)
             log.warning(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from contourflow.client import Record
-from contourflow.integrations.mqtt.queue import Message
+from contourflow.integrations.mqtt.queue import Publication
 from contourflow.integrations.mqtt.topics import KINDS, Topics, make_message
 
 _ANY = "'ON' if value_json.count else 'OFF'"
@@ -40,7 +40,7 @@ class Discovery:
         }
         self.filter = f"{prefix}/+/{self._node}/+/config"
 
-    def messages(self, totals: Record, snapshots: bool) -> list[Message]:
+    def messages(self, totals: Record, snapshots: bool) -> list[Publication]:
         topics = self._topics
         camera = "'ON' if value_json.source == 'ok' else 'OFF'"
         link = _DIAGNOSTIC | {"device_class": "connectivity"}
@@ -65,7 +65,7 @@ class Discovery:
                 entities.append(self._entity("image", topic, config))
         return entities
 
-    def _zone(self, name: str, row: Record) -> Iterator[Message]:
+    def _zone(self, name: str, row: Record) -> Iterator[Publication]:
         topics = self._topics
         topic = topics.place("zones", name)
         yield self._reading("binary_sensor", f"{name} occupied", topic, _ANY, _OCCUPANCY)
@@ -76,7 +76,7 @@ class Discovery:
             yield self._counter(f"{name} {label} objects", topic, "count", _MEASURED)
             yield self._counter(f"{name} {label} entries", topic, "enter", _GROWING)
 
-    def _line(self, name: str, row: Record) -> Iterator[Message]:
+    def _line(self, name: str, row: Record) -> Iterator[Publication]:
         for side, text in row["directions"].items():
             way = f"to the {side}" if text == side else text
             topic = self._topics.place("lines", name)
@@ -89,17 +89,19 @@ class Discovery:
                 topic = self._topics.label("lines", name, label)
                 yield self._counter(f"{name} {label} {way}", topic, side, _GROWING)
 
-    def _counter(self, name: str, topic: str, key: str, more: Record) -> Message:
+    def _counter(self, name: str, topic: str, key: str, more: Record) -> Publication:
         """Known by its topic, since a name and a label may together spell another's name."""
         identity = f"{topic.removeprefix(self._topics.base)} {key}"
         return self._reading("sensor", identity, topic, f"value_json.{key}", more | {"name": name})
 
-    def _reading(self, component: str, name: str, topic: str, value: str, more: Record) -> Message:
+    def _reading(
+        self, component: str, name: str, topic: str, value: str, more: Record
+    ) -> Publication:
         # Home Assistant runs the template, so users' names never go into it.
         config = {"name": name, "state_topic": topic, "value_template": "{{ " + value + " }}"}
         return self._entity(component, name, config | more)
 
-    def _entity(self, component: str, identity: str, config: Record) -> Message:
+    def _entity(self, component: str, identity: str, config: Record) -> Publication:
         common = {
             "unique_id": f"{self._node}_{_identifier(identity)}",
             "availability_topic": self._topics.availability,

@@ -18,7 +18,7 @@ _USER_ALONE = re.compile(r"^(\w+://[^/:]+)@(?=[^@]*$)")
 _TOPIC = r"^[^/+#$\x00-\x1f]+(/[^/+#\x00-\x1f]+)*$"
 
 
-class Options(ConfigModel):
+class MqttOptions(ConfigModel):
     url: str = Field(repr=False)
     ca_file: Path | None = None
     cert_file: Path | None = None
@@ -44,7 +44,7 @@ class Broker:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def broker_of(options: Options) -> Broker:
+def broker_of(options: MqttOptions) -> Broker:
     url = _revealed(options.url)
     try:
         parts = urlsplit(url)
@@ -79,7 +79,7 @@ def _revealed(url: str) -> str:
         raise InputError(f"mqtt: {text}") from None
 
 
-def _tls(options: Options) -> ssl.SSLContext:
+def _tls(options: MqttOptions) -> ssl.SSLContext:
     key, path = "ca_file", options.ca_file
     try:
         context = ssl.create_default_context(cafile=path)

@@ -6,8 +6,8 @@ from contextlib import suppress
 from contourflow.client import Client, Record, Unavailable
 from contourflow.integrations.mqtt.connection import OFFLINE, ONLINE, Connection
 from contourflow.integrations.mqtt.discovery import Discovery
-from contourflow.integrations.mqtt.options import Broker, Options
-from contourflow.integrations.mqtt.queue import Message
+from contourflow.integrations.mqtt.options import Broker, MqttOptions
+from contourflow.integrations.mqtt.queue import Publication
 from contourflow.integrations.mqtt.topics import (
     KINDS,
     ObjectsState,
@@ -25,7 +25,7 @@ _CLOSE_TIMEOUT_S = 2.5  # A service is killed 3 s after it is told to stop.
 
 
 class Publisher:
-    def __init__(self, options: Options, broker: Broker, stream: str, client: Client) -> None:
+    def __init__(self, options: MqttOptions, broker: Broker, stream: str, client: Client) -> None:
         self._options, self._client = options, client
         self.topics = topics = Topics(broker.root, stream)
         self._discovery = Discovery(options.discovery_prefix, topics)
@@ -86,14 +86,18 @@ class Publisher:
         self._events_ended.set()
         self._client.close()
 
-    def _snapshot(self, event: Record) -> list[Message]:
+    def _snapshot(self, event: Record) -> list[Publication]:
         kind, name = ("zones", event["zone"]) if "zone" in event else ("lines", event["line"])
         # That of a deleted zone would stay retained.
         wanted = event.get("snapshot") and self.topics.place(kind, name) in self._retained
         while wanted and self._options.snapshots and not self._events_ended.is_set():
             with suppress(Unavailable):
                 jpeg = self._client.snapshot(event["snapshot"])
-                return [Message("snapshot", self.topics.snapshot(kind, name), jpeg)] if jpeg else []
+                return (
+                    [Publication("snapshot", self.topics.snapshot(kind, name), jpeg)]
+                    if jpeg
+                    else []
+                )
         return []
 
     def _poll(self) -> bool | None:
@@ -116,10 +120,12 @@ class Publisher:
             self._publish(messages, is_blind=bool(problem))
         return status["totals"] is not None
 
-    def _publish(self, messages: list[Message], is_blind: bool) -> None:
+    def _publish(self, messages: list[Publication], is_blind: bool) -> None:
         """Offline comes before the emptied counts, and online after the real ones."""
         messages = [*self._totals_messages(is_blind), *messages]
-        availability = Message("state", self.topics.availability, OFFLINE if is_blind else ONLINE)
+        availability = Publication(
+            "state", self.topics.availability, OFFLINE if is_blind else ONLINE
+        )
         with self._lock:
             if not self._ended.is_set():
                 self._objects.is_blind = is_blind
@@ -127,7 +133,7 @@ class Publisher:
                 messages.insert(0 if is_blind else len(messages), availability)
                 self._connection.send(messages)
 
-    def _totals_messages(self, is_blind: bool) -> list[Message]:
+    def _totals_messages(self, is_blind: bool) -> list[Publication]:
         """Zones that were deleted, in this run or since an earlier one, must not stay retained."""
         if (totals := self._totals) is None:
             return []
@@ -144,7 +150,7 @@ class Publisher:
         self._retained = {each.topic for each in messages}
         gone = before - self._retained
         gone |= {f"{topic}/snapshot" for topic in gone if self.topics.is_place(topic)}
-        return messages + [Message("state", topic, b"") for topic in gone]
+        return messages + [Publication("state", topic, b"") for topic in gone]
 
     def _expected_labels(self, kind: str, place: Record, retained: set[str]) -> list[str]:
         """Those that are named, and those of an earlier run, whose entities must stay."""

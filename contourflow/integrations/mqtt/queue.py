@@ -11,7 +11,7 @@ _RECORD_FRACTION = 0.75
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class Publication:
     """A state is retained, and only its newest value matters. An empty one deletes the topic.
 
     A snapshot is retained too, but each is sent, in order with the events.
@@ -28,22 +28,22 @@ class Message:
 
 class _Queue:
     def __init__(self, max_bytes: float) -> None:
-        self.messages: deque[Message] = deque()
+        self.messages: deque[Publication] = deque()
         self.dropped = 0
         self._free_bytes = max_bytes
 
-    def put(self, message: Message) -> None:
+    def put(self, message: Publication) -> None:
         self.messages.append(message)
         self._free_bytes -= len(message.payload)
         while self._free_bytes < 0 and len(self.messages) > 1:
             self.take()
             self.dropped += 1
 
-    def put_back(self, message: Message) -> None:
+    def put_back(self, message: Publication) -> None:
         self.messages.appendleft(message)
         self._free_bytes -= len(message.payload)
 
-    def take(self) -> Message:
+    def take(self) -> Publication:
         message = self.messages.popleft()
         self._free_bytes += len(message.payload)
         return message
@@ -54,13 +54,13 @@ class SendQueue:
 
     def __init__(self, max_bytes: float) -> None:
         self._queues = {"event": _Queue(max_bytes / 2), "record": _Queue(max_bytes / 2)}
-        self._states: dict[str, Message] = {}
-        self._unsent: dict[str, Message] = {}
+        self._states: dict[str, Publication] = {}
+        self._unsent: dict[str, Publication] = {}
 
     def __bool__(self) -> bool:
         return bool(self._unsent) or any(queue.messages for queue in self._queues.values())
 
-    def put(self, message: Message) -> None:
+    def put(self, message: Publication) -> None:
         if message.kind != "state":
             self._queue_of(message).put(message)
         elif self._states.get(message.topic) != message:
@@ -68,12 +68,12 @@ class SendQueue:
             if not message.payload:
                 del self._states[message.topic]
 
-    def take(self) -> Message:
+    def take(self) -> Publication:
         if self._unsent:
             return self._unsent.pop(next(iter(self._unsent)))
         return next(queue for queue in self._queues.values() if queue.messages).take()
 
-    def put_back(self, message: Message) -> None:
+    def put_back(self, message: Publication) -> None:
         """Undo `take`, unless a newer value of the same state has come since."""
         if message.kind != "state":
             self._queue_of(message).put_back(message)
@@ -83,7 +83,7 @@ class SendQueue:
     def has_events(self) -> bool:
         return bool(self._queues["event"].messages)
 
-    def _queue_of(self, message: Message) -> _Queue:
+    def _queue_of(self, message: Publication) -> _Queue:
         return self._queues["record" if message.kind == "record" else "event"]
 
     def state_of(self, topic: str) -> bytes:
@@ -112,22 +112,22 @@ class SizeLimit:
         self._ever_accepted = 0
         self._suspected = self._refused = math.inf
 
-    def is_untried(self, message: Message) -> bool:
+    def is_untried(self, message: Publication) -> bool:
         return message.size > self._accepted
 
-    def excludes(self, message: Message) -> bool:
+    def excludes(self, message: Publication) -> bool:
         fraction = _RECORD_FRACTION if message.kind == "record" else 1
         return message.size >= min(
             self._refused, max(fraction * self._refused, self._ever_accepted + 1)
         )
 
-    def note_accepted(self, message: Message) -> None:
+    def note_accepted(self, message: Publication) -> None:
         self._accepted = max(self._accepted, message.size)
         self._ever_accepted = max(self._ever_accepted, message.size)
         if message.size >= self._suspected:
             self._suspected = math.inf
 
-    def note_disconnect(self, unacknowledged: list[Message]) -> None:
+    def note_disconnect(self, unacknowledged: list[Publication]) -> None:
         """One loss may be chance. A second, on a connection that took smaller ones, is not."""
         size = max((message.size for message in unacknowledged), default=0)
         if size > self._accepted > 0:

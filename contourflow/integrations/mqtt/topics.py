@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from contourflow.client import Record
-from contourflow.integrations.mqtt.queue import Kind, Message
+from contourflow.integrations.mqtt.queue import Kind, Publication
 from contourflow.labels import folded_label
 from contourflow.zones.params import PARAMS
 
@@ -18,9 +18,9 @@ _OBJECTS_PERIOD_S = 1.0
 Labels = Mapping[tuple[str, str], Sequence[str]]  # By kind and name.
 
 
-def make_message(kind: Kind, topic: str, content: Any) -> Message:
+def make_message(kind: Kind, topic: str, content: Any) -> Publication:
     text = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
-    return Message(kind, topic, text.encode())
+    return Publication(kind, topic, text.encode())
 
 
 def topic_level(name: str) -> str:
@@ -67,7 +67,7 @@ class Topics:
 
 def totals_messages(
     topics: Topics, totals: Record, expected: Labels | None = None, is_blind: bool = False
-) -> list[Message]:
+) -> list[Publication]:
     """The `expected` labels get zeros. While the stream `is_blind`, no zone says it is occupied."""
     states = {topics.totals: totals}
     for name, row in totals["zones"].items():
@@ -113,7 +113,7 @@ class ObjectsState:
         self.is_blind = False  # The last objects must not be retained as if they were still seen.
         self._sent_at = -math.inf
 
-    def follow(self, record: Record) -> list[Message]:
+    def follow(self, record: Record) -> list[Publication]:
         self._latest = record
         statuses = [
             (each["id"], each["status"], each.get("stationary"), _is_present(each))
@@ -124,7 +124,7 @@ class ObjectsState:
         self._statuses, self._sent_at = statuses, time.monotonic()
         return self.messages()
 
-    def messages(self) -> list[Message]:
+    def messages(self) -> list[Publication]:
         if self._latest is None and not self.is_blind:
             return []
         record = self._latest or {"frame": None, "time": None}

@@ -16,7 +16,7 @@ from contourflow.io.overlay import draw_snapshot
 from contourflow.results import FrameResult
 from contourflow.zones import Ground, ZoneSet, stretched
 from contourflow.zones.events import Record, awaited, from_version_1, with_occupants
-from contourflow.zones.scene import Scene
+from contourflow.zones.scene import CameraScene
 
 # Plain data, and a stored format: `format`, the `frame` of the last record that it has seen, and
 # the states of `zones` and of `ground`. Release 0.1.0's has no `format`.
@@ -119,7 +119,7 @@ class Recorder:
         writer, size = self.writer, (record["size"][0], record["size"][1])
         if record["frame"] > self.state["frame"]:
             places = [stretched(each, places_size, size) for each in writer.places]
-            scene = Scene(places, writer.ground, writer.first_size or size)
+            scene = CameraScene(places, writer.ground, writer.first_size or size)
             state, record = scene.apply(self.state, record, record["frame"] == self._end_index)
             self.state = state | {"format": _FORMAT, "frame": record["frame"]}
         return record

@@ -16,7 +16,7 @@ PART_NAME = re.compile(rf"\d{{8}}({re.escape(MOVING)})?")
 MAX_OPEN_LOGS = 100
 
 
-class Part:
+class SnapshotPart:
     """`folders` are where its files may be, in the order in which a rotation moves them."""
 
     def __init__(self, folders: list[Path], keep_open: bool) -> None:
@@ -67,7 +67,7 @@ class Part:
                 file.close()
 
 
-def snapshot(folder: Path) -> list[Part]:
+def snapshot(folder: Path) -> list[SnapshotPart]:
     """Oldest first. Empty if the folder has no log."""
     while True:
         names = _part_names(folder)
@@ -80,18 +80,18 @@ def _part_names(folder: Path) -> list[str]:
     return sorted(p.name for p in (folder / ARCHIVE).glob("*") if PART_NAME.fullmatch(p.name))
 
 
-def _open_parts(folder: Path, names: list[str]) -> list[Part]:
-    parts: list[Part] = []
+def _open_parts(folder: Path, names: list[str]) -> list[SnapshotPart]:
+    parts: list[SnapshotPart] = []
     for name in names:
         if not name.endswith(MOVING):
             with suppress(FileNotFoundError, NotADirectoryError):
-                parts.append(Part([folder / ARCHIVE / name], len(parts) < MAX_OPEN_LOGS))
+                parts.append(SnapshotPart([folder / ARCHIVE / name], len(parts) < MAX_OPEN_LOGS))
     number = int(parts[-1].folders[0].name) + 1 if parts else 1
     archived = folder / ARCHIVE / f"{number:08}"
     folders = [folder, archived.with_suffix(MOVING), archived]
     for first in (0, 1):  # The newest log is at the top, or on its way into the archive.
         with suppress(FileNotFoundError, NotADirectoryError):
-            newest = Part(folders[first:], keep_open=True)
+            newest = SnapshotPart(folders[first:], keep_open=True)
             newest.hold_masks()
             return [*parts, newest]
     return parts

@@ -5,9 +5,9 @@ from pathlib import Path
 from contourflow.models.detection.base import (
     MIN_SCORE,
     START_SCORE,
-    Detections,
     Detector,
     DetectorInfo,
+    FoundBoxes,
     resize,
 )
 from contourflow.models.detection.detr import DETR_INFO, Detr, detr_graphs
@@ -18,9 +18,9 @@ from contourflow.models.session import CPU, require_onnxruntime
 __all__ = [
     "MIN_SCORE",
     "START_SCORE",
-    "Detections",
     "Detector",
     "DetectorInfo",
+    "FoundBoxes",
     "describe_detector",
     "open_detector",
     "resize",

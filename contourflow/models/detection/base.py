@@ -31,7 +31,7 @@ class DetectorParams:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Detections:
+class FoundBoxes:
     """What one image holds, with the highest score first."""
 
     boxes: Array  # float32, n × 4: x1, y1, x2, y2 in the image's pixels, and within it
@@ -90,7 +90,7 @@ class Detector(ABC):
     def classes(self) -> tuple[str, ...]:
         return self.info.classes
 
-    def detect(self, image: Image, classes: Iterable[str] = (ALL_CLASSES,)) -> Detections:
+    def detect(self, image: Image, classes: Iterable[str] = (ALL_CLASSES,)) -> FoundBoxes:
         """Find the objects in an image.
 
         Args:
@@ -116,7 +116,7 @@ class Detector(ABC):
             scores[kept], (params.min_score, params.start_score, 1), (MIN_SCORE, START_SCORE, 1)
         )
         names = tuple(self.classes[number] for number in class_ids[kept])
-        return Detections(boxes[kept], scaled.astype(np.float32), names)
+        return FoundBoxes(boxes[kept], scaled.astype(np.float32), names)
 
     @abstractmethod
     def _predict(self, image: Image, wanted: Array) -> Candidates:

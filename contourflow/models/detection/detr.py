@@ -52,7 +52,7 @@ class DetrInfo(DetectorInfo):
 DETR_INFO = DetrInfo(
     name=DETR.repository,
     classes=COCO_CLASSES,
-    params=DetectorParams(min_score=0.5, start_score=0.93),
+    params=DetectorParams(min_score=0.5, start_score=0.96),
 )
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.algorithms.photographs import photograph
 from contourflow.algorithms.portable import portable
-from contourflow.models.detection.base import START_SCORE, Detections, overlaps
+from contourflow.models.detection.base import START_SCORE, FoundBoxes, overlaps
 
 # An image and the name of a format -> the detections, or None if the network overflows.
-Detect = Callable[[Image, str], Detections | None]
+Detect = Callable[[Image, str], FoundBoxes | None]
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

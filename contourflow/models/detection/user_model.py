@@ -13,9 +13,9 @@ from contourflow.algorithms.arrays import Array, Image
 from contourflow.errors import InputError
 from contourflow.models.detection.base import (
     Candidates,
-    Detections,
     Detector,
     DetectorInfo,
+    FoundBoxes,
     Size,
     sigmoid_candidates,
     softmax_candidates,
@@ -133,7 +133,7 @@ class UserModel(Detector):
         other._pixels = FORMATS[name]
         return other
 
-    def _try(self, image: Image, name: str) -> Detections | None:
+    def _try(self, image: Image, name: str) -> FoundBoxes | None:
         with suppress(NotFinite):
             return self._given(name).detect(image)
         return None

@@ -4,6 +4,7 @@ The stages learn each object again from a small image of it, pasted where it was
 alone would teach them the background, once the object has moved on.
 """
 
+import time
 from collections.abc import Collection, Sequence
 from typing import TypedDict
 
@@ -21,13 +22,14 @@ _JPEG_QUALITY = 80
 _UNMOVED_DIFFERENCE = 12  # Mean, in levels of 255: above noise and JPEG's loss.
 
 
-class Patch(TypedDict):
+class SavedImage(TypedDict):
     box: list[int]  # X, Y, W, H in the frame.
     jpeg: bytes  # Perhaps scaled down.
 
 
 class _OptionalKeys(TypedDict, total=False):
     label: str
+    saved_at: int  # In seconds since 1970, for automatic objects.
     detected: bool  # Whether a detector keeps it. Other automatic objects came from motion.
 
 
@@ -39,7 +41,7 @@ class SavedObject(_OptionalKeys):
     lost: bool
     grid: list[float]  # The left, the top and the side of a pixel of `png`.
     png: bytes  # White inside the outline.
-    patch: Patch | None  # The image on which it had that outline.
+    patch: SavedImage | None  # The image on which it had that outline.
 
 
 def saved_object(
@@ -69,6 +71,8 @@ def save_objects(
         each = saved_object(track.id, grid, track.outline.phi, shown, track.id in automatic, lost)
         if track.label is not None:
             each["label"] = track.label
+        if each["automatic"]:
+            each["saved_at"] = round(time.time())
         if track.origin == "detector":
             each["detected"] = True
         saved.append(each)
@@ -99,7 +103,8 @@ def restore_objects(
             difference = cv2.absdiff(pixels, image[region])[inside]
             unmoved = bool(difference.sum() < _UNMOVED_DIFFERENCE * difference.size)
             origin: Origin = "detector" if each.get("detected") else "motion"
-            automatic.append(Restored(each["id"], outline.box, unmoved, origin))
+            absent_s = max(time.time() - each.get("saved_at", 0), 0.0)
+            automatic.append(Restored(each["id"], outline.box, unmoved, origin, absent_s))
     return pasted, starts, tuple(automatic)
 
 
@@ -108,7 +113,7 @@ def _grid(saved: SavedObject) -> tuple[float, float, float]:
     return left, top, side
 
 
-def _patch(image: Image, grid: list[float], inside: Array) -> Patch | None:
+def _patch(image: Image, grid: list[float], inside: Array) -> SavedImage | None:
     box = np.multiply(cv2.boundingRect(inside), grid[2])
     corner, margin = box[:2] + grid[:2], max(_MARGIN_FRACTION * box[2:].max(), _MIN_MARGIN_PX)
     corners = np.clip([corner - margin, corner + box[2:] + margin], 0, image.shape[1::-1])
@@ -121,7 +126,7 @@ def _patch(image: Image, grid: list[float], inside: Array) -> Patch | None:
     pixels = cv2.resize(image[top:bottom, left:right], size, interpolation=cv2.INTER_AREA)
     options = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
     jpeg = cv2.imencode(".jpg", pixels, options)[1].tobytes()
-    return Patch(box=[left, top, width, height], jpeg=jpeg)
+    return SavedImage(box=[left, top, width, height], jpeg=jpeg)
 
 
 def _decoded(content: bytes, flags: int) -> Array:

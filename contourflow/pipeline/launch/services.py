@@ -1,6 +1,6 @@
 """Service nodes: integrations that use only the client, and so cannot hold up tracking.
 
-A service's module offers a pydantic `Options`, `check(options)` and
+A service's module offers a pydantic model as `OPTIONS`, `check(options)` and
 `serve(options, clients, announce)`.
 """
 
@@ -15,7 +15,7 @@ from contourflow.settings.base import check_table, located
 
 
 def service_options(launch: Launch, name: str) -> BaseModel:
-    model = import_module(SERVICES[name]).Options
+    model = import_module(SERVICES[name]).OPTIONS
     with error_context(launch.file):
         options: BaseModel = check_table(model, launch.services[name], launch.folder, name)
         paths = {key: located(v, launch.folder) for key, v in options if isinstance(v, Path)}

@@ -2,8 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
+from contourflow import Tracker
 from contourflow.algorithms.portable import from_plain, to_plain
 from contourflow.algorithms.scene.model import observe, scene_window
+from contourflow.algorithms.scene.watch import SceneWatch
 from contourflow.algorithms.window import View
 from contourflow.evaluation.metrics import region_overlap
 
@@ -39,17 +41,21 @@ class Yard:
 
     def watch(self, shots, rate, cover=False):
         """The observations of (image, mask) pairs. With `cover`, an object lies on each mask."""
-        model, seen = None, []
+        watch, seen = SceneWatch(), []
         for image, mask in shots:
-            start = self.rng.integers(HEIGHT)
-            pixels = np.clip(image + self.noise[start : start + HEIGHT], 0, 255).astype(np.uint8)
-            model, one = observe(model, View(WINDOW, pixels), mask if cover else NOTHING, 1 / rate)
+            view = View(WINDOW, self.noisy(image))
+            watch, one = watch.seeing(view, 1 / rate, view, mask if cover else NOTHING)
             seen.append(one)
         return seen
 
+    def noisy(self, image):
+        start = self.rng.integers(HEIGHT)
+        return np.clip(image + self.noise[start : start + HEIGHT], 0, 255).astype(np.uint8)
 
-def travellers(seen):
-    return [region for region in seen.regions if region.travels]
+    def objects(self, shots, rate):
+        """Those that motion starts, on each frame."""
+        tracker, images = Tracker(auto=True), (self.noisy(image) for image, _ in shots)
+        return [tracker.update(image, time=n / rate) for n, image in enumerate(images)]
 
 
 @pytest.mark.parametrize(("rate", "speed_px_s"), [(5, 8), (5, 110), (30, 40), (30, 300)])
@@ -60,9 +66,9 @@ def test_a_figure_travels_at_any_frame_rate(rate, speed_px_s):
 
     last = yard.watch(shots, rate, cover=True)[-1]
 
-    (region,) = travellers(last)
-    assert region.box == pytest.approx(cv2.boundingRect(shots[-1][1].view(np.uint8)), abs=1)
-    assert region.velocity == pytest.approx((speed_px_s, 0), rel=0.1, abs=3)
+    (found,) = yard.objects(shots, rate)[-1]
+    assert found.bbox == pytest.approx(cv2.boundingRect(shots[-1][1].view(np.uint8)), abs=1)
+    assert found.velocity == pytest.approx((speed_px_s, 0), rel=0.1, abs=3)
     assert region_overlap(shots[-1][1], last.foreground) > 0.9
     assert not (last.background & shots[-1][1]).any()
     assert last.background.mean() > 0.95
@@ -124,7 +130,10 @@ def test_change_in_place_does_not_travel(change, rate):
     seen = yard.watch(shots, rate)
 
     assert all(each.fixed for each in seen[rate:])
-    assert not any(travellers(each) for each in seen)
+    found = yard.objects(shots, rate)
+    # Flow may propose something on the first frame, which is never confirmed.
+    assert all(each.score < 0.5 for objects in found for each in objects)
+    assert not any(found[rate + 2 :])
 
 
 def test_a_covered_figure_stays_and_a_thing_left_behind_becomes_background():
@@ -209,8 +218,9 @@ def test_a_shaking_camera_is_fixed():
 
     seen = yard.watch(shots, 10)
 
-    assert not any(travellers(each) for each in seen[:16])
-    assert len(travellers(seen[-1])) == 1
+    found = yard.objects(shots, 10)
+    assert not any(found[:16])
+    assert len(found[-1]) == 1
     assert region_overlap(shots[-1][1], seen[-1].foreground) > 0.85
 
 
@@ -224,12 +234,13 @@ def test_a_camera_that_is_turned_learns_its_new_view():
     assert not any(each.foreground.any() for each in seen)
 
 
-def test_only_frames_without_change_are_idle():
-    yard = Yard()
+def test_only_frames_with_change_are_compared_with_the_background():
+    yard, model, compared = Yard(), None, []
+    for image, _ in [yard.shot()] * 6 + [yard.shot(50)]:
+        model, _ = observe(model, View(WINDOW, yard.noisy(image)), NOTHING, 0.2)
+        compared.append(getattr(model, "subtracted_s", None) == 0)
 
-    seen = yard.watch([yard.shot()] * 10 + [yard.shot(50)], 5)
-
-    assert [each.idle for each in seen[4:]] == [True] * 6 + [False]
+    assert compared[1:] == [True] + [False] * 4 + [True]
 
 
 def test_a_model_that_has_left_the_process_gives_the_same_result():
@@ -241,5 +252,5 @@ def test_a_model_that_has_left_the_process_gives_the_same_result():
             list, zip(*(observe(m, view, NOTHING, 0.2) for m in models), strict=True)
         )
 
-    assert travellers(one)[0].box == travellers(other)[0].box
+    assert one.regions[0].box == other.regions[0].box
     np.testing.assert_array_equal(*(each.found.model.colours for each in models))

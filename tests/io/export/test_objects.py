@@ -19,7 +19,7 @@ from contourflow.io.output.recorder import Recorder
 from contourflow.io.output.writer import ResultWriter
 from contourflow.results import FrameResult, TrackedObject
 from contourflow.zones import Zone, check_ground, check_zone_set
-from contourflow.zones.scene import Scene
+from contourflow.zones.scene import CameraScene
 from tests.io.export.test_events_in_exports import cells, rows
 from tests.io.export.test_exports import exported, page, record_run, scene, source  # noqa: F401
 from tests.support.results import call
@@ -162,7 +162,7 @@ def test_the_time_in_a_zone_is_exact_for_one_that_lingers_on_its_edge(tmp_path):
     heights = (
         70 + 2.5 * np.sin(np.arange(300) / 4) + np.interp(range(300), (0, 150, 300), (-5, 9, -5))
     )
-    arena, state, records = Scene([Zone(**BAY, anchor="centre")], None, (400, 100)), {}, []
+    arena, state, records = CameraScene([Zone(**BAY, anchor="centre")], None, (400, 100)), {}, []
     for n, y in enumerate(heights.tolist()):
         mouse = square(1, 50, y - 2) | {"bbox": [40, round(y) - 10, 24, 20], "area": 480}
         state, made = arena.apply(

@@ -39,7 +39,7 @@ class PatchTarget:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Cache:
+class _PatchCache:
     bins: Array
     found: Array  # Where the particle filter puts the patch.
     scatter: Array
@@ -98,7 +98,9 @@ class PatchSegmenter(Segmenter[PatchTarget]):
         logits = table.clip(-MAX_LOGITS, MAX_LOGITS).astype(np.float32)[bins]
         logits *= distance_weight(placed)
         logits[~observation.in_frame] = -MAX_LOGITS
-        return Prediction(logits, placed, _Cache(bins, found, PERSISTENCE * (particles - found)))
+        return Prediction(
+            logits, placed, _PatchCache(bins, found, PERSISTENCE * (particles - found))
+        )
 
     def evolve(self, observation: Observation, prediction: Prediction) -> Outline:
         region = cv2.blur(prediction.logits, (3, 3))
@@ -123,7 +125,7 @@ class PatchSegmenter(Segmenter[PatchTarget]):
         inside: Mask,
         trusted: bool,
     ) -> PatchTarget:
-        cache: _Cache = prediction.cache
+        cache: _PatchCache = prediction.cache
         if not trusted:
             return replace(model, scatter=cache.scatter)
         object_, ring = _histograms(cache.bins, observation, inside)

@@ -1,0 +1,80 @@
+"""The one score of a measurement against a target, and the one assignment that uses it."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Array
+from contourflow.algorithms.inference import WEIGHTS as WEIGHTS_FOLDER
+from contourflow.tracking.features import PairFeatures
+from contourflow.tracking.measurement import Measurement
+from contourflow.tracking.target import Target
+
+WEIGHTS_FILE = WEIGHTS_FOLDER / "matching.json"  # `training.fit_matching` writes it.
+# By the kind of pair, and then by feature.
+WEIGHTS: dict[str, dict[str, float]] = json.loads(WEIGHTS_FILE.read_text())
+BRIEF_LOSS_S = 0.25  # After a shorter one, a region is matched as if there had been none.
+MIN_LOG_ODDS = -2.0  # For a pair to be assigned.
+# Nothing is scored that is farther away, or taller: that is the whole of which it is a part.
+MAX_SPREADS, MAX_LOG_TALLER = 5.0, 0.7
+
+
+def load_solver() -> Callable[[Array], tuple[Array, Array]]:
+    """SciPy is slow to load, and a still scene has nothing to assign."""
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment
+
+
+def kind_of(target: Target, measurement: Measurement) -> str:
+    if measurement.source == "detector":
+        return "detection"
+    if measurement.source == "segmenter":
+        return "return" if target.lost_s else "outline"
+    return "return" if target.id is not None and target.lost_s > BRIEF_LOSS_S else "region"
+
+
+class Matcher:
+    def __init__(self, targets: Mapping[int, Target], size: tuple[int, int]) -> None:
+        self.targets, self._size = targets, size
+
+    def features(self, key: int, measurement: Measurement) -> PairFeatures:
+        target = self.targets[key]
+        others = [t for n, t in self.targets.items() if n != key and t.is_apart_from(target)]
+        return PairFeatures(target, measurement, others, self._size)
+
+    def log_odds(self, key: int, measurement: Measurement) -> float:
+        """That `measurement` shows the object that the target first was."""
+        features = self.features(key, measurement)
+        is_near = features.spreads_away < MAX_SPREADS and features.taller < MAX_LOG_TALLER
+        if not (is_near or measurement.owner == key):
+            return -np.inf
+        weights = WEIGHTS[kind_of(self.targets[key], measurement)]
+        return sum(weight * getattr(features, name) for name, weight in weights.items())
+
+    def assign(
+        self, measurements: Sequence[Measurement], least: Mapping[int, float]
+    ) -> dict[int, tuple[int, float]]:
+        """For each target with a match: the position of its measurement, and the log-odds.
+
+        `least` has the log-odds that some targets need.
+        """
+        keys, owners = list(self.targets), [each.owner for each in measurements]
+        lost = [each for each in self.targets.values() if each.id is not None and each.lost_s]
+        odds = np.full((len(keys), len(measurements)), -np.inf)
+        gains = np.zeros(odds.shape)
+        for row, (key, target) in enumerate(self.targets.items()):
+            # What moves fast cannot turn back, however well what follows it may fit.
+            is_bound = target.is_fast and key in owners
+            for column, each in enumerate(measurements):
+                if each.owner == key or not (each.is_part or is_bound):
+                    odds[row, column] = self.log_odds(key, each)
+            odds[row, odds[row] < least.get(key, -np.inf)] = -np.inf
+            # What lies at a target's place is its own, unless another fits it.
+            gains[row] = np.maximum(odds[row] - MIN_LOG_ODDS, [1e-3 * (n == key) for n in owners])
+            # What has appeared since an object was lost may be that object, and yields to it.
+            if target.id is None and not all(map(target.is_apart_from, lost)):
+                gains[row] = np.minimum(gains[row], -MIN_LOG_ODDS) + gains[row] / 100
+        pairs = zip(*load_solver()(-gains), strict=True) if gains.any() else ()
+        return {keys[r]: (int(c), float(odds[r, c])) for r, c in pairs if gains[r, c]}

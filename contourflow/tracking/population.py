@@ -1,0 +1,140 @@
+"""All targets on one frame, and how they stand to each other."""
+
+from dataclasses import replace
+from typing import Any
+
+from contourflow.algorithms.arrays import Box
+from contourflow.algorithms.geometry.boxes import (
+    bottom_of,
+    centre_of,
+    common_area,
+    covered_fraction,
+    size_of,
+)
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.scene.model import SceneView
+from contourflow.tracking.measurement import Measurement, Source
+from contourflow.tracking.outlines import without
+from contourflow.tracking.target import NEVER_S, Target
+from contourflow.tracking.types import Tick
+
+SILENT_S = (
+    1.0  # After this long, a source is down or at rest, and a lost object is not just hidden.
+)
+MAX_STEP_S = 0.5  # The most that one frame adds to an age.
+MIN_VISIBLE_AREA = 0.05  # Of the usual one.
+
+
+class Population:
+    def __init__(self, tick: Tick, scene: SceneView) -> None:
+        self.tick, self.scene, self.step_s = tick, scene, min(tick.elapsed_s, MAX_STEP_S)
+        self.targets: dict[int, Target] = {}  # By a key that is never reported.
+        # What gives each target's outline on this frame. A target without one is lost.
+        self.shown: dict[int, Measurement] = {}
+        self.silent_s: dict[Source, float] = {}
+
+    @property
+    def keys(self) -> dict[int, int]:
+        """By id."""
+        return {each.id: key for key, each in self.targets.items() if each.id is not None}
+
+    @property
+    def in_view(self) -> list[int]:
+        """The keys of the reported objects that have an outline."""
+        return [key for key in self.shown if self.targets[key].id is not None]
+
+    @property
+    def has_detector(self) -> bool:
+        return self.silent_s.get("detector", NEVER_S) < SILENT_S
+
+    def change(self, key: int, **changes: Any) -> None:
+        self.targets[key] = replace(self.targets[key], **changes)
+
+    def drop(self, key: int) -> None:
+        del self.targets[key]
+        self.shown.pop(key, None)
+
+    def overlapping(self, box: Box, besides: int | None = None) -> list[int]:
+        """The other reported objects in view whose full boxes overlap `box`."""
+        return [n for n in self.in_view if n != besides and shared(box, self.targets[n].box) > 0.05]
+
+    def contact(self, key: int) -> float:
+        """How much of its full box lies in that of an object in view, or of one just hidden."""
+        box, others = self.targets[key].box, (t for n, t in self.targets.items() if n != key)
+        near = (each.box for each in others if each.id is not None and each.lost_s < SILENT_S)
+        return max((covered_fraction(box, b) for b in near if shared(box, b) > 0.05), default=0)
+
+    def neighbours_of(self, key: int) -> list[Target]:
+        """The unreported objects that cannot be this one."""
+        unreported = (each for each in self.targets.values() if each.id is None)
+        return [each for each in unreported if each.is_apart_from(self.targets[key])]
+
+    def hiding(self, key: int) -> dict[int, float]:
+        """The objects in front of a target, and the fraction of it that each can hide."""
+        box, found = self.targets[key].box, {}
+        for n, shown in self.shown.items():
+            if n != key and (key not in self.shown or self._is_in_front(n, box)):
+                # One of its own size may be the same object, under another id.
+                larger = min((size_of(shown.box) / size_of(box)) ** 2 / 1.5, 1)
+                if fraction := covered_fraction(box, shown.box) * larger:
+                    found[n] = fraction
+        return found
+
+    def exposed(self, key: int) -> float:
+        """How much of it could be seen. What moves does not stay behind another for long."""
+        stays = self.targets[key].stationary and key not in self.shown
+        return 1 - max(self.hiding(key).values(), default=0) * (1 if stays else 0.65)
+
+    def velocity(self, target: Target) -> tuple[float, float]:
+        """In the image."""
+        x, y = (self.scene.camera_rate @ (*centre_of(target.box), 1)).tolist()
+        across, down = target.filter.velocity
+        return x + across, y + down
+
+    def is_leaving(self, target: Target) -> bool:
+        """Whether it reaches over a side of the frame, and moves that way."""
+        (x, y, width, height), (right, bottom) = target.box, self.tick.size
+        (across, down), margin = self.velocity(target), size_of(target.box) / 20
+        gaps, speeds = (
+            (x, right - x - width, y, bottom - y - height),
+            (-across, across, -down, down),
+        )
+        fastest = max(*speeds, margin)
+        return any(g < margin and v > fastest / 2 for g, v in zip(gaps, speeds, strict=True))
+
+    def outline_anew(self, key: int, measurement: Measurement, in_contact: bool) -> bool:
+        """Give a target the measured outline, less what hides it. False if too little shows."""
+        box = self.targets[key].box_now(measurement)
+        outline = measurement.outliner(box) if measurement.outliner else measurement.outline
+        if outline is None:
+            return False
+        in_front = (
+            self.shown[n].outline for n in self.overlapping(box, key) if self._is_in_front(n, box)
+        )
+        outline = without(outline, filter(None, in_front))
+        if outline.area_px2 <= MIN_VISIBLE_AREA * common_area(box, (0, 0, *self.tick.size)):
+            return False
+        self.show(key, measurement, outline.trimmed(), in_contact)
+        for n in self.overlapping(outline.box, key):
+            if (other := self.shown[n]).outline is not None and other.source != "user":
+                rest = without(other.outline, [outline])
+                if not rest.area_px2:
+                    del self.shown[n]
+                elif rest.area_px2 < 0.9 * other.outline.area_px2:
+                    self.show(n, measurement, rest.trimmed(), in_contact=True)
+        return True
+
+    def show(self, key: int, measurement: Measurement, outline: Outline, in_contact: bool) -> None:
+        self.shown[key] = replace(measurement, box=outline.box, outline=outline)
+        is_exempt = self.scene.share_on(self.scene.foreground, outline) < 0.5
+        target = self.targets[key].with_new_outline(outline, in_contact)
+        self.targets[key] = replace(target, start_outline=outline if is_exempt else None)
+
+    def _is_in_front(self, key: int, box: Box) -> bool:
+        """Nearer objects stand lower in the image, and what the user has just drawn stays."""
+        return self.shown[key].source == "user" or bottom_of(self.targets[key].box) > bottom_of(box)
+
+
+def shared(one: Box, other: Box) -> float:
+    """How much of the smaller box lies in the other."""
+    return common_area(one, other) / min(size_of(one), size_of(other)) ** 2

@@ -1,0 +1,310 @@
+"""What is believed about one object. A `Track` is what is reported of that on a frame."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from contourflow.algorithms.arrays import Affine, Array, Box
+from contourflow.algorithms.geometry.affine import transform_box
+from contourflow.algorithms.geometry.boxes import (
+    centre_of,
+    gap_to_border,
+    shifted,
+    size_of,
+)
+from contourflow.algorithms.outline import Outline
+from contourflow.algorithms.portable import portable
+from contourflow.algorithms.window import View
+from contourflow.tracking.box_filter import BoxFilter
+from contourflow.tracking.colours import Colours
+from contourflow.tracking.measurement import Measurement, Source
+from contourflow.tracking.types import Origin
+
+NEVER_S = 1e9
+CERTAIN = math.inf
+TWIN_UNLIKENESS = 0.5  # An object whose colours differ more is no twin at all.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TargetParams:
+    clear_area: tuple[float, float] = (0.8, 1.25)  # As fractions of the usual area.
+    usual_area_s: float = 0.5
+    travel_sizes: float = 0.25  # Both its leading and its trailing edge must go this far...
+    travel_s: float = 8.0  # within about this time.
+    new_s: float = 0.5
+    image_cells: int = 112 * 112
+    stationary_s: float = 3.0
+    fast_heights_s: float = 1.3  # Faster than a walker.
+
+
+TARGET = TargetParams()
+
+
+def touches_border(outline: Outline, frame_size: tuple[int, int]) -> bool:
+    return gap_to_border(outline.box, frame_size) < outline.window.cell_px
+
+
+def proportions_of(outline: Outline) -> Array:
+    """The logs of its area, of its width over its height, and of its area over its box's."""
+    area_px2, (_, _, width, height) = max(outline.area_px2, 1.0), outline.box
+    return np.log([area_px2, width / height, area_px2 / width / height])
+
+
+@portable
+class ClearView:
+    """An object when nothing hid or touched it."""
+
+    outline: Outline
+    size_px: float  # Of its full box at that time.
+    image: View | None = None  # If the foreground showed it, so that a group can be split.
+
+
+@portable
+class Target:
+    """Without an id it is tentative, or a neighbour that is followed but not reported."""
+
+    filter: BoxFilter
+    last_box: Box  # The full box when it was last in view.
+    anchor: Box  # Where it stood before it last travelled.
+    existence: float  # The log-odds that it is a real object.
+    identity: float  # The log-odds that it is still the object that its id first named.
+    id: int | None = None
+    origin: Origin = "motion"  # Only reported.
+    sources: tuple[Source, ...] = ()  # Those that have seen it, and so can miss it.
+    colours: Colours | None = None
+    votes: dict[str, float] = field(default_factory=dict)  # By label.
+    fill: float = 1.0  # The outline's usual area, as a fraction of the full box.
+    visible: float = 1.0  # The outline's area, as a fraction of the usual one.
+    proportions: Array | None = None  # A slow mean of `proportions_of`.
+    clear: ClearView | None = None
+    # Where it stood when it was started. The background model may have learned it there.
+    start_outline: Outline | None = None
+    drawn: bool = False  # Its outline descends from a prompt, so the foreground leaves it alone.
+    left: bool = False  # It was lost at a side of the frame.
+    risk: float = 0.0  # Of a mix-up, from recent contact and losses. From 0 to 1.
+    least_score: float = 1.0  # The lowest of its recent outlines.
+    twin: float = 0.0  # How like it the other objects have lately been, from 0 to 1.
+    age_s: float = 0.0
+    lost_s: float = 0.0  # Time behind another object counts for less.
+    unsure_s: float = 0.0  # Since it was surely itself, and touched no other.
+    still_s: float = NEVER_S
+    unseen_s: float = 0.0  # By any source but its own outline.
+    undetected_s: float = NEVER_S
+    missed_s: float = 0.0  # For how long sources have looked for it in vain.
+    trail: tuple[tuple[int, Box], ...] = ()  # Its full box on recent frames on which it showed.
+
+    @property
+    def box(self) -> Box:
+        return self.filter.box
+
+    @property
+    def label(self) -> str | None:
+        return max(self.votes, key=self.votes.__getitem__, default=None)
+
+    @property
+    def score(self) -> float:
+        """The probability that it is real, and of its label rather than the next best."""
+        best, second, *_ = *sorted(self.votes.values(), reverse=True), 0.0, 0.0
+        is_open = self.existence < CERTAIN and best > 0
+        return probability(self.existence) / (1 + (second / best) ** 2 if is_open else 1)
+
+    @property
+    def usual_area_px2(self) -> float:
+        return self.fill * size_of(self.box) ** 2
+
+    @property
+    def is_new(self) -> bool:
+        """An outline from a box takes some frames to find its object's edge."""
+        return self.age_s < TARGET.new_s
+
+    @property
+    def has_twin(self) -> bool:
+        return self.twin > 0.1
+
+    @property
+    def is_clear(self) -> bool:
+        return self.visible >= TARGET.clear_area[0]
+
+    @property
+    def has_travelled(self) -> bool:
+        return self.still_s < NEVER_S
+
+    @property
+    def stationary(self) -> bool:
+        return self.still_s > TARGET.stationary_s
+
+    @property
+    def is_fast(self) -> bool:
+        return math.hypot(*self.filter.velocity) > TARGET.fast_heights_s * self.box[3]
+
+    def box_on(self, index: int) -> Box:
+        """The full box on this frame or an earlier one."""
+        return next((box for frame, box in self.trail if frame >= index), self.box)
+
+    def box_now(self, seen: Measurement) -> Box:
+        """A late measurement's box, moved as this target has since."""
+        (x, y), (u, v) = centre_of(self.box_on(seen.index)), centre_of(self.box)
+        return shifted(seen.box, u - x, v - y)
+
+    def showed_since(self, seen: Measurement) -> bool:
+        """Whether it was in view on a late measurement's frame, or after that."""
+        return bool(self.trail) and self.trail[-1][0] >= seen.index
+
+    def is_off_path(self, box: Box) -> bool:
+        """Whether `box` lies far from the way between the last place and the predicted one."""
+        start, end, at = (centre_of(each) for each in (self.last_box, self.box, box))
+        detour = math.dist(start, at) + math.dist(at, end) - 2 * math.dist(start, end)
+        return detour > 3 * size_of(self.box)
+
+    def predicted(self, elapsed_s: float, step_s: float, camera: Affine) -> "Target":
+        """`step_s` is what the frame adds to its ages."""
+        return replace(
+            self,
+            filter=self.filter.predicted(elapsed_s, camera),
+            last_box=transform_box(camera, self.last_box),
+            anchor=transform_box(camera, self.anchor),
+            age_s=self.age_s + step_s,
+            still_s=self.still_s + step_s,
+            unsure_s=self.unsure_s + step_s,
+            unseen_s=self.unseen_s + step_s,
+            undetected_s=self.undetected_s + step_s,
+        )
+
+    def with_travel(self, size: tuple[int, int], least_px: float, step_s: float) -> "Target":
+        """A clock, a lamp or a ripple grows and shrinks. What travels moves both its edges."""
+        ends = np.reshape([self.anchor, self.box], (2, 2, 2)).cumsum(axis=1)
+        moves = ends[1] - ends[0]
+        # An edge that the frame cuts off is taken to move with the opposite one.
+        is_cut = (np.abs(ends - ((0, 0), size)) < least_px / 2).all(axis=0)
+        moves = np.where(is_cut, moves[::-1], moves)
+        progress = np.maximum(np.maximum(moves.min(axis=0), -moves.max(axis=0)), 0)
+        if math.hypot(*progress) > max(TARGET.travel_sizes * size_of(self.box), least_px):
+            return replace(self, anchor=self.box, still_s=0.0)
+        rate = step_s / TARGET.travel_s
+        x, y, width, height = (
+            a + rate * (b - a) for a, b in zip(self.anchor, self.box, strict=True)
+        )
+        return replace(self, anchor=(x, y, width, height))
+
+    def with_outline(
+        self, outline: Outline, size: tuple[int, int], step_s: float, in_contact: bool
+    ) -> "Target":
+        """After its outline was followed to this frame."""
+        box, area_px2 = outline.box, outline.area_px2
+        visible, (least, most) = area_px2 / self.usual_area_px2, TARGET.clear_area
+        most *= math.exp(2 * self.filter.spread[3])
+        if visible < least or (in_contact and visible > most):
+            updated = self.filter.with_part(box)
+        else:
+            updated = self.filter.with_outline(box)
+            if visible > 1 and not in_contact and touches_border(outline, size):
+                # It is entering, and does not grow.
+                updated, step_s = updated.at(box), TARGET.usual_area_s
+        rate = 0 if in_contact else min(step_s / TARGET.usual_area_s, 1)
+        if visible < 1 and touches_border(outline, size):
+            rate /= 4  # It is more likely leaving than shrinking.
+        fill = self.fill + rate * (area_px2 / size_of(updated.box) ** 2 - self.fill)
+        return replace(self, filter=updated, fill=fill, visible=visible)
+
+    def with_region(self, seen: Measurement, size: tuple[int, int], step_s: float) -> "Target":
+        """After a measurement that stands in for an outline of its own."""
+        outline, target = seen.outline, self
+        if seen.is_part:
+            visible = outline.area_px2 / self.usual_area_px2 if outline else 0.0
+            return replace(self, filter=self.filter.with_place(seen.box), visible=visible)
+        if outline and (self.is_fast or not self.has_travelled or touches_border(outline, size)):
+            target = self._with_edges(outline, size)
+        elif seen.source != "detector":
+            target = self.with_outline(outline, size, step_s, False) if outline else self
+            if target.is_clear:
+                target = replace(target, filter=target.filter.with_detection(seen.box))
+        return replace(target, start_outline=None)
+
+    def _with_edges(self, outline: Outline, size: tuple[int, int]) -> "Target":
+        """The region is all of it, although it may have lost or gained a part at once.
+
+        Only an edge that the frame does not cut, and that did not leap, shows how it moved.
+        """
+        box, expected = outline.box, list(self.box)
+        for axis in (0, 1):
+            extent, margin = box[axis + 2], outline.window.cell_px
+            is_cut = box[axis] < margin, box[axis] + extent > size[axis] - margin
+            # Where each edge would put the box, and the middle.
+            places = expected[axis], expected[axis] + expected[axis + 2] - extent
+            place = sum(places) / 2
+            if is_cut[0] != is_cut[1]:
+                place = places[is_cut[0]]
+            elif abs(places[1] - places[0]) > extent / 4:
+                place = min(places, key=lambda each: abs(each - box[axis]))
+            expected[axis], expected[axis + 2] = place, extent
+        x, y, width, height = expected
+        updated = self.filter.at((x, y, width, height)).with_detection(box, 0.5).at(box)
+        return replace(self, filter=updated).with_new_outline(outline, in_contact=False)
+
+    def with_new_outline(self, outline: Outline, in_contact: bool) -> "Target":
+        """After its outline was made anew from another measurement."""
+        filled = max(outline.area_px2, 1.0) / size_of(self.box) ** 2
+        fill = self.fill if in_contact else filled
+        box = self.box if filled < TARGET.clear_area[0] * fill else outline.box
+        updated = self.filter.with_new_outline(box)
+        return replace(self, filter=updated, fill=fill, visible=filled / fill)
+
+    def is_apart_from(self, other: "Target") -> bool:
+        """Whether it is known to be another object, since both were in view at once."""
+        is_older = not other.lost_s or self.age_s > other.unsure_s
+        return is_older and (
+            self.id is not None or self.has_travelled or "lookalike" in self.sources
+        )
+
+    def with_detection(
+        self, seen: Measurement, size: tuple[int, int], is_alone: bool, is_firm: bool
+    ) -> "Target":
+        """Its clearest views decide its label: those that are large, whole and sure."""
+        box, votes = _uncut(self.box_now(seen), self.box, size), self.votes
+        is_clear = is_alone and gap_to_border(box, size) > 2
+        if seen.label is not None:
+            weight = (min(max(seen.score, 0.01), 1) * size_of(box)) ** 2 * (1 if is_clear else 0.1)
+            votes = votes | {seen.label: votes.get(seen.label, 0.0) + weight}
+        doubt = (1 if is_clear else 1.5) / min(max(seen.score, 0.3), 1) ** 0.5
+        return replace(
+            self,
+            filter=self.filter.with_detection(box, doubt),
+            votes=votes,
+            origin="detector" if self.origin == "motion" else self.origin,
+            least_score=1.0,
+            undetected_s=0.0 if is_firm else self.undetected_s,
+        )
+
+    def as_prompted(self, box: Box, label: str | None, existence: float) -> "Target":
+        """A label that the user gives outweighs all detections, and "" takes it away."""
+        return replace(
+            self,
+            filter=BoxFilter.first(box, self.filter.velocity),
+            existence=max(self.existence, existence),
+            identity=CERTAIN,
+            votes=self.votes if label is None else {label: 1e18} if label else {},
+            colours=None,
+            proportions=None,
+            drawn=True,
+            age_s=0.0,
+            risk=0.0,
+            least_score=1.0,
+            missed_s=0.0,
+        )
+
+
+def probability(log_odds: float) -> float:
+    return (1 + math.tanh(log_odds / 2)) / 2
+
+
+def _uncut(box: Box, expected: Box, size: tuple[int, int]) -> Box:
+    """A box that the frame cuts short, with the expected extent beyond that side."""
+    whole = list(box)
+    for axis in (0, 1):
+        margin, extent = size[axis] / 100, max(box[axis + 2], expected[axis + 2])
+        is_cut = box[axis] < margin, box[axis] + box[axis + 2] > size[axis] - margin
+        if is_cut[0] != is_cut[1]:
+            whole[axis], whole[axis + 2] = box[axis] - is_cut[0] * (extent - box[axis + 2]), extent
+    x, y, width, height = whole
+    return x, y, width, height
