@@ -59,7 +59,7 @@ class LifeParams:
     first_identity: float = 4.0
     hopeless: float = -1.8  # for its outline to be followed;
     doubt: float = 0.0  # for that to be reported;
-    back: float = 1.0  # more, to come back after a long loss, in which many candidates are tried;
+    back: float = 0.3  # more, to come back after a long loss, in which many candidates are tried;
     back_from_edge: tuple[float, float] = (0.2, 1.5)  # more again if it left: alone, among others;
     trusted: float = 1.5  # to be learned from.
     identity_s: float = 0.25  # Over which the matches of its outline are averaged.
@@ -398,7 +398,11 @@ class LifeCycle(Population):
         elif own is not None and not takes_it:
             if measurement.is_part and measurement.outline and target.undetected_s > SILENT_S:
                 self.change(key, filter=target.filter.with_place(box))
-            is_sure = log_odds > LIFE.trusted and self._is_on_known(own)
+            # Of what the background has learned, the foreground shows only a part.
+            is_whole = size_of(box) > 0.9 * size_of(target.box) and self._is_on_known(own)
+            # It also shows shadows, and the places that objects have left.
+            is_needed = own.score < 0.8 or covered_fraction(own.box, box) < 0.75
+            is_sure = log_odds > LIFE.trusted and is_whole and is_needed
             is_weak = measurement.is_part or not (source == "detector" or is_sure)
             is_hidden = source != "detector" or bool(self.overlapping(box, key))
             if own.source == "user" or is_weak:

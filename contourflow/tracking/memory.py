@@ -47,7 +47,7 @@ def after_frame(frame: Population, key: int, view: View | None, keeps_trail: boo
     if not target.lost_s:
         at_border = gap_to_border(target.last_box, frame.tick.size) < size_of(target.box) / 20
         left = at_border and (frame.is_leaving(target) or target.visible < 0.5)
-        held = target.filter.stopped() if target.stationary else target.filter
+        held = target.filter.at(target.anchor).stopped() if target.stationary else target.filter
         target = replace(target, left=left and not frame.hiding(key), filter=held, risk=1.0)
     return replace(target, lost_s=target.lost_s + max(frame.exposed(key) * frame.step_s, 1e-6))
 
@@ -75,7 +75,7 @@ def _in_view(
     if shown.source == "segmenter" and not target.is_new:
         least_score = min(least_score, shown.score)
     start = target.start_outline
-    return replace(
+    target = replace(
         target,
         lost_s=0.0,
         left=False,
@@ -86,4 +86,10 @@ def _in_view(
         proportions=proportions,
         last_box=target.box,
         start_outline=start if start and covered_fraction(start.box, target.box) else None,
-    ).with_travel(frame.tick.size, TRAVEL_CELLS * frame.scene.window.cell_px, frame.step_s)
+    )
+    # What is left of a parked object shifts as another covers it, which is no travel.
+    if target.stationary and contact and target.visible < 0.5:
+        return target
+    return target.with_travel(
+        frame.tick.size, TRAVEL_CELLS * frame.scene.window.cell_px, frame.step_s
+    )

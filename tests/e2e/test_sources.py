@@ -68,7 +68,7 @@ def test_a_client_reads_and_sends_zones_at_the_feeds_current_size(tmp_path):
 
         def push(zoom):
             count = count_records(out)
-            sender.send(cv2.resize(picture(0), None, fx=zoom, fy=zoom), count / 25)
+            sender.send(cv2.resize(picture(0), None, fx=zoom, fy=zoom), count / 2)
             until(lambda: count_records(out) > count, START_S)
 
         push(1)

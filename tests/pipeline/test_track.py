@@ -127,8 +127,10 @@ def test_results_are_refused_or_survive_a_bad_overwrite(refusal, clip, baseline)
 
 
 def test_a_password_stays_out_of_usage_errors(refusal, tmp_path):
-    line = refusal("track", "a.mp4", "rtsp://me:hunter2@127.0.0.1/cam", "--out", tmp_path)
+    camera = "rtsp://me:hunter2@127.0.0.1/cam"
+    line = refusal("run", "launch.toml", camera)
     assert "127.0.0.1" in line and "hunter2" not in line
+    assert "hunter2" not in refusal("track", "a.mp4", camera, "--auto", "--out", tmp_path)
 
 
 def test_an_unknown_command_is_met_with_the_nearest(refusal):

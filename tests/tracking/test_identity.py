@@ -90,14 +90,16 @@ def test_an_object_is_stationary_until_it_travels_and_after_it_has_stopped():
 def test_what_stands_behind_a_larger_object_is_hidden_and_keeps_its_id():
     tracker, seen = Tracker(), []
     for n in range(70):
-        image, left = yard((RED, 80, 48)), round(np.interp(n, (5, 15, 55, 65), (-60, 50, 50, 160)))
+        image, left = yard((RED, 80, 48)), round(np.interp(n, (5, 25, 55, 65), (-60, 50, 50, 160)))
         image[15:85, max(left, 0) : left + 60] = 40, 190, 220
-        rows = [detection(80, 48, label="car")] * (not 22 < left < 78)
+        # The car's box is that of its visible part.
+        low, high = (max(left + 60, 70), 90) if left < 50 else (70, min(left, 90))
+        rows = [(low, 34, high, 62, 0.97, "car")] * (high - low >= 10)
         rows += [(max(left, 0), 15, min(left + 60, 160), 85, 0.95, "bus")] * (-45 < left < 145)
         seen.append({o.id: o for o in tracker.update(image, time=n / 5, detections=rows)})
 
     assert all(1 in each for each in seen)
-    assert all(each[1].hidden for each in seen[25:55])
+    assert all(each[1].hidden for each in seen[30:55])
     assert (seen[-1][1].status, seen[-1][1].label) == ("tracked", "car")
 
 

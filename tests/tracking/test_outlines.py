@@ -12,6 +12,7 @@ from contourflow.evaluation.metrics import region_overlap
 from contourflow.tracking.limits import Limits
 from contourflow.tracking.recolour import recoloured
 from contourflow.tracking.types import REIDENTIFIED
+from tests.support import discs
 from tests.support.scenes import backdrop
 from tests.support.yard import BLACK, FLOOR, RED, SIZE, figure, yard
 
@@ -99,3 +100,15 @@ def test_the_background_and_the_bounds_overrule_a_claim_but_not_where_the_object
 
     expected = (figure(40, 48) | figure(100, 48)) & (np.arange(SIZE[1]) <= 48)[:, None]
     assert region_overlap(kept, expected) > 0.9
+
+
+def test_an_object_that_stood_before_it_was_marked_keeps_its_whole_outline():
+    tracker = Tracker()
+    for n in range(8):
+        tracker.update(discs.picture(), time=n / 12)
+    tracker.add(discs.picture(), box=discs.box_around(discs.LEFT))
+
+    for n in range(8, 28):
+        centre = discs.LEFT[0] + 10 * max(n // 2 - 7, 0), discs.LEFT[1]
+        (found,) = tracker.update(discs.picture(centre), time=n / 12)
+        assert region_overlap(found.mask, discs.disc(centre)) > 0.9

@@ -103,7 +103,7 @@ def restore_objects(
             difference = cv2.absdiff(pixels, image[region])[inside]
             unmoved = bool(difference.sum() < _UNMOVED_DIFFERENCE * difference.size)
             origin: Origin = "detector" if each.get("detected") else "motion"
-            absent_s = max(time.time() - each.get("saved_at", 0), 0.0)
+            absent_s = max(time.time() - each["saved_at"], 0.0) if "saved_at" in each else 0.0
             automatic.append(Restored(each["id"], outline.box, unmoved, origin, absent_s))
     return pasted, starts, tuple(automatic)
 
