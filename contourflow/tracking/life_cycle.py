@@ -50,7 +50,7 @@ class LifeParams:
     prior: float = -3.9  # before its first measurement;
     unconfirmed: float = -1.2  # to stay in view, and at most from sources that start nothing;
     start: float = -0.5  # to get an id;
-    crowded: float = 3.0  # more, where it overlaps another, as boxes of parts and pairs do;
+    crowded: float = 6.0  # more, where it overlaps another, as boxes of parts and pairs do;
     sure: float = 12.0  # at most.
     even_score: float = 0.42  # A detection with this score is no evidence either way.
     even_still_score: float = 0.58  # A detector repeats its mistakes on what does not move.
@@ -220,6 +220,8 @@ class LifeCycle(Population):
         assert outline is not None
         visible = outline.area_px2 / target.usual_area_px2
         if visible < MIN_VISIBLE_AREA or not self._is_believed(target):
+            return
+        if target.is_outgrown_by(outline, self.step_s):
             return
         if log_odds is not None and not target.lost_s:
             log_odds = max(log_odds, LIFE.trusted) if target.is_new else log_odds
@@ -476,9 +478,8 @@ class LifeCycle(Population):
         target, source = self.targets[key], measurement.source
         if source not in self._starting or measurement.is_part:
             return
-        is_crowded = not is_lone and any(
-            shared(target.box, self.targets[n].box) > 0.4 for n in self.in_view
-        )
+        known = (t.box for t in self.targets.values() if t.id and t.lost_s < SILENT_S / 2)
+        is_crowded = not is_lone and any(shared(target.box, box) > 0.4 for box in known)
         if target.existence < LIFE.start + LIFE.crowded * is_crowded:
             return
         is_over = self._once and self._before.has_started and source != "detector"

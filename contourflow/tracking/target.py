@@ -32,6 +32,7 @@ class TargetParams:
     usual_area_s: float = 0.5
     travel_sizes: float = 0.25  # Both its leading and its trailing edge must go this far...
     travel_s: float = 8.0  # within about this time.
+    max_growth: float = 4.5  # Over its area of the last seconds.
     new_s: float = 0.5
     image_cells: int = 112 * 112
     stationary_s: float = 3.0
@@ -150,6 +151,15 @@ class Target:
     def showed_since(self, seen: Measurement) -> bool:
         """Whether it was in view on a late measurement's frame, or after that."""
         return bool(self.trail) and self.trail[-1][0] >= seen.index
+
+    def is_outgrown_by(self, outline: Outline, step_s: float) -> bool:
+        """Whether an outline has flooded its surroundings: it is far larger, and all at once."""
+        if self.proportions is None or self.is_new:
+            return False
+        possible_px2 = self.visible * self.usual_area_px2 * (1.5 + 8 * (step_s + self.lost_s))
+        return outline.area_px2 > max(
+            possible_px2, TARGET.max_growth * math.exp(self.proportions[0])
+        )
 
     def is_off_path(self, box: Box) -> bool:
         """Whether `box` lies far from the way between the last place and the predicted one."""

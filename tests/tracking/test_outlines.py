@@ -112,3 +112,16 @@ def test_an_object_that_stood_before_it_was_marked_keeps_its_whole_outline():
         centre = discs.LEFT[0] + 10 * max(n // 2 - 7, 0), discs.LEFT[1]
         (found,) = tracker.update(discs.picture(centre), time=n / 12)
         assert region_overlap(found.mask, discs.disc(centre)) > 0.9
+
+
+def test_an_outline_that_floods_a_wall_of_its_colour_is_not_reported():
+    tracker = Tracker()
+    tracker.add(yard((BLACK, 80, 48)), mask=figure(80, 48))
+    images = [yard((BLACK, 80 + n % 2, 48)) for n in range(40)]
+    for n, image in enumerate(images[20:], 1):
+        cv2.circle(image, (80, 48), 10 + 25 * n, BLACK, -1)
+
+    areas = [tracker.update(image)[0].area or 0 for image in images]
+
+    assert min(areas[:20]) > 0.9 * figure(80, 48).sum()
+    assert max(areas) < 5 * figure(80, 48).sum()
