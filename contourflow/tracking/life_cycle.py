@@ -50,7 +50,7 @@ class LifeParams:
     prior: float = -3.9  # before its first measurement;
     unconfirmed: float = -1.2  # to stay in view, and at most from sources that start nothing;
     start: float = -0.5  # to get an id;
-    crowded: float = 6.0  # more, where it overlaps another, as boxes of parts and pairs do;
+    crowded: float = 3.0  # more, where it overlaps another, as boxes of parts and pairs do;
     sure: float = 12.0  # at most.
     even_score: float = 0.42  # A detection with this score is no evidence either way.
     even_still_score: float = 0.58  # A detector repeats its mistakes on what does not move.
@@ -480,7 +480,9 @@ class LifeCycle(Population):
             return
         known = (t.box for t in self.targets.values() if t.id and t.lost_s < SILENT_S / 2)
         is_crowded = not is_lone and any(shared(target.box, box) > 0.4 for box in known)
-        if target.existence < LIFE.start + LIFE.crowded * is_crowded:
+        # The scores of the user's boxes are on no known scale, and often near 1.
+        crowded = LIFE.crowded * is_crowded * (1 if self._options.classes else 2)
+        if target.existence < LIFE.start + crowded:
             return
         is_over = self._once and self._before.has_started and source != "detector"
         # What is first seen on its way out is mostly the last piece or the shadow of an object.
