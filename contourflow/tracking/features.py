@@ -32,8 +32,8 @@ class PairFeatures:
     def __init__(
         self, target: Target, seen: Measurement, others: Sequence[Target], size: tuple[int, int]
     ) -> None:
-        self._target, self._seen, self._others, self._size = target, seen, others, size
-        self._box = box = target.box_on(seen.index)
+        self._target, self._seen, self._others = target, seen, others
+        box = target.box_on(seen.index)
         self.score, self.twin = seen.score, target.twin
         self.least_score = min(target.least_score, seen.score)
         self.weak_among_twins = target.twin * (1 - self.least_score)

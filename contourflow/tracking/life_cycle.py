@@ -401,11 +401,13 @@ class LifeCycle(Population):
             if measurement.is_part and measurement.outline and target.undetected_s > SILENT_S:
                 self.change(key, filter=target.filter.with_place(box))
             # Of what the background has learned, the foreground shows only a part.
-            is_whole = size_of(box) > 0.9 * size_of(target.box) and self._is_on_known(own)
+            is_whole = size_of(box) > 0.9 * size_of(target.box)
             # It also shows shadows, and the places that objects have left.
             is_needed = own.score < 0.8 or covered_fraction(own.box, box) < 0.75
             is_sure = log_odds > LIFE.trusted and is_whole and is_needed
-            is_weak = measurement.is_part or not (source == "detector" or is_sure)
+            is_weak = measurement.is_part or not (
+                source == "detector" or (is_sure and self._is_on_known(own))
+            )
             is_hidden = source != "detector" or bool(self.overlapping(box, key))
             if own.source == "user" or is_weak:
                 return

@@ -18,9 +18,8 @@ from contourflow.tracking.outlines import without
 from contourflow.tracking.target import NEVER_S, Target
 from contourflow.tracking.types import Tick
 
-SILENT_S = (
-    1.0  # After this long, a source is down or at rest, and a lost object is not just hidden.
-)
+# After this long, a source is down or at rest, and a lost object is not just hidden.
+SILENT_S = 1.0
 MAX_STEP_S = 0.5  # The most that one frame adds to an age.
 MIN_VISIBLE_AREA = 0.05  # Of the usual one.
 
