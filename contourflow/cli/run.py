@@ -8,6 +8,7 @@ import click
 
 from contourflow.cli.options import PATH, Numbers, together
 from contourflow.errors import InputError
+from contourflow.limits import MAX_OBJECTS
 
 if TYPE_CHECKING:
     from contourflow.pipeline.launch.model import Launch
@@ -66,6 +67,12 @@ def demo(out: Path | None, seed: int, preset: str, overwrite: bool, in_process: 
 )
 @click.option("--prompts", type=PATH, metavar="FILE", help="The prompts.json of another run.")
 @click.option("--auto", is_flag=True, help="Start objects that move.")
+@click.option(
+    "--count",
+    type=click.IntRange(1, MAX_OBJECTS),
+    metavar="N",
+    help="The scene holds exactly N objects throughout.",
+)
 @click.option("--detect", metavar="CLASSES", help="Find and follow these, as in person,car or all.")
 @click.option("--detector", type=PATH, metavar="MODEL.onnx", help="Your own model for --detect.")
 @click.option("--annotations", type=PATH, help="Polygons from LabelMe or COCO JSON.")

@@ -93,6 +93,7 @@ class TrackSettings(ConfigModel):
         gt=0,
         description="How long a weak detection, or a start from optical flow, awaits confirmation.",
     )
+    hindsight: bool = Field(default=True, description="Whether a file's objects get a second look.")
 
 
 class ShapeSettings(ConfigModel):

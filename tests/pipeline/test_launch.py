@@ -63,6 +63,14 @@ def test_streams_get_a_levelset_for_each_core_unless_told(tmp_path, streams, cor
     assert spread.graph_of("s0") == launch.graph_of("s0")
 
 
+@pytest.mark.parametrize(("more", "auto"), [({}, True), ({"detect": "person"}, False)])
+def test_a_count_starts_what_moves_unless_there_is_a_detector(tmp_path, more, auto):
+    stream = {"source": "a.mp4", "count": 2} | more
+    launch = make_launch({"version": 1, "out": "out", "streams": {"main": stream}}, tmp_path)
+
+    assert launch.streams["main"].auto == auto
+
+
 def test_a_file_saved_on_windows_is_the_same(tmp_path):
     text = FIXTURE.read_text()
     (tmp_path / "unix.toml").write_text(text)
@@ -83,6 +91,8 @@ def test_a_file_saved_on_windows_is_the_same(tmp_path):
         (PLAIN.replace("a.mp4", r"C:\videos\a.mp4"), ["line 4", "single quotes"]),
         (PLAIN.replace("a.mp4", r"clips\new.mp4"), ["streams.main.source", "single quotes"]),
         (PLAIN + "every = 0", ["streams.main.every", "greater than or equal to 1"]),
+        (PLAIN + "count = 0", ["streams.main.count", "greater than or equal to 1"]),
+        (PLAIN + "count = true", ["streams.main.count", "integer"]),
         (PLAIN + "later = [{frame = 3, bx = 1}]", ["later[1].bx", "did you mean 'box'"]),
         (PLAIN + 'lines = [{name = "a", pints = []}]', ["main.lines[1].pints", "'points'"]),
         (PLAIN + "[settings]\nmotion.serch = 1", ["motion.serch", "'motion.search'"]),

@@ -20,6 +20,7 @@ from contourflow.io.live import PUSH_PREFIX, is_live_address
 from contourflow.io.output.layout import OutputSpec
 from contourflow.io.prompts.spec import PromptSpec
 from contourflow.labels import ALL_CLASSES
+from contourflow.limits import MAX_OBJECTS
 from contourflow.pipeline.graph import OPTIONAL_NODES, Graph, NodeSpec, standard_graph
 from contourflow.settings import Settings, dotted, make_settings
 from contourflow.settings.base import ConfigModel, LocatedPath, located
@@ -71,6 +72,7 @@ Classes = Annotated[
 class StreamConfig(PromptSpec):
     source: str
     auto: bool = False
+    count: int | None = Field(default=None, ge=1, le=MAX_OBJECTS, strict=True)
     detect: Classes = ()
     detector: LocatedPath | None = None
     start: int = Field(default=0, ge=0)
@@ -98,6 +100,14 @@ class StreamConfig(PromptSpec):
         if not isinstance(source, str) or is_live_address(source) or not info.context:
             return source
         return str(located(source, info.context["folder"]))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _count_implies_auto(cls, table: Any) -> Any:
+        if not isinstance(table, dict) or not table.get("count"):
+            return table
+        has_detector = any(table.get(key) for key in ("detect", "detector", "detections"))
+        return table if has_detector else table | {"auto": True}
 
     @model_validator(mode="after")
     def _has_one_detector(self) -> "StreamConfig":
