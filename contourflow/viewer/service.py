@@ -16,6 +16,7 @@ from pydantic import Field
 from contourflow.client import Client
 from contourflow.errors import InputError
 from contourflow.io.live.credentials import is_set, reveal
+from contourflow.pipeline.launch.model import Launch
 from contourflow.settings.base import ConfigModel
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ _NICENESS = 5
 class ViewerOptions(ConfigModel):
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int | None = Field(default=None, ge=0, le=65535)
+    url: str | None = Field(default=None, pattern=r"^https?://[^\s?#@]+$")  # As others reach it.
     token: str | None = Field(default=None, repr=False)
     max_side: int = Field(default=1280, ge=160, le=8192)
     max_fps: float = Field(default=25, gt=0, le=120)
@@ -51,7 +53,10 @@ def check(options: ViewerOptions) -> None:
 
 
 def serve(
-    options: ViewerOptions, clients: Mapping[str, Client], announce: Callable[[str], None]
+    options: ViewerOptions,
+    clients: Mapping[str, Client],
+    announce: Callable[[str], None],
+    launch: Launch | None = None,
 ) -> None:
     from contourflow.viewer.server import run_server
     from contourflow.viewer.stream_cache import StreamCache

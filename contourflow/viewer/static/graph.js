@@ -66,7 +66,7 @@ function fillRow(row, { name, health, rate, latency_ms: latency, restarts }) {
     String(restarts),
   ];
   row.className = health;
-  texts.forEach((text, at) => setText(row.cells[at], text));
+  for (const [at, text] of texts.entries()) setText(row.cells[at], text);
 }
 
 function drawEdges(processes, edges) {

@@ -62,7 +62,8 @@ export class Link {
 
   #open() {
     const url = new URL(this.addressOf("socket"), location.href.replace(/^http/, "ws"));
-    const socket = (this.#socket = new WebSocket(url));
+    const socket = new WebSocket(url);
+    this.#socket = socket;
     socket.binaryType = "arraybuffer";
     socket.onopen = () => this.#poll(socket);
     socket.onmessage = ({ data }) => this.#receive(data);
