@@ -1,7 +1,7 @@
 """What all detectors share: the choice of classes, one scale of scores, and no duplicates."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -37,6 +37,7 @@ class FoundBoxes:
     boxes: Array  # float32, n × 4: x1, y1, x2, y2 in the image's pixels, and within it
     scores: Array  # float32, from MIN_SCORE to 1
     class_names: tuple[str, ...]
+    masks: tuple[Array, ...] = ()  # Of a segmentation model, as `box_masks` has them.
 
     def __len__(self) -> int:
         return len(self.class_names)
@@ -49,6 +50,8 @@ class Candidates:
     boxes: Array  # n × 4: x1, y1, x2, y2
     scores: Array  # On the network's own scale.
     class_ids: Array
+    # From a box's row, and its corners within the image. Few boxes are kept, so it is done late.
+    mask_of: Callable[[int, Array], Array] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -116,7 +119,9 @@ class Detector(ABC):
             scores[kept], (params.min_score, params.start_score, 1), (MIN_SCORE, START_SCORE, 1)
         )
         names = tuple(self.classes[number] for number in class_ids[kept])
-        return FoundBoxes(boxes[kept], scaled.astype(np.float32), names)
+        rows = zip(np.flatnonzero(valid)[kept], boxes[kept] * (size * 2) / limits, strict=True)
+        masks = tuple(found.mask_of(*row) for row in rows) if found.mask_of else ()
+        return FoundBoxes(boxes[kept], scaled.astype(np.float32), names, masks)
 
     @abstractmethod
     def _predict(self, image: Image, wanted: Array) -> Candidates:

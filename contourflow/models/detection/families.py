@@ -12,7 +12,8 @@ from contourflow.models.detection.detr import DETR_INFO
 
 # The outputs by name, in the graph's order and without the batch axis.
 Outputs = Mapping[str, Array]
-# Rows of x1, y1, x2, y2 in the input's pixels, and for each a score of every class.
+# Rows of x1, y1, x2, y2 in the input's pixels, and for each a score of every class. A YOLO's
+# values for masks or keypoints follow its corners.
 Decoded = tuple[Array, Array]
 
 # The strides of the grids that a YOLO predicts on: the usual ones, then the P6 and P2 variants.
@@ -64,8 +65,8 @@ def _listed(boxes: Array, scores: Array, numbers: Array, classes: int) -> Decode
     if len(unnamed := numbers[(numbers < 0) | (numbers >= classes)]):
         raise UnnamedClass(unnamed[0])
     table = np.zeros((len(boxes), classes), np.float32)
-    for at, box in enumerate(boxes):
-        guesses = [at, *(at + np.flatnonzero(overlaps(box, boxes[at:]) > SECOND_GUESS_IOU))]
+    for at, box in enumerate(boxes[:, :4]):
+        guesses = [at, *(at + np.flatnonzero(overlaps(box, boxes[at:, :4]) > SECOND_GUESS_IOU))]
         np.maximum.at(table[at], numbers[guesses], scores[guesses])
     return boxes, table
 
@@ -78,13 +79,13 @@ def lists_classes(rows: Array) -> bool:
 def _yolo(outputs: Outputs, size: Size, classes: int) -> Decoded:
     """A column for each cell: centre, size, class scores, and any mask or keypoint values."""
     rows = _first(outputs).T
-    return corners(rows), rows[:, 4 : 4 + classes]
+    return np.hstack([corners(rows), rows[:, 4 + classes :]]), rows[:, 4 : 4 + classes]
 
 
 def _yolo_end_to_end(outputs: Outputs, size: Size, classes: int) -> Decoded:
-    """A row for each object, or for each cell: corners, score, class."""
+    """A row for each object, or for each cell: corners, score, class, and any further values."""
     rows = _first(outputs)
-    return _listed(rows[:, :4], rows[:, 4], rows[:, 5], classes)
+    return _listed(np.delete(rows, [4, 5], axis=1), rows[:, 4], rows[:, 5], classes)
 
 
 def _yolox(outputs: Outputs, size: Size, classes: int) -> Decoded:

@@ -3,13 +3,15 @@
 import logging
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Image
+from contourflow.algorithms.box_masks import mask_in_box
 from contourflow.errors import InputError
 from contourflow.models.detection.base import (
     Candidates,
@@ -168,7 +170,26 @@ class UserModel(Detector):
         is_finite = np.isfinite(boxes).all(axis=1) & np.isfinite(scores).all(axis=1)
         if not is_finite.any() and not (scores < family.params.min_score).all():
             raise self._not_finite()
-        boxes, scores = boxes[is_finite] - (left, top, left, top), scores[is_finite]
+        boxes, weights, scores = boxes[is_finite, :4], boxes[is_finite, 4:], scores[is_finite]
+        boxes = boxes - (left, top, left, top)
         if family.has_softmax:
             return softmax_candidates(boxes, scores, wanted)
-        return sigmoid_candidates(boxes, scores, wanted & self.is_vehicle)
+        found = sigmoid_candidates(boxes, scores, wanted & self.is_vehicle)
+        for prototypes in outputs.values():
+            if prototypes.ndim == 3 and len(prototypes) == weights.shape[1]:
+                return replace(
+                    found, mask_of=partial(_mask, prototypes, weights, size, (left, top))
+                )
+        return found
+
+
+def _mask(
+    prototypes: Array, weights: Array, size: Size, origin: Size, row: int, box: Array
+) -> Array:
+    """A YOLO's mask is a weighted sum of coarse maps that span its input (Bolya et al., 2019)."""
+    logits = np.nan_to_num(np.tensordot(weights[row], prototypes, 1))
+    zoom = np.divide(logits.shape[::-1], size)
+    (x, y), (right, bottom) = ((box.reshape(2, 2) + origin) * zoom).tolist()
+    # Nearly linear in the logits, so that interpolation puts the edge where they cross zero.
+    coverage = 0.5 + 0.5 * np.tanh(logits / 8)
+    return mask_in_box(coverage, (x, y, right - x, bottom - y), zoom[0])
