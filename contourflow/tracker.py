@@ -20,8 +20,10 @@ from contourflow.io.prompts.stored import Prompt
 from contourflow.labels import ALL_CLASSES
 from contourflow.limits import check_frame_size
 from contourflow.pipeline.engine import Engine, LoopState, StepResult
-from contourflow.pipeline.executors.local import LocalStages, one_thread
+from contourflow.pipeline.executors.background import BackgroundCall
+from contourflow.pipeline.executors.local import LocalExecutor, LocalStages, one_thread
 from contourflow.pipeline.graph import standard_graph
+from contourflow.pipeline.late_prompts import LatePrompts
 from contourflow.results import TrackedObject, render
 from contourflow.settings import make_settings
 from contourflow.tracking.commands import make_detections
@@ -51,12 +53,14 @@ class Tracker:
     """Follows the outlines of objects through frames: uint8 arrays, BGR, BGRA or grey.
 
     Bad input raises `InputError` and changes nothing. A copy, by `pickle` or `copy`, continues
-    exactly as the original would.
+    exactly as the original would, unless it is `live`.
 
     Args:
         preset: The method: "default", "accurate" (slower), "hu2013" or "damlsm".
         settings: Changes to the preset, named as for `--set`: `{"motion.particles": 80}`.
         auto: Whether moving objects are detected and started without a prompt.
+        live: Whether the detector and SAM run in the background, so that `update` never waits for
+            them. Their results then apply some frames later, and no two runs are the same.
         detect: Classes, such as `["person", "car"]` or `["all"]`, that a detector finds and labels.
         detector: The ONNX file of your own detector, in place of the pretrained one.
         zones: Tables as in a launch file: `{"name": "door", "polygon": [(0, 0), (90, 0), …]}`.
@@ -72,6 +76,7 @@ class Tracker:
         settings: Mapping[str, Any] | None = None,
         *,
         auto: bool = False,
+        live: bool = False,
         detect: Iterable[str] | str = (),
         detector: str | Path | None = None,
         zones: Iterable[Mapping[str, Any]] = (),
@@ -86,7 +91,8 @@ class Tracker:
         self.settings = make_settings(preset, settings)
         classes = tuple(map(str, detect.split(",") if isinstance(detect, str) else detect))
         model = None if detector is None else str(Path(detector).absolute())
-        self._options = StreamOptions(auto, classes or ((ALL_CLASSES,) if model else ()), model)
+        classes = classes or ((ALL_CLASSES,) if model else ())
+        self._options = StreamOptions(auto, classes, model, live=live)
         self._load_stages()
         self._log = CommandLog()
         self._frame: Frame | None = None
@@ -298,8 +304,15 @@ class Tracker:
 
     def _load_stages(self) -> None:
         graph = standard_graph(self.settings, self._options.auto, bool(self._options.classes))
-        self._engine = Engine(graph, self.settings, options=self._options)
-        self._stages = LocalStages(self._engine.stages, self._options)
+        engine = self._engine = Engine(graph, self.settings, options=self._options)
+        self._stages = LocalStages(engine.stages, self._options)
+        if self._options.live:
+            for name, stage in engine.slow.items():
+                executor = LocalExecutor({name: stage}, self._options, lambda *_: None)
+                call = BackgroundCall(name, executor, stage.cpu_budget, daemon=False)
+                call.wait_until_ready(None)
+                engine.background[name] = call
+            engine.corrections = LatePrompts(self.settings)
 
     @contextmanager
     def _rollback_on_error(self) -> Iterator[None]:
@@ -366,10 +379,14 @@ class Tracker:
         if given is not None and not new:
             return given
         states, commands = dict(self._stages.states), self._commands + new
-        result = self._step(self._before, commands, self._detections)
-        if given and {each.id for each in result.tracks} != replace(now, pending=new).next_ids():
-            # The prompts have changed which objects this frame starts or ends, but the caller has
+        result = None  # What has entered from the background cannot enter again.
+        if not (given and self._options.live):
+            result = self._step(self._before, commands, self._detections)
+        ids = replace(now, pending=new).next_ids()
+        if result is None or (given and {each.id for each in result.tracks} != ids):
+            # The prompts may change which objects this frame starts or ends, but the caller has
             # seen those. So they are applied in a step of their own, on the same image.
+            assert given is not None
             self._before, self._tracks = (given.loop, states), given.tracks
             commands, self._detections = new, None
             result = self._step(self._before, commands, None)

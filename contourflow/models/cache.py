@@ -79,9 +79,13 @@ def cached_graphs(
     return graphs
 
 
+def has_extra() -> bool:
+    """Whether the packages that download and build a model are installed."""
+    return all(map(find_spec, BUILD_PACKAGES))
+
+
 def require_extra(model: Pretrained) -> None:
-    """Refuse if the packages that download and build `model` are not installed."""
-    if not all(map(find_spec, BUILD_PACKAGES)):
+    if not has_extra():
         raise InputError(
             f"{model.repository} needs the {model.extra} extra: "
             f"pip install '.[{model.extra}]' in the checkout"

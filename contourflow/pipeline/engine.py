@@ -60,6 +60,10 @@ class Background(Protocol):
         """Called on each frame. It gives each result once."""
 
 
+# (frame, its commands, the frame before, that frame's tracks) -> corrections for this frame.
+Corrections = Callable[[Frame, Sequence[Command], Frame, Sequence[Track]], list[Start]]
+
+
 @portable
 class LoopState:
     """What one frame leaves for the next, apart from the stages' own state."""
@@ -100,6 +104,7 @@ class Engine:
         self.slow = {n: stage for n, stage in self.stages.items() if isinstance(stage, SlowStage)}
         # Slow nodes that are listed here run beside the loop, and the others in it.
         self.background: dict[str, Background] = {}
+        self.corrections: Corrections | None = None  # Of prompts, from beside the loop.
         edges = {edge for spec in graph.nodes.values() for edge in spec.edges()}
         self._fed_back = {
             e: e.removeprefix(FEEDBACK) for e in sorted(edges) if e.startswith(FEEDBACK)
@@ -128,6 +133,11 @@ class Engine:
             zoom = (size[0] / frame.size[0], size[1] / frame.size[1])
             commands = [rescale(command, zoom) for command in commands]
             detections = detections and replace(detections, boxes=detections.boxes * (zoom * 2))
+        if self.corrections is not None:
+            now = Frame(frame.index, frame.time, image)
+            before = now if loop.image is None else Frame(loop.index or 0, loop.time, loop.image)
+            known = loop.feedback.get(FEEDBACK + self.graph.result, ())
+            commands = [*commands, *self.corrections(now, commands, before, known)]
         tick = self._tick(loop, frame, size, commands, restored)
 
         values: dict[str, Any] = loop.feedback | {COMMANDS: tuple(commands), OPTIONS: self.options}

@@ -1,15 +1,18 @@
 """From a prompt to the object's first outline."""
 
 import hashlib
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.algorithms.geometry.affine import transform_points
+from contourflow.algorithms.inference import has_onnxruntime
+from contourflow.algorithms.initialisation.prompt_cues import PromptKind
 from contourflow.algorithms.initialisation.prompt_segmenter import (
     POINT_SCALES,
     PromptSegmenter,
@@ -18,6 +21,8 @@ from contourflow.algorithms.initialisation.prompt_segmenter import (
 )
 from contourflow.algorithms.outline import Outline, signed_distance
 from contourflow.algorithms.window import View, Window, crop, recrop
+from contourflow.errors import InputError
+from contourflow.models.cache import has_extra
 from contourflow.models.sam.crop import Crop, pixel_window, with_context
 from contourflow.models.sam.network import Label, load_sam
 from contourflow.models.sam.prompts import Click, Proposal, SamPrompter
@@ -25,6 +30,8 @@ from contourflow.models.sam.refinement import clicked_part
 from contourflow.settings import Settings
 from contourflow.tracking.parts import with_part
 from contourflow.tracking.types import Command, Cut, Remove, Start
+
+log = logging.getLogger(__name__)
 
 Size = tuple[int, int]
 
@@ -61,15 +68,42 @@ def group_prompts(commands: Iterable[Command]) -> dict[int, list[Start]]:
     return prompts
 
 
+def click_model(settings: Settings) -> str:
+    """What outlines a click that is given while a graph runs: "sam" or "builtin"."""
+    if settings.prompt.model == "auto":
+        return "sam" if has_extra() and has_onnxruntime() else "builtin"
+    return settings.prompt.model
+
+
+def wants_sam(settings: Settings, start: Start) -> bool:
+    """Of a prompt that is given while a graph runs."""
+    if start.point or start.include or start.exclude:
+        return click_model(settings) == "sam"
+    return start.box is not None and settings.prompt.model == "sam"
+
+
+@cache
+def sam_loads(settings: Settings) -> bool:
+    """A user who has not asked for SAM can do without it, as on a machine with no network."""
+    try:
+        load_sam(settings.levelset.backbone)
+    except InputError as error:
+        if settings.prompt.model == "sam":
+            raise
+        log.warning("the built-in net outlines clicks: %s", error)
+        return False
+    return True
+
+
 class Initialiser:
-    """Outlines one object's prompts, with the model that `prompt.model` names.
+    """Outlines one object's prompts. Unless `uses_sam` is given, `prompt.model` decides.
 
     A frame is run again with all its prompts after each click, so the latest answers are kept.
     """
 
-    def __init__(self, settings: Settings) -> None:
-        self._uses_sam = settings.prompt.model == "sam"
-        self._folder = settings.levelset.backbone
+    def __init__(self, settings: Settings, uses_sam: bool | None = None) -> None:
+        self._settings = settings
+        self._uses_sam = settings.prompt.model == "sam" if uses_sam is None else uses_sam
         self._answers: dict[bytes, list[FirstOutline]] = {}
 
     @cached_property
@@ -78,7 +112,11 @@ class Initialiser:
 
     @cached_property
     def _sam(self) -> SamPrompter:
-        return SamPrompter(load_sam(self._folder))
+        return SamPrompter(load_sam(self._settings.levelset.backbone))
+
+    @cached_property
+    def _with_sam(self) -> "Initialiser":
+        return Initialiser(self._settings, uses_sam=True)
 
     def cuts(self, starts: Sequence[Start], size: Size) -> dict[str, Cut]:
         first = starts[0]
@@ -105,10 +143,16 @@ class Initialiser:
     def preview(
         self, image: Image, starts: Sequence[Start], current: Outline | None = None
     ) -> list[FirstOutline]:
-        """What `outline` would give on `image`. After a single click, other candidates follow."""
+        """The outline on `image`. After a single click, other candidates follow."""
+        if any(map(self.previews_better, starts)):
+            return self._with_sam.preview(image, starts, current)
         size = image.shape[1], image.shape[0]
         views = {key: crop(image, cut.window) for key, cut in self.cuts(starts, size).items()}
         return self._candidates(starts, views, size, current)
+
+    def previews_better(self, start: Start) -> bool:
+        """Whether `preview` uses SAM where `outline` does not, so that its pixels must be kept."""
+        return not self._uses_sam and wants_sam(self._settings, start) and sam_loads(self._settings)
 
     def _candidates(
         self,
@@ -156,20 +200,19 @@ class Initialiser:
             for each in proposals
             if (outline := each.mask.outline()).area_px2
         ]
-        return found or [self._from_builtin(start, region, view, size)]
+        return found or self._from_builtin(start, region, view, size)
 
     def _from_builtin(
         self, start: Start, region: Outline | None, view: View, size: Size
-    ) -> FirstOutline:
+    ) -> list[FirstOutline]:
         seen = recrop(view, outlining_window(start, region, size))
         if region is not None:
-            outline, quality = self._builtin.from_region(
-                seen, "rough" if start.box is None else "box", region, size
-            )
+            kind: PromptKind = "rough" if start.box is None else "box"
+            found = [self._builtin.from_region(seen, kind, region, size)]
         else:
             assert start.point is not None
-            outline, quality = self._builtin.from_point(seen, start.point, size)
-        return FirstOutline(outline, min(max(float(quality), 0.0), 1.0), view, region, guessed=True)
+            found = self._builtin.from_point(seen, start.point, size)
+        return [FirstOutline(*each, view, region, guessed=True) for each in found]
 
     def _refined(
         self, first: FirstOutline, view: View, click: Click, label: Label, size: Size
@@ -178,7 +221,7 @@ class Initialiser:
             mask = clicked_part(self._sam, view, first.outline, click, label, first.crop)
             part, first = mask.outline(), replace(first, crop=mask.crop)
         else:
-            part = self._from_builtin(Start(0, point=click), None, view, size).outline
+            part = self._from_builtin(Start(0, point=click), None, view, size)[0].outline
         outline = with_part(first.outline, part, click, adds=label == Label.OBJECT)
         return replace(first, outline=outline, region=None, guessed=False)
 

@@ -93,3 +93,13 @@ def test_clicks_follow_the_last_shape_of_their_object():
     grouped = group_prompts([box, click, other, point, click, Start(3, point=LEFT), Remove(3)])
 
     assert grouped == {1: [point, click], 2: [other]}
+
+
+def test_without_sam_a_click_offers_outlines_of_other_sizes():
+    photo = cv2.resize(data.astronaut()[..., ::-1], (256, 256))
+    initialiser = Initialiser(make_settings(changes={"prompt.model": "builtin"}))
+
+    _, *others = initialiser.preview(photo, [Start(1, point=(80.0, 170.0))])
+
+    areas = [each.outline.area_px2 for each in others]
+    assert len(areas) >= 2 and areas == sorted(set(areas), reverse=True)

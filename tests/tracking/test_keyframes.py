@@ -1,5 +1,4 @@
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -100,8 +99,7 @@ class Scripted:
 
 def live_tracker(monkeypatch, results):
     monkeypatch.setattr(KeyframeStage, "prepare", lambda self: None)
-    tracker = Tracker(settings={"levelset.force": "deep"})
-    tracker._engine.options = replace(tracker._engine.options, live=True)
+    tracker = Tracker(settings={"levelset.force": "deep"}, live=True)
     tracker._engine.background["keyframe"] = Scripted(results)
     return tracker
 

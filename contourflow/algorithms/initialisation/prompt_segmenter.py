@@ -24,6 +24,7 @@ PASSES = 3
 POINT_RADIUS_CELLS = 2.5
 # Sides of the windows tried around a point, as fractions of the frame's shorter side.
 POINT_SCALES = (0.15, 0.25, 0.4, 0.65, 1.0, 1.5)
+SAME_SIZE = 0.8  # Of two outlines under one point, by area.
 GROWTH_STEPS = (0.2, 0.5, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0)
 SPANNED_FRACTION = 0.9
 # A result is never smaller than this fraction of the prompt's area.
@@ -113,15 +114,23 @@ class PromptSegmenter:
 
     def from_point(
         self, view: View, point: tuple[float, float], size: tuple[int, int]
-    ) -> tuple[Outline, float]:
-        """`view` shows the point's surroundings at the largest of the scales."""
-        guesses = []
+    ) -> list[tuple[Outline, float]]:
+        """The best outline, then the others from large to small, each with its estimated IoU.
+
+        `view` shows the point's surroundings at the largest of the scales.
+        """
+        found = []
         for scale in POINT_SCALES:
             window = point_window(point, scale * min(size))
-            guesses.append(self.guess(recrop(view, window), point_prompt(point, window, size)))
-        best = max(guesses, key=lambda guess: guess.quality)
-        disc = point_prompt(point, best.window, size).phi
-        phi = np.minimum(-best.logits, disc)
-        _, pieces = cv2.connectedComponents((phi < 0).view(np.uint8))
-        phi = np.where(pieces == pieces.flat[disc.argmin()], phi, np.abs(phi))
-        return Outline(best.window, reinitialise(phi)).trimmed(), best.quality
+            prompt = point_prompt(point, window, size)
+            guess = self.guess(recrop(view, window), prompt)
+            phi = np.minimum(-guess.logits, prompt.phi)
+            _, pieces = cv2.connectedComponents((phi < 0).view(np.uint8))
+            phi = np.where(pieces == pieces.flat[prompt.phi.argmin()], phi, np.abs(phi))
+            found.append((Outline(window, reinitialise(phi)).trimmed(), guess.quality))
+        kept: list[tuple[Outline, float]] = []
+        for outline, quality in sorted(found, key=lambda each: -each[1]):
+            ratios = (outline.area_px2 / other.area_px2 for other, _ in kept)
+            if not any(SAME_SIZE < ratio < 1 / SAME_SIZE for ratio in ratios):
+                kept.append((outline, quality))
+        return [kept[0], *sorted(kept[1:], key=lambda each: -each[0].area_px2)]

@@ -1,7 +1,6 @@
 """Calls a slow stage beside a live stream's loop, which never waits for it."""
 
 import logging
-import queue
 import threading
 import time
 from collections import deque
@@ -25,8 +24,9 @@ _RETRY_S = 1.0
 class BackgroundCall:
     """An `engine.Background` for one node, with one call in flight.
 
-    `executor` is used by this object's thread alone. `on_call` gets the name of the process that
-    answered, and the seconds that it took.
+    Each call has a thread of its own, so nothing is left to close. `executor` is used by those
+    alone. `on_call` gets the name of the process that answered, and the seconds that it took.
+    The program's exit waits for a call unless it is a `daemon`, as one to a dead node must be.
     """
 
     def __init__(
@@ -34,11 +34,11 @@ class BackgroundCall:
         node: str,
         executor: Executor,
         cpu_budget: float,
-        on_call: Callable[[str, float], None],
+        on_call: Callable[[str, float], None] = lambda *_: None,
+        daemon: bool = True,
     ) -> None:
         self._node, self._executor, self._on_call = node, executor, on_call
-        self._cpu_budget = cpu_budget
-        self._requests: queue.SimpleQueue[Ports] = queue.SimpleQueue()
+        self._cpu_budget, self._daemon = cpu_budget, daemon
         self._answers: deque[tuple[Ports, float]] = deque()
         self.began: float | None = None  # Of the call in flight.
         self._earliest = 0.0  # When the next call may begin.
@@ -47,8 +47,7 @@ class BackgroundCall:
         self.failure: str | None = None
         self._refusal: InputError | None = None
         self._ready = threading.Event()
-        # A daemon, since a call to a dead node lasts as long as that node is dead.
-        threading.Thread(target=self._serve, name=node, daemon=True).start()
+        self._in_thread(self._prepare)
 
     def wait_until_ready(self, timeout_s: float | None) -> None:
         """Raises InputError if the stage cannot be prepared."""
@@ -68,7 +67,7 @@ class BackgroundCall:
 
     def start(self, inputs: Ports, index: int, image: Image) -> None:
         self.began, self._first = time.monotonic(), {index: image}
-        self._requests.put(inputs)
+        self._in_thread(lambda: self._serve(inputs))
 
     def poll(self, index: int, image: Image) -> LateResult | None:
         if self.began is None:
@@ -85,15 +84,22 @@ class BackgroundCall:
         self._later.clear()
         return result
 
-    def _serve(self) -> None:
+    def _in_thread(self, work: Callable[[], None]) -> None:
+        threading.Thread(target=work, name=self._node, daemon=self._daemon).start()
+
+    def _prepare(self) -> None:
         try:
             self._executor.prepare()
         except InputError as error:
             self._refusal = error
-        self._ready.set()
+        finally:
+            self._ready.set()
+
+    def _serve(self, inputs: Ports) -> None:
+        self._ready.wait()
         with one_thread():
-            while True:
-                self._answers.append(self._call(self._requests.get()))
+            answer = self._call(inputs)
+        self._answers.append(answer)
 
     def _call(self, inputs: Ports) -> tuple[Ports, float]:
         began = time.monotonic()

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from functools import cache
 from itertools import filterfalse
 from typing import Any
@@ -126,6 +127,12 @@ class LocalStages:
         began = time.thread_time()
         self.states[name], outputs = self.stages[name].step(self.states.get(name), inputs)
         return outputs, time.thread_time() - began
+
+    def on(self, states: dict[str, Any]) -> "LocalStages":
+        """The same prepared stages, which keep their states in `states`."""
+        other = copy(self)
+        other.states = states
+        return other
 
 
 class LocalExecutor(Executor):
