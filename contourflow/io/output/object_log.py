@@ -19,6 +19,7 @@ from contourflow.algorithms.arrays import Image
 from contourflow.io.output import layout
 from contourflow.io.output.append_file import AppendOnlyFile, cut_after, whole_lines
 from contourflow.io.output.description import Size, read_versioned
+from contourflow.io.output.outage_log import OutageLog
 from contourflow.zones.events import Record
 from contourflow.zones.summaries import Summaries, Summary
 
@@ -29,7 +30,7 @@ Content = bytes | Path  # An image, or a file of the results that these will rep
 Portrait = Callable[[Summary], Callable[[], Content]]
 PORTRAIT_PX = 256
 _SAVED = "objects.json"
-_SAVE_EVERY_BYTES = 2**23  # Of records.
+_SAVE_EVERY_BYTES = 2**19  # Of records. The review page replays so many for each camera.
 
 
 class ObjectLog:
@@ -42,12 +43,13 @@ class ObjectLog:
         self._file, self._index = AppendOnlyFile(path, length), last_index
         self._images: dict[int, tuple[str, Callable[[], Content]]] = {}
         self._unsaved_bytes = self._synced = 0
-        after, self._summaries = saved_summaries(folder)
+        self._outages = OutageLog(folder, is_new)
+        after, self.summaries = saved_summaries(folder)
         if is_new or last_index is None or (after or 0) > last_index:
-            after, self._summaries = None, Summaries()
+            after, self.summaries = None, Summaries()
         for part in (*layout.archived_parts(folder), folder) if first_size else ():
             lines = whole_lines(part / layout.TRACKS, after)
-            for index, ended in replayed(self._summaries, lines, first_size or (0, 0), folder):
+            for index, ended in replayed(self.summaries, lines, first_size or (0, 0), folder):
                 if logged is None or index > logged:
                     self._append(ended, index)
 
@@ -55,15 +57,16 @@ class ObjectLog:
         """Before the record is written, which takes `length` bytes."""
         self._index = index = record["frame"]
         self._unsaved_bytes += length
-        ended = self._summaries.add(record, first_size)
-        for at, summary in self._summaries.going_on.items():
+        self._outages.add(record)
+        ended = self.summaries.add(record, first_size)
+        for at, summary in self.summaries.going_on.items():
             if portrait and summary["best"] and summary["best"]["frame"] == index:
                 self._images[at] = image_name(summary), portrait(summary)
         self._append(ended, index)
 
     def take_images(self, every: bool) -> Iterator[tuple[str, Content]]:
         """The new ones to write, by path: of the objects that have ended, or of `every` one."""
-        for at in [at for at in self._images if every or at not in self._summaries.going_on]:
+        for at in [at for at in self._images if every or at not in self.summaries.going_on]:
             name, make = self._images.pop(at)
             yield name, make()
 
@@ -73,7 +76,7 @@ class ObjectLog:
             self._file.sync()
             self._synced = self._file.length
         if save or self._unsaved_bytes >= _SAVE_EVERY_BYTES:
-            going_on = list(self._summaries.going_on.values())
+            going_on = list(self.summaries.going_on.values())
             content = {"format": layout.FORMAT, "frame": self._index, "objects": going_on}
             layout.write_whole(self._folder / layout.STATE / _SAVED, to_json(content), sync=True)
             self._unsaved_bytes = 0
@@ -83,7 +86,7 @@ class ObjectLog:
         with closing(self._file):
             if last_index is not None and self._index == last_index:
                 self.sync(save=True)
-                self._append(self._summaries.so_far(), last_index + 1)
+                self._append(self.summaries.so_far(), last_index + 1)
 
     def _append(self, ended: list[Summary], index: int) -> None:
         if ended:
@@ -96,6 +99,14 @@ def saved_summaries(folder: Path) -> tuple[int | None, Summaries]:
     path = folder / layout.STATE / _SAVED
     saved: dict[str, Any] = read_versioned(path) if path.exists() else {}
     return saved.get("frame"), Summaries(saved.get("objects", ()))
+
+
+def going_on_in(folder: Path, first_size: Size) -> list[Summary]:
+    """Those of the objects that the last record lists."""
+    after, summaries = saved_summaries(folder)
+    for _ in replayed(summaries, whole_lines(folder / layout.TRACKS, after), first_size, folder):
+        pass
+    return summaries.so_far()
 
 
 def replayed(
