@@ -25,7 +25,7 @@ from contourflow.io.live.sender import FrameSender
 from contourflow.zones import Totals, check_zone_set
 from tests.support.cameras import free_port
 from tests.support.discs import LEFT, box_around, picture, pushing
-from tests.support.footage import GATE, scene
+from tests.support.footage import GATE, Pusher, scene
 from tests.support.launch import refusal, start, write_video
 from tests.support.mqtt import PASSWORD, USER, Mosquitto, follow_mosquittos_recipe
 from tests.support.processes import records_in, summary_of, until
@@ -116,10 +116,7 @@ def test_kills_lose_no_event_and_change_no_total(tmp_path, broker):
         return [json.loads(line) for line in (run.out / "events.jsonl").read_text().splitlines()]
 
     def walk(xs):
-        for x in xs:
-            count = run.count()
-            sender.send(scene((x, 24), None))
-            until(lambda count=count: run.count() > count, 30)
+        push(scene((x, 24), None) for x in xs)
 
     def wait_for_delivery():
         until(lambda: (run.out / ".state/readers.json").exists() and is_read(), 60)
@@ -130,14 +127,12 @@ def test_kills_lose_no_event_and_change_no_total(tmp_path, broker):
 
     there, back = range(20, 105, 6), range(104, 19, -6)
     with start(tmp_path, {"main": stream}, **tables) as run, FrameSender(source) as sender:
-        with pushing(source, scene((20, 24), None)):
-            run.wait_for_records(3)
-        walk(there)
+        push = Pusher(run, sender)
+        walk([20] * 3 + [*there])
         wait_for_delivery()
         assert run.send("coordinator", signal.SIGKILL)
-        with pushing(source, scene((104, 24), None)):
-            until(lambda: run.nodes()["coordinator"]["restarts"])
-            run.wait_for_records(5)
+        until(lambda: run.nodes()["coordinator"]["restarts"])
+        walk([104] * 10)
 
         assert run.send("mqtt", signal.SIGSTOP)
         walk(back)

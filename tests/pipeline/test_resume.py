@@ -106,8 +106,12 @@ def test_a_feed_keeps_its_data_through_kills_a_pause_and_other_settings(tmp_path
     with fed(out, "--auto", "--box", PARKED_BOX) as (run, push):
         push([scene()])
         Client(out).set_zones([YARD, LANE])
-        push([scene()] * 14 + [scene(walker_at(number)) for number in range(12)])
+        push([scene()] * 14 + [scene(walker_at(number)) for number in range(11)])
         until(lambda: len(saved(out).read()["data"]["objects"]) == 2)
+        # A command's frame is saved at once, so the run goes on from the same one on any machine.
+        Client(out).correct(1, box=(86, 58, 28, 28))
+        push([scene(walker_at(11))])
+        until(lambda: saved(out).read()["data"]["position"] == records_in(out)[-1]["frame"])
         run.send("coordinator", signal.SIGKILL)
         until(lambda: run.nodes()["coordinator"]["restarts"])
         push(scene(walker_at(number)) for number in range(16, 24))
@@ -122,7 +126,8 @@ def test_a_feed_keeps_its_data_through_kills_a_pause_and_other_settings(tmp_path
     later = scene((30, 70))
     later[50:90, 10:50] = scene(ground=3)[50:90, 10:50] // 3
     options = ["--auto", "--resume", "--in-process", "--seed", 9]
-    with fed(out, *options, "--box", "87,59,26,26", "--box", "10,50,40,40") as (run, push):
+    options += ["--box", "87,59,26,26", "--box", "10,50,40,40"]
+    with fed(out, *options, pause_s=600) as (run, push):
         push([later] * 60)
         assert [zone["name"] for zone in Client(out).zones()["zones"]] == ["yard", "lane"]
         run.popen.terminate()
