@@ -29,7 +29,7 @@ class SavedImage(TypedDict):
 
 class _OptionalKeys(TypedDict, total=False):
     label: str
-    saved_at: int  # In seconds since 1970, for automatic objects.
+    saved_at: float  # The frame's time, for automatic objects.
     detected: bool  # Whether a detector keeps it. Other automatic objects came from motion.
 
 
@@ -56,7 +56,11 @@ def saved_object(
 
 
 def save_objects(
-    tracks: Sequence[Track], image: Image, automatic: Collection[int], before: list[SavedObject]
+    tracks: Sequence[Track],
+    image: Image,
+    automatic: Collection[int],
+    before: list[SavedObject],
+    frame_time: float | None = None,
 ) -> list[SavedObject]:
     """A lost object stays as it was saved `before`, since `image` does not show it."""
     earlier, saved = {each["id"]: each for each in before}, []
@@ -72,7 +76,7 @@ def save_objects(
         if track.label is not None:
             each["label"] = track.label
         if each["automatic"]:
-            each["saved_at"] = round(time.time())
+            each["saved_at"] = time.time() if frame_time is None else frame_time
         if track.origin == "detector":
             each["detected"] = True
         saved.append(each)
@@ -80,7 +84,7 @@ def save_objects(
 
 
 def restore_objects(
-    objects: list[SavedObject], image: Image
+    objects: list[SavedObject], image: Image, frame_time: float | None = None
 ) -> tuple[Image, list[Start], tuple[Restored, ...]]:
     """`image` with the objects where they were, their starts, and the automatic ones."""
     height, width = image.shape[:2]
@@ -103,7 +107,8 @@ def restore_objects(
             difference = cv2.absdiff(pixels, image[region])[inside]
             unmoved = bool(difference.sum() < _UNMOVED_DIFFERENCE * difference.size)
             origin: Origin = "detector" if each.get("detected") else "motion"
-            absent_s = max(time.time() - each["saved_at"], 0.0) if "saved_at" in each else 0.0
+            now = time.time() if frame_time is None else frame_time
+            absent_s = max(now - each.get("saved_at", now), 0.0)
             automatic.append(Restored(each["id"], outline.box, unmoved, origin, absent_s))
     return pasted, starts, tuple(automatic)
 
