@@ -32,6 +32,8 @@ def run_command(client: Client, request: Record) -> Any:
             return client.erase(request["object"], frame, onward=frame is not None)
         case "undo" | "redo" | "pause" | "play" as name:
             return getattr(client, name)()
+        case "status-now":
+            return client.status()
         case "zone":
             old, new = request.get("old"), request.get("new")
             return replace_zone(client, request["kind"], old, new, request.get("labels") or ())

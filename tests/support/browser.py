@@ -1,5 +1,6 @@
 """Browsers on the page of a running graph: Chromium by Playwright, and Firefox by Selenium."""
 
+import json
 import re
 import time
 
@@ -24,6 +25,7 @@ QUIET_FLAGS = [
 
 
 OUTLINES, PREVIEW = "#stage [data-layer=outlines] path", "#stage .preview"
+ALERT = "#toast[role=alert]:not(:empty)"  # The latest, also when it has faded.
 PHONE = {"viewport": {"width": 320, "height": 568}, "has_touch": True, "is_mobile": True}
 TURNED_PHONE = PHONE | {"viewport": {"width": 667, "height": 320}}
 
@@ -92,13 +94,53 @@ def click(page, point):
     page.mouse.click(*on_screen(page, point))
 
 
-def double_click(page, target):
-    """At a hand's pace, so that the page has changed by the second click."""
-    target.hover()
-    for count in (1, 2):
-        page.mouse.down(click_count=count)
-        page.mouse.up(click_count=count)
-        page.wait_for_timeout(250)
+def double_click(page, target, touch=False):
+    """On a locator or a point, in Chromium. The page may change between the two clicks.
+
+    The events carry their own times, so that they are a double click on any machine.
+    """
+    if not isinstance(target, tuple):
+        target.hover()
+        box = target.bounding_box()
+        target = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    device, began = page.context.new_cdp_session(page), time.time()
+    at = {"x": target[0], "y": target[1]}
+    for step in range(4):
+        is_up, event = step % 2, {"timestamp": began + 0.05 * step}
+        if touch:
+            event |= {"type": ("touchStart", "touchEnd")[is_up], "touchPoints": [at][is_up:]}
+        else:
+            event |= at | {"type": ("mousePressed", "mouseReleased")[is_up], "button": "left"}
+            event |= {"clickCount": 1 + step // 2}
+        device.send(f"Input.dispatch{'Touch' if touch else 'Mouse'}Event", event)
+        page.wait_for_timeout(200 * is_up)
+
+
+def relay(page, change):
+    """Passes each answer that is not an image through `change`, with what was asked.
+
+    It gives the result for the page, or None to withhold the answer.
+    """
+
+    def connect(route):
+        server, asked = route.connect_to_server(), {}
+
+        def to_server(message):
+            request = json.loads(message)
+            asked[request["id"]] = request["ask"]
+            server.send(message)
+
+        def to_page(message):
+            reply = {} if isinstance(message, bytes) else json.loads(message)
+            if reply.get("result") is None:
+                route.send(message)
+            elif (result := change(asked[reply["id"]], reply["result"])) is not None:
+                route.send(json.dumps(reply | {"result": result}))
+
+        route.on_message(to_server)
+        server.on_message(to_page)
+
+    page.route_web_socket(re.compile("socket"), connect)
 
 
 def drag(page, start, end):

@@ -24,6 +24,7 @@ from contourflow.client import Client
 from contourflow.evaluation.metrics import region_overlap
 from contourflow.io.palette import colour_of
 from tests.support.browser import (
+    ALERT,
     OUTLINES,
     PHONE,
     TURNED_PHONE,
@@ -34,6 +35,7 @@ from tests.support.browser import (
     on_screen,
     page_address,
     press,
+    relay,
     swipe,
 )
 from tests.support.cameras import MjpegFeed, free_port
@@ -41,14 +43,13 @@ from tests.support.discs import (
     LEFT,
     RADIUS,
     RIGHT,
-    SIZE,
     box_around,
     disc,
     picture,
     pushing,
 )
 from tests.support.launch import start
-from tests.support.processes import until
+from tests.support.processes import PATIENCE_S, until
 
 # Notes, whenever the outline is drawn, its middle and that of the red disc in the picture.
 WATCH_STEP = """() => {
@@ -62,6 +63,11 @@ WATCH_STEP = """() => {
     const reds = [...Array(480).keys()].filter((at) => row[4 * at] > 170 && row[4 * at + 1] < 90);
     middles.push([x + width / 2, (reds[0] + reds.at(-1) + 1) / 2]);
   }).observe(outlines, { attributeFilter: ["d"], subtree: true });
+}"""
+WATCH_STATE = """() => {
+  window.states = [];
+  const state = document.getElementById("state");
+  new MutationObserver(() => states.push(state.textContent)).observe(state, { childList: true });
 }"""
 TAGS = """() => [...document.querySelectorAll("#stage .tag")].map((tag) => {
   const { left, top, right, bottom } = tag.getBoundingClientRect();
@@ -88,7 +94,7 @@ def graph(tmp_path_factory):
                 "detector": f"{sockets}/blind.onnx",
                 "detect": ["person", "vehicle"],
             }
-        view = {"port": free_port(), "max_side": 320}
+        view = {"port": free_port(), "max_side": 320, "max_fps": 8}
         run = stack.enter_context(start(tmp_path_factory.mktemp("graph"), streams, view=view))
         camera = stack.enter_context(pushing(sources["door"], picture()))
         stack.enter_context(pushing(sources["yard"], picture(yellow=None, size=(200, 300)), fps=3))
@@ -101,13 +107,21 @@ def graph(tmp_path_factory):
 @pytest.fixture
 def door(graph):
     """The first stream, without objects or zones."""
-    graph.camera.image = picture()
+    show(graph, picture())
     for each in next(graph.client.records())["objects"]:
         graph.client.remove(each["id"])
     graph.client.set_zones(ignore=[])
     record_where(graph, lambda objects: not objects)
-    until(lambda: graph.client.status()["size"] == list(SIZE))
     return graph
+
+
+def show(graph, image):
+    """Until the tracker has it, since earlier images may still be on their way."""
+    graph.camera.image = image
+    for each in graph.client.pictures(timeout=PATIENCE_S):
+        got = cv2.imdecode(np.frombuffer(each.jpeg, np.uint8), cv2.IMREAD_COLOR)
+        if got.shape == image.shape and (cv2.absdiff(got, image) > 80).mean() < 0.002:
+            return
 
 
 def record_where(graph, condition):
@@ -205,8 +219,7 @@ def test_outlines_are_in_step_with_the_picture(door, visit):
 
 def test_tags_do_not_cover_each_other_and_have_the_overlays_colours(door, visit):
     door.client.set_zones([{"name": f"zone {n}", "polygon": TRIANGLE} for n in range(2)])
-    door.camera.image = picture(*(places := [(45, 80), (120, 80)]))
-    list(islice(door.client.records(), 4))
+    show(door, picture(*(places := [(45, 80), (120, 80)])))
     ids = [door.client.add(box=box_around(at)) for at in places]
     page = visit(door.url, **PHONE)
     expect(page.locator("#stage .tag")).to_have_count(4)
@@ -219,7 +232,7 @@ def test_tags_do_not_cover_each_other_and_have_the_overlays_colours(door, visit)
 
 def test_a_double_click_starts_one_object(door, visit):
     page = visit(door.url)
-    page.mouse.dblclick(*on_screen(page, LEFT))
+    double_click(page, on_screen(page, LEFT))
     expect(page.locator(OUTLINES)).to_have_count(1)
     click(page, RIGHT)
 
@@ -258,7 +271,7 @@ def test_zones_lines_and_ignored_regions_are_drawn_edited_and_deleted(door, visi
     assert drawn["lines"][0]["directions"] == {"left": "left", "right": "out"}
     assert page.locator("#stage img, aside img[onerror]").count() == 0
     assert tomli.loads(page.locator("#zone-toml").text_content()) == {"streams": {"door": drawn}}
-    expect(page.get_by_role("alert")).to_be_hidden()
+    assert page.locator(ALERT).all_text_contents() == []
 
     page.get_by_role("button", name="Edit").first.click()
     drag(page, triangle[2], (130, 250))
@@ -317,11 +330,8 @@ def test_the_second_click_of_a_double_click_does_nothing(door, visit):
     expect(page.locator("#objects li")).to_have_count(1)
 
     phone = visit(door.url, **PHONE)
-    (bin_ := phone.get_by_role("button", name="Delete").first).scroll_into_view_if_needed()
-    place = bin_.bounding_box()
-    for _ in range(2):
-        phone.touchscreen.tap(place["x"] + 20, place["y"] + 20)
-        phone.wait_for_timeout(200)
+    expect(phone.locator("#objects li")).to_have_count(1)
+    double_click(phone, phone.get_by_role("button", name="Delete").first, touch=True)
     expect(phone.locator("#zone-list .name")).to_have_text(["c", "d"])
     assert names_of(door, "zones") == ["c", "d"] and len(door.client.status()["objects"]) == 1
 
@@ -343,7 +353,7 @@ def test_what_is_typed_or_drawn_is_applied_or_can_be_had_back(door, visit):
     for name in ("yard", "door"):
         page.get_by_label("Stream").select_option(name)
         expect(page).to_have_title(f"{name} · contourflow")
-    expect(page.get_by_role("alert")).to_contain_text("Undo brings the zone back")
+    expect(page.locator(ALERT)).to_contain_text("Undo brings the zone back")
     press(page, "Undo")
     click(page, TRIANGLE[2])
     page.get_by_label("Stream").select_option("yard")
@@ -413,7 +423,7 @@ def test_a_label_that_nothing_can_have_is_refused(door, visit):
     press(page, "Edit")
     page.get_by_label("Labels").fill("car, persn")
     press(page, "Apply")
-    expect(page.get_by_role("alert")).to_contain_text("did you mean 'person'")
+    expect(page.locator(ALERT)).to_contain_text("did you mean 'person'")
     page.get_by_label("Labels").fill("vehicle, Person")
     press(page, "Apply")
     expect(page.get_by_label("Labels")).to_be_hidden()
@@ -429,22 +439,39 @@ def test_without_a_signal_events_age_and_a_click_is_refused(door, visit):
     age = page.locator("#events .when").first
     expect(age).not_to_have_text(age.text_content())
     click(page, RIGHT)
-    expect(page.get_by_role("alert")).to_contain_text("No signal")
+    expect(page.locator(ALERT)).to_contain_text("No signal")
 
     door.camera.image = picture()
     expect(page.locator("#state")).to_have_text("Tracking")
     assert door.client.status()["objects"] == [first]
 
 
+@pytest.mark.parametrize("late", [{}, {"state": "starting"}], ids=["no status", "an old one"])
+def test_a_click_on_a_new_picture_counts_whatever_the_last_status_said(door, visit, late):
+    page, seen = visit("about:blank"), []
+
+    def change(ask, result):
+        if ask != "status" or not result:
+            return result
+        seen.append(result)
+        return result if len(seen) == 1 else late and result | late
+
+    relay(page, change)
+    page.goto(door.url)
+    expect(page.locator("#state")).to_have_text("Starting" if late else "Tracker down")
+    click(page, LEFT)
+    expect(page.locator(OUTLINES)).to_have_count(1)
+
+
 def test_a_refusal_is_shown_with_its_cause(door, visit):
     page = visit(door.url)
     drag(page, (100, 100), (200, 100.4))
-    expect(page.get_by_role("alert")).to_contain_text("at least 2 px")
+    expect(page.locator(ALERT)).to_contain_text("at least 2 px")
     press(page, "Line")
     drag(page, (260, 20), (270, 250))
     page.get_by_label("Name").fill(" ")
     press(page, "Apply")
-    expect(page.get_by_role("alert")).to_have_text("Give the line a name.")
+    expect(page.locator(ALERT)).to_have_text("Give the line a name.")
 
 
 def test_the_grid_shows_each_cameras_state_and_leads_to_it(door, visit):
@@ -545,18 +572,7 @@ def test_doubt_is_put_in_words_and_a_link_that_falls_silent_is_noticed(door, vis
     event = {"frame": 1, "time": 1, "type": "enter", "zone": "bay", "id": 7, "label": "car"}
     added = {"unlabelled": 5, "events": [event | {"score": 0.71, "stationary": True}]}
     page, link = visit("about:blank"), SimpleNamespace(is_cut=False)
-
-    def relay(route):
-        def pass_on(message):
-            if isinstance(message, bytes):
-                route.send(message)  # Images alone must not pass for an answer.
-            elif not link.is_cut:
-                reply = json.loads(message)
-                route.send(json.dumps(reply | {"result": reply["result"] | added}))
-
-        route.connect_to_server().on_message(pass_on)
-
-    page.route_web_socket(re.compile("socket"), relay)
+    relay(page, lambda _, result: None if link.is_cut else result | added)  # Images go on coming.
     page.goto(door.url)
     expect(page.locator("#unlabelled")).to_contain_text("did not name 5 things")
     expect(page.locator("#events li")).to_contain_text(re.compile("was already in bay.*71% sure"))
@@ -568,12 +584,14 @@ def test_the_page_goes_on_after_its_node_or_the_coordinator_is_restarted(door, v
     page = visit(door.url)
     expect(page.locator("#state")).to_have_text("Tracking")
 
-    assert door.run.send("view", signal.SIGKILL)
+    page.evaluate(WATCH_STATE)
 
-    page.get_by_text("Reconnecting").wait_for(timeout=30_000)
-    expect(page.locator("#nodes tr[data-key=view] td").last).to_have_text("1")
-    assert door.run.send("coordinator-door", signal.SIGTERM)
-    expect(page.locator("#nodes tr[data-key=coordinator-door] td").last).to_have_text("1")
+    for name, number in [("view", signal.SIGKILL), ("coordinator-door", signal.SIGTERM)]:
+        restarts = door.run.nodes()[name]["restarts"]
+        assert door.run.send(name, number)
+        expect(page.locator(f"#nodes tr[data-key={name}] td").last).to_have_text(str(restarts + 1))
+
+    assert "Reconnecting" in page.evaluate("states")
     expect(page.locator("#state")).to_have_text("Tracking")
     click(page, LEFT)
     expect(page.locator(OUTLINES)).to_have_count(1)

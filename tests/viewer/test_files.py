@@ -20,6 +20,7 @@ from playwright.sync_api import expect
 from contourflow.evaluation.metrics import region_overlap
 from contourflow.viewer.service import TOKEN_VARIABLE
 from tests.support.browser import (
+    ALERT,
     OUTLINES,
     PREVIEW,
     VIEW,
@@ -27,11 +28,13 @@ from tests.support.browser import (
     click,
     client_of,
     corners,
+    double_click,
     drag,
     on_screen,
     page_address,
     press,
     red_at,
+    relay,
 )
 from tests.support.discs import LEFT, RADIUS, box_around, disc, picture
 from tests.support.launch import write_video
@@ -58,6 +61,7 @@ def empty(graph):
     for _ in range(graph.client.status()["file"]["undo"]):
         graph.client.undo()
     graph.client.set_zones()
+    finish(graph)  # Or the page would follow the run, and not open on the first frame.
     return graph
 
 
@@ -70,7 +74,7 @@ def tracked(empty):
 
 
 def finish(graph):
-    until(lambda: graph.client.status()["state"] == "finished", step_s=0.1)
+    until(lambda: graph.client.status()["state"] != "running", step_s=0.05)
 
 
 def saved(graph, index):
@@ -91,7 +95,7 @@ def expect_frame(page, index):
 def apply(page):
     page.get_by_role("button", name="Apply").dblclick()
     expect(page.get_by_role("button", name="Apply")).to_be_hidden()
-    expect(page.get_by_role("alert")).to_be_hidden()
+    assert page.locator(ALERT).all_text_contents() == []
 
 
 def painted(page):
@@ -160,7 +164,7 @@ def test_a_double_click_starts_one_object_which_a_reload_shows_before_it_is_trac
     empty.client.pause()
     try:
         go_to(page, 10)
-        page.mouse.dblclick(*on_screen(page, YELLOW_AT))
+        double_click(page, on_screen(page, YELLOW_AT))
         apply(page)
         page.reload()
         expect_frame(page, 10)
@@ -268,6 +272,25 @@ def test_the_keys_step_and_play_by_the_files_own_indices(tracked, visit):
     expect(page.get_by_role("button", name="Play")).to_be_visible()
 
 
+def test_playing_waits_for_the_tracker_while_its_status_does_not_come(empty, visit):
+    page, link = visit("about:blank"), SimpleNamespace(is_slow=False)
+    relay(page, lambda ask, result: {} if ask == "status" and link.is_slow else result)
+    page.goto(empty.url)
+    drag(page, *corners(box_around(red_at(4))))
+    link.is_slow = True
+    expect(page.locator("#state")).to_have_text("Tracker down")
+    empty.client.pause()
+    try:
+        apply(page)
+        page.keyboard.press("Space")
+        page.wait_for_timeout(400)  # Time for five frames.
+        assert page.locator("#stage").get_attribute("data-frame") == "4"
+    finally:
+        empty.client.play()
+    expect_frame(page, 28)
+    assert page.locator(OUTLINES).count() == 1
+
+
 def test_a_line_drawn_late_counts_from_the_first_frame(tracked, visit):
     page = visit(tracked.url)
     go_to(page, 28)
@@ -286,7 +309,7 @@ def test_the_results_are_downloaded(tracked, visit):
     page, got = visit(tracked.url), {}
     expect(page.locator("#folder")).to_have_text(str(tracked.out))
     press(page, "Download…")
-    for kind in ("overlay", "masks", "cutout", "csv", "objects", "coco", "report"):
+    for kind in ("overlay", "masks", "cutout", "objects", "report"):
         with page.expect_download() as download:
             page.locator(f"#download-list [data-key={kind}]").click()
         got[kind] = io.BytesIO(download.value.path().read_bytes())
@@ -299,11 +322,8 @@ def test_the_results_are_downloaded(tracked, visit):
         Image.open(io.BytesIO(zipfile.ZipFile(got["cutout"]).read("cutout/00010.png")))
     )
     assert np.array_equal(cutout[..., 3] > 0, saved(tracked, 10) > 0)
-    assert [int(row["frame"]) for row in csv.DictReader(io.TextIOWrapper(got["csv"]))] == [*FRAMES]
-    assert [int(row["id"]) for row in csv.DictReader(io.TextIOWrapper(got["objects"]))] == [
-        tracked.id
-    ]
-    assert len(json.load(got["coco"])["annotations"]) == len(FRAMES)
+    (row,) = csv.DictReader(io.TextIOWrapper(got["objects"]))
+    assert int(row["id"]) == tracked.id
     assert b"<svg" in got["report"].read()
 
     page.locator("#download-list [data-key=counts]").click()

@@ -14,7 +14,7 @@ from selenium.webdriver.common.by import By
 
 from contourflow.evaluation.metrics import region_overlap
 from tests.support.browser import (
-    OUTLINES,
+    ALERT,
     PREVIEW,
     VIEW,
     corners,
@@ -24,6 +24,8 @@ from tests.support.browser import (
 )
 from tests.support.discs import LEFT, SIZE, box_around, disc, picture, pushing
 from tests.support.processes import Running, until
+
+OUTLINE = "[data-layer=outlines] path"
 
 
 class Firefox:
@@ -35,7 +37,7 @@ class Firefox:
 
     def wait_for_text(self, selector, text):
         script = "return document.querySelector(arguments[0])?.textContent"
-        until(lambda: self.driver.execute_script(script, selector) == text, 120, 0.1)
+        until(lambda: self.driver.execute_script(script, selector) == text, step_s=0.1)
 
     def type(self, *keys):
         ActionChains(self.driver).send_keys(*keys).perform()
@@ -52,6 +54,7 @@ class Firefox:
         chain.perform()
 
     def apply(self):
+        self.find("#apply:enabled:not([hidden])")
         self.type(Keys.ENTER)
         self.find("#apply[hidden]")
 
@@ -74,16 +77,19 @@ def test_a_file_is_marked_corrected_played_counted_and_downloaded(firefox, clip,
         firefox.find(PREVIEW)
         firefox.apply()
         firefox.type(Keys.SPACE)
-        firefox.find("#stage[data-frame='29']")
+        firefox.find(f"#stage[data-frame='29'] {OUTLINE}")
 
         firefox.drag(red_at(29))
+        firefox.find(f"{OUTLINE}.selected")  # Or the brush would start a second object.
         firefox.type("b")
+        firefox.find("#stage[data-mode=brush]")
         firefox.drag(red_at(29), (red_at(29)[0], 170))
         canvas = firefox.find("[data-layer=paint]:not([hidden])")
         with urlopen(firefox.driver.execute_script("return arguments[0].toDataURL()", canvas)) as f:
             paint = np.array(Image.open(f))[..., 3] > 127
         firefox.apply()
         firefox.type("l")
+        firefox.find("#stage[data-mode=lines]")
         firefox.drag((180, 260), (180, 10))
         firefox.apply()
         firefox.wait_for_text("#zone-list .totals", "left 0, right 1")
@@ -92,7 +98,7 @@ def test_a_file_is_marked_corrected_played_counted_and_downloaded(firefox, clip,
         firefox.find("#download-list [data-key=masks] button").click()
         path = firefox.downloads / "masks.zip"
         until(lambda: zipfile.is_zipfile(path), 60, 0.1)
-        assert not firefox.find("#toast").is_displayed()
+        assert not firefox.driver.find_elements(By.CSS_SELECTOR, ALERT)
 
     archive = zipfile.ZipFile(path)
     first, last = (Image.open(io.BytesIO(archive.read(f"masks/{n:05}.png"))) for n in (0, 29))
@@ -106,9 +112,11 @@ def test_an_object_is_picked_on_a_camera_and_counted_in_a_zone(firefox, tmp_path
         options = ["--out", tmp_path, "--no-overlay", *VIEW]
         with Running(tmp_path, "track", source, *options) as run, pushing(source, picture()):
             firefox.driver.get(page_address(run))
+            firefox.wait_for_text("#state", "Tracking")
             firefox.drag(LEFT)
-            firefox.find(OUTLINES)
+            firefox.find(OUTLINE)
             firefox.type("z")
+            firefox.find("#stage[data-mode=zones]")
             for corner in [(20, 20), (240, 20), (240, 250), (20, 250)]:
                 firefox.drag(corner)
             firefox.apply()

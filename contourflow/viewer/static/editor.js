@@ -9,16 +9,19 @@ const TIMELINE_SHARE = 0.2; // Of the time, at most, since many objects make it 
 
 export class Editor {
   #revision = null;
+  #shownRevision = null;
   #timelineRevision = null;
   #isFetchingTimeline = false;
   #storageKey;
 
   constructor(view, { file, folder, frame, state }) {
-    const { ui, link } = (this.view = view);
+    this.view = view;
+    const { ui, link } = view;
     this.#storageKey = `position ${folder}`;
     this.player = new Player(link, file, {
       picture: (picture) => view.showPicture(picture),
       change: () => this.#showPosition(),
+      isIdle: () => !view.state.isStale && view.status.state !== "running",
     });
     this.timeline = new Timeline(ui, {
       seek: reporting((to) => this.seek(to)),
@@ -51,14 +54,15 @@ export class Editor {
 
   showStatus({ file, state, frame }) {
     const { player } = this;
-    Object.assign(player, { file, isTrackerPaused: state === "paused" });
+    player.file = file;
     for (const input of [this.view.ui.scrubber, this.view.ui.frame]) {
       Object.assign(input, { min: file.first, max: file.last, step: file.every });
     }
     if (state === "interrupted") return player.stop();
     if (player.isFollowing && state !== "running") player.seek(frame ?? file.first);
     else if (player.shown === null) player.load();
-    else if (file.revision !== this.#revision && !player.isFollowing) player.load();
+    else if (file.revision !== this.#shownRevision && !player.isFollowing) player.load();
+    if (!player.isPlaying) this.#shownRevision = file.revision;
     this.#revision = file.revision;
     this.#fetchTimeline();
   }

@@ -57,10 +57,7 @@ export class FeedTool extends ObjectTool {
   }
 
   async #send(shape, command = this.target ? "correct" : "add") {
-    const { state, link } = this.view;
-    if (state.isStale && !state.isUnreachable) await link.refresh(); // Frames may have just begun.
-    const { isStale, label } = this.view.state;
-    if (isStale) throw new Error(`${label}: this picture is old, so nothing can be marked on it.`);
+    await this.view.refuseOldPicture();
     if (this.paint.isShown && !shape.mask) throw new Error("Apply or cancel the paint first.");
     await this.view.edits.send(command, { object: this.target, label: this.labelToSend, ...shape });
     // After a new object the tool stays, since the next click may be waiting in it.

@@ -40,6 +40,7 @@ export function showObjects(view, record, known = []) {
     const { id, label, confidence } = object;
     const status = object.hidden ? "hidden" : object.status;
     if (row.dataset.status !== status) row.dataset.status = status;
+    row.querySelector("[data-do=correct]").disabled = !view.tool;
     row.classList.toggle("selected", id === selected);
     const sureness = record?.fixed?.includes(id) ? "◆ marked" : confidence && percent(confidence);
     row.classList.toggle("doubted", isDoubted(object) || isUnconfirmed(object));

@@ -8,7 +8,6 @@ export class Player {
   position = null; // The frame that is on show, or on its way.
   shown = null;
   speed = 1;
-  isTrackerPaused = false;
   isPlaying = false;
   isFollowing = false; // Whether it shows each frame as the tracker writes it.
   #turn = 0; // Rises whenever an image that is on its way is no longer wanted.
@@ -16,6 +15,7 @@ export class Player {
   #isStale = false; // Whether a frame has been asked for since the last request was sent.
 
   // `on.picture` shows an image, and `on.change` hears of the position and of playing.
+  // `on.isIdle` says whether the tracker is known to have stopped working on the file.
   constructor(link, file, on) {
     Object.assign(this, { link, file, on });
   }
@@ -43,7 +43,8 @@ export class Player {
     this.position = this.#nearest(frame);
     this.#isStale = true;
     this.on.change();
-    return (this.#loading ??= this.#loadLatest().finally(() => (this.#loading = null)));
+    this.#loading ??= this.#loadLatest().finally(() => (this.#loading = null));
+    return this.#loading;
   }
 
   async play() {
@@ -67,8 +68,9 @@ export class Player {
       const periodMs = (1000 * this.file.every) / (this.file.fps * this.speed);
       const steps = 1 + Math.max(Math.floor((performance.now() - due) / periodMs), 0);
       const frame = this.#nearest(this.position + steps * this.file.every);
+      const isFinal = this.on.isIdle(); // Asked first, since it may finish while this is on its way.
       const picture = await this.link.ask("frame", { frame });
-      if (picture.record.pending && this.file.task === "tracking" && !this.isTrackerPaused) {
+      if (picture.record.pending && !isFinal) {
         await sleep(TRACKER_WAIT_MS);
         due = performance.now();
       } else {

@@ -26,7 +26,8 @@ export class Results {
   #preparing = new Set();
 
   constructor(view) {
-    const { ui, link } = (this.view = view);
+    this.view = view;
+    const { ui, link } = view;
     ui.download.onclick = reporting(() => this.#open());
     ui.pause.onclick = reporting(async () => {
       await link.ask(view.status.state === "paused" ? "play" : "pause");

@@ -20,6 +20,7 @@ import { ZoneTool } from "./zone-tool.js";
 import { Zoom } from "./zoom.js";
 
 const ZONE_MODES = ["zones", "lines", "ignore"];
+const RECENT_MS = 3000;
 
 export class StreamView {
   status = null; // The last one that came.
@@ -32,6 +33,7 @@ export class StreamView {
   #travelling = null;
   #isWatching = false;
   #statusAt = 0;
+  #pictureAt = 0;
 
   constructor(ui, stream) {
     this.ui = ui;
@@ -155,7 +157,8 @@ export class StreamView {
   // Undo or redo, one at a time: first within the tool, and then in the edit history.
   travel(way) {
     const before = Promise.allSettled([this.#travelling, this.#applying]);
-    return (this.#travelling = before.then(() => this.#travel(way)));
+    this.#travelling = before.then(() => this.#travel(way));
+    return this.#travelling;
   }
 
   async #travel(way) {
@@ -177,9 +180,21 @@ export class StreamView {
 
   showPicture(picture) {
     this.latest = picture.record;
+    this.#pictureAt = performance.now();
     if (!this.tool?.freezes) this.stage.show(picture);
     if (!this.tool && this.status.file?.editable !== false) this.#reset();
     this.showObjects();
+  }
+
+  // The last status may be older than the picture, or may have come too late, so it alone does
+  // not make the picture old.
+  async refuseOldPicture() {
+    let { state } = this;
+    if (state.isStale && performance.now() - this.#pictureAt < RECENT_MS) {
+      state = stateOf(await this.link.ask("status-now"), null);
+    }
+    if (!state.isStale) return;
+    throw new Error(`${state.label}: this picture is old, so nothing can be marked on it.`);
   }
 
   // The present on a feed's own clock, which runs on while no frame comes.

@@ -16,6 +16,7 @@ export function showZones(view, zones, totals) {
     return row;
   };
   mirror(ui.zoneList, zones, zoneKey, make, (row, zone) => {
+    row.querySelector("[data-do=edit]").disabled = !view.tool;
     const total = totalOf(zone, totals);
     const byLabel = Object.entries(total?.labels ?? {}).map(
       ([label, counts]) => `${label}: ${countsOf(zone, counts, total)}`,
@@ -35,9 +36,9 @@ function tomlOf(stream, { kind, table }) {
 // JSON's strings, numbers and arrays are TOML's too.
 function pairsOf(table) {
   const isTable = (value) => typeof value === "object" && !Array.isArray(value);
-  const valueOf = (value) =>
+  const textOf = (value) =>
     isTable(value) ? `{ ${pairsOf(value).join(", ")} }` : JSON.stringify(value);
   return Object.entries(table)
     .filter(([, value]) => value !== null)
-    .map(([key, value]) => `${key} = ${valueOf(value)}`);
+    .map(([key, value]) => `${key} = ${textOf(value)}`);
 }
