@@ -30,7 +30,7 @@ PHONE = {"viewport": {"width": 320, "height": 568}, "has_touch": True, "is_mobil
 TURNED_PHONE = PHONE | {"viewport": {"width": 667, "height": 320}}
 
 
-VIEW = ["--view", "--view-port", 0, "--in-process"]
+VIEW = ["--view", "--view-port", 0, "--in-process", "--set", "prompt.model=builtin"]
 YELLOW_AT = (400, 205)
 
 

@@ -95,7 +95,8 @@ def graph(tmp_path_factory):
                 "detect": ["person", "vehicle"],
             }
         view = {"port": free_port(), "max_side": 320, "max_fps": 8}
-        run = stack.enter_context(start(tmp_path_factory.mktemp("graph"), streams, view=view))
+        folder, settings = tmp_path_factory.mktemp("graph"), {"prompt": {"model": "builtin"}}
+        run = stack.enter_context(start(folder, streams, view=view, settings=settings))
         camera = stack.enter_context(pushing(sources["door"], picture()))
         stack.enter_context(pushing(sources["yard"], picture(yellow=None, size=(200, 300)), fps=3))
         url = page_address(run)
