@@ -87,7 +87,9 @@ class DetectorStage(SlowStage[LastCall]):
         corners = (found.boxes.reshape(-1, 2, 2) * view.window.cell_px + origin).clip(0, tick.size)
         boxes = np.hstack([corners[:, 0], corners[:, 1] - corners[:, 0]])
         scores = found.scores.astype(np.float64)
-        detections = Detections(tick.index, tick.time, boxes, scores, found.class_names)
+        detections = Detections(
+            tick.index, tick.time, boxes, scores, found.class_names, found.masks
+        )
 
         thumbnail = _thumbnail(inputs["views"]["thumbnail"])
         still_calls = 0

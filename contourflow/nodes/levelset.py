@@ -18,7 +18,7 @@ from contourflow.tracking.lookalikes import prepare_lookalikes
 from contourflow.tracking.matching import load_solver
 from contourflow.tracking.segmenters import make_segmenter
 from contourflow.tracking.step import OutlineStep
-from contourflow.tracking.types import Motion, Start, Tick
+from contourflow.tracking.types import Motion, Start, StreamOptions, Tick
 
 
 class LevelSetStage(Stage[TrackingState]):
@@ -31,23 +31,33 @@ class LevelSetStage(Stage[TrackingState]):
         return make_segmenter(self.settings)
 
     @cached_property
-    def _step(self) -> FrameStep:
-        return FrameStep(self.settings, OutlineStep(self.method, Initialiser(self.settings)))
+    def _steps(self) -> list[FrameStep]:
+        """For files, and for feeds, on which `LatePrompts` runs SAM beside the loop."""
+        initialisers = Initialiser(self.settings), Initialiser(self.settings, uses_sam=False)
+        return [FrameStep(self.settings, OutlineStep(self.method, each)) for each in initialisers]
+
+    def _step(self, inputs: Ports) -> FrameStep:
+        return self._steps["options" in inputs and inputs["options"].live]
 
     def prepare(self) -> None:
         prepare_scene()
         prepare_lookalikes()
         prepare_groups()
         load_solver()
-        _warm_up(self)
+        _warm_up(self, StreamOptions(live=True))
+
+    def prepare_stream(self, options: StreamOptions) -> None:
+        if self.settings.prompt.model == "sam" and not options.live:
+            _warm_up(self, options)
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
-        return self._step.cuts(self._corrected(inputs))
+        return self._step(inputs).cuts(self._corrected(inputs))
 
     def step(
         self, state: TrackingState | None, inputs: Ports
     ) -> tuple[TrackingState, dict[str, Any]]:
-        state, tracks, fixed = self._step.run(state or TrackingState(), self._corrected(inputs))
+        step = self._step(inputs)
+        state, tracks, fixed = step.run(state or TrackingState(), self._corrected(inputs))
         if self._has_keyframes:
             tracks = mark_absent(tracks, inputs)
         note = {"unlabelled": state.beliefs.unlabelled, "overfull_at": state.beliefs.overfull_at}
@@ -61,7 +71,7 @@ class LevelSetStage(Stage[TrackingState]):
         return with_corrections(inputs) if self._has_keyframes else inputs
 
 
-def _warm_up(stage: Stage) -> None:
+def _warm_up(stage: Stage, options: StreamOptions) -> None:
     """Track a few synthetic frames, so that every kernel is compiled before the first frame."""
     image = np.random.default_rng(0).integers(0, 80, (64, 64, 3), np.uint8)
     image[20:44, 20:44] += cv2.bitwise_not(image[:24, :24]) // 2
@@ -69,6 +79,7 @@ def _warm_up(stage: Stage) -> None:
     for index in range(3):
         inputs = {
             "tick": Tick("warm-up", 0, index, 0.0, min(index, 1), (64, 64), 2),
+            "options": options,
             "tracks": tracks,
             "motions": {1: Motion(np.eye(3), 1.0)},
             "commands": () if index else (Start(1, box=(20.0, 20.0, 24.0, 24.0)),),

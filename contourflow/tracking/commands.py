@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from contourflow.algorithms.arrays import Array
+from contourflow.algorithms.box_masks import mask_in_box
 from contourflow.algorithms.geometry.affine import transform_box
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window
@@ -59,6 +60,7 @@ def make_refinement(
 
 def make_detections(frame: Frame, given: Any) -> Detections:
     """From a `supervision.Detections`, or rows of x1, y1, x2, y2 and perhaps score and class."""
+    masks = getattr(given, "mask", None) if hasattr(given, "xyxy") else None
     try:
         if hasattr(given, "xyxy"):
             blank = [None] * len(given.xyxy)
@@ -83,9 +85,23 @@ def make_detections(frame: Frame, given: Any) -> Detections:
     if len(corners) and corners.max() <= 1:
         raise InputError("the detections are fractions of the frame; give them in pixels")
     boxes = np.hstack([corners[:, 0], corners[:, 1] - corners[:, 0]])
-    return detections_in(
-        frame.size, Detections(frame.index, frame.time, boxes, scores, tuple(labels))
-    )
+    found = Detections(frame.index, frame.time, boxes, scores, tuple(labels))
+    if masks is not None and len(boxes):
+        found = _with_masks(found, masks, frame.size)
+    return detections_in(frame.size, found)
+
+
+def _with_masks(found: Detections, masks: Any, size: tuple[int, int]) -> Detections:
+    """A mask tells nothing beyond the frame, so its box is cut there."""
+    if tuple(masks.shape) != (len(found.boxes), size[1], size[0]):
+        raise InputError(
+            f"the detections' masks are of shape {tuple(masks.shape)}, but must be one for each "
+            f"box, at the frame's size of {size[0]}x{size[1]}"
+        )
+    low = found.boxes[:, :2].clip(0, np.subtract(size, 1))
+    boxes = np.hstack([low, (found.boxes[:, :2] + found.boxes[:, 2:]).clip(low + 1, size) - low])
+    cut = tuple(mask_in_box(masks[at], box) for at, box in enumerate(boxes.tolist()))
+    return replace(found, boxes=boxes, masks=cut)
 
 
 def detections_in(size: tuple[int, int], found: Detections) -> Detections:
@@ -96,7 +112,8 @@ def detections_in(size: tuple[int, int], found: Detections) -> Detections:
     order = np.lexsort((low[:, 1], low[:, 0], -found.scores))
     kept = order[shown[order]][:MAX_DETECTIONS]
     labels = tuple(found.labels[each] for each in kept)
-    return replace(found, boxes=found.boxes[kept], scores=found.scores[kept], labels=labels)
+    masks = found.masks and tuple(found.masks[each] for each in kept)
+    return Detections(found.index, found.time, found.boxes[kept], found.scores[kept], labels, masks)
 
 
 def _label(given: Any) -> str | None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import zip_longest
 
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Box
+from contourflow.algorithms.arrays import Array, Box
+from contourflow.algorithms.box_masks import outline_in_box
 from contourflow.algorithms.geometry.boxes import centre_of, enclosing, padded, shifted, size_of
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import View, Window, recrop
@@ -21,7 +23,7 @@ LATE_REACH = 1.0  # How far an object may have gone since a late detection.
 MIN_CORRELATION = 0.5  # For a late detection's content to be still in view.
 RIDDEN = ("bicycle", "motorcycle")
 
-_Found = tuple[Box, float, str | None]
+_Found = tuple[Box, float, str | None, Array | None]  # With its score, label and mask.
 
 
 def detection_cuts(inputs: Ports) -> dict[str, Cut]:
@@ -30,7 +32,7 @@ def detection_cuts(inputs: Ports) -> dict[str, Cut]:
         for number, region in enumerate(inputs.get("regions", ()))
     }
     if detections := inputs.get("detections"):
-        for number, (box, _, _) in enumerate(_road_users(detections)):
+        for number, (box, *_) in enumerate(_road_users(detections)):
             cuts[f"detection {number}"] = Cut(_around(box, MARGIN, CELLS), detections.index)
             if detections.index != inputs["tick"].index:
                 cuts[f"detection {number} now"] = Cut(_around(box, MARGIN + LATE_REACH, 3 * CELLS))
@@ -47,7 +49,7 @@ def detection_measurements(
     def outline(view: View, label: str | None, box: Box) -> Outline:
         return outline_of(Start(0, box=_in_frame(box, size), label=label or ""), view)
 
-    for number, (box, score, label) in enumerate(_road_users(detections)):
+    for number, (box, score, label, mask) in enumerate(_road_users(detections)):
         then, now = (views.get(f"detection {number}{key}") for key in ("", " now"))
         first, last = then or now, now or then
         assert first is not None and last is not None
@@ -59,7 +61,10 @@ def detection_measurements(
                 score=score,
                 colours=colours_in(first, box),
                 label=label,
-                outliner=partial(outline, last, label),
+                outliner=(
+                    partial(outline, last, label) if mask is None else partial(outline_in_box, mask)
+                ),
+                has_mask=mask is not None,
                 locate=partial(_found_again, box, then, now) if then and now else None,
             )
         )
@@ -68,19 +73,20 @@ def detection_measurements(
 
 def _road_users(detections: Detections) -> list[_Found]:
     """The best boxes. A rider and what they ride become one, with the vehicle's label."""
-    rows = zip(
-        detections.boxes.tolist(), detections.scores.tolist(), detections.labels, strict=True
+    masks = (each if (each > 127).any() else None for each in detections.masks)
+    rows = zip_longest(
+        detections.boxes.tolist(), detections.scores.tolist(), detections.labels, masks
     )
-    found = [
-        ((x, y, max(w, 1.0), max(h, 1.0)), score, label) for (x, y, w, h), score, label in rows
+    found: list[_Found] = [
+        ((x, y, max(w, 1.0), max(h, 1.0)), score, label, mask)
+        for (x, y, w, h), score, label, mask in rows
     ]
     del found[2 * MAX_OBJECTS :]
     for vehicle in [each for each in found if each[2] in RIDDEN]:
         riders = (each for each in found if each[2] == "person" and _rides(each[0], vehicle[0]))
         if rider := next(riders, None):
-            both = enclosing([rider[0], vehicle[0]]), max(rider[1], vehicle[1]), vehicle[2]
-            found[found.index(vehicle)] = both
-            found.remove(rider)
+            both = enclosing([rider[0], vehicle[0]]), max(rider[1], vehicle[1]), vehicle[2], None
+            found = [both if each is vehicle else each for each in found if each is not rider]
     return found
 
 

@@ -413,7 +413,8 @@ class LifeCycle(Population):
                 return
             if source == "detector" and log_odds > target.identity:
                 self._rate_identity(key, log_odds, LIFE.run_s)
-            if _fits(own.box, box, is_hidden):
+            is_fresh = measurement.has_mask and measurement.index == self.tick.index
+            if not is_fresh and _fits(own.box, box, is_hidden):
                 return
         if source != "detector":
             self._move_to(key, box)

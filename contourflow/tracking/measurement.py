@@ -22,6 +22,7 @@ class Measurement:
     outline: Outline | None = None
     # Outlining a box is slow, and so waits until a track needs it. It gets the box on this frame.
     outliner: Callable[[Box], Outline] | None = None
+    has_mask: bool = False  # Whether `outliner` gives the detector's own mask.
     # Where the content of a past frame's box is now, or None if it is gone.
     locate: Callable[[], Box | None] | None = None
     owner: int | None = None  # The key of the target at whose place it was taken.

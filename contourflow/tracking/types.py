@@ -82,6 +82,7 @@ class Detections:
     boxes: Array  # (n, 4): x, y, width and height.
     scores: Array
     labels: tuple[str | None, ...]
+    masks: tuple[Array, ...] = ()  # None at all, or one for each box, as `box_masks` has them.
 
 
 @portable

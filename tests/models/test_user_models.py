@@ -510,3 +510,23 @@ def test_names_that_do_not_fit_get_one_line(path):
     assert "80 classes, but 2 names" in refusal(describe_detector, yolo(path))
     path.with_suffix(".txt").write_text("\n".join([*COCO_CLASSES, "background"]))
     assert "but 81 names" in refusal(describe_detector, MODELS["yolo with masks"](path))
+
+
+@pytest.mark.parametrize("end_to_end", [False, True])
+def test_a_segmentation_models_mask_is_the_outline(end_to_end, path):
+    """The prototypes' sum is positive to the left of a diagonal through the box."""
+    rows, columns = 4 * np.indices((HEIGHT // 4, WIDTH // 4)) + 2.0
+    net, weights = Network(), [-2.0, 2.0]
+    if end_to_end:
+        net.output("output0", net.table(300, net.corners, [0.9, CAR, *weights], 7), [1, 300, 8])
+    else:
+        table = net.table(CELLS, net.centre, [*scores(), *weights], 7)
+        net.output("output0", net.op("Transpose", table, perm=[0, 2, 1]), [1, 86, CELLS])
+    prototypes = np.array([[columns, rows + 6]])
+    net.output("output1", net.op("Identity", prototypes), prototypes.shape).save(path, SEGMENT)
+
+    (car,) = Tracker(detector=path).update(scene())
+
+    y, x = np.indices((128, 128)) + 0.5  # The input is half the size, and 16 px to the right.
+    expected = scene().any(axis=2) & (x / 2 + 16 < y / 2 + 6)
+    assert (car.mask ^ expected).sum() < 0.05 * expected.sum()
