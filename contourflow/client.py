@@ -181,15 +181,48 @@ class Client:
         body = _place(index, object_id) | {"candidate": int(candidate)} | _shape_fields(shape)
         return int(self._command("edit", body | {"label": label})["object"])
 
-    def erase(self, object_id: int, index: int | None = None, *, onward: bool = False) -> None:
+    def erase(
+        self, object_id: int, index: int | None = None, *, onward: bool = False, up_to: bool = False
+    ) -> None:
         """Remove an object from frame `index` up to its next correction, or else from every frame.
 
-        With `onward` it is removed from all later frames, whatever was marked on them.
+        With `onward` it is removed from all later frames, whatever was marked on them. With `up_to`
+        it is removed from that frame and all earlier ones instead.
         """
-        self._command("erase", _place(index, object_id) | {"onward": bool(onward)})
+        ways = {"onward": bool(onward), "up_to": bool(up_to)}
+        self._command("erase", _place(index, object_id) | ways)
+
+    def merge(self, object_id: int, other: int) -> None:
+        """Two ids of a file are one object: the frames of `other` go to `object_id`."""
+        self._command("merge", {"object": int(object_id), "other": int(other)})
+
+    def split(self, object_id: int, index: int) -> int:
+        """From frame `index` of a file on, it is another object. Returns that one's new id."""
+        return int(self._command("split", _place(index, object_id))["object"])
+
+    def swap(self, object_id: int, other: int, index: int) -> None:
+        """Two objects of a file exchange their ids from frame `index` on."""
+        self._command("swap", _place(index, object_id) | {"other": int(other)})
+
+    def label(self, object_id: int, label: str) -> None:
+        """Name its class: on all frames of a file, or from a feed's next. "" takes it away."""
+        self._command("label", {"object": int(object_id), "label": label})
+
+    def doubts(self, limit: int = 100) -> list[Record]:
+        """The moments of a file at which an id may be wrong, worst first.
+
+        Each has a `frame`, `ids`, a `doubt` from 0 to 1, a `reason`, and the likely `fix` or None.
+        """
+        while not (reply := self._ask("doubts", {"limit": int(limit)}))["complete"]:
+            pass  # Each request reads on for a moment.
+        return list(reply["doubts"])
+
+    def fix(self, fix: Mapping[str, Any]) -> None:
+        """Make the edit that one of the `doubts` offers."""
+        self._command(fix["kind"], dict(fix))
 
     def undo(self) -> int | None:
-        """Take back the last prompt, removal or `set_zones`. Returns a file's prompt's frame."""
+        """Take back the last command. On a file, returns its frame if it has one."""
         index: int | None = self._command("undo", {})["frame"]
         return index
 
@@ -230,6 +263,16 @@ class Client:
         """Replace all `zones` and `lines`, and `ignore` if given: tables as in the launch file."""
         body = {"zones": list(zones), "lines": list(lines)}
         self._command("set-zones", body if ignore is None else body | {"ignore": list(ignore)})
+
+    def ground(self) -> Record:
+        """`ground` or `scale` as in the launch file, if any, and the `size` of the first frame."""
+        return self._ask("ground", {})
+
+    def set_ground(
+        self, ground: Mapping[str, Any] | None = None, scale: Mapping[str, Any] | None = None
+    ) -> None:
+        """Replace the calibration with one of these tables, or remove it."""
+        self._command("set-ground", {"ground": ground, "scale": scale})
 
     def status(self) -> Record:
         """The state of the stream, its source and each node: see docs/protocol.md."""

@@ -22,6 +22,11 @@ _client_options = together(
 _at_option = click.option(
     "--at", type=click.IntRange(min=0), metavar="N", help="Edit frame N of a file, not the next."
 )
+_from_option = click.option(
+    "--at", type=click.IntRange(min=0), required=True, metavar="N", help="From frame N on."
+)
+_id_argument = click.argument("object_id", metavar="ID", type=int)
+_other_argument = click.argument("other", metavar="ID", type=int)
 _shape_options = together(
     _at_option,
     click.option("--box", type=Numbers(), metavar="X,Y,W,H"),
@@ -60,7 +65,7 @@ def add(client: "Client", at: int | None, **shape: Any) -> None:
     click.echo(client.add(**shape) if at is None else client.edit(at, **shape))
 
 
-@_action(click.argument("object_id", metavar="ID", type=int), _shape_options)
+@_action(_id_argument, _shape_options)
 def correct(client: "Client", object_id: int, at: int | None, **shape: Any) -> None:
     """Say where an object is. It keeps its id."""
     if at is None:
@@ -70,7 +75,7 @@ def correct(client: "Client", object_id: int, at: int | None, **shape: Any) -> N
 
 
 @_action(
-    click.argument("object_id", metavar="ID", type=int),
+    _id_argument,
     click.option("--include", type=Numbers(), metavar="X,Y,…", help="Points on parts to add."),
     click.option("--exclude", type=Numbers(), metavar="X,Y,…", help="Points on parts to remove."),
     _at_option,
@@ -84,21 +89,53 @@ def refine(client: "Client", object_id: int, at: int | None, **points: Any) -> N
 
 
 @_action(
-    click.argument("object_id", metavar="ID", type=int),
+    _id_argument,
     _at_option,
     click.option("--onward", is_flag=True, help="With --at: past its later corrections too."),
+    click.option("--up-to", is_flag=True, help="With --at: from the start up to that frame."),
 )
-def remove(client: "Client", object_id: int, at: int | None, onward: bool) -> None:
+def remove(client: "Client", object_id: int, at: int | None, onward: bool, up_to: bool) -> None:
     """Stop following an object."""
-    if at is None:
+    if at is None and not up_to:
         client.remove(object_id)
     else:
-        client.erase(object_id, at, onward=onward)
+        client.erase(object_id, at, onward=onward, up_to=up_to)
+
+
+@_action(_id_argument, _other_argument)
+def merge(client: "Client", object_id: int, other: int) -> None:
+    """Join two ids of a file that are one object. It keeps the first."""
+    client.merge(object_id, other)
+
+
+@_action(_id_argument, _from_option)
+def split(client: "Client", object_id: int, at: int) -> None:
+    """Give an object of a file a new id from a frame on, and print that."""
+    click.echo(client.split(object_id, at))
+
+
+@_action(_id_argument, _other_argument, _from_option)
+def swap(client: "Client", object_id: int, other: int, at: int) -> None:
+    """Exchange two ids of a file from a frame on."""
+    client.swap(object_id, other, at)
+
+
+@_action(_id_argument, click.argument("name"))
+def label(client: "Client", object_id: int, name: str) -> None:
+    """Name an object's class. An empty name takes it away."""
+    client.label(object_id, name)
+
+
+@_action(click.option("--limit", default=20, show_default=True, help="How many."))
+def doubts(client: "Client", limit: int) -> None:
+    """Print a file's doubtful moments as lines of JSON, worst first."""
+    for doubt in client.doubts(limit):
+        click.echo(json.dumps(doubt))
 
 
 @_action()
 def undo(client: "Client") -> None:
-    """Take back the last prompt, removal or change of zones."""
+    """Take back the last command."""
     client.undo()
 
 

@@ -1,57 +1,27 @@
 """Puts a frame's objects together from the layers."""
 
-import io
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cache, lru_cache, partial
+from typing import Any
 
 import numpy as np
-import PIL.Image
 
 from contourflow.algorithms.arrays import Array, Mask
 from contourflow.io.digest import digest
-from contourflow.io.edits.objects import object_of, overlap, stored_object, without_overlaps
-from contourflow.io.edits.plan import END, FixedFrame, Pass, Plan
+from contourflow.io.edits.objects import BRIDGED_CONFIDENCE, bridged, object_of, without_overlaps
+from contourflow.io.edits.parts import END, EditedObject, between
+from contourflow.io.edits.plan import Plan
+from contourflow.io.edits.spans import Agreements, LayerFrame, Span, Spans
 from contourflow.io.edits.store import RUN, LayerStore
 from contourflow.io.output.description import Size
 from contourflow.io.prompts.command_log import CommandLog
 from contourflow.io.prompts.stored import Prompt
+from contourflow.limits import MAX_OBJECTS
 from contourflow.results import TrackedObject
 
-
-@dataclass(frozen=True, slots=True)
-class RejoinParams:
-    """When tracking backwards from a correction has met the results that were there."""
-
-    frames: int = 8  # They agree on so many in a row.
-    share: float = 0.5  # Their 1 - IoU is under this share of what it was on the corrected frame,
-    min_error: float = 0.1  # kept within these bounds.
-    max_error: float = 0.25
-
-
-PARAMS = RejoinParams()
-
-
-class Agreement(NamedTuple):
-    """How far back two layers have been compared."""
-
-    frame: int
-    streak: int = 0
-    tolerance: float | None = None
-
-
-Agreements = dict[tuple[int, str, str], Agreement]  # By object, forward and backward layer.
-
-
-@dataclass(frozen=True, slots=True)
-class Span:
-    """On these frames an object comes from the first layer that sees it, or else that lists it."""
-
-    first: int
-    last: int
-    layers: tuple[str, ...]
-    lists_lost: bool = True
+Layers = Callable[[str], LayerFrame]  # Of one frame, by name.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -61,29 +31,6 @@ class MergedFrame:
     pending: bool  # Whether a layer has yet to reach it.
     time: float | None  # None if no layer has this frame.
     skipped: str | None  # Why, if a stage failed on it.
-
-
-class _LayerFrame:
-    def __init__(
-        self, store: LayerStore, layer: str, frame: int, size: Size, with_masks: bool = True
-    ) -> None:
-        self._with_masks = with_masks
-        self._store, self._layer, self._frame, self._size = store, layer, frame, size
-        self.record = store.record(layer, frame)
-        self.listed = {each["id"]: each for each in (self.record or {}).get("objects", ())}
-
-    @cached_property
-    def _labels(self) -> Array | None:
-        png = self._store.mask(self._layer, self._frame) if self._with_masks else None
-        return None if png is None else np.asarray(PIL.Image.open(io.BytesIO(png)))
-
-    def object(self, object_id: int) -> TrackedObject:
-        stored = self.listed[object_id]
-        found = stored_object(stored, self._size)
-        if found.bbox is None or self._labels is None:
-            return found
-        (x, y, width, height), value = found.bbox, stored.get("mask_value", object_id)
-        return replace(found, patch=self._labels[y : y + height, x : x + width] == value)
 
 
 class Results:
@@ -98,74 +45,94 @@ class Results:
         agreements: Agreements | None = None,
     ) -> None:
         self._store, self._first, self.log = store, first, log
-        self._agreements = {} if agreements is None else agreements
         objects = store.objects()
         self.first_frames = {each: frame for each, (frame, _) in objects.items()}
-        self.plan = Plan(log, self.first_frames, first, included)
-        self._given_labels = {e.id: e.label or None for e in log.edits if e.label is not None}
-        self.labels = {each: label for each, (_, label) in objects.items()} | self._given_labels
-        self._errors: dict[tuple[str | None, int, int], float] = {}
-
-    @property
-    def ids(self) -> list[int]:
-        fixed = self.plan.fixed
-        return sorted(each for each in {*self.first_frames, *fixed} if fixed.get(each, True))
+        self.plan = plan = Plan(log, self.first_frames, first, included)
+        self.spans = Spans(store, plan, first, {} if agreements is None else agreements)
+        own = {each: label for each, (_, label) in objects.items()}
+        self.labels = dict(own)
+        self._holders = defaultdict(set)  # By track of the run: the edited ids with a part of it.
+        # An id stays listed, as lost, from its first part to its last.
+        self._listed: dict[int, range] = {}
+        for object_id, edited in plan.objects.items():
+            if parts := [each for each in edited.parts if each.start is not None]:
+                self._listed[object_id] = range(parts[0].start or 0, parts[-1].start or 0)
+                tracks = sorted((each.track for each in parts), key=object_id.__ne__)
+                self.labels[object_id] = next(filter(None, map(own.get, tracks)), None)
+            for part in parts:
+                self._holders[part.track].add(object_id)
+        self.labels |= plan.labels
+        self.ids = sorted(self.first_frames.keys() - plan.objects.keys() | self._listed.keys())
+        # A long file has thousands of ids, of which a frame has few.
+        reach = [(at, *_reach(plan.objects[at], listed)) for at, listed in self._listed.items()]
+        self._reach = np.array(reach, np.int64).reshape(-1, 3).T
+        self._bridge_end = lru_cache(2 * MAX_OBJECTS)(self._stored)
 
     def fixed_frames(self, object_id: int) -> list[int]:
-        plan = self.plan
-        frames = {e.frame for e in (*plan.of_run, *plan.edits) if e.id == object_id}
+        plan, edited = self.plan, self.plan.objects.get(object_id)
+        frames = {e.frame for e in plan.edits if e.id == object_id}
+        frames |= {e.frame for e in plan.of_run if self._holds(object_id, e)}
         shown = {
             each for each in frames if each is not None and not plan.is_removed(object_id, each)
         }
-        return sorted(shown | {first for first, _ in plan.removed.get(object_id, ())})
+        return sorted(shown | {first for first, _ in (edited.removed if edited else ())})
 
-    def spans(self, object_id: int, first: int, last: int) -> Iterator[Span]:
-        if object_id not in self.plan.fixed:
-            yield Span(first, last, (RUN,))
-            return
-        # The frames between the removals.
-        for gone, back in [*sorted(self.plan.removed[object_id]), (END + 1, END)]:
-            until = min(last, gone - 1)
-            for before, after in self.plan.gaps(object_id):
-                if (not before or before.frame <= until) and (not after or after.frame > first):
-                    for span in self._between(object_id, before, after):
-                        if max(span.first, first) <= min(span.last, until):
-                            yield replace(
-                                span, first=max(span.first, first), last=min(span.last, until)
-                            )
-            first = max(first, back + 1)
+    def track_at(self, object_id: int, frame: int) -> int:
+        """The id that the run itself gave it there."""
+        edited = self.plan.objects.get(object_id)
+        return edited.parts_in(frame, frame)[0].track if edited else object_id
+
+    def confidences(self, object_id: int, frames: range, bridges: bool = True) -> Array:
+        """Rows of a frame that lists it and a confidence, which is NaN where it is lost."""
+        spans = self.spans.of(object_id, frames.start, frames.stop - 1)
+        found = np.vstack([np.empty((0, 2)), *(self._confidences(s) for s in spans)])
+        edited, is_lost = self.plan.objects.get(object_id), np.isnan(found[:, 1])
+        filled = [
+            (frame, BRIDGED_CONFIDENCE)
+            for first, last in map(between, edited.bridges if edited and bridges else ())
+            for frame in range(first, min(last + 1, frames.stop))
+            if frame in frames and not self.plan.is_removed(object_id, frame)
+        ]
+        found = np.vstack([found[~is_lost], np.reshape(filled, (-1, 2)), found[is_lost]])
+        return found[np.unique(found[:, 0], return_index=True)[1]]
 
     def recipe(self) -> list[tuple[int, int, str]]:
         """How these results depart from the run's own: first and last frames, each with a tag.
 
         Two results differ on a frame only if some tag covers it an odd number of times in both.
         """
-        recipe = []
-        for each in self.plan.fixed:
-            listed = self._store.listed(each)
-            recipe += [(*listed, f"{each}")] if listed else []
-            for span in self.spans(each, self._first, END):
-                if span.layers != (RUN,) or each in self._given_labels:
-                    tag = digest([each, span.layers, span.lists_lost, self.labels.get(each)])
+        recipe, listed_in_run = [], cache(self._store.listed)
+        for each, edited in self.plan.objects.items():
+            label = self.labels.get(each)
+            recipe += [(*listed, f"{each}")] if (listed := listed_in_run(each)) else []
+            for span in self.spans.of(each, self._first, END):
+                tag = digest([each, span.sources, span.lists_lost, label])
+                if [layer for layer, _ in span.sources] != [RUN]:
                     recipe.append((span.first, span.last, tag))
-                elif listed:
-                    recipe.append(
-                        (max(span.first, listed[0]), min(span.last, listed[1]), f"{each}")
-                    )
+                elif listed := listed_in_run(track := span.sources[0][1]):
+                    tag = f"{each}" if self._is_unchanged(each, track) else tag
+                    recipe.append((max(span.first, listed[0]), min(span.last, listed[1]), tag))
+            if lost := self._listed.get(each):
+                recipe.append((lost.start, lost.stop - 1, digest([each, label, edited.removed])))
+            for gap in edited.bridges:
+                ends = [s.sources for n in gap if n is not None for s in self.spans.of(each, n, n)]
+                recipe.append((*between(gap), digest([each, label, edited.removed, gap, ends])))
         # The order of a frame's edits decides who gets a pixel that two of them claim.
         for frame in {each.frame for each in self.plan.edits if each.frame is not None}:
             order = [each.id for each in self.plan.edits if each.frame == frame]
             recipe.append((frame, frame, digest(order)))
         return recipe
 
-    def backward_end(self, job: Pass) -> int:
-        """The earliest frame that a backward pass is needed for, as far as that is known."""
-        return min(
-            self._rejoined(each.id, before, after) or (before.frame if before else self._first)
-            for each in job.prompts
-            for before, after in self.plan.gaps(each.id)
-            if after and after.backward == job.layer
-        )
+    def record(self, frame: int) -> dict[str, Any] | None:
+        """The layers' own entries under their present ids: quick, and with no bridges."""
+        layers, objects = self._layers(frame, (0, 0), False), []
+        record = layers(RUN).record
+        for object_id in self._candidates(frame, layers):
+            if found := self._source(object_id, frame, layers):
+                layer, at = layers(found[0]), found[1]
+                objects.append(layer.listed[at] | {"id": object_id})
+                record = record or layer.record
+        return record and record | {"objects": objects}
 
     def on(
         self,
@@ -174,38 +141,37 @@ class Results:
         outline: Callable[[Prompt], Mask] | None = None,
         with_masks: bool = True,
     ) -> MergedFrame:
-        """`outline` stands in for the pass of a box or a click that has not been tracked yet.
-
-        Without masks it is quicker, and pixels are filled from contours.
-        """
-        layers = {RUN: _LayerFrame(self._store, RUN, frame, size, with_masks)}
-        objects, pending, is_edited = [], False, False
-        for object_id in sorted({*layers[RUN].listed, *self.plan.fixed}):
-            for span in self.spans(object_id, frame, frame):
-                for name in set(span.layers) - layers.keys():
-                    layers[name] = _LayerFrame(self._store, name, frame, size, with_masks)
-                pending |= any(layers[name].record is None for name in span.layers)
-                listing = [layers[n] for n in span.layers if object_id in layers[n].listed]
-                seeing = [each for each in listing if each.listed[object_id]["bbox"]]
-                if found := seeing or (listing if span.lists_lost else []):
-                    objects.append(found[0].object(object_id))
-                    if found[0] is not layers[RUN] or object_id in self._given_labels:
-                        is_edited = True
-                        objects[-1] = replace(objects[-1], label=self.labels.get(object_id))
-        by_id = {each.id: each for each in objects}
+        """`outline` stands in for the pass of a box or a click that has not been tracked yet."""
+        used: dict[str, LayerFrame] = {}
+        layers = self._layers(frame, size, with_masks, used)
+        by_id, pending, may_overlap = {}, False, False
+        for object_id in self._candidates(frame, layers):
+            for span in self.spans.of(object_id, frame, frame):
+                pending |= any(layers(name).record is None for name, _ in span.sources)
+            found = source = self._source(object_id, frame, layers)
+            tracked = source and layers(source[0]).object(source[1])
+            is_missing = not ((tracked and tracked.bbox) or self.plan.is_removed(object_id, frame))
+            if is_missing and (stand_in := self._stand_in(object_id, frame, size, bool(source))):
+                tracked, found = stand_in, None
+            if tracked:
+                if not (found and found[0] == RUN and self._is_unchanged(object_id, found[1])):
+                    tracked = replace(tracked, id=object_id, label=self.labels.get(object_id))
+                by_id[object_id] = tracked
+                may_overlap |= bool(tracked.bbox) and not (found and found[0] == RUN)
         edits = [each for each in self.plan.edits if each.frame == frame]
         edits = [each for each in edits if not self.plan.is_removed(each.id, frame)]
         for edit in (each for each in edits if not each.remove):
             mask = edit.exact_mask
-            if mask is None and outline and edit.id not in by_id:
+            if mask is None and outline and not (edit.id in by_id and by_id[edit.id].bbox):
                 mask = outline(edit)
             if mask is not None:
                 by_id[edit.id] = replace(object_of(edit.id, mask), label=self.labels.get(edit.id))
-        marked = {each.id for each in self.plan.of_run if each.frame == frame} & by_id.keys()
+        prompts = [each for each in self.plan.of_run if each.frame == frame]
+        marked = {at for at in by_id if any(self._holds(at, each) for each in prompts)}
         objects = list(by_id.values())
-        if is_edited or edits:
+        if may_overlap or edits:
             objects = without_overlaps(objects, [*sorted(marked), *(e.id for e in edits)], size)
-        records = [each.record for each in layers.values() if each.record]
+        records = [each.record for each in used.values() if each.record]
         return MergedFrame(
             sorted(objects, key=lambda each: each.id),
             sorted(marked | {each.id for each in edits}),
@@ -214,67 +180,76 @@ class Results:
             next((each["skipped"] for each in records if "skipped" in each), None),
         )
 
-    def _between(
-        self, object_id: int, before: FixedFrame | None, after: FixedFrame | None
-    ) -> Iterator[Span]:
-        """From one fixed frame up to the next."""
-        first = before.frame if before else self._first
-        last = after.frame - 1 if after else END
-        forward, backward = before and before.forward, after and after.backward
-        if forward and backward and (met := self._rejoined(object_id, before, after)):
-            yield Span(first, met, (forward,))
-            yield Span(met + 1, last, (backward, forward))
-        elif forward and backward:
-            assert before is not None and after is not None
-            # Each pass is right where it starts, and its error is known at the other fixed frame.
-            # If errors grow evenly, they are equal at this fraction of the way.
-            ahead = self._error(object_id, forward, after)
-            behind = self._error(object_id, backward, before)
-            fraction = behind / (ahead + behind) if ahead + behind else 0.5
-            cut = min(first + int(fraction * (after.frame - first)), last)
-            yield Span(first, first, (forward,))
-            yield Span(first + 1, cut, (forward, backward))
-            yield Span(cut + 1, last, (backward, forward))
-        elif forward:
-            yield Span(first, last, (forward,))
-        elif backward:
-            yield Span(first + (before is not None), last, (backward,), lists_lost=before is None)
+    def _layers(
+        self, frame: int, size: Size, with_masks: bool, used: dict[str, LayerFrame] | None = None
+    ) -> Layers:
+        return partial(self._layer, {} if used is None else used, frame, size, with_masks)
 
-    def _rejoined(
-        self, object_id: int, before: FixedFrame | None, after: FixedFrame | None
-    ) -> int | None:
-        """The frame at which the pass back from `after` has met the one from `before`, if any."""
-        if not (before and before.forward and after and after.backward and after.edit):
-            return None
-        key = object_id, before.forward, after.backward
-        at = self._agreements.get(key, Agreement(after.frame + 1))
-        # An edit without a number is of release 0.2, whose passes went all the way.
-        while after.edit.number and at.streak < PARAMS.frames:
-            if (frame := self._store.frame_before(after.backward, at.frame)) is None:
-                break
-            both = [_LayerFrame(self._store, name, frame, (0, 0), False) for name in key[1:]]
-            if frame <= before.frame or both[0].record is None:
-                break
-            found = [each.object(object_id) for each in both if object_id in each.listed]
-            error = 1 - overlap(*found) if len(found) == 2 else 1.0
-            allowed = min(max(PARAMS.share * error, PARAMS.min_error), PARAMS.max_error)
-            tolerance = at.tolerance or allowed
-            # Where neither sees the object, they neither agree nor differ.
-            is_seen = any(each.bbox for each in found)
-            streak = at.streak + 1 if error <= tolerance else 0 if is_seen else at.streak
-            at = self._agreements[key] = Agreement(frame, streak, tolerance)
-        return at.frame if at.streak >= PARAMS.frames and at.frame > before.frame else None
+    def _layer(
+        self, used: dict[str, LayerFrame], frame: int, size: Size, with_masks: bool, name: str
+    ) -> LayerFrame:
+        if name not in used:
+            used[name] = LayerFrame(self._store, name, frame, size, with_masks)
+        return used[name]
 
-    def _error(self, object_id: int, layer: str, fixed: FixedFrame) -> float:
-        """1 - IoU, between a layer's object and the fixed one. It is 0 until both are there."""
-        assert fixed.forward is not None
-        key = layer, object_id, fixed.frame
-        if key not in self._errors:
-            both = [
-                _LayerFrame(self._store, n, fixed.frame, (0, 0)) for n in (layer, fixed.forward)
-            ]
-            if any(each.record is None for each in both):
-                return 0.0
-            found = [each.object(object_id) for each in both if object_id in each.listed]
-            self._errors[key] = 1 - overlap(*found) if len(found) == 2 else 1.0
-        return self._errors[key]
+    def _candidates(self, frame: int, layers: Layers) -> list[int]:
+        ids, first, last = self._reach
+        found = set(ids[(first <= frame) & (frame <= last)].tolist())
+        for track in layers(RUN).listed:
+            found |= self._holders.get(track, set()) if track in self.plan.objects else {track}
+        return sorted(found)
+
+    def _source(self, object_id: int, frame: int, layers: Layers) -> tuple[str, int] | None:
+        for span in self.spans.of(object_id, frame, frame):
+            listing = [(name, at) for name, at in span.sources if at in layers(name).listed]
+            seeing = [(name, at) for name, at in listing if layers(name).listed[at]["bbox"]]
+            return next(iter(seeing or listing * span.lists_lost), None)
+        return None
+
+    def _stored(self, object_id: int, frame: int) -> dict[str, Any] | None:
+        layers = self._layers(frame, (0, 0), False)
+        source = self._source(object_id, frame, layers)
+        return source and layers(source[0]).listed[source[1]]
+
+    def _stand_in(
+        self, object_id: int, frame: int, size: Size, is_listed: bool
+    ) -> TrackedObject | None:
+        """For an object that no layer sees."""
+        edited = self.plan.objects.get(object_id)
+        if edited and (gap := edited.bridge_over(frame)):
+            ends = {at: self._bridge_end(object_id, at) for at in gap if at is not None}
+            if len(seen := {at: e for at, e in ends.items() if e and e["bbox"]}) == len(ends):
+                return bridged(seen, frame, size)
+        if not is_listed and frame in self._listed.get(object_id, ()):
+            return TrackedObject(object_id, "lost", 0.0, frame_size=size, identity=0.5)
+        return None
+
+    def _confidences(self, span: Span) -> Array:
+        rows = (self._store.confidences(*each, span.first, span.last) for each in span.sources)
+        found = np.array([row for layer in rows for row in layer], float).reshape(-1, 2)
+        return found[~np.isnan(found[:, 1]) | span.lists_lost]
+
+    def _is_unchanged(self, object_id: int, track: int) -> bool:
+        """Whether the run's own entries of that track need no other id or label."""
+        edited = self.plan.objects.get(object_id)
+        is_whole = edited is None or len(edited.parts) == 1
+        return object_id == track and is_whole and object_id not in self.plan.labels
+
+    def _holds(self, object_id: int, prompt: Prompt) -> bool:
+        return self.track_at(object_id, prompt.frame or 0) == prompt.id
+
+
+def _reach(edited: EditedObject, listed: range) -> tuple[int, int]:
+    """The first and last frames on which it may be listed, although the run lists no part of it."""
+
+    def stretches() -> Iterator[tuple[int, int]]:
+        yield listed.start, listed.stop - 1
+        yield from map(between, edited.bridges)
+        for part in edited.parts:
+            if any(part.marks.values()):
+                yield part.first, part.last
+            elif part.lead:
+                yield part.lead.back_to, part.lead.frame or 0
+
+    firsts, lasts = zip(*stretches(), strict=True)
+    return min(firsts), max(lasts)

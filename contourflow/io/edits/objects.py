@@ -1,15 +1,19 @@
 """Objects from records and from masks, and the pixels that they share."""
 
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Mask
+from contourflow.algorithms.arrays import Array, Mask
+from contourflow.algorithms.geometry.boxes import size_of
 from contourflow.algorithms.outline import Outline, centroid_of, trace_contours
 from contourflow.io.output.description import Size
 from contourflow.results import TrackedObject
+
+BRIDGED_CONFIDENCE = 0.2
 
 
 def object_of(object_id: int, mask: Mask) -> TrackedObject:
@@ -27,14 +31,45 @@ def stored_object(stored: dict[str, Any], size: Size) -> TrackedObject:
     values = {each.name: stored[each.name] for each in fields(TrackedObject) if each.name in stored}
     values = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
     if stored["bbox"]:
-        x, y, width, height = stored["bbox"]
         values["contours"] = [np.array(each, np.float64) for each in stored["contours"] or ()]
-        # OpenCV puts whole numbers at pixels' centres, and takes 4 bits of a fraction here.
-        rings: Any = [np.int32(np.round((c - (x + 0.5, y + 0.5)) * 16)) for c in values["contours"]]
-        values["patch"] = (
-            cv2.fillPoly(np.zeros((height, width), np.uint8), rings, (1,), shift=4) > 0
-        )
+        values["patch"] = _filled(values["contours"], *stored["bbox"])
     return TrackedObject(**values, frame_size=size)
+
+
+def bridged(ends: Mapping[int, dict[str, Any]], frame: int, size: Size) -> TrackedObject:
+    """On the straight way between one or two entries of records, which are given by frame.
+
+    It has the outline of the one that shows more of it.
+    """
+    boxes = [each.get("full_bbox") or each["bbox"] for each in ends.values()]
+    box = np.array([np.interp(frame, list(ends), values) for values in zip(*boxes, strict=True)])
+    stored, own = max(
+        zip(ends.values(), boxes, strict=True), key=lambda e: e[0]["area"] / size_of(e[1]) ** 2
+    )
+    model = stored_object(stored, size)
+    moved = [(each - own[:2]) * box[2:] / own[2:] + box[:2] for each in model.contours or ()]
+    contours = [np.clip(each, 0, size) for each in moved]
+    corners = np.vstack([np.clip(box[:2], 0, size), *contours])
+    (left, top), (right, bottom) = np.floor(corners.min(0)).astype(int), np.ceil(corners.max(0))
+    velocities = np.array([each.get("velocity") or (0, 0) for each in ends.values()])
+    model = replace(
+        model,
+        status="occluded",
+        confidence=BRIDGED_CONFIDENCE,
+        aided_by=("hindsight",),
+        contours=contours,
+        velocity=tuple((velocities.mean(0) * (len(ends) - 1)).tolist()),
+        full_bbox=tuple(box.tolist()),
+    )
+    width, height = (max(int(side), 1) for side in (right - left, bottom - top))
+    pixels = _filled(contours, left, top, width, height)[: size[1] - top, : size[0] - left]
+    return _with_pixels(model, int(left), int(top), pixels)
+
+
+def _filled(contours: list[Array], x: int, y: int, width: int, height: int) -> Mask:
+    # OpenCV puts whole numbers at pixels' centres, and takes 4 bits of a fraction here.
+    rings: Any = [np.int32(np.round((each - (x + 0.5, y + 0.5)) * 16)) for each in contours]
+    return cv2.fillPoly(np.zeros((height, width), np.uint8), rings, (1,), shift=4) > 0
 
 
 def _with_pixels(tracked: TrackedObject, left: int, top: int, pixels: Mask) -> TrackedObject:

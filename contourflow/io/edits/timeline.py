@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from contourflow.algorithms.arrays import Array
-from contourflow.io.edits.merge import Results, Span
-from contourflow.io.edits.store import LayerStore
+from contourflow.io.edits.merge import Results
 from contourflow.transports.codec import Body
 
 
@@ -19,15 +17,14 @@ class TimelineParams:
 PARAMS = TimelineParams()
 
 
-def timeline(store: LayerStore, results: Results, frames: range, bins: int) -> Body:
+def timeline(results: Results, frames: range, bins: int) -> Body:
     first, last, every = frames.start, frames.stop - 1, frames.step
     step = -(-((last - first) // every + 1) // bins) * every
     count = (last - first) // step + 1
     presence, lowest = np.full((2, len(results.ids), count), np.nan, np.float32)
     doubtful: set[int] = set()
     for row, object_id in enumerate(results.ids):
-        spans = results.spans(object_id, first, last)
-        chosen = np.vstack([np.empty((0, 2)), *(_chosen(store, object_id, s) for s in spans)])
+        chosen = results.confidences(object_id, frames)
         indices, confidence = chosen[:, 0].astype(int), chosen[:, 1]
         in_bin = (indices - first) // step
         listed = np.bincount(in_bin, minlength=count)
@@ -49,12 +46,3 @@ def timeline(store: LayerStore, results: Results, frames: range, bins: int) -> B
         "confidence": lowest,
         "doubtful": sorted(doubtful)[: PARAMS.max_doubtful],
     }
-
-
-def _chosen(store: LayerStore, object_id: int, span: Span) -> Array:
-    """Rows of a frame and a confidence, which is NaN where the object is lost."""
-    rows = [store.confidences(each, object_id, span.first, span.last) for each in span.layers]
-    found = np.array([row for layer in rows for row in layer], float).reshape(-1, 2)
-    is_lost = np.isnan(found[:, 1])
-    found = np.vstack([found[~is_lost], found[is_lost & span.lists_lost]])
-    return found[np.unique(found[:, 0], return_index=True)[1]]

@@ -6,7 +6,7 @@ It checks each command, gives the ids, and undoes. Its stored form is `prompts.j
 import json
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +16,10 @@ from contourflow.errors import InputError
 from contourflow.io.output.description import Size, first_problem, read_versioned
 from contourflow.io.output.layout import FORMAT, write_whole
 from contourflow.io.prompts.stored import (
+    Edit,
     Entry,
+    Hindsight,
+    IdentityEdit,
     Places,
     Prompt,
     Stored,
@@ -75,9 +78,11 @@ class CommandLog(Stored):
     # Of a file: as in a launch file, with one stream and none of its prompts.
     launch: dict[str, Any] = Field(default_factory=dict)
     prompts: tuple[Prompt, ...] = ()
+    identities: tuple[IdentityEdit, ...] = ()
+    hindsight: Hindsight = Hindsight()
     places: tuple[Places, ...] = ()  # Empty in the files of release 0.2.
     launch_places: Places = NO_PLACES  # As the launch file last had them.
-    undone: tuple[Prompt | Places, ...] = ()  # The last is redone first.
+    undone: tuple[Edit | Places, ...] = ()  # The last is redone first.
     count: int = 0  # The highest number that an entry has had.
     reserved: tuple[tuple[int, int], ...] = ()  # After a frame, the run gives only ids above one.
     replies: dict[str, Reply] = Field(default_factory=dict)  # To the latest requests, by token.
@@ -87,14 +92,27 @@ class CommandLog(Stored):
         return [each for each in self.prompts if each.scope != "run"]
 
     @property
+    def user_edits(self) -> list[Edit]:
+        """Of a file, in the order in which they apply."""
+        return sorted([*self.edits, *self.identities], key=lambda each: each.number)
+
+    @property
+    def all_edits(self) -> list[Edit]:
+        return [*self.hindsight.edits, *self.user_edits]
+
+    @property
+    def has_edits(self) -> bool:
+        return bool(self.hindsight.edits or self.identities or self.edits)
+
+    @property
     def of_run(self) -> list[Prompt]:
         return [each for each in self.prompts if each.scope == "run"]
 
     @property
-    def undoable(self) -> list[Prompt | Places]:
+    def undoable(self) -> list[Edit | Places]:
         """The last is undone first."""
         prompts = [each for each in self.prompts if each.number or each.scope != "run"]
-        entries: list[Prompt | Places] = [*prompts, *self.places[1:]]
+        entries: list[Edit | Places] = [*prompts, *self.identities, *self.places[1:]]
         return sorted((each for each in entries if not each.final), key=lambda each: each.number)
 
     def due(self, after: int, up_to: float = math.inf) -> list[Prompt]:
@@ -105,20 +123,46 @@ class CommandLog(Stored):
         return next((each for each in reversed(self.places) if each.frame <= frame), NO_PLACES)
 
     def highest_reserved(self, frame: float = math.inf) -> int:
-        return max((highest for after, highest in self.reserved if after < frame), default=0)
+        reserved = [*self.reserved, (self.hindsight.last, self.hindsight.highest_id)]
+        return max((highest for after, highest in reserved if after < frame), default=0)
+
+    def labelled(self, tracks: Sequence[Track], frame: float) -> Sequence[Track]:
+        """With the labels that were given by that frame, for results that are never made again."""
+        given = {e.id: e for e in self.identities if (e.frame or 0) <= frame}
+        return [
+            replace(track, label=edit.label or None)
+            if (edit := given.get(track.id)) and not _is_relabelled(edit, self.prompts)
+            else track
+            for track in tracks
+        ]
 
     def with_prompt(self, prompt: Prompt, now: Present) -> "CommandLog":
         """An id of 0 starts a new object. The prompt, as it is stored, is the last of the list."""
         log, changes = self, dict[str, Any]()
         if not prompt.id:
             check_object_count(len(now.next_ids()) + 1)
-            used = max([self.highest_reserved(), *(each.id for each in self.prompts)])
-            changes = {"id": max(now.next_id, used + 1), "new": True}
-            log = self._with(reserved=(*self.reserved, (now.frame - 1, changes["id"])))
+            log = self._with_new_id(now)
+            changes = {"id": log.reserved[-1][1], "new": True}
         elif prompt.scope == "run":
             check_known(prompt.id, now.next_ids())
             changes = {"previous": now.shape_of(prompt.id)}
         return log._with_new(prompt.model_copy(update=changes))
+
+    def with_identity(self, edit: IdentityEdit, now: Present) -> "CommandLog":
+        """A split gets its new id here. The edit, as it is stored, is the last of the list."""
+        if edit.kind != "split":
+            return self._with_new(edit)
+        log = self._with_new_id(now)
+        return log._with_new(edit.model_copy(update={"other": log.reserved[-1][1]}))
+
+    def with_hindsight(self, hindsight: Hindsight) -> "CommandLog":
+        return self if hindsight == self.hindsight else self._with(hindsight=hindsight)
+
+    def without_unused_hindsight(self) -> "CommandLog":
+        """Its ids must stay once the user has made an edit that may name one."""
+        edits = [*self.user_edits, *(e for e in self.undone if not isinstance(e, Places))]
+        is_used = any(each.number > self.hindsight.count for each in edits)
+        return self if is_used else self.with_hindsight(Hindsight())
 
     def with_regions(self, regions: ZoneSet, now: Present) -> "CommandLog":
         """`regions` are in the pixels of the present frame."""
@@ -128,8 +172,14 @@ class CommandLog(Stored):
         if regions.tables() == before.tables():
             return self
         sizes = (now.size,) * len(listed(regions))
-        places = Places(frame=now.frame, regions=regions, sizes=sizes, ground=latest.ground)
+        places = latest.model_copy(update={"frame": now.frame, "regions": regions, "sizes": sizes})
         return self._with_places(places, recounts=now.editable_up_to is not None)
+
+    def with_calibration(self, ground: Any, scale: Any, now: Present) -> "CommandLog":
+        places = self.places_on().with_calibration(ground, scale)
+        if places.calibration == self.places_on().calibration:
+            return self
+        return self._with_new(places.model_copy(update={"frame": now.frame}))
 
     def with_launch(self, given: Places, frame: int, recounts: bool) -> "CommandLog":
         """With what the launch file has changed since it was last read, from `frame` on."""
@@ -138,8 +188,9 @@ class CommandLog(Stored):
             return self
         regions = with_launch_edits(latest.regions, known.regions, given.regions)
         grounds = [each.model_dump(include={"ground"}) for each in (known, given)]
-        ground = latest.ground if grounds[0] == grounds[1] else given.ground
-        places = latest.with_regions(regions, None).model_copy(update={"ground": ground})
+        places = latest.with_regions(regions, None)
+        if grounds[0] != grounds[1]:
+            places = places.model_copy(update={"ground": given.ground, "scale": given.scale})
         log = self._with(launch_places=given)
         if not self.places:
             return log._with(places=(places,))
@@ -159,11 +210,15 @@ class CommandLog(Stored):
     def without(self, dropped: Collection[Prompt]) -> "CommandLog":
         return self._with(prompts=tuple(each for each in self.prompts if each not in dropped))
 
-    def trimmed(self, settled: float) -> "CommandLog":
+    def trimmed(self, settled: float, ids: Collection[int] = ()) -> "CommandLog":
         """For a live source, on which the frames up to `settled` are never tracked again."""
         old, recent = self.prompts[:-_LIVE_UNDO_STEPS], self.prompts[-_LIVE_UNDO_STEPS:]
+        dropped = [each for each in old if (each.frame or 0) <= settled]
+        old_labels = {e.id: e for e in self.identities[:-_LIVE_UNDO_STEPS] if e.id in ids}
+        labels = [*old_labels.values(), *self.identities[-_LIVE_UNDO_STEPS:]]
         return self._with(
             prompts=(*(each for each in old if (each.frame or 0) > settled), *recent),
+            identities=tuple(each for each in labels if not _is_relabelled(each, dropped)),
             places=self.places[-_LIVE_UNDO_STEPS:],
             reserved=self.reserved[-1:],
         )
@@ -178,6 +233,8 @@ class CommandLog(Stored):
             earlier = self.places[_position(entry, self.places) - 1]
             reverse = earlier.model_copy(update={"frame": now.frame, "final": True})
             return log._with(places=(*_marked_final(entry, self.places), reverse))
+        if isinstance(entry, IdentityEdit):
+            return log._with(identities=tuple(e for e in self.identities if e is not entry))
         if entry.scope != "run" or entry in now.pending:
             at = _position(entry, self.prompts)
             return log._with(prompts=self.prompts[:at] + self.prompts[at + 1 :])
@@ -189,6 +246,8 @@ class CommandLog(Stored):
         entry, log = self.undone[-1], self._with(undone=self.undone[:-1])
         if isinstance(entry, Places):
             return log._with(places=(*self.places, entry.model_copy(update={"frame": now.frame})))
+        if isinstance(entry, IdentityEdit):
+            return log._with(identities=(*self.identities, entry))
         if entry.scope != "run":
             return log._with(prompts=(*self.prompts, entry))
         same = [each for each in self.prompts if each.number == entry.number]
@@ -200,9 +259,13 @@ class CommandLog(Stored):
     def _with(self, **changes: Any) -> "CommandLog":
         return self.model_copy(update=changes)
 
-    def _with_new(self, entry: Prompt | Places) -> "CommandLog":
+    def _with_new_id(self, now: Present) -> "CommandLog":
+        used = max([self.highest_reserved(), *(each.id for each in self.prompts)])
+        return self._with(reserved=(*self.reserved, (now.frame - 1, max(now.next_id, used + 1))))
+
+    def _with_new(self, entry: Edit | Places) -> "CommandLog":
         entry = entry.model_copy(update={"number": self.count + 1, "final": False})
-        name = "prompts" if isinstance(entry, Prompt) else "places"
+        name = {Prompt: "prompts", IdentityEdit: "identities", Places: "places"}[type(entry)]
         return self._with(**{name: (*getattr(self, name), entry)}, count=entry.number, undone=())
 
     def _with_places(self, places: Places, recounts: bool) -> "CommandLog":
@@ -217,6 +280,10 @@ def check_known(object_id: int, ids: Collection[int]) -> int:
     if object_id not in ids:
         raise InputError(f"no object has id {object_id}; the ids are {sorted(ids)}")
     return int(object_id)
+
+
+def named_by(edits: Iterable[Edit]) -> set[int]:
+    return {at for e in edits for at in (e.id, getattr(e, "other", 0)) if at}
 
 
 def in_effect(commands: Iterable[Command], ids: Collection[int]) -> list[Command]:
@@ -243,6 +310,11 @@ def read_log(path: Path) -> CommandLog:
 def write_log(path: Path, log: CommandLog, sync: bool = True) -> None:
     content = {"format": FORMAT} | log.model_dump(mode="json", exclude_defaults=True)
     write_whole(path, (json.dumps(content, indent=1) + "\n").encode(), sync)
+
+
+def _is_relabelled(edit: IdentityEdit, prompts: Iterable[Prompt]) -> bool:
+    later = (each for each in prompts if each.number > edit.number and not each.final)
+    return any(each.id == edit.id and each.label is not None for each in later)
 
 
 def _position(entry: Entry, entries: Sequence[Entry]) -> int:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
 
 from contourflow.algorithms.arrays import Box, Mask
 from contourflow.algorithms.outline import Outline
@@ -18,11 +18,13 @@ from contourflow.io.rle import decode_runs, encode_runs
 from contourflow.results import rescaled
 from contourflow.tracking.commands import Points, make_refinement, make_start, rescale
 from contourflow.tracking.types import Command, Remove
-from contourflow.zones import Ground, IgnoredRegion, Line, Zone, ZoneSet, stretched
+from contourflow.zones import Ground, IgnoredRegion, Line, Zone, ZoneSet, check_ground, stretched
+from contourflow.zones.ground import Scale
 
 # A `run` prompt acts on the run itself. The others are edits, and say which way they are tracked.
-Scope = Literal["run", "forward", "both"]
+Scope = Literal["run", "forward", "backward", "both"]
 SHAPES = ("box", "point", "polygon", "mask", "include", "exclude")
+Gap = tuple[int | None, int | None]  # The frames on either side. None is an end of the file.
 Region = Zone | Line | IgnoredRegion
 
 
@@ -56,6 +58,7 @@ class Prompt(Entry):
     new: bool = False  # It gave the object its id.
     automatic: bool = False  # A detector or motion started the object.
     onward: bool = False  # A removal that also covers the prompts on later frames.
+    back_to: int = 0  # The earliest frame of a `backward` edit.
     previous: "Prompt | None" = None  # The object before this, for `undo` of a `run` prompt.
 
     @model_validator(mode="after")
@@ -88,8 +91,7 @@ class Prompt(Entry):
         **shapes: ArrayLike | None,
     ) -> "Prompt":
         """From a user's arguments. If it `refines`, its points change the outline that is there."""
-        if label is not None and not (isinstance(label, str) and len(label) <= MAX_LABEL):
-            raise InputError(f"a label must be text of at most {MAX_LABEL} characters")
+        label = None if label is None else checked_label(label)
         if refines:
             start = make_refinement(object_id, size, shapes.get("include"), shapes.get("exclude"))
         else:
@@ -133,6 +135,40 @@ class Prompt(Entry):
             raise InputError(f"object {self.id} on frame {self.frame}: {error}") from None
 
 
+class IdentityEdit(Entry):
+    """It changes which outlines an id names, or its label, and tracks nothing."""
+
+    kind: Literal["merge", "split", "swap", "trim", "label", "bridge"]
+    id: int = Field(ge=1)
+    other: int = Field(default=0, ge=0)  # A merge ends it, and a split starts it.
+    # From each of these frames on, the two ids exchange all that they have.
+    cuts: tuple[NonNegativeInt, ...] = ()
+    gaps: tuple[Gap, ...] = ()  # Of a bridge, in order.
+    label: str | None = None
+    frame: int | None = None  # Where the user made it. On a feed, a label holds from there on.
+
+    @model_validator(mode="after")
+    def _has_two_ids(self) -> "IdentityEdit":
+        if self.other == self.id:
+            raise ValueError("names one id twice")
+        return self
+
+
+Edit = Prompt | IdentityEdit
+
+
+class Hindsight(Stored):
+    """What a second look at a file's run has decided. The user's edits apply to the outcome."""
+
+    last: int = -1  # The run had got to this frame,
+    count: int = 0  # and the log to this number.
+    edits: tuple[Edit, ...] = ()
+
+    @property
+    def highest_id(self) -> int:
+        return max((e.other for e in self.edits if isinstance(e, IdentityEdit)), default=0)
+
+
 class Places(Entry):
     """All zones, lines and ignored regions from one frame on, and the ground."""
 
@@ -141,6 +177,18 @@ class Places(Entry):
     # For each of `listed(regions)`, the size of frame that it refers to. None until a frame comes.
     sizes: tuple[Size | None, ...] = ()
     ground: Ground | None = None
+    scale: Scale | None = None  # If the ground was made from one.
+
+    @property
+    def calibration(self) -> dict[str, Any]:
+        """As in a launch file."""
+        key, table = ("scale", self.scale) if self.scale else ("ground", self.ground)
+        return {key: table.model_dump(mode="json", exclude_defaults=True)} if table else {}
+
+    def with_calibration(self, ground: Any, scale: Any) -> "Places":
+        """From the tables of a launch file."""
+        ground, scale = check_ground(ground, scale=scale), scale and Scale.model_validate(scale)
+        return self.model_copy(update={"ground": ground, "scale": scale})
 
     def at(self, size: Size) -> ZoneSet:
         """In the pixels of a frame of `size`."""
@@ -157,6 +205,12 @@ class Places(Entry):
         known = dict(zip(map(_shape, listed(self.regions)), self.sizes, strict=False))
         sizes = tuple(known.get(_shape(each)) or size for each in listed(regions))
         return self.model_copy(update={"regions": regions, "sizes": sizes})
+
+
+def checked_label(label: object) -> str:
+    if not (isinstance(label, str) and len(label) <= MAX_LABEL):
+        raise InputError(f"a label must be text of at most {MAX_LABEL} characters")
+    return label
 
 
 def listed(regions: ZoneSet) -> list[Region]:

@@ -14,16 +14,17 @@ import numpy as np
 from contourflow.errors import InputError
 from contourflow.io.output import layout
 from contourflow.io.prompts.command_log import CommandLog, Present, Reply, check_known, write_log
-from contourflow.io.prompts.stored import SHAPES, Places, Prompt
+from contourflow.io.prompts.stored import SHAPES, Edit, IdentityEdit, Places, Prompt, checked_label
 from contourflow.pipeline.launch.model import StreamConfig
 from contourflow.tracking.types import Remove
 from contourflow.transports.codec import Body, Message
-from contourflow.zones import ZoneSet, check_ground, check_zone_set, label_problem
+from contourflow.zones import ZoneSet, check_zone_set, label_problem
 
 log = logging.getLogger(__name__)
 
 SHAPE_KINDS = ("add", "correct", "refine")
-COMMAND_KINDS = (*SHAPE_KINDS, "remove", "set-zones", "undo", "redo", "pause", "play")
+REWRITING_KINDS = ("label", "set-zones", "set-ground", "undo", "redo")  # On a file: every frame.
+COMMAND_KINDS = (*SHAPE_KINDS, *REWRITING_KINDS, "remove", "pause", "play")
 SPARE_LOG = Path(layout.STATE, layout.PROMPTS)  # So that the loss of either loses nothing.
 # Takes a reply's body and kind, from any thread.
 Answer = Callable[[Body, str], None]
@@ -39,9 +40,7 @@ class Commands:
     def __init__(self, stream: StreamConfig, folder: Path) -> None:
         self.stream, self._folder = stream, folder
         regions = check_zone_set(stream.zones, stream.lines, stream.ignore)
-        self._launch_places = Places(
-            regions=regions, ground=check_ground(stream.ground, scale=stream.scale)
-        )
+        self._launch_places = Places(regions=regions).with_calibration(stream.ground, stream.scale)
         self._warn_of_labels(regions)
         self.log = CommandLog().with_launch(self._launch_places, 0, recounts=False)
         self.settled = -1  # On a live source, no checkpoint on disk comes before this frame.
@@ -62,6 +61,10 @@ class Commands:
         with self._changed:
             self._queue.append((time.monotonic(), partial(self._take, message, change), answer))
             self._drain()
+
+    def reply_to(self, message: Message) -> Reply | None:
+        """If it has been taken before."""
+        return self.log.replies.get(_token(message))
 
     @property
     def is_open(self) -> bool:
@@ -85,6 +88,11 @@ class Commands:
         with self._changed:
             late = [e for e in self.log.prompts if e.number > after_number and not e.remove]
             self._store(self.log.without(late) if late else self.log)
+
+    def change(self, change: Callable[[CommandLog], CommandLog]) -> None:
+        """For what no user has asked for."""
+        with self._changed:
+            self._store(change(self.log))
 
     def wait(self, until: Callable[[], bool]) -> None:
         """The condition is checked after each command."""
@@ -115,16 +123,16 @@ class Commands:
     def _take(self, message: Message, change: Change | None) -> Reply:
         """A request that is sent again, as after a kill, changes nothing."""
         assert self._open is not None
-        token = (message.optional("token", str) or "")[:64]
-        if token in self.log.replies:
-            return self.log.replies[token]
+        if (known := self.reply_to(message)) is not None:
+            return known
         if message.kind in ("pause", "play"):
             self._set_paused(message.kind == "pause")
             return {}
         now = replace(self._open[0], pending=self.log.due(self._open[1]))
         changed, reply = (change or partial(self._on_next_frame, message))(self.log, now)
-        changed = changed.trimmed(self.settled) if self.stream.drops_frames else changed
-        self._store(changed.with_reply(token, reply) if token else changed)
+        if self.stream.drops_frames:
+            changed = changed.trimmed(self.settled, now.next_ids())
+        self._store(changed.with_reply(token, reply) if (token := _token(message)) else changed)
         return reply
 
     def _on_next_frame(
@@ -133,8 +141,8 @@ class Commands:
         if message.kind in ("undo", "redo"):
             changed = stored.undo(now) if message.kind == "undo" else stored.redo(now)
             entry = (changed if message.kind == "undo" else stored).undone[-1]
-            has_frame = isinstance(entry, Prompt) and not self.stream.drops_frames
-            return changed, {"frame": entry.frame if has_frame else None}
+            has_frame = not self.stream.drops_frames
+            return changed, {"frame": _described(entry)["frame"] if has_frame else None}
         if message.kind == "set-zones":
             ignore = message.optional("ignore", list)
             regions = check_zone_set(
@@ -144,9 +152,14 @@ class Commands:
             )
             self._warn_of_labels(regions)
             return stored.with_regions(regions, now), {}
+        if message.kind == "set-ground":
+            ground, scale = (message.optional(key, dict) for key in ("ground", "scale"))
+            return stored.with_calibration(ground, scale, now), {}
         object_id = 0
         if message.kind != "add":
             object_id = check_known(message.field("object", int), now.next_ids())
+        if message.kind == "label":
+            return added(label_in(message, object_id, now.frame), stored, now)
         if message.kind == "remove":
             prompt = Prompt.of(Remove(object_id), now.frame, now.size, "run")
         else:
@@ -186,8 +199,18 @@ def prompt_in(
     return Prompt.checked(object_id, frame, size, refines=refines, **given)
 
 
-def added(prompt: Prompt, stored: CommandLog, now: Present) -> tuple[CommandLog, Reply]:
-    stored = stored.with_prompt(prompt, now)
+def label_in(message: Message, object_id: int, frame: int | None = None) -> IdentityEdit:
+    label = checked_label(message.body.get("label"))
+    return IdentityEdit(kind="label", id=object_id, label=label, frame=frame)
+
+
+def added(entry: Edit, stored: CommandLog, now: Present) -> tuple[CommandLog, Reply]:
+    if isinstance(entry, IdentityEdit):
+        stored = stored.with_identity(entry, now)
+        return stored, {
+            "object": stored.identities[-1].other if entry.kind == "split" else entry.id
+        }
+    stored = stored.with_prompt(entry, now)
     return stored, {"object": stored.prompts[-1].id}
 
 
@@ -202,8 +225,15 @@ def outcome_of(work: Callable[[], Body]) -> tuple[Body, str]:
         return {"text": str(error)}, "refused"
 
 
-def _described(entry: Prompt | Places) -> Body:
+def _token(message: Message) -> str:
+    return (message.optional("token", str) or "")[:64]
+
+
+def _described(entry: Edit | Places) -> Body:
     if isinstance(entry, Places):
         return {"kind": "zones", "object": None, "frame": None}
-    kind = "remove" if entry.remove else "add" if entry.new else "correct"
+    if isinstance(entry, IdentityEdit):
+        kind = "remove" if entry.kind == "trim" else entry.kind
+    else:
+        kind = "remove" if entry.remove else "add" if entry.new else "correct"
     return {"kind": kind, "object": entry.id, "frame": entry.frame}

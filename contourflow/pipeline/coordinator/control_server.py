@@ -26,7 +26,10 @@ _MAX_READERS = 256
 # At the end, how long a reader may take to come back for the last results.
 _LINGER_S = {"records": 3.0, "events": 3.0, "picture": 0.3}
 _PAGE_LINGER_S = 1.5  # For an open page to learn how the run ended.
-_FILE_KINDS = ("frame", "mask", "outline", "timeline", "prompts", "edit", "erase")
+_FILE_KINDS = (
+    *("frame", "mask", "outline", "timeline", "prompts", "doubts"),
+    *("edit", "erase", "merge", "split", "swap"),
+)
 
 
 class FileHandler(Protocol):
@@ -120,6 +123,10 @@ class ControlServer:
                 self._server.reply(request, self.results.events.snapshot(request.message))
             elif kind == "zones":
                 self._server.reply(request, self._current_zones())
+            elif kind == "ground":
+                state, places = self.reporter.state, self.commands.log.places_on()
+                size = state and state.first and state.first[1]
+                self._server.reply(request, places.calibration | {"size": size})
             else:
                 self._server.refuse(request, f"a coordinator takes no {kind!r}")
         except Exception as error:

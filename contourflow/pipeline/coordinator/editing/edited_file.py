@@ -7,8 +7,10 @@ from typing import Any
 
 from contourflow.errors import InputError
 from contourflow.io.digest import digest
-from contourflow.io.edits.merge import Agreements, Results
-from contourflow.io.edits.plan import END, edit_digest
+from contourflow.io.edits.merge import Results
+from contourflow.io.edits.parts import END
+from contourflow.io.edits.plan import edit_digest
+from contourflow.io.edits.spans import Agreements
 from contourflow.io.edits.store import RUN, LayerStore
 from contourflow.io.output import layout
 from contourflow.io.output.append_file import log_end
@@ -101,7 +103,7 @@ class EditedFile:
             )
 
     def _read_contents(self, log: CommandLog, was_finished: bool) -> Contents:
-        edits, path = list(map(edit_digest, log.edits)), self._folder / _CONTENTS
+        edits, path = list(map(edit_digest, log.all_edits)), self._folder / _CONTENTS
         if path.exists():
             contents = Contents.model_validate(read_versioned(path))
             if contents.last < 0 or self.store.exists:

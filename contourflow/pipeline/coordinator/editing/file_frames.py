@@ -38,6 +38,10 @@ class FileFrames:
         """Until the end has been reached, this is the file's own estimate."""
         return self._expected if self.end is None else self.end
 
+    @property
+    def indices(self) -> range:
+        return range(self.first, self.last + 1, self.every)
+
     def includes(self, index: int) -> bool:
         ends = [end for end in (self.end, self._limit) if end is not None]
         on_grid = index >= self.first and (index - self.first) % self.every == 0

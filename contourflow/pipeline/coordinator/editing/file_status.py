@@ -33,7 +33,7 @@ class FileStatus:
             "frame": frames.last if state == "finished" else task.frame,
             "frames": count,
             "frame_count": (frames.last - frames.first) // frames.every + 1,
-            "objects": file.ids if commands.log.edits else parts.state.ids,
+            "objects": file.ids if commands.log.has_edits else parts.state.ids,
             "file": {
                 "folder": str(parts.folder.absolute()),
                 "first": frames.first,

@@ -45,7 +45,7 @@ class PassTracker:
         if job in self._ended:
             return True
         if job.backward:
-            return reached <= results.backward_end(job)
+            return reached <= results.spans.backward_end(job)
         return any(end is not None and reached >= end for end in (job.end, self._frames.end))
 
     def run(self, job: Pass, results: Results) -> Generator[int | None, None, None]:
@@ -83,7 +83,11 @@ class PassTracker:
                         save()
                         due = time.monotonic() + _SNAPSHOT_INTERVAL_S
                 yield None if captured is None else captured.frame.index
-                if job.backward and captured and captured.frame.index <= results.backward_end(job):
+                if (
+                    job.backward
+                    and captured
+                    and captured.frame.index <= results.spans.backward_end(job)
+                ):
                     return
             if state.position is None:
                 raise InputError(f"frame {job.frame} is marked, but the file ends before it")

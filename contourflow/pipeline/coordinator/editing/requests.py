@@ -12,18 +12,21 @@ from contourflow.algorithms.arrays import Mask
 from contourflow.algorithms.outline import Outline
 from contourflow.errors import InputError
 from contourflow.frames import Frame
+from contourflow.io.edits import identities
 from contourflow.io.edits.merge import MergedFrame
 from contourflow.io.edits.objects import object_of
 from contourflow.io.edits.store import RUN
 from contourflow.io.edits.timeline import timeline
-from contourflow.io.prompts.command_log import CommandLog, Present, Reply, check_known
-from contourflow.io.prompts.stored import Prompt, Scope, encode_mask
+from contourflow.io.prompts.command_log import CommandLog, Present, Reply, check_known, named_by
+from contourflow.io.prompts.stored import Edit, Prompt, Scope, encode_mask
 from contourflow.limits import check_object_count
 from contourflow.pipeline.coordinator.commands import (
+    REWRITING_KINDS,
     SHAPE_KINDS,
     Answer,
     Change,
     added,
+    label_in,
     outcome_of,
     prompt_in,
 )
@@ -39,7 +42,6 @@ from contourflow.tracking.types import Remove, Start, Track
 from contourflow.transports.codec import Body, Message
 
 _NEXT_FRAME_KINDS = (*SHAPE_KINDS, "remove")
-_REWRITING_KINDS = ("set-zones", "undo", "redo")
 _MAX_BINS = 4096
 _KEPT_OUTLINES = 16
 
@@ -50,6 +52,7 @@ class FileRequests:
     def __init__(self, parts: StreamParts, session: FileSession) -> None:
         self._session, self._file, self._state = session, session.file, parts.state
         self._commands, self._settings = parts.server.commands, parts.launch.full_settings
+        self._fps = parts.source.fps
         self._previews = Previews(
             parts.stream, parts.folder, self._file.frames, lambda: session.state != "running"
         )
@@ -68,21 +71,22 @@ class FileRequests:
         self._edits: dict[str, Callable[[Message], Change | None]] = {
             "edit": self._edit,
             "erase": self._erase,
-            **dict.fromkeys(_REWRITING_KINDS, lambda _: None),
+            **dict.fromkeys(REWRITING_KINDS, lambda _: None),
+            **dict.fromkeys(("merge", "split", "swap", "label"), self._edit_identity),
             **dict.fromkeys(_NEXT_FRAME_KINDS, self._on_next_frame),
         }
 
     def takes(self, message: Message) -> bool:
         if message.kind in _NEXT_FRAME_KINDS:
             return not self._is_for_run(message.optional("object", int))
-        if message.kind in _REWRITING_KINDS:
+        if message.kind in REWRITING_KINDS:
             return self._file.editable
         return message.kind in self._queries or message.kind in self._edits
 
     def submit(self, message: Message, answer: Answer) -> None:
         def reply(body: Body, kind: str) -> None:
             """After an edit, so that `status` lists a new object at once."""
-            if self._commands.log.edits:
+            if self._commands.log.has_edits:
                 outcome_of(lambda: {"ids": self._file.results().ids})
             answer(body, kind)
 
@@ -94,6 +98,10 @@ class FileRequests:
             with one_thread():
                 if message.kind in self._queries:
                     return self._queries[message.kind](message)
+                # A request that is sent again may name an id that it has ended.
+                if (known := self._commands.reply_to(message)) is not None:
+                    reply(known, "ok")
+                    return {}
                 self._file.check_source()
                 self._commands.submit(message, reply, self._edits[message.kind](message))
             return {}
@@ -118,8 +126,8 @@ class FileRequests:
 
     def _is_for_run(self, object_id: int | None) -> bool:
         """Whether a command for the next frame goes to the run itself, and is no edit."""
-        session, edits = self._session, self._commands.log.edits
-        is_edited = any(each.id == object_id for each in edits)
+        session, edits = self._session, self._commands.log.all_edits
+        is_edited = object_id in named_by(each for each in edits if each.kind != "label")
         return session.is_waiting or (session.is_run_unfinished and not is_edited)
 
     def _next_frame(self) -> int:
@@ -159,9 +167,7 @@ class FileRequests:
     def _timeline(self, message: Message) -> Body:
         if not 1 <= (bins := message.field("bins", int)) <= _MAX_BINS:
             raise InputError(f"bins must be 1 to {_MAX_BINS}, not {bins}")
-        file = self._file
-        frames = range(file.frames.first, file.frames.last + 1, file.frames.every)
-        return timeline(file.store, file.results(), frames, bins)
+        return timeline(self._file.results(), self._file.frames.indices, bins)
 
     def _prompts(self, _: Message) -> Body:
         hidden = {"mask", "size", "remove", "number", "new", "previous"}
@@ -188,10 +194,35 @@ class FileRequests:
                 raise InputError("nothing of the object would be left: erase it instead")
             kept = prompt.model_dump(include={"frame", "id", "scope", "size", "label"})
             prompt = Prompt(**kept, mask=encode_mask(masks[choice]))
-        changes = {"scope": scope, "automatic": self._started_by_itself(object_id)}
+        changes = {"scope": scope, "automatic": self._started_by_itself(object_id, frame.index)}
         return partial(self._add, prompt.model_copy(update=changes))
 
+    def _edit_identity(self, message: Message) -> Change:
+        results, frames = self._file.results(), self._file.frames
+        object_id = self._known_id(message)
+        if message.kind == "label":
+            return partial(self._add, label_in(message, object_id))
+        if message.kind == "merge":
+            other, fps = self._known_id(message, "other"), self._fps
+            return partial(
+                self._add, identities.merge(results, frames.indices, object_id, other, fps)
+            )
+        self._size_of(index := message.field("frame", int))
+        if message.kind == "swap":
+            other = self._known_id(message, "other")
+            edit = identities.swap(results, frames.indices, object_id, other, index)
+        elif message.kind == "split":
+            edit = identities.split(results, frames.indices, object_id, index)
+        else:
+            is_tracked = self._session.state == "finished"
+            edit = identities.trim(results, frames.indices, object_id, index, is_tracked)
+        return partial(self._add, edit)
+
     def _erase(self, message: Message, scope: Scope = "both") -> Change:
+        if message.optional("up_to", bool):
+            if message.optional("onward", bool) or message.optional("frame", int) is None:
+                raise InputError("a removal up to a frame needs that frame, and cannot go onward")
+            return self._edit_identity(message)
         index, size = message.optional("frame", int), self._file.frames.size
         if index is not None:
             size = self._size_of(index)
@@ -203,20 +234,21 @@ class FileRequests:
         message = replace(message, body=message.body | {"frame": self._next_frame()})
         return (self._erase if message.kind == "remove" else self._edit)(message, "forward")
 
-    def _add(self, prompt: Prompt, log: CommandLog, now: Present) -> tuple[CommandLog, Reply]:
+    def _add(self, edit: Edit, log: CommandLog, now: Present) -> tuple[CommandLog, Reply]:
         # A folder without a checkpoint shows its ids only in its records.
         next_id = max([now.next_id, *(each + 1 for each in self._file.results().first_frames)])
-        return added(prompt, log, replace(now, next_id=next_id, ids=(), pending=()))
+        return added(edit, log, replace(now, next_id=next_id, ids=(), pending=()))
 
-    def _started_by_itself(self, object_id: int) -> bool:
+    def _started_by_itself(self, object_id: int, index: int) -> bool:
         results = self._file.results()
+        object_id = results.track_at(object_id, index)
         first = results.first_frames.get(object_id)
         prompts = [each for each in results.plan.of_run if each.id == object_id or not each.id]
         is_marked = any(e.new or e.frame == first for e in prompts if not e.remove)
         return first is not None and not is_marked
 
-    def _known_id(self, message: Message) -> int:
-        return check_known(message.field("object", int), self._file.results().ids)
+    def _known_id(self, message: Message, key: str = "object") -> int:
+        return check_known(message.field(key, int), self._file.results().ids)
 
     def _prompt(self, message: Message, frame: Frame, object_id: int) -> Prompt:
         shapes = (message.body.get(name) for name in ("box", "point", "polygon", "mask"))

@@ -9,7 +9,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Mask
 from contourflow.io.edits.merge import Results
-from contourflow.io.edits.plan import END
+from contourflow.io.edits.parts import END
 from contourflow.io.edits.store import RUN, SPENT
 from contourflow.io.output import layout
 from contourflow.io.output.description import Size

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from contourflow.io.edits.merge import Results
-from contourflow.io.edits.plan import END, Pass
+from contourflow.io.edits.parts import END
+from contourflow.io.edits.plan import Pass
 from contourflow.io.edits.store import SPENT
 from contourflow.io.output import layout
 from contourflow.io.output.description import read_versioned
@@ -90,7 +91,7 @@ class FileSession:
         """Whether the results differ from the run's own."""
         log, contents = self._commands.log, self.file.contents
         has_other_scene = contents.scene != self.file.scene(log) and self.file.held() is not None
-        return self.file.editable and bool(log.edits or contents.last >= 0 or has_other_scene)
+        return self.file.editable and bool(log.has_edits or contents.last >= 0 or has_other_scene)
 
     @property
     def state(self) -> str:
