@@ -1,5 +1,7 @@
 """The `contourflow` command: lists sub-commands, and turns errors into one line and a status."""
 
+import atexit
+import gc
 import sys
 import traceback
 from collections.abc import Sequence
@@ -8,6 +10,9 @@ import click
 
 from contourflow.cli import control, deploy, evaluate, export, run, shapes
 from contourflow.errors import nearest_name
+
+# Python would spend a third of a second on freeing the libraries' objects one by one.
+atexit.register(gc.freeze)
 
 
 class _Commands(click.Group):

@@ -1,5 +1,6 @@
 """A process's options for a run, how it is stopped, and the exit status of its errors."""
 
+import gc
 import signal
 import sys
 import threading
@@ -26,6 +27,18 @@ class Stopped(BaseException):
 
 class RunError(RuntimeError):
     """A failure that is not the input's fault, already put in one line. Commands exit with 1."""
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For loading libraries, which makes many objects and no garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class StopSignal:
