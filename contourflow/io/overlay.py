@@ -8,7 +8,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.io.drawing import Colour, stroke, tint
-from contourflow.io.palette import colour_of
+from contourflow.io.palette import colour_of, colours_on_frame
 from contourflow.io.tags import Tag, draw_tags
 from contourflow.results import FrameResult, TrackedObject
 from contourflow.zones import Line, Zone, by_kind
@@ -34,10 +34,12 @@ def draw_result(
         more = ", ..." if len(lost) > MAX_LOST_LISTED else ""
         tags.append(Tag(f"lost: {', '.join(lost[:MAX_LOST_LISTED])}{more}", (0, 0), GREY))
     tags += _draw_places(image, places)
+    colours = colours_on_frame({each.id: each.bbox for each in result.objects if each.bbox})
     for each in result.objects:
         if each.bbox is not None and each.patch is not None:
-            tint(image, each.bbox[:2], each.patch, _bgr(each.id), TINT[each.status])
-            tags.append(_draw_outline(image, each))
+            colour = _bgr(colours[each.id])
+            tint(image, each.bbox[:2], each.patch, colour, TINT[each.status])
+            tags.append(_draw_outline(image, each, colour))
     draw_tags(image, tags, _unit_px(image))
     return image
 
@@ -49,7 +51,7 @@ def draw_snapshot(
     image = image.copy()
     tags = _draw_places(image, places)
     if tracked is not None:
-        tags.insert(0, _draw_outline(image, tracked))
+        tags.insert(0, _draw_outline(image, tracked, _bgr(colour_of(tracked.id))))
     draw_tags(image, tags, _unit_px(image))
     shown: Array = image
     if (zoom := SNAPSHOT_SIDE_PX / max(image.shape[:2])) < 1:
@@ -58,16 +60,16 @@ def draw_snapshot(
     return cv2.imencode(".jpg", shown, [cv2.IMWRITE_JPEG_QUALITY, SNAPSHOT_QUALITY])[1].tobytes()
 
 
-def _draw_outline(image: Image, tracked: TrackedObject) -> Tag:
+def _draw_outline(image: Image, tracked: TrackedObject, colour: Colour) -> Tag:
     for contour in tracked.contours or []:
-        _stroke(image, contour, _bgr(tracked.id), closed=True)
+        _stroke(image, contour, colour, closed=True)
     status = None if tracked.status == "tracked" else tracked.status
     caption = " ".join(filter(None, [tracked.label, str(tracked.id), status]))
-    return Tag(caption, _top_of(tracked), _bgr(tracked.id), short=str(tracked.id))
+    return Tag(caption, _top_of(tracked), colour, short=str(tracked.id))
 
 
-def _bgr(object_id: int) -> Colour:
-    red, green, blue = bytes.fromhex(colour_of(object_id)[1:])
+def _bgr(css: str) -> Colour:
+    red, green, blue = bytes.fromhex(css[1:])
     return blue, green, red
 
 

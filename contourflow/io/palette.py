@@ -1,5 +1,7 @@
 """The colour of each object id, in images and in masks."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 # As many as can be told apart and carry dark text. Objects that are seen together have near ids,
@@ -20,5 +22,25 @@ MASK_PALETTE = np.sum(
 
 
 def colour_of(object_id: int) -> str:
-    """As CSS writes it."""
+    """Its usual one, as CSS writes it."""
     return OBJECT_COLOURS[(object_id - 1) % len(OBJECT_COLOURS)]
+
+
+def colours_on_frame(boxes: Mapping[int, Sequence[int]]) -> dict[int, str]:
+    """By id. Beside an older object of its colour, one takes the next that no neighbour has.
+
+    Neighbours' boxes are closer than their mean height. The page has the same rule.
+    """
+    ids = sorted(boxes)
+    table = np.array([boxes[n] for n in ids]).reshape(-1, 4)
+    low, high = table[:, :2], table[:, :2] + table[:, 2:]
+    gaps = np.maximum(low - high[:, None], low[:, None] - high).max(axis=2)
+    are_near = 2 * gaps < table[:, 3] + table[:, 3, None]
+    colours = [colour_of(n) for n in ids]
+    for at, object_id in enumerate(ids):
+        near = [other for other in np.flatnonzero(are_near[at]).tolist() if other != at]
+        if any(other < at and colours[other] == colours[at] for other in near):
+            taken = {colours[other] for other in near}
+            later = (colour_of(object_id + step) for step in range(len(OBJECT_COLOURS)))
+            colours[at] = next((each for each in later if each not in taken), colours[at])
+    return dict(zip(ids, colours, strict=True))

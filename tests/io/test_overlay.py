@@ -4,9 +4,12 @@ import pytest
 import shapely
 from skimage.color import deltaE_ciede2000, rgb2lab
 
+from contourflow.frames import Frame
 from contourflow.io.drawing import stroke, tint
+from contourflow.io.overlay import draw_result
 from contourflow.io.palette import colour_of
 from contourflow.io.tags import Tag, draw_tags
+from contourflow.results import FrameResult, TrackedObject
 
 
 def bgr(object_id):
@@ -63,3 +66,20 @@ def test_objects_of_near_ids_differ_clearly_in_colour():
     lab = rgb2lab(np.array([bgr(object_id)[::-1] for object_id in range(1, 100)], np.uint8))
     for gap in range(1, 29):
         assert deltaE_ciede2000(lab[gap:], lab[:-gap]).min() > (19 if gap < 4 else 10)
+
+
+def test_neighbours_differ_in_colour_and_all_others_keep_their_own():
+    boxes = {1: (20, 40, 20, 40), 30: (50, 40, 20, 40), 2: (50, 90, 20, 40), 59: (250, 40, 20, 40)}
+    objects = []
+    for n, (x, y, width, height) in boxes.items():
+        contour = np.add([[0, 0], [width, 0], [width, height], [0, height]], (x + 0.5, y + 0.5))
+        patch = np.ones((height, width), bool)
+        objects.append(
+            TrackedObject(n, "tracked", 1, bbox=boxes[n], contours=[contour], patch=patch)
+        )
+
+    image = draw_result(FrameResult(Frame(0, 0.0, np.zeros((480, 640, 3), np.uint8)), objects))
+
+    drawn = {n: tuple(image[y + 10, x]) for n, (x, y, _, _) in boxes.items()}
+    assert bgr(1) == bgr(30) == bgr(59)
+    assert drawn == {1: bgr(1), 30: bgr(3), 2: bgr(2), 59: bgr(59)}
