@@ -10,6 +10,7 @@ from tests.support.processes import Running, write_scene
 
 FRAMES = 150
 TOY_GRAPH = {
+    "settings": {"prompt.model": "builtin"},  # Or SAM would turn an edit's point into a mask.
     "graph": {"standard": False, "result": "draw.tracks"},
     "nodes": {
         "wander": {"stage": "toy_stages:Wander", "inputs": {"commands": "capture.commands"}},

@@ -7,6 +7,7 @@ from contourflow.io.digest import digest
 from contourflow.pipeline.coordinator.editing.recount import Recount
 from contourflow.pipeline.coordinator.editing.session import FileSession
 from contourflow.pipeline.coordinator.parts import StreamParts
+from contourflow.tracking.initialise import click_model
 from contourflow.transports.codec import Body
 
 
@@ -46,7 +47,7 @@ class FileStatus:
                 "task": task.name if state in ("running", "paused") else None,
                 "progress": 1.0 if state == "finished" else round(task.progress, 3),
                 "editable": file.editable,
-                "model": parts.launch.full_settings.prompt.model,
+                "model": click_model(parts.launch.full_settings),
             },
         }
         if self._is_provisional():

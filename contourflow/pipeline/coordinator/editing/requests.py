@@ -185,8 +185,10 @@ class FileRequests:
         if not object_id:
             check_object_count(len(self._merged(frame.index, frame.size).objects) + 1)
         prompt, choice = self._prompt(message, frame, object_id), message.optional("candidate", int)
-        if choice or prompt.kind in ("mask", "points"):
-            # Pixels are stored, since what these build on may change with a later edit.
+        start = prompt.command()
+        assert isinstance(start, Start)
+        if choice or prompt.kind in ("mask", "points") or self._initialiser.previews_better(start):
+            # Pixels are stored: the run lacks SAM, or a later edit may change what these build on.
             masks, choice = self._candidates(frame, prompt), choice or 0
             if not 0 <= choice < len(masks):
                 raise InputError(f"candidate must be 0 to {len(masks) - 1}, not {choice}")
