@@ -45,8 +45,10 @@ class LevelSetSettings(ConfigModel):
 
 
 class PromptSettings(ConfigModel):
-    model: Literal["builtin", "sam"] = Field(
-        default="builtin", description="What outlines a box or a click."
+    model: Literal["auto", "builtin", "sam"] = Field(
+        default="auto",
+        description="What outlines a box or a click. `auto` is `builtin`, but SAM takes the clicks"
+        " of the page, clients and feeds if it is installed.",
     )
 
 

@@ -42,6 +42,8 @@ def config_digests(launch: Launch, name: str) -> Digests:
     if "later" in facts:
         facts["later"] = [_LATER_PROMPT | each for each in facts["later"]]
     facts |= {key: value for key, value in settings.items() if value != defaults[key]}
+    if facts.get("prompt.model") == "builtin" and defaults["prompt.model"] == "auto":
+        del facts["prompt.model"]  # The default of release 0.2, which tracks a file alike.
     facts |= {"preset": launch.preset, "stream name": name}
     if stream.endless:
         facts["source"] = redact(stream.source)

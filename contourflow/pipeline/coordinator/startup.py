@@ -43,6 +43,7 @@ from contourflow.pipeline.executors.base import Executor
 from contourflow.pipeline.executors.local import LocalExecutor
 from contourflow.pipeline.executors.peers import Peers
 from contourflow.pipeline.executors.remote import RemoteExecutor
+from contourflow.pipeline.late_prompts import LatePrompts
 from contourflow.pipeline.launch.model import Launch, Process, StreamConfig
 from contourflow.pipeline.launch.processes import endpoint_of, peers_of
 from contourflow.transports.discovery import ENDPOINT_FILE, endpoint_record
@@ -187,6 +188,8 @@ def _build(
         stack.callback(executor.close)
         saved = checkpoints.latest(context)
         executor.prepare()
+        if stream.drops_frames and "levelset" in engine.stages:
+            engine.corrections = LatePrompts(launch.full_settings)
         for node, stage in beside.items():
             call = BackgroundCall(
                 node, make_executor([node], lambda: None), stage.cpu_budget, reporter.note_call
@@ -222,7 +225,7 @@ def _build(
     if not stream.drops_frames:
         listed = listed.model_copy(update={"launch": stored_launch(launch, name)})
     elif saved is None:  # The objects that its commands name are gone.
-        listed = listed.model_copy(update={"prompts": (), "undone": ()})
+        listed = listed.model_copy(update={"prompts": (), "identities": (), "undone": ()})
     if listed != found or not (folder / layout.PROMPTS).exists():
         store_log(folder, listed)
     parts = StreamParts(

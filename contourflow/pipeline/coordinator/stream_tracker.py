@@ -123,7 +123,9 @@ class StreamTracker:
         """Start the saved objects on a synthetic frame, from which they are tracked to `frame`."""
         state = self._state
         assert state.first is not None and state.loop.index is not None
-        image, starts, restored = restore_objects(state.objects, at_size(frame, state.first[1]))
+        image, starts, restored = restore_objects(
+            state.objects, at_size(frame, state.first[1]), frame.time
+        )
         synthetic = Frame(state.loop.index, frame.time, image)
         loop, ids = LoopState(next_id=state.loop.next_id), state.ids
         try:
