@@ -1,6 +1,8 @@
 """The commands that convert results: `export` and `report`."""
 
+import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from contourflow.io.export.frames import SourceOptions
 
 TABLES = ("objects", "movements", "counts", "csv")
-FORMATS = (*TABLES, "coco", "yolo", "mot", "cvat", "cutout", "alpha")
+FORMATS = (*TABLES, "coco", "yolo", "mot", "cvat", "cutout", "alpha", "clip")
 _SOURCE_OPTIONS = ("source", "ca_file", "insecure")
 # The formats that each option goes with.
 _FORMATS_OF = {
@@ -23,6 +25,7 @@ _FORMATS_OF = {
     "interval": ("counts", "movements"),
     "speed_unit": ("objects",),
     "images": ("coco",),
+    **dict.fromkeys(["id", "from", "to", "overlay"], ("clip",)),
     "every": ("yolo", "coco --images"),
 }
 _shared_options = together(
@@ -52,8 +55,12 @@ _shared_options = together(
 @click.option("--every", type=click.IntRange(1), metavar="N", help="For a data set; 10 by default.")
 @click.option("--crop", is_flag=True, help="For cutout: an image per object, cut to its box.")
 @click.option("--soft", is_flag=True, help="For cutout: soft edges, as alpha has.")
+@click.option("--id", type=click.IntRange(1), metavar="N", help="For clip: that object's.")
+@click.option("--from", metavar="TIME", help="For clip: 2027-01-15T03:00, or a record's time.")
+@click.option("--to", metavar="TIME", help="For clip: where it ends.")
+@click.option("--overlay", is_flag=True, help="For clip: with outlines, zones and lines.")
 def export(result: Path, form: str, out: Path | None, overwrite: bool, **options: Any) -> None:
-    """Write results as tables, a data set, MOTChallenge text, or transparent images or video.
+    """Write results as tables, a data set, MOTChallenge text, cut-outs, or a recorded clip.
 
     RESULT is a result folder, or holds those of a batch or of several cameras.
     """
@@ -70,10 +77,14 @@ def export(result: Path, form: str, out: Path | None, overwrite: bool, **options
     is_joined = kind in (*TABLES, "yolo", "coco --images") or folders == [result]
     if out == STANDARD_OUTPUT and not (kind in (*TABLES, "coco", "mot") and is_joined):
         raise InputError(f"{kind} writes no single text; say where it goes with --out")
+    if form == "clip" and len(folders) > 1:
+        raise InputError(f"a clip is of one camera; give its folder, as {folders[0]}")
     for folder in [result] if is_joined else folders:
-        given = out if is_joined else out and out / folder.name / name
+        given = out if is_joined or form == "clip" else out and out / folder.name / name
         target = choose_target(folder, given, name, overwrite)
-        if form in TABLES:
+        if form == "clip":
+            _write_clip(folder, target, options)
+        elif form in TABLES:
             _write_table(form, folders, folders != [result], target, options)
         elif kind in ("yolo", "coco --images"):
             write_data_set(folders, target, form, options["every"] or DEFAULT_EVERY, source)
@@ -157,6 +168,42 @@ def _write_table(
 
     with text_target(target) as file:
         tables.write_table(file, columns, rows())
+
+
+def _write_clip(folder: Path, target: Path, options: dict[str, Any]) -> None:
+    from contourflow.io.export.summaries import read_summaries
+    from contourflow.io.export.target import drafted
+    from contourflow.io.output.reader import ResultFolder
+    from contourflow.io.recording.clip import Clip
+
+    wanted, span = options["id"], [_seconds(options[name], name) for name in ("from", "to")]
+    if wanted and span == [None, None]:
+        summaries = read_summaries(ResultFolder(folder))
+        if not (summary := next((each for each in summaries if each["id"] == wanted), None)):
+            raise InputError(f"{folder}: has no object {wanted}; --format objects lists them")
+        clip = Clip.of_object(folder, summary)
+    elif wanted or span[0] is None or span[1] is None:
+        raise InputError("for a clip, give either --id, or both --from and --to")
+    elif span[0] >= span[1]:
+        raise InputError("--to must be later than --from")
+    else:
+        clip = Clip(folder, span[0], span[1])
+    with drafted(target) as draft:
+        clip.write(draft, overlay=options["overlay"])
+
+
+def _seconds(given: str | None, option: str) -> float | None:
+    from contourflow.pipeline.launch.model import seconds_since_1970
+
+    if given is None:
+        return None
+    with suppress(ValueError):
+        if not math.isnan(float(given)):
+            return float(given)
+    try:
+        return float(seconds_since_1970(given))
+    except ValueError as error:
+        raise InputError(f"--{option} {error}, or a record's time in seconds") from None
 
 
 def _write_other(

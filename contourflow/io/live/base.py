@@ -4,15 +4,20 @@ import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from time import monotonic
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from contourflow.frames import Frame
+from contourflow.io.recording.packets import Cursor, Packet, PacketBuffer
 from contourflow.io.sources.base import Source
+
+if TYPE_CHECKING:
+    from contourflow.io.recording.encoder import Encoder
 
 _CLOSE_WAIT_S = 1.0
 
@@ -25,6 +30,7 @@ class LiveFrame:
     time: float
     image: Callable[[], NDArray[np.uint8]]
     missed: int = 0  # Frames just before it that were dropped before they were decoded.
+    has_packet: bool = False  # Whether the source records it itself.
     arrived: float = field(default_factory=monotonic)
 
 
@@ -39,10 +45,13 @@ class LiveSource(Source):
         self._changed = threading.Condition()
         self._first: LiveFrame | None = None
         self._newest: LiveFrame | None = None
+        self._due: int | None = None  # The number from which a frame is wanted.
         self._ended = False
         self._failure: Exception | None = None
         self._reader: threading.Thread | None = None
         self._index_of_number_0: int | None = None
+        self._packets: PacketBuffer | None = None  # Their `frame` is a `LiveFrame.number`.
+        self._encoder: Encoder | None = None
 
     @abstractmethod
     def _receive(self) -> Iterator[LiveFrame]:
@@ -61,6 +70,19 @@ class LiveSource(Source):
             index = self._index(received, lowest)
             lowest = index + 1
             yield Frame(index, received.time, received.image())
+
+    def keep_packets(self) -> None:
+        """For a recording. Call it before the first pull."""
+        from contourflow.io.recording.encoder import Encoder
+
+        self._packets, self._encoder = PacketBuffer(), Encoder(self.fps)
+
+    def packets(self, cursor: Cursor | None) -> tuple[list[Packet], Cursor | None, bool]:
+        """As `PacketBuffer.read`. Dropped frames have their packets too."""
+        if self._packets is None or (offset := self._index_of_number_0) is None:
+            return [], cursor, False
+        packets, cursor, has_more = self._packets.read(cursor)
+        return [replace(each, frame=each.frame + offset) for each in packets], cursor, has_more
 
     def close(self) -> None:
         self._closed.set()
@@ -100,26 +122,35 @@ class LiveSource(Source):
             return received
 
     def _read(self) -> None:
-        due = None
         self.problem = "it has sent no frame yet"
         try:
             for received in self._receive():
                 self.problem = None
-                with self._changed:
-                    self.dropped += received.missed // self._every
-                    if due is None:
-                        self._first = received
-                    elif received.number >= due:
-                        self.dropped += self._newest is not None
-                        self._newest = received
-                    else:
-                        continue
-                    due = received.number + self._every
-                    self._changed.notify_all()
+                if self._packets is None or self._encoder is None or received.has_packet:
+                    self._offer(received)
+                    continue
+                image = received.image()
+                # Tracking begins before the encoding, but who has the frame finds its packet.
+                with self._packets.lock:
+                    self._offer(replace(received, image=partial(np.asarray, image)))
+                    self._packets.add(self._encoder.encode(image, received.number, received.time))
         except Exception as error:
             self._failure = error
         with self._changed:
             self._ended = True
+            self._changed.notify_all()
+
+    def _offer(self, received: LiveFrame) -> None:
+        with self._changed:
+            self.dropped += received.missed // self._every
+            if self._due is None:
+                self._first = received
+            elif received.number >= self._due:
+                self.dropped += self._newest is not None
+                self._newest = received
+            else:
+                return
+            self._due = received.number + self._every
             self._changed.notify_all()
 
 
@@ -129,7 +160,7 @@ class PacedSource(LiveSource):
     def __init__(self, file: Source) -> None:
         super().__init__(file.name, file.fps)
         self.size, self.frame_count = file.size, file.frame_count
-        self._file = file
+        self._file, self._index_of_number_0 = file, 0
         self._after: int | None = None
 
     def frames(self, after: int | None = None) -> Iterator[Frame]:

@@ -15,6 +15,8 @@ from contourflow.io.live.base import LiveFrame, LiveSource
 from contourflow.io.live.connection import CameraError, Stalled, connect, decode_frames
 from contourflow.io.live.credentials import redact, reveal
 from contourflow.io.live.frame_numbering import FrameNumbering
+from contourflow.io.recording.camera_packets import CameraPackets
+from contourflow.io.recording.packets import CODECS
 from contourflow.io.sources.base import Selection, Source, Warn
 from contourflow.io.sources.frame_converter import FrameConverter
 from contourflow.io.sources.network import Trust
@@ -104,20 +106,29 @@ class CameraSource(LiveSource):
 
     def _connection(self, numbering: FrameNumbering) -> Iterator[LiveFrame]:
         container = connect(self._address, self._stall_s, self._trust)
+        video, own = container.streams.video[0], None
         try:
             self.read_fps(container)
-            numbering.interrupt()
-            convert = FrameConverter(self.name, container.streams.video[0].sample_aspect_ratio)
+            if self._packets and video.codec_context and video.codec_context.name in CODECS:
+                own = CameraPackets(video, self._packets.add)
+            convert = FrameConverter(self.name, video.sample_aspect_ratio)
             timed = container.format.name not in _UNTIMED_FORMATS
-            for picture, skipped in decode_frames(container, self._stall_s):
+            for picture, skipped in decode_frames(
+                container, self._stall_s, own.add if own else None
+            ):
                 if self._closed.is_set():
                     return
                 check_frame_size(picture.width, picture.height, self.name)
-                stamp = picture.time if timed and picture.pts is not None else time.monotonic()
-                yield LiveFrame(
-                    *numbering.assign(stamp, skipped), partial(convert, picture), skipped
-                )
+                stamp = own.stamp_of(picture) if own else picture.time
+                stamp = stamp if timed and stamp is not None else time.monotonic()
+                number, seconds = numbering.assign(stamp, skipped)
+                if own:
+                    own.note_frame(picture, number, seconds)
+                yield LiveFrame(number, seconds, partial(convert, picture), skipped, bool(own))
         finally:
+            if own:
+                own.close()
+            numbering.interrupt(own.last_time if own else None)
             with suppress(av.FFmpegError):
                 container.close()
 

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import av
@@ -42,6 +42,7 @@ class ReadParams:
 
 
 PARAMS = ReadParams()
+OnPacket = Callable[[av.Packet, bool], None]  # With whether it will be decoded.
 
 
 class CameraError(Exception):
@@ -96,10 +97,12 @@ def connect(address: str, stall_s: float, trust: Trust) -> InputContainer:
     raise failure
 
 
-def decode_frames(container: InputContainer, stall_s: float) -> Iterator[tuple[av.VideoFrame, int]]:
+def decode_frames(
+    container: InputContainer, stall_s: float, on_packet: OnPacket | None = None
+) -> Iterator[tuple[av.VideoFrame, int]]:
     """Each frame, with how many were skipped before it. Ends only with a `CameraError`."""
     try:
-        yield from _decode(container, stall_s)
+        yield from _decode(container, stall_s, on_packet)
         failure = CameraError("the stream ended")
     except av.error.ExitError:
         failure = Stalled(_CAUSES[av.error.ExitError])
@@ -108,7 +111,9 @@ def decode_frames(container: InputContainer, stall_s: float) -> Iterator[tuple[a
     raise failure
 
 
-def _decode(container: InputContainer, stall_s: float) -> Iterator[tuple[av.VideoFrame, int]]:
+def _decode(
+    container: InputContainer, stall_s: float, on_packet: OnPacket | None
+) -> Iterator[tuple[av.VideoFrame, int]]:
     video = container.streams.video[0]
     if video.codec_context is None:
         raise CameraError("its codec is not supported; set the camera to H.264")
@@ -129,6 +134,8 @@ def _decode(container: InputContainer, stall_s: float) -> Iterator[tuple[av.Vide
             # Decoding cannot start again before a key frame.
             skipping = backlog_s > PARAMS.max_backlog_s or (skipping and not packet.is_keyframe)
             skipped += skipping and started
+            if on_packet:
+                on_packet(packet, not skipping)
             for picture in () if skipping else _decode_packet(packet):
                 yield picture, skipped
                 skipped, frame_at, started = 0, now, True

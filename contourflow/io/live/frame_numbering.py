@@ -29,9 +29,12 @@ class FrameNumbering:
     def period_s(self) -> float:
         return median(self._periods_s) if self._periods_s else self._nominal_period_s
 
-    def interrupt(self) -> None:
-        """The next stamp comes from another connection, and cannot be compared with the last."""
-        self._stamp = None
+    def interrupt(self, used_time: float | None = None) -> None:
+        """The next stamp comes from another connection, and cannot be compared with the last.
+
+        Its time will be later than `used_time`.
+        """
+        self._stamp, self._time = None, max(self._time, used_time or 0)
 
     def assign(self, stamp: float, missed: int = 0) -> tuple[int, float]:
         """The number of the frame that arrives now, and its time in seconds since 1970.

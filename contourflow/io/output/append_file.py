@@ -1,8 +1,9 @@
-"""Append-only files: the overlay, `tracks.jsonl`, and `events.jsonl`."""
+"""Append-only files: videos, and logs such as `tracks.jsonl`."""
 
 import json
 import os
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,19 +13,62 @@ from contourflow.io.output import layout
 from contourflow.zones.events import reported_frame
 
 BLOCK_BYTES = 1 << 16
+MAX_HELD_BYTES = 4 * 2**20  # Past it, the oldest are lost.
 
 
 class AppendOnlyFile:
-    """Opens at `length`, dropping what lies past it. Each append is all or nothing."""
+    """Opens at `length`, dropping what lies past it. Each append is all or nothing.
 
-    def __init__(self, path: Path, length: int) -> None:
-        self.path = path
-        self.length = length
+    If it `holds`, what cannot be written waits in memory, and only `sync` raises.
+    """
+
+    def __init__(self, path: Path, length: int, holds: bool = False) -> None:
+        self.path, self.length, self._holds = path, length, holds
+        self._held: deque[bytes] = deque()
+        self._held_bytes = 0
         with layout.writing(path):
             self._file = path.open("ab", buffering=0)
-            self._file.truncate(length)
+            if self._file.tell() != length:  # Its time of change tells when it last grew.
+                self._file.truncate(length)
 
     def append(self, piece: bytes) -> None:
+        if not self._holds:
+            self._write(piece)
+            return
+        self._held.append(piece)
+        self._held_bytes += len(piece)
+        try:
+            self._write_held()
+        except layout.OutputError:
+            while self._held_bytes > MAX_HELD_BYTES:
+                self._held_bytes -= len(self._held.popleft())
+
+    def lines(self, after: int) -> Iterator[bytes]:
+        """A log's lines of later frames, with those that are held. Any thread may call it."""
+        held = list(self._held)
+        for line in whole_lines(self.path, after):
+            yield line
+            after = frame_of(line) if held else after
+        for piece in held:
+            if frame_of(piece) > after:
+                yield from piece.splitlines(keepends=True)
+
+    def sync(self) -> None:
+        self._write_held()
+        with layout.writing(self.path):
+            os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        with suppress(layout.OutputError):
+            self._write_held()
+        self._file.close()
+
+    def _write_held(self) -> None:
+        while self._held:
+            self._write(self._held[0])
+            self._held_bytes -= len(self._held.popleft())
+
+    def _write(self, piece: bytes) -> None:
         with layout.writing(self.path):
             try:
                 rest = memoryview(piece)
@@ -35,13 +79,6 @@ class AppendOnlyFile:
                     self._file.truncate(self.length)
                 raise
         self.length += len(piece)
-
-    def sync(self) -> None:
-        with layout.writing(self.path):
-            os.fsync(self._file.fileno())
-
-    def close(self) -> None:
-        self._file.close()
 
 
 def log_end(path: Path) -> tuple[int, int | None]:

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 from pydantic import Field
@@ -21,6 +21,7 @@ EVENTS = "events.jsonl"
 OBJECTS, OBJECT_IMAGES = "objects.jsonl", "objects"
 MASKS = "masks"
 SNAPSHOTS = "snapshots"
+RECORDINGS = "recordings"
 OVERLAY = "overlay.mp4"
 SUMMARY = "summary.json"
 NODES = "nodes.json"
@@ -44,14 +45,19 @@ EXPORT_NAMES = {
     "counts": "counts.csv",
     "alpha": "alpha.mov",
     "cutout": "cutout",
+    "clip": "clip.mp4",
     "report": "report.html",
 }
+_FILES = (OVERLAY, SUMMARY, EVENTS, OBJECTS, SOURCE, PROMPTS, TRACKS)
 _DATA_SETS = ("coco-images", "yolo")
 ENDLESS_CAP_MB = 1024
 MASK_NAME = re.compile(r"\d{5,}\.png")
 SNAPSHOT_NAME = re.compile(r"(\d{5,})-\d+\.jpg")
 EXAMPLE_NAME = re.compile(r".+-\d{5,}\.(jpg|txt)")
 CUTOUT_NAME = re.compile(r"\d{5,}(-\d+)?\.png")
+SEGMENT_NAME = re.compile(r"(\d\d)(\d\d)(\d\d\.\d{6})-(\d+)(?:-(\d+))?\.ts")
+
+RecordMode = Literal["objects", "always", "off"]
 
 
 class OutputError(RuntimeError):
@@ -60,11 +66,17 @@ class OutputError(RuntimeError):
 
 class OutputSpec(ConfigModel):
     folder: LocatedPath
-    overlay: bool = True
-    masks: bool | None = None  # By default for files, and not for endless feeds.
+    overlay: bool | None = True  # None, as for `masks`, is for files and not for endless feeds.
+    masks: bool | None = None
+    record: RecordMode = "off"
+    keep_days: float | None = None
     snapshots: bool = True
     max_mb: float | None = Field(default=None, ge=0)  # 0 is no cap; None is the folder's own.
     endless: bool = False  # A camera or a feed, not a file.
+
+    @property
+    def writes_overlay(self) -> bool:
+        return not self.endless if self.overlay is None else self.overlay
 
     @property
     def writes_masks(self) -> bool:
@@ -130,7 +142,8 @@ def write_whole(path: Path, content: bytes, sync: bool = False) -> None:
             draft.replace(path)
         except OSError:
             draft.unlink(missing_ok=True)
-            raise
+            if not (path.is_file() and path.read_bytes() == content):  # As after a restart.
+                raise
 
 
 def write_json(path: Path, content: Any, sync: bool = False) -> None:
@@ -185,6 +198,7 @@ def clear_output(spec: OutputSpec) -> None:
             shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
         kinds = (spec.folder / EXPORTS / EXPORT_NAMES[each] for each in ("cutout", *_DATA_SETS))
         folders = [path for kind in kinds for path in (*kind.glob("*/*"), *kind.glob("*"), kind)]
+        folders += [*(spec.folder / RECORDINGS).glob("*"), spec.folder / RECORDINGS]
         for emptied in (*folders, spec.folder / EXPORTS):
             with suppress(OSError):
                 emptied.rmdir()
@@ -206,9 +220,10 @@ def _results_in(folder: Path) -> list[Path]:
         path for path in parts if path.suffix in (MOVING, DROPPING) or (path / TRACKS).exists()
     )
     state = [path for path in (folder / STATE).glob("[!.]*") if path.suffix != ".lock"]
-    named = [folder / name for name in (OVERLAY, SUMMARY, EVENTS, OBJECTS, SOURCE, PROMPTS, TRACKS)]
+    named = [folder / name for name in _FILES]
     images = [*masks_in(folder), *(path for _, path in snapshots_in(folder))]
-    return [*state, *images, *parts, *(path for path in named if path.exists())]
+    video = (p for p in (folder / RECORDINGS).glob("*/*") if SEGMENT_NAME.fullmatch(p.name))
+    return [*state, *images, *video, *parts, *(path for path in named if path.exists())]
 
 
 def _exports_in(folder: Path) -> list[Path]:
@@ -229,8 +244,10 @@ def is_result_file(folder: Path, given: Path) -> bool:
         return bool(SNAPSHOT_NAME.fullmatch(path.name))
     if path.is_relative_to((folder / ARCHIVE).resolve()):
         return any(path.is_relative_to(part.resolve()) for part in archived_parts(folder))
-    named = (MASKS, SNAPSHOTS, STATE, OVERLAY, TRACKS, EVENTS, SUMMARY, NODES, SOURCE, PROMPTS)
-    return any(path == (folder / name).resolve() for name in (*named, OBJECTS, OBJECT_IMAGES))
+    if path.is_relative_to((folder / RECORDINGS).resolve()):
+        return True
+    named = (*_FILES, MASKS, SNAPSHOTS, OBJECT_IMAGES, STATE, NODES)
+    return any(path == (folder / name).resolve() for name in named)
 
 
 RUN_LOCK = "run.lock"  # The coordinator's, beside its checkpoints.

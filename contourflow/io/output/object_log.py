@@ -36,11 +36,13 @@ _SAVE_EVERY_BYTES = 2**19  # Of records. The review page replays so many for eac
 class ObjectLog:
     """Goes on from a folder whose last record is `last_index`."""
 
-    def __init__(self, folder: Path, last_index: int | None, first_size: Size | None) -> None:
+    def __init__(
+        self, folder: Path, last_index: int | None, first_size: Size | None, holds: bool = False
+    ) -> None:
         path, self._folder = folder / layout.OBJECTS, folder
         is_new = not path.exists()
         length, logged = cut_after(path, last_index)
-        self._file, self._index = AppendOnlyFile(path, length), last_index
+        self._file, self._index = AppendOnlyFile(path, length, holds), last_index
         self._images: dict[int, tuple[str, Callable[[], Content]]] = {}
         self._unsaved_bytes = self._synced = 0
         self._outages = OutageLog(folder, is_new)

@@ -191,7 +191,7 @@ class ResultFolder:
             assert each.bbox is not None
             x, y, width, height = each.bbox
             if labels is None or values.count(value) > 1:  # Older masks may share a value.
-                yield each, _filled([ring - (x, y) for ring in each.rings], width, height)
+                yield each, filled([ring - (x, y) for ring in each.rings], width, height)
             else:
                 yield each, labels[y : y + height, x : x + width] == value
 
@@ -226,7 +226,7 @@ def _parsed(model: type[Model], line: bytes, path: Path, number: int) -> Model:
         raise InputError(f"{path}: line {number + 1}: {first_problem(error)}") from None
 
 
-def _filled(rings: list[Array], width: int, height: int) -> Mask:
+def filled(rings: list[Array], width: int, height: int) -> Mask:
     """Each ring toggles what it encloses, which leaves the holes."""
     empty = np.zeros((height, width), bool)
     return reduce(np.logical_xor, (fill_polygon(ring, (width, height)) for ring in rings), empty)

@@ -3,17 +3,24 @@
 import logging
 import shutil
 from bisect import bisect_right
+from collections import deque
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
 from contourflow.io.output import layout
+from contourflow.io.output.append_file import log_end
 from contourflow.io.output.description import About
-from contourflow.io.output.layout import ARCHIVE, MASKS, OVERLAY, OutputSpec, writing
+from contourflow.io.output.layout import ARCHIVE, MASKS, OVERLAY, RECORDINGS, OutputSpec, writing
+from contourflow.io.recording.segments import segments_in
 
 log = logging.getLogger(__name__)
 
 PARTS_UNDER_CAP = 8
+# Of the cap. The rest is for the open part, and for the video since the cap was last applied.
+KEPT_SHARE = 1 - 2 / PARTS_UNDER_CAP
 SNAPSHOT_SHARE = 0.25  # Of the cap.
+RECORDS_SHARE = 0.5  # Of what records and video may take together.
 DISK_BLOCK_BYTES = 4096
 
 
@@ -68,7 +75,7 @@ def finish_archiving(folder: Path) -> None:
 def _keep_snapshots(folder: Path, max_bytes: float, cap: str) -> int:
     """Deletes all but the newest that fit, and gives their size."""
     paths = [path for _, path in layout.snapshots_in(folder)]
-    sizes = list(accumulate(on_disk(path.stat().st_size) for path in reversed(paths)))
+    sizes = list(accumulate(map(_bytes_of, reversed(paths))))
     kept = bisect_right(sizes, max_bytes)
     if oldest := paths[: len(paths) - kept]:
         with writing(folder / layout.SNAPSHOTS):
@@ -79,15 +86,18 @@ def _keep_snapshots(folder: Path, max_bytes: float, cap: str) -> int:
 
 
 def delete_oldest(folder: Path, cap_bytes: int) -> None:
-    """Snapshots past their share go first, then video and masks, then records. Logs stay."""
+    """Snapshots past their share go first, then overlays and masks, then video, then records.
+
+    The logs of events and objects stay.
+    """
     parts = layout.archived_parts(folder)
-    # Room for the open part, which exceeds its limit by up to a frame.
-    room = cap_bytes - 2 * cap_bytes // PARTS_UNDER_CAP
-    room -= on_disk((folder / layout.EVENTS).stat().st_size)
-    room -= on_disk((folder / layout.OBJECTS).stat().st_size)
+    logs = (folder / name for name in (layout.EVENTS, layout.OBJECTS))
+    room = KEPT_SHARE * cap_bytes - sum(map(_bytes_of, logs))
     cap = f"to stay under {round(cap_bytes / 2**20, 3):g} MB"
     room -= _keep_snapshots(folder, min(SNAPSHOT_SHARE * cap_bytes, room), cap)
-    excess = sum(map(bytes_in, parts)) - room
+    video = deque((each, _bytes_of(each.path)) for each in segments_in(folder))
+    video_bytes = sum(length for _, length in video)
+    excess = sum(map(bytes_in, parts)) + video_bytes - room
     for part in parts:
         media = [part / name for name in (OVERLAY, MASKS) if (part / name).exists()]
         if excess > 0 and media:
@@ -97,10 +107,31 @@ def delete_oldest(folder: Path, cap_bytes: int) -> None:
                     shutil.rmtree(path) if path.is_dir() else path.unlink()
                 excess += bytes_in(part)
             log.warning("deleted %s %s", " and ".join(map(str, media)), cap)
+    if video and video[-1][0].seconds is None:
+        video.pop()  # It is being written.
     # The newest log always stays: it tells a restart which frames are done.
-    for part in parts[:-1]:
-        if excess > 0:
-            with writing(part):
+    older, count = deque(parts[:-1]), len(video)
+    while excess > 0 and (video or older):
+        # Or else the records would in the end leave no room for any video.
+        is_crowding = excess + room - video_bytes > RECORDS_SHARE * room
+        if older and (not video or (is_crowding and _ends_before(older[0], video[0][0].frame))):
+            with writing(part := older.popleft()):
                 excess -= bytes_in(part)
                 shutil.rmtree(part.rename(part.with_suffix(layout.DROPPING)))
             log.warning("deleted the records in %s %s; their events stay", part, cap)
+        else:
+            segment, length = video.popleft()
+            segment.delete()
+            excess, video_bytes = excess - length, video_bytes - length
+    if count > len(video):
+        log.warning("deleted the %d oldest in %s %s", count - len(video), folder / RECORDINGS, cap)
+
+
+def _bytes_of(path: Path) -> int:
+    with suppress(FileNotFoundError):
+        return on_disk(path.stat().st_size)
+    return 0
+
+
+def _ends_before(part: Path, frame: int) -> bool:
+    return (log_end(part / layout.TRACKS)[1] or 0) < frame

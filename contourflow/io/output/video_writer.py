@@ -64,15 +64,14 @@ class OverlayWriter:
         return self._position is None or index > self._position.index
 
     def add(self, image: Image, index: int, time: float) -> None:
-        at = self._position or OverlayPosition(*_video_size(image))
+        at = self._position or OverlayPosition(*video_size(image))
         step_s = self._usual_step_s if at.index < 0 or time <= at.time else time - at.time
         step = round(min(max(step_s, MIN_STEP_S), MAX_STEP_S) * TICKS_PER_S)
         self._position = replace(
             at, index=index, time=time, pts=0 if at.index < 0 else at.pts + step
         )
         self._stream = self._stream or _encoder(at.width, at.height, self._usual_step_s)
-        planes: Image = cv2.cvtColor(_letterbox(image, at.width, at.height), cv2.COLOR_BGR2YUV_I420)
-        picture = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
+        picture = as_picture(image, (at.width, at.height))
         picture.pts, picture.time_base = self._position.pts, Fraction(1, TICKS_PER_S)
         # Tuned for zero latency, the encoder holds back no frame.
         for packet in self._stream.encode(picture):
@@ -102,10 +101,21 @@ class OverlayWriter:
                 self._file.close()
 
 
-def _video_size(image: Image) -> tuple[int, int]:
+def video_size(image: Image) -> tuple[int, int]:
     height, width = image.shape[:2]
     zoom = min(math.sqrt(MAX_PIXELS / (width * height)), 4096 / max(width, height), 1)
     return 2 * math.ceil(width * zoom / 2), 2 * math.ceil(height * zoom / 2)
+
+
+def as_picture(image: Image, size: tuple[int, int]) -> av.VideoFrame:
+    planes: Image = cv2.cvtColor(_letterbox(image, *size), cv2.COLOR_BGR2YUV_I420)
+    return av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
+
+
+def describe_video(codec: av.VideoCodecContext, size: tuple[int, int], tick_s: Fraction) -> None:
+    """For an encoder of what `as_picture` gives."""
+    (codec.width, codec.height), codec.pix_fmt, codec.time_base = size, "yuv420p", tick_s
+    codec.colorspace, codec.color_range = BT601, LIMITED_RANGE
 
 
 def _letterbox(image: Image, width: int, height: int) -> Image:
@@ -131,10 +141,8 @@ def _encoder(width: int, height: int, step_s: float) -> av.VideoStream:
     rate = Fraction(1 / min(max(step_s, MIN_STEP_S), MAX_STEP_S)).limit_denominator(1001)
     stream = container.add_stream("libx264", rate, options=dict(ENCODER))
     assert isinstance(stream, av.VideoStream)
-    codec = stream.codec_context
-    codec.width, codec.height, codec.pix_fmt = width, height, "yuv420p"
-    stream.time_base = codec.time_base = Fraction(1, TICKS_PER_S)
-    codec.colorspace, codec.color_range = BT601, LIMITED_RANGE
+    stream.time_base = Fraction(1, TICKS_PER_S)
+    describe_video(stream.codec_context, (width, height), stream.time_base)
     container.start_encoding()
     return stream
 

@@ -1,9 +1,13 @@
 """Writes each frame's mask, record and overlay exactly once, however often it is restarted."""
 
 import io
+import logging
+import math
+import shutil
+import threading
 import zlib
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,11 +23,13 @@ from contourflow.io.output import layout, rotation
 from contourflow.io.output.append_file import AppendOnlyFile, log_end
 from contourflow.io.output.description import Size, earlier_about
 from contourflow.io.output.event_log import EventLog
+from contourflow.io.output.growth import Growth
 from contourflow.io.output.layout import OutputError, OutputSpec
 from contourflow.io.output.object_log import Content, ObjectLog, Portrait
 from contourflow.io.output.swap import reuse
 from contourflow.io.overlay import draw_result
 from contourflow.io.palette import MASK_PALETTE
+from contourflow.io.recording.packets import Packet
 from contourflow.io.sources.fingerprint import Fingerprint
 from contourflow.results import FrameResult, mask_values
 from contourflow.zones import Ground, Line, Zone, by_kind
@@ -31,16 +37,21 @@ from contourflow.zones.totals import Table
 
 if TYPE_CHECKING:
     from contourflow.io.output.video_writer import OverlayWriter
+    from contourflow.io.recording.thread import RecordingThread
+
+log = logging.getLogger(__name__)
 
 Position = dict[str, int | None]
 _RECORD = TypeAdapter(dict[str, Any])  # Four times as fast as the json module.
+_ROTATION_BYTES = 2**18  # Of free disk, without which a rotation could stop half way.
 
 
 class ResultWriter:
     """Goes on from whatever the folder holds. One thread at a time may use it.
 
     `source` must be safe to store. `position`, from an earlier `sync`, is checked to be still
-    there. `places` are in the pixels of the next frame. A failed write raises `OutputError`.
+    there. `places` are in the pixels of the next frame. A failed write raises `OutputError`,
+    except on an endless feed, which goes on and has a `problem`.
     """
 
     last_index: int | None  # Of the latest record.
@@ -62,6 +73,9 @@ class ResultWriter:
         self.synced_index = (position or {}).get("frame")
         self.spec, self._folder = spec, spec.folder
         self._source, self._fps = source, fps
+        self.problem: str | None = None
+        self.recording: RecordingThread | None = None
+        self._cap_lock = threading.Lock()  # The recording's thread applies the cap too.
         self._described: object = None  # As last written to source.json.
         earlier = earlier_about(self._folder)
         self.first_size = earlier.size if earlier else None
@@ -79,15 +93,44 @@ class ResultWriter:
         self._cap_mb = rotation.choose_cap_mb(spec, earlier, self.last_index is not None)
         self._cap_bytes = round((self._cap_mb or 0) * 2**20)
         self.events = EventLog(self._folder, self.last_index, spec.endless)
-        self._objects = ObjectLog(self._folder, self.last_index, self.first_size)
+        self._objects = ObjectLog(self._folder, self.last_index, self.first_size, spec.endless)
+        self._growth = Growth(self._folder, self._cap_bytes, spec.keep_days)
+        self._synced, self._capped_video_bytes = self.last_index, 0
         self._totals: Table | None = None
         self._trim()
-        if spec.overlay or spec.snapshots:
+        if spec.writes_overlay or spec.snapshots:
             prepare_drawing()
 
     @property
     def is_editable(self) -> bool:
         return not (self.spec.endless or self._cap_bytes)
+
+    @contextmanager
+    def recording_from(self, fetch: Callable[[], list[Packet]]) -> Iterator[None]:
+        """Record a live source, whose new packets `fetch` gives."""
+        from contourflow.io.recording.thread import RecordingThread
+
+        step_bytes = self._cap_bytes / rotation.PARTS_UNDER_CAP / 2 or math.inf
+
+        def on_written(length: int) -> None:
+            self._growth.video_bytes += length
+            if self._growth.video_bytes - self._capped_video_bytes >= step_bytes:
+                self._capped_video_bytes = self._growth.video_bytes
+                self._apply_cap()
+
+        with RecordingThread(self.spec, fetch, on_written, step_bytes) as self.recording:
+            yield
+
+    @contextmanager
+    def surviving_full_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except OutputError as error:
+            if not self.spec.endless:
+                raise
+            if self.problem is None:
+                log.warning("%s, and tracking and alerts go on", error)
+            self.problem = str(error).partition(";")[0]
 
     def lacks(self, index: int) -> bool:
         """Whether that frame's record is still to be written."""
@@ -121,7 +164,8 @@ class ResultWriter:
             if is_local and not self._fingerprint:
                 self._fingerprint = Fingerprint(self._source).up_to(index, index)
         if self._described != (list(self.places), self.ground):
-            self._describe(size)
+            with self.surviving_full_disk():
+                self._describe(size)
             self._totals = None
         self._rotate_if_full()
         # The record last, so that whoever follows the log finds the rest there.
@@ -135,6 +179,9 @@ class ResultWriter:
         line = _RECORD.dump_json(record) + b"\n"
         self._objects.add(record, len(line), self.first_size or size, portrait)
         self._add_portraits(every=False)
+        if self.recording:
+            self.recording.note(record)
+        self._growth.add(len(line), record["time"])
         self._log.append(line)
         self.last_index = index
         return line
@@ -148,19 +195,31 @@ class ResultWriter:
             and self._overlay.lacks(frame.index)
         ):
             self._totals = self._totals or self.events.totals.table(*by_kind(places))
-            self._overlay.add(draw_result(result, places, self._totals), frame.index, frame.time)
+            image = draw_result(result, places, self._totals)
+            with self.surviving_full_disk():
+                self._overlay.add(image, frame.index, frame.time)
 
     def sync(self, is_part_full: bool = False) -> Position:
         """Call before a checkpoint: from then on, a kill loses no frame written so far."""
-        if self._overlay:
-            self._overlay.flush()
-        self.events.sync()
-        self._log.sync()
-        self._add_portraits(every=True)
-        self._objects.sync(save=is_part_full)
-        return {"frame": self.last_index}
+        with self.surviving_full_disk():
+            if self._overlay:
+                self._overlay.flush()
+            self.events.sync()
+            self._log.sync()
+            self._add_portraits(every=True)
+            self._objects.sync(save=is_part_full)
+            self._synced = self.last_index
+            if self.spec.endless:
+                self._growth.save(if_due=self.problem is None)
+            if self.problem and self._has_room():
+                self.problem = None
+                log.warning("results are written again")
+        return {"frame": self._synced}
 
     def close(self) -> None:
+        if self.spec.endless:
+            with suppress(OutputError):
+                self._growth.save(if_due=False)
         self.events.close()
         self._close_part()
         self._objects.close(self.last_index)
@@ -180,13 +239,17 @@ class ResultWriter:
 
     def _add_image(self, name: str, content: Content) -> None:
         path = self._folder / name
-        with layout.writing(path):
+        with self.surviving_full_disk(), layout.writing(path):
             path.parent.mkdir(exist_ok=True)
             if isinstance(content, Path):
                 reuse(content, path)
                 return
-        layout.write_whole(path, content)
-        self._image_bytes += rotation.on_disk(len(content))
+            layout.write_whole(path, content)
+            self._image_bytes += rotation.on_disk(len(content))
+            self._growth.add(rotation.on_disk(len(content)))
+
+    def _has_room(self) -> bool:
+        return shutil.disk_usage(self._folder).free >= _ROTATION_BYTES
 
     def _open_part(self) -> None:
         folder = self._folder
@@ -199,9 +262,9 @@ class ResultWriter:
         self._archived_index = -1 if archived is None else archived
         length, last = log_end(folder / layout.TRACKS)
         self.last_index = archived if last is None else last
-        self._log = AppendOnlyFile(folder / layout.TRACKS, length)
+        self._log = AppendOnlyFile(folder / layout.TRACKS, length, holds=self.spec.endless)
         self._overlay = None
-        if self.spec.overlay:
+        if self.spec.writes_overlay:
             from contourflow.io.output import video_writer
 
             position = folder / layout.STATE / layout.OVERLAY_END
@@ -223,8 +286,12 @@ class ResultWriter:
                 if self.lacks(index):
                     path.unlink()
         self._image_bytes = rotation.bytes_in(masks) if cap else 0
-        if cap:
-            rotation.delete_oldest(self._folder, cap)
+        self._apply_cap()
+
+    def _apply_cap(self) -> None:
+        if self._cap_bytes:
+            with self._cap_lock:
+                rotation.delete_oldest(self._folder, self._cap_bytes)
 
     def _describe(self, size: Size) -> None:
         self.first_size = self.first_size or size
@@ -251,8 +318,11 @@ class ResultWriter:
         if not cap or not self._log.length or used < cap / rotation.PARTS_UNDER_CAP:
             return
         self.sync(is_part_full=True)  # The next checkpoint syncs only the next part.
+        if self.spec.endless and (self.problem or not self._has_room()):
+            return
         self._close_part()
-        rotation.archive_part(self._folder)
+        with self._cap_lock:
+            rotation.archive_part(self._folder)
         self._open_part()
         self._trim()
 

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from contourflow.frames import Frame
+from contourflow.io.recording.packets import Packet
 from contourflow.transports.codec import Body
 
 
@@ -52,6 +53,10 @@ class FrameReader(ABC):
     @abstractmethod
     def problem(self) -> str | None:
         """Why a live source gives no frames. It may be called from any thread."""
+
+    @abstractmethod
+    def packets(self) -> list[Packet]:
+        """A recorded source's since the last call. It is for one thread, which may be another."""
 
     def ask_ahead(self) -> None:  # noqa: B027 - a local reader has nothing to prefetch.
         """Request the next frame while the current one is tracked."""

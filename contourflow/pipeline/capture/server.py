@@ -7,20 +7,25 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, replace
 
+import numpy as np
+
 from contourflow.errors import InputError
 from contourflow.frames import Frame
+from contourflow.io.live.base import LiveSource
 from contourflow.io.prompts.schedule import check_inputs
+from contourflow.io.recording.packets import Cursor, Packet
 from contourflow.io.sources import open_source
 from contourflow.pipeline.capture.base import CapturedFrame, FrameReader, SourceInfo
 from contourflow.pipeline.context import RunContext
 from contourflow.pipeline.handshake import hello_reply
 from contourflow.pipeline.launch.model import Launch, Process
 from contourflow.pipeline.launch.processes import endpoint_of
-from contourflow.transports.codec import MessageError
+from contourflow.transports.codec import Body, MessageError
 from contourflow.transports.server import Request, Server
 
 # A file's small frames travel a few at a time, since each request costs most of a millisecond.
 _BATCH_FRAMES, _BATCH_BYTES = 4, 6 * 2**20
+_POLL_S = 1
 
 ReadResult = list[CapturedFrame] | InputError  # Empty at the end of the source.
 
@@ -46,6 +51,9 @@ class LocalFrameReader(FrameReader):
             with open_source(stream.source, warn=lambda _: None) as whole:
                 self._clock_s = stream.start_time - next(whole.frames()).time
         self._dropped = 0
+        self._cursor: Cursor | None = None
+        if stream.record_mode != "off" and isinstance(self._source, LiveSource):
+            self._source.keep_packets()
 
     def facts(self) -> SourceInfo:
         source = self._source
@@ -68,6 +76,19 @@ class LocalFrameReader(FrameReader):
     def problem(self) -> str | None:
         return self._source.problem
 
+    def packets(self) -> list[Packet]:
+        packets, has_more = list[Packet](), True
+        while has_more:
+            more, self._cursor, has_more = self.packets_from(self._cursor)
+            packets += more
+        return packets
+
+    def packets_from(self, cursor: Cursor | None) -> tuple[list[Packet], Cursor | None, bool]:
+        if not isinstance(self._source, LiveSource):
+            return [], None, False
+        packets, cursor, has_more = self._source.packets(cursor)
+        return [replace(each, time=each.time + self._clock_s) for each in packets], cursor, has_more
+
     def close(self) -> None:
         self._source.close()
 
@@ -77,6 +98,14 @@ def _answer(server: Server, request: Request, reading: ReadResult) -> None:
         server.reply(request, {"text": str(reading)}, "bad-input")
     else:
         server.reply(request, {"frames": [captured.body() for captured in reading]})
+
+
+def _packets_reply(reader: LocalFrameReader, cursor: list | None) -> Body:
+    if cursor is not None and [type(each) for each in cursor] != [str, int]:
+        raise MessageError("field 'cursor' must be that of the last reply")
+    packets, following, has_more = reader.packets_from((cursor[0], cursor[1]) if cursor else None)
+    plain = [asdict(each) | {"data": np.frombuffer(each.data, np.uint8)} for each in packets]
+    return {"packets": plain, "cursor": following, "has_more": has_more}
 
 
 def _read(reader: FrameReader, after: int | None) -> ReadResult:
@@ -127,18 +156,19 @@ class _LiveReader:
         self._thread = ThreadPoolExecutor(1, "reader")
         self._reading: tuple[int | None, Future[ReadResult]] | None = None
         self._asked: deque[tuple[int | None, Request]] = deque(maxlen=8)
+        self._asked_at = 0.0
 
     def ask(self, after: int | None, request: Request) -> None:
         self._asked.append((after, request))
-
-    def report_problem(self) -> None:
-        """Tell a waiting coordinator why no frame comes. It then asks again."""
-        if self._asked and (problem := self._reader.problem()):
-            self._server.reply(self._asked.popleft()[1], {"problem": problem})
+        self._asked_at = time.monotonic()
 
     def advance(self) -> None:
         """Answer the oldest request if its frame is there, or start reading it."""
-        if not self._asked or (self._reading is not None and not self._reading[1].done()):
+        if not self._asked:
+            return
+        if self._reading is not None and not self._reading[1].done():
+            if time.monotonic() >= self._asked_at + _POLL_S and (problem := self._reader.problem()):
+                self._server.reply(self._asked.popleft()[1], {"problem": problem})  # It asks again.
             return
         after, request = self._asked[0]
         if self._reading is None or self._reading[0] != after:
@@ -171,16 +201,17 @@ def serve_capture(launch: Launch, process: Process, run_context: RunContext) -> 
         reader = (_LiveReader if stream.drops_frames else _FileReader)(source, server)
         run_context.report("ready", {})
         while True:
-            if request := server.receive(1):
+            if request := server.receive(_POLL_S):
                 try:
                     if request.message.kind == "hello":
                         server.reply(request, hello)
                     elif request.message.kind == "next":
                         reader.ask(request.message.optional("after", int), request)
+                    elif request.message.kind == "packets":
+                        cursor = request.message.optional("cursor", list)
+                        server.reply(request, _packets_reply(source, cursor))
                     else:
                         raise MessageError(f"capture takes no {request.message.kind!r}")
                 except MessageError as error:
                     server.refuse(request, str(error))
-            elif isinstance(reader, _LiveReader):
-                reader.report_problem()
             reader.advance()

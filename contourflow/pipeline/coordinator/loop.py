@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Generator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -87,7 +87,12 @@ class Coordinator:
 
         It ends with the source or on a stop, and may be closed. The results are then complete.
         """
-        with suppress(Stopped, GeneratorExit), one_thread():
+        writer = self.reporter.writer = self.output.writer
+        with ExitStack() as stack, suppress(Stopped, GeneratorExit), one_thread():
+            is_live = writer.spec.endless or self.stream.live
+            if is_live and (writer.spec.record != "off" or writer.spec.keep_days):
+                stack.enter_context(writer.recording_from(self.frames.reader.packets))
+                stack.callback(self.output.drain)  # The last records say what is wanted.
             while not self._has_enough() and (captured := self._next_frame()) is not None:
                 if (log := self.commands.close(unless=is_held)) is None:
                     self.frames.ahead.appendleft(captured)
@@ -169,8 +174,9 @@ class Coordinator:
 
         def write() -> None:
             saved.written, saved.zone_state = self.output.writer.sync(), self.output.zone_state
-            self.checkpoints.write(saved, logs)
-            self.commands.settled = settled
+            with self.output.writer.surviving_full_disk():
+                self.checkpoints.write(saved, logs)
+                self.commands.settled = settled
 
         self.output.then(write)
         self.checkpoints.postpone()

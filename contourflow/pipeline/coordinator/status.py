@@ -15,7 +15,9 @@ import numpy as np
 from contourflow.errors import InputError
 from contourflow.io.live.credentials import redact
 from contourflow.io.output.append_file import count_records
+from contourflow.io.output.growth import days_that_fit
 from contourflow.io.output.layout import FORMAT, NODES, SUMMARY, write_json
+from contourflow.io.output.writer import ResultWriter
 from contourflow.models.detection import describe_detector
 from contourflow.pipeline.coordinator.checkpoint import RunState
 from contourflow.pipeline.coordinator.commands import Commands
@@ -95,6 +97,7 @@ class StatusReporter:
         self.state = RunState("", {})
         self.events = EventFeed()  # The control server puts its own here.
         self.phase = "starting"
+        self.writer: ResultWriter | None = None
         self.frame_count: int | None = None
         self.size: tuple[int, int] | None = None
         self.asked_for_frame: float | None = time.monotonic()
@@ -166,6 +169,8 @@ class StatusReporter:
             "objects": state.ids,
             "size": self.size,
             "source": self.source(),
+            "recording": self._recording(),
+            "disk_problem": self.writer and self.writer.problem,
             **self.events.status(self._regions()),
             "history": None if phase == "starting" else self._commands.history(),
             "edges": edges_of(self._graph),
@@ -189,6 +194,17 @@ class StatusReporter:
             return list(describe_detector(stream.detector).select(stream.classes))
         except InputError:  # Only the detector's machine may have the model.
             return None
+
+    def _recording(self) -> dict[str, Any] | None:
+        if self.writer is None or not (self.writer.spec.endless or self.writer.recording):
+            return None
+        spec, thread = self.writer.spec, self.writer.recording
+        return {
+            "mode": spec.record,
+            **(thread.status() if thread else {"state": "off", "problem": None}),
+            "keep_days": spec.keep_days,
+            "days_that_fit": days_that_fit(spec.folder),
+        }
 
     def _regions(self) -> ZoneSet:
         return self._commands.log.places_on().regions

@@ -17,7 +17,7 @@ from pydantic import (
 
 from contourflow.errors import InputError, nearest_name
 from contourflow.io.live import PUSH_PREFIX, is_live_address
-from contourflow.io.output.layout import OutputSpec
+from contourflow.io.output.layout import OutputSpec, RecordMode
 from contourflow.io.prompts.spec import PromptSpec
 from contourflow.labels import ALL_CLASSES
 from contourflow.limits import MAX_OBJECTS
@@ -50,7 +50,7 @@ def _is_recent(seconds: float) -> float:
     return seconds
 
 
-def _seconds_since_1970(given: Any) -> Any:
+def seconds_since_1970(given: Any) -> Any:
     """A time without a zone is this machine's."""
     if isinstance(given, str):
         try:
@@ -60,7 +60,7 @@ def _seconds_since_1970(given: Any) -> Any:
     return given.timestamp() if isinstance(given, datetime) else given
 
 
-ClockTime = Annotated[float, BeforeValidator(_seconds_since_1970), AfterValidator(_is_recent)]
+ClockTime = Annotated[float, BeforeValidator(seconds_since_1970), AfterValidator(_is_recent)]
 Role = Literal["capture", "coordinator", "worker", "service"]
 Name = Annotated[str, AfterValidator(_name)]
 Edges = Annotated[tuple[str, ...], BeforeValidator(lambda e: [e] if isinstance(e, str) else e)]
@@ -82,9 +82,11 @@ class StreamConfig(PromptSpec):
     live: bool = False
     ca_file: LocatedPath | None = None
     insecure: bool = False
-    overlay: bool = True
+    overlay: bool = True  # Unless it is given, not for endless feeds.
     masks: bool | None = None  # By default for files, and not for endless feeds.
     snapshots: bool = True
+    record: RecordMode | None = None
+    keep_days: float | None = Field(default=None, gt=0)
     max_mb: float | None = Field(default=None, ge=0)
     # Checked as `Places`, whose libraries most processes need not load.
     zones: tuple[dict[str, Any], ...] = ()
@@ -122,11 +124,19 @@ class StreamConfig(PromptSpec):
             raise ValueError(f"`{key}` is for files and folders, without `live` or `max_mb`")
         if self.start_time and self.endless:
             raise ValueError("`start_time` is for files and folders: a feed has its own clock")
+        if not self.drops_frames and (self.record_mode != "off" or self.keep_days):
+            raise ValueError("`record` and `keep_days` are for feeds, and for files with `live`")
         return self
 
     @property
     def endless(self) -> bool:
         return is_live_address(self.source)
+
+    @property
+    def record_mode(self) -> RecordMode:
+        """Who has turned off both kinds of images wants no video either."""
+        is_wanted = self.endless and (self.overlay or self.snapshots)
+        return self.record or ("objects" if is_wanted else "off")
 
     @property
     def is_camera(self) -> bool:
@@ -226,7 +236,9 @@ class Launch(ConfigModel):
 
     def output_of(self, stream: str) -> OutputSpec:
         table = self.streams[stream]
-        kept = table.model_dump(include={"overlay", "masks", "snapshots", "max_mb"})
+        kept = table.model_dump(include={"masks", "snapshots", "max_mb", "keep_days"})
+        kept["overlay"] = table.overlay if "overlay" in table.model_fields_set else None
+        kept["record"] = table.record_mode
         return OutputSpec(folder=self.out_of(stream), endless=table.endless, **kept)
 
     def graph_of(self, stream: str) -> Graph:

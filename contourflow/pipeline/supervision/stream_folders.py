@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 # `source.json` comes last, so the next run completes a move that was cut short.
 _MOVED = (
     *(layout.MASKS, layout.SNAPSHOTS, layout.ARCHIVE, layout.EXPORTS, layout.OVERLAY),
-    *(layout.OBJECTS, layout.OBJECT_IMAGES),
+    *(layout.OBJECTS, layout.OBJECT_IMAGES, layout.RECORDINGS),
     *(layout.SUMMARY, layout.EVENTS, layout.PROMPTS, layout.TRACKS, layout.STATE, layout.SOURCE),
 )
 
