@@ -58,6 +58,13 @@ def test_on_a_feed_undo_takes_back_the_last_command_of_any_kind(tmp_path):
             client.redo()
             assert shown() == state
 
+        client.label(2, "apple")
+        assert shown()[0] == [(2, "apple", 10)]
+        client.undo()
+        assert shown() == last
+        with pytest.raises(InputError, match="live source"):
+            client.split(2, 3)
+
     # What was drawn is not in `.state` alone.
     shutil.rmtree(out / ".state")
     with fed(out, "--box", PARKED_BOX, "--in-process", "--resume") as (_, push):

@@ -154,7 +154,8 @@ class Coordinator:
         state.dropped += captured.dropped
         state.add_costs({"capture": captured.cpu_s, "coordinator": 0.0})
         size, places = state.loop.size or frame.size, log.places_on()
-        self.output.deliver(OutputJob(captured, state.tracks, size, places, skipped))
+        tracks = state.tracks if self.editable else log.labelled(state.tracks, up_to)
+        self.output.deliver(OutputJob(captured, tracks, size, places, skipped))
         if saving or (self._unsaved and self.checkpoints.is_due(urgent=True)):
             self._checkpoint()
         if time.monotonic() >= self._report_due:
@@ -167,7 +168,9 @@ class Coordinator:
         state.add_costs({"coordinator": self.output.take_cpu_s()}, calls=0)
         state.restarts = self.reporter.restarts()
         if (image := state.loop.image) is not None:
-            state.objects = save_objects(state.tracks, image, state.automatic, state.objects)
+            state.objects = save_objects(
+                state.tracks, image, state.automatic, state.objects, state.loop.time
+            )
         saved, logs = replace(state, saved_at=time.time()), self.tracker.executor.save()
         # The other of the two files may be the one that survives, and needs the commands since.
         settled, self._applied_when_saved = self._applied_when_saved, self.tracker.applied

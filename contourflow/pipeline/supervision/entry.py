@@ -19,7 +19,13 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NoReturn
 
-from contourflow.pipeline.context import FAILED, RunContext, StopSignal, exit_status_of
+from contourflow.pipeline.context import (
+    FAILED,
+    RunContext,
+    StopSignal,
+    collector_paused,
+    exit_status_of,
+)
 from contourflow.pipeline.launch import make_launch
 from contourflow.pipeline.launch.model import Launch, Process
 from contourflow.pipeline.launch.processes import make_socket_folder
@@ -53,7 +59,9 @@ def serve(launch: Launch, process: Process, run_context: RunContext, **options: 
     # Users' stages lie beside the launch file. Last on the path, so that none shadows a library.
     if any(node.stage for node in launch.nodes.values()) and str(launch.folder) not in sys.path:
         sys.path.append(str(launch.folder))
-    resolve_name(SERVERS[process.role])(launch, process, run_context, **options)
+    with collector_paused():
+        server = resolve_name(SERVERS[process.role])
+    server(launch, process, run_context, **options)
 
 
 def _report(event: str, data: dict[str, Any]) -> None:

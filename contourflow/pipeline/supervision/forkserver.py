@@ -155,6 +155,7 @@ def _fork(name: bytes, stdin: int, stdout: int) -> bytes:
 
 
 def _serve_forks(modules: list[str]) -> None:
+    gc.disable()  # Loading makes many objects and no garbage.
     from contourflow.algorithms.geometry.resample import prepare_resampling
 
     for module in modules:
@@ -164,6 +165,7 @@ def _serve_forks(modules: list[str]) -> None:
     # Likewise, pydantic builds its validators on first use.
     make_launch({"version": VERSION, "out": ".", "streams": {"any": {"source": "0"}}}, Path())
     gc.freeze()  # A collection would write to every page, and so end the sharing.
+    gc.enable()
     supervisor = socket.socket(fileno=0)
     with suppress(ConnectionError):
         supervisor.send(PID.pack(os.getpid()))
