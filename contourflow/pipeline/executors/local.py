@@ -16,7 +16,7 @@ from threadpoolctl import LibController, ThreadpoolController
 from contourflow.algorithms.geometry.resample import prepare_resampling
 from contourflow.algorithms.portable import from_plain, to_plain
 from contourflow.nodes.stage import Ports, Stage
-from contourflow.pipeline.context import Report
+from contourflow.pipeline.context import Report, collector_paused
 from contourflow.pipeline.executors.base import Executor, ReplayLog
 from contourflow.pipeline.watchdog import retry
 from contourflow.tracking.types import StreamOptions
@@ -105,7 +105,7 @@ def one_thread() -> Iterator[None]:
 
 
 def prepare_stages(stages: Iterable[Stage], streams: Sequence[StreamOptions]) -> None:
-    with one_thread():
+    with one_thread(), collector_paused():
         prepare_resampling()
         for stage in stages:
             stage.prepare()
