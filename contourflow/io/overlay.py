@@ -62,7 +62,9 @@ def draw_snapshot(
 
 def _draw_outline(image: Image, tracked: TrackedObject, colour: Colour) -> Tag:
     for contour in tracked.contours or []:
-        _stroke(image, contour, colour, closed=True)
+        # Detail that the stroke's width would hide only costs time.
+        simple = cv2.approxPolyDP(contour.astype(np.float32), 0.15 * _unit_px(image), closed=True)
+        _stroke(image, simple[:, 0], colour, closed=True)
     status = None if tracked.status == "tracked" else tracked.status
     caption = " ".join(filter(None, [tracked.label, str(tracked.id), status]))
     return Tag(caption, _top_of(tracked), colour, short=str(tracked.id))
