@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from itertools import cycle, islice
 from pathlib import Path
 
 import av
@@ -17,7 +18,9 @@ from contourflow.synthetic import demo_scene
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-FRAMES = 122
+# Most commands get a short clip, and those that name a later frame a long one.
+FRAMES = {"short.mp4": 10, "long.mp4": 122}
+NAMES_A_FRAME = re.compile(r"--(at|mask-at|start) ")
 # These need a camera, a running graph or a person. Other tests run their like; here they parse.
 NEEDS_MORE = re.compile(r"://|--view|\.mcap|\.toml|^(control|status|demo|edit|track 0)\b")
 
@@ -41,20 +44,26 @@ def workdir(tmp_path_factory):
     frames, truth = (folder / "contourflow-demo/demo-scene" / name for name in ("frames", "truth"))
     for each in (frames, truth):
         each.mkdir(parents=True)
-    with av.open(folder / "clip.mp4", "w") as video:
-        stream = video.add_stream("libx264", 24, {"preset": "ultrafast"}, width=480, height=300)
-        for index in range(FRAMES):
-            rendered = scene.shot(index % 30)
-            video.mux(stream.encode(av.VideoFrame.from_ndarray(rendered.image, "bgr24")))
-            if index < 30:
-                cv2.imwrite(str(frames / f"{index:05}.jpg"), rendered.image)
-                cv2.imwrite(str(truth / f"{index:05}.png"), rendered.labels)
-        video.mux(stream.encode())
+    shots = [scene.shot(index) for index in range(30)]
+    for index, rendered in enumerate(shots):
+        cv2.imwrite(str(frames / f"{index:05}.jpg"), rendered.image)
+        cv2.imwrite(str(truth / f"{index:05}.png"), rendered.labels)
+    for name, count in FRAMES.items():
+        with av.open(folder / name, "w") as video:
+            stream = video.add_stream("libx264", 24, {"preset": "ultrafast"}, width=480, height=300)
+            for rendered in islice(cycle(shots), count):
+                video.mux(stream.encode(av.VideoFrame.from_ndarray(rendered.image, "bgr24")))
+            video.mux(stream.encode())
     first = truth / "00000.png"
-    aliases = {"walk.mp4": "clip.mp4", "first.png": first, "fix.png": first}
+    aliases = {
+        "clip.mp4": "short.mp4",
+        "walk.mp4": "clip.mp4",
+        "first.png": first,
+        "fix.png": first,
+    }
     for name, target in (aliases | {"masks": truth, "truth": truth}).items():
         (folder / name).symlink_to(target)
-    stream = {"source": "clip.mp4", "mask": str(first), "frames": 30}
+    stream = {"source": "long.mp4", "mask": str(first), "frames": 30}
     stream["lines"] = [{"name": "gate", "points": [240, 0, 240, 300]}]
     launch = {"version": 1, "out": "tracked", "streams": {"main": stream}}
     (folder / "launch.toml").write_text(tomli_w.dumps(launch))
@@ -79,6 +88,8 @@ def test_a_command_of_the_manual_works(command, workdir, monkeypatch):
     monkeypatch.chdir(workdir)
     for name in ("result", "results"):
         shutil.rmtree(name, ignore_errors=True)
+    Path("clip.mp4").unlink()
+    Path("clip.mp4").symlink_to("long.mp4" if NAMES_A_FRAME.search(command) else "short.mp4")
     if words[0] != "track":
         shutil.copytree("tracked", "results")
 
