@@ -1,4 +1,4 @@
-"""PNG files of label images, made from their runs. zlib takes several times as long."""
+"""PNG files of label images, made from their runs. zlib takes twice as long."""
 
 import struct
 import zlib
@@ -62,17 +62,9 @@ def encode_labels(labels: Array) -> bytes:
     )
 
 
-def _run_starts(data: Array) -> Array:
-    """Eight bytes are compared at a time with those before them, and single ones only then."""
-    whole = (len(data) - 1) // 8 * 8
-    changed = np.flatnonzero(data[1 : whole + 1].view(np.uint64) != data[:whole].view(np.uint64))
-    places = np.append(8 * changed[:, None] + np.arange(1, 9), np.arange(whole + 1, len(data)))
-    return np.append(0, places[data[places] != data[places - 1]])
-
-
 def _compressed(data: Array) -> bytes:
     """As zlib's format. A run is its byte, the longest repeats that fit, and the rest."""
-    starts = _run_starts(data)
+    starts = np.append(0, np.flatnonzero(data[1:] != data[:-1]) + 1)
     values, lengths = data[starts], np.diff(starts, append=len(data))
     longest, rest = np.divmod(lengths - 1, _LONGEST)
     byte, byte_width = _CODES[values], _WIDTHS[values]

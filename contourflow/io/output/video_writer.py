@@ -20,7 +20,8 @@ FRAGMENT_FRAMES = 24
 # Time-lapse and outages would otherwise make a video of still images.
 MAX_STEP_S, MIN_STEP_S = 1.0, 0.001
 MAX_PIXELS = 4096 * 2304  # What browsers' decoders take.
-ENCODER = {"preset": "ultrafast", "tune": "zerolatency", "crf": "25", "g": "48", "threads": "1"}
+# A constant quantiser needs no analysis of each frame, which is a third of the time.
+ENCODER = {"preset": "ultrafast", "tune": "zerolatency", "qp": "28", "g": "48", "threads": "1"}
 BT601, LIMITED_RANGE = 6, 1  # FFmpeg's codes for what OpenCV converts to.
 
 

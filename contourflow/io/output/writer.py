@@ -1,23 +1,21 @@
 """Writes each frame's mask, record and overlay exactly once, however often it is restarted."""
 
-import io
 import logging
 import math
 import shutil
 import threading
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import PIL.Image
 from pydantic import TypeAdapter
 
 from contourflow.errors import InputError
 from contourflow.frames import DEFAULT_FPS
 from contourflow.io.drawing import prepare_drawing
+from contourflow.io.label_png import encode_labels
 from contourflow.io.live import is_live_address
 from contourflow.io.output import layout, rotation
 from contourflow.io.output.append_file import AppendOnlyFile, log_end
@@ -28,7 +26,6 @@ from contourflow.io.output.layout import OutputError, OutputSpec
 from contourflow.io.output.object_log import Content, ObjectLog, Portrait
 from contourflow.io.output.swap import reuse
 from contourflow.io.overlay import draw_result
-from contourflow.io.palette import MASK_PALETTE
 from contourflow.io.recording.packets import Packet
 from contourflow.io.sources.fingerprint import Fingerprint
 from contourflow.results import FrameResult, mask_values
@@ -329,16 +326,10 @@ class ResultWriter:
 
 def encode_mask(result: FrameResult) -> bytes:
     """A palette PNG, or a 16-bit grey one when an id is above 255."""
-    labels = result.labels
-    if labels.dtype == np.uint8:
-        image = PIL.Image.fromarray(labels)
-        image.putpalette(MASK_PALETTE.tobytes())
-    else:
+    pixels = labels = result.labels
+    if labels.dtype != np.uint8:
         pixels = labels.astype(np.uint16)
         for object_id, value in mask_values(each.id for each in result.objects).items():
             if value != object_id:
                 pixels[labels == object_id] = value
-        image = PIL.Image.fromarray(pixels)
-    content = io.BytesIO()
-    image.save(content, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
-    return content.getvalue()
+    return encode_labels(pixels)

@@ -35,6 +35,7 @@ def own_tracker(
             "streams.main.source": source,
             "streams.main.auto": auto,
             "streams.main.overlay": False,
+            "streams.main.record": "off",
         }
         if detect not in ("", "none"):
             keys["streams.main.detect"] = [name.strip() for name in detect.split(",")]
