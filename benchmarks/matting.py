@@ -16,9 +16,9 @@ from contourflow import Tracker
 from contourflow.algorithms.arrays import FloatMap, Image, Mask
 from contourflow.algorithms.outline import signed_distance
 from contourflow.io.export.cutout import cut_out
-from contourflow.synthetic.random_scenes import random_scene
 from contourflow.synthetic.scene import Scene
 from contourflow.synthetic.sprites import Actor
+from training.synthetic.random_scenes import random_scene
 
 FRAME = 4
 EDGE_PX = 8  # Errors are summed this near to the true contour.

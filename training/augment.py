@@ -9,7 +9,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Image, Mask
 from contourflow.algorithms.outline import centroid_of
-from contourflow.synthetic import Scene
+from contourflow.synthetic.scene import Scene
 
 MIN_AREA_PX2 = 60
 Clip = list[tuple[Image, Image]]  # Frames with their labels.

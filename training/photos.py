@@ -14,9 +14,10 @@ from PIL import Image as Pillow
 from scipy.ndimage import distance_transform_edt
 
 from contourflow.algorithms.arrays import Array, Image, Mask
-from contourflow.synthetic import bodies
-from contourflow.synthetic.assets import Assets
-from contourflow.synthetic.bodies import TEXTURE_SIDE_PX, Paint, Part
+from contourflow.synthetic.sprites import TEXTURE_SIDE_PX, Part
+from training.synthetic import bodies
+from training.synthetic.assets import Assets
+from training.synthetic.bodies import Paint
 
 MIN_CUTOUT_PX2 = 900
 MARGIN_FRACTION = 0.15  # Room for a cut-out to bend into.

@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Image
-from contourflow.synthetic.assets import Assets
-from contourflow.synthetic.bodies import TEXTURE_SIDE_PX, Part, oval
-from contourflow.synthetic.random_scenes import random_scene
 from contourflow.synthetic.scene import Scene
-from contourflow.synthetic.sprites import Actor
-from contourflow.synthetic.textures import everyday_colour, surface
+from contourflow.synthetic.sprites import TEXTURE_SIDE_PX, Actor, Part
 from contourflow.synthetic.trajectories import drift, placements
+from training.synthetic.assets import Assets
+from training.synthetic.bodies import oval
+from training.synthetic.random_scenes import random_scene
+from training.synthetic.textures import everyday_colour, surface
 
 
 def portrait_scene(seed: int, frames: int, assets: Assets) -> Scene:

@@ -19,11 +19,11 @@ from contourflow.pipeline.engine import Engine, LoopState
 from contourflow.pipeline.executors.local import LocalStages
 from contourflow.pipeline.graph import standard_graph
 from contourflow.settings import make_settings
-from contourflow.synthetic.textures import clouds
 from contourflow.tracking.commands import make_start
 from contourflow.tracking.types import Start
 from training.augment import MIN_AREA_PX2, Run
 from training.dataset import FULL_COVERAGE, Sample, coverage_of, make_sample
+from training.synthetic.textures import clouds
 
 KEPT_FRACTION = 0.5  # Neighbouring frames are much alike.
 BOX_START_FRACTION = 0.3

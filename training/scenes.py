@@ -7,20 +7,23 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.geometry.affine import translation
-from contourflow.synthetic import Scene, bodies, random_scene
-from contourflow.synthetic.random_scenes import (
-    PLANE_PX,
-    Layout,
-    random_dapple,
-    random_sensor,
-    random_shade,
-)
-from contourflow.synthetic.scene import Plane
+from contourflow.synthetic.scene import Plane, Scene
 from contourflow.synthetic.sprites import Actor
-from contourflow.synthetic.textures import clouds, everyday_colour
-from contourflow.synthetic.trajectories import activity, drift, placements, views, wander
+from contourflow.synthetic.trajectories import drift, placements, views
 from training.photos import PhotoAssets, cutout_part, recolour
 from training.portraits import portrait_scene
+from training.synthetic import bodies
+from training.synthetic.random_scenes import (
+    PLANE_PX,
+    Layout,
+    activity,
+    random_dapple,
+    random_scene,
+    random_sensor,
+    random_shade,
+    wander,
+)
+from training.synthetic.textures import clouds, everyday_colour
 
 SIZE = (480, 320)
 CROWD_SIZE = (352, 256)

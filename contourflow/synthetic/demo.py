@@ -5,9 +5,8 @@ import numpy as np
 
 from contourflow.algorithms.geometry.affine import translation
 from contourflow.algorithms.photographs import photograph
-from contourflow.synthetic.bodies import TEXTURE_SIDE_PX, Part
 from contourflow.synthetic.scene import Plane, Scene, SensorModel
-from contourflow.synthetic.sprites import Actor
+from contourflow.synthetic.sprites import TEXTURE_SIDE_PX, Actor, Part
 from contourflow.synthetic.trajectories import drift, placements, views
 
 FRAMES = 120

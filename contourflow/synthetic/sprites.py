@@ -1,21 +1,41 @@
-"""Draws a body, posed and placed, as a sprite."""
+"""Draws a body, posed and placed, as a sprite. Its own coordinates are about one unit across."""
 
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Affine, Array, Image
+from contourflow.algorithms.arrays import Affine, Array, FloatMap, Image
 from contourflow.algorithms.geometry.affine import transform_points, translation
-from contourflow.synthetic.bodies import TEXTURE_SIDE_PX, Part
 
 SUBPIXEL_BITS = 4
+TEXTURE_SIDE_PX = 160
 TEXTURE_FROM_PART = translation(TEXTURE_SIDE_PX / 2, TEXTURE_SIDE_PX / 2) @ np.diag([130, 130, 1.0])
 
 
 def turn(angle: float, scale: float = 1.0) -> Affine:
     cosine, sine = scale * np.cos(angle), scale * np.sin(angle)
     return np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Part:
+    """A rigid or wobbling piece, hinged at `joint` of its parent."""
+
+    polygon: Array
+    texture: Image
+    joint: tuple[float, float] = (0.0, 0.0)
+    parent: int | None = None
+    angle: float = 0.0
+    swing: float = 0.0  # Radians, to each side.
+    phase: float = 0.0
+    spin: float = 0.0  # Radians per radian of the gait.
+    wobble: float = 0.0
+    depth: float = 0.0  # Towards the camera; shifts the part sideways as the body turns.
+    hole: Array | None = None
+    # A cut-out: `polygon` is a rectangle that `texture` and this coverage fill.
+    mask: Image | None = None
+    bends: FloatMap | None = None  # (modes, rows, columns, 2): smooth offsets in texture pixels.
 
 
 @dataclass(frozen=True, slots=True, eq=False)

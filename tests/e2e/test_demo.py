@@ -8,7 +8,8 @@ import pytest
 
 from contourflow import Tracker
 from contourflow.evaluation.metrics import region_overlap
-from contourflow.synthetic import JUMP_FRAME, OCCLUDED_FRAMES, demo_scene, random_scene
+from contourflow.synthetic import JUMP_FRAME, OCCLUDED_FRAMES, demo_scene
+from training.synthetic.random_scenes import random_scene
 
 
 @pytest.mark.parametrize("seed", range(1, 5))

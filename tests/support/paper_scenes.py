@@ -9,11 +9,10 @@ import numpy as np
 from contourflow.algorithms.arrays import Array, Image, Mask
 from contourflow.algorithms.geometry.affine import translation
 from contourflow.algorithms.photographs import photograph
-from contourflow.synthetic.bodies import TEXTURE_SIDE_PX, Part
 from contourflow.synthetic.scene import Plane, Scene, SensorModel
-from contourflow.synthetic.sprites import Actor, draw
-from contourflow.synthetic.textures import clouds
+from contourflow.synthetic.sprites import TEXTURE_SIDE_PX, Actor, Part, draw
 from contourflow.synthetic.trajectories import drift, placements
+from training.synthetic.textures import clouds
 
 SIZE = (400, 280)
 MIDDLE = np.array(SIZE) / 2

@@ -12,7 +12,7 @@ import pytest
 from contourflow.algorithms.inference import with_opencv
 from contourflow.algorithms.initialisation.prompt_cues import PROMPT_CUE_COUNT
 from contourflow.algorithms.segmentation.cues.stack import CUE_COUNT
-from contourflow.synthetic import random_scene
+from training.synthetic.random_scenes import random_scene
 
 pytestmark = pytest.mark.skipif(not os.environ.get("TEST_TRAINING"), reason="set TEST_TRAINING=1")
 

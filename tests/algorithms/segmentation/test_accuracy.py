@@ -6,7 +6,7 @@ import pytest
 
 from contourflow import Tracker
 from contourflow.evaluation.metrics import region_overlap
-from contourflow.synthetic import random_scene
+from training.synthetic.random_scenes import random_scene
 
 SEEDS = range(9000, 9010)
 

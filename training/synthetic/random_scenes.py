@@ -9,13 +9,12 @@ from scipy.ndimage import gaussian_filter1d
 
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.algorithms.geometry.affine import translation
-from contourflow.synthetic import bodies
-from contourflow.synthetic.assets import Assets
-from contourflow.synthetic.bodies import TEXTURE_SIDE_PX, Part
 from contourflow.synthetic.scene import Plane, Scene, SensorModel, Shade
-from contourflow.synthetic.sprites import Actor
-from contourflow.synthetic.textures import clouds, everyday_colour, surface
-from contourflow.synthetic.trajectories import activity, drift, placements, views, wander
+from contourflow.synthetic.sprites import TEXTURE_SIDE_PX, Actor, Part
+from contourflow.synthetic.trajectories import drift, placements, views
+from training.synthetic import bodies
+from training.synthetic.assets import Assets
+from training.synthetic.textures import clouds, everyday_colour, surface
 
 PLANE_PX = (512, 384)
 
@@ -104,6 +103,24 @@ def random_sensor(rng: np.random.Generator, frames: int) -> SensorModel:
         noise=rng.choice([0.5, 2, 7], p=[0.5, 0.35, 0.15]),
         grey=rng.random() < 0.13,
     )
+
+
+def activity(rng: np.random.Generator, frames: int) -> Array:
+    """Per frame, from 0 (at rest) to 1: some actors never move, and some stop and go."""
+    kind = rng.random()
+    if kind < 0.08:
+        return np.zeros(frames)
+    if kind < 0.28:
+        return np.clip(drift(rng, frames, 9) * 2 + 0.3, 0, 1)
+    return np.ones(frames)
+
+
+def wander(rng: np.random.Generator, active: Array, speed_px: float) -> Array:
+    """Positions from the origin on, mostly sideways, as things move on the ground."""
+    heading = np.array([rng.choice([-1, 1]) * rng.uniform(0.3, 1), rng.normal(0, 0.25)])
+    swerve = drift(rng, len(active), rng.uniform(2, 10), 2) * (0.5, 0.3)
+    steps = (heading + swerve) * speed_px * active[:, None]
+    return np.cumsum(steps, axis=0) - steps[0]
 
 
 def _aim(rng: np.random.Generator, path: Array, size: tuple[int, int], fixed: bool) -> Array:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from contourflow.algorithms.arrays import Image
-from contourflow.synthetic import bodies
-from contourflow.synthetic.bodies import TEXTURE_SIDE_PX, Paint, Part
-from contourflow.synthetic.textures import everyday_colour, surface
+from contourflow.synthetic.sprites import TEXTURE_SIDE_PX, Part
+from training.synthetic import bodies
+from training.synthetic.bodies import Paint
+from training.synthetic.textures import everyday_colour, surface
 
 
 class Assets:

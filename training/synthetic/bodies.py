@@ -1,36 +1,15 @@
 """Jointed, textured bodies. A body's own coordinates are about one unit across."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from contourflow.algorithms.arrays import Array, FloatMap, Image
+from contourflow.algorithms.arrays import Array, Image
+from contourflow.synthetic.sprites import Part
 
-TEXTURE_SIDE_PX = 160
 _TURN = np.linspace(0, 2 * np.pi, 28, endpoint=False)
 Paint = Callable[[], Image]
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Part:
-    """A rigid or wobbling piece, hinged at `joint` of its parent."""
-
-    polygon: Array
-    texture: Image
-    joint: tuple[float, float] = (0.0, 0.0)
-    parent: int | None = None
-    angle: float = 0.0
-    swing: float = 0.0  # Radians, to each side.
-    phase: float = 0.0
-    spin: float = 0.0  # Radians per radian of the gait.
-    wobble: float = 0.0
-    depth: float = 0.0  # Towards the camera; shifts the part sideways as the body turns.
-    hole: Array | None = None
-    # A cut-out: `polygon` is a rectangle that `texture` and this coverage fill.
-    mask: Image | None = None
-    bends: FloatMap | None = None  # (modes, rows, columns, 2): smooth offsets in texture pixels.
 
 
 def oval(rng: np.random.Generator, radii: ArrayLike, rough: float, square: float = 2) -> Array:

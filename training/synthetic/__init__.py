@@ -1,0 +1,1 @@
+"""Random scenes with ground truth, drawn by `contourflow.synthetic`."""
