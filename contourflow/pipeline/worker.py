@@ -28,12 +28,14 @@ from contourflow.pipeline.watchdog import (
 from contourflow.transports.codec import Body, Message, MessageError
 from contourflow.transports.server import Request, Server
 
+_IDLE_S = 60
+
 
 class Worker:
     def __init__(self, launch: Launch, process: Process, run_context: RunContext) -> None:
-        self._node, self._streams = process.node, launch.streams
+        self._node = process.node
         self._hello = hello_reply(launch, process)
-        self._states: dict[str, tuple[str, Any]] = {}
+        self._states: dict[str, tuple[str, Any, float]] = {}  # With when it was made.
         with error_context(launch.file):
             kind = stage_class(process.node, spec_of(launch, process.node))
         self._upstream = [
@@ -66,14 +68,15 @@ class Worker:
 
     def _step(self, message: Message) -> Body | None:
         stream, token = message.field("stream", str), message.field("token", str)
-        if stream not in self._streams:
-            raise MessageError(f"this worker's launch file has no stream {stream!r}")
+        if stream not in self._states:  # Streams come and go while it runs.
+            idle = time.monotonic() - _IDLE_S
+            self._states = {name: held for name, held in self._states.items() if held[2] > idle}
         if len(token) > MAX_CALL_NAME or not (token.isascii() and token.isalnum()):
             raise MessageError(f"a token is up to {MAX_CALL_NAME} letters and digits")
         if (base := message.optional("base", str)) is None:
             state = self._restore(message.body.get("state"))
         else:
-            held, state = self._states.get(stream, (None, None))
+            held, state, _ = self._states.get(stream, (None, None, 0))
             if held != base:
                 return None
         inputs = self._restore(message.field("inputs", dict))
@@ -81,7 +84,7 @@ class Worker:
             began = time.thread_time()
             state, outputs = retry(self._node, lambda: self._stage.step(state, inputs))
             stepped = {"outputs": outputs, "cpu_s": time.thread_time() - began}
-        self._states[stream] = (token, state)
+        self._states[stream] = (token, state, time.monotonic())
         if state is None or message.optional("snapshot", bool):
             stepped["state"] = state
         return stepped

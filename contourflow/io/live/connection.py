@@ -66,7 +66,7 @@ class Stalled(CameraError):
 
 def connect(address: str, stall_s: float, trust: Trust) -> InputContainer:
     """Reads on the result fail after `stall_s` of silence."""
-    target, demuxer, options = _target(address)
+    target, demuxer, options = ffmpeg_target(address)
     try:
         # FFmpeg's log may quote the URL too.
         with capture_ffmpeg_log() as logs:
@@ -168,7 +168,7 @@ def _decode_packet(packet: av.Packet) -> list[av.VideoFrame]:
         return []  # Usual when joining between key frames, and no reason to reconnect.
 
 
-def _target(address: str) -> tuple[str, str | None, dict[str, str]]:
+def ffmpeg_target(address: str) -> tuple[str, str | None, dict[str, str]]:
     if DEVICE.fullmatch(address):
         if sys.platform == "darwin":
             return f"{address}:none", "avfoundation", {"framerate": "30"}

@@ -26,12 +26,13 @@ def make_launch(table: Mapping[str, Any], folder: Path, file: str = "") -> Launc
     return launch
 
 
-def spread_over(launch: Launch, cores: int) -> Launch:
+def spread_over(launch: Launch, cores: int, streams: int = 0) -> Launch:
     """With a `levelset` for each stream or core, unless the file counts or places its processes.
 
-    One of them can use only one core, and is half of every stream's work.
+    One of them can use only one core, and is half of every stream's work. `streams` counts in
+    place of the file's, if it is more.
     """
-    replicas = min(len(launch.streams), cores, MAX_REPLICAS)
+    replicas = min(max(len(launch.streams), streams), cores, MAX_REPLICAS)
     if replicas == 1 or launch.placement or not launch.graph.standard:
         return launch
     table = launch.as_table()

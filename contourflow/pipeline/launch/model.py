@@ -10,6 +10,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    PrivateAttr,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -204,6 +205,7 @@ class Launch(ConfigModel):
     _folder: Path
     _file: str
     _processes: dict[str, Process]
+    _result_folders: dict[str, Path] = PrivateAttr(default_factory=dict)
 
     @property
     def folder(self) -> Path:
@@ -219,6 +221,15 @@ class Launch(ConfigModel):
     def processes(self) -> dict[str, Process]:
         return self._processes
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether `run` follows the edits of its file."""
+        return bool(self.file) and any(stream.endless for stream in self.streams.values())
+
+    def processes_on(self, host: str | None) -> list[Process]:
+        """Without a host, all."""
+        return [process for process in self.processes.values() if host in (None, process.host)]
+
     @cached_property
     def full_settings(self) -> Settings:
         changes = dict(dotted(self.settings))
@@ -232,7 +243,12 @@ class Launch(ConfigModel):
         return {name: table for name in SERVICES if (table := getattr(self, name)) is not None}
 
     def out_of(self, stream: str) -> Path:
-        return self.out if len(self.streams) == 1 else self.out / stream
+        usual = self.out if len(self.streams) == 1 else self.out / stream
+        return self._result_folders.get(stream, usual)
+
+    def place_results(self, folders: dict[str, Path]) -> None:
+        """By stream, where a running graph has them elsewhere than a new one would."""
+        self._result_folders = folders
 
     def output_of(self, stream: str) -> OutputSpec:
         table = self.streams[stream]

@@ -30,7 +30,7 @@ def processes_of(launch: Launch) -> dict[str, Process]:
         if place := launch.placement.get(process.name):
             process = replace(process, host=place.host, address=place.address or "")
         if not process.address and process.role != "service":
-            process = replace(process, address=f"ipc://{sockets / process.name}")
+            process = replace(process, address=f"ipc://{sockets / _socket_name(process)}")
         processes[process.name] = process
     for name in launch.placement.keys() - processes.keys():
         raise InputError(f"placement.{name} is no process: {nearest_name(name, processes)}")
@@ -65,6 +65,12 @@ def make_socket_folder(launch: Launch) -> Path:
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
         raise InputError(f"{folder}: the folder for sockets must be this user's alone (mode 700)")
     return folder
+
+
+def _socket_name(process: Process) -> str:
+    """A stream's processes change their names when a second stream comes, but not their sockets."""
+    suffix = ".in" if process.role == "capture" else ".out"
+    return process.stream + suffix if process.stream else process.name
 
 
 def _unplaced(launch: Launch) -> list[Process]:

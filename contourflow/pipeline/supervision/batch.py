@@ -22,8 +22,9 @@ from contourflow.io.output import layout
 from contourflow.pipeline.context import FAILED, RunContext, RunError, exit_status_of
 from contourflow.pipeline.launch import make_launch
 from contourflow.pipeline.launch.model import Launch, Process
+from contourflow.pipeline.supervision.checks import check_prompts
 from contourflow.pipeline.supervision.console import Console, result_line, write_line
-from contourflow.pipeline.supervision.run import check_prompts, core_count, run_launch
+from contourflow.pipeline.supervision.run import core_count, run_launch
 
 _DONE = "batch-done"  # In a folder's state: what it was tracked to its end with.
 _BAR_FORMAT = "{l_bar}{bar}| {n:.1f}/{total} files [{elapsed}<{remaining}]"

@@ -102,6 +102,7 @@ def _main(name: str) -> int:
     threading.Thread(target=_stop_when_stdin_closes, args=[run_context.stop], daemon=True).start()
     try:
         launch = make_launch(config["launch"], Path(config["folder"]), config["file"])
+        launch.place_results({stream: Path(at) for stream, at in config["results"].items()})
         serve(launch, launch.processes[name], run_context)
     except SystemExit as request:
         return FAILED if request.code else 0

@@ -64,6 +64,10 @@ class Spawner:
         if len(forked) > 1 and sys.platform == "linux" and _adopt_orphans(False):
             self._open_forkserver()
 
+    def fork_captures(self) -> None:
+        """From now on, since there are several."""
+        self._roles.add("capture")
+
     def is_ready_for(self, process: Process) -> bool:
         """False while the first fork server is still importing what the process needs."""
         if self._forkserver is None or process.role not in self._roles:

@@ -20,8 +20,9 @@ _NOT_A_CRASH = (0, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP)
 
 
 class ManagedProcess:
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, is_reloaded: bool = False) -> None:
         self.process = process
+        self.is_reloaded = is_reloaded  # Whether an edit of the launch file started it.
         self.pid: int | None = None
         self.restarts = 0
         self.ready = False
@@ -91,6 +92,12 @@ class ManagedProcess:
         if self.pid is not None:
             self._stdin.close()
             self.send(signal.SIGCONT)
+
+    def freeze(self) -> None:
+        """Until it is sent SIGCONT."""
+        self.send(signal.SIGSTOP)
+        while self.pid is not None and not (self.has_ended() or is_frozen(self.pid)):
+            time.sleep(0.001)
 
     def reap(self) -> float:
         """Record that the process has ended, and return the delay before its next start."""

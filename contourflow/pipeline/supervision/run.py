@@ -7,30 +7,31 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from contourflow.errors import InputError, error_context, nearest_name
+from contourflow.errors import InputError, nearest_name
 from contourflow.io.output.layout import (
     NODES,
     RUN_LOCK,
     RUN_LOCK_PATIENCE_S,
     STATE,
     SUMMARY,
-    check_output,
     exclusive,
 )
-from contourflow.pipeline.context import RunContext, RunError, Stopped
+from contourflow.pipeline.context import RunContext, RunError, Stopped, one_line
 from contourflow.pipeline.launch import spread_over
 from contourflow.pipeline.launch.model import Launch, Process
 from contourflow.pipeline.launch.processes import make_socket_folder
 from contourflow.pipeline.launch.services import check_service
-from contourflow.pipeline.supervision.console import Console
+from contourflow.pipeline.supervision.checks import check_prompts, check_results
+from contourflow.pipeline.supervision.console import Console, write_line
 from contourflow.pipeline.supervision.entry import serve
+from contourflow.pipeline.supervision.reload import Reloader
 from contourflow.pipeline.supervision.stream_folders import take_over_results
 from contourflow.pipeline.supervision.supervisor import Supervisor
 from contourflow.transports.discovery import ENDPOINT_FILE
@@ -52,8 +53,10 @@ def run_launch(
 
     Raises InputError for bad input, and RunError if the run fails or stops before its file ends.
     """
-    launch = spread_over(launch, core_count())
-    processes = _processes_on(launch, host)
+    given, launch = launch, spread_over(launch, core_count())
+    if host is not None and host not in (hosts := {e.host for e in launch.processes.values()}):
+        raise InputError(f"{launch.file} has no host {host!r}: {nearest_name(host, hosts)}")
+    processes = launch.processes_on(host)
     coordinators = [each for each in processes if each.role == "coordinator"]
     streams = [each.stream for each in coordinators if each.stream]
     services = [each for each in processes if each.role == "service"]
@@ -70,7 +73,7 @@ def run_launch(
         wait_for_camera=wait_for_camera,
     )
     with ExitStack() as stack:
-        sockets = stack.enter_context(_lock_sockets(launch, host, streams))
+        sockets, lock = stack.enter_context(_lock_sockets(launch, host, streams))
         for process in (*coordinators, *services):
             _check_before_start(launch, process, run_context)
         if coordinators:
@@ -84,8 +87,14 @@ def run_launch(
         if in_process:
             _run_in_process(launch, coordinators[0], run_context, console, supervisor)
         else:
+            reloader = Reloader(given, supervisor, host, core_count(), lock, _say)
             while not (supervisor.finished or supervisor.failure or run_context.stop.requested):
                 supervisor.poll()
+                if supervisor.launch.is_watched:
+                    reloader.poll()
+    launch = supervisor.launch
+    streams = [e.stream for e in launch.processes_on(host) if e.stream and e.role == "coordinator"]
+    given.place_results({stream: launch.out_of(stream) for stream in streams})  # For the caller.
     if supervisor.failure is not None:
         raise supervisor.failure
     if any(s not in console.finished and not launch.streams[s].endless for s in streams):
@@ -96,6 +105,10 @@ def run_launch(
     return {
         stream: json.loads(path.read_bytes()) for stream, path in paths.items() if path.exists()
     }
+
+
+def _say(text: str) -> None:
+    write_line(one_line(text), sys.stderr)
 
 
 def core_count() -> int:
@@ -127,38 +140,13 @@ def run_node(launch: Launch, name: str, *, overwrite: bool = False) -> None:
         serve(launch, process, run_context)
 
 
-def _processes_on(launch: Launch, host: str | None) -> list[Process]:
-    hosts = {process.host for process in launch.processes.values()}
-    if host is not None and host not in hosts:
-        raise InputError(f"{launch.file} has no host {host!r}: {nearest_name(host, hosts)}")
-    return [process for process in launch.processes.values() if host in (None, process.host)]
-
-
-def check_prompts(launch: Launch) -> None:
-    for name, stream in launch.streams.items():
-        # A live stream may begin empty, and get its objects through the control channel.
-        controlled = launch.view is not None or (launch.file and stream.drops_frames)
-        if not (stream.has_start or controlled):
-            keys = "mask, box, polygon, point, auto or detect, or add a [view] table"
-            options = (
-                "--mask, --box, --polygon, --point, --auto or --detect, or pick one with --view"
-            )
-            with error_context(launch.file and f"{launch.file}: streams.{name}"):
-                raise InputError(f"no object to track: give {keys if launch.file else options}")
-
-
 def _check_before_start(launch: Launch, process: Process, run_context: RunContext) -> None:
     if process.role == "service":
         check_service(launch, process.name)
     elif process.role == "coordinator" and process.stream:
-        stream = launch.streams[process.stream]
         if not run_context.overwrite:
             take_over_results(launch, process.stream, run_context.resume)
-        inputs = stream.input_files + ([] if stream.endless else [Path(stream.source)])
-        inputs += [stream.prompts] if stream.prompts and not run_context.resume else []
-        check_output(
-            launch.output_of(process.stream), run_context.overwrite, run_context.resume, inputs
-        )
+        check_results(launch, process.stream, run_context)
 
 
 def _run_in_process(
@@ -189,29 +177,40 @@ def _run_in_process(
 
 
 @contextmanager
-def _lock_sockets(launch: Launch, host: str | None, streams: list[str]) -> Iterator[Path]:
-    """Refuses while any part of this graph runs, before anything is started or removed."""
+def _lock_sockets(
+    launch: Launch, host: str | None, streams: list[str]
+) -> Iterator[tuple[Path, Callable[[Launch], None]]]:
+    """Refuses while any part of this graph runs, before anything is started or removed.
+
+    Gives the sockets' folder, and a function that locks the processes of an edited launch too.
+    """
     folder = make_socket_folder(launch)
     with ExitStack() as locks:
-        for process in _processes_on(launch, host):
-            locks.enter_context(exclusive(folder / f"{process.name}.lock", launch.out, 0))
+        held: set[str] = set()
+
+        def lock_processes(of: Launch) -> None:
+            for name in {process.name for process in of.processes_on(host)} - held:
+                locks.enter_context(exclusive(folder / f"{name}.lock", launch.out, 0))
+                held.add(name)
+
+        lock_processes(launch)
         # A graph whose sockets lie elsewhere shows only by its coordinators.
         for out in {launch.out_of(stream) for stream in streams}:
             if os.path.lexists(lock := out / STATE / RUN_LOCK):
                 with exclusive(lock, out, RUN_LOCK_PATIENCE_S):
                     pass
         try:
-            yield folder
+            yield folder, lock_processes
         finally:
-            if host is None and launch.sockets is None and not _is_shared(folder, launch):
+            if host is None and launch.sockets is None and not _is_shared(folder, launch, held):
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-def _is_shared(folder: Path, launch: Launch) -> bool:
+def _is_shared(folder: Path, launch: Launch, held: set[str]) -> bool:
     """Whether a process of another launch, with the same `out`, has its socket in `folder`."""
     try:
         for lock in folder.glob("*.lock"):
-            if lock.stem not in launch.processes:
+            if lock.stem not in held:
                 with exclusive(lock, launch.out, 0):
                     pass
     except InputError:

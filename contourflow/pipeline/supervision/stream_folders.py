@@ -10,13 +10,14 @@ from contourflow.io.digest import digest
 from contourflow.io.live.credentials import redact
 from contourflow.io.output import layout
 from contourflow.pipeline.launch.model import Launch
+from contourflow.transports.discovery import ENDPOINT_FILE
 
 log = logging.getLogger(__name__)
 
 # `source.json` comes last, so the next run completes a move that was cut short.
 _MOVED = (
     *(layout.MASKS, layout.SNAPSHOTS, layout.ARCHIVE, layout.EXPORTS, layout.OVERLAY),
-    *(layout.OBJECTS, layout.OBJECT_IMAGES, layout.RECORDINGS),
+    *(layout.OBJECTS, layout.OBJECT_IMAGES, layout.RECORDINGS, ENDPOINT_FILE),
     *(layout.SUMMARY, layout.EVENTS, layout.PROMPTS, layout.TRACKS, layout.STATE, layout.SOURCE),
 )
 
@@ -33,11 +34,18 @@ def take_over_results(launch: Launch, name: str, resume: bool) -> None:
         raise InputError(f"{earlier}: already holds results; give --overwrite or --resume")
     lock = earlier / layout.STATE / layout.RUN_LOCK
     with layout.writing(folder), layout.exclusive(lock, earlier, layout.RUN_LOCK_PATIENCE_S):
-        folder.mkdir(exist_ok=True)
-        for path in (earlier / each for each in _MOVED):
-            _move(path, folder / path.name)
+        move_results(name, earlier, folder)
     with suppress(OSError):
         earlier.rmdir()
+
+
+def move_results(name: str, earlier: Path, folder: Path) -> None:
+    if folder.parent == earlier and (name in _MOVED or (folder / layout.SOURCE).exists()):
+        raise InputError(f"{folder} is taken, so the results of {name} cannot move there")
+    with layout.writing(folder):
+        folder.mkdir(exist_ok=True)
+        for path in (*earlier.glob(".*.draft"), *(earlier / each for each in _MOVED)):
+            _move(path, folder / path.name)
     log.warning("moved the results of %s from %s to %s", name, earlier, folder)
 
 

@@ -3,8 +3,8 @@
 import selectors
 import signal
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,20 @@ from contourflow.errors import InputError
 from contourflow.io.output.layout import OutputError, write_json
 from contourflow.pipeline.context import BAD_INPUT, RunContext, RunError, one_line
 from contourflow.pipeline.launch.model import Launch, Process
+from contourflow.pipeline.launch.processes import socket_folder
 from contourflow.pipeline.supervision.console import Console
 from contourflow.pipeline.supervision.entry import GRACE_S
 from contourflow.pipeline.supervision.forkserver import Spawner
 from contourflow.pipeline.supervision.process import ManagedProcess
+from contourflow.transports.discovery import ENDPOINT_FILE
 
 _POLL_S, _STARTING_POLL_S = 0.1, 0.02
 _FREEZE_CHECK_S = 0.5
 _CRASH_LOOP = 3
 _MAX_CRASHES = 6  # Crashes in a row, after which a finite run fails.
 _SERVICE_GRACE_S, _SERVICE_EXIT_S = 1, 3
+# The keys of a stream that capture reads. A change of any other leaves the camera connected.
+_SOURCE_KEYS = ("source", "start", "every", "start_time", "live", "ca_file", "insecure")
 
 
 class Supervisor:
@@ -33,15 +37,18 @@ class Supervisor:
         console: Console,
         nodes_file: Path,
     ) -> None:
-        self._launch, self._run_context, self._console = launch, run_context, console
+        self.launch, self._run_context, self._console = launch, run_context, console
         self._nodes_file = nodes_file
         self._children = [ManagedProcess(process) for process in processes]
         self._spawner = Spawner(launch, processes)
         self._selector = selectors.DefaultSelector()
         self._listed: dict[str, Any] | None = None
         self._freeze_check = 0.0
-        self._stopping = False
+        self._stopping = self._is_changing = False
         self.failure: Exception | None = None
+        self.refusal: str | None = None  # Bad input that a stream found in the latest edit.
+        self._on_trial: set[str | None] = set()  # The streams of that edit, until they start.
+        self._links: dict[str, Path] = {}  # By stream: the path under which it writes its results.
         self.own_entries: dict[str, Any] = {}  # For nodes that run inside this process.
 
     @property
@@ -85,22 +92,114 @@ class Supervisor:
         self._selector.close()
         if self._listed is not None:
             self._nodes_file.unlink(missing_ok=True)
+        for child in self._with_role("coordinator"):
+            self._withdraw(child.process.stream)
+        for link in self._links.values():
+            link.unlink(missing_ok=True)
+
+    def change(self, launch: Launch, processes: Sequence[Process], is_on_trial: bool) -> None:
+        """Run these from now on. Only those that the edit touches are stopped."""
+        wanted = {_identity(each): each for each in processes}
+        kept, going = [], list[ManagedProcess]()
+        for child in self._children:
+            key = _identity(child.process)
+            if key in wanted and not self._is_touched(child, wanted[key], launch):
+                child.process = wanted.pop(key)
+                kept.append(child)
+            else:
+                going.append(child)
+        self._is_changing = True
+        self._retire(going, launch)
+        self._is_changing = False
+        earlier = {child.process.name: child.restarts for child in going}
+        self._children = kept + [ManagedProcess(each, is_reloaded=True) for each in wanted.values()]
+        for child in self._children[len(kept) :]:
+            if child.process.role == "service" and child.process.name in earlier:
+                child.restarts = earlier[child.process.name] + 1  # So that it repeats nothing.
+        self._on_trial = {each.stream for each in wanted.values() if is_on_trial} - {None}
+        self.launch, self.refusal = launch, None
+        self._spawner.fork_captures()
+
+    @contextmanager
+    def moving_results(self, stream: str, folder: Path) -> Iterator[bool]:
+        """Holds the stream's coordinator, which then writes to `folder`. False if it has none."""
+        own = [each for each in self._with_role("coordinator") if each.process.stream == stream]
+        try:
+            for child in own:
+                child.freeze()
+            yield bool(own)
+            if stream in self._links:
+                _link(self._links[stream], folder)
+        finally:
+            for child in own:
+                child.send(signal.SIGCONT)
+
+    def _is_touched(self, child: ManagedProcess, process: Process, launch: Launch) -> bool:
+        if process.role == "worker":
+            return False
+        if process.stream is None:
+            keys = {"streams", "placement", process.name}
+            return launch.model_dump(include=keys) != self.launch.model_dump(include=keys)
+        old, new = self.launch.streams[process.stream], launch.streams[process.stream]
+        addresses = (
+            [each.address for each in of.processes.values() if each.stream == process.stream]
+            for of in (self.launch, launch)
+        )
+        if next(addresses) != next(addresses):
+            return True
+        if process.role == "coordinator" or child.done:
+            return old != new
+        is_recorded = [each.record_mode != "off" for each in (old, new)]
+        changes = (getattr(old, key) != getattr(new, key) for key in _SOURCE_KEYS)
+        return any(changes) or is_recorded[0] != is_recorded[1]
+
+    def _retire(self, children: list[ManagedProcess], launch: Launch) -> None:
+        """Coordinators first, so that their results are complete."""
+        for child in children:
+            child.done = True
+        coordinators = [child for child in children if child.process.role == "coordinator"]
+        returning = [child for child in coordinators if child.process.stream in launch.streams]
+        for child in returning:
+            child.send(signal.SIGTERM)  # Unlike the end of a run, this keeps its clients waiting.
+        self._wait(lambda: not any(child.pid for child in returning), GRACE_S)
+        self._stop(coordinators, GRACE_S)
+        for child in coordinators:
+            if child not in returning:
+                self._withdraw(child.process.stream)
+        self._stop(children, _SERVICE_EXIT_S)
+
+    def _withdraw(self, stream: str | None) -> None:
+        with suppress(OSError):
+            (self.launch.out_of(stream or "") / ENDPOINT_FILE).unlink()
+
+    def _results_of(self, process: Process) -> dict[str, str]:
+        """A lone feed writes through a link, so that its results can move when a second comes."""
+        launch, stream = self.launch, process.stream
+        folders = {name: launch.out_of(name) for name in launch.streams}
+        is_lone = launch.is_watched and folders.get(stream or "") == launch.out
+        if process.role == "coordinator" and stream and is_lone:
+            folders[stream] = self._links[stream] = socket_folder(launch) / f"{stream}.results"
+            _link(folders[stream], launch.out)
+        return {name: str(folder) for name, folder in folders.items()}
 
     def _with_role(self, role: str) -> list[ManagedProcess]:
         return [child for child in self._children if child.process.role == role]
 
     def _start(self, child: ManagedProcess) -> None:
-        launch, run_context = self._launch, self._run_context
+        launch, run_context = self.launch, self._run_context
         restarts = child.restarts + (child.restart_at > 0)
         context = {
-            **{key: getattr(run_context, key) for key in ("run", "overwrite", "resume")},
+            "run": run_context.run,
+            "overwrite": run_context.overwrite and not child.is_reloaded,
+            "resume": run_context.resume or child.is_reloaded,
             "restarts": restarts,
             "after_crash": child.crashed,
             "wait_for_camera": run_context.wait_for_camera or bool(self._console.started),
         }
         config = {"launch": launch.as_table(), "folder": str(launch.folder), "file": launch.file}
         try:
-            child.start(self._spawner, config | {"context": context})
+            results = self._results_of(child.process)
+            child.start(self._spawner, config | {"context": context, "results": results})
         except OSError as error:
             child.problem = f"cannot be started: {error}"  # The next round tries again.
             return
@@ -108,31 +207,39 @@ class Supervisor:
         self._selector.register(child.output, selectors.EVENT_READ)
 
     def _handle_event(self, child: ManagedProcess, event: str, data: dict[str, Any]) -> None:
-        if event == "ready":
+        stream = child.process.stream
+        if stream in self._links and "text" in data:
+            folder = self.launch.out_of(stream)
+            data["text"] = data["text"].replace(str(self._links[stream]), str(folder))
+        if event == "started":
+            self._on_trial.discard(stream)
+        elif event == "ready":
             child.ready, child.problem = True, None
         elif event == "problem":
             child.problem = one_line(data["text"])
         elif event == "error":
             child.problem = data["text"]
-            if self._is_fatal(child, data["status"]):
+            if stream in self._on_trial and data["status"] == BAD_INPUT:
+                self.refusal = f"streams.{stream}: {data['text']}"
+            elif self._is_fatal(child, data["status"]):
                 kind = InputError if data["status"] == BAD_INPUT else RunError
                 self.failure = self.failure or kind(data["text"])
         elif event == "finished":
             for other in self._children:
-                other.done |= other.process.stream == child.process.stream
+                other.done |= other.process.stream == stream
         self._console.show(child.process, event, data)
 
     def _is_fatal(self, child: ManagedProcess, status: int) -> bool:
         """A restart cannot fix bad input or a full disk, but may fix other errors."""
         role = child.process.role
-        if role == "service":
+        if role == "service" or child.is_reloaded:
             return False
         if self._console.started and self._is_endless(child):
             return role == "coordinator" and len(self._with_role(role)) == 1
         return status == BAD_INPUT or role == "coordinator"
 
     def _is_endless(self, child: ManagedProcess) -> bool:
-        streams = self._launch.streams
+        streams = self.launch.streams
         served = [streams[child.process.stream]] if child.process.stream else streams.values()
         return any(stream.endless for stream in served) or not self._with_role("coordinator")
 
@@ -140,7 +247,8 @@ class Supervisor:
         self._selector.unregister(child.output)
         delay_s = child.reap()
         coordinators = self._with_role("coordinator")
-        child.done |= bool(coordinators) and all(each.done for each in coordinators)
+        is_over = bool(coordinators) and all(each.done for each in coordinators)
+        child.done |= is_over and not self._is_changing
         if child.done or self.failure is not None or self._run_context.stop.requested:
             if child.process.role == "coordinator":
                 for other in self._with_role("capture"):
@@ -157,7 +265,7 @@ class Supervisor:
         self._console.show(child.process, "warning", {"text": text})
 
     def _cannot_recover(self, child: ManagedProcess) -> bool:
-        if child.process.role == "service" or self._is_endless(child):
+        if child.process.role == "service" or child.is_reloaded or self._is_endless(child):
             return False
         # A worker that does start gets past the frames that crash it.
         return child.process.role != "worker" or child.failed_starts >= _MAX_CRASHES
@@ -187,3 +295,13 @@ class Supervisor:
             with suppress(OutputError):  # On a full disk the coordinator reports the error.
                 write_json(self._nodes_file, listed)
                 self._listed = listed
+
+
+def _identity(process: Process) -> tuple[str, str]:
+    """A stream's processes have other names when it is alone."""
+    return process.role, process.stream or process.name
+
+
+def _link(link: Path, target: Path) -> None:
+    link.unlink(missing_ok=True)
+    link.symlink_to(target)

@@ -1,0 +1,146 @@
+"""Adds, changes and removes streams while the others run, when the launch file is edited."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from contourflow.errors import InputError, error_context
+from contourflow.io.live import PUSH_PREFIX
+from contourflow.io.output.layout import OutputError
+from contourflow.pipeline.context import RunContext
+from contourflow.pipeline.launch import load_launch, spread_over
+from contourflow.pipeline.launch.model import SERVICES, Launch
+from contourflow.pipeline.launch.services import check_service, service_options
+from contourflow.pipeline.supervision.checks import check_prompts, check_results
+from contourflow.pipeline.supervision.stream_folders import move_results
+from contourflow.pipeline.supervision.supervisor import Supervisor
+
+_LOOK_EVERY_S = 0.5
+_FREE_KEYS = {"streams", "placement", *SERVICES}
+
+
+class Reloader:
+    """`first` is the file as it was. `lock` claims a launch's processes; `say` tells the user."""
+
+    def __init__(
+        self,
+        first: Launch,
+        supervisor: Supervisor,
+        host: str | None,
+        cores: int,
+        lock: Callable[[Launch], None],
+        say: Callable[[str], None],
+    ) -> None:
+        self._supervisor, self._host, self._cores = supervisor, host, cores
+        self._first, self._lock, self._say = first, lock, say
+        self._path = Path(supervisor.launch.file)
+        self._before = supervisor.launch  # What ran before the latest edit.
+        self._most_streams = len(supervisor.launch.streams)
+        self._seen: object = None
+        self._read: object = None
+        self._due = 0.0
+
+    def poll(self) -> None:
+        if self._supervisor.refusal is not None:
+            self._say(f"{self._path}: {self._supervisor.refusal}; the edit is not applied")
+            self._apply(self._before, is_on_trial=False)
+        if time.monotonic() < self._due:
+            return
+        self._due, before, self._seen = time.monotonic() + _LOOK_EVERY_S, self._seen, "missing"
+        with suppress(OSError):
+            found = self._path.stat()
+            self._seen = found.st_ino, found.st_mtime_ns, found.st_size
+        # An editor may be half way through writing it.
+        if self._seen == before != self._read:
+            self._read = self._seen
+            try:
+                self._reload()
+            except (InputError, OutputError) as error:
+                self._say(f"{error}; the edit is not applied")
+
+    def _reload(self) -> None:
+        old, new = self._supervisor.launch, load_launch(self._path)
+        # No replica goes, since the streams that stay would miss it.
+        streams = max(self._most_streams, len(new.streams))
+        written, new = new, spread_over(new, self._cores, streams)
+        if new.as_table() == old.as_table():
+            return
+        self._place_results(new)
+        with error_context(new.file):
+            _check_shared(self._first, written, old, new)
+        check_prompts(new)
+        for process in new.processes_on(self._host):
+            name = process.stream
+            if process.role == "service":
+                # A running one holds its port, which its own check would take for another's.
+                check = service_options if process.name in old.services else check_service
+                check(new, process.name)
+            elif name and new.streams[name] != old.streams.get(name):
+                with error_context(f"{new.file}: streams.{name}"):
+                    (_check_source if process.role == "capture" else _check_inputs)(new, name)
+        self._lock(new)
+        self._apply(new, is_on_trial=True)
+        self._before, self._most_streams = old, streams
+
+    def _place_results(self, new: Launch) -> None:
+        """Once the streams have folders of their own, they keep them."""
+        old = self._supervisor.launch
+        if any(old.out_of(name) != old.out for name in old.streams):
+            new.place_results({name: new.out / name for name in new.streams})
+
+    def _apply(self, new: Launch, is_on_trial: bool) -> None:
+        old = self._supervisor.launch
+        self._place_results(new)
+        first = next(iter(old.streams))
+        if len(new.streams) > 1 and old.out_of(first) == old.out:
+            with self._supervisor.moving_results(first, old.out / first) as is_here:
+                if is_here:
+                    move_results(first, old.out, old.out / first)
+            old.place_results({first: old.out / first})
+        self._supervisor.change(new, new.processes_on(self._host), is_on_trial)
+        kinds = {
+            "added": [name for name in new.streams if name not in old.streams],
+            "changed": [n for n, e in new.streams.items() if old.streams.get(n, e) != e],
+            "removed": [name for name in old.streams if name not in new.streams],
+        }
+        if is_on_trial:
+            told = [f"{kind} {', '.join(names)}" for kind, names in kinds.items() if names]
+            self._say(f"{self._path}: {'; '.join(told) or 'the edit is applied'}")
+
+
+def _check_shared(first: Launch, written: Launch, old: Launch, new: Launch) -> None:
+    """The first two are as in the file, and the others as they run."""
+    before, after = (each.model_dump(exclude=_FREE_KEYS) for each in (first, written))
+    changed = [key for key in after if after[key] != before[key]]
+    changed += [
+        f"placement.{name}"
+        for name, process in new.processes.items()
+        if process.role == "worker" and old.processes.get(name, process) != process
+    ]
+    if changed:
+        raise InputError(f"`{changed[0]}` is for all streams, so it changes only with a restart")
+
+
+def _check_source(launch: Launch, name: str) -> None:
+    stream = launch.streams[name]
+    if not stream.endless:
+        from contourflow.io.sources import open_source
+
+        open_source(stream.source, start=stream.start, warn=lambda _: None).close()
+    elif not stream.source.startswith(PUSH_PREFIX):
+        from contourflow.io.live.connection import ffmpeg_target
+
+        ffmpeg_target(stream.source)
+
+
+def _check_inputs(launch: Launch, name: str) -> None:
+    stream = launch.streams[name]
+    for path in stream.input_files:
+        if not path.is_file():
+            raise InputError(f"{path}: no such file")
+    if stream.classes and (stream.detector is None or stream.detector.exists()):
+        from contourflow.models.detection import describe_detector
+
+        describe_detector(stream.detector).select(stream.classes)
+    check_results(launch, name, RunContext(resume=True))
