@@ -175,7 +175,8 @@ class _LiveReader:
             self._reading = (after, self._thread.submit(_read, self._reader, after))
             self._reading[1].add_done_callback(lambda _: self._server.wake())
             return
-        outcome, self._reading = self._reading[1].result(), None
+        # The reading stays, since a coordinator that has died meanwhile is followed by another.
+        outcome = self._reading[1].result()
         self._asked.popleft()
         if self._asked:
             self._server.wake()

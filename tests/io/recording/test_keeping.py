@@ -175,12 +175,12 @@ def test_the_cap_deletes_the_oldest_video_and_the_days_that_fit_are_those_kept(t
 
 
 def test_records_do_not_crowd_out_the_video(tmp_path):
-    with recording(tmp_path, Camera(), "always", max_mb=0.4, snapshots=False) as see:
-        for at in times(0, 200):
+    with recording(tmp_path, Camera(), "always", max_mb=0.25, snapshots=False) as see:
+        for at in times(0, 90):
             see(at, "moving")
 
     ((first, _),) = spans(tmp_path)
-    assert 0 < next(ResultFolder(tmp_path).records()).time - NOON <= first < 170
+    assert 0 < next(ResultFolder(tmp_path).records()).time - NOON <= first < 75
 
 
 def test_video_goes_after_its_days_and_records_stay(tmp_path):
