@@ -83,14 +83,15 @@ class Client:
             yield from map(json.loads, reply["lines"].tobytes().splitlines())
 
     def events(
-        self, *, reader: str | None = None, timeout: float | None = None
+        self, *, reader: str | None = None, alerts: bool = False, timeout: float | None = None
     ) -> Iterator[Record]:
         """Each new event, as in `events.jsonl`, until the run ends. `timeout` is as for `records`.
 
         The stream remembers how far a named `reader` has got, through any restart. An event counts
         as read when the next is asked for, so a program that is killed misses none.
+        With `alerts`, each confirmed object's `appear` and `end` come among them.
         """
-        for reply in self._follow("events", {"reader": reader}, timeout):
+        for reply in self._follow("events", {"reader": reader, "alerts": alerts}, timeout):
             yield from reply["events"]
 
     def snapshot(self, path: str) -> bytes | None:

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from contourflow.client import Client, Record, Unavailable
 from contourflow.errors import InputError
+from contourflow.pipeline.launch.model import Launch
 from contourflow.settings.base import ConfigModel
 
 _STATUS_TIMEOUT_S = 2.0
@@ -52,6 +53,11 @@ _STREAM_METRICS = [
     ),
     _MetricSpec(
         "latency_p95_seconds", "From decoded frame to record.", lambda s: _latency(s, "p95")
+    ),
+    _MetricSpec(
+        "events_paused",
+        "Whether the zones' scene is out of view.",
+        lambda s: s["view"] and s["view"]["paused"],
     ),
     _MetricSpec("tracking_seconds", "Mean CPU time a frame.", lambda s: _seconds(s["tracking_ms"])),
 ]
@@ -147,14 +153,17 @@ def check(options: MetricsOptions) -> None:
 
 
 def serve(
-    options: MetricsOptions, clients: Mapping[str, Client], announce: Callable[[str], None]
+    options: MetricsOptions,
+    clients: Mapping[str, Client],
+    announce: Callable[[str], None],
+    _: Launch,
 ) -> None:
     for client in clients.values():
         client.timeout = _STATUS_TIMEOUT_S
     registry = CollectorRegistry()
     registry.register(StatusCollector(clients))
     try:
-        server, _ = start_http_server(options.port, options.host, registry)
+        server = start_http_server(options.port, options.host, registry)[0]
     except OSError as error:
         raise _cannot_listen(options, error) from None
     host = f"[{options.host}]" if ":" in options.host else options.host

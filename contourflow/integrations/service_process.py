@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 
 from contourflow.client import Client
+from contourflow.integrations.alerts import remember_page
 from contourflow.pipeline.context import RunContext
 from contourflow.pipeline.launch.model import SERVICES, Launch, Process
 from contourflow.pipeline.launch.processes import endpoint_of, peers_of
@@ -27,6 +28,10 @@ def serve_service(launch: Launch, process: Process, run_context: RunContext) -> 
     signal.signal(signal.SIGTERM, leave)
     options = service_options(launch, process.name)
     run_context.report("ready", {})
-    import_module(SERVICES[process.name]).serve(
-        options, clients, lambda text: run_context.report("announce", {"text": text})
-    )
+
+    def announce(text: str) -> None:
+        if process.name == "view":
+            remember_page(launch, text)
+        run_context.report("announce", {"text": text})
+
+    import_module(SERVICES[process.name]).serve(options, clients, announce, launch)

@@ -13,11 +13,13 @@ from contourflow.zones.objects import SceneObject
 from contourflow.zones.params import PARAMS
 from contourflow.zones.timer import Now
 from contourflow.zones.totals import Occupant
+from contourflow.zones.view import is_paused
 from contourflow.zones.visits import Event, Visit, end_visit, update_visit
 
 Record = dict[str, Any]
 # Plain data, and a stored format with a `version`. Ids are text, as in JSON.
 #   time, clock   the last record's time, and seconds that never go back
+#   paused        set if later records did not show the scene
 #   step          the usual seconds between records
 #   objects       by id: what is `Known` of it
 #   zones         by key and id: a `Visit`
@@ -42,7 +44,7 @@ def update_zones(
     """The next state and the record's events. Nothing that is given is changed.
 
     Args:
-        zones: In the pixels of this record's frame. Those inside a zone that is gone leave it.
+        zones: In the scene's pixels, at this record's size. Those in a zone that is gone leave it.
         lines: Likewise.
         state: What the call for the record before gave, or None.
         record: As in `tracks.jsonl`, with its `size`.
@@ -50,10 +52,13 @@ def update_zones(
         anchor: For zones and lines that name none. By default it depends on the object.
     """
     before = _upgraded(state)
+    if is_paused(record):
+        return before | {"paused": True}, []
     seconds, step = _seconds_since(before, record), before["step"]
     longest_s = PARAMS.outage_steps * step if step else seconds
     now = Now(before["clock"] + seconds, is_last)
-    objects = _objects_of(before, record, seconds > max(PARAMS.outage_s, longest_s), anchor)
+    outage_s = PARAMS.pause_s if "paused" in before else max(PARAMS.outage_s, longest_s)
+    objects = _objects_of(before, record, seconds > outage_s, anchor)
     after: State = _START | {
         "time": record["time"],
         "clock": now.clock,
@@ -74,6 +79,15 @@ def update_zones(
         after["lines"][line.key] = _update_line(line, earlier, found, record["size"], now)
     after["held"], events = found.release()
     return after, events
+
+
+def closing_events(
+    zones: Sequence[Zone], lines: Sequence[Line], state: State, record: Record, anchor: str | None
+) -> tuple[State, list[Event]]:
+    """What `is_last` would have added, for a source that ended after `record` without notice."""
+    state = state | {"time": None}  # No time passes.
+    state, events = update_zones(zones, lines, state, record, True, anchor)
+    return state, [each | {"after_frame": record["frame"]} for each in events]
 
 
 class _Found:

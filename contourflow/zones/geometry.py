@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import shapely
 
+from contourflow.algorithms.arrays import Array
+from contourflow.algorithms.scene.landmarks import project
 from contourflow.zones.model import DEFAULT_OVERLAP, Line, Zone
 from contourflow.zones.params import PARAMS
 from contourflow.zones.timer import Past
+from contourflow.zones.view import moved_box, moved_point
 
 Point = tuple[float, float]
 
@@ -46,10 +49,16 @@ def is_reidentified(tracked: dict[str, Any]) -> bool:
 
 
 class VisibleObject:
-    """An object of a record that is not lost. Its geometry is computed when it is first needed."""
+    """An object of a record that is not lost. Its geometry is computed when it is first needed.
 
-    def __init__(self, tracked: dict[str, Any], frame_size: Sequence[int]) -> None:
-        self._tracked, self._frame_size = tracked, frame_size
+    Its points and its shape are in the scene's pixels, to which `to_scene` maps the frame's.
+    """
+
+    def __init__(
+        self, tracked: dict[str, Any], frame_size: Sequence[int], to_scene: Array | None = None
+    ) -> None:
+        self._tracked, self._frame_size, self._to_scene = tracked, frame_size, to_scene
+        self.box = moved_box(to_scene, tracked["bbox"])
         self.width, self.height = (tracked.get("full_bbox") or tracked["bbox"])[2:]
         self.label: str | None = tracked.get("label")
         self.is_reidentified = is_reidentified(tracked)
@@ -64,14 +73,19 @@ class VisibleObject:
     @property
     def corners(self) -> list[float]:
         """Of its box, as fractions of the frame."""
-        (x, y, width, height), (across, down) = self._tracked["bbox"], self._frame_size
+        (x, y, width, height), (across, down) = self.box, self._frame_size
         return [x / across, y / down, (x + width) / across, (y + height) / down]
 
     @property
-    def is_sliver(self) -> bool:
+    def is_at_edge(self) -> bool:
         x, y, width, height = self._tracked["bbox"]
         room = min(x, y, self._frame_size[0] - x - width, self._frame_size[1] - y - height)
-        is_cut = room < PARAMS.margin_px or 2 * width * height < self.width * self.height
+        return bool(room < PARAMS.margin_px)
+
+    @property
+    def is_sliver(self) -> bool:
+        width, height = self._tracked["bbox"][2:]
+        is_cut = self.is_at_edge or 2 * width * height < self.width * self.height
         thickness = (self._tracked.get("area") or width * height) / max(width, height)
         return bool(thickness < (PARAMS.cut_sliver_px if is_cut else PARAMS.sliver_px))
 
@@ -104,13 +118,16 @@ class VisibleObject:
     def feet(self) -> Point:
         """Within the frame, where zones and lines are drawn."""
         (x, y), (width, height) = feet_of(self._tracked) or (0, 0), self._frame_size
-        return min(max(x, 0), width), min(max(y, 0), height)
+        return moved_point(self._to_scene, (min(max(x, 0), width), min(max(y, 0), height)))
 
     @cached_property
     def shape(self) -> shapely.Geometry:
         x, y, width, height = self._tracked["bbox"]
         shape = _shape_of(self._tracked.get("contours") or [])
-        return shape if shape.area > 0 else shapely.box(x, y, x + width, y + height)
+        shape = shape if shape.area > 0 else shapely.box(x, y, x + width, y + height)
+        if self._to_scene is None:
+            return shape
+        return _valid(shapely.transform(shape, partial(project, self._to_scene)))
 
     @property
     def margin_px(self) -> float:
@@ -145,6 +162,10 @@ def _shape_of(given: Sequence[Any]) -> shapely.Geometry:
             for at, outline in enumerate(outlines)
         ]
     )
+    return _valid(shape)
+
+
+def _valid(shape: shapely.Geometry) -> shapely.Geometry:
     return shape if shape.is_valid else shape.buffer(0)
 
 

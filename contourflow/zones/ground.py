@@ -1,6 +1,8 @@
 """Positions and speeds in metres, from points that match the image to flat ground."""
 
 import math
+import zlib
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,10 +13,12 @@ from pydantic import Field, model_validator
 
 from contourflow.algorithms.arrays import Array
 from contourflow.errors import InputError
+from contourflow.results import rescaled
 from contourflow.settings.base import ConfigModel, check_table
 from contourflow.zones.geometry import Point, VisibleObject, feet_of, is_reidentified
 from contourflow.zones.model import Points, Segment
 from contourflow.zones.params import PARAMS
+from contourflow.zones.view import is_paused, moved_box, moved_point, to_scene
 
 MAX_POINTS = 100
 # Both as fractions of the points' spread.
@@ -48,11 +52,11 @@ class Ground(ConfigModel):
             raise ValueError(f"needs four or more points, not {len(self.pixels)}")
         _check_spread("pixels", np.array(self.pixels))
         _check_spread("metres", np.array(self.metres))
-        projected = np.c_[self.pixels, np.ones(len(self.pixels))] @ self._matrix.T
+        projected = np.c_[self.pixels, np.ones(len(self.pixels))] @ self.matrix.T
         if not (projected[:, 2] > 0).all():
             raise ValueError("`pixels` and `metres` do not list the points in the same order")
         # In the image, where a misplaced click is as large near the horizon as anywhere.
-        back = cv2.perspectiveTransform(np.array([self._offsets]), np.linalg.inv(self._matrix))[0]
+        back = cv2.perspectiveTransform(np.array([self._offsets]), np.linalg.inv(self.matrix))[0]
         misfit_px = np.linalg.norm(back - self.pixels, axis=1).max()
         if misfit_px > _MAX_MISFIT * _spread(np.array(self.pixels)):
             raise ValueError(
@@ -67,7 +71,8 @@ class Ground(ConfigModel):
         return np.subtract(self.metres, self.metres[0])
 
     @cached_property
-    def _matrix(self) -> Array:
+    def matrix(self) -> Array:
+        """From pixels to metres, as counted from the first point."""
         unit = _spread(self._offsets)  # OpenCV takes very small coordinates for one point.
         matrix, _ = cv2.findHomography(np.array(self.pixels), self._offsets / unit)
         if matrix is None:
@@ -80,9 +85,18 @@ class Ground(ConfigModel):
         pixel_m = _spread(self._offsets) / _spread(np.array(self.pixels))
         return max(3, math.ceil(1 - math.log10(pixel_m)))
 
+    @cached_property
+    def checksum(self) -> int:
+        return zlib.crc32(np.array([self.pixels, self.metres]).tobytes())
+
+    def with_pixels(self, pixels: Sequence[Sequence[float]]) -> "Ground":
+        """As another view shows the same points."""
+        points = tuple((x, y) for x, y in pixels)
+        return Ground.model_construct(pixels=points, metres=self.metres, from_above=self.from_above)
+
     def locate(self, pixel: Point) -> Point | None:
         """In metres, or None above the horizon."""
-        x, y, scale = (self._matrix @ (*pixel, 1)).tolist()
+        x, y, scale = (self.matrix @ (*pixel, 1)).tolist()
         east, north = self.metres[0]
         return (east + x / scale, north + y / scale) if scale > 0 else None
 
@@ -136,15 +150,20 @@ def update_ground(
 ) -> tuple[State, list[dict[str, Any]]]:
     """The next state, and the record's objects with their position and speed on the ground."""
     after: State = {}
-    objects = []
+    objects, matrix, size = [], to_scene(record), record["size"]
     for each in record["objects"]:
         fields: dict[str, Any] = dict.fromkeys(OBJECT_KEYS)
-        if position := _position(ground, each, record["size"], calibrated_size):
+        pixel = None if is_paused(record) else _seen_point(ground, each, size)
+        if position := pixel and ground.locate(
+            rescaled(moved_point(matrix, pixel), size, calibrated_size)
+        ):
             at = str(each["id"])
             known = {} if is_reidentified(each) else (state or {}).get(at, {})
             known = {"fit": known} if isinstance(known, list) else known
             fit, velocity = _update_velocity(known.get("fit"), record["time"], position)
-            rest = _update_rest(known.get("rest"), record["time"], each["bbox"])
+            rest = _update_rest(
+                known.get("rest"), record["time"], list(moved_box(matrix, each["bbox"]))
+            )
             after[at] = {"fit": fit, "rest": rest}
             if each.get("stationary"):  # It is also so while it is new, or just setting off.
                 velocity = (0.0, 0.0) if record["time"] - rest[0] >= PARAMS.rest_s else None
@@ -156,20 +175,16 @@ def update_ground(
     return after, objects
 
 
-def _position(
-    ground: Ground, tracked: dict[str, Any], size: list[int], calibrated_size: tuple[int, int]
-) -> Point | None:
+def _seen_point(ground: Ground, tracked: dict[str, Any], size: list[int]) -> Point | None:
     if not tracked.get("bbox"):
         return None
     seen = VisibleObject(tracked, size)
-    if not (seen.is_whole if ground.from_above else seen.shows_feet):
-        return None
-    pixel: Any = tracked["centroid"] if ground.from_above else feet_of(tracked)
-    x, y = np.multiply(pixel, calibrated_size) / size
-    return ground.locate((x, y))
+    if ground.from_above:
+        return tracked["centroid"] if seen.is_whole else None
+    return feet_of(tracked) if seen.shows_feet else None
 
 
-def _update_rest(rest: list[Any] | None, time: float, box: list[int]) -> list[Any]:
+def _update_rest(rest: list[Any] | None, time: float, box: list[float]) -> list[Any]:
     """An outline that jitters moves one edge of its box. One that travels moves opposite ones."""
     if rest is None or time < rest[0]:
         return [time, box]

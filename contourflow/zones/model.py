@@ -1,7 +1,7 @@
 """Zones, counting lines and ignored regions, as users write them."""
 
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -20,6 +20,7 @@ from pydantic import (
 
 from contourflow.errors import nearest_name
 from contourflow.labels import label_matches
+from contourflow.results import rescaled
 from contourflow.settings.base import ConfigModel, check_table
 
 MAX_CORNERS = 10_000
@@ -167,23 +168,6 @@ def side_names(points: Sequence[Sequence[float]], directions: Mapping[str, str])
     return dict(zip(("left", "right"), seen, strict=True)) | named
 
 
-AnyPlace = TypeVar("AnyPlace", bound=Zone | Line)
-
-
-def stretched(place: AnyPlace, drawn_on: Sequence[int], size: Sequence[int]) -> AnyPlace:
-    """`place` in the pixels of a frame of `size`."""
-    if tuple(drawn_on) == tuple(size):
-        return place
-    name = "polygon" if isinstance(place, Zone) else "points"
-    fields = {key: getattr(place, key) for key in type(place).model_fields}
-    fields[name] = tuple(
-        (x * size[0] / drawn_on[0], y * size[1] / drawn_on[1]) for x, y in fields[name]
-    )
-    # Not validated again: rounding could make edges that nearly touch count as crossing.
-    copy: Any = type(place).model_construct(**fields)
-    return copy
-
-
 def by_kind(places: Sequence[Zone | Line]) -> tuple[list[Zone], list[Line]]:
     zones = [each for each in places if isinstance(each, Zone)]
     return zones, [each for each in places if isinstance(each, Line)]
@@ -219,6 +203,28 @@ class IgnoredRegion(ConfigModel):
     name: str = Field(default="", max_length=200)
 
 
+Region = TypeVar("Region", bound=Zone | Line | IgnoredRegion)
+
+
+def points_of(region: Zone | Line | IgnoredRegion) -> Points:
+    return region.points if isinstance(region, Line) else region.polygon
+
+
+def with_points(region: Region, points: Iterable[Sequence[float]]) -> Region:
+    fields = {key: getattr(region, key) for key in type(region).model_fields}
+    fields["points" if isinstance(region, Line) else "polygon"] = tuple(map(tuple, points))
+    # Not validated again: rounding could make edges that nearly touch count as crossing.
+    copy: Any = type(region).model_construct(**fields)
+    return copy
+
+
+def stretched(region: Region, drawn_on: Sequence[int], size: Sequence[int]) -> Region:
+    """`region` in the pixels of a frame of `size`."""
+    if tuple(drawn_on) == tuple(size):
+        return region
+    return with_points(region, (rescaled(each, drawn_on, size) for each in points_of(region)))
+
+
 class ZoneSet(ConfigModel):
     zones: tuple[Zone, ...] = ()
     lines: tuple[Line, ...] = ()
@@ -230,9 +236,13 @@ class ZoneSet(ConfigModel):
         check_names(self.lines)
         return self
 
+    @property
+    def places(self) -> list[Zone | Line]:
+        return [*self.zones, *self.lines]
+
     def labels_outside(self, classes: Collection[str]) -> list[tuple[str, str]]:
         """Each zone's or line's name with a label that a detector of `classes` never gives."""
-        pairs = ((each.name, label) for each in (*self.zones, *self.lines) for label in each.labels)
+        pairs = ((each.name, label) for each in self.places for label in each.labels)
         return [(name, label) for name, label in pairs if label_problem(label, classes or None)]
 
     def tables(self) -> dict[str, Any]:

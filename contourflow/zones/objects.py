@@ -5,13 +5,16 @@ from typing import Any
 
 import shapely
 
+from contourflow.algorithms.geometry.boxes import covered_fraction
 from contourflow.zones.geometry import VisibleObject
 from contourflow.zones.params import PARAMS
+from contourflow.zones.view import from_scene, moved_box, to_scene
 
 # An event's `frame` and `time`, and with a calibrated ground, its `ground` and `ground_speed`.
 Moment = dict[str, Any]
 # From when it was last seen: `box` (corners as fractions of the frame), `label`, `stationary` and
 # `is_real`; `score` is the last that was high enough. `has_feet` says that it has ever looked so.
+# `whole` is its last box that was clear of the frame's edges. Boxes are in the scene.
 # `moment` is the last record's, and stays that from before an outage while it is `unchecked`.
 Known = dict[str, Any]
 GROUND_KEYS = ("ground", "ground_speed")
@@ -22,7 +25,7 @@ class SceneObject:
 
     Attributes:
         seen: None while it is lost, or only a sliver of it shows.
-        is_hidden: It is not seen because something stands in front of it.
+        is_hidden: It is not seen because something stands in front of it, or the camera has turned.
         has_ended: It was removed; or after an outage it is somewhere else, and may be another.
         absent_since: The moment for a visit that is found to have ended.
     """
@@ -39,8 +42,12 @@ class SceneObject:
         self.moment: Moment = {"frame": record["frame"], "time": record["time"]}
         self.moment |= {key: tracked[key] for key in GROUND_KEYS if key in tracked}
         self.is_hidden = bool(tracked.get("hidden"))
-        self.seen = VisibleObject(tracked, record["size"]) if tracked.get("bbox") else None
-        if self.seen and self.seen.is_sliver:
+        self.seen = None
+        if tracked.get("bbox"):
+            self.seen = VisibleObject(tracked, record["size"], to_scene(record))
+        if "whole" in known and _is_turned_away(known["whole"], self.seen, record):
+            self.seen, self.is_hidden = None, True
+        elif self.seen and self.seen.is_sliver:
             self.seen, self.is_hidden = None, tracked["status"] == "occluded"
         self.is_new = "has_feet" not in known
         self.is_unchecked = outage or known.get("unchecked", False)
@@ -57,6 +64,8 @@ class SceneObject:
             self.has_ended = _overlap(known["box"], seen.corners) < PARAMS.same_place_iou
         known |= {"moment": self.moment, "unchecked": False, "box": seen.corners}
         known |= {"label": seen.label, "stationary": tracked.get("stationary", False)}
+        if not seen.is_at_edge:
+            known["whole"] = seen.corners
         known["has_feet"] = known.get("has_feet") or seen.has_feet(self.is_new)
         known["is_real"] = score >= PARAMS.min_score
         if known["is_real"]:
@@ -73,6 +82,19 @@ class SceneObject:
     @property
     def stationary(self) -> bool:
         return bool(self.known.get("stationary"))
+
+
+def _is_turned_away(
+    whole: Sequence[float], seen: VisibleObject | None, record: dict[str, Any]
+) -> bool:
+    """Whether the frame's edge has moved over the place where it stood, and it has not left it."""
+    if seen and not seen.is_at_edge:
+        return False
+    left, top, right, bottom = (each * record["size"][at % 2] for at, each in enumerate(whole))
+    box = left, top, right - left, bottom - top
+    in_view = covered_fraction(moved_box(from_scene(record), box), (0, 0, *record["size"]))
+    is_there = seen is None or covered_fraction(seen.box, box) > PARAMS.same_place_iou
+    return in_view < 1 - PARAMS.margin_fraction and is_there
 
 
 def _overlap(one: Sequence[float], other: Sequence[float]) -> float:

@@ -23,6 +23,7 @@ class EventParams:
     cut_sliver_px: float = 6.0  # The same, for what shows of one that is cut off or hidden.
     outage_s: float = 5.0  # A gap between records is an outage if it is so long,
     outage_steps: float = 5.0  # and so many times the usual one.
+    pause_s: float = 1.0  # So is a time of this length in which the scene was not shown.
     same_place_iou: float = 0.5  # After an outage, a visit goes on if the boxes overlap so much.
     speed_memory_s: float = 0.4  # The time constant over which ground speed is averaged.
     rest_s: float = 1.0  # A stationary object whose box has not moved for so long has speed 0.

@@ -8,6 +8,7 @@ from contourflow.zones import travel
 from contourflow.zones.events import Event, Record, stamped_events
 from contourflow.zones.geometry import VisibleObject
 from contourflow.zones.params import PARAMS
+from contourflow.zones.view import is_paused, moved_point, to_scene
 
 # Plain data, and a stored format.
 #   label, score             the last ones, but a low score does not replace a high one
@@ -38,12 +39,18 @@ class Summaries:
             listed.add(at := tracked["id"])
             if at not in going_on:
                 going_on[at] = _begun(record, tracked)
+            if "recalibrated" in record and going_on[at]["m"]:
+                going_on[at]["m"].pop("now", None)
             if tracked.get("bbox"):
                 _see(going_on[at], record, tracked, first_size)
-        for event in stamped_events(record) if record.get("events") else ():
-            if event["id"] in going_on:
-                _note(going_on[event["id"]], event)
+        self.note(record)
         return [finished(going_on.pop(at)) for at in sorted(going_on.keys() - listed)]
+
+    def note(self, record: Record) -> None:
+        """Only its events."""
+        for event in stamped_events(record) if record.get("events") else ():
+            if event["id"] in self.going_on:
+                _note(self.going_on[event["id"]], event)
 
     def so_far(self) -> list[Summary]:
         return [finished(each) for each in self.going_on.values()]
@@ -69,16 +76,19 @@ def _see(summary: Summary, record: Record, tracked: dict[str, Any], first: Seque
     summary["end"], summary["last_frame"], summary["label"] = time, frame, seen.label
     if score >= PARAMS.min_score or not is_real(summary):
         summary["score"] = score
-    centroid, is_whole = rescaled(tracked["centroid"], size, first), seen.is_whole
+    centroid = rescaled(moved_point(to_scene(record), tracked["centroid"]), size, first)
+    is_whole, has_jumped = seen.is_whole, seen.is_reidentified or is_paused(record)
     stationary = tracked.get("stationary")
-    sighting = travel.Sighting(time, centroid, min(box[2:]), bool(stationary), seen.is_reidentified)
+    sighting = travel.Sighting(time, centroid, min(box[2:]), bool(stationary), has_jumped)
     summary["px"] = summary["px"] or travel.new_travel()
     travel.advance(summary["px"], sighting, centroid, is_whole)
+    if is_paused(record):  # The next position is in the scene again.
+        summary["px"].pop("now")
     # Release 0.2, which knew no `stationary`, also placed feet that it could not see.
     if tracked.get("ground") and (stationary is not None or seen.shows_feet):
         summary["m"] = summary["m"] or travel.new_travel()
         travel.advance(summary["m"], sighting, tracked["ground"], True)
-    elif summary["m"] and seen.is_reidentified:
+    elif summary["m"] and has_jumped:
         summary["m"].pop("now", None)
     if summary["frames"] % summary["stride"] == 0:
         summary["path"].append((round(centroid[0]), round(centroid[1])))

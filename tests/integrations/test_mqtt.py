@@ -2,14 +2,12 @@
 
 import json
 import os
-import re
 import signal
 import ssl
 import time
 from urllib.parse import quote
 from urllib.request import urlopen
 
-import jinja2
 import pytest
 
 from contourflow.client import Client
@@ -23,39 +21,16 @@ from contourflow.integrations.mqtt.queue import Publication
 from contourflow.integrations.mqtt.topics import Topics, totals_messages
 from contourflow.io.live.sender import FrameSender
 from contourflow.zones import Totals, check_zone_set
+from tests.integrations.conftest import entities
 from tests.support.cameras import free_port
 from tests.support.discs import LEFT, box_around, picture, pushing
 from tests.support.footage import GATE, Pusher, scene
 from tests.support.launch import refusal, start, write_video
-from tests.support.mqtt import PASSWORD, USER, Mosquitto, follow_mosquittos_recipe
+from tests.support.mqtt import PASSWORD, USER, follow_mosquittos_recipe
 from tests.support.processes import records_in, summary_of, until
 
 ODD_NAME, ODD_LEVEL = "a/b+#{{ 7 }} é", "a%2Fb%2B%23{{ 7 }} é"
 WEST = {"name": "west", "polygon": [0, 0, 200, 0, 200, 270, 0, 270]}
-
-
-@pytest.fixture
-def broker(tmp_path, monkeypatch):
-    monkeypatch.setenv(PASSWORD_VARIABLE, PASSWORD)
-    mosquitto = Mosquitto(tmp_path)
-    yield mosquitto
-    mosquitto.kill()
-
-
-def entities(listener):
-    """What Home Assistant would show, by name."""
-    shown, latest = {}, listener.latest()
-    for topic in filter(re.compile("homeassistant/").match, latest):
-        assert re.fullmatch(r"homeassistant/\w+/[\w-]+/[\w-]+/config", topic, re.ASCII)
-        config = json.loads(latest[topic])
-        assert config["availability_topic"].endswith("/availability")
-        if "image_topic" in config:
-            shown[config["name"]] = latest.get(config["image_topic"])
-        elif state := listener.state(config["state_topic"]):
-            shown[config["name"]] = jinja2.Template(config["value_template"]).render(
-                value_json=state
-            )
-    return shown
 
 
 def test_a_file_gives_its_records_events_and_sensors(tmp_path, broker):
@@ -83,7 +58,7 @@ def test_a_file_gives_its_records_events_and_sensors(tmp_path, broker):
     assert sorted(event["type"] for event in events) == ["cross", "enter", "enter", "leave"]
     (crossing,) = (event for event in events if event["type"] == "cross")
     late = broker.listen()
-    until(lambda: len(late.latest()) == len(listener.latest()) - 2, 10)  # Not tracks and events.
+    until(lambda: len(late.latest()) == len(listener.latest()) - 3, 10)  # Tracks, events, alerts.
     assert late.state(f"contourflow/yard/zones/{ODD_LEVEL}") == {"count": 1, "ids": [1]}
     assert late.state("contourflow/yard/objects")["frame"] == 25
     assert entities(late).items() >= {

@@ -1,12 +1,14 @@
 """The `[mqtt]` service: each stream's records, events and state, published to a broker."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from importlib.util import find_spec
+from threading import Thread
 
 from contourflow.client import Client
 from contourflow.errors import InputError
+from contourflow.integrations.alerts import Alerts, run_all
 from contourflow.integrations.mqtt.options import MqttOptions, broker_of
+from contourflow.pipeline.launch.model import Launch
 
 OPTIONS = MqttOptions
 
@@ -27,22 +29,21 @@ def check(options: MqttOptions) -> None:
 
 
 def serve(
-    options: MqttOptions, clients: Mapping[str, Client], announce: Callable[[str], None]
+    options: MqttOptions,
+    clients: Mapping[str, Client],
+    announce: Callable[[str], None],
+    launch: Launch,
 ) -> None:
-    from contourflow.integrations.mqtt.publisher import Publisher
+    from contourflow.integrations.mqtt.publisher import Publisher, withdraw_removed
 
     broker = broker_of(options)
-    publishers = [Publisher(options, broker, stream, client) for stream, client in clients.items()]
+    streams = [Alerts(launch, stream, client) for stream, client in clients.items()]
+    publishers = [Publisher(options, broker, each) for each in streams]
     announce(f"MQTT: publishing under {broker.root}/ on {broker}")
+    Thread(target=withdraw_removed, args=(options, broker, launch), daemon=True).start()
     jobs = [
         job
         for each in publishers
         for job in (each.publish_events, each.publish_records, each.publish_state)
     ]
-    with ThreadPoolExecutor(len(jobs)) as pool:
-        try:
-            for done in as_completed([pool.submit(job) for job in jobs]):
-                done.result()
-        finally:
-            for publisher in publishers:
-                publisher.stop()
+    run_all(jobs, [each.stop for each in streams])

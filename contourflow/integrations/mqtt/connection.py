@@ -7,6 +7,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from paho.mqtt import client as paho
@@ -64,6 +65,29 @@ def try_broker(broker: Broker) -> None:
         )
     if answers[0].is_failure:
         raise InputError(_refusal(broker, answers[0]))
+
+
+def delete_retained(broker: Broker, filters: Sequence[str], marker: str) -> bool:
+    """False if the broker did not finish. `marker` is a topic that one of the filters takes."""
+    client, markers = _make_client(broker, _new_client_id()), []
+
+    def on_message(_client: Any, _data: Any, message: paho.MQTTMessage) -> None:
+        if message.retain:
+            client.publish(message.topic, b"", retain=True)
+        elif message.topic == marker:  # It comes after all that was sent before it.
+            markers.append(message)
+            if len(markers) == 1:
+                client.publish(marker)
+
+    client.on_connect = lambda *_: client.subscribe([(each, 0) for each in filters])
+    client.on_subscribe, client.on_message = lambda *_: client.publish(marker), on_message
+    deadline = time.monotonic() + _KEEPALIVE_S
+    with suppress(OSError, ValueError):
+        client.connect(broker.host, broker.port, _KEEPALIVE_S)
+        while len(markers) < 2 and time.monotonic() < deadline and not client.loop(0.1):
+            pass
+        client.disconnect()
+    return len(markers) == 2
 
 
 def _failure(broker: Broker, error: Exception) -> InputError:

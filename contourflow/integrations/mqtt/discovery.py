@@ -2,10 +2,11 @@
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 
 from contourflow.client import Record
+from contourflow.integrations.alerts import ALERT_TYPES
 from contourflow.integrations.mqtt.queue import Publication
 from contourflow.integrations.mqtt.topics import KINDS, Topics, make_message
 
@@ -15,6 +16,7 @@ _MOVING = "'ON' if value_json.moving else 'OFF'"
 # What was parked there already has not arrived.
 _IS_PARKED = "value_json.type == 'enter' and value_json.get('stationary')"
 _EVENT = f"dict(value_json, event_type='present' if {_IS_PARKED} else value_json.type) | tojson"
+_ALERT = "dict(value_json, event_type=value_json.type) | tojson"
 _EVENT_TYPES = {"event_types": ["enter", "present", "leave", "stay", "cross"]}
 _MOTION = {"device_class": "motion"}
 _OCCUPANCY = {"device_class": "occupancy"}
@@ -40,7 +42,9 @@ class Discovery:
         }
         self.filter = f"{prefix}/+/{self._node}/+/config"
 
-    def messages(self, totals: Record, snapshots: bool) -> list[Publication]:
+    def messages(
+        self, totals: Record, snapshots: bool, labels: Iterable[str] = ()
+    ) -> list[Publication]:
         topics = self._topics
         camera = "'ON' if value_json.source == 'ok' else 'OFF'"
         link = _DIAGNOSTIC | {"device_class": "connectivity"}
@@ -51,7 +55,15 @@ class Discovery:
             self._reading("binary_sensor", "Motion", topics.objects, _MOVING, _MOTION),
             self._reading("binary_sensor", "Camera", topics.status, camera, link),
             self._reading("sensor", "Frame rate", topics.status, "value_json.fps", rate),
+            self._reading("event", "Alert", topics.alerts, _ALERT, {"event_types": ALERT_TYPES}),
         ]
+        for label in labels:
+            # Known by its topic, as a label may spell a zone's name.
+            topic, named = topics.occupancy(label), _OCCUPANCY | {"name": f"{label} occupancy"}
+            entities.append(self._reading("binary_sensor", topic, topic, _ANY, named))
+        if snapshots:
+            config = {"name": "Latest object", "image_topic": topics.alert_snapshot}
+            entities.append(self._entity("image", topics.alert_snapshot, config))
         if totals["zones"] or totals["lines"]:
             entities.append(self._reading("event", "Event", topics.events, _EVENT, _EVENT_TYPES))
         for name, row in totals["zones"].items():

@@ -1,10 +1,11 @@
 """Passes one stream on to the broker, on a connection and with a last will of its own."""
 
 import threading
-from contextlib import suppress
+import time
 
-from contourflow.client import Client, Record, Unavailable
-from contourflow.integrations.mqtt.connection import OFFLINE, ONLINE, Connection
+from contourflow.client import Record, Unavailable
+from contourflow.integrations.alerts import ALERT_TYPES, Alerts
+from contourflow.integrations.mqtt.connection import OFFLINE, ONLINE, Connection, delete_retained
 from contourflow.integrations.mqtt.discovery import Discovery
 from contourflow.integrations.mqtt.options import Broker, MqttOptions
 from contourflow.integrations.mqtt.queue import Publication
@@ -12,11 +13,14 @@ from contourflow.integrations.mqtt.topics import (
     KINDS,
     ObjectsState,
     Topics,
+    labels_in,
     make_message,
     totals_messages,
     with_zeros,
 )
 from contourflow.labels import ALL_CLASSES, VEHICLE, folded_label, label_matches
+from contourflow.pipeline.launch.model import Launch
+from contourflow.pipeline.launch.processes import socket_folder
 
 _READER = "mqtt"
 _POLL_PERIOD_S = 2.0
@@ -25,14 +29,14 @@ _CLOSE_TIMEOUT_S = 2.5  # A service is killed 3 s after it is told to stop.
 
 
 class Publisher:
-    def __init__(self, options: MqttOptions, broker: Broker, stream: str, client: Client) -> None:
-        self._options, self._client = options, client
-        self.topics = topics = Topics(broker.root, stream)
+    def __init__(self, options: MqttOptions, broker: Broker, alerts: Alerts) -> None:
+        self._options, self._alerts, self._client = options, alerts, alerts.client
+        self.topics = topics = Topics(broker.root, alerts.stream)
         self._discovery = Discovery(options.discovery_prefix, topics)
-        self._objects = ObjectsState(topics.objects)
+        self._objects = ObjectsState(topics)
         self._lock = threading.Lock()
         self._polling = threading.Lock()  # So that older totals never follow newer ones.
-        self._ended, self._events_ended = threading.Event(), threading.Event()
+        self._ended = threading.Event()
         self._retained: set[str] = set()
         self._totals: Record | None = None  # These three as last polled.
         self._places: Record = {}
@@ -44,7 +48,7 @@ class Publisher:
         )
 
     def publish_records(self) -> None:
-        """Returns when the run ends, or at `stop`."""
+        """Returns when the run ends, or its alerts are stopped."""
         try:
             polled = self._poll()  # Or a short file could end before its zones are known.
             for record in self._client.records():
@@ -54,7 +58,7 @@ class Publisher:
                     if self._options.tracks:
                         messages.append(make_message("record", self.topics.tracks, record))
                     self._connection.send(messages)
-            self._events_ended.wait()
+            self._alerts.stopped.wait()
         finally:
             with self._lock:
                 self._ended.set()
@@ -62,18 +66,7 @@ class Publisher:
             self._connection.close(_CLOSE_TIMEOUT_S)
 
     def publish_events(self) -> None:
-        """The coordinator remembers how far this got, so the next is asked for only on delivery."""
-        try:
-            for event in self._client.events(reader=_READER):
-                self._poll()
-                messages = [
-                    *self._snapshot(event),
-                    make_message("event", self.topics.events, event),
-                ]
-                if self._events_ended.is_set() or not self._connection.deliver(messages):
-                    return
-        finally:
-            self._events_ended.set()
+        self._alerts.pass_on(_READER, self._deliver)
 
     def publish_state(self) -> None:
         while not self._ended.wait(_POLL_PERIOD_S):
@@ -82,23 +75,23 @@ class Publisher:
                     self._publish([], is_blind=True)
             self._connection.report_drops()
 
-    def stop(self) -> None:
-        self._events_ended.set()
-        self._client.close()
-
-    def _snapshot(self, event: Record) -> list[Publication]:
-        kind, name = ("zones", event["zone"]) if "zone" in event else ("lines", event["line"])
-        # That of a deleted zone would stay retained.
-        wanted = event.get("snapshot") and self.topics.place(kind, name) in self._retained
-        while wanted and self._options.snapshots and not self._events_ended.is_set():
-            with suppress(Unavailable):
-                jpeg = self._client.snapshot(event["snapshot"])
-                return (
-                    [Publication("snapshot", self.topics.snapshot(kind, name), jpeg)]
-                    if jpeg
-                    else []
-                )
-        return []
+    def _deliver(self, event: Record) -> bool:
+        topics, is_alert = self.topics, event["type"] in ALERT_TYPES
+        if is_alert and event["label"]:
+            with self._lock:
+                self._objects.labels.add(folded_label(event["label"]))
+        self._poll()
+        if is_alert:
+            message = make_message("event", topics.alerts, self._alerts.with_links(event))
+            image_topic, is_shown = topics.alert_snapshot, True
+        else:
+            message = make_message("event", topics.events, event)
+            place = ("zones", event["zone"]) if "zone" in event else ("lines", event["line"])
+            # That of a deleted zone would stay retained.
+            image_topic, is_shown = topics.snapshot(*place), topics.place(*place) in self._retained
+        jpeg = self._alerts.image_of(event) if is_shown and self._options.snapshots else None
+        image = [Publication("snapshot", image_topic, jpeg)] if jpeg else []
+        return not self._alerts.stopped.is_set() and self._connection.deliver([*image, message])
 
     def _poll(self) -> bool | None:
         """Publish what records lack. Gives whether the totals were known, or None for no answer."""
@@ -110,6 +103,8 @@ class Publisher:
             problem = _problem_in(status)
             health = {"state": status["state"], "source": status["source"]["state"]}
             health |= {"fps": round(status["fps"] or 0)} | ({"problem": problem} if problem else {})
+            if status["view"] and status["view"]["paused"]:
+                health["events_paused"] = True
             messages = [make_message("state", self.topics.status, health)]
             if status["totals"] is not None:
                 self._totals, self._places, self._classes = (
@@ -144,21 +139,38 @@ class Publisher:
             for place in self._places[kind]
         }
         messages = totals_messages(self.topics, totals, expected, is_blind)
+        named = {folded_label(each) for each in self._classes or ()} - {ALL_CLASSES}
+        with self._lock:
+            self._objects.labels |= named | set(labels_in(before, self.topics.occupancy("")))
+            labels = sorted(self._objects.labels)
         if self._options.discovery:
             filled = with_zeros(totals, expected)
-            messages[:0] = self._discovery.messages(filled, self._options.snapshots)
-        self._retained = {each.topic for each in messages}
+            messages[:0] = self._discovery.messages(filled, self._options.snapshots, labels)
+        self._retained = {*(each.topic for each in messages), *map(self.topics.occupancy, labels)}
         gone = before - self._retained
         gone |= {f"{topic}/snapshot" for topic in gone if self.topics.is_place(topic)}
         return messages + [Publication("state", topic, b"") for topic in gone]
 
     def _expected_labels(self, kind: str, place: Record, retained: set[str]) -> list[str]:
         """Those that are named, and those of an earlier run, whose entities must stay."""
-        earlier = [self.topics.label_in(topic, kind, place["name"]) for topic in sorted(retained)]
+        earlier = labels_in(retained, self.topics.label(kind, place["name"], ""))
         wanted = place.get("labels") or [ALL_CLASSES]
         named = map(folded_label, [*wanted, *(self._classes or ())])
-        labels = [*filter(None, earlier), *(n for n in named if n not in (ALL_CLASSES, VEHICLE))]
+        labels = [*earlier, *(n for n in named if n not in (ALL_CLASSES, VEHICLE))]
         return [label for label in labels if any(label_matches(label, each) for each in wanted)]
+
+
+def withdraw_removed(options: MqttOptions, broker: Broker, launch: Launch) -> None:
+    """A camera that has been taken out of the running graph leaves nothing retained."""
+    marks = socket_folder(launch)
+    for stream in launch.streams:
+        (marks / f"{stream}.mqtt").touch()
+    for mark in (each for each in marks.glob("*.mqtt") if each.stem not in launch.streams):
+        topics = Topics(broker.root, mark.stem)
+        filters = [*topics.all(), Discovery(options.discovery_prefix, topics).filter]
+        while not delete_retained(broker, filters, f"{topics.base}/removed"):
+            time.sleep(_POLL_PERIOD_S)
+        mark.unlink(missing_ok=True)
 
 
 def _problem_in(status: Record) -> str | None:

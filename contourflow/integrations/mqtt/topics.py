@@ -4,13 +4,13 @@ import json
 import math
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, unquote
 
 from contourflow.client import Record
 from contourflow.integrations.mqtt.queue import Kind, Publication
-from contourflow.labels import folded_label
+from contourflow.labels import folded_label, label_matches
 from contourflow.zones.params import PARAMS
 
 KINDS = ("zones", "lines")
@@ -35,6 +35,8 @@ class Topics:
         self.tracks = f"{self.base}/tracks"
         self.objects = f"{self.base}/objects"
         self.events = f"{self.base}/events"
+        self.alerts = f"{self.base}/alerts"
+        self.alert_snapshot = f"{self.alerts}/snapshot"
         self.totals = f"{self.base}/totals"
         self.status = f"{self.base}/status"
 
@@ -45,10 +47,8 @@ class Topics:
     def label(self, kind: str, name: str, label: str) -> str:
         return f"{self.place(kind, name)}/labels/{topic_level(label)}"
 
-    def label_in(self, topic: str, kind: str, name: str) -> str | None:
-        """The label that `topic` is about, if it is one of that zone's or line's."""
-        start = self.label(kind, name, "")
-        return unquote(topic.removeprefix(start)) if topic.startswith(start) else None
+    def occupancy(self, label: str) -> str:
+        return f"{self.base}/labels/{topic_level(label)}"
 
     def snapshot(self, kind: str, name: str) -> str:
         return f"{self.place(kind, name)}/snapshot"
@@ -57,12 +57,22 @@ class Topics:
         return f"{self.place('zones', name)}/totals"
 
     def owned(self) -> list[str]:
-        """Filters for the topics that come and go with zones and lines, but for snapshots."""
+        """Filters for the topics that come and go with zones, lines and labels, but for snapshots."""
         endings = ("+", "+/totals", "+/labels/+")
-        return [f"{self.base}/{kind}/{ending}" for kind in KINDS for ending in endings]
+        places = [f"{self.base}/{kind}/{ending}" for kind in KINDS for ending in endings]
+        return [*places, f"{self.base}/labels/+"]
+
+    def all(self) -> list[str]:
+        """Filters for all of them. `#` alone could take another run's."""
+        return [f"{self.base}/+", *(f"{self.base}/{k}/+/#" for k in (*KINDS, "labels", "alerts"))]
 
     def is_place(self, topic: str) -> bool:
         return topic.rpartition("/")[0] in [f"{self.base}/{kind}" for kind in KINDS]
+
+
+def labels_in(topics: Iterable[str], start: str) -> list[str]:
+    """Of the topics that are `start` and a label."""
+    return [unquote(each.removeprefix(start)) for each in sorted(topics) if each.startswith(start)]
 
 
 def totals_messages(
@@ -104,10 +114,11 @@ def _if_any(**tables: Record) -> Record:
 
 
 class ObjectsState:
-    """The `objects` topic, which follows the records at a slower rate."""
+    """The `objects` topic and those of `labels`, which follow the records at a slower rate."""
 
-    def __init__(self, topic: str) -> None:
-        self._topic = topic
+    def __init__(self, topics: Topics) -> None:
+        self._topics = topics
+        self.labels: set[str] = set()  # Folded. Those that were ever there stay.
         self._latest: Record | None = None
         self._statuses: Sequence[tuple[object, ...]] | None = None
         self.is_blind = False  # The last objects must not be retained as if they were still seen.
@@ -116,7 +127,13 @@ class ObjectsState:
     def follow(self, record: Record) -> list[Publication]:
         self._latest = record
         statuses = [
-            (each["id"], each["status"], each.get("stationary"), _is_present(each))
+            (
+                each["id"],
+                each["status"],
+                each.get("stationary"),
+                each.get("label"),
+                _is_present(each),
+            )
             for each in record["objects"]
         ]
         if statuses == self._statuses and time.monotonic() - self._sent_at < _OBJECTS_PERIOD_S:
@@ -136,7 +153,12 @@ class ObjectsState:
             bool(each["bbox"] and not each.get("stationary")) for each in present
         )
         content["labels"] = Counter(filter(None, (each.get("label") for each in present)))
-        return [make_message("state", self._topic, content | {"objects": listed})]
+        self.labels |= set(map(folded_label, content["labels"]))
+        states = {self._topics.objects: content | {"objects": listed}}
+        for label in sorted(self.labels):
+            ids = [each["id"] for each in present if label_matches(each.get("label"), label)]
+            states[self._topics.occupancy(label)] = {"count": len(ids), "ids": ids}
+        return [make_message("state", topic, state) for topic, state in states.items()]
 
 
 def _is_present(tracked: Record) -> bool:

@@ -13,9 +13,7 @@ from contourflow.io.output import layout
 from contourflow.io.output.append_file import (
     AppendOnlyFile,
     cut_after,
-    frame_of,
     last_lines,
-    whole_lines,
 )
 from contourflow.zones import Totals
 from contourflow.zones.events import Event, Record, stamped_events
@@ -38,9 +36,9 @@ class EventLog:
         path = folder / layout.EVENTS
         if not path.exists():
             _collect(folder)
-        self._file = AppendOnlyFile(path, cut_after(path, last_index)[0])
+        self._file = AppendOnlyFile(path, cut_after(path, last_index)[0], holds=endless)
         self._saved_path = folder / layout.STATE / "totals.json" if endless else None
-        self._synced = 0
+        self._is_synced = False
         self.totals, self._saved_length = self._saved_totals()
         try:
             with path.open("rb") as file:
@@ -55,15 +53,19 @@ class EventLog:
     def add(self, record: Record) -> None:
         events = stamped_events(record)
         self._file.append(_lines(events))
+        self._is_synced = False
         for event in events:
             self.totals.add(event)
         self.recent.extend(events)
 
+    def lines(self, after: int) -> Iterator[bytes]:
+        return self._file.lines(after)
+
     def sync(self) -> None:
-        length = self._file.length
-        if self._synced != length:
+        if not self._is_synced:
             self._file.sync()
-            self._synced = length
+            self._is_synced = True
+        length = self._file.length
         if self._saved_path and length - self._saved_length >= _SAVE_EVERY_BYTES:
             content = {"format": layout.FORMAT, "length": length} | self.totals.stored()
             layout.write_json(self._saved_path, content)
@@ -80,11 +82,6 @@ class EventLog:
                     return Totals(saved), saved["length"]
             self._saved_path.unlink(missing_ok=True)
         return Totals(), 0
-
-
-def events_after(folder: Path, index: int) -> Iterator[tuple[int, bytes]]:
-    """The lines of later frames, each with its frame. The file may be growing."""
-    return ((frame_of(line), line) for line in whole_lines(folder / layout.EVENTS, index))
 
 
 def _lines(events: list[Event]) -> bytes:

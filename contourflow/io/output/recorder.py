@@ -14,9 +14,11 @@ from contourflow.io.output.object_log import Content, Portrait, portrait_in
 from contourflow.io.output.writer import ResultWriter
 from contourflow.io.overlay import draw_snapshot
 from contourflow.results import FrameResult
-from contourflow.zones import Ground, ZoneSet, stretched
-from contourflow.zones.events import Record, awaited, from_version_1, with_occupants
+from contourflow.zones import Ground, ZoneSet, by_kind, stretched
+from contourflow.zones.events import Record, awaited, closing_events, from_version_1, with_occupants
+from contourflow.zones.ground import default_anchor
 from contourflow.zones.scene import CameraScene
+from contourflow.zones.view import shown
 
 # Plain data, and a stored format: `format`, the `frame` of the last record that it has seen, and
 # the states of `zones` and of `ground`. Release 0.1.0's has no `format`.
@@ -53,6 +55,7 @@ class Recorder:
         self._end_index, self._has_caught_up = end_index, False
         # For the snapshot of an object that is lost or removed.
         self._last_seen: dict[int, Snapshot] = {}
+        self._latest: tuple[Record, Snapshot] | None = None
 
     def add(self, result: FrameResult, record: Record, zone_set: ZoneSet) -> bytes | None:
         """Gives the record's line, if the folder lacked it. Its events and ground are replaced.
@@ -62,13 +65,13 @@ class Recorder:
         frame = result.frame
 
         def snapshot(_: str, object_id: int) -> bytes:
-            shown = next((e for e in result.objects if e.id == object_id and e.bbox), None)
-            return draw_snapshot(frame.image, shown, [*zone_set.zones, *zone_set.lines])
+            tracked = next((e for e in result.objects if e.id == object_id and e.bbox), None)
+            return draw_snapshot(frame.image, tracked, shown(zone_set.places, record))
 
         record = record | {"size": list(frame.size)}
         mask, portrait = self.writer.mask_of(result), partial(portrait_in, frame.image)
         line = self.add_record(record, zone_set, mask, snapshot, portrait)
-        self.writer.draw(result)
+        self.writer.draw(result, record)
         return line
 
     def add_record(
@@ -92,10 +95,24 @@ class Recorder:
             self._save_state()
         self._last_seen |= {each["id"]: snapshot for each in record["objects"] if each["bbox"]}
         snapshots = self._snapshots(record, snapshot) if is_new else {}
+        self._latest = (record, snapshot) if is_new else None
         ids = awaited(self.state["zones"])
         self._last_seen = {at: seen for at, seen in self._last_seen.items() if at in ids}
         wanted = portrait if writer.spec.snapshots else None
         return writer.add(record, size, mask, snapshots, wanted) if is_new else None
+
+    def finish(self, index: int) -> None:
+        """After a feed's last record: log what still awaited proof, as reported on `index`."""
+        if self._latest is None or not self.state["zones"]:
+            return
+        (record, snapshot), self._latest = self._latest, None
+        places, anchor = by_kind(self.writer.places), default_anchor(self.writer.ground)
+        zones, events = closing_events(*places, self.state["zones"], record, anchor)
+        if index == record["frame"]:  # Otherwise a resumed run drops them, and raises them again.
+            self.state = self.state | {"zones": zones}
+        record = {"frame": index, "time": record["time"], "events": events}
+        self.writer.add_events(record, self._snapshots(record, snapshot))
+        self.writer.objects.summaries.note(record)
 
     def take_over(self, folder: Path, before: int) -> None:
         """For an empty writer that gets `folder`'s records, unchanged `before` that frame.

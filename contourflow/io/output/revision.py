@@ -28,6 +28,7 @@ from contourflow.results import FrameResult, TrackedObject
 from contourflow.zones import Totals, ZoneSet
 from contourflow.zones.events import stamped_events
 from contourflow.zones.summaries import Summary
+from contourflow.zones.view import Record, kept_view, shown
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,19 +70,21 @@ class Revision:
                 objects, skipped = self.objects_on(index, size)
                 blank = np.broadcast_to(np.uint8(0), (height, width, 3))
                 result = FrameResult(Frame(index, record["time"], blank), objects)
-                record = result.record() | ({"skipped": skipped} if skipped else {})
+                record = result.record() | kept_view(record)
+                record |= {"skipped": skipped} if skipped else {}
                 if mask or recorder.writer.spec.writes_masks:
                     mask = encode_mask(result)
                 changed[0] = index
 
-            def snapshot(name: str, object_id: int, index: int = index) -> bytes | Path:
+            def snapshot(name: str, object_id: int, record: Record = record) -> bytes | Path:
+                index = record["frame"]
                 if has_same_places and changed[0] < index and (self.folder / name).exists():
                     return self.folder / name
                 frame = self.frame_at(index)
                 objects = self.objects_on(index, frame.size)[0]
-                shown = next((each for each in objects if each.id == object_id and each.bbox), None)
-                places = self.places_at(frame.size)
-                return draw_snapshot(frame.image, shown, [*places.zones, *places.lines])
+                seen = next((each for each in objects if each.id == object_id and each.bbox), None)
+                places = shown(self.places_at(frame.size).places, record)
+                return draw_snapshot(frame.image, seen, places)
 
             record["size"] = list(size)
             images = mask, snapshot, lambda summary: partial(image_of, summary)
@@ -106,7 +109,7 @@ class Revision:
                     result = FrameResult(frame, self.objects_on(index, frame.size)[0])
                     places = self.places_at(frame.size)
                     table = totals.table(places.zones, places.lines)
-                    image = draw_result(result, [*places.zones, *places.lines], table)
+                    image = draw_result(result, shown(places.places, from_json(line)), table)
                     overlay.add(image, index, frame.time)
                     yield index
 

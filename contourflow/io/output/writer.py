@@ -31,6 +31,7 @@ from contourflow.io.sources.fingerprint import Fingerprint
 from contourflow.results import FrameResult, mask_values
 from contourflow.zones import Ground, Line, Zone, by_kind
 from contourflow.zones.totals import Table
+from contourflow.zones.view import shown
 
 if TYPE_CHECKING:
     from contourflow.io.output.video_writer import OverlayWriter
@@ -90,7 +91,7 @@ class ResultWriter:
         self._cap_mb = rotation.choose_cap_mb(spec, earlier, self.last_index is not None)
         self._cap_bytes = round((self._cap_mb or 0) * 2**20)
         self.events = EventLog(self._folder, self.last_index, spec.endless)
-        self._objects = ObjectLog(self._folder, self.last_index, self.first_size, spec.endless)
+        self.objects = ObjectLog(self._folder, self.last_index, self.first_size, spec.endless)
         self._growth = Growth(self._folder, self._cap_bytes, spec.keep_days)
         self._synced, self._capped_video_bytes = self.last_index, 0
         self._totals: Table | None = None
@@ -138,7 +139,7 @@ class ResultWriter:
         line = None
         if self.lacks(result.frame.index):
             line = self.add(record, result.frame.size, self.mask_of(result), {})
-        self.draw(result)
+        self.draw(result, record)
         return line
 
     def mask_of(self, result: FrameResult) -> bytes | None:
@@ -168,14 +169,10 @@ class ResultWriter:
         # The record last, so that whoever follows the log finds the rest there.
         if mask is not None:
             self._add_image(f"{layout.MASKS}/{layout.mask_name(index)}", mask)
-        for name, jpeg in snapshots.items():
-            self._add_image(name, jpeg)
-        if record.get("events"):
-            self.events.add(record)
-            self._totals = None
+        self.add_events(record, snapshots)
         line = _RECORD.dump_json(record) + b"\n"
-        self._objects.add(record, len(line), self.first_size or size, portrait)
-        self._add_portraits(every=False)
+        self.objects.add(record, len(line), self.first_size or size, portrait)
+        self.add_portraits(every=self.spec.endless)  # After a kill, a feed's frame is gone.
         if self.recording:
             self.recording.note(record)
         self._growth.add(len(line), record["time"])
@@ -183,7 +180,14 @@ class ResultWriter:
         self.last_index = index
         return line
 
-    def draw(self, result: FrameResult) -> None:
+    def add_events(self, record: dict[str, Any], snapshots: Mapping[str, Content]) -> None:
+        for name, jpeg in snapshots.items():
+            self._add_image(name, jpeg)
+        if record.get("events"):
+            self.events.add(record)
+            self._totals = None
+
+    def draw(self, result: FrameResult, record: dict[str, Any]) -> None:
         """Add a recorded frame to the overlay, if that lacks it."""
         frame, places = result.frame, self.places
         if (
@@ -192,7 +196,7 @@ class ResultWriter:
             and self._overlay.lacks(frame.index)
         ):
             self._totals = self._totals or self.events.totals.table(*by_kind(places))
-            image = draw_result(result, places, self._totals)
+            image = draw_result(result, shown(places, record), self._totals)
             with self.surviving_full_disk():
                 self._overlay.add(image, frame.index, frame.time)
 
@@ -203,8 +207,8 @@ class ResultWriter:
                 self._overlay.flush()
             self.events.sync()
             self._log.sync()
-            self._add_portraits(every=True)
-            self._objects.sync(save=is_part_full)
+            self.add_portraits(every=True)
+            self.objects.sync(save=is_part_full)
             self._synced = self.last_index
             if self.spec.endless:
                 self._growth.save(if_due=self.problem is None)
@@ -219,8 +223,8 @@ class ResultWriter:
                 self._growth.save(if_due=False)
         self.events.close()
         self._close_part()
-        self._objects.close(self.last_index)
-        self._add_portraits(every=True)
+        self.objects.close(self.last_index)
+        self.add_portraits(every=True)
 
     def __enter__(self) -> "ResultWriter":
         return self
@@ -230,8 +234,8 @@ class ResultWriter:
         with suppress(*([OutputError] if failure else [])):
             self.close()
 
-    def _add_portraits(self, every: bool) -> None:
-        for name, content in self._objects.take_images(every):
+    def add_portraits(self, every: bool) -> None:
+        for name, content in self.objects.take_images(every):
             self._add_image(name, content)
 
     def _add_image(self, name: str, content: Content) -> None:

@@ -7,8 +7,6 @@ from collections.abc import Callable, Generator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from contourflow.frames import Frame
 from contourflow.io.prompts.command_log import CommandLog
 from contourflow.pipeline.capture.base import CapturedFrame, FrameReader
@@ -105,6 +103,8 @@ class Coordinator:
             self.finished, self.tracker.replays_until = True, -1
             self._open_commands()
         self.tracker.executor.roll_back()
+        if self.finished or (self.stream.endless and self.context.stop.ends_run):
+            self.output.finish()
         self.output.drain()
         self._checkpoint()
         self.output.drain()
@@ -140,8 +140,7 @@ class Coordinator:
         tracker.executor.want_snapshots = saving and self.checkpoints.keeps_cache
         # A file's frame may be tracked again, and must then get what it got the first time.
         up_to = math.inf if self.stream.drops_frames else frame.index
-        ignored = log.places_on(up_to).at(state.first[1]).ignore
-        ignore = tuple(np.array(region.polygon) for region in ignored)
+        ignore = self.output.ignored_on(frame, log.places_on(up_to), state.tracks, state.first[1])
         tracker.engine.options = replace(tracker.engine.options, ignore=ignore)
         if (taken := log.highest_reserved(up_to)) >= state.loop.next_id:
             state.loop = replace(state.loop, next_id=taken + 1)

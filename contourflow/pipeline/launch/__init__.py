@@ -12,7 +12,7 @@ from contourflow.pipeline.launch.processes import processes_of
 from contourflow.settings.base import check_table
 
 MAX_LAUNCH_BYTES = 4 * 2**20
-_SCENE_KEYS = ("zones", "lines", "ignore", "ground", "scale")
+_SCENE_KEYS = ("zones", "lines", "ignore", "ground", "scale", "zones_in")
 
 
 def make_launch(table: Mapping[str, Any], folder: Path, file: str = "") -> Launch:

@@ -35,6 +35,7 @@ SERVICES = {
     "view": "contourflow.viewer.service",
     "mqtt": "contourflow.integrations.mqtt",
     "metrics": "contourflow.integrations.metrics",
+    "webhook": "contourflow.integrations.webhook",
 }
 PATH_SETTINGS = ("shape.model", "levelset.backbone", "detect.weights")
 
@@ -95,6 +96,7 @@ class StreamConfig(PromptSpec):
     ignore: tuple[dict[str, Any], ...] = ()
     ground: dict[str, Any] | None = None
     scale: dict[str, Any] | None = None
+    zones_in: Literal["auto", "scene", "image"] = "auto"
 
     @field_validator("source", mode="before")
     @classmethod
@@ -202,6 +204,7 @@ class Launch(ConfigModel):
     view: dict[str, Any] | None = None
     mqtt: dict[str, Any] | None = None
     metrics: dict[str, Any] | None = None
+    webhook: dict[str, Any] | None = None
     _folder: Path
     _file: str
     _processes: dict[str, Process]

@@ -1,7 +1,7 @@
 """Service nodes: integrations that use only the client, and so cannot hold up tracking.
 
 A service's module offers a pydantic model as `OPTIONS`, `check(options)` and
-`serve(options, clients, announce)`.
+`serve(options, clients, announce, launch)`.
 """
 
 from importlib import import_module

@@ -8,6 +8,7 @@ import pytest
 
 from contourflow.frames import Frame
 from contourflow.io.output import event_log
+from contourflow.io.output.append_file import whole_lines
 from contourflow.io.output.layout import OutputSpec, clear_output, snapshots_in
 from contourflow.io.output.recorder import Recorder
 from contourflow.io.output.rotation import bytes_in
@@ -98,5 +99,5 @@ def test_snapshots_keep_within_the_cap_and_go_with_overwrite(tmp_path):
 def test_events_after_a_frame_are_found(tmp_path):
     add(tmp_path, TO_AND_FRO, snapshots=False)
     for index in range(-1, len(TO_AND_FRO)):
-        found = [json.loads(line) for _, line in event_log.events_after(tmp_path, index)]
+        found = list(map(json.loads, whole_lines(tmp_path / "events.jsonl", index)))
         assert found == [each for each in logged(tmp_path) if each["reported_frame"] > index]

@@ -1,5 +1,6 @@
 """A file's layers, frames and folder: what the loop's thread and the clients' requests share."""
 
+import json
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from contourflow.io.edits.plan import edit_digest
 from contourflow.io.edits.spans import Agreements
 from contourflow.io.edits.store import RUN, LayerStore
 from contourflow.io.output import layout
-from contourflow.io.output.append_file import log_end
+from contourflow.io.output.append_file import log_end, whole_lines
 from contourflow.io.output.description import earlier_about, read_versioned
 from contourflow.io.prompts.command_log import CommandLog
 from contourflow.io.prompts.stored import Stored
@@ -21,6 +22,7 @@ from contourflow.io.sources.fingerprint import Fingerprint
 from contourflow.pipeline.coordinator.checkpoint import NO_CHECKPOINT
 from contourflow.pipeline.coordinator.editing.file_frames import FileFrames
 from contourflow.pipeline.coordinator.parts import StreamParts
+from contourflow.zones.view import kept_view
 
 _CONTENTS = Path(layout.STATE, "contents.json")
 
@@ -66,6 +68,11 @@ class EditedFile:
     def held(self) -> int | None:
         """The folder's last frame."""
         return log_end(self._folder / layout.TRACKS)[1]
+
+    def view_on(self, index: int) -> dict[str, Any]:
+        """For a record of that frame: the `view` of the folder's own, if it has one."""
+        lines = whole_lines(self._folder / layout.TRACKS, index - 1)
+        return kept_view(self.store.record(RUN, index) or json.loads(next(lines, "{}")))
 
     @property
     def end_index(self) -> int | None:

@@ -38,6 +38,7 @@ class Recount:
                 record: Body = {"frame": self._index, "time": merged.time}
                 record |= {
                     "size": file.frames.size,
+                    **file.view_on(self._index),
                     "objects": [o.record() for o in merged.objects],
                 }
                 is_last = self._index == file.end_index

@@ -147,6 +147,7 @@ class FileRequests:
             "time": round(frame.time if merged.time is None else merged.time, 6),
             "size": size,
             "objects": [each.record() for each in merged.objects],
+            **self._file.view_on(frame.index),
             "fixed": merged.fixed,
             "pending": merged.pending or self._awaits_run(frame.index),
         }
