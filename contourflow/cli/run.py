@@ -97,7 +97,15 @@ def demo(out: Path | None, seed: int, preset: str, overwrite: bool, in_process: 
 @click.option("--live", is_flag=True, help="Play a file at camera speed, and drop late frames.")
 @click.option("--ca-file", type=PATH, help="Trust this PEM certificate for a TLS source.")
 @click.option("--insecure", is_flag=True, help="Accept any certificate from a TLS source.")
-@click.option("--overlay/--no-overlay", default=True, help="Write overlay.mp4.")
+@click.option(
+    "--overlay/--no-overlay", default=None, help="Write overlay.mp4; by default, for files."
+)
+@click.option(
+    "--record",
+    type=click.Choice(["objects", "always", "off"]),
+    help="Which of a feed's video to keep; by default, that around moving objects.",
+)
+@click.option("--keep-days", type=float, metavar="DAYS", help="Delete recordings after so long.")
 @click.option("--masks/--no-masks", default=None, help="Write masks; by default, for files.")
 @click.option("--max-mb", type=click.FloatRange(min=0), help="Rotate results under this size.")
 @click.option("--view", is_flag=True, help="Watch and control in a browser.")

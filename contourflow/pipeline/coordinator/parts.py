@@ -111,7 +111,8 @@ class StreamParts:
                 later = (line for at, line in recorded if at > (state.position or -1))
                 ids = [each["id"] + 1 for line in later for each in json.loads(line)["objects"]]
                 state.loop = replace(state.loop, next_id=max([state.loop.next_id, *ids]))
-            if stream.drops_frames and last_index not in (None, state.position):
+            is_ahead = last_index is not None and last_index > (state.position or -1)
+            if stream.drops_frames and is_ahead:
                 # Those frames cannot be read again, but their records stay.
                 frames, skipped = count_records(self.folder, state.position)
                 state.frames, state.skipped = state.frames + frames, state.skipped + skipped

@@ -17,6 +17,8 @@ _FREE_KEYS = {
     "overlay",
     "masks",
     "max_mb",
+    "record",
+    "keep_days",
     "zones",
     "lines",
     "ignore",
