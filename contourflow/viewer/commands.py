@@ -4,6 +4,7 @@ from typing import Any
 
 from contourflow.client import Client, Record
 from contourflow.errors import InputError
+from contourflow.viewer.calibration import calibrate, calibration_of, grid_of
 from contourflow.viewer.masks import decode_mask, encode_mask
 from contourflow.viewer.zone_edits import replace_zone
 
@@ -29,7 +30,23 @@ def run_command(client: Client, request: Record) -> Any:
         case "mask":
             return encode_mask(client.mask(request["frame"], request["object"]))
         case "erase":
-            return client.erase(request["object"], frame, onward=frame is not None)
+            onward, up_to = bool(request.get("onward")), bool(request.get("up_to"))
+            return client.erase(request["object"], frame, onward=onward, up_to=up_to)
+        case "merge":
+            return client.merge(request["object"], request["other"])
+        case "split":
+            return client.split(request["object"], request["frame"])
+        case "swap":
+            return client.swap(request["object"], request["other"], request["frame"])
+        # On both.
+        case "label":
+            return client.label(request["object"], request["label"])
+        case "calibration":
+            return calibration_of(client, request["size"])
+        case "calibrate":
+            return calibrate(client, request["calibration"], request["size"])
+        case "grid":
+            return grid_of(request["calibration"], request["size"])
         case "undo" | "redo" | "pause" | "play" as name:
             return getattr(client, name)()
         case "status-now":

@@ -170,3 +170,9 @@ def corners(box):
 
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
+
+
+def choose(page, tool):
+    """The last tool's shape is applied first, and until then the picture takes no clicks."""
+    press(page, tool)
+    page.get_by_role("button", name=tool, exact=True, pressed=True).wait_for()

@@ -28,6 +28,7 @@ from tests.support.browser import (
     OUTLINES,
     PHONE,
     TURNED_PHONE,
+    choose,
     click,
     corners,
     double_click,
@@ -69,6 +70,9 @@ WATCH_STATE = """() => {
   const state = document.getElementById("state");
   new MutationObserver(() => states.push(state.textContent)).observe(state, { childList: true });
 }"""
+CONTROLS = "#stage, #app :is(button:not(.row), input, select, summary)"
+PLACES = """(selector) =>
+  [...document.querySelectorAll(selector)].map((each) => each.getBoundingClientRect().toJSON())"""
 TAGS = """() => [...document.querySelectorAll("#stage .tag")].map((tag) => {
   const { left, top, right, bottom } = tag.getBoundingClientRect();
   return [left, top, right, bottom, tag.style.getPropertyValue("--colour")];
@@ -138,7 +142,12 @@ def is_disc(found, centre):
     return bool(near) and found["area"] == pytest.approx(np.pi * RADIUS**2, rel=0.12)
 
 
-def test_a_dragged_box_starts_an_outline_on_the_right_pixels_and_removal_ends_it(door, visit):
+def correct(page):
+    page.locator("#objects li").click()
+    press(page, "Correct")
+
+
+def test_a_dragged_box_starts_an_outline_and_another_corrects_it_and_removal_ends_it(door, visit):
     page = visit(door.url)
     drag(page, *corners(box_around(RIGHT)))
 
@@ -150,6 +159,15 @@ def test_a_dragged_box_starts_an_outline_on_the_right_pixels_and_removal_ends_it
     middle = (drawn["x"] + drawn["width"] / 2, drawn["y"] + drawn["height"] / 2)
     assert middle == pytest.approx(on_screen(page, RIGHT), abs=4)
 
+    correct(page)
+    press(page, "Box")
+    drag(page, *corners(box_around(LEFT)))
+    assert record_where(door, lambda objects: is_disc(objects[0], LEFT))[0]["id"] == found["id"]
+    expect(page.locator("#cancel")).to_be_hidden()
+
+    page.get_by_label("Object’s label").fill("ball")
+    press(page, "Apply")
+    expect(page.locator("#objects .label")).to_have_text("ball")
     press(page, "Remove")
     record_where(door, lambda objects: not objects)
     expect(page.locator(f"{OUTLINES}, #objects li")).to_have_count(0)
@@ -157,7 +175,7 @@ def test_a_dragged_box_starts_an_outline_on_the_right_pixels_and_removal_ends_it
 
 def test_the_brush_moves_an_outline_under_the_same_id(door, visit):
     object_id, page = door.client.add(box=box_around(LEFT)), visit(door.url)
-    press(page, "Correct")
+    correct(page)
     shown_radius = on_screen(page, (RADIUS, 0))[0] - on_screen(page, (0, 0))[0]
     page.locator("#brush-size").evaluate("(slider) => slider.max = 999")
     page.locator("#brush-size").fill(str(round(2 * shown_radius)))
@@ -176,7 +194,7 @@ def test_paint_follows_an_object_that_moves_on_behind_the_still_picture(door, vi
     page, moved = visit("about:blank"), (LEFT[0] + 30, LEFT[1])
     with page.expect_websocket() as opened:
         page.goto(door.url)
-    press(page, "Correct")
+    correct(page)
     click(page, LEFT)
     still = page.locator("#stage").get_attribute("data-frame")
     door.camera.image = picture(moved)
@@ -190,16 +208,6 @@ def test_paint_follows_an_object_that_moves_on_behind_the_still_picture(door, vi
 
     painted = Image.open(BytesIO(base64.b64decode(json.loads(order.value)["mask"])))
     assert region_overlap(np.array(painted)[..., 3] > 127, disc(moved)) > 0.85
-
-
-def test_a_new_box_corrects_an_object(door, visit):
-    object_id, page = door.client.add(box=box_around(LEFT)), visit(door.url)
-    press(page, "Correct")
-    press(page, "Box")
-    drag(page, *corners(box_around(RIGHT)))
-
-    (found,) = record_where(door, lambda objects: is_disc(objects[0], RIGHT))
-    assert found["id"] == object_id
 
 
 def test_outlines_are_in_step_with_the_picture(door, visit):
@@ -230,6 +238,32 @@ def test_tags_do_not_cover_each_other_and_have_the_overlays_colours(door, visit)
     assert shapely.union_all(boxes).area == pytest.approx(sum(box.area for box in boxes))
     assert [colour for *_, colour in tags[2:]] == [colour_of(each) for each in ids]
 
+    page.get_by_label("Tags").tap()
+    page.reload()
+    page.locator("#objects li").last.tap()
+    expect(page.locator("#stage .tag")).to_have_text(re.compile(f"^{ids[1]} "))
+
+
+def test_controls_stay_in_place_as_objects_come_and_go(door, visit):
+    zones = [{"name": name, "polygon": [0, 0, 480, 0, 480, 270, 0, 270]} for name in ("p", "q")]
+    door.client.set_zones(zones)
+    pages = [visit(door.url), visit(door.url, **PHONE)]
+
+    def places(objects, totals):
+        for page in pages:
+            expect(page.locator("#objects li")).to_have_count(objects)
+            expect(page.locator("#zone-list .totals")).to_have_text([totals] * 2)
+            page.wait_for_selector("#scale:enabled")
+        return [page.evaluate(PLACES, CONTROLS) for page in pages]
+
+    before = places(0, "0 inside, 0 entered")
+    first, second = (door.client.add(box=box_around(at), label="ball") for at in (LEFT, RIGHT))
+    assert places(2, "2 inside, 2 entered") == before
+    row = pages[0].evaluate(PLACES, f"#objects [data-key='{second}']")
+    door.client.remove(first)
+    assert places(1, "1 inside, 2 entered") == before
+    assert pages[0].evaluate(PLACES, f"#objects [data-key='{second}']") == row
+
 
 def test_a_double_click_starts_one_object(door, visit):
     page = visit(door.url)
@@ -239,12 +273,6 @@ def test_a_double_click_starts_one_object(door, visit):
 
     found = record_where(door, lambda objects: any(is_disc(each, RIGHT) for each in objects))
     assert len(found) == 2
-
-
-def choose(page, tool):
-    """The last tool's shape is applied first, and until then the picture takes no clicks."""
-    press(page, tool)
-    expect(page.get_by_role("button", name=tool, exact=True, pressed=True)).to_be_visible()
 
 
 def test_zones_lines_and_ignored_regions_are_drawn_edited_and_deleted(door, visit):

@@ -18,6 +18,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from contourflow.evaluation.metrics import region_overlap
+from contourflow.pipeline.launch import load_zones
 from contourflow.viewer.service import TOKEN_VARIABLE
 from tests.support.browser import (
     ALERT,
@@ -25,6 +26,7 @@ from tests.support.browser import (
     PREVIEW,
     VIEW,
     YELLOW_AT,
+    choose,
     click,
     client_of,
     corners,
@@ -38,7 +40,7 @@ from tests.support.browser import (
 )
 from tests.support.discs import LEFT, RADIUS, box_around, disc, picture
 from tests.support.launch import write_video
-from tests.support.processes import Running, differences, until, write_scene
+from tests.support.processes import Running, differences, records_in, until, write_scene
 
 TOKEN = "a-token-for-the-tests"
 SELECTION, FRAMES = ["--start", 4, "--every", 2], range(4, 30, 2)
@@ -60,7 +62,7 @@ def graph(tmp_path_factory, clip):
 def empty(graph):
     for _ in range(graph.client.status()["file"]["undo"]):
         graph.client.undo()
-    graph.client.set_zones()
+    graph.client.set_zones(ignore=[])
     finish(graph)  # Or the page would follow the run, and not open on the first frame.
     return graph
 
@@ -165,6 +167,7 @@ def test_a_double_click_starts_one_object_which_a_reload_shows_before_it_is_trac
     try:
         go_to(page, 10)
         double_click(page, on_screen(page, YELLOW_AT))
+        expect(page.locator("#sam-note")).to_be_visible()
         apply(page)
         page.reload()
         expect_frame(page, 10)
@@ -216,10 +219,13 @@ def test_a_click_adds_a_part_and_an_object_ends_or_goes(tracked, visit):
     assert region_overlap(saved(tracked, 20) > 0, disc(red_at(20)) | disc(YELLOW_AT)) > 0.85
 
     go_to(page, 24)
-    press(page, "End here")
+    press(page, "Remove from here")
+    expect(page.locator("#objects .status")).to_have_text("not on this frame")
+    go_to(page, 8)
+    press(page, "Remove up to here")
     expect(page.locator("#objects .status")).to_have_text("not on this frame")
     finish(tracked)
-    assert [saved(tracked, index).any() for index in (22, 24, 28)] == [True, False, False]
+    assert [index for index in FRAMES if saved(tracked, index).any()] == [*range(10, 24, 2)]
 
     press(page, "Remove")
     expect(page.locator("#objects li, .lane")).to_have_count(0)
@@ -235,12 +241,12 @@ def test_an_object_is_labelled_and_ended_before_its_mark_and_undo_goes_in_order(
     apply(page)
     expect(page.locator(".lane .name")).to_have_text(f"{object_id} ball")
     go_to(page, 12)
-    press(page, "End here")
+    press(page, "Remove from here")
     expect(page.locator("#objects .status")).to_have_text("not on this frame")
     finish(empty)
     assert [index for index in FRAMES if saved(empty, index).any()] == [4, 6, 8, 10]
 
-    press(page, "Line")
+    choose(page, "Line")
     drag(page, (180, 260), (180, 10))
     apply(page)
     page.reload()
@@ -259,7 +265,7 @@ def test_the_keys_step_and_play_by_the_files_own_indices(tracked, visit):
     for key, index in [("ArrowRight", 6), ("End", 28), ("ArrowLeft", 26), ("m", 4)]:
         page.keyboard.press(key)
         expect_frame(page, index)
-    track = page.locator(".track")
+    track = page.locator(".lane")
     track.click(position={"x": track.bounding_box()["width"] / 2, "y": 5})
     expect_frame(page, 16)
     page.keyboard.press("Home")
@@ -294,7 +300,7 @@ def test_playing_waits_for_the_tracker_while_its_status_does_not_come(empty, vis
 def test_a_line_drawn_late_counts_from_the_first_frame(tracked, visit):
     page = visit(tracked.url)
     go_to(page, 28)
-    press(page, "Line")
+    choose(page, "Line")
     drag(page, (180, 260), (180, 10))
     apply(page)
     expect(page.locator("#zone-list .totals")).to_have_text("left 0, right 1")
@@ -303,6 +309,51 @@ def test_a_line_drawn_late_counts_from_the_first_frame(tracked, visit):
     (event,) = map(json.loads, (tracked.out / "events.jsonl").read_text().splitlines())
     page.get_by_role("button", name="crossed line 1").click()
     expect_frame(page, event["frame"])
+
+
+def test_the_scale_and_the_ground_are_clicked_and_saved_for_other_videos(tracked, visit):
+    name, triangle = 'a "bay"\x7f', [[10, 10], [90, 10], [90, 90]]
+    tracked.client.set_zones([{"name": name, "polygon": triangle}], ignore=[{"polygon": triangle}])
+    page, grid = visit(tracked.url), "[data-layer=grid]"
+
+    def position_on_frame_20():
+        finish(tracked)
+        return records_in(tracked.out)[FRAMES.index(20)]["objects"][0].get("ground")
+
+    choose(page, "Scale")
+    for end in [(40, 200), (440, 200)]:
+        click(page, end)
+    page.get_by_label("Length in metres").fill("2")
+    expect(page.locator("#hint")).to_contain_text("Each square is 0.2 m")
+    apply(page)
+    assert position_on_frame_20() == pytest.approx(np.divide(red_at(20), 200), abs=0.01)
+
+    choose(page, "Ground")
+    expect(page.locator(grid)).to_have_attribute("d", "")
+    for corner in [(20, 236), (420, 236), (400, 100), (420, 36), (20, 36)]:
+        click(page, corner)
+        if corner == (400, 100):
+            press(page, "Remove corner")
+    page.get_by_label("1 to 2").fill("40")
+    page.get_by_label("2 to 3").fill("20")
+    page.get_by_label("y of point 4").fill("0")
+    expect(page.locator("#hint")).to_contain_text("Two points have the same position")
+    press(page, "Undo")
+    apply(page)
+    expect(page.locator("#units")).to_have_text("By the ground, from 4 points.")
+    expect(page.locator(grid)).not_to_have_attribute("d", "")
+    assert position_on_frame_20() == pytest.approx((20, 10), abs=0.3)  # Its lowest point.
+
+    with page.expect_download() as download:
+        press(page, "Save for --zones")
+    wanted = tracked.client.zones() | {"ground": tracked.client.ground()["ground"]}
+    assert load_zones(download.value.path()) | {"lines": []} == wanted
+
+    press(page, "Undo")
+    expect(page.locator("#units")).to_have_text("By the scale, from 2 m.")
+    press(page, "Back to pixels")
+    expect(page.locator(grid)).to_have_attribute("d", "")
+    assert position_on_frame_20() is None
 
 
 def test_the_results_are_downloaded(tracked, visit):

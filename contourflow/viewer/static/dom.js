@@ -58,6 +58,12 @@ export function mirror(parent, items, keyOf, make, update = () => {}) {
   });
 }
 
+// Brings a child into view, without scrolling the page as scrollIntoView would.
+export function scrollWithin(parent, child) {
+  const [outer, inner] = [parent, child].map((each) => each.getBoundingClientRect());
+  parent.scrollTop += clamp(0, inner.bottom - outer.bottom, inner.top - outer.top);
+}
+
 export function timecode(seconds) {
   const tenths = Math.round(10 * seconds);
   return `${Math.floor(tenths / 600)}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`;

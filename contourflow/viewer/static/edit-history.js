@@ -3,6 +3,7 @@
 
 import { toast } from "./dom.js";
 
+const ON_NO_FRAME = ["zone", "calibrate"];
 const memories = new Map(); // By stream, since a draft outlives its view.
 
 const wordsOf = ({ kind, object }) =>
@@ -10,7 +11,11 @@ const wordsOf = ({ kind, object }) =>
     add: `the start of object ${object}`,
     correct: `the correction of object ${object}`,
     remove: `the removal of object ${object}`,
-  })[kind] ?? "a change of zones or lines";
+    merge: `the merge into object ${object}`,
+    split: `the split of object ${object}`,
+    swap: `the swap of object ${object}`,
+    label: `the label of object ${object}`,
+  })[kind] ?? "a change of zones, lines or units";
 
 export class EditHistory {
   #memory;
@@ -27,7 +32,7 @@ export class EditHistory {
     const { editor, link } = this.view;
     const result = await link.ask(command, fields);
     this.#memory.depth++;
-    await Promise.all([command !== "zone" && editor?.player.seek(), link.refresh()]);
+    await Promise.all([!ON_NO_FRAME.includes(command) && editor?.player.seek(), link.refresh()]);
     return result;
   }
 

@@ -1,17 +1,14 @@
-// What the page has for a file and not for a feed: the player's controls and the timeline.
+// What the page has for a file and not for a feed: the player, the timeline and the doubts.
 
-import { reporting, setText, sleep, timecode, toast } from "./dom.js";
+import { reporting, setText, timecode, toast } from "./dom.js";
+import { DoubtList } from "./doubt-list.js";
+import { Fetcher } from "./fetcher.js";
 import { Player } from "./player.js";
 import { Timeline } from "./timeline.js";
 
-const TIMELINE_PERIOD_MS = 700;
-const TIMELINE_SHARE = 0.2; // Of the time, at most, since many objects make it slow.
-
 export class Editor {
-  #revision = null;
   #shownRevision = null;
-  #timelineRevision = null;
-  #isFetchingTimeline = false;
+  #fetcher = new Fetcher(() => this.#fetchTimeline());
   #storageKey;
 
   constructor(view, { file, folder, frame, state }) {
@@ -25,8 +22,9 @@ export class Editor {
     });
     this.timeline = new Timeline(ui, {
       seek: reporting((to) => this.seek(to)),
-      select: (id) => view.select(id),
+      choose: reporting((id) => view.choose(id)),
     });
+    this.doubtList = new DoubtList(view, () => this.#showDoubts());
     const actions = {
       play: () => this.togglePlay(),
       back: () => this.step(-1),
@@ -63,8 +61,8 @@ export class Editor {
     else if (player.shown === null) player.load();
     else if (file.revision !== this.#shownRevision && !player.isFollowing) player.load();
     if (!player.isPlaying) this.#shownRevision = file.revision;
-    this.#revision = file.revision;
-    this.#fetchTimeline();
+    this.#fetcher.want(file.revision);
+    this.doubtList.showStatus({ file, state });
   }
 
   // A change belongs to its frame, so it is applied before another frame is shown.
@@ -79,9 +77,9 @@ export class Editor {
   }
 
   jump(kind, direction) {
-    const frames = this.timeline.framesOf(kind);
+    const frames = kind === "marked" ? this.timeline.markedFrames : this.#doubtfulFrames;
     if (!frames.length) return toast(`No frame is ${kind}.`);
-    if (direction < 0) frames.reverse();
+    frames.sort((one, other) => direction * (one - other));
     const next = frames.find((frame) => direction * (frame - this.player.position) > 0);
     return this.seek(next ?? frames[0]);
   }
@@ -109,20 +107,21 @@ export class Editor {
   }
 
   async #fetchTimeline() {
-    const { view } = this;
-    if (this.#isFetchingTimeline) return;
-    this.#isFetchingTimeline = true;
-    while (this.#timelineRevision !== this.#revision) {
-      const [revision, began] = [this.#revision, performance.now()];
-      const data = await view.link.ask("timeline").catch(() => null);
-      if (!data) break; // The next status brings another try.
-      this.#timelineRevision = revision;
-      this.timeline.show(data);
-      view.ui.doubtful.disabled = !data.doubtful.length;
-      setText(view.ui.doubtCount, String(data.doubtful.length || ""));
-      view.showObjects();
-      await sleep(Math.max(TIMELINE_PERIOD_MS, (performance.now() - began) / TIMELINE_SHARE));
-    }
-    this.#isFetchingTimeline = false;
+    this.timeline.show(await this.view.link.ask("timeline"));
+    this.#showDoubts();
+    this.view.showObjects();
+  }
+
+  // Where an outline or an id is in doubt.
+  get #doubtfulFrames() {
+    const ofIds = this.doubtList.doubts.map(({ frame }) => frame);
+    return [...new Set([...this.timeline.doubtfulFrames, ...ofIds])];
+  }
+
+  #showDoubts() {
+    const [{ ui }, frames] = [this.view, this.#doubtfulFrames];
+    this.timeline.showDoubts(frames);
+    ui.doubtful.disabled = !frames.length;
+    setText(ui.doubtCount, String(frames.length || ""));
   }
 }

@@ -20,6 +20,7 @@ export class FileTool extends ObjectTool {
     if (this.mode === "box") return `Drag a box around ${whose}.`;
     if (!this.isActive) return "On any frame, click an object or drag a box around it.";
     if (!this.hasOutline && this.target) return `Click ${whose}, or drag a box around it.`;
+    if (this.candidates.count > 1) return "Try the other sizes, or click parts to add. Then apply.";
     return `Click parts to add to ${whose}, or take some away with Exclude. Then apply.`;
   }
 

@@ -5,6 +5,7 @@ import { reporting } from "./dom.js";
 const TOOLS = { p: "pick", x: "exclude", r: "box", b: "brush", e: "erase" };
 const ZONE_TOOLS = { z: "zones", l: "lines", i: "ignore" };
 const modes = Object.entries({ ...TOOLS, ...ZONE_TOOLS });
+const removeSelected = (view) => view.stage.selected && view.remove(view.stage.selected);
 
 // Each takes the stream's view, and whether Shift is held.
 const KEYS = {
@@ -12,8 +13,12 @@ const KEYS = {
   enter: (view) => view.apply(),
   escape: (view) => view.cancel(),
   backspace: (view) => view.tool.removeCorner?.(),
-  delete: (view) => (view.tool.removeCorner ? view.tool.removeCorner() : view.removeSelected()),
-  c: (view) => view.stage.selected && view.correct(view.stage.selected),
+  delete: (view) => (view.tool.removeCorner ? view.tool.removeCorner() : removeSelected(view)),
+  c: (view) => view.objects.act("correct"),
+  j: (view) => view.editor && view.objects.act("merge"),
+  w: (view) => view.editor && view.objects.act("swap"),
+  s: (view) => view.editor && view.objects.act("split"),
+  t: (view) => view.ui.showTags.click(),
   "[": (view) => view.ui.brushSize.stepDown(4),
   "]": (view) => view.ui.brushSize.stepUp(4),
   "+": (view) => view.zoom.by(1),
@@ -35,9 +40,11 @@ const CONTROL_KEYS = {
 };
 // Any other key acts once, however long it is held.
 const REPEATING = new Set("arrowleft arrowright [ ] + = - n m z y".split(" "));
+const BUTTONS = "button, [type=checkbox]";
 
 function belongsToControl({ key, target }) {
   if (target.matches("button, summary, a")) return [" ", "Enter"].includes(key);
+  if (target.matches("[type=checkbox]")) return key === " ";
   if (target.matches("#brush-size")) return key.startsWith("Arrow");
   return target.matches("input:not([type=range]), select") && !["Enter", "Escape"].includes(key);
 }
@@ -55,5 +62,5 @@ export function listenForKeys(currentView) {
   };
   addEventListener("keydown", reporting(onKey));
   // A button that kept the focus after a click would take Space and Enter.
-  addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
+  addEventListener("click", (event) => event.detail && event.target.closest(BUTTONS)?.blur());
 }

@@ -112,7 +112,7 @@ export class ObjectTool {
     if (this.#stroke) return this.release(gesture);
     if (isRepeat || removes === undefined || this.isBrush) return;
     const hit = !this.isActive && this.stage.objectAt(to);
-    if (hit) return this.view.select(hit === this.stage.selected ? null : hit);
+    if (hit) return this.view.choose(hit);
     return this.enqueue(() => this.addPoint(to, removes));
   }
 
@@ -142,13 +142,9 @@ export class ObjectTool {
 
   apply() {
     return this.enqueue(async () => {
-      // A label comes with a shape, so one that comes alone gets the object's own outline.
-      if (this.typedLabel !== undefined && !this.history.can("undo")) {
-        if (!this.hasOutline) throw new Error("Only an object in view can be labelled.");
-        await this.preparePaint();
-        this.#keepPaint();
-      }
-      if (this.history.can("undo")) await this.save();
+      if (this.history.can("undo")) return this.save();
+      if (this.typedLabel === undefined) return;
+      await this.view.edits.send("label", { object: this.target, label: this.labelToSend });
     });
   }
 

@@ -46,7 +46,6 @@ export class Results {
     ui.pause.hidden = ui.progress.hidden = !isBusy;
     ui.progress.value = file?.progress ?? 0;
     setText(ui.pause, state === "paused" ? "Resume tracking" : "Pause tracking");
-    ui.samNote.hidden = file?.model !== "builtin";
   }
 
   async #open() {

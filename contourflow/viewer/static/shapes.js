@@ -19,6 +19,23 @@ export function circle([x, y], radius) {
   return `M${x - radius},${y}${half(2 * radius)}${half(-2 * radius)}`;
 }
 
+// Points through a homography of nine numbers, row by row. None are left if one lies behind the
+// camera, since the shape would then turn inside out.
+export function projected(points, [a, b, c, d, e, f, g, h, i]) {
+  const depthOf = ([x, y]) => g * x + h * y + i;
+  const determinant = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g);
+  if (points.some((point) => depthOf(point) * determinant <= 0)) return [];
+  const moved = ([x, y]) => [a * x + b * y + c, d * x + e * y + f];
+  return points.map((point) => moved(point).map((at) => at / depthOf(point)));
+}
+
+// The adjugate, which is as good as the inverse for a homography.
+export const inverted = ([a, b, c, d, e, f, g, h, i]) => [
+  ...[e * i - f * h, c * h - b * i, b * f - c * e],
+  ...[f * g - d * i, a * i - c * g, c * d - a * f],
+  ...[d * h - e * g, b * g - a * h, a * e - b * d],
+];
+
 // The way that each side of a line lies on the screen, left or up first. A `side` is as it is
 // stored: seen from the line's first point towards its second.
 export function sidesOf([[x0, y0], [x1, y1]]) {

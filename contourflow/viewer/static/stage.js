@@ -1,12 +1,15 @@
 // The picture, and all that is drawn on it. Coordinates are the frame's, at any size on screen.
 
 import { clamp, fromTemplate, mirror, percent, svg } from "./dom.js";
-import { cornersOf, distance, outlineOf, ring } from "./shapes.js";
+import { coloursOnFrame } from "./neighbour-colours.js";
+import { distance, inverted, outlineOf, projected, ring } from "./shapes.js";
 import { showTags } from "./tags.js";
 import { namedSidesOf, totalOf, WAYS, zoneKey } from "./totals.js";
 
 const DOUBTED_IDENTITY = 0.8;
 const MAX_FULL_TAGS = 6; // With more objects, only the selected one's tag has its confidence.
+
+const tenths = (value) => Math.round(10 * value) / 10;
 
 let colours = ["#fff"];
 export const useColours = (given) => (colours = given);
@@ -24,9 +27,14 @@ export function coloured(element, id) {
 export class Stage {
   record = null; // Of the picture on show.
   selected = null;
+  companions = []; // Ids that stand out with the selected one.
+  hasTags = true; // Without them, only those of the selected object and of a tool are shown.
   #hidden = {}; // What a tool draws itself: an object's `id`, or a `zone`.
   #zones = [];
   #totals = null;
+  #grid = null;
+  #colours = new Map(); // By id, on this frame.
+  #sketchTags = [];
   #layers;
   #screen;
 
@@ -42,14 +50,16 @@ export class Stage {
 
   show({ record, bitmap }) {
     const resized = String(record.size) !== String(this.record?.size);
+    const hasTurned = String(record.view) !== String(this.record?.view);
     this.record = record;
+    this.#colours = coloursOnFrame(record.objects, colours);
     if (resized) {
       const [width, height] = record.size;
       this.element.parentElement.style.setProperty("--aspect", width / height);
       this.#layers.drawing.setAttribute("viewBox", `0 0 ${width} ${height}`);
       Object.assign(this.#layers.picture, { width: bitmap.width, height: bitmap.height });
-      this.#drawZones();
     }
+    if (resized || hasTurned) this.#drawZones();
     this.#screen.transferFromImageBitmap(bitmap);
     this.element.dataset.frame = record.frame;
     this.drawObjects();
@@ -62,11 +72,12 @@ export class Stage {
   }
 
   drawObjects() {
-    const makePath = ({ id }) => coloured(svg("path"), id);
+    const makePath = () => svg("path");
     mirror(this.#layers.outlines, this.#shownObjects, ({ id }) => id, makePath, (path, object) => {
+      path.style.setProperty("--colour", this.#colours.get(object.id));
       path.setAttribute("d", outlineOf(object));
       path.setAttribute("class", object.status);
-      path.classList.toggle("selected", object.id === this.selected);
+      path.classList.toggle("selected", this.#standsOut(object));
       path.classList.toggle("unconfirmed", isUnconfirmed(object));
     });
     this.#drawTags();
@@ -77,8 +88,17 @@ export class Stage {
     this.#drawZones();
   }
 
+  showGrid(grid) {
+    this.#grid = grid;
+    this.#drawZones();
+  }
+
   // What a tool is in the middle of, as [path, class], in the colour of the object `id`.
-  sketch(paths = [], id = null) {
+  // `tags` are [point, text].
+  sketch(paths = [], id = null, tags = []) {
+    const hasTags = tags.length || this.#sketchTags.length;
+    this.#sketchTags = tags.map(([[x, y], text]) => ({ text, point: [x, y - 6 * this.scale] }));
+    if (hasTags) this.#drawTags();
     coloured(this.#layers.sketch, id).replaceChildren(
       ...paths.map(([d, kind]) => svg("path", { d, class: kind })),
     );
@@ -93,13 +113,18 @@ export class Stage {
   pointOf(event) {
     const box = this.element.getBoundingClientRect();
     const shares = [(event.clientX - box.left) / box.width, (event.clientY - box.top) / box.height];
-    return this.inside(shares.map((share, axis) => share * this.record.size[axis]));
+    return this.record.size.map((side, axis) => tenths(clamp(shares[axis] * side, 0, side - 0.1)));
   }
 
-  inside(point) {
-    return point.map(
-      (at, axis) => Math.round(10 * clamp(at, 0, this.record.size[axis] - 0.1)) / 10,
-    );
+  // Zones stay on the scene when the camera turns. A record's `view` leads from there to its frame.
+  onFrame(points) {
+    const { view } = this.record;
+    return view ? projected(points, view).map((point) => point.map(tenths)) : points;
+  }
+
+  inScene(points) {
+    const { view } = this.record;
+    return (view ? projected(points, inverted(view)) : points).map((point) => point.map(tenths));
   }
 
   // Frame pixels to one pixel of the screen.
@@ -127,15 +152,24 @@ export class Stage {
 
   get #shownZones() {
     const hidden = this.#hidden.zone && zoneKey(this.#hidden.zone);
-    return this.record ? this.#zones.filter((zone) => zoneKey(zone) !== hidden) : [];
+    const zones = this.record ? this.#zones.filter((zone) => zoneKey(zone) !== hidden) : [];
+    const moved = zones.map((zone) => ({ ...zone, corners: this.onFrame(zone.corners) }));
+    return moved.filter(({ corners }) => corners.length);
+  }
+
+  #standsOut({ id }) {
+    return id === this.selected || this.companions.includes(id);
   }
 
   #drawZones() {
     const make = ({ kind }) => svg("path", { class: kind });
-    mirror(this.#layers.zones, this.#shownZones, zoneKey, make, (path, { kind, table }) => {
-      path.setAttribute("d", ring(cornersOf(table)));
-      path.classList.toggle("occupied", totalOf({ kind, table }, this.#totals)?.count > 0);
+    mirror(this.#layers.zones, this.#shownZones, zoneKey, make, (path, zone) => {
+      path.setAttribute("d", ring(zone.corners));
+      path.classList.toggle("occupied", totalOf(zone, this.#totals)?.count > 0);
     });
+    const lines = (this.record && this.#grid?.lines.map((ends) => this.onFrame(ends))) ?? [];
+    this.#layers.grid.setAttribute("d", lines.filter(({ length }) => length).map(ring).join(""));
+    this.element.classList.toggle("unmatched", this.record?.view === null);
     const paths = [...this.#layers.zones.children].map((path) => path.getAttribute("d"));
     this.#layers.halo.setAttribute("d", paths.join(""));
     this.#drawTags();
@@ -145,22 +179,26 @@ export class Stage {
   #drawTags() {
     if (!this.record || !this.element.clientWidth) return;
     const { scale } = this;
-    const objects = this.#shownObjects;
+    const objects = this.#shownObjects.filter((o) => this.hasTags || this.#standsOut(o));
+    const isFull = (object) => objects.length <= MAX_FULL_TAGS || this.#standsOut(object);
     const tags = [
-      ...this.#shownZones.flatMap((zone) => this.#tagsOf(zone)),
-      ...objects.map((o) => tagOf(o, objects.length <= MAX_FULL_TAGS || o.id === this.selected)),
+      ...this.#sketchTags,
+      ...(this.hasTags ? this.#shownZones : []).flatMap((zone) => this.#tagsOf(zone)),
+      ...objects.map((o) => tagOf(o, isFull(o), this.#colours.get(o.id))),
     ];
     const onScreen = (tag, key) => ({ key, ...tag, point: tag.point.map((at) => at / scale) });
     showTags(this.#layers.tags, tags.map(onScreen));
   }
 
   // A zone's name has its occupancy. A line has a count on each side, of those that crossed to it.
-  #tagsOf({ kind, table }) {
-    const corners = cornersOf(table);
+  #tagsOf({ kind, table, corners }) {
+    const isOutside = (side, axis) =>
+      corners.every((at) => at[axis] < 0) || corners.every((at) => at[axis] > side);
+    if (this.record.size.some(isOutside)) return [];
     const [top] = corners.toSorted(([x0, y0], [x1, y1]) => x0 + 2 * y0 - x1 - 2 * y1);
     const total = totalOf({ kind, table }, this.#totals);
-    const text = (table.name || "ignored") + (total?.count ? ` · ${total.count}` : "");
-    const tags = [{ text, point: top }];
+    const note = this.record.view === null ? "paused" : total?.count;
+    const tags = [{ text: (table.name || "ignored") + (note ? ` · ${note}` : ""), point: top }];
     if (kind !== "lines" || !total) return tags;
     const [[x0, y0], [x1, y1]] = corners;
     const reach = this.scale / distance(...corners);
@@ -175,11 +213,11 @@ export class Stage {
   }
 }
 
-function tagOf(object, isFull) {
+function tagOf(object, isFull, colour) {
   const { id, label, status, confidence, bbox } = object;
   const short = isDoubted(object) ? `${id}?` : String(id);
   const details = isFull ? [status !== "tracked" && status, `· ${percent(confidence)}`] : [];
   const text = [short, label, ...details].filter(Boolean).join(" ");
   const point = [bbox[0] + bbox[2] / 2, bbox[1]];
-  return { key: `object ${id}`, text, short, point, colour: colourOf(id) };
+  return { key: `object ${id}`, text, short, point, colour };
 }

@@ -5,6 +5,7 @@ import { counted, duration, fill, percent, sentence } from "./dom.js";
 const STUCK_S = 3; // On one frame of a feed.
 const SLOW_CALL_S = 30; // On a file.
 const FAILURES = 2; // Frames skipped in a row.
+const TASKS = { hindsight: "Looking back", saving: "Saving", overlay: "Saving overlay" };
 
 const state = (label, mood = "", notice = "") => ({ label, mood, notice });
 // The picture, the objects and the occupancy on show are no longer those of the present.
@@ -54,8 +55,7 @@ function healthOf(status) {
   const isAlive = ({ node }) => Object.values(nodes).some((p) => p.node === node && p.alive);
   const busyS = (ageS ?? Math.max(0, ...down.map(({ seconds }) => seconds))) - source.silent_s;
   const isStuck = source.live && busyS > STUCK_S;
-  if (file?.task === "saving") return working("Saving");
-  if (file?.task === "overlay") return working("Saving overlay");
+  if (file?.task in TASKS) return working(TASKS[file.task]);
   // A feed's frames pass by a node that they do not need. A file waits, also for a slow model.
   const halts = (each) => (source.live ? isStuck : !isAlive(each) || each.seconds > SLOW_CALL_S);
   const awaited = down.filter((each) => each.stops_tracking && halts(each));
@@ -68,6 +68,9 @@ function healthOf(status) {
   if (detector.length) {
     const notice = `${faultsOf(detector)} New objects are not found or counted.`;
     return state("Not detecting", "bad", notice);
+  }
+  if (source.live && status.view?.paused) {
+    return state("Events paused", "bad", sentence(status.view.problem));
   }
   const services = Object.values(nodes).filter((p) => p.role === "service" && p.node !== "view");
   const dead = [...down, ...services].filter((each) => !isAlive(each));

@@ -8,13 +8,15 @@ import { FeedTool } from "./feed-tool.js";
 import { FileTool } from "./file-tool.js";
 import { Graph } from "./graph.js";
 import { Link } from "./link.js";
-import { showObjects } from "./object-list.js";
+import { ObjectList } from "./object-list.js";
+import { ObjectTool } from "./object-tool.js";
 import { listenForGestures } from "./pointer.js";
 import { Results } from "./results.js";
 import { Stage } from "./stage.js";
 import { showState, stateOf, unlabelledIn } from "./state.js";
 import { showToolbar, wireToolbar } from "./toolbar.js";
 import { totalsIn, zoneKey, zonesIn } from "./totals.js";
+import { Units } from "./units.js";
 import { showZones } from "./zone-list.js";
 import { ZoneTool } from "./zone-tool.js";
 import { Zoom } from "./zoom.js";
@@ -47,6 +49,8 @@ export class StreamView {
     this.zoom = new Zoom(ui);
     this.graph = new Graph(ui);
     this.results = new Results(this);
+    this.objects = new ObjectList(this);
+    this.units = new Units(this);
     wireToolbar(this);
     listenForGestures(this.stage, () => (this.isApplying ? null : this.tool));
     this.#showOutage(null);
@@ -72,7 +76,7 @@ export class StreamView {
   async setMode(mode) {
     if (!this.tool || mode === this.tool.mode) return;
     const isZoneMode = ZONE_MODES.includes(mode);
-    if (!isZoneMode && !(this.tool instanceof ZoneTool)) {
+    if (!isZoneMode && this.tool instanceof ObjectTool) {
       this.tool.mode = mode;
       this.stage.showCursor();
       return this.showTool();
@@ -90,29 +94,46 @@ export class StreamView {
     this.select(id);
   }
 
-  // From a file, an object goes from `frame` on, or else from every frame.
-  async remove(id, frame = null) {
+  // From a file, an object goes from every frame, unless `part` names some.
+  async remove(id, part = {}) {
     if (this.tool?.target === id) this.#reset();
     await this.#settle();
-    await this.edits.send(this.editor ? "erase" : "remove", { object: id, frame });
+    await this.edits.send(this.editor ? "erase" : "remove", { object: id, ...part });
     if (this.stage.selected === id) this.select(null);
   }
 
-  removeSelected() {
-    return this.stage.selected && this.remove(this.stage.selected);
+  // An edit of identity, in the form in which a doubtful moment offers it.
+  async mend(fix) {
+    await this.#settle();
+    const { kind, object, other, frame } = fix;
+    this.#reset();
+    const id = await this.edits.send(kind, fix);
+    this.select(kind === "erase" ? null : (id ?? object), kind === "swap" ? [other] : []);
+    const words = {
+      merge: `${other} is now part of ${object}`,
+      swap: `${object} and ${other} swap ids from frame ${frame} on`,
+      split: `${object} is ${id} from frame ${frame} on`,
+      erase: `${object} is removed`,
+    };
+    toast(`Object ${words[kind]}`, "status");
   }
 
-  async editZone({ kind, table }) {
-    if (!this.tool) return;
+  // For a tool that a button beside or below the picture begins.
+  async open(makeTool) {
     await this.#settle();
-    this.#use(() => new ZoneTool(this, kind, table));
+    this.#use(makeTool);
+    this.ui.side.scrollTop = 0; // Its form is there.
     this.ui.window.scrollIntoView({ block: "nearest" });
   }
 
-  async deleteZone({ kind, table }) {
-    const { mode, target } = this.tool ?? {};
-    if (zoneKey({ kind: mode, table: target }) === zoneKey({ kind, table })) this.#reset();
-    await this.edits.changeZone(kind, table, null);
+  editZone(zone) {
+    return this.open(() => new ZoneTool(this, zone.kind, zone));
+  }
+
+  async deleteZone(zone) {
+    const { tool } = this;
+    if (tool?.target?.table && zoneKey(tool.target) === zoneKey(zone)) this.#reset();
+    await this.edits.changeZone(zone.kind, zone.table, null);
   }
 
   get isApplying() {
@@ -171,8 +192,14 @@ export class StreamView {
     this.showTool();
   }
 
-  select(id) {
-    this.stage.selected = id;
+  // What a click on an object does: in the picture, the list or its lane.
+  choose(id) {
+    if (this.tool?.choose) return this.tool.choose(id);
+    this.select(id === this.stage.selected ? null : id);
+  }
+
+  select(id, companions = []) {
+    Object.assign(this.stage, { selected: id, companions });
     this.stage.drawObjects();
     this.showObjects();
     this.showTool();
@@ -182,6 +209,7 @@ export class StreamView {
     this.latest = picture.record;
     this.#pictureAt = performance.now();
     if (!this.tool?.freezes) this.stage.show(picture);
+    this.tool?.followCamera?.();
     if (!this.tool && this.status.file?.editable !== false) this.#reset();
     this.showObjects();
   }
@@ -226,8 +254,16 @@ export class StreamView {
   showObjects() {
     const { selected } = this.stage;
     if (selected && !this.knownIds.includes(selected)) return this.select(null);
-    showObjects(this, this.latest, this.editor?.timeline.objects);
+    this.objects.show();
     this.editor?.timeline.showSelected(selected);
+  }
+
+  showZones() {
+    const [zones, totals] = [zonesIn(this.status), totalsIn(this.status)];
+    this.stage.showZones(zones, totals);
+    showZones(this, zones, totals);
+    const counts = zones.some(({ kind }) => kind !== "ignore");
+    this.ui.eventCard.hidden = !counts && !this.ui.events.children.length;
   }
 
   showTool() {
@@ -280,14 +316,13 @@ export class StreamView {
       this.editor.showStatus(status);
     } else if (status.source.live && !this.#isWatching) {
       this.#isWatching = true;
+      ui.side.classList.add("live");
       this.link.watch((picture) => this.showPicture(picture));
     }
     this.#statusAt = performance.now();
     this.#showState(null);
-    const zones = zonesIn(status);
-    this.stage.showZones(zones, totalsIn(status));
-    showZones(this, zones, totalsIn(status));
-    ui.eventCard.hidden = !ui.events.children.length && zones.every((z) => z.kind === "ignore");
+    this.showZones();
+    this.units.showStatus(status);
     setText(ui.unlabelled, unlabelledIn(status));
     this.results.show(status);
     this.graph.show(status);

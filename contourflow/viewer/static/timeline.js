@@ -1,23 +1,28 @@
 // A lane for each object of a file: where it is present, how confident, and where it was marked.
+// Objects that follow each other share a row, so that many fit.
 
-import { fill, fromTemplate, html, mirror } from "./dom.js";
+import { fill, fromTemplate, html, mirror, scrollWithin } from "./dom.js";
 import { coloured } from "./stage.js";
+
+const MAX_LABELLED = 8; // With more lanes, their names are only ids.
+const GAP_PX = 6;
 
 export class Timeline {
   objects = [];
   #data = null;
 
-  // `on.seek` takes a frame, and `on.select` an object's id.
+  // `on.seek` takes a frame, and `on.choose` an object's id.
   constructor(ui, on) {
     Object.assign(this, { ui, on });
     const scrub = (event) => {
       const { left, width } = ui.ruler.getBoundingClientRect();
-      const { first, last } = this.#data;
+      const { first, last } = this.#data ?? { first: 0, last: 0 };
       on.seek(first + ((event.clientX - left) / width) * (last - first));
     };
+    const scrubs = ({ target }) => ui.laneRows.contains(target) && !target.matches(".name");
     ui.lanes.onpointerdown = (event) => {
       // A finger may be about to scroll.
-      if (event.pointerType === "touch" || !event.target.closest(".track")) return;
+      if (event.pointerType === "touch" || !scrubs(event)) return;
       event.target.setPointerCapture(event.pointerId);
       scrub(event);
     };
@@ -25,33 +30,45 @@ export class Timeline {
       event.pointerType !== "touch" &&
       event.target.hasPointerCapture(event.pointerId) &&
       scrub(event);
-    ui.lanes.onclick = (event) => event.target.closest(".track") && scrub(event);
+    ui.lanes.onclick = (event) => scrubs(event) && scrub(event);
+    ui.moreLanes.onclick = () => {
+      ui.moreLanes.ariaExpanded = ui.lanes.classList.toggle("tall");
+    };
+    new ResizeObserver(() => this.#data && this.#arrange()).observe(ui.ruler);
   }
 
-  // The frames that "doubtful" and "marked" name, in order.
-  framesOf(kind) {
-    const frames = kind === "marked" ? this.objects.flatMap((o) => o.fixed) : this.#data?.doubtful;
-    return (frames ?? []).toSorted((one, other) => one - other);
+  get markedFrames() {
+    return this.objects.flatMap(({ fixed }) => fixed);
+  }
+
+  get doubtfulFrames() {
+    return this.#data?.doubtful ?? [];
   }
 
   show(data) {
+    const { laneRows, player } = this.ui;
     this.#data = data;
-    this.objects = data.objects;
-    this.#mark(this.ui.doubts, data.doubtful);
+    this.objects = data.objects.map((object) => ({ ...object, span: spanOf(object, data) }));
+    player.classList.toggle("crowded", this.objects.length > MAX_LABELLED);
     const make = ({ id }) => {
       const lane = coloured(fromTemplate("lane"), id);
-      lane.querySelector("button").onclick = () => this.on.select(id);
+      lane.querySelector("button").onclick = () => this.on.choose(id);
       return lane;
     };
-    mirror(this.ui.lanes, data.objects, (object) => object.id, make, this.#fillLane.bind(this));
+    mirror(laneRows, this.objects, ({ id }) => id, make, this.#fillLane.bind(this));
+    this.#arrange();
+  }
+
+  showDoubts(frames) {
+    if (this.#data) mark(this.ui.doubts, frames, this.#data.first, this.#data.last);
   }
 
   showSelected(id) {
-    for (const lane of this.ui.lanes.children) {
+    for (const lane of this.ui.laneRows.children) {
       const isSelected = lane.dataset.key === String(id);
       if (isSelected === lane.classList.contains("selected")) continue;
       lane.classList.toggle("selected");
-      if (isSelected) this.ui.lanes.scrollTop = lane.offsetTop - lane.offsetHeight;
+      if (isSelected) scrollWithin(this.ui.lanes, lane);
     }
   }
 
@@ -59,11 +76,34 @@ export class Timeline {
     this.ui.timeline.style.setProperty("--position", (frame - first) / (last - first || 1));
   }
 
-  #fillLane(lane, { id, label, presence, confidence, fixed }) {
+  // Each goes into the first row that has room for it and for its name, which stands before it.
+  #arrange() {
+    const { ruler, laneRows, moreLanes } = this.ui;
+    const { first, last } = this.#data;
+    const namePx = parseFloat(getComputedStyle(laneRows).getPropertyValue("--names")) + GAP_PX;
+    const nameFrames = (namePx * (last - first)) / (ruler.clientWidth || 1);
+    const lanes = this.objects.map(({ span }, at) => [...span, laneRows.children[at]]);
+    const ends = [];
+    for (const [from, to, lane] of lanes.sort(([one], [other]) => one - other)) {
+      const free = ends.findIndex((end) => end < from - nameFrames);
+      const row = free < 0 ? ends.length : free;
+      ends[row] = to;
+      lane.style.setProperty("--row", row);
+    }
+    laneRows.style.setProperty("--rows", ends.length);
+    moreLanes.hidden = ends.length < 4 && moreLanes.ariaExpanded !== "true";
+  }
+
+  #fillLane(lane, { id, label, presence, confidence, fixed, span: [from, to] }) {
     const { first, last, step } = this.#data;
-    fill(lane, { name: label ? `${id} ${label}` : id });
-    // From the middle of the first bar, so that each is centred on its frame.
-    lane.querySelector("svg").setAttribute("viewBox", `0.5 0 ${(last - first) / step || 1} 1`);
+    const name = label ? `${id} ${label}` : String(id);
+    fill(lane, { name: this.objects.length > MAX_LABELLED ? id : name });
+    lane.title = name;
+    lane.style.left = `${(100 * (from - first)) / (last - first || 1)}%`;
+    lane.style.width = `${(100 * (to - from)) / (last - first || 1)}%`;
+    // Each bar is centred on its frame.
+    const viewBox = [(from - first) / step + 0.5, 0, (to - from) / step || 1, 1];
+    lane.querySelector("svg").setAttribute("viewBox", viewBox.join(" "));
     const heights = {
       listed: presence.map((share) => (share === null ? 0 : 0.12)),
       present: presence.map((share) => (share ? 1 : 0)),
@@ -72,16 +112,25 @@ export class Timeline {
     for (const [name, values] of Object.entries(heights)) {
       lane.querySelector(`.${name}`).setAttribute("d", bars(values));
     }
-    this.#mark(lane.querySelector(".marks"), fixed);
+    mark(lane.querySelector(".marks"), fixed, from, to);
   }
+}
 
-  #mark(parent, frames) {
-    const { first, last } = this.#data;
-    const place = (mark, frame) => {
-      mark.style.left = `${(100 * (frame - first)) / (last - first || 1)}%`;
-    };
-    mirror(parent, [...new Set(frames)], String, () => html("i"), place);
-  }
+// The frames between which an object is listed or marked.
+function spanOf({ presence, fixed }, { first, last, step }) {
+  const isListed = (share) => share !== null;
+  const bins = [presence.findIndex(isListed), presence.findLastIndex(isListed)];
+  const frames = [...bins.filter((bin) => bin >= 0).map((bin) => first + bin * step), ...fixed];
+  if (!frames.length) return [first, first];
+  const [from, to] = [Math.min(...frames) - step / 2, Math.max(...frames) + step / 2];
+  return [Math.max(from, first), Math.min(to, last)];
+}
+
+function mark(parent, frames, from, to) {
+  const place = (element, frame) => {
+    element.style.left = `${(100 * (frame - from)) / (to - from || 1)}%`;
+  };
+  mirror(parent, [...new Set(frames)], String, () => html("i"), place);
 }
 
 // One outline around all bars, so that no seams show between them.

@@ -23,13 +23,16 @@ export function wireToolbar(view) {
 }
 
 export function showToolbar({ ui, tool, status, edits, isApplying }) {
-  for (const button of ui.tools.querySelectorAll("[data-mode]")) {
+  for (const button of [...ui.tools.querySelectorAll("[data-mode]"), ui.scale, ui.ground]) {
     button.disabled = !tool;
+  }
+  for (const button of ui.tools.parentElement.querySelectorAll("button[data-mode]")) {
     button.setAttribute("aria-pressed", button.dataset.mode === tool?.mode);
   }
   ui.stage.dataset.mode = tool?.mode ?? "";
   setText(ui.hint, tool?.hint ?? (status?.file?.editable === false ? READ_ONLY : ""));
-  ui.apply.hidden = ui.cancel.hidden = !tool?.isActive;
+  ui.cancel.hidden = !tool?.isActive;
+  ui.apply.hidden = ui.cancel.hidden || Boolean(tool.choose);
   ui.apply.disabled = isApplying || !(tool?.canApply ?? tool?.hasChanges);
   ui.cancel.disabled = isApplying;
   ui.stage.classList.toggle("applying", isApplying);
@@ -43,7 +46,8 @@ export function showToolbar({ ui, tool, status, edits, isApplying }) {
   ui.removeCorner.hidden = !tool?.canRemoveCorner;
   const { count = 0, chosen = 0 } = tool?.candidates ?? {};
   ui.candidate.hidden = count < 2;
-  setText(ui.candidate, `Outline ${chosen + 1} of ${count}`);
+  setText(ui.candidate, `Size ${chosen + 1} of ${count}`);
+  ui.samNote.hidden = !tool?.history.now?.point || status.file?.model !== "builtin";
   for (const way of ["undo", "redo"]) {
     ui[way].disabled = !tool || !(tool.history.can(way) || (!tool.hasChanges && edits.can(way)));
   }

@@ -1,6 +1,6 @@
 // A status's zones, lines and ignored regions, and their totals in words.
 
-import { sidesOf } from "./shapes.js";
+import { cornersOf, sidesOf } from "./shapes.js";
 
 export const WAYS = {
   left: { arrow: "←", words: "to the left" },
@@ -15,11 +15,15 @@ export const namedSidesOf = ({ points, directions = {} }) =>
     return { side, way, name: directions[side] === side ? undefined : directions[side] };
   });
 
-// Each is { kind, table }, with the table as in the launch file.
+// Each has a `kind`, its `table` as in the launch file, and its `corners` in the scene's pixels.
 export const zonesIn = (status) =>
-  ["zones", "lines", "ignore"].flatMap((kind) => status[kind].map((table) => ({ kind, table })));
+  ["zones", "lines", "ignore"].flatMap((kind) =>
+    status[kind].map((table, at) => {
+      return { kind, table, corners: cornersOf(status.view?.scene?.[kind][at] ?? table) };
+    }),
+  );
 
-export const zoneKey = (zone) => JSON.stringify(zone);
+export const zoneKey = ({ kind, table }) => JSON.stringify([kind, table]);
 
 // Whether a file's results are complete, though its overlay may still be drawn.
 export const isWhole = ({ file, state }) => state === "finished" || file?.task === "overlay";
