@@ -81,6 +81,8 @@ class StreamParts:
                 end_index=end_index,
                 depth=_PENDING_LIVE_WRITES if live else _PENDING_WRITES,
                 holds=holds,
+                zones_in=self.stream.zones_in,
+                live=live,
             )
             with closing(output):
                 yield output

@@ -79,7 +79,7 @@ def serve_coordinator(
             if finished:
                 context.report("finished", {})
             phase = "finished" if finished or parts.stream.endless else "interrupted"
-            server.announce_end(phase, wait_for_reader=launch.mqtt is not None)
+            server.announce_end(phase, wait_for_reader=bool(launch.mqtt or launch.webhook))
 
 
 def _run_feed(parts: StreamParts) -> bool:
