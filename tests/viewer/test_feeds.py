@@ -44,6 +44,7 @@ from tests.support.discs import (
     LEFT,
     RADIUS,
     RIGHT,
+    SIZE,
     box_around,
     disc,
     picture,
@@ -51,6 +52,7 @@ from tests.support.discs import (
 )
 from tests.support.launch import start
 from tests.support.processes import PATIENCE_S, until
+from tests.support.street import street, turned
 
 # Notes, whenever the outline is drawn, its middle and that of the red disc in the picture.
 WATCH_STEP = """() => {
@@ -125,7 +127,7 @@ def show(graph, image):
     graph.camera.image = image
     for each in graph.client.pictures(timeout=PATIENCE_S):
         got = cv2.imdecode(np.frombuffer(each.jpeg, np.uint8), cv2.IMREAD_COLOR)
-        if got.shape == image.shape and (cv2.absdiff(got, image) > 80).mean() < 0.002:
+        if got.shape == image.shape and (cv2.absdiff(got, image) > 30).mean() < 0.009:
             return
 
 
@@ -439,6 +441,38 @@ def test_regions_are_shown_where_they_act_after_a_change_of_size(door, visit):
     for kind in ("zones", "ignore"):
         expect(page.locator(f"#stage path.{kind}")).to_have_attribute("d", re.compile("^M80,80L"))
     assert page.locator("#stage .ignore").bounding_box() == pytest.approx(before, abs=2)
+
+
+def test_zones_are_drawn_on_their_scene_and_say_when_it_is_gone(door, visit):
+    def aim(*view, **other):
+        show(door, cv2.resize(street(*view, **other), SIZE))
+
+    def expect_at(kind, points):
+        def is_there():
+            drawn = re.findall(r"-?[\d.]+", page.get_attribute(f"[data-layer=zones] .{kind}", "d"))
+            return np.allclose(np.array(drawn, float), np.ravel(points), atol=3)
+
+        until(is_there, step_s=0.1)
+
+    aim()
+    door.client.set_zones([{"name": "bay", "polygon": TRIANGLE}])
+    page, ends, pan_px = visit(door.url), [(260, 20), (270, 250)], (75, 0)
+    until(lambda: (door.client.status()["view"] or {}).get("zones_in") == "scene", step_s=0.1)
+    aim(turned(-40))
+    expect_at("zones", np.subtract(TRIANGLE, pan_px))
+    choose(page, "Line")
+    drag(page, *ends)
+    press(page, "Apply")
+    until(lambda: door.client.status()["view"]["scene"], step_s=0.1)
+    expect_at("lines", ends)
+
+    aim()
+    expect_at("zones", TRIANGLE)
+    expect_at("lines", np.add(ends, pan_px))
+    aim(seed=1)
+    expect(page.locator("#state")).to_have_text("Events paused")
+    expect(page.locator("#notice")).to_contain_text("no longer shows the scene")
+    expect(page.locator("#stage .tag").first).to_have_text("bay · paused")
 
 
 def test_a_label_that_nothing_can_have_is_refused(door, visit):
