@@ -57,7 +57,7 @@ class Topics:
         return f"{self.place('zones', name)}/totals"
 
     def owned(self) -> list[str]:
-        """Filters for the topics that come and go with zones, lines and labels, but for snapshots."""
+        """Filters for those that come and go with zones, lines and labels, but for snapshots."""
         endings = ("+", "+/totals", "+/labels/+")
         places = [f"{self.base}/{kind}/{ending}" for kind in KINDS for ending in endings]
         return [*places, f"{self.base}/labels/+"]

@@ -71,9 +71,10 @@ class SceneFollower:
         camera.see(frame, list(boxes), box_size)
         known = self._converted
         if not (known and known[0] is places and known[1] == frame.size):
-            regions, ground, tables = places.at(frame.size), places.ground, None
             if self._live:
-                regions, ground, tables = self._in_scene(frame, regions, ground, first_size)
+                regions, ground, tables = self._in_scene(frame, places, first_size)
+            else:
+                regions, ground, tables = places.at(frame.size), places.ground, None
             known = self._converted = places, frame.size, regions, ground, tables
         camera = self._camera
         state = vars(camera.state) | {"drawn": self._drawn}
@@ -91,10 +92,11 @@ class SceneFollower:
         return status | {"problem": PAUSED if is_paused else None, "scene": tables}
 
     def _in_scene(
-        self, frame: Frame, regions: ZoneSet, ground: Ground | None, first_size: Size
+        self, frame: Frame, places: Places, first_size: Size
     ) -> tuple[ZoneSet, Ground | None, Record | None]:
         """And their tables, if any was drawn on another view than the scene's."""
         assert self._camera is not None
+        regions, ground = places.at(frame.size), places.ground
         shapes = [(points_of(each), frame.size) for each in listed(regions)]
         shapes += [(ground.pixels, first_size)] if ground else []
         # The odd fraction keeps whole pixels from where rounding could go either way.
@@ -114,7 +116,11 @@ class SceneFollower:
         }
         regions = regions.model_copy(update=lists)
         ground = ground and ground.with_pixels(next(points))
-        return regions, ground, regions.tables() | {"ground": ground and ground.model_dump()}
+        calibration = {
+            key: table | {"pixels": _undone(self._drawn[keys[-1]], table["pixels"], first_size)}
+            for key, table in places.calibration.items()
+        }
+        return regions, ground, regions.tables() | calibration
 
     def _start_over(self) -> None:
         self._camera, self._drawn, self._converted = Camera(self._choice), {}, None
