@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from contourflow.algorithms.arrays import Image
+from contourflow.algorithms.arrays import Array, Image
 from contourflow.algorithms.channels import as_bgr
 from contourflow.errors import InputError
 from contourflow.frames import DEFAULT_FPS, Frame
@@ -29,10 +29,12 @@ from contourflow.settings import make_settings
 from contourflow.tracking.commands import make_detections
 from contourflow.tracking.types import Detections, Remove, StreamOptions, Track
 from contourflow.zones import Line, Totals, Zone, check_ground, check_zone_set, stretched
+from contourflow.zones.camera import Camera, ZonesIn
 from contourflow.zones.events import Event, stamped_events
 from contourflow.zones.scene import CameraScene
 from contourflow.zones.scene import State as SceneState
 from contourflow.zones.totals import Table
+from contourflow.zones.view import in_pixels, view_field
 
 MAX_ELAPSED = 2**31
 _Start = tuple[LoopState, dict[str, Any]]  # Of a step: the loop's state and the stages'.
@@ -68,6 +70,8 @@ class Tracker:
         ground: `{"pixels": […], "metres": […]}`: four or more matching points on flat ground.
         scale: In its place, for a view from above: `{"pixels": [(9, 9), (9, 99)], "metres": 1}`.
             All of these are in the pixels of the first frame.
+        zones_in: Whether they stay in the "scene" when the camera moves, or in the "image". With
+            "auto" they stay in the scene, unless the camera travels.
     """
 
     def __init__(
@@ -83,7 +87,9 @@ class Tracker:
         lines: Iterable[Mapping[str, Any]] = (),
         ground: Mapping[str, Any] | None = None,
         scale: Mapping[str, Any] | None = None,
+        zones_in: ZonesIn = "auto",
     ) -> None:
+        self._camera = Camera(zones_in)
         self._zone_set, self._ground = (
             check_zone_set(zones, lines),
             check_ground(ground, scale=scale),
@@ -269,6 +275,12 @@ class Tracker:
         return self._totals.table(self._zone_set.zones, self._zone_set.lines)
 
     @property
+    def view(self) -> Array | None:
+        """The 3×3 homography from the zones' pixels to the latest frame's. None pauses events."""
+        view = self._camera.view
+        return view if view is None or self._frame is None else in_pixels(view, self._frame.size)
+
+    @property
     def cpu_seconds(self) -> dict[str, float]:
         """The CPU time of each stage that ran on the latest frame, by its name."""
         return {} if self._frame is None else self._run_frame().cpu_seconds
@@ -293,7 +305,8 @@ class Tracker:
             drawn: list[Zone | Line] = [*self._zone_set.zones, *self._zone_set.lines]
             places = [stretched(each, self._first_size, frame.size) for each in drawn]
             scene = CameraScene(places, self._ground, self._first_size)
-            state, record = scene.apply(state, result.record() | {"time": round(time, 6)})
+            record = result.record() | view_field(self._camera.view, frame.size)
+            state, record = scene.apply(state, record | {"time": round(time, 6)})
             objects = list(map(_on_ground, objects, record["objects"]))
             events, self._totals = stamped_events(record), Totals(self._totals.stored())
             for event in events:
@@ -368,6 +381,9 @@ class Tracker:
             self._scene_before = {"zones": zones and zones | {"time": time - elapsed / DEFAULT_FPS}}
             self._has_clock = True
         self._frame = Frame(index, usual_time if time is None else float(time), image)
+        if self._has_scene:
+            boxes = [each.outline.box for each in self._tracks if each.status != "lost"]
+            self._camera = self._camera.after(self._frame, boxes, self._first_size)
         self._commands, self._detections, self._result = [], None, None
         self._observed, self._events = None, self._unread
         return self._frame
