@@ -9,8 +9,8 @@ import numpy as np
 from contourflow.algorithms.arrays import Image
 from contourflow.algorithms.papers.hu2013.motion_regions import RectangleFinder
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.scene.lighting import light_has_switched, sampled_light
-from contourflow.algorithms.scene.model import scene_window
+from contourflow.algorithms.scene.grid import scene_window
+from contourflow.algorithms.scene.lighting import SAMPLE, light_has_switched, light_of
 from contourflow.algorithms.scene.motion_finder import MotionFinder
 from contourflow.algorithms.scene.regions import Region
 from contourflow.algorithms.scene.residual_flow import ResidualFlowFinder
@@ -31,7 +31,10 @@ class FlowState:
 
 
 class FlowStage(Stage[FlowState]):
-    """Regions that move against the background. It rests while the camera is `fixed`."""
+    """Regions that move against the background, or None on a frame on which it did not look.
+
+    While the camera is `fixed` it rests and gives none, as the foreground shows them.
+    """
 
     optional_inputs = ("fixed",)
     outputs = ("regions",)
@@ -61,7 +64,7 @@ class FlowStage(Stage[FlowState]):
         waited_s = None if state.waited_s is None else state.waited_s + tick.elapsed_s
         due = waited_s is None or waited_s >= EVERY_S
         if other is None or not due or _light_differs(now, other):
-            return FlowState(now, waited_s), {"regions": ()}
+            return FlowState(now, waited_s), {"regions": None}
         found = self.finder.find(_grey(now), _grey(other))
         regions = tuple(Region.of_mask(views["now"].window, each.inside) for each in found)
         return FlowState(now, 0.0), {"regions": regions}
@@ -72,7 +75,7 @@ class FlowStage(Stage[FlowState]):
 
 def _light_differs(one: Image, other: Image) -> bool:
     """Flow between such frames means nothing."""
-    return light_has_switched(sampled_light(one), sampled_light(other))
+    return light_has_switched(light_of(one[SAMPLE]), light_of(other[SAMPLE]))
 
 
 def _grey(pixels: Image) -> Image:

@@ -61,6 +61,7 @@ class LevelSetStage(Stage[TrackingState]):
         if self._has_keyframes:
             tracks = mark_absent(tracks, inputs)
         note = {"unlabelled": state.beliefs.unlabelled, "overfull_at": state.beliefs.overfull_at}
+        note["wants_look_ahead"] = state.scene.wants_look_ahead
         return state, {"tracks": tracks, "fixed": fixed, NOTE: note}
 
     @property

@@ -209,7 +209,13 @@ class Engine:
 
 def stream_options(stream: StreamConfig) -> StreamOptions:
     detector = None if stream.detector is None else str(stream.detector)
-    return StreamOptions(stream.auto, stream.classes, detector, live=stream.drops_frames)
+    return StreamOptions(
+        stream.auto,
+        stream.classes,
+        detector,
+        live=stream.drops_frames,
+        count=stream.count if stream.auto else None,
+    )
 
 
 def _shortcut(stage: Stage, note: Any, inputs: Ports) -> Ports | None:

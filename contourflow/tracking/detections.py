@@ -29,7 +29,7 @@ _Found = tuple[Box, float, str | None, Array | None]  # With its score, label an
 def detection_cuts(inputs: Ports) -> dict[str, Cut]:
     cuts = {
         f"region {number}": Cut(_around(region.box, MARGIN, CELLS))
-        for number, region in enumerate(inputs.get("regions", ()))
+        for number, region in enumerate(inputs.get("regions") or ())
     }
     if detections := inputs.get("detections"):
         for number, (box, *_) in enumerate(_road_users(detections)):

@@ -19,7 +19,7 @@ from contourflow.algorithms.geometry.boxes import (
     size_of,
 )
 from contourflow.algorithms.outline import Outline
-from contourflow.algorithms.scene.model import scene_window
+from contourflow.algorithms.scene.grid import scene_window
 from contourflow.algorithms.scene.regions import Region
 from contourflow.algorithms.window import View, Window, recrop
 from contourflow.tracking.colours import colours_in
@@ -27,6 +27,7 @@ from contourflow.tracking.groups import split_region
 from contourflow.tracking.measurement import Measurement
 from contourflow.tracking.outlines import outline_of_regions, placed, snapped_to_edges
 from contourflow.tracking.population import SILENT_S, Population
+from contourflow.tracking.specks import is_speck, speck_on, widened
 from contourflow.tracking.target import TARGET
 from contourflow.tracking.types import Cut, Ports, Start, Track
 
@@ -45,7 +46,6 @@ class RegionParams:
 
 
 REGIONS = RegionParams()
-FINE_CELL_PX = 2.0  # A coarser foreground's edges are placed on a finer view.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -58,35 +58,60 @@ class _Cluster:
         return enclosing(region.box for region in self.regions)
 
 
-def foreground_measurements(life: Population, views: Mapping[str, View]) -> list[Measurement]:
-    view, index, found = views["scene"], life.tick.index, []
-    for cluster in _joined(life, _clusters(life, life.scene.regions), view):
+def foreground_measurements(
+    life: Population, views: Mapping[str, View], travel: bool
+) -> list[Measurement]:
+    """`travel` says that all regions are of things that travel at some time in the video."""
+    found = []
+    for cluster in _joined(life, _clusters(life, life.scene.regions), views["scene"]):
         outline = outline_of_regions(cluster.regions)
-        if not outline.area_px2:
-            continue
-        if len(cluster.keys) > 1:
+        if outline.area_px2 and len(cluster.keys) > 1 and is_speck(outline):
+            # It is too small to split, or to tell by its colours.
+            key = min(cluster.keys, key=lambda key: life.targets[key].lost_s)
+            found.append(replace(region_measurement(life, outline, key, views), is_sure=True))
+        elif outline.area_px2 and len(cluster.keys) > 1:
             found += _parts(life, cluster.keys, outline, views)
-            continue
-        owner = next(iter(cluster.keys), None)
-        outline = _snapped(life, outline, owner, views)
-        found.append(
-            Measurement(
-                source="foreground",
-                index=index,
-                box=outline.box,
-                colours=colours_in(view, outline.box, outline),
-                outline=outline,
-                owner=owner,
-            )
-        )
-    return found
+        elif outline.area_px2:
+            found.append(region_measurement(life, outline, next(iter(cluster.keys), None), views))
+    return [replace(each, is_sure=each.owner is None) for each in found] if travel else found
+
+
+def region_measurement(
+    life: Population,
+    outline: Outline | None,
+    owner: int | None,
+    views: Mapping[str, View],
+    full_box: Box | None = None,
+) -> Measurement:
+    """A `full_box` says that the outline, if there is one, was cut from a group for its owner."""
+    view = None if owner is None else views.get(f"edge {life.targets[owner].id}")
+    if not (outline and view and covered_fraction(outline.box, view.window.box) > 1 - 1e-6):
+        view = None
+    exact = None
+    if outline and not full_box and is_speck(outline):
+        exact, outline = speck_on(view, outline) if view else outline, widened(outline)
+    elif outline and view and (snapped := snapped_to_edges(outline, view)).area_px2:
+        outline = snapped
+    box = full_box or (outline and outline.box)
+    assert box is not None
+    return Measurement(
+        source="foreground",
+        index=life.tick.index,
+        box=box,
+        colours=colours_in(views["scene"], outline.box, outline) if outline else None,
+        outline=outline,
+        exact=exact,
+        owner=owner,
+        is_part=full_box is not None,
+    )
 
 
 def flow_measurements(
     life: Population, inputs: Ports, outline_of: Callable[[Start, View], Outline], as_boxes: bool
 ) -> list[Measurement]:
     """Flow gives no more than a rough place, so a region on a known object only supports it."""
-    views, found = inputs["views"], []
+    views, found, options = inputs["views"], [], inputs.get("options")
+    places = options.count - len(life.in_view) if options and options.count else math.inf
     for number, region in enumerate(inputs["regions"]):
         start = Start(0, box=region.box) if as_boxes else Start(0, rough=region.outline)
         view = views[f"region {number}"]
@@ -103,7 +128,9 @@ def flow_measurements(
             if (outline := life.shown[key].outline)
             and _share(region, outline) > REGIONS.min_overlap
         ]
-        found += [replace(measurement, owner=key, is_part=True) for key in owners] or [measurement]
+        found += [replace(measurement, owner=key, is_part=True) for key in owners]
+        if not owners and places > 0:
+            found, places = [*found, measurement], places - 1
     return found
 
 
@@ -112,11 +139,11 @@ def edge_cuts(tracks: Sequence[Track], inputs: Ports) -> dict[str, Cut]:
     cell_px = scene_window(inputs["tick"].size).cell_px
     cuts = {}
     for track in tracks:
-        if track.by_foreground and cell_px >= FINE_CELL_PX:
+        if track.by_foreground and cell_px >= 2:
             box = transform_box(inputs["motions"][track.id].matrix, track.outline.box)
-            around = padded(box, size_of(box) / 6 + 2 * cell_px)
-            window = Window.over(around, TARGET.image_cells, finest_px=max(cell_px / 2.5, 1.0))
-            cuts[f"edge {track.id}"] = Cut(window)
+            around = padded(box, size_of(box) / 6 + 3 * cell_px)
+            finest_px = max(min(cell_px / 2.5, size_of(around) / 40), 1.0)
+            cuts[f"edge {track.id}"] = Cut(Window.over(around, TARGET.image_cells, 1, finest_px))
     return cuts
 
 
@@ -226,40 +253,14 @@ def _move_together(life: Population, one: Box, other: Box) -> bool:
 def _parts(
     life: Population, keys: Sequence[int], region: Outline, views: Mapping[str, View]
 ) -> list[Measurement]:
-    targets, view, found = life.targets, views["scene"], []
+    targets, view = life.targets, views["scene"]
     members = {key: t for key in keys if (t := targets[key]).clear and t.clear.image}
     is_needed = any(key not in life.shown for key in members)
     parts = split_region(region, members, view) if is_needed else {}
     areas = {key: outline.area_px2 if outline else 0.0 for key, (_, outline) in parts.items()}
     largest = max(areas, key=lambda key: areas[key] * (1 + (not targets[key].lost_s)), default=None)
-    for key in keys:
-        box, outline = parts.get(key, (moved_over(targets[key].box, region.box), None))
-        # With no room for a second object, the rest are hidden, or were never here.
-        if (
-            largest not in (key, None)
-            and region.area_px2 < REGIONS.min_group_area * targets[largest].usual_area_px2
-        ):
-            continue
-        outline = outline and _snapped(life, outline, key, views)
-        found.append(
-            Measurement(
-                source="foreground",
-                index=life.tick.index,
-                box=box,
-                colours=colours_in(view, outline.box, outline) if outline else None,
-                outline=outline,
-                owner=key,
-                is_part=True,
-            )
-        )
-    return found
-
-
-def _snapped(
-    life: Population, outline: Outline, key: int | None, views: Mapping[str, View]
-) -> Outline:
-    view = None if key is None else views.get(f"edge {life.targets[key].id}")
-    if view is None or covered_fraction(outline.box, view.window.box) < 1 - 1e-6:
-        return outline
-    snapped = snapped_to_edges(outline, view)
-    return snapped if snapped.area_px2 else outline
+    # With no room for a second object, the rest are hidden, or were never here.
+    if largest and region.area_px2 < REGIONS.min_group_area * targets[largest].usual_area_px2:
+        keys = [largest]
+    places = {key: parts.get(key, (moved_over(targets[key].box, region.box), None)) for key in keys}
+    return [region_measurement(life, part, key, views, box) for key, (box, part) in places.items()]

@@ -10,11 +10,12 @@ from contourflow.algorithms.arrays import Box, Mask
 from contourflow.algorithms.geometry.affine import transform_box
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.scene.grid import paint, paint_box
-from contourflow.algorithms.scene.model import SceneView, scene_window
+from contourflow.algorithms.scene.grid import paint, paint_box, scene_window
+from contourflow.algorithms.scene.model import SceneView
 from contourflow.algorithms.scene.watch import LIGHT_CELLS, SceneWatch
 from contourflow.algorithms.window import View, Window
 from contourflow.settings import Settings
+from contourflow.tracking.counted import Bodies, counted_measurements, with_new_bodies
 from contourflow.tracking.detections import detection_cuts, detection_measurements
 from contourflow.tracking.foreground import edge_cuts, flow_measurements, foreground_measurements
 from contourflow.tracking.initialise import group_prompts
@@ -34,6 +35,7 @@ class TrackingState:
     objects: Objects = field(default_factory=dict)
     beliefs: Beliefs = field(default_factory=Beliefs)
     scene: SceneWatch = field(default_factory=SceneWatch)
+    bodies: Bodies = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +54,7 @@ class FrameStep:
         # Neighbours need less care than reported objects.
         is_due = tick.time % NEIGHBOURS_EVERY_S < tick.elapsed_s or not tracks
         if is_due or _starting(inputs, tracks):
-            cuts["scene"] = Cut(scene_window(tick.size))
+            cuts["scene"] = Cut(scene_window(tick.size, bool(_options(inputs).count)))
         return cuts | {"light": Cut(Window.over((0, 0, *tick.size), LIGHT_CELLS))}
 
     def run(
@@ -67,7 +69,7 @@ class FrameStep:
             if starts[0].has_shape
         }
         watch, scene = self._watch(state, tracks, [m.box for m, _ in started.values()], inputs)
-        options, starting = inputs.get("options") or StreamOptions(), _starting(inputs, tracks)
+        options, starting = _options(inputs), _starting(inputs, tracks)
         life = LifeCycle(state.beliefs, self.settings, tick, options, scene, starting)
         life.keep({track.id for track in tracks} | prompts.keys())
         keys, before = life.keys, {track.id: track for track in inputs["tracks"]}
@@ -90,7 +92,7 @@ class FrameStep:
         for n, (measurement, learned) in started.items():
             life.observe_prompt(prompts[n][0], measurement)
             objects[n] = learned
-        self._observe_sources(life, inputs)
+        bodies = self._observe_sources(life, state.bodies, inputs)
         _observe_lookalikes(life, objects, inputs)
         beliefs = life.finish(inputs["views"].get("scene"))
 
@@ -104,7 +106,7 @@ class FrameStep:
             if n in objects and (shown is None or shown.source in ("segmenter", "user")):
                 track, kept[n] = objects[n].after(track)
             found.append(track)
-        return TrackingState(kept, beliefs, watch), tuple(found), scene.fixed
+        return TrackingState(kept, beliefs, watch, bodies), tuple(found), scene.fixed
 
     @property
     def _is_fused(self) -> bool:
@@ -122,21 +124,28 @@ class FrameStep:
         tentative = (t for t in state.beliefs.targets.values() if t.id is None and not t.lost_s)
         boxes = boxes + [each.box for each in tentative if not each.stationary]
         covered = _covered(views["scene"].window, tracks, boxes, inputs)
-        return state.scene.seeing(views["light"], tick.elapsed_s, views["scene"], covered)
+        known = bool(_options(inputs).count), _options(inputs).empty
+        return state.scene.seeing(views["light"], tick.elapsed_s, views["scene"], covered, *known)
 
-    def _observe_sources(self, life: LifeCycle, inputs: Ports) -> None:
-        views, tick = inputs["views"], life.tick
+    def _observe_sources(self, life: LifeCycle, bodies: Bodies, inputs: Ports) -> Bodies:
+        views, tick, options = inputs["views"], life.tick, _options(inputs)
 
         def outline_of(start: Start, view: View) -> Outline:
             return self.outlines.initialiser.outline([start], {"prompt 0": view}, tick.size).outline
 
         if detections := inputs.get("detections"):
             life.observe("detector", detection_measurements(inputs, outline_of), detections.index)
+        if life.scene.fixed and options.count:
+            bodies, found = counted_measurements(life, bodies, options, views)
+            life.observe("foreground", found, tick.index)
+            return with_new_bodies(life, bodies)
         if life.scene.fixed and life.scene.measured:
-            life.observe("foreground", foreground_measurements(life, views), tick.index)
-        if inputs.get("regions"):
+            found = foreground_measurements(life, views, travel=options.empty is not None)
+            life.observe("foreground", found, tick.index)
+        if inputs.get("regions") is not None:
             as_boxes = self.settings.auto.finder == "rectangles"
             life.observe("flow", flow_measurements(life, inputs, outline_of, as_boxes), tick.index)
+        return {}
 
 
 def _observe_lookalikes(life: LifeCycle, objects: Objects, inputs: Ports) -> None:
@@ -154,9 +163,13 @@ def _observe_lookalikes(life: LifeCycle, objects: Objects, inputs: Ports) -> Non
         life.observe("lookalike", found, tick.index, begins=keys[chosen] in life.shown)
 
 
+def _options(inputs: Ports) -> StreamOptions:
+    return inputs.get("options") or StreamOptions()
+
+
 def _starting(inputs: Ports, tracks: Sequence[Track]) -> tuple[Source, ...]:
     """The sources from which the stream starts objects."""
-    options = inputs.get("options") or StreamOptions()
+    options = _options(inputs)
     detects = (
         options.classes or "detections" in inputs or any(t.origin == "detector" for t in tracks)
     )
@@ -174,7 +187,7 @@ def _covered(grid: Window, tracks: Sequence[Track], boxes: list[Box], inputs: Po
         else:
             # A part that an outline misses would be learned, and then be vetoed for good.
             boxes.append(transform_box(motion, track.full_box))
-    for region in inputs.get("regions", ()):
+    for region in inputs.get("regions") or ():
         paint(grid, cells, region.outline, np.eye(3))
     if detections := inputs.get("detections"):
         boxes += detections.boxes[detections.scores >= LIFE.even_still_score].tolist()

@@ -32,7 +32,7 @@ from contourflow.tracking.matching import Matcher
 from contourflow.tracking.measurement import Measurement, Source
 from contourflow.tracking.memory import TRAIL_FRAMES, after_frame, with_colours
 from contourflow.tracking.population import MIN_VISIBLE_AREA, SILENT_S, Population, shared
-from contourflow.tracking.target import CERTAIN, NEVER_S, Target, probability
+from contourflow.tracking.target import CERTAIN, NEVER_S, TARGET, Target, probability
 from contourflow.tracking.types import Restored, Start, StreamOptions, Tick
 
 # What a source does to the log-odds that an object exists: a sure hit, and a second of misses.
@@ -330,6 +330,8 @@ class LifeCycle(Population):
             )
         elif source == "foreground" and target.existence < 0:
             gain *= fit  # Snow and ripples are paired by chance.
+        if measurement.is_sure and target.has_travelled and self._options.count:
+            target = replace(target, existence=CERTAIN)  # Its place is kept, however long.
         starts = source in self._starting and (source != "foreground" or target.has_travelled)
         most = max(LIFE.sure if starts else LIFE.unconfirmed, target.existence)
         sources = tuple(dict.fromkeys((*target.sources, source)))
@@ -461,6 +463,8 @@ class LifeCycle(Population):
             return
         key = self._add(now, LIFE.prior)
         self.change(key, trail=((index, box),) * (index < self.tick.index))
+        if measurement.is_sure:
+            self.change(key, existence=LIFE.sure, still_s=2 * TARGET.stationary_s)
         self._hit(key, measurement, run_s)
         self._learn(key, measurement)
         self.shown[key] = measurement

@@ -16,6 +16,7 @@ WEIGHTS_FILE = WEIGHTS_FOLDER / "matching.json"  # `training.fit_matching` write
 WEIGHTS: dict[str, dict[str, float]] = json.loads(WEIGHTS_FILE.read_text())
 BRIEF_LOSS_S = 0.25  # After a shorter one, a region is matched as if there had been none.
 MIN_LOG_ODDS = -2.0  # For a pair to be assigned.
+SURE_LOG_ODDS = 6.0
 # Nothing is scored that is farther away, or taller: that is the whole of which it is a part.
 MAX_SPREADS, MAX_LOG_TALLER = 5.0, 0.7
 
@@ -46,6 +47,8 @@ class Matcher:
 
     def log_odds(self, key: int, measurement: Measurement) -> float:
         """That `measurement` shows the object that the target first was."""
+        if measurement.is_sure and measurement.owner is not None:
+            return SURE_LOG_ODDS if measurement.owner == key else -np.inf
         features = self.features(key, measurement)
         is_near = features.spreads_away < MAX_SPREADS and features.taller < MAX_LOG_TALLER
         if not (is_near or measurement.owner == key):

@@ -20,6 +20,7 @@ class Measurement:
     colours: Array | None = None  # None if the image has not changed since the last one.
     label: str | None = None
     outline: Outline | None = None
+    exact: Outline | None = None  # To report, if `outline` was widened to steady a speck's box.
     # Outlining a box is slow, and so waits until a track needs it. It gets the box on this frame.
     outliner: Callable[[Box], Outline] | None = None
     has_mask: bool = False  # Whether `outliner` gives the detector's own mask.
@@ -27,6 +28,7 @@ class Measurement:
     locate: Callable[[], Box | None] | None = None
     owner: int | None = None  # The key of the target at whose place it was taken.
     is_part: bool = False  # It was cut from a group for `owner`, so its size says nothing.
+    is_sure: bool = False  # It is its `owner`, one of a count; or, with none, a thing that travels.
 
     # Of the segmenter alone.
     whole: Outline | None = None  # The object's shape, if that and not its look chose the pixels.

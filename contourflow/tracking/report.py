@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from contourflow.algorithms.geometry.boxes import enclosing, moved_over, size_of
+from contourflow.algorithms.geometry.boxes import enclosing, moved_over
 from contourflow.frames import DEFAULT_FPS
 from contourflow.tracking.confidence import MIN_SURE, MIN_TRUSTED
 from contourflow.tracking.contact import shows_more
-from contourflow.tracking.foreground import FINE_CELL_PX
 from contourflow.tracking.life_cycle import LIFE, LifeCycle
 from contourflow.tracking.measurement import Measurement
 from contourflow.tracking.population import SILENT_S
@@ -28,7 +27,6 @@ class ReportParams:
     unrated_confidence: float = 0.7  # Of an outline that no segmenter has rated.
     velocity_rate: float = 0.5
     max_step: float = 0.04  # Of the frame's diagonal, from one frame to the next.
-    min_cells: float = 8.0  # Across, for a coarse foreground to be outline enough.
 
 
 REPORT = ReportParams()
@@ -83,14 +81,13 @@ def track_of(life: LifeCycle, key: int, before: Track | None, spares_segmenter: 
     ):
         x, y = np.add(before.carried_px, np.subtract(shown.box, before.outline.box)[:2]).tolist()
         track = replace(track, carried_px=(x, y), carried_s=before.carried_s + life.tick.elapsed_s)
-    cell_px, has_image = life.scene.window.cell_px, bool(target.clear and target.clear.image)
-    is_fine = cell_px < FINE_CELL_PX or size_of(target.box) > REPORT.min_cells * cell_px
-    by_foreground = spares_segmenter and is_fine and has_image and life.takes_foreground(key, shown)
+    has_image = bool(target.clear and target.clear.image) or shown.is_sure
+    by_foreground = spares_segmenter and has_image and life.takes_foreground(key, shown)
     return _with_status(life, key, replace(track, by_foreground=by_foreground))
 
 
 def _with_outline(life: LifeCycle, key: int, track: Track, shown: Measurement) -> Track:
-    target, tick, outline = life.targets[key], life.tick, shown.outline
+    target, tick, outline = life.targets[key], life.tick, shown.exact or shown.outline
     assert outline is not None
     aided_by = ("search",) * shown.searched + ("prior",) * (shown.whole is not None)
     aided_by += (REIDENTIFIED,) * (key in life.jumped)

@@ -10,6 +10,7 @@ import numpy as np
 from contourflow.algorithms.arrays import Affine, Array, Box
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
+from contourflow.algorithms.scene.regions import EmptyScene
 from contourflow.algorithms.window import Window
 
 Status = Literal["tracked", "occluded", "lost"]
@@ -71,6 +72,8 @@ class StreamOptions:
     detector: str | None = None  # The path of the user's model.
     ignore: tuple[Array, ...] = ()  # Polygons as (n, 2), in which no object starts by itself.
     live: bool = False  # Whether frames are dropped, and slow stages run beside the loop.
+    count: int | None = None  # How many objects motion is to follow.
+    empty: EmptyScene | None = None  # From a look ahead in a file, for this frame alone.
 
 
 @portable

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -11,11 +10,9 @@ from contourflow.algorithms.arrays import Affine, Array, Box, Image, Mask
 from contourflow.algorithms.geometry.affine import invert
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
-from contourflow.algorithms.scene.background_model import (
-    SHADED,
-)
-from contourflow.algorithms.scene.grid import cells_under
-from contourflow.algorithms.scene.regions import Region
+from contourflow.algorithms.scene.background_model import ABSORB_S, SHADED, BackgroundModel
+from contourflow.algorithms.scene.grid import cells_under, grown, scene_window
+from contourflow.algorithms.scene.regions import EmptyScene, Region
 from contourflow.algorithms.scene.registration import (
     STILL,
     Registration,
@@ -23,26 +20,18 @@ from contourflow.algorithms.scene.registration import (
     register,
     thumbnail,
 )
-from contourflow.algorithms.scene.subtraction import Subtraction, subtract
+from contourflow.algorithms.scene.subtraction import MARGIN_CELLS, SceneInput, Subtraction, subtract
 from contourflow.algorithms.window import View, Window
-
-CELLS = 40_000
-MIN_CELLS_A_SIDE = 32  # Optical flow needs this many.
 
 
 @dataclass(frozen=True, slots=True)
 class SceneParams:
     settle_s: float = 0.19  # A camera that is still for this long is fixed.
     shake_memory_s: float = 1.5
-    max_shake_progress: float = 0.25  # The camera's displacement, of the length of its path.
-    min_shake_cells: float = 2.0  # The length of that path.
     max_shake: float = 0.1  # Of the image's size.
-    max_moving_s: float = 1.0  # The background outlasts this much camera motion.
-    refresh_s: float = 1.0  # The longest time for which a frame without change is passed over.
-    min_difference: int = 10  # In grey levels, for a cell to differ from an earlier frame.
-    max_idle_cells: int = 4
-    max_quiet_fraction: float = 0.04  # If fewer cells differ, the camera has not moved.
-    max_unexplained: float = 0.25  # Of the image, for a camera in doubt to count as still.
+    # The background outlasts this much camera motion, and is checked this often while idle.
+    patience_s: float = 1.0
+    min_difference: int = 8  # In grey levels over the noise, for a frame not to be idle.
 
 
 PARAMS = SceneParams()
@@ -58,13 +47,12 @@ class CameraPath:
 
     @property
     def shakes(self) -> bool:
-        return math.hypot(self.x, self.y) < PARAMS.max_shake_progress * self.length
+        return math.hypot(self.x, self.y) < self.length / 4
 
-    def extended(self, shift: Array, elapsed_s: float) -> "CameraPath":
-        kept, (x, y) = math.exp(-elapsed_s / PARAMS.shake_memory_s), shift.tolist()
-        return CameraPath(
-            kept * self.x + x, kept * self.y + y, kept * self.length + math.hypot(x, y)
-        )
+    def extended(self, step: Registration, frame: SceneInput) -> "CameraPath":
+        kept, (x, y) = math.exp(-frame.elapsed_s / PARAMS.shake_memory_s), _shift(step, frame)
+        length = kept * self.length + math.hypot(x, y)
+        return CameraPath(kept * self.x + x, kept * self.y + y, length)
 
 
 @portable
@@ -72,24 +60,19 @@ class MovingScene:
     """The state while the camera is not known to be fixed."""
 
     last: Image  # A thumbnail.
-    anchor: Image  # The frame with which the background will start, if the camera stays.
-    anchor_covered: Mask
-    anchor_age_s: float = 0.0
+    anchor: SceneInput  # The frame with which the background will start, if the camera stays.
     path: CameraPath = CameraPath()
+    age_s: float = 0.0
 
 
 @portable
 class FixedScene:
     found: Subtraction
-    grey: Image  # The frame of `found`.
-    reference: Image  # The background's thumbnail.
-    offset: Registration  # From the background to the last frame.
-    path: CameraPath
+    last: Image  # The frame of `found`.
+    path: CameraPath = CameraPath()
+    offset: Registration = STILL  # From the background to the last frame.
     moving_s: float = 0.0  # For how long the camera has neither rested nor merely shaken.
-    # The times since `found`, `offset` and `reference` were made.
-    subtracted_s: float = 0.0
-    registered_s: float = 0.0
-    referenced_s: float = 0.0
+    idle_s: float = 0.0  # Since `found` was made.
 
 
 SceneModel = MovingScene | FixedScene
@@ -111,10 +94,10 @@ class SceneView:
     regions: tuple[Region, ...] = ()
 
     @staticmethod
-    def blank(window: Window, changed: bool = False) -> "SceneView":
+    def blank(window: Window) -> "SceneView":
         """Of a frame without a background."""
         nothing = np.zeros(window.shape, bool)
-        return SceneView(window, nothing, nothing, nothing, changed=changed)
+        return SceneView(window, nothing, nothing, nothing)
 
     def share_on(self, cells: Mask, shape: Box | Outline, exempt: Outline | None = None) -> float:
         """How much of a shape lies on one of the masks, and not in `exempt`."""
@@ -129,163 +112,94 @@ class SceneView:
         return int(np.count_nonzero(marked)) / max(marked.size, 1)
 
 
-def scene_window(frame_size: tuple[int, int]) -> Window:
-    """The one grid over the whole frame on which motion is found."""
-    window = Window.over((0, 0, *frame_size), CELLS, finest_px=1.0)
-    columns, rows = (max(cells, MIN_CELLS_A_SIDE) for cells in (window.columns, window.rows))
-    return replace(window, columns=columns, rows=rows)
-
-
 def prepare_scene() -> None:
     """Compile or load the kernels, so that no frame waits."""
-    window, model = scene_window((1, 1)), None
-    blank = View(window, np.zeros((*window.shape, 3), np.uint8))
-    for _ in range(2):
-        model, _ = observe(model, blank, np.zeros(window.shape, bool), PARAMS.refresh_s)
+    window = scene_window((1, 1))
+    pixels = np.zeros((*window.shape, 3), np.uint8)
+    frame = SceneInput(View(window, pixels), np.zeros(window.shape, bool), PARAMS.patience_s)
+    observe(observe(None, frame)[0], frame)
 
 
-def observe(
-    model: SceneModel | None, view: View, covered: Mask, elapsed_s: float, switched: bool = False
-) -> tuple[SceneModel, SceneView]:
-    """The model after a frame, and what the frame shows.
-
-    Objects lie on `covered`. `switched` says that the light has changed at once.
-    """
-    frame = _Frame(view, covered, max(elapsed_s, 1e-3), switched)
-    if isinstance(model, FixedScene):
-        return _observe_fixed(model, frame)
-    if model is None or switched:
-        return _start_over(frame), _without_background(frame)
-    return _observe_moving(model, frame)
-
-
-@dataclass(frozen=True, eq=False)
-class _Frame:
-    view: View
-    covered: Mask
-    elapsed_s: float
-    switched: bool  # Whether the light did.
-
-    @cached_property
-    def grey(self) -> Image:
-        return cv2.cvtColor(self.view.pixels, cv2.COLOR_BGR2GRAY)
-
-    @cached_property
-    def thumbnail(self) -> Image:
-        return thumbnail(self.grey)
-
-    @property
-    def centre(self) -> Array:
-        return np.divide(self.grey.shape[::-1], 2)
+def observe(scene: SceneModel | None, frame: SceneInput) -> tuple[SceneModel, Registration | None]:
+    """The model after a frame, and the camera's step. None: it is fixed, but was not found."""
+    if isinstance(scene, FixedScene):
+        return _observe_fixed(scene, frame)
+    small = small_of(frame.view.pixels)
+    if scene is None or frame.switched:
+        return MovingScene(small, frame), STILL
+    step, anchor = register(scene.last, small, frame.covered), scene.anchor
+    path, age_s = scene.path.extended(step, frame), scene.age_s + frame.elapsed_s
+    if age_s < PARAMS.settle_s:
+        return MovingScene(small, anchor, path, age_s), step
+    first, covered = anchor.view.pixels, frame.covered | anchor.covered
+    offset = register(small_of(first), small, covered, shear=True, measures=path.shakes)
+    if not (offset.still or (path.shakes and is_usable(offset, frame))):
+        return MovingScene(small, frame, path), step
+    seen_s = age_s * ~grown(anchor.covered, MARGIN_CELLS)
+    model = BackgroundModel.first(first, offset.undo(frame.view.pixels), seen_s)
+    return replace(_first_fixed(model, frame, offset), path=path), step
 
 
-def _start_over(frame: _Frame) -> MovingScene:
-    return MovingScene(frame.thumbnail, frame.view.pixels, frame.covered.copy())
+def scene_behind(empty: EmptyScene, frame: SceneInput) -> FixedScene:
+    """What lies under an object that was not taken out is unknown."""
+    seen_s = PARAMS.settle_s * ~grown(frame.covered, MARGIN_CELLS) + ABSORB_S * empty.revealed
+    model = BackgroundModel.first(empty.pixels, empty.usual, seen_s)
+    return _first_fixed(model, replace(frame, switched=False), STILL)
 
 
-def _observe_moving(scene: MovingScene, frame: _Frame) -> tuple[SceneModel, SceneView]:
-    step = register(scene.last, frame.thumbnail, frame.covered)
-    path = scene.path.extended(step.fits * step.shift_at(frame.centre), frame.elapsed_s)
-    if (age_s := scene.anchor_age_s + frame.elapsed_s) < PARAMS.settle_s:
-        after = replace(scene, last=frame.thumbnail, anchor_age_s=age_s, path=path)
-        return after, _without_background(frame, step)
-    reference = thumbnail(cv2.cvtColor(scene.anchor, cv2.COLOR_BGR2GRAY))
-    covered = frame.covered | scene.anchor_covered
-    offset = register(reference, frame.thumbnail, covered, shear=True, measures=path.shakes)
-    if not (offset.still or (path.shakes and _is_usable(offset, frame))):
-        return replace(_start_over(frame), path=path), _without_background(frame, step)
-    later = offset.undo(frame.view.pixels)
-    found = Subtraction.first(scene.anchor, scene.anchor_covered, later, age_s)
-    found = subtract(
-        found, frame.view, frame.covered, offset, frame.elapsed_s, shaking=not offset.still
-    )
-    fixed = FixedScene(found, frame.grey, reference, offset, path)
-    return fixed, _with_background(found, frame, step)
+def _first_fixed(model: BackgroundModel, frame: SceneInput, offset: Registration) -> FixedScene:
+    nothing = np.zeros_like(frame.covered)
+    found = subtract(Subtraction(model, nothing, nothing, nothing), frame, offset, not offset.still)
+    return FixedScene(found, frame.view.pixels, offset=offset)
 
 
-def _observe_fixed(scene: FixedScene, frame: _Frame) -> tuple[SceneModel, SceneView]:
-    scene = replace(
-        scene,
-        subtracted_s=scene.subtracted_s + frame.elapsed_s,
-        registered_s=scene.registered_s + frame.elapsed_s,
-        referenced_s=scene.referenced_s + frame.elapsed_s,
-    )
-    # Blurred, so that the noise of single cells does not count.
-    differs = cv2.blur(cv2.absdiff(scene.grey, frame.grey), (3, 3)) > PARAMS.min_difference
-    count = int(np.count_nonzero(differs))
-    at_rest = scene.offset.still and not frame.switched
-    idle = at_rest and count <= PARAMS.max_idle_cells
-    if idle and scene.subtracted_s < PARAMS.refresh_s:
-        return scene, _with_background(scene.found, frame, STILL)
-
-    step = STILL
-    quiet = at_rest and count < PARAMS.max_quiet_fraction * differs.size
-    if not quiet or scene.registered_s > PARAMS.settle_s:
-        scene, step = _follow_camera(scene, frame)
-    usable = _is_usable(scene.offset, frame)
-    has_turned = scene.offset.fits and not scene.path.shakes
-    if scene.moving_s > PARAMS.max_moving_s or (not usable and (has_turned or frame.switched)):
-        return replace(_start_over(frame), path=scene.path), _without_background(frame, step)
-    if not usable:
-        return scene, _without_background(frame, step)
-
-    found = subtract(
-        scene.found,
-        frame.view,
-        frame.covered,
-        scene.offset,
-        scene.subtracted_s,
-        shaking=scene.path.length > PARAMS.min_shake_cells,
-        light_switched=frame.switched,
-    )
-    scene = replace(scene, found=found, grey=frame.grey, subtracted_s=0.0)
-    if found.relit or scene.referenced_s > PARAMS.refresh_s:
-        reference = thumbnail(cv2.cvtColor(found.model.image, cv2.COLOR_BGR2GRAY))
-        scene = replace(scene, reference=reference, referenced_s=0.0)
-    return scene, replace(_with_background(found, frame, step), changed=found.relit)
+def small_of(pixels: Image) -> Image:
+    return thumbnail(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))
 
 
-def _follow_camera(scene: FixedScene, frame: _Frame) -> tuple[FixedScene, Registration]:
-    """The scene with the camera's new offset, and the camera's step since the last frame."""
-    small, objects = frame.thumbnail, frame.covered | scene.found.foreground
-    offset = register(scene.reference, small, objects, shear=True)
-    if not offset.still:
-        plausible = offset.fits or scene.path.shakes
-        if plausible and aligns_better(scene.reference, small, offset.matrix):
-            offset = replace(offset, fits=True)
-        elif scene.offset.still:
-            # Traffic can hide the little texture of a road, while the background still matches.
-            differs = scene.found.model.compare(frame.view.pixels) >= SHADED
-            offset = STILL if np.mean(differs & ~objects) < PARAMS.max_unexplained else offset
-    step = offset
+def is_usable(offset: Registration, frame: SceneInput) -> bool:
+    limit = PARAMS.max_shake * math.sqrt(frame.covered.size)
+    return offset.fits and math.hypot(*_shift(offset, frame)) < limit
+
+
+def _observe_fixed(scene: FixedScene, frame: SceneInput) -> tuple[SceneModel, Registration | None]:
+    pixels, idle_s = frame.view.pixels, scene.idle_s + frame.elapsed_s
+    if scene.offset.still and not frame.switched and idle_s < PARAMS.patience_s:
+        change = cv2.cvtColor(cv2.absdiff(scene.last, pixels), cv2.COLOR_BGR2GRAY)
+        if change.max() < PARAMS.min_difference + 5 * min(cv2.mean(change)[0], 3):
+            return replace(scene, idle_s=idle_s, found=replace(scene.found, relit=False)), STILL
+
+    small = small_of(pixels)
+    offset = step = _offset(scene, frame, small)
     if not offset.fits:
         offset, step = Registration(scene.offset.matrix), STILL
     elif not scene.offset.still:
-        step = Registration(offset.matrix @ invert(scene.offset.matrix))
-    path = scene.path.extended(step.shift_at(frame.centre), scene.registered_s)
-    steady = offset.still or (path.shakes and _is_usable(offset, frame))
-    moving_s = 0.0 if steady else scene.moving_s + frame.elapsed_s
-    return replace(scene, offset=offset, path=path, moving_s=moving_s, registered_s=0.0), step
+        step = Registration(offset.matrix @ invert(scene.offset.matrix), fits=True)
+    frame = replace(frame, elapsed_s=idle_s)
+    path, usable = scene.path.extended(step, frame), is_usable(offset, frame)
+    moving_s = 0.0 if offset.still or (path.shakes and usable) else scene.moving_s + idle_s
+    has_turned = offset.fits and not path.shakes
+    if moving_s > PARAMS.patience_s or (not usable and (has_turned or frame.switched)):
+        return MovingScene(small, frame, path), step
+    if not usable:
+        return FixedScene(scene.found, scene.last, path, offset, moving_s), None
+    found = subtract(scene.found, frame, offset, shaking=path.length > 2)
+    return FixedScene(found, pixels, path, offset, moving_s), step
 
 
-def _is_usable(offset: Registration, frame: _Frame) -> bool:
-    limit = PARAMS.max_shake * math.sqrt(frame.grey.size)
-    return offset.fits and math.hypot(*offset.shift_at(frame.centre)) < limit
+def _offset(scene: FixedScene, frame: SceneInput, small: Image) -> Registration:
+    model, objects = scene.found.model, frame.covered | scene.found.foreground
+    reference = small_of(model.image)
+    offset = register(reference, small, objects, shear=True)
+    if offset.still:
+        return offset
+    if (offset.fits or scene.path.shakes) and aligns_better(reference, small, offset.matrix):
+        return replace(offset, fits=True)
+    # Traffic can hide the little texture of a road, while most of the background still matches.
+    differs = (model.compare(frame.view.pixels) >= SHADED) & ~objects
+    return STILL if scene.offset.still and differs.mean() < 1 / 4 else offset
 
 
-def _with_background(found: Subtraction, frame: _Frame, step: Registration) -> SceneView:
-    window = frame.view.window
-    masks = found.foreground, found.background, found.known
-    motion = _in_pixels(step, window)
-    return SceneView(window, *masks, fixed=True, camera_motion=motion, regions=found.regions)
-
-
-def _without_background(frame: _Frame, step: Registration = STILL) -> SceneView:
-    window = frame.view.window
-    return replace(SceneView.blank(window, frame.switched), camera_motion=_in_pixels(step, window))
-
-
-def _in_pixels(step: Registration, window: Window) -> Affine:
-    return (
-        np.eye(3) if step.still else window.frame_from_cell @ step.matrix @ window.cell_from_frame
-    )
+def _shift(offset: Registration, frame: SceneInput) -> list[float]:
+    centre = np.divide(frame.covered.shape[::-1], 2)
+    return (offset.fits * offset.shift_at(centre)).tolist()

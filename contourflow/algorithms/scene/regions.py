@@ -1,9 +1,9 @@
-"""Parts of the image that may be objects."""
+"""Parts of the image that may be objects, and the image without them."""
 
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Box, Mask
+from contourflow.algorithms.arrays import Box, Image, Mask
 from contourflow.algorithms.outline import MARGIN_CELLS, Outline, signed_distance
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import Window
@@ -15,6 +15,7 @@ class Region:
 
     window: Window  # Just large enough to hold it.
     inside: Mask
+    contrast: Image | None = None  # Of its cells with the background, and 0 outside it.
 
     @staticmethod
     def of_mask(grid: Window, inside: Mask) -> "Region":
@@ -34,3 +35,15 @@ class Region:
     def outline(self) -> Outline:
         phi = signed_distance(np.pad(self.inside, MARGIN_CELLS))
         return Outline(self.window.part(-MARGIN_CELLS, -MARGIN_CELLS, *phi.shape[::-1]), phi)
+
+
+@portable
+class EmptyScene:
+    """A frame on the scene's grid, without those of its things that travel at some time."""
+
+    pixels: Image
+    usual: Image  # As most of the video shows it.
+    revealed: Mask  # Where the things were taken out.
+    # If the objects are counted: the area of one, and how many are seen at a time.
+    usual_area_px2: float
+    usual_count: int

@@ -1,8 +1,7 @@
 """One step of background subtraction: compare a frame with the model, then learn from it."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Image, Mask
@@ -14,24 +13,28 @@ from contourflow.algorithms.scene.background_model import (
     UNKNOWN,
     BackgroundModel,
 )
-from contourflow.algorithms.scene.foreground import find_foreground
-from contourflow.algorithms.scene.lighting import exposure_gain
+from contourflow.algorithms.scene.foreground import contrast_of, find_foreground, is_like_neighbours
+from contourflow.algorithms.scene.grid import grown
+from contourflow.algorithms.scene.lighting import exposed
 from contourflow.algorithms.scene.patches import Patch, find_patches
 from contourflow.algorithms.scene.regions import Region
 from contourflow.algorithms.scene.registration import Registration
 from contourflow.algorithms.window import View, Window
 
-
-@dataclass(frozen=True, slots=True)
-class SubtractionParams:
-    learn_every_s: float = 0.1
-    min_seen_s: float = 0.3
-    max_new_foreground: float = 0.5  # Of the image. More is a light, or another scene.
-    shake_slack: int = 6  # In grey levels.
-    margin_cells: int = 3  # Around objects, in which nothing is learned.
+LEARN_EVERY_S = 0.1
+MARGIN_CELLS = 3  # Around objects, in which nothing is learned.
+MIN_AREA_PX2 = 16
 
 
-PARAMS = SubtractionParams()
+@portable
+class SceneInput:
+    """What is known of a frame before it is compared with the background."""
+
+    view: View
+    covered: Mask  # Objects lie there.
+    elapsed_s: float
+    switched: bool = False  # Whether the light has changed at once.
+    counted: bool = False  # Whether the number of objects is known.
 
 
 @portable
@@ -46,82 +49,52 @@ class Subtraction:
     unlearned_s: float = 0.0
     relit: bool = False  # Whether the model had to be learned again on this frame.
 
-    @staticmethod
-    def first(earlier: Image, covered: Mask, later: Image, elapsed_s: float) -> "Subtraction":
-        model = BackgroundModel.first(earlier, _grown(covered), later, elapsed_s)
-        nothing = np.zeros_like(covered)
-        return Subtraction(model, nothing, nothing, nothing)
-
 
 def subtract(
-    before: Subtraction,
-    view: View,
-    covered: Mask,
-    offset: Registration,
-    elapsed_s: float,
-    *,
-    shaking: bool,
-    light_switched: bool = False,
+    before: Subtraction, frame: SceneInput, offset: Registration, shaking: bool
 ) -> Subtraction:
-    """Objects lie on `covered`, and `offset` leads from the model's cells to the frame's."""
-    pixels, covered, last_foreground, in_view = (
-        offset.undo(each)
-        for each in (view.pixels, covered, before.foreground, np.ones_like(covered))
+    """`offset` leads from the model's cells to the frame's."""
+    pixels, covered, last_foreground, in_view = map(
+        offset.undo,
+        (frame.view.pixels, frame.covered, before.foreground, np.ones_like(frame.covered)),
     )
-    objects = covered | last_foreground
-    model = before.model
-    model = model.exposed(exposure_gain(model.colours, pixels, ~objects & (model.seen_s > 0)))
+    objects, model = covered | last_foreground, before.model
+    model = replace(model, colours=exposed(model.colours, pixels, ~objects & (model.seen_s > 0)))
     kinds = model.compare(pixels)
+    # A change of most of the image is a light, or another scene.
     new = np.count_nonzero((kinds >= SHADED) & ~objects)
-    if relit := light_switched or bool(new > PARAMS.max_new_foreground * kinds.size):
-        model = before.model.relit(pixels, _grown(objects))
+    if relit := frame.switched or bool(2 * new > kinds.size):
+        model = before.model.relit(pixels, grown(objects, MARGIN_CELLS))
         kinds = model.compare(pixels)
     kinds[~in_view] = UNKNOWN
     empty = model.image
     if shaking:
-        kinds[(kinds > FAINT) & _within_neighbours(pixels, empty)] = FAINT
+        kinds[(kinds > FAINT) & is_like_neighbours(pixels, empty, 5)] = FAINT
 
-    contrast = cv2.cvtColor(cv2.absdiff(pixels, empty), cv2.COLOR_BGR2GRAY)
-    foreground, ghosts = find_foreground(kinds, contrast, pixels, empty)
-    known = kinds != UNKNOWN
+    foreground, specks, ghosts = find_foreground(kinds, pixels, empty, covered, frame.counted)
+    contrast, known = contrast_of(pixels, empty), kinds != UNKNOWN
+    patches = find_patches(foreground, specks, contrast, frame.counted)
+    found = (_region(each, contrast, frame.view.window, offset) for each in patches)
+    regions = tuple(each for each in found if each.area_px2 >= MIN_AREA_PX2)
     # Under an object, what looks like a shadow or noise may be a part of it.
-    doubtful = _grown(foreground, 1) | covered
+    doubtful = grown(foreground, 1) | covered
     # A colour that was only just seen may be that of an object whose outline slipped.
-    proved = known & (model.seen_s >= PARAMS.min_seen_s)
+    proved = known & (model.seen_s >= 3 * LEARN_EVERY_S)
     background = proved & ~foreground & ((kinds == SAME) | ~doubtful)
 
-    unlearned_s = before.unlearned_s + elapsed_s
-    if unlearned_s >= PARAMS.learn_every_s or ghosts.any():
-        ghosts = _grown(ghosts, 1) & ~foreground
+    unlearned_s = before.unlearned_s + frame.elapsed_s
+    if unlearned_s >= LEARN_EVERY_S or ghosts.any():
+        ghosts = grown(ghosts, 1) & ~foreground
         kinds[ghosts] = UNKNOWN
-        kept = (_grown(covered) | (_grown(foreground) & ~known)) & ~ghosts | ~in_view
-        model, unlearned_s = model.learned(pixels, kinds, kept, foreground, unlearned_s), 0.0
-    return Subtraction(
-        model,
-        offset.apply(foreground),
-        offset.apply(background),
-        offset.apply(known),
-        tuple(_region(patch, view.window, offset) for patch in find_patches(foreground, contrast)),
-        unlearned_s,
-        relit,
-    )
+        near = grown(covered, MARGIN_CELLS) | (grown(foreground, MARGIN_CELLS) & ~known)
+        model = model.learned(pixels, kinds, near & ~ghosts | ~in_view, foreground, unlearned_s)
+        unlearned_s = 0.0
+    foreground, background, known = map(offset.apply, (foreground, background, known))
+    return Subtraction(model, foreground, background, known, regions, unlearned_s, relit)
 
 
-def _within_neighbours(pixels: Image, empty: Image) -> Mask:
-    """The cells that blur, or a slight shift of the background, can explain."""
-    square, slack = np.ones((5, 5), np.uint8), np.full_like(empty, PARAMS.shake_slack)
-    low, high = (
-        cv2.subtract(cv2.erode(empty, square), slack),
-        cv2.add(cv2.dilate(empty, square), slack),
-    )
-    return cv2.inRange(pixels, low, high) > 0
-
-
-def _region(patch: Patch, grid: Window, offset: Registration) -> Region:
-    corner, extent = np.array([patch.left, patch.top]), patch.inside.shape[::-1]
-    x, y = np.rint(corner + offset.shift_at(corner + np.divide(extent, 2))).astype(int).tolist()
-    return Region(grid.part(x, y, *extent), patch.inside)
-
-
-def _grown(mask: Mask, cells: int = PARAMS.margin_cells) -> Mask:
-    return cv2.dilate(mask.view(np.uint8), np.ones((2 * cells + 1,) * 2, np.uint8)).view(bool)
+def _region(patch: Patch, contrast: Image, grid: Window, offset: Registration) -> Region:
+    (left, top, inside), (rows, columns) = patch, patch.inside.shape
+    x, y = offset.shift_at(np.array([left + columns / 2, top + rows / 2])).tolist()
+    weights = contrast[top : top + rows, left : left + columns] * inside
+    return Region(grid.part(left + round(x), top + round(y), columns, rows), inside, weights)

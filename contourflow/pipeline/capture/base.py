@@ -51,6 +51,10 @@ class FrameReader(ABC):
         """A file's frame after that index, or a live source's newest. None at the end."""
 
     @abstractmethod
+    def sample(self, number: int) -> CapturedFrame | None:
+        """One of a few dozen frames spread over a file, counted from 0. None after the last."""
+
+    @abstractmethod
     def problem(self) -> str | None:
         """Why a live source gives no frames. It may be called from any thread."""
 

@@ -65,6 +65,9 @@ class RemoteFrameReader(FrameReader):
         self._taken = captured.frame.index if captured else None
         return captured
 
+    def sample(self, number: int) -> CapturedFrame | None:
+        return next(map(CapturedFrame.of, self._fetch({"sample": number})["frames"]), None)
+
     def problem(self) -> str | None:
         return self._problem
 

@@ -1,11 +1,13 @@
 """The capture node: reads a stream's source, and sends the frame after a given index."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, replace
+from itertools import islice
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from contourflow.io.live.base import LiveSource
 from contourflow.io.prompts.schedule import check_inputs
 from contourflow.io.recording.packets import Cursor, Packet
 from contourflow.io.sources import open_source
+from contourflow.io.sources.samples import sample_frames
 from contourflow.pipeline.capture.base import CapturedFrame, FrameReader, SourceInfo
 from contourflow.pipeline.context import RunContext
 from contourflow.pipeline.handshake import hello_reply
@@ -51,6 +54,8 @@ class LocalFrameReader(FrameReader):
             with open_source(stream.source, warn=lambda _: None) as whole:
                 self._clock_s = stream.start_time - next(whole.frames()).time
         self._dropped = 0
+        self._path, self._sampled = stream.source, math.inf
+        self._samples: Iterator[Frame] = iter(())
         self._cursor: Cursor | None = None
         if stream.record_mode != "off" and isinstance(self._source, LiveSource):
             self._source.keep_packets()
@@ -72,6 +77,12 @@ class LocalFrameReader(FrameReader):
         self._latest, frame = frame.index, replace(frame, time=frame.time + self._clock_s)
         decoded = source.arrived or time.monotonic()
         return CapturedFrame(frame, decoded, dropped, time.thread_time() - began)
+
+    def sample(self, number: int) -> CapturedFrame | None:
+        if number != self._sampled + 1:
+            self._samples = islice(sample_frames(self._path), number, None)
+        frame, self._sampled = next(self._samples, None), number
+        return frame and CapturedFrame(frame, time.monotonic(), 0, 0.0)
 
     def problem(self) -> str | None:
         return self._source.problem
@@ -206,6 +217,11 @@ def serve_capture(launch: Launch, process: Process, run_context: RunContext) -> 
                 try:
                     if request.message.kind == "hello":
                         server.reply(request, hello)
+                    elif (number := request.message.optional("sample", int)) is not None:
+                        if stream.drops_frames or number < 0:
+                            raise MessageError("only a file has samples, counted from 0")
+                        found = source.sample(number)
+                        _answer(server, request, [found] if found else [])
                     elif request.message.kind == "next":
                         reader.ask(request.message.optional("after", int), request)
                     elif request.message.kind == "packets":

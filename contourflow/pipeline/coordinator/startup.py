@@ -33,6 +33,7 @@ from contourflow.pipeline.coordinator.first_log import (
     stored_launch,
     stored_log,
 )
+from contourflow.pipeline.coordinator.look_ahead import look_ahead_of
 from contourflow.pipeline.coordinator.loop import FrameQueue
 from contourflow.pipeline.coordinator.parts import StreamParts
 from contourflow.pipeline.coordinator.status import StatusReporter, write_summary
@@ -206,7 +207,10 @@ def _build(
                 raise checkpoints.refusal("source")
         assert state.first is not None
         schedule = schedule or run_schedule(stream, state.first)
-        tracker = StreamTracker(stream, state, engine, executor, schedule, reporter, context.stop)
+        ahead = look_ahead_of(stream, launch.full_settings, reader)
+        tracker = StreamTracker(
+            stream, state, engine, executor, schedule, reporter, context.stop, ahead
+        )
         tracker.load(saved.logs if saved else {})
         folder, goes_on = launch.out_of(name), bool(saved or (context.resume and stream.endless))
         found = stored_log(folder) if goes_on else None

@@ -15,6 +15,7 @@ from contourflow.limits import MAX_OBJECTS
 from contourflow.pipeline.context import StopSignal
 from contourflow.pipeline.coordinator.checkpoint import RunState
 from contourflow.pipeline.coordinator.commands import Commands
+from contourflow.pipeline.coordinator.look_ahead import LookAhead
 from contourflow.pipeline.coordinator.saved_objects import restore_objects
 from contourflow.pipeline.coordinator.status import StatusReporter
 from contourflow.pipeline.engine import Engine, LoopState, StepResult, at_size
@@ -42,9 +43,11 @@ class StreamTracker:
         schedule: PromptSchedule,
         reporter: StatusReporter,
         stop: StopSignal,
+        look_ahead: LookAhead | None = None,
     ) -> None:
         self._stream, self._state, self._reporter, self._stop = stream, state, reporter, stop
         self.engine, self.executor, self.schedule = engine, executor, schedule
+        self._look_ahead = look_ahead
         self.had_commands = False  # On the latest frame.
         self.replays_until = -1  # A file's frames that are written, and must come out the same.
         self._warned: set[str] = set()  # The slow nodes that have failed, and `overfull`.
@@ -105,6 +108,8 @@ class StreamTracker:
         loop = replace(self._state.loop, next_id=next_id)
         try:
             with self._stop.interruptible():
+                empty = self._look_ahead and self._look_ahead.empty_scene(loop, frame, following)
+                self.engine.options = replace(self.engine.options, empty=empty)
                 result = self.engine.step(
                     loop, frame, self._call, commands, following, detections=boxes
                 )
@@ -121,7 +126,7 @@ class StreamTracker:
 
     def _restore(self, frame: Frame) -> None:
         """Start the saved objects on a synthetic frame, from which they are tracked to `frame`."""
-        state = self._state
+        state, self.engine.options = self._state, replace(self.engine.options, empty=None)
         assert state.first is not None and state.loop.index is not None
         image, starts, restored = restore_objects(
             state.objects, at_size(frame, state.first[1]), frame.time

@@ -4,7 +4,7 @@ import pytest
 
 from contourflow import Tracker
 from contourflow.algorithms.portable import from_plain, to_plain
-from contourflow.algorithms.scene.model import observe, scene_window
+from contourflow.algorithms.scene.grid import scene_window
 from contourflow.algorithms.scene.watch import SceneWatch
 from contourflow.algorithms.window import View
 from contourflow.evaluation.metrics import region_overlap
@@ -235,22 +235,22 @@ def test_a_camera_that_is_turned_learns_its_new_view():
 
 
 def test_only_frames_with_change_are_compared_with_the_background():
-    yard, model, compared = Yard(), None, []
+    yard, watch, compared = Yard(), SceneWatch(), []
     for image, _ in [yard.shot()] * 6 + [yard.shot(50)]:
-        model, _ = observe(model, View(WINDOW, yard.noisy(image)), NOTHING, 0.2)
-        compared.append(getattr(model, "subtracted_s", None) == 0)
+        view = View(WINDOW, yard.noisy(image))
+        watch, _ = watch.seeing(view, 0.2, view, NOTHING)
+        compared.append(getattr(watch.model, "idle_s", None) == 0)
 
     assert compared[1:] == [True] + [False] * 4 + [True]
 
 
 def test_a_model_that_has_left_the_process_gives_the_same_result():
-    yard, models = Yard(), [None, None]
+    yard, watches = Yard(), [SceneWatch()] * 2
     for n in range(8):
         view = View(WINDOW, yard.shot(10 * n - 40)[0].astype(np.uint8))
-        models[1] = from_plain(to_plain(models[1]))
-        models, (one, other) = map(
-            list, zip(*(observe(m, view, NOTHING, 0.2) for m in models), strict=True)
-        )
+        watches[1] = from_plain(to_plain(watches[1]))
+        steps = [each.seeing(view, 0.2, view, NOTHING) for each in watches]
+        watches, (one, other) = map(list, zip(*steps, strict=True))
 
     assert one.regions[0].box == other.regions[0].box
-    np.testing.assert_array_equal(*(each.found.model.colours for each in models))
+    np.testing.assert_array_equal(*(each.model.found.model.colours for each in watches))

@@ -8,7 +8,8 @@ def boxes_found(*boxes):
     foreground = np.zeros((100, 160), bool)
     for x, y, width, height in boxes:
         foreground[y : y + height, x : x + width] = True
-    patches = find_patches(foreground, 80 * foreground.astype(np.uint8))
+    contrast, specks = 80 * foreground.astype(np.uint8), np.zeros_like(foreground)
+    patches = find_patches(foreground, specks, contrast, counted=False)
     return [(x, y, *inside.shape[::-1]) for x, y, inside in patches]
 
 
