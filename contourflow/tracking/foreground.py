@@ -158,7 +158,8 @@ def _share(region: Region, outline: Outline) -> float:
 def _clusters(life: Population, regions: Sequence[Region]) -> list[_Cluster]:
     """Each known object lies on the region that holds most of it."""
     clusters = [_Cluster([region], []) for region in regions]
-    for key, target in life.targets.items():
+    centres, darted = np.array([centre_of(each.box) for each in regions]), []
+    for key, target in life.targets.items() if regions else ():
         own, is_known = life.shown.get(key), target.id is not None or target.has_travelled
         if not is_known or target.missed_s > SILENT_S:
             continue
@@ -169,21 +170,20 @@ def _clusters(life: Population, regions: Sequence[Region]) -> list[_Cluster]:
         else:
             continue
         shares = [_share(region, expected) for region in regions]
-        areas = [
-            share * min(r.area_px2, expected.area_px2)
-            for share, r in zip(shares, regions, strict=True)
-        ]
-        homes = [
-            at
-            for at, area in enumerate(areas)
-            if shares[at] > REGIONS.min_overlap and area > max(areas) / 3
-        ]
-        if homes:
+        areas = np.minimum([each.area_px2 for each in regions], expected.area_px2) * shares
+        homes = np.flatnonzero((areas > areas.max() / 3) & np.greater(shares, REGIONS.min_overlap))
+        if len(homes):
             # If it parts in two, the id goes with the one that leads, and steps back over no line.
-            leads = {at: np.dot(centre_of(regions[at].box), target.filter.velocity) for at in homes}
-            clusters[max(homes, key=(leads if target.is_fast else areas).__getitem__)].keys.append(
-                key
-            )
+            ranks = centres @ target.filter.velocity if target.is_fast else areas
+            clusters[homes[ranks[homes].argmax()]].keys.append(key)
+        elif not target.lost_s and size_of(target.box) < 5 * life.scene.window.cell_px:
+            darted.append(key)
+    for key in darted:  # A speck easily goes several times its size in one frame.
+        box = life.targets[key].box
+        gaps = np.hypot(*(centres - centre_of(box)).T) / size_of(box)
+        nearest = clusters[gaps.argmin()]
+        if gaps.min() < 3 and not nearest.keys and is_speck(nearest.regions[0].outline):
+            nearest.keys.append(key)
     for cluster in clusters:
         # A lost object is only taken to be behind another. Alone, it must look like itself.
         if all(life.targets[key].lost_s and key not in life.shown for key in cluster.keys):
