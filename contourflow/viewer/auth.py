@@ -41,7 +41,9 @@ class AccessControl:
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             raise web.HTTPForbidden(text="Another site's page cannot use this one.")
         offered = self._is_valid(_digest(request.query.get("token", "")))
-        admitted = offered or self._is_valid(request.cookies.get(self._cookie, ""))
+        bearer = _digest(request.headers.get("Authorization", "").removeprefix("Bearer "))
+        cookie = request.cookies.get(self._cookie, "")
+        admitted = offered or self._is_valid(bearer) or self._is_valid(cookie)
         response: web.StreamResponse
         if self._secret and not admitted and request.path not in _OPEN_PATHS:
             form = (STATIC / "token.html").read_bytes()
@@ -52,6 +54,15 @@ class AccessControl:
             response.set_cookie(
                 self._cookie, self._secret, max_age=_COOKIE_AGE_S, httponly=True, samesite="Lax"
             )
+        return response
+
+    @property
+    def has_token(self) -> bool:
+        return bool(self._secret)
+
+    async def sign_out(self, _: web.Request) -> web.Response:
+        response = web.Response(status=204)
+        response.del_cookie(self._cookie)
         return response
 
     def _is_valid(self, given: str) -> bool:

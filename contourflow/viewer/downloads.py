@@ -27,7 +27,7 @@ _PATHS = _STORED | {kind: f"{layout.EXPORTS}/{name}" for kind, name in layout.EX
 
 def available(folder: Path) -> list[str]:
     """The kinds of download. There are none if the folder is on another machine."""
-    stored = [kind for kind, name in _STORED.items() if _within(folder, folder / name)]
+    stored = [kind for kind, name in _STORED.items() if is_within(folder, folder / name)]
     return [*stored, *layout.EXPORT_NAMES] if "records" in stored else []
 
 
@@ -57,10 +57,10 @@ async def prepare(folder: Path, kind: str) -> None:
 
 async def send(request: web.Request, folder: Path, kind: str) -> web.StreamResponse:
     """A file as it is, and a folder as a ZIP archive. Nothing is made or changed."""
-    if kind not in _PATHS or not _within(folder, path := folder / _PATHS[kind]):
+    if kind not in _PATHS or not is_within(folder, path := folder / _PATHS[kind]):
         raise web.HTTPNotFound(text="There is no such download.")
     name = path.name if path.is_file() else f"{path.name}.zip"
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    headers = attachment(name)
     if path.is_file():
         return web.FileResponse(path, headers=headers)
     response = web.StreamResponse(headers=headers | {"Content-Type": "application/zip"})
@@ -72,7 +72,12 @@ async def send(request: web.Request, folder: Path, kind: str) -> web.StreamRespo
     return response
 
 
-def _within(folder: Path, path: Path) -> bool:
+def attachment(name: str) -> dict[str, str]:
+    """The headers with which a browser saves a response under that name."""
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
+def is_within(folder: Path, path: Path) -> bool:
     """Whether `path` exists, and is not a link to something outside `folder`."""
     return path.exists() and path.resolve().is_relative_to(folder.resolve())
 
@@ -100,7 +105,7 @@ def _masks(folder: Path) -> Iterator[tuple[str, bytes]]:
 
 def _images(folder: Path, images: Path) -> Iterator[tuple[str, bytes]]:
     for path in sorted(images.glob("[!.]*.png")):
-        if _within(folder, path):
+        if is_within(folder, path):
             yield path.name, path.read_bytes()
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import socket
+import threading
 from collections.abc import Mapping
 from weakref import WeakSet
 
@@ -13,6 +14,8 @@ from contourflow.errors import InputError
 from contourflow.io.palette import OBJECT_COLOURS
 from contourflow.viewer import downloads
 from contourflow.viewer.auth import STATIC, AccessControl, add_safety_headers
+from contourflow.viewer.review.cameras import Cameras
+from contourflow.viewer.review.routes import ReviewRoutes
 from contourflow.viewer.session import BrowserSession
 from contourflow.viewer.stream_cache import StreamCache
 
@@ -22,8 +25,10 @@ _SHUTDOWN_S = 0.5
 
 
 class Routes:
-    def __init__(self, caches: Mapping[str, StreamCache]) -> None:
-        self._caches = caches
+    def __init__(
+        self, caches: Mapping[str, StreamCache], cameras: Cameras, access: AccessControl
+    ) -> None:
+        self._caches, self._cameras, self._access = caches, cameras, access
         self._channels: WeakSet[web.WebSocketResponse] = WeakSet()
 
     def table(self) -> list[web.AbstractRouteDef]:
@@ -33,6 +38,8 @@ class Routes:
             web.get("/socket", self._socket),
             web.get("/download", self._download),
             web.get("/snapshot", self._snapshot),
+            web.post("/sign-out", self._access.sign_out),
+            *ReviewRoutes(self._cameras).table(),
             web.static("/", STATIC),
         ]
 
@@ -50,7 +57,8 @@ class Routes:
         return web.FileResponse(STATIC / "index.html")
 
     async def _streams(self, _: web.Request) -> web.Response:
-        return web.json_response({"streams": list(self._caches), "colours": OBJECT_COLOURS})
+        about = {"has_review": self._cameras.are_timed, "has_token": self._access.has_token}
+        return web.json_response({"streams": list(self._caches), "colours": OBJECT_COLOURS} | about)
 
     async def _socket(self, request: web.Request) -> web.WebSocketResponse:
         cache = self._cache_for(request)
@@ -83,14 +91,19 @@ class Routes:
 
 
 async def run_server(
-    listener: socket.socket, caches: Mapping[str, StreamCache], token: str | None, own_name: str
+    listener: socket.socket,
+    caches: Mapping[str, StreamCache],
+    cameras: Cameras,
+    access: AccessControl,
 ) -> None:
     """Serve until Ctrl-C or SIGTERM."""
     # An exception from a signal's handler would end whichever task happened to be running.
     stopped = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
-    routes, access = Routes(caches), AccessControl(token, own_name, listener.getsockname()[1])
+    routes = Routes(caches, cameras, access)
+    if cameras.are_timed:
+        threading.Thread(target=cameras.keep_indexed, name="index", daemon=True).start()
     app = web.Application(middlewares=[access.admit])
     app.add_routes(routes.table())
     app.on_response_prepare.append(add_safety_headers)

@@ -49,15 +49,17 @@ def check(options: ViewerOptions) -> None:
     _listen(options).close()
     if _chosen_token(options) is None:
         # Made here and inherited, so that open pages get back in after the node is restarted.
-        os.environ[_MADE_TOKEN_VARIABLE] = secrets.token_urlsafe(18)
+        os.environ.setdefault(_MADE_TOKEN_VARIABLE, secrets.token_urlsafe(18))
 
 
 def serve(
     options: ViewerOptions,
     clients: Mapping[str, Client],
     announce: Callable[[str], None],
-    launch: Launch | None = None,
+    launch: Launch,
 ) -> None:
+    from contourflow.viewer.auth import AccessControl
+    from contourflow.viewer.review.cameras import Cameras
     from contourflow.viewer.server import run_server
     from contourflow.viewer.stream_cache import StreamCache
 
@@ -81,8 +83,9 @@ def serve(
         stream: StreamCache(client, options.max_side, options.max_fps)
         for stream, client in clients.items()
     }
+    access = AccessControl(token, options.host, port)
     announce(f"The page is at {url}")
-    asyncio.run(run_server(listener, caches, token, options.host))
+    asyncio.run(run_server(listener, caches, Cameras(launch), access))
 
 
 def _outward_address() -> str:

@@ -37,6 +37,7 @@ class BrowserSession:
             "frame": self._frame,
             "status": self._status,
             "timeline": lambda _: asyncio.to_thread(self._cache.client.timeline, _TIMELINE_BINS),
+            "doubts": lambda _: asyncio.to_thread(self._cache.client.doubts),
             "downloads": self._downloads,
             "prepare": self._prepare,
             None: self._command,

@@ -5,6 +5,7 @@ Readers do the same, so they cover a run that is going on, was killed, or is of 
 """
 
 import logging
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
@@ -103,12 +104,24 @@ def saved_summaries(folder: Path) -> tuple[int | None, Summaries]:
     return saved.get("frame"), Summaries(saved.get("objects", ()))
 
 
-def going_on_in(folder: Path, first_size: Size) -> list[Summary]:
-    """Those of the objects that the last record lists."""
-    after, summaries = saved_summaries(folder)
-    for _ in replayed(summaries, whole_lines(folder / layout.TRACKS, after), first_size, folder):
-        pass
-    return summaries.so_far()
+class GoingOn:
+    """For readers: the objects that a folder's last record lists. Any thread may use it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._lock = folder, threading.Lock()
+        self._saved_ns: int | None = None
+        self._after: int | None = None
+        self._summaries = Summaries()
+
+    def read(self, first_size: Size) -> list[Summary]:
+        folder, path = self._folder, self._folder / layout.STATE / _SAVED
+        with self._lock:
+            if path.exists() and self._saved_ns != (saved_ns := path.stat().st_mtime_ns):
+                (self._after, self._summaries), self._saved_ns = saved_summaries(folder), saved_ns
+            lines = whole_lines(folder / layout.TRACKS, self._after)
+            for index, _ in replayed(self._summaries, lines, first_size, folder):
+                self._after = index
+            return self._summaries.so_far()
 
 
 def replayed(

@@ -1,5 +1,6 @@
 // The latest events, newest first, with their snapshots.
 
+import { dayAndTime, isToday, timeOfDay } from "./clock.js";
 import {
   duration,
   fill,
@@ -34,7 +35,9 @@ function whenOf(view, { frame, time }) {
   if (view.editor) return `${timecode(time)} · frame ${frame}`;
   const age = (view.latest ? view.now : time > CLOCK_TIME ? Date.now() / 1000 : NaN) - time;
   // A feed's clock begins again with its source.
-  return age > -1 ? `${duration(Math.max(age, 0))} ago` : `frame ${frame}`;
+  const ago = age > -1 && `${duration(Math.max(age, 0))} ago`;
+  const clock = time > CLOCK_TIME && (isToday(time) ? timeOfDay(time) : dayAndTime(time));
+  return [clock, ago].filter(Boolean).join(" · ") || `frame ${frame}`;
 }
 
 // On a file an event leads to its frame, and on a feed to its snapshot.

@@ -98,14 +98,10 @@ export class Link {
     this.#timers.silence = setTimeout(() => this.#retry(), SILENCE_MS);
   }
 
-  async #retry() {
+  #retry() {
     this.#drop();
     this.on.lost();
     this.#timers.retry = setTimeout(() => this.#open(), RETRY_MS);
-    // A socket cannot tell why it was refused: the token or the streams may have changed.
-    const answer = await fetch("streams").catch(() => null);
-    const isGone = answer?.ok && !(await answer.json()).streams.includes(this.stream);
-    if (answer?.status === 401 || isGone) location.reload();
   }
 
   #clearTimers() {

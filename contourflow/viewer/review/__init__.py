@@ -1,0 +1,1 @@
+"""The review page: what the cameras saw, from their result folders. See docs/review.md."""
