@@ -28,9 +28,11 @@ _WORDS = {
 
 
 def calibration_of(client: Client, size: Sequence[int]) -> Record | None:
-    stored = client.ground()
+    """In the scene's pixels, also if it was set while the camera was turned away."""
+    stored, scene = client.ground(), (client.status().get("view") or {}).get("scene") or {}
     for kind in stored.keys() & {"scale", "ground"}:
-        return {"kind": kind, "table": _resized(stored[kind], stored["size"] or size, size)}
+        table = scene.get(kind) or stored[kind]
+        return {"kind": kind, "table": _resized(table, stored["size"] or size, size)}
     return None
 
 

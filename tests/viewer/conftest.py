@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -8,6 +10,7 @@ from tests.support.processes import PATIENCE_S
 from tests.support.requirements import require_program
 
 expect.set_options(timeout=60_000)
+DESKTOP = {"viewport": {"width": 1100, "height": 700}}
 
 
 @pytest.fixture(scope="module")
@@ -17,16 +20,23 @@ def browser():
         yield chromium
 
 
+@pytest.fixture(scope="module")
+def spare_contexts(browser):
+    """By their options. A new one opens a window, which costs twice as much as a page."""
+    return defaultdict(list)
+
+
 @pytest.fixture
-def visit(browser):
+def visit(browser, spare_contexts):
     """Opens a page. The test fails if a page throws, or asks another site for anything."""
-    contexts, faults = [], []
+    opened, faults = [], []
 
     def open_page(url, **options):
-        contexts.append(
-            browser.new_context(**{"viewport": {"width": 1100, "height": 700}} | options)
-        )
-        page = contexts[-1].new_page()
+        if not (spare := spare_contexts[repr(options)]):
+            spare.append(browser.new_context(**DESKTOP | options))
+            spare[0].new_page()  # It keeps the window open.
+        page = spare.pop().new_page()
+        opened.append((page, spare))
         page.set_default_timeout(1000 * PATIENCE_S)
         page.on("pageerror", faults.append)
         page.on("request", lambda asked: "//127.0.0.1:" in asked.url or faults.append(asked.url))
@@ -34,8 +44,10 @@ def visit(browser):
         return page
 
     yield open_page
-    for context in contexts:
-        context.close()
+    for page, spare in opened:
+        page.close()
+        page.context.clear_cookies()
+        spare.append(page.context)
     assert not faults
 
 

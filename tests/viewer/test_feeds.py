@@ -100,11 +100,11 @@ def graph(tmp_path_factory):
                 "detector": f"{sockets}/blind.onnx",
                 "detect": ["person", "vehicle"],
             }
-        view = {"port": free_port(), "max_side": 320, "max_fps": 8}
+        view = {"port": free_port(), "max_side": 320, "max_fps": 6}
         folder, settings = tmp_path_factory.mktemp("graph"), {"prompt": {"model": "builtin"}}
         run = stack.enter_context(start(folder, streams, view=view, settings=settings))
-        camera = stack.enter_context(pushing(sources["door"], picture()))
-        stack.enter_context(pushing(sources["yard"], picture(yellow=None, size=(200, 300)), fps=3))
+        camera = stack.enter_context(pushing(sources["door"], picture(), fps=6))
+        stack.enter_context(pushing(sources["yard"], picture(yellow=None, size=(200, 300)), fps=2))
         url = page_address(run)
         until((run.out / "door/tracks.jsonl").exists)
         client = Client(run.out, "door")

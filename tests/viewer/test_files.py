@@ -433,17 +433,27 @@ def test_in_a_reopened_folder_labels_stay_text_and_a_key_finds_the_doubtful_fram
 def test_a_run_is_followed_and_an_interruption_does_not_read_as_finished(tmp_path, visit):
     scene, out = write_scene(tmp_path, 20_000, (256, 144)), tmp_path / "out"
     options = ["--out", out, "--no-masks", "--no-overlay", *VIEW]
+    page, stalled, asked, images = visit("about:blank"), visit("about:blank"), [], []
+    # As in a hidden tab, which is never asked to draw.
+    stalled.add_init_script("window.requestAnimationFrame = () => {}")
+
+    def listen(socket):
+        socket.on("framesent", lambda text: asked.append(json.loads(text)))
+        socket.on("framereceived", lambda got: isinstance(got, bytes) and images.append(got))
+
+    def pictures_sent():
+        """Those of the run, and not the one frame that the page opens on."""
+        ids = {each["id"] for each in asked if each["ask"] == "picture"}
+        return sum(int(image.partition(b"\n")[0]) in ids for image in images)
+
+    stalled.on("websocket", listen)
     with Running(out, "track", *scene.arguments(), *options) as run:
         run.wait_for_records()
-        stalled, sent = visit("about:blank"), []
-        # As in a hidden tab, which is never asked to draw.
-        stalled.add_init_script("window.requestAnimationFrame = () => {}")
-        stalled.on("websocket", lambda each: each.on("framereceived", lambda m: sent.append(m)))
-        stalled.goto(page_address(run))
-        page, shown = visit(page_address(run)), set()
-        stage = page.locator("#stage[data-frame]")
-        until(lambda: shown.add(stage.get_attribute("data-frame")) or len(shown) > 5, 60)
-        assert sum(isinstance(message, bytes) for message in sent) <= 2
+        for each in (stalled, page):
+            each.goto(page_address(run))
+        stage, shown = page.locator("#stage[data-frame]"), set()
+        until(lambda: shown.add(stage.get_attribute("data-frame")) or len(shown) > 5, step_s=0.1)
+        assert pictures_sent() <= 1
         stalled.close()
 
         run.send_all(signal.SIGINT)

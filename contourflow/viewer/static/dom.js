@@ -1,5 +1,7 @@
 // Small helpers. Text only ever goes into textContent, so that names stay text.
 
+const CLOCK_TIME = 1e9;
+
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
@@ -64,7 +66,9 @@ export function scrollWithin(parent, child) {
   parent.scrollTop += clamp(0, inner.bottom - outer.bottom, inner.top - outer.top);
 }
 
+// With --start-time, a file's times count from 1970.
 export function timecode(seconds) {
+  if (seconds > CLOCK_TIME) return new Date(1000 * seconds).toLocaleTimeString();
   const tenths = Math.round(10 * seconds);
   return `${Math.floor(tenths / 600)}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`;
 }

@@ -1,6 +1,6 @@
 // A file's doubtful moments, worst first, each with the fix that is most likely.
 
-import { fill, fromTemplate, mirror, percent, reporting, sentence, timecode } from "./dom.js";
+import { fill, fromTemplate, mirror, percent, reporting, sentence } from "./dom.js";
 import { Fetcher } from "./fetcher.js";
 import { coloured } from "./stage.js";
 
@@ -13,10 +13,10 @@ export class DoubtList {
 
   constructor(view, onChange) {
     Object.assign(this, { view, onChange });
-    view.ui.doubtCard.hidden = false;
   }
 
   showStatus({ file, state }) {
+    this.view.ui.doubtCard.hidden = !file.editable;
     const isTracking = ["tracking", "hindsight"].includes(file.task);
     if (!isTracking && file.editable) this.#fetcher.want(file.revision);
     const isLater = isTracking || state === "waiting" || this.#foundFor === null;
@@ -42,9 +42,8 @@ export class DoubtList {
 
   #makeRow({ frame, ids, doubt, reason, fix }) {
     const { view } = this;
-    const { first, fps } = view.status.file;
     const row = coloured(fromTemplate("doubt-row"), ids[0]);
-    const when = `${timecode((frame - first) / fps)} · frame ${frame} · doubt ${percent(doubt)}`;
+    const when = `frame ${frame} · doubt ${percent(doubt)}`;
     fill(row, { words: sentence(reason), when });
     const visit = async () => {
       await view.editor.seek(frame);

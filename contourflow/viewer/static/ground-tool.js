@@ -49,7 +49,7 @@ export class GroundTool extends ShapeTool {
       return "Click both ends of something on the floor whose length you know.";
     }
     if (this.isComplete) return "Type the rectangle’s sides, or each point’s position, in metres.";
-    return "Click four or more known points on flat ground, such as a rectangle’s corners in order.";
+    return "Click four or more points on flat ground, such as a rectangle’s corners in order.";
   }
 
   get canApply() {
@@ -128,7 +128,7 @@ export class GroundTool extends ShapeTool {
     let [grid, outcome] = [null, ""];
     try {
       grid = this.canApply ? await this.view.units.gridOf(this.#calibration(state.corners)) : null;
-      if (grid) outcome = `Each square is ${grid.step} m a side. If the grid fits the scene, apply.`;
+      if (grid) outcome = `Each square is ${grid.step} m a side. If they fit the scene, apply.`;
     } catch (error) {
       outcome = sentence(error.message);
     }

@@ -5,6 +5,7 @@ import { PairTool } from "./pair-tool.js";
 import { coloured, isDoubted, isUnconfirmed } from "./stage.js";
 
 const MAX_ABSENT = 8; // With more objects in a file, the timeline is the place to choose one.
+const ROW_PX = 38; // As in panels.css, with the gap.
 const TAGS_HIDDEN = "tags hidden";
 
 // Each takes the stream's view, the object's id and the frame on show.
@@ -38,10 +39,10 @@ export class ObjectList {
     for (const button of objectActions.querySelectorAll("button")) {
       button.onclick = reporting(() => this.act(button.dataset.do));
     }
-    showTags.checked = !localStorage.getItem(TAGS_HIDDEN);
+    showTags.checked = !sessionStorage.getItem(TAGS_HIDDEN);
     view.stage.hasTags = showTags.checked;
     showTags.oninput = () => {
-      localStorage.setItem(TAGS_HIDDEN, showTags.checked ? "" : "yes");
+      sessionStorage.setItem(TAGS_HIDDEN, showTags.checked ? "" : "yes");
       view.stage.hasTags = showTags.checked;
       view.stage.drawObjects();
     };
@@ -82,9 +83,11 @@ export class ObjectList {
   }
 
   #assignRows(ids) {
-    const added = ids.filter((id) => !this.#rows.includes(id));
-    // A row that has only just been left is not filled at once.
-    const kept = this.#rows.map((id) => (ids.includes(id) ? id : id ? null : added.shift()));
+    // Those below the rows in view may move up.
+    const { scrollTop, clientHeight } = this.view.ui.objects;
+    const before = this.#rows.slice(0, Math.ceil((scrollTop + clientHeight) / ROW_PX));
+    const added = ids.filter((id) => !before.includes(id));
+    const kept = before.map((id) => (ids.includes(id) ? id : added.shift()));
     this.#rows = [...kept, ...added];
   }
 

@@ -68,7 +68,7 @@ export class Player {
       const periodMs = (1000 * this.file.every) / (this.file.fps * this.speed);
       const steps = 1 + Math.max(Math.floor((performance.now() - due) / periodMs), 0);
       const frame = this.#nearest(this.position + steps * this.file.every);
-      const isFinal = this.on.isIdle(); // Asked first, since it may finish while this is on its way.
+      const isFinal = this.on.isIdle(); // Asked first, since it may finish meanwhile.
       const picture = await this.link.ask("frame", { frame });
       if (picture.record.pending && !isFinal) {
         await sleep(TRACKER_WAIT_MS);

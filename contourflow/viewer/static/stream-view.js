@@ -86,7 +86,7 @@ export class StreamView {
   }
 
   async correct(id) {
-    if (!this.tool || this.tool.target === id) return;
+    if (this.tool instanceof ObjectTool && this.tool.target === id) return;
     await this.#settle();
     this.editor?.player.stop();
     const usual = this.editor ? "pick" : "brush";

@@ -46,14 +46,13 @@ export class Units {
     setText(ui.units, words);
     setText(ui.gridStep, `Grid of ${this.#grid?.step} m`);
     ui.noUnits.hidden = ui.showGrid.parentElement.hidden = !kind;
-    if (tool instanceof GroundTool && !tool.isClosed) return; // It shows the grid that it would give.
+    if (tool instanceof GroundTool && !tool.isClosed) return; // It shows a grid of its own.
     stage.showGrid(ui.showGrid.checked ? this.#grid : null);
   }
 
   async #fetch() {
     const { link, status } = this.view;
     const found = await link.ask("calibration", { size: status.size });
-    if (found) found.table = status.view?.scene?.[found.kind] ?? found.table;
     [this.calibration, this.#grid] = [found, found && (await this.gridOf(found))];
     this.show();
     this.view.showZones();
