@@ -105,6 +105,7 @@ def test_a_feed_tells_of_its_objects_through_failures_and_keeps_its_secrets(
             client.set_zones([BAY])
             client.add(box=CAR, label="van")
             push([image] * 3)
+            until(lambda: len(server.taken()) == len(listener.heard(f"{base}/alerts")) == 3)
             told = [json.dumps(client.status()), *(" ".join(p.cmdline()) for p in run.processes())]
             run.popen.terminate()
             run.finish()
@@ -112,6 +113,7 @@ def test_a_feed_tells_of_its_objects_through_failures_and_keeps_its_secrets(
 
     posted = server.taken()
     assert types(posted) == [("appear", 1), ("end", 1), ("appear", 2), ("enter", 2), ("end", 2)]
+    assert posted[3]["after_frame"] == posted[4]["frame"]
     assert Counts(ResultFolder(run.out), 60).totals.total() == 1 and posted[-1]["zones"] == ["bay"]
     assert {(path, headers["Authorization"]) for _, path, headers, _ in server.requests} == {
         ("/s3cret-path?k=s3cret-query", "Bearer s3cret-header")
