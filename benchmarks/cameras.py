@@ -1,4 +1,4 @@
-"""Many RTSP cameras on one machine, with --auto: dropped frames, CPU and memory.
+"""Many RTSP cameras on one machine, with --auto: dropped frames, CPU, memory and disk.
 
 BUSY is a video from a fixed camera. Idle cameras show its median image, with sensor noise. Both are
 encoded once, and published on loopback without encoding them again.
@@ -20,12 +20,15 @@ import tomli_w
 
 from contourflow.algorithms.arrays import Image
 from contourflow.client import Client
+from contourflow.io.output.rotation import bytes_in
+from contourflow.io.recording.segments import DAY_S
 from contourflow.io.sources import open_source
 from tests.support.cameras import RtspFeed
 from tests.support.processes import Running, until
 
 SIZE, FPS, FRAMES = (640, 360), 5, 300
 MB = 1e6
+SETTLING_S = 15  # By then capture and the recording hold as many packets as they will.
 
 
 def _encode(path: Path, images: list[Image]) -> Path:
@@ -55,6 +58,15 @@ def _counts(run: Running, names: list[str]) -> Counter[str]:
     return total
 
 
+def _bytes_by_kind(run: Running) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for folder in filter(Path.is_dir, run.out.iterdir()):
+        video = bytes_in(folder / "recordings")
+        kind = folder.name[:4]
+        total.update({f"video {kind}": video, f"the rest {kind}": bytes_in(folder) - video})
+    return total
+
+
 def _by_node(run: Running) -> tuple[Counter[str], Counter[str]]:
     """CPU seconds and proportional memory. Replicas count together, and so do idle cameras."""
     kinds = {
@@ -71,11 +83,14 @@ def _by_node(run: Running) -> tuple[Counter[str], Counter[str]]:
 
 @click.command(help=__doc__)
 @click.argument("video", metavar="BUSY", type=click.Path(exists=True, path_type=Path))
-@click.option("--cameras", default=16)
-@click.option("--busy", default=4, help="How many of them are.")
+@click.option("--cameras", default=32, type=click.IntRange(2))
+@click.option("--busy", default=8, help="How many of them are.")
 @click.option("--seconds", default=60)
 @click.option("--detect", help="Classes for the detector, in place of --auto.")
-def main(video: Path, cameras: int, busy: int, seconds: int, detect: str | None) -> None:
+@click.option("--record", default="objects", help="As in a launch file.")
+def main(
+    video: Path, cameras: int, busy: int, seconds: int, detect: str | None, record: str
+) -> None:
     with tempfile.TemporaryDirectory() as temporary, ExitStack() as stack:
         folder, streams = Path(temporary), {}
         clips = _clips(video, folder)
@@ -84,7 +99,7 @@ def main(video: Path, cameras: int, busy: int, seconds: int, detect: str | None)
             (folder / str(number)).mkdir()
             feed = stack.enter_context(RtspFeed(folder / str(number), clips[kind]))
             start = {"detect": detect} if detect else {"auto": True}
-            streams[f"{kind}{number}"] = {"source": feed.address, **start}
+            streams[f"{kind}{number}"] = {"source": feed.address, "record": record, **start}
         launch = folder / "cameras.toml"
         launch.write_text(tomli_w.dumps({"version": 1, "out": "out", "streams": streams}))
         run = stack.enter_context(Running(folder / "out", "run", launch))
@@ -92,15 +107,20 @@ def main(video: Path, cameras: int, busy: int, seconds: int, detect: str | None)
         until(lambda: run.ended or all(log.exists() and log.stat().st_size for log in logs), 120)
         if run.ended:
             raise click.ClickException(run.stderr)
-        time.sleep(5)
+        time.sleep(SETTLING_S)
         before, (cpu_before, _) = _counts(run, list(streams)), _by_node(run)
-        began = time.monotonic()
+        bytes_before, began = _bytes_by_kind(run), time.monotonic()
         time.sleep(seconds)
         (cpu_s, memory), took_s = _by_node(run), time.monotonic() - began
+        written = _bytes_by_kind(run) - bytes_before
         counts, cpu_s = _counts(run, list(streams)) - before, cpu_s - cpu_before
     for kind in sorted(memory):
         print(f"{kind:18} {cpu_s[kind] / took_s:6.3f} cores {memory[kind] / MB:6.0f} MB")
     print(f"{'all':18} {cpu_s.total() / took_s:6.3f} cores {memory.total() / MB:6.0f} MB")
+    for kind, length in sorted(written.items()):
+        each = length / (busy if kind.endswith("busy") else cameras - busy)
+        print(f"{kind:18} {each / took_s * DAY_S / MB:6.0f} MB a day for each camera")
+    print(f"{1000 * cpu_s.total() / counts['frames']:.1f} ms of CPU for each tracked frame")
     share = counts["dropped"] / counts.total()
     print(f"{counts['frames']} frames tracked, {counts['dropped']} dropped ({share:.1%})")
     print(f"load average: {psutil.getloadavg()[0]:.1f}")

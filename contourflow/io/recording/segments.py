@@ -1,5 +1,6 @@
 """The files of a recording, whose names are its index. See docs/formats.md."""
 
+import io
 import math
 import os
 import re
@@ -44,18 +45,11 @@ class Segment:
         """In the order of decoding, each with the segment's `frame`. None if it is deleted."""
         import av
 
-        stem = path_of(self.folder, self.start, self.frame, None).stem
-        try:
-            file = self.path.open("rb")
-        except FileNotFoundError:  # The writer may have just renamed it.
-            names = (f"{stem}-*.ts", f"{stem}.ts")
-            if not (paths := [path for name in names for path in self.path.parent.glob(name)]):
-                return
-            file = paths[0].open("rb")
         with (
-            file,
             suppress(av.FFmpegError, IndexError),  # It is empty, or damaged from here on.
-            av.open(file, "r", "mpegts", container_options=_NO_PROBING) as container,
+            av.open(
+                io.BytesIO(self._read()), "r", "mpegts", container_options=_NO_PROBING
+            ) as container,
         ):
             stream, first = container.streams.video[0], None
             for packet in (each for each in container.demux(stream) if each.pts is not None):
@@ -63,6 +57,16 @@ class Segment:
                 first = packet.pts if first is None else first
                 time = self.start + ((packet.pts or 0) - (first or 0)) / TICKS_PER_S
                 yield Packet(self.frame, time, stream.codec_context.name, bytes(packet), is_key)
+
+    def _read(self) -> bytes:
+        with suppress(FileNotFoundError):
+            return self.path.read_bytes()
+        stem = path_of(self.folder, self.start, self.frame, None).stem
+        for name in (f"{stem}.ts", f"{stem}-*.ts"):  # The writer may have just renamed it.
+            for path in self.path.parent.glob(name):
+                with suppress(FileNotFoundError):
+                    return path.read_bytes()
+        return b""
 
     def delete(self) -> None:
         with layout.writing(self.path):

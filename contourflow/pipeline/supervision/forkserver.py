@@ -36,12 +36,16 @@ SAME_MODULES = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
 # Nodes import these only when they need them. With several streams, many would.
 _SHARED_BY_STREAMS = [
     "contourflow.io.live.camera",
-    "contourflow.io.output.video_writer",
+    "contourflow.io.recording.encoder",
+    "contourflow.io.recording.thread",
     "scipy.optimize",
 ]
-# By default glibc keeps freed frames in each process. Giving them back saves 12 MB a stream, and
-# costs about a tenth more CPU time.
-_MANY_STREAMS, _RETURN_FREED_FRAMES = 8, {"MALLOC_MMAP_THRESHOLD_": str(128 * 1024)}
+# By default glibc keeps freed frames in each process, and a heap for each thread. Giving them back
+# saves 15 MB a stream, and costs about a tenth more CPU time.
+_MANY_STREAMS, _RETURN_FREED_FRAMES = (
+    8,
+    {"MALLOC_MMAP_THRESHOLD_": str(128 * 1024), "MALLOC_ARENA_MAX": "1"},
+)
 _FORK_TIMEOUT_S = 2
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 
@@ -166,6 +170,10 @@ def _serve_forks(modules: list[str]) -> None:
         import_module(module)
     # The first kernel that a process loads also makes numba build its tables, which is slow.
     prepare_resampling()
+    if set(_SHARED_BY_STREAMS) <= set(modules):
+        from contourflow.io.drawing import prepare_drawing
+
+        prepare_drawing()
     # Likewise, pydantic builds its validators on first use.
     make_launch({"version": VERSION, "out": ".", "streams": {"any": {"source": "0"}}}, Path())
     gc.freeze()  # A collection would write to every page, and so end the sharing.
