@@ -103,6 +103,8 @@ def _task(launch: Launch, process: Process, root: Path) -> DeployedNode:
                 reads.append(value)
             elif isinstance(value, str):
                 variables += variables_of(value, MQTT_PASSWORD)
+            elif isinstance(value, dict):
+                variables += [name for text in value.values() for name in variables_of(text)]
     return DeployedNode(
         name=process.name,
         host=process.host,

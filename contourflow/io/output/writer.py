@@ -52,6 +52,7 @@ class ResultWriter:
     except on an endless feed, which goes on and has a `problem`.
     """
 
+    draws_until: float = float("inf")  # The overlay's later frames are left to a revision.
     last_index: int | None  # Of the latest record.
     _log: AppendOnlyFile
     _overlay: "OverlayWriter | None"
@@ -192,7 +193,7 @@ class ResultWriter:
         frame, places = result.frame, self.places
         if (
             self._overlay
-            and frame.index > self._archived_index
+            and self._archived_index < frame.index <= self.draws_until
             and self._overlay.lacks(frame.index)
         ):
             self._totals = self._totals or self.events.totals.table(*by_kind(places))
