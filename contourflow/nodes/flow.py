@@ -65,7 +65,7 @@ class FlowStage(Stage[FlowState]):
         due = waited_s is None or waited_s >= EVERY_S
         if other is None or not due or _light_differs(now, other):
             return FlowState(now, waited_s), {"regions": None}
-        found = self.finder.find(_grey(now), _grey(other))
+        found = self.finder.find(_grey(now), _grey(other), self.settings.auto.background)
         regions = tuple(Region.of_mask(views["now"].window, each.inside) for each in found)
         return FlowState(now, 0.0), {"regions": regions}
 

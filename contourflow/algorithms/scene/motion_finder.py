@@ -26,7 +26,7 @@ class FinderParams:
     # The smaller a region, the more change noise alone can give it.
     small_region_margin: float = 5.0
     min_explained: float = 0.2  # Of a region's change, by its flow.
-    min_explained_if_still: float = 0.5  # More than a clock's next digit gets by chance.
+    strict_explained: float = 0.5  # More than a clock's next digit gets by chance.
     min_gain_fraction: float = 0.1  # Of the best cells' explained change, for a cell to stay.
 
 
@@ -53,12 +53,16 @@ class MotionFinder(ABC):
     def regions(self, flow: FloatMap) -> list[MotionRegion]:
         """The places that stand out in `flow`. They do not overlap."""
 
-    def find(self, first: Image, second: Image) -> list[MotionRegion]:
-        """What moves against the background between two grey frames, the strongest first."""
-        still = register(thumbnail(first), thumbnail(second), np.zeros(first.shape, bool)).still
-        homography = np.eye(3) if still else camera_homography(first, second)
-        max_unexplained = 1 - (PARAMS.min_explained_if_still if still else PARAMS.min_explained)
-        stabilised, known = without_camera_motion(second, homography)
+    def find(self, first: Image, second: Image, has_background: bool = False) -> list[MotionRegion]:
+        """What moves against the background between two grey frames, the strongest first.
+
+        If a still camera `has_background`, that finds what is missed here, so more is asked.
+        """
+        nothing = np.zeros(first.shape, bool)
+        strict = has_background and register(thumbnail(first), thumbnail(second), nothing).still
+        max_unexplained = 1 - (PARAMS.strict_explained if strict else PARAMS.min_explained)
+        # A camera that counts as still may yet drift by as much as a slow object moves.
+        stabilised, known = without_camera_motion(second, camera_homography(first, second))
         stabilised = np.where(known, exposed_like(first, stabilised), first)
         flow = self.flow(first, stabilised)
         # Noise gives flow too, but that flow does not explain the change.
