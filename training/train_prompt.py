@@ -56,7 +56,9 @@ def _random_prompt(truth: Mask, rng: np.random.Generator) -> tuple[Window, Promp
         corners = corners + rng.normal(0, reach / 2, corners.shape)
     drawn = cv2.fillPoly(np.zeros_like(pixels), [np.round(corners).astype(np.int32)], (1,)) > 0
     prompt = Outline.of_mask(drawn if drawn.any() else truth)
-    window = prompt_segmenter.prompt_window(prompt, size)
+    window = prompt_segmenter.prompt_window(
+        prompt, size, rng.uniform(prompt_segmenter.COARSE_FRACTION, 1)
+    )
     return window, prompt_segmenter.region_prompt(kind, prompt, window, size)
 
 

@@ -17,16 +17,20 @@ from contourflow.algorithms.initialisation.prompt_cues import (
 )
 from contourflow.algorithms.levelset import reinitialise
 from contourflow.algorithms.outline import Outline, signed_distance
-from contourflow.algorithms.window import View, Window, recrop
+from contourflow.algorithms.window import View, Window, recrop, warp
 
-CELLS = 112 * 112
-PASSES = 3
+CELLS, PASSES = 112 * 112, 3  # Around a point.
+# A region is outlined on two grids. Cells much finer than pixels only show the net their blur.
+FINE_CELLS, FINEST_PX, COARSE_FRACTION, REGION_PASSES = 144 * 144, 0.7, 0.5, 2
+LOGIT_BIAS = 0.3  # The net leaves out more of a real object than it adds to it.
 POINT_RADIUS_CELLS = 2.5
 # Sides of the windows tried around a point, as fractions of the frame's shorter side.
 POINT_SCALES = (0.15, 0.25, 0.4, 0.65, 1.0, 1.5)
 SAME_SIZE = 0.8  # Of two outlines under one point, by area.
-GROWTH_STEPS = (0.2, 0.5, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0)
-SPANNED_FRACTION = 0.9
+GROWTH_STEPS = (0.0, 0.5, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0)
+SPANNED_FRACTION = 0.75  # The rest may be a rope or a leg that is too thin to be seen.
+# A hole or a piece is noise if it is this small, and the net is unsure of it.
+MAX_NOISE_FRACTION, MAX_NOISE_LOGIT = 0.1, 1.5
 # A result is never smaller than this fraction of the prompt's area.
 MIN_FRACTION = 0.05
 
@@ -38,8 +42,11 @@ class _Guess:
     quality: float
 
 
-def prompt_window(prompt: Outline, size: tuple[int, int]) -> Window:
-    return search_window(prompt.box, size, None, CELLS, finest_px=0.25)
+def prompt_window(prompt: Outline, size: tuple[int, int], fraction: float = 1.0) -> Window:
+    """With that `fraction` of the cells of the finest one."""
+    return search_window(
+        prompt.box, size, None, round(FINE_CELLS * fraction), FINEST_PX / fraction**0.5
+    )
 
 
 def point_window(point: tuple[float, float], side_px: float, cells: int = CELLS) -> Window:
@@ -65,7 +72,7 @@ def next_guess(logits: FloatMap) -> FloatMap:
 
 
 def _spanning(phi: FloatMap, box_phi: FloatMap) -> FloatMap:
-    """Grow a guess until it reaches the box's four sides, as the object must.
+    """Grow a guess until it nearly spans the box, as the object must.
 
     Growth favours the inscribed ellipse, and goes first where the net was least sure.
     """
@@ -83,13 +90,25 @@ def _spanning(phi: FloatMap, box_phi: FloatMap) -> FloatMap:
     return grown
 
 
+def _without_noise(phi: FloatMap) -> FloatMap:
+    """Windows make holes in a car, and shadows make specks beside a walker."""
+    for sign in (1, -1):
+        count, pieces, boxes, _ = cv2.connectedComponentsWithStats((sign * phi < 0).view(np.uint8))
+        areas = boxes[:, cv2.CC_STAT_AREA]
+        logits = np.bincount(pieces.ravel(), np.abs(phi).ravel(), count)
+        is_small = areas < MAX_NOISE_FRACTION * np.count_nonzero(phi < 0)
+        is_noise = is_small & (logits < MAX_NOISE_LOGIT * areas) & (np.arange(count) > 0)
+        phi = np.where(is_noise[pieces], -phi, phi)
+    return phi
+
+
 class PromptSegmenter:
     def __init__(self, fusion: Fusion | None = None) -> None:
         self._fusion = fusion or FusionNet(WEIGHTS / "start.onnx")
 
-    def guess(self, view: View, prompt: PromptRegion) -> _Guess:
+    def guess(self, view: View, prompt: PromptRegion, passes: int = PASSES) -> _Guess:
         cues, guess = PromptCues(view.pixels, prompt), first_guess(prompt)
-        for done in range(PASSES):
+        for done in range(passes):
             logits, quality = self._fusion(cues.cues(guess, first=done == 0))
             logits = np.where(prompt.in_frame, logits, np.float32(-8))
             guess = next_guess(logits)
@@ -100,14 +119,18 @@ class PromptSegmenter:
     ) -> tuple[Outline, float]:
         """The outline and its estimated IoU. `view` shows `prompt_window(prompt, size)`."""
         region = region_prompt(kind, prompt, view.window, size)
-        # Averaging with the mirror image cancels some of the net's shape bias.
-        mirrored = PromptRegion(kind, cv2.flip(region.phi, 1), region.in_frame[:, ::-1].copy())
-        other = self.guess(View(view.window, cv2.flip(view.pixels, 1)), mirrored)
-        guess = self.guess(view, region)
+        guess = self.guess(view, region, REGION_PASSES)
+        # Averaging with a coarser mirror image cancels some of the net's bias.
+        window = prompt_window(prompt, size, COARSE_FRACTION)
+        coarse, pixels = region_prompt(kind, prompt, window, size), recrop(view, window).pixels
+        mirrored = PromptRegion(kind, cv2.flip(coarse.phi, 1), coarse.in_frame[:, ::-1].copy())
+        other = self.guess(View(window, cv2.flip(pixels, 1)), mirrored, REGION_PASSES)
         quality = (guess.quality + other.quality) / 2
-        phi = -(guess.logits + other.logits[:, ::-1]) / 2
+        logits = (guess.logits + warp(cv2.flip(other.logits, 1), window, view.window)) / 2
+        phi = np.where(region.in_frame, -logits - np.float32(LOGIT_BIAS), np.float32(8))
         if kind == "box":
             phi = _spanning(phi, prompt.on(view.window))
+        phi = _without_noise(phi)
         if np.count_nonzero(phi < 0) <= MIN_FRACTION * np.count_nonzero(region.phi < 0):
             return prompt, quality
         return Outline(view.window, reinitialise(phi)).trimmed(), quality
