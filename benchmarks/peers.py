@@ -3,15 +3,19 @@
 A peer is made from the first frame and its mask, and then called with each later frame.
 """
 
+import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import cv2
 import numpy as np
 from skimage.segmentation import morphological_chan_vese
 
 from contourflow.algorithms.arrays import Image, Mask
+from contourflow.models.detection.onnx_file import read_header
 from contourflow.models.sam.network import SAM
+from contourflow.models.session import Session
 
 Follow = Callable[[Image], Mask]
 Polish = Callable[[Image, Mask], Mask]
@@ -117,6 +121,20 @@ class Sam2Peer:
 
     def _resized(self, values: Image) -> Image:
         return cv2.resize(values, (self._model.image_size,) * 2)
+
+
+class YoloSeg:
+    """A `-seg` model's network alone, on one thread. It is timed, and not scored."""
+
+    def __init__(self, model: Path) -> None:
+        self._input, self._session = read_header(model).inputs[0], Session(model)
+
+    def cpu_seconds(self, image: Image) -> float:
+        rows, columns = self._input.shape[2:]
+        planes = cv2.dnn.blobFromImage(image, 1 / 255, (columns or 640, rows or 384), swapRB=True)
+        began = time.thread_time()
+        self._session({self._input.name: planes})
+        return time.thread_time() - began
 
 
 PEERS: dict[str, Callable[[Image, Mask], Follow]] = {
