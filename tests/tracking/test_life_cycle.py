@@ -113,8 +113,8 @@ def test_nothing_starts_in_an_ignored_region():
 
 def test_a_saved_object_comes_back_with_its_label_and_can_still_end():
     image = yard((RED, 40, 48))
-    saved = save_objects(Run().step(image, [detection(40, 48)]), image, {1}, [])
-    pasted, starts, restored = restore_objects(saved, image)
+    saved = save_objects(Run().step(image, [detection(40, 48)]), image, {1}, [], 0.0)
+    pasted, starts, restored = restore_objects(saved, image, 0.0)
     run = Run()
     run.step(pasted, commands=starts, restored=restored)
 

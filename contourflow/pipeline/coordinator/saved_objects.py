@@ -4,7 +4,6 @@ The stages learn each object again from a small image of it, pasted where it was
 alone would teach them the background, once the object has moved on.
 """
 
-import time
 from collections.abc import Collection, Sequence
 from typing import TypedDict
 
@@ -60,7 +59,7 @@ def save_objects(
     image: Image,
     automatic: Collection[int],
     before: list[SavedObject],
-    frame_time: float | None = None,
+    frame_time: float,
 ) -> list[SavedObject]:
     """A lost object stays as it was saved `before`, since `image` does not show it."""
     earlier, saved = {each["id"]: each for each in before}, []
@@ -76,7 +75,7 @@ def save_objects(
         if track.label is not None:
             each["label"] = track.label
         if each["automatic"]:
-            each["saved_at"] = time.time() if frame_time is None else frame_time
+            each["saved_at"] = frame_time
         if track.origin == "detector":
             each["detected"] = True
         saved.append(each)
@@ -84,7 +83,7 @@ def save_objects(
 
 
 def restore_objects(
-    objects: list[SavedObject], image: Image, frame_time: float | None = None
+    objects: list[SavedObject], image: Image, frame_time: float
 ) -> tuple[Image, list[Start], tuple[Restored, ...]]:
     """`image` with the objects where they were, their starts, and the automatic ones."""
     height, width = image.shape[:2]
@@ -107,8 +106,7 @@ def restore_objects(
             difference = cv2.absdiff(pixels, image[region])[inside]
             unmoved = bool(difference.sum() < _UNMOVED_DIFFERENCE * difference.size)
             origin: Origin = "detector" if each.get("detected") else "motion"
-            now = time.time() if frame_time is None else frame_time
-            absent_s = max(now - each.get("saved_at", now), 0.0)
+            absent_s = max(frame_time - each.get("saved_at", frame_time), 0.0)
             automatic.append(Restored(each["id"], outline.box, unmoved, origin, absent_s))
     return pasted, starts, tuple(automatic)
 
