@@ -3,6 +3,7 @@ import shutil
 import subprocess
 from contextlib import ExitStack
 
+from contourflow.cli import main as cli
 from contourflow.client import Client
 from contourflow.pipeline.launch import load_launch
 from contourflow.transports.keys import create_keys
@@ -35,9 +36,9 @@ def masks(out):
 def test_a_cut_cable_and_a_stranger_change_no_mask(tmp_path):
     clip, out = write_clip(tmp_path / "clip.mp4", FRAMES), tmp_path / "main/results"
     box = ",".join(map(str, BOX))
-    baseline = [*CONTOURFLOW, "track", clip, "--box", box, "--in-process", "--no-overlay"]
-    subprocess.run([*baseline, "--out", tmp_path / "baseline"], check=True)
-    subprocess.run([*CONTOURFLOW, "keys", tmp_path / "keys", "main", "helper"], check=True)
+    baseline = ["track", str(clip), "--box", box, "--in-process", "--no-overlay"]
+    assert cli.main([*baseline, "--out", str(tmp_path / "baseline")]) == 0
+    assert cli.main(["keys", str(tmp_path / "keys"), "main", "helper"]) == 0
 
     with two_hosts() as (main, helper), ExitStack() as nodes:
         files = {name: tmp_path / name / "launch.toml" for name in ["main", "helper", "stranger"]}

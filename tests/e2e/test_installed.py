@@ -21,7 +21,9 @@ def install(requirement, folder):
     """An environment with the package alone."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
-    subprocess.run([*pip, "install", "--quiet", "--no-deps", requirement], check=True)
+    subprocess.run(
+        [*pip, "install", "--quiet", "--no-deps", "--no-compile", requirement], check=True
+    )
     (site,) = folder.glob("lib/*/site-packages")
     return site / "contourflow"
 
@@ -37,7 +39,7 @@ def files_of(package):
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", folder]
+    build = [sys.executable, "-m", "uv", "build", "--quiet", "--wheel", "--out-dir", folder]
     subprocess.run([*build, ROOT], check=True)
     return next(folder.glob("*.whl"))
 
@@ -52,7 +54,7 @@ def installed(request, wheel, tmp_path_factory):
     made = subprocess.call([python, "-m", "venv", "--without-pip", environment])
     require(made == 0, f"needs Python {version}")
     uv = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", environment]
-    uv += ["--compile-bytecode", "--only-binary", ":all:", "--resolution", resolution]
+    uv += ["--only-binary", ":all:", "--resolution", resolution]
     # Naming the project's file makes its dependencies direct ones.
     subprocess.run([*uv, wheel, "--requirements", ROOT / "pyproject.toml"], check=True)
     # A mount, since permissions do not stop root.
@@ -62,6 +64,9 @@ def installed(request, wheel, tmp_path_factory):
     variables = {
         "XDG_CACHE_HOME": str(folder / "cache"),
         "PYTHONPATH": "",
+        # uv compiles no bytecode, and few of the libraries' modules are needed.
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
         "PYTHONWARNINGS": "default::DeprecationWarning",
     }
 

@@ -1,6 +1,7 @@
 import os
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import tomli_w
@@ -33,18 +34,36 @@ class Toys:
         path.write_text(tomli_w.dumps(table))
         return path
 
-    def start(self, launch, *options, node=None, **environment):
-        command = ["node", node] if node else ["run"]
-        environment = os.environ | {f"TOY_{key.upper()}": str(v) for key, v in environment.items()}
-        return Running(launch.with_suffix(""), *command, launch, *options, env=environment)
+    def start(self, launch, *options, node=None, **toy):
+        """With `delay_s`, the run lasts until the test calls `finish`, and then hurries."""
+        command, release = ["node", node] if node else ["run"], self.folder / "release"
+        release.unlink(missing_ok=True)
+        environment = os.environ | _variables(
+            toy | {"release": release} if "delay_s" in toy else toy
+        )
+        run = _ToyRun(launch.with_suffix(""), *command, launch, *options, env=environment)
+        run.release = release
+        return run
 
-    def run(self, launch, *options, **environment):
-        with self.start(launch, *options, **environment) as run:
-            run.finish()
-        return run.out
+    def run(self, launch, *options, **toy):
+        """The command runs in the test's own process, which has loaded the libraries."""
+        with patch.dict(os.environ, _variables(toy)):
+            assert main(["run", str(launch), *options]) == 0
+        return launch.with_suffix("")
 
 
-@pytest.fixture(scope="package")
+class _ToyRun(Running):
+    def finish(self, status=0):
+        if status == 0:
+            self.release.touch()
+        super().finish(status)
+
+
+def _variables(toy):
+    return {f"TOY_{key.upper()}": str(value) for key, value in toy.items()}
+
+
+@pytest.fixture(scope="session")
 def clip(tmp_path_factory):
     return write_scene(tmp_path_factory.mktemp("clip"), FRAMES, (320, 180))
 
@@ -54,7 +73,7 @@ def toys(tmp_path, clip):
     return Toys(tmp_path, clip.video)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def baseline_toys(tmp_path_factory, clip):
     """The results of the toy graph, in one process and undisturbed."""
     toys = Toys(tmp_path_factory.mktemp("baseline"), clip.video)

@@ -131,15 +131,17 @@ def test_a_crash_loop_backs_off_is_reported_and_ends_a_file(toys):
     assert [float(line.split()[-2]) for line in reports] == [0.5, 1, 2]
 
 
-def test_no_room_for_results_gives_one_line_and_can_be_resumed(toys, baseline_toys):
+def test_no_room_for_results_gives_one_line_and_can_be_resumed(toys, baseline_toys, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Python would keep a truncated file.
+
     def limit_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (80_000, 80_000))  # Less than the records need.
 
     launch = toys.write()
     with Running(launch.with_suffix(""), "run", launch, preexec_fn=limit_files) as run:
         run.finish(status=1)
-        assert "cannot write" in run.stderr and len(run.stderr.splitlines()) == 1
+        assert "cannot write" in run.stderr and len(run.messages) == 1
     assert 0 < len(records_in(run.out)) < FRAMES
     toys.run(launch, "--resume", "--in-process")
     assert differences(run.out, baseline_toys) == []

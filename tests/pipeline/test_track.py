@@ -9,6 +9,7 @@ import PIL.Image
 import pytest
 
 from contourflow import Tracker
+from contourflow.cli.main import main
 from contourflow.io.sources import open_source
 from tests.support.faults import run_with_faults
 from tests.support.processes import (
@@ -22,6 +23,11 @@ from tests.support.processes import (
 from tests.support.scenes import noisy, shot, sprite
 
 
+def track_here(out, *arguments):
+    assert main(["track", *map(str, arguments), "--out", str(out), "--in-process"]) == 0
+    return out
+
+
 @pytest.fixture(scope="module")
 def long_clip(tmp_path_factory):
     return write_scene(tmp_path_factory.mktemp("long"), 300, (320, 180))
@@ -30,9 +36,7 @@ def long_clip(tmp_path_factory):
 @pytest.fixture(scope="module")
 def baseline(tmp_path_factory, long_clip):
     out = tmp_path_factory.mktemp("baseline")
-    with Running(out, "track", *long_clip.arguments(), "--out", out, "--in-process") as run:
-        run.finish()
-    return out
+    return track_here(out, *long_clip.arguments())
 
 
 def test_the_python_tracker_gives_the_command_lines_masks(long_clip, baseline):
@@ -51,10 +55,9 @@ def test_automatic_starts_on_a_fixed_camera_are_the_same_in_one_process_and_in_m
         walkers = [(sprite(1), (8 * index - 150, 120))]
         cv2.imwrite(str(tmp_path / f"{index:02}.png"), noisy(shot(*walkers)[0], index))
 
-    for name, *options in (["many"], ["one", "--in-process"]):
-        out = tmp_path / name
-        with Running(out, "track", tmp_path, "--auto", "--out", out, *options) as run:
-            run.finish()
+    with Running(tmp_path / "many", "track", tmp_path, "--auto", "--out", tmp_path / "many") as run:
+        run.finish()
+    out = track_here(tmp_path / "one", tmp_path, "--auto")
 
     assert [each["status"] for each in records_in(out)[-1]["objects"]] == ["tracked"]
     assert differences(tmp_path / "many", out) == []
@@ -83,15 +86,15 @@ def test_kills_and_a_freeze_leave_no_trace_in_the_results(long_clip, baseline, t
 
 def test_auto_finds_the_same_objects_either_way_and_options_select_frames(clip, tmp_path):
     options = ["--auto", "--start", 4, "--every", 2, "--frames", 12, "--seed", 3, "--no-overlay"]
-    for out, mode in ((tmp_path / "apart", []), (tmp_path / "within", ["--in-process"])):
-        with Running(out, "track", clip.video, "--out", out, *options, *mode) as run:
-            run.finish()
-            assert "12 frames in" in run.stdout
+    out = tmp_path / "apart"
+    with Running(out, "track", clip.video, "--out", out, *options) as run:
+        run.finish()
+        assert "12 frames in" in run.stdout
     assert [record["frame"] for record in records_in(out)] == list(range(4, 28, 2))
     assert records_in(out)[-1]["objects"]
     assert summary_of(out)["settings"]["seed"] == 3
     assert not (out / "overlay.mp4").exists()
-    assert differences(tmp_path / "apart", out) == []
+    assert differences(out, track_here(tmp_path / "within", clip.video, *options)) == []
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import os
 import time
 import zlib
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -27,6 +28,14 @@ class Spot:
     y: float
 
 
+def delay_on(index):
+    """Given TOY_RELEASE, a run waits for a slow test near its end, until that file appears."""
+    delay_s, release = float(os.environ.get("TOY_DELAY_S", 0)), os.environ.get("TOY_RELEASE")
+    if release and Path(release).exists():
+        return 0
+    return max(delay_s, 0.3) if release and index >= 100 else delay_s
+
+
 class Wander(Stage):
     inputs = ("commands",)
     outputs = ("spots",)
@@ -35,7 +44,7 @@ class Wander(Stage):
         return {"all": Cut(WHOLE)}
 
     def step(self, state, inputs):
-        time.sleep(float(os.environ.get("TOY_DELAY_S", 0)))
+        time.sleep(delay_on(inputs["tick"].index))
         digest, places = state or (0, {})
         digest, places = zlib.crc32(inputs["views"]["all"].pixels, digest), dict(places)
         for command in inputs["commands"]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from contourflow.synthetic import demo_scene
 
 T = TypeVar("T")
 PATIENCE_S = 240  # A first run compiles its kernels, perhaps on a busy machine.
+_PROGRESS = re.compile(r"\S+: \d+(/\d+)? frames, [\d.]+ fps")
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,11 @@ def until(condition: Callable[[], T], seconds: float = PATIENCE_S, step_s: float
     return outcome
 
 
+def without_progress(stderr: str) -> list[str]:
+    """Its lines, but for those that a run prints every few seconds if the machine is slow."""
+    return [line for line in stderr.splitlines() if not _PROGRESS.match(line)]
+
+
 class Running:
     """A `contourflow` command in a process group of its own, whose results go to `out`."""
 
@@ -94,6 +101,10 @@ class Running:
     @property
     def stderr(self) -> str:
         return os.pread(self._stderr.fileno(), 2**24, 0).decode()
+
+    @property
+    def messages(self) -> list[str]:
+        return without_progress(self.stderr)
 
     @property
     def ended(self) -> bool:

@@ -8,6 +8,7 @@ import shutil
 import signal
 import sys
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from contourflow.io.output.layout import OutputSpec, archived_parts
 from contourflow.io.output.reader import ResultFolder
 from contourflow.io.output.rotation import bytes_in
 from contourflow.io.output.writer import ResultWriter
+from tests.support.processes import until
 from tests.support.results import filmed, logged, moving, write
 
 DISK_CALLS = {"write", "replace", "rename", "mkdir", "unlink", "rmdir", "truncate", "sendfile"}
@@ -124,9 +126,16 @@ def test_kills_at_random_moments_lose_and_repeat_nothing(tmp_path, max_mb):
     results = [moving(index) for index in range(150)]
     write(tmp_path / "warm", [0])
 
+    def checkpoint():
+        with suppress(FileNotFoundError):
+            return json.loads((tmp_path / "checkpoint").read_text())["frame"]
+
     chance = random.Random(1)
     for kills in itertools.count():
-        pid = fork_a_run(tmp_path, results, max_mb)
+        before, pid = checkpoint(), fork_a_run(tmp_path, results, max_mb)
+        # Every other run gets past a checkpoint, so that a slow machine needs no more kills.
+        if kills % 2 and (before or 0) + 7 < len(results):
+            until(lambda before=before: checkpoint() != before, step_s=0.002)
         time.sleep(chance.uniform(0, 0.02 + 0.002 * kills))
         os.kill(pid, signal.SIGKILL)
         if not was_killed(pid):
