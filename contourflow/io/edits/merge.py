@@ -8,9 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Mask
+from contourflow.algorithms.arrays import Array, Box, Mask
 from contourflow.io.digest import digest
-from contourflow.io.edits.objects import BRIDGED_CONFIDENCE, bridged, object_of, without_overlaps
+from contourflow.io.edits.objects import (
+    BRIDGED_CONFIDENCE,
+    bridged,
+    object_of,
+    smoothed,
+    without_overlaps,
+)
 from contourflow.io.edits.parts import END, EditedObject, between
 from contourflow.io.edits.plan import Plan
 from contourflow.io.edits.spans import Agreements, LayerFrame, Span, Spans
@@ -66,7 +72,16 @@ class Results:
         # A long file has thousands of ids, of which a frame has few.
         reach = [(at, *_reach(plan.objects[at], listed)) for at, listed in self._listed.items()]
         self._reach = np.array(reach, np.int64).reshape(-1, 3).T
+        # They take the store's version, since a layer may have come to the frame meanwhile.
         self._bridge_end = lru_cache(2 * MAX_OBJECTS)(self._stored)
+        radius = max((each.radius for each in plan.objects.values()), default=0)
+        self._boxes = lru_cache(4 * radius + 1)(self._full_boxes)
+
+    def is_automatic(self, track: int) -> bool:
+        """Whether a detector or motion started it."""
+        first = self.first_frames.get(track)
+        prompts = [each for each in self.plan.of_run if each.id in (track, 0) and not each.remove]
+        return first is not None and not any(each.new or each.frame == first for each in prompts)
 
     def fixed_frames(self, object_id: int) -> list[int]:
         plan, edited = self.plan, self.plan.objects.get(object_id)
@@ -103,15 +118,18 @@ class Results:
         """
         recipe, listed_in_run = [], cache(self._store.listed)
         for each, edited in self.plan.objects.items():
-            label = self.labels.get(each)
+            label, margin = self.labels.get(each), edited.radius
             recipe += [(*listed, f"{each}")] if (listed := listed_in_run(each)) else []
             for span in self.spans.of(each, self._first, END):
-                tag = digest([each, span.sources, span.lists_lost, label])
+                # A smoothed box depends on the frames around it.
+                shape = (span.first, span.last, margin) if margin else ()
+                tag = digest([each, span.sources, span.lists_lost, label, *shape])
                 if [layer for layer, _ in span.sources] != [RUN]:
-                    recipe.append((span.first, span.last, tag))
+                    recipe.append((max(span.first - margin, 0), min(span.last + margin, END), tag))
                 elif listed := listed_in_run(track := span.sources[0][1]):
                     tag = f"{each}" if self._is_unchanged(each, track) else tag
-                    recipe.append((max(span.first, listed[0]), min(span.last, listed[1]), tag))
+                    first, last = max(span.first, listed[0]), min(span.last, listed[1])
+                    recipe.append((max(first - margin, 0), last + margin, tag))
             if lost := self._listed.get(each):
                 recipe.append((lost.start, lost.stop - 1, digest([each, label, edited.removed])))
             for gap in edited.bridges:
@@ -158,6 +176,7 @@ class Results:
                     tracked = replace(tracked, id=object_id, label=self.labels.get(object_id))
                 by_id[object_id] = tracked
                 may_overlap |= bool(tracked.bbox) and not (found and found[0] == RUN)
+        by_id = {each.id: each for each in self._smoothed(list(by_id.values()), frame)}
         edits = [each for each in self.plan.edits if each.frame == frame]
         edits = [each for each in edits if not self.plan.is_removed(each.id, frame)]
         for edit in (each for each in edits if not each.remove):
@@ -206,7 +225,22 @@ class Results:
             return next(iter(seeing or listing * span.lists_lost), None)
         return None
 
-    def _stored(self, object_id: int, frame: int) -> dict[str, Any] | None:
+    def _full_boxes(self, frame: int, _version: int) -> dict[int, Box]:
+        objects = (self.record(frame) or {}).get("objects", ())
+        return {e["id"]: e.get("full_bbox") or e["bbox"] for e in objects if e["bbox"]}
+
+    def _smoothed(self, objects: list[TrackedObject], frame: int) -> Iterator[TrackedObject]:
+        radii = {e.id: self.plan.objects[e.id].radius for e in objects if e.id in self.plan.objects}
+        most, version = max(radii.values(), default=0), self._store.version
+        near = [(n, self._boxes(frame + n, version)) for n in range(-most, most + 1) if most]
+        for each in objects:
+            radius = radii.get(each.id, 0) if each.bbox else 0
+            boxes = {n: at[each.id] for n, at in near if abs(n) <= radius and each.id in at}
+            if radius and 0 in boxes:
+                each = replace(each, full_bbox=smoothed(boxes, radius))
+            yield each
+
+    def _stored(self, object_id: int, frame: int, _version: int) -> dict[str, Any] | None:
         layers = self._layers(frame, (0, 0), False)
         source = self._source(object_id, frame, layers)
         return source and layers(source[0]).listed[source[1]]
@@ -217,7 +251,8 @@ class Results:
         """For an object that no layer sees."""
         edited = self.plan.objects.get(object_id)
         if edited and (gap := edited.bridge_over(frame)):
-            ends = {at: self._bridge_end(object_id, at) for at in gap if at is not None}
+            version = self._store.version
+            ends = {at: self._bridge_end(object_id, at, version) for at in gap if at is not None}
             if len(seen := {at: e for at, e in ends.items() if e and e["bbox"]}) == len(ends):
                 return bridged(seen, frame, size)
         if not is_listed and frame in self._listed.get(object_id, ()):
@@ -232,7 +267,7 @@ class Results:
     def _is_unchanged(self, object_id: int, track: int) -> bool:
         """Whether the run's own entries of that track need no other id or label."""
         edited = self.plan.objects.get(object_id)
-        is_whole = edited is None or len(edited.parts) == 1
+        is_whole = edited is None or (len(edited.parts) == 1 and not edited.radius)
         return object_id == track and is_whole and object_id not in self.plan.labels
 
     def _holds(self, object_id: int, prompt: Prompt) -> bool:

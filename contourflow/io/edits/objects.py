@@ -7,13 +7,15 @@ from typing import Any
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Array, Mask
+from contourflow.algorithms.arrays import Array, Box, Mask
 from contourflow.algorithms.geometry.boxes import size_of
-from contourflow.algorithms.outline import Outline, centroid_of, trace_contours
+from contourflow.algorithms.outline import Outline, centroid_of, signed_distance, trace_contours
+from contourflow.algorithms.window import Window
 from contourflow.io.output.description import Size
 from contourflow.results import TrackedObject
 
 BRIDGED_CONFIDENCE = 0.2
+_FIELDS = [each.name for each in fields(TrackedObject)]
 
 
 def object_of(object_id: int, mask: Mask) -> TrackedObject:
@@ -26,14 +28,37 @@ def object_of(object_id: int, mask: Mask) -> TrackedObject:
     return replace(found, contours=contours, velocity=(0.0, 0.0), full_bbox=found.bbox)
 
 
-def stored_object(stored: dict[str, Any], size: Size) -> TrackedObject:
-    """An object of a record, with its pixels filled from its contours."""
-    values = {each.name: stored[each.name] for each in fields(TrackedObject) if each.name in stored}
+def stored_object(stored: dict[str, Any], size: Size, labels: Array | None = None) -> TrackedObject:
+    """An object of a record. Its pixels are from the frame's mask, or else from its contours."""
+    values = {name: stored[name] for name in _FIELDS if name in stored}
     values = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
     if stored["bbox"]:
         values["contours"] = [np.array(each, np.float64) for each in stored["contours"] or ()]
-        values["patch"] = _filled(values["contours"], *stored["bbox"])
+        x, y, width, height = stored["bbox"]
+        if labels is None:
+            values["patch"] = _filled(values["contours"], x, y, width, height)
+        else:
+            value = stored.get("mask_value", stored["id"])
+            values["patch"] = labels[y : y + height, x : x + width] == value
     return TrackedObject(**values, frame_size=size)
+
+
+def outline_of(tracked: TrackedObject) -> Outline:
+    assert tracked.bbox is not None and tracked.patch is not None
+    phi, (x, y, _, _) = signed_distance(np.pad(tracked.patch, 1)), tracked.bbox
+    return Outline(Window(x - 1.0, y - 1.0, 1.0, phi.shape[1], phi.shape[0]), phi)
+
+
+def smoothed(boxes: Mapping[int, Box], radius: int) -> Box:
+    """From boxes by how many frames they lie ahead, which is at most `radius`."""
+    ahead, values = np.array(list(boxes)) / radius, np.array(list(boxes.values()))
+    # A straight line through the nearer ones, so that the end of a path does not lag.
+    weights = np.exp(-2.5 * ahead**2)
+    weights /= weights.sum()
+    offsets = ahead - (mean := weights @ ahead)
+    weights *= 1 - mean * offsets / (weights @ offsets**2 + 0.005)
+    x, y, width, height = (weights @ values).tolist()
+    return x, y, max(width, 1), max(height, 1)
 
 
 def bridged(ends: Mapping[int, dict[str, Any]], frame: int, size: Size) -> TrackedObject:
@@ -75,9 +100,8 @@ def _filled(contours: list[Array], x: int, y: int, width: int, height: int) -> M
 def _with_pixels(tracked: TrackedObject, left: int, top: int, pixels: Mask) -> TrackedObject:
     x, y, width, height = cv2.boundingRect(np.ascontiguousarray(pixels).view(np.uint8))
     if not width:
-        return TrackedObject(
-            tracked.id, "lost", 0.0, frame_size=tracked.frame_size, label=tracked.label
-        )
+        kept = {name: getattr(tracked, name) for name in ("frame_size", "label", "stationary")}
+        return TrackedObject(tracked.id, "lost", 0.0, identity=0.5, hidden=True, **kept)
     patch = np.ascontiguousarray(pixels[y : y + height, x : x + width])
     column, row = centroid_of(patch)
     return replace(
@@ -101,6 +125,8 @@ def without_overlaps(
             region, patch = taken[y : y + height, x : x + width], each.patch
             if (region & patch).any():
                 each = _with_pixels(each, x, y, patch & ~region)
+                if each.bbox is not None:
+                    each = replace(each, contours=trace_contours(outline_of(each)))
             region |= patch
         kept.append(each)
     return kept

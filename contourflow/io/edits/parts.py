@@ -57,6 +57,7 @@ class EditedObject:
     parts: list[Part]  # In order. Together they cover all frames.
     removed: list[tuple[int, int]] = field(default_factory=list)  # First and last frames.
     bridges: list[Gap] = field(default_factory=list)  # In order.
+    radius: int = 0  # Over so many frames to either side, its full box is smoothed.
 
     def parts_in(self, first: int, last: int) -> list[Part]:
         return self.parts[self._position(first) : self._position(last) + 1]
@@ -77,6 +78,7 @@ class EditedObject:
             head.parts += tail.parts
             head.removed += tail.removed
             head.bridges += tail.bridges
+        self.radius = other.radius = max(self.radius, other.radius)
 
     def apply(self, edit: Prompt) -> None:
         if (frame := edit.frame) is None:

@@ -103,6 +103,7 @@ class Plan:
         for frame in edit.cuts:
             edited.exchange(other, frame)
         edited.bridges += edit.gaps
+        edited.radius = edit.radius or edited.radius
         if edit.kind == "merge":
             other.clear()
             if self.labels.get(edit.other):

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -70,11 +70,7 @@ class LayerFrame:
 
     def object(self, object_id: int) -> TrackedObject:
         stored = self.listed[object_id]
-        found = stored_object(stored, self._size)
-        if found.bbox is None or self._labels is None:
-            return found
-        (x, y, width, height), value = found.bbox, stored.get("mask_value", object_id)
-        return replace(found, patch=self._labels[y : y + height, x : x + width] == value)
+        return stored_object(stored, self._size, self._labels if stored["bbox"] else None)
 
 
 class Spans:

@@ -43,6 +43,7 @@ class LayerStore:
     def __init__(self, folder: Path) -> None:
         self._folder, self._path = folder, folder / layout.STATE / _NAME
         self.lock = threading.RLock()
+        self.version = 0  # It rises with each record that is added.
         self._connection: sqlite3.Connection | None = None
 
     @property
@@ -141,6 +142,7 @@ class LayerStore:
         assert self._connection is not None
         run = self._connection.execute
         frame: int = record["frame"]
+        self.version += 1
         run("REPLACE INTO records VALUES (?, ?, ?)", (layer, frame, line))
         for each in record["objects"]:
             row = layer, each["id"], frame, each["confidence"] if each["bbox"] else None

@@ -48,16 +48,15 @@ class Revision:
 
         Events are counted again. A frame is decoded only if a snapshot of it has to be drawn.
         """
-        draft, changed = recorder.writer.spec.folder, [-1]  # The latest frame that has changed.
+        draft, changed = recorder.writer.spec.folder, [False]  # Whether any frame has so far.
         with layout.writing(draft):
             self._keep_other_files(draft)
         summaries = map(from_json, whole_lines(self.folder / layout.OBJECTS))
-        views = {image_name(each): each["best"] for each in summaries}
+        portraits = {_view(each): image_name(each) for each in summaries if each["best"]}
 
         def image_of(summary: Summary) -> Content:
-            old = self.folder / (name := image_name(summary))
-            if views.get(name) == summary["best"] and old.exists():
-                return old
+            if (name := portraits.get(_view(summary))) and (self.folder / name).exists():
+                return self.folder / name
             return portrait_in(self.frame_at(summary["best"]["frame"]).image, summary)()
 
         for line in whole_lines(self.folder / layout.TRACKS):
@@ -66,6 +65,7 @@ class Revision:
             size = width, height
             old = Path(self.folder, layout.MASKS, layout.mask_name(index))
             mask: bytes | Path | None = old if old.exists() else None
+            before = list(map(_drawn, record["objects"]))
             if has_changed(index):
                 objects, skipped = self.objects_on(index, size)
                 blank = np.broadcast_to(np.uint8(0), (height, width, 3))
@@ -74,11 +74,17 @@ class Revision:
                 record |= {"skipped": skipped} if skipped else {}
                 if mask or recorder.writer.spec.writes_masks:
                     mask = encode_mask(result)
-                changed[0] = index
+                changed[0] = True
+            alike = {each["id"] for each in record["objects"] if _drawn(each) in before}
 
-            def snapshot(name: str, object_id: int, record: Record = record) -> bytes | Path:
+            def snapshot(
+                name: str, object_id: int, record: Record = record, alike: set[int] = alike
+            ) -> bytes | Path:
                 index = record["frame"]
-                if has_same_places and changed[0] < index and (self.folder / name).exists():
+                # The event of an object that is gone shows an earlier frame, which may be another.
+                is_own = name == layout.snapshot_name(index, object_id) or not changed[0]
+                is_same = has_same_places and is_own and object_id in alike
+                if is_same and (self.folder / name).exists():
                     return self.folder / name
                 frame = self.frame_at(index)
                 objects = self.objects_on(index, frame.size)[0]
@@ -140,6 +146,15 @@ class Revision:
                     end = OverlayPosition(codec.width, codec.height, length, len(kept))
                 return replace(end, index=record["frame"], time=record["time"], pts=pts)
         return None
+
+
+def _view(summary: Summary) -> tuple[int, ...]:
+    return summary["best"]["frame"], *summary["best"]["bbox"]
+
+
+def _drawn(tracked: Record) -> list[object]:
+    """What a snapshot shows of an object."""
+    return [tracked.get(key) for key in ("id", "label", "status", "contours")]
 
 
 def _fragment_ends(path: Path) -> Iterator[tuple[int, int]]:

@@ -138,12 +138,13 @@ class Prompt(Entry):
 class IdentityEdit(Entry):
     """It changes which outlines an id names, or its label, and tracks nothing."""
 
-    kind: Literal["merge", "split", "swap", "trim", "label", "bridge"]
+    kind: Literal["merge", "split", "swap", "trim", "label", "bridge", "smooth"]
     id: int = Field(ge=1)
     other: int = Field(default=0, ge=0)  # A merge ends it, and a split starts it.
     # From each of these frames on, the two ids exchange all that they have.
     cuts: tuple[NonNegativeInt, ...] = ()
     gaps: tuple[Gap, ...] = ()  # Of a bridge, in order.
+    radius: int = Field(default=0, ge=0, le=10_000)  # In frames, for smoothing the full box.
     label: str | None = None
     frame: int | None = None  # Where the user made it. On a feed, a label holds from there on.
 

@@ -50,6 +50,7 @@ def initial_log(
             listed = version2.completed(listed, stream.prompts.parent, stream.every)
         with error_context(stream.prompts):
             _check_fit(listed, stream, first)
+        listed = listed.without_unused_hindsight()
         # All its zones count as drawn, so that this launch's are added to them.
         return listed.model_copy(update={"launch_places": NO_PLACES, "replies": {}})
     prompts = [Prompt.of(each, frame, first[1], "run") for frame, each in schedule.planned]

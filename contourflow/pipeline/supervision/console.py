@@ -68,11 +68,17 @@ class Console:
             logging.getLogger().removeHandler(handler)
 
     def _progress(
-        self, stream: str, frames: int, total: int | None, fps: float, counts: str = ""
+        self,
+        stream: str,
+        frames: int,
+        total: int | None,
+        fps: float,
+        counts: str = "",
+        task: str = "",
     ) -> None:
         total = total and max(total, frames)
         self._counts[stream] = counts
-        state = "; ".join(filter(None, [f"{fps:.1f} fps", counts]))
+        state = task or "; ".join(filter(None, [f"{fps:.1f} fps", counts]))
         if not sys.stderr.isatty():
             # A log file gets an occasional line in place of a bar.
             now = time.monotonic()
@@ -90,6 +96,8 @@ class Console:
                 desc=stream, initial=frames, total=total, bar_format=layout, **size
             )
         bar = self._bars[stream]
+        if frames < bar.n:  # The next task has begun.
+            bar.reset()
         bar.total, bar.n = total, frames
         bar.set_postfix_str(state)
 

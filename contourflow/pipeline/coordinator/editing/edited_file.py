@@ -36,6 +36,7 @@ class Contents(Stored):
     edits: list[str] | None = None  # If not: the digests of their edits, if those are known.
     included: Sequence[str] = ()  # The edits that the run's layer has, since the layers were lost.
     zone_state: dict[str, Any] | None = None
+    wants_hindsight: bool = False  # Not so for results from before there was any.
     overlay_from: int | None = None  # From this frame on, the overlay shows earlier results.
 
     def changed(self, **changes: Any) -> "Contents":

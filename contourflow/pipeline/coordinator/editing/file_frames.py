@@ -1,5 +1,6 @@
 """The frames that a stream tracks, read forwards or backwards from any of them."""
 
+from collections import deque
 from collections.abc import Iterator
 
 from contourflow.errors import InputError
@@ -11,7 +12,7 @@ from contourflow.pipeline.launch.model import StreamConfig
 
 # Video decodes only forwards, so going backwards takes one seek for each batch of this size.
 _BATCH_BYTES = 192 * 2**20
-_FIRST_BATCH_FRAMES = 32
+_FIRST_BATCH_FRAMES, _RECENT_FRAMES = 32, 64
 _READ_ON_FRAMES = 32  # To a nearer frame it is quicker to read on than to seek.
 
 
@@ -31,6 +32,7 @@ class FileFrames:
         self._limit = max(self._index(stream.frames), self._held) if stream.frames else None
         self._expected = max(self._index(frames.reporter.frame_count or 1), self._held)
         self._latest: Frame | None = None  # That `at` gave.
+        self._recent: deque[CapturedFrame] = deque()  # Of a sweep.
         self.end: int | None = None  # The last frame, once that is known.
 
     @property
@@ -74,9 +76,23 @@ class FileFrames:
             yield captured
             yield from self.after(captured.frame.index)
 
+    def sweep(self) -> Iterator[Frame]:
+        """All of them. Meanwhile, going `backwards` a little way needs no seek."""
+        self._recent = deque(maxlen=min(self._batch_frames // 2 + 1, _RECENT_FRAMES))
+        try:
+            for captured in self.starting_at(self.first):
+                self._recent.append(captured)
+                yield captured.frame
+        finally:
+            self._recent.clear()
+
     def backwards(self, start: int, end: int) -> Iterator[CapturedFrame | None]:
         """None comes while a batch is being decoded, so that the reader may stop."""
-        longest, top = max(_BATCH_BYTES // (3 * self.size[0] * self.size[1]), 1), start
+        longest, top = self._batch_frames, start
+        for recent in reversed(self._recent):
+            if recent.frame.index == top >= end:
+                yield recent
+                top -= self.every
         while top >= end:
             # Short ones first, since most passes soon meet the results that are there.
             span = min(max((start - top) // self.every, _FIRST_BATCH_FRAMES), longest) * self.every
@@ -90,6 +106,10 @@ class FileFrames:
             while batch:
                 yield batch.pop()
             top -= span
+
+    @property
+    def _batch_frames(self) -> int:
+        return max(_BATCH_BYTES // (3 * self.size[0] * self.size[1]), 1)
 
     def _lacks(self, index: int) -> InputError:
         return InputError(

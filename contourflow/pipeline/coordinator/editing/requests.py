@@ -30,6 +30,7 @@ from contourflow.pipeline.coordinator.commands import (
     outcome_of,
     prompt_in,
 )
+from contourflow.pipeline.coordinator.editing.doubt_list import DoubtList
 from contourflow.pipeline.coordinator.editing.file_status import FileStatus
 from contourflow.pipeline.coordinator.editing.previews import Previews
 from contourflow.pipeline.coordinator.editing.session import FileSession
@@ -53,6 +54,7 @@ class FileRequests:
         self._session, self._file, self._state = session, session.file, parts.state
         self._commands, self._settings = parts.server.commands, parts.launch.full_settings
         self._fps = parts.source.fps
+        self._doubt_list: DoubtList | None = None
         self._previews = Previews(
             parts.stream, parts.folder, self._file.frames, lambda: session.state != "running"
         )
@@ -67,6 +69,7 @@ class FileRequests:
             "outline": self._outline,
             "timeline": self._timeline,
             "prompts": self._prompts,
+            "doubts": self._doubts,
         }
         self._edits: dict[str, Callable[[Message], Change | None]] = {
             "edit": self._edit,
@@ -170,6 +173,11 @@ class FileRequests:
             raise InputError(f"bins must be 1 to {_MAX_BINS}, not {bins}")
         return timeline(self._file.results(), self._file.frames.indices, bins)
 
+    def _doubts(self, message: Message) -> Body:
+        if self._doubt_list is None or self._doubt_list.is_outdated:
+            self._doubt_list = DoubtList(self._file, self._fps)
+        return self._doubt_list.reply(message.field("limit", int))
+
     def _prompts(self, _: Message) -> Body:
         hidden = {"mask", "size", "remove", "number", "new", "previous"}
         return {
@@ -197,7 +205,9 @@ class FileRequests:
                 raise InputError("nothing of the object would be left: erase it instead")
             kept = prompt.model_dump(include={"frame", "id", "scope", "size", "label"})
             prompt = Prompt(**kept, mask=encode_mask(masks[choice]))
-        changes = {"scope": scope, "automatic": self._started_by_itself(object_id, frame.index)}
+        results = self._file.results()
+        is_automatic = results.is_automatic(results.track_at(object_id, frame.index))
+        changes = {"scope": scope, "automatic": is_automatic}
         return partial(self._add, prompt.model_copy(update=changes))
 
     def _edit_identity(self, message: Message) -> Change:
@@ -241,14 +251,6 @@ class FileRequests:
         # A folder without a checkpoint shows its ids only in its records.
         next_id = max([now.next_id, *(each + 1 for each in self._file.results().first_frames)])
         return added(edit, log, replace(now, next_id=next_id, ids=(), pending=()))
-
-    def _started_by_itself(self, object_id: int, index: int) -> bool:
-        results = self._file.results()
-        object_id = results.track_at(object_id, index)
-        first = results.first_frames.get(object_id)
-        prompts = [each for each in results.plan.of_run if each.id == object_id or not each.id]
-        is_marked = any(e.new or e.frame == first for e in prompts if not e.remove)
-        return first is not None and not is_marked
 
     def _known_id(self, message: Message, key: str = "object") -> int:
         return check_known(message.field(key, int), self._file.results().ids)

@@ -19,6 +19,7 @@ from contourflow.io.output.swap import delete_retired
 from contourflow.io.prompts.command_log import CommandLog
 from contourflow.pipeline.context import Stopped
 from contourflow.pipeline.coordinator.checkpoint import RunState
+from contourflow.pipeline.coordinator.editing import second_look
 from contourflow.pipeline.coordinator.editing.edited_file import EditedFile
 from contourflow.pipeline.coordinator.editing.passes import PassTracker
 from contourflow.pipeline.coordinator.editing.saving import Saver, Steps
@@ -33,6 +34,7 @@ _REVIEW_S = 0.5  # How often a pass may give way to filling the folder.
 # An empty folder is filled between turns of tracking. They grow, since each needs two seeks.
 _FIRST_TURN_FRAMES, _LONGEST_TURN_FRAMES = 50, 1500
 _OWN_RUN = "run"
+_PREVIEW_FRAMES = 100  # Of the overlay, before hindsight. The rest would be drawn twice.
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,7 @@ class FileSession:
         self.file = file = EditedFile(parts, self._summary_is_final)
         self._spent = RunState("", {}, **file.store.state(SPENT) or {})
         self._passes, self._saver = PassTracker(parts, file, self._spent), Saver(parts, file)
+        self._second_look = second_look.SecondLook(parts, file, self._passes)
         finds_objects = stream.auto or stream.classes or stream.detections
         self._has_start = bool(finds_objects or parts.tracker.schedule.planned)
         self._done_log: CommandLog | None = None  # The latest for which nothing was left to do.
@@ -114,6 +117,11 @@ class FileSession:
         self.file.store.close()
 
     @property
+    def _awaits_hindsight(self) -> bool:
+        is_due = self.file.contents.wants_hindsight and not self.is_run_unfinished
+        return is_due and self._commands.log.hindsight.last != self.file.frames.last
+
+    @property
     def _holds_back_records(self) -> bool:
         return self._parts.stream.at is not None and self.file.contents.last < 0
 
@@ -134,6 +142,8 @@ class FileSession:
         else:
             if not self._summary_is_final:
                 self._write_summary(finished=True)
+                if self.is_rewritten:  # For the totals.
+                    self._report_progress(replace(self.task, frame=self.task.last))
             self._done_log = log
             if not self._parts.server.is_kept_open:
                 return self._commands.close(unless=has_changed) is None
@@ -147,12 +157,17 @@ class FileSession:
         run = Job(_OWN_RUN, tracking, self._track) if self.is_run_unfinished else None
         # Release 0.2 could be killed with the folder half emptied. The run needs it whole.
         is_cut = has_run and (-1 if held is None else held) < self.file.contents.last < END
-        if not self.is_rewritten or (run and not (self._commands.is_open or is_cut)):
+        is_undrawn = self.file.contents.overlay_from is not None
+        has_work = self.is_rewritten or self._awaits_hindsight or is_undrawn
+        if not has_work or (run and not (self._commands.is_open or is_cut)):
             return run
         results, saver = self.file.results(), self._saver
         passes = [each for each in results.plan.passes if not self._passes.is_done(each, results)]
         if run and not (passes or is_cut):
             return run
+        if self._awaits_hindsight and not (passes or is_cut):
+            steps = partial(self._second_look.run, results)
+            return Job(second_look.left_alone(results.log), Task("hindsight", *whole), steps)
         is_outdated = held is not None and saver.is_outdated(results, held)
         last = self.file.contents.last if is_cut else None
         if not (has_run or is_outdated):
@@ -192,14 +207,25 @@ class FileSession:
         """The run itself writes the folder as if there were no edits."""
         parts, file = self._parts, self.file
         file.frames.end = None
+        wants_hindsight = file.editable and second_look.is_wanted(parts)
+        drawn_until = file.frames.first + _PREVIEW_FRAMES * file.frames.every
         unread = ResultBuffer() if self._holds_back_records else None
 
         def before_frame(log: CommandLog) -> None:
+            if file.contents.wants_hindsight != wants_hindsight:
+                file.note(wants_hindsight=wants_hindsight)
+            is_undrawn = (parts.state.position or 0) >= drawn_until and parts.stream.overlay
+            if wants_hindsight and is_undrawn and file.contents.overlay_from is None:
+                file.note(overlay_from=drawn_until)
+            if log.hindsight.last >= 0:  # It has not seen this frame.
+                self._commands.change(CommandLog.without_unused_hindsight)
             scene, is_first = file.scene(log), parts.state.position is None and file.held() is None
             if file.contents.scene != scene:
                 file.note(scene=scene if is_first else None)
 
         with parts.open_loop(unread, file.editable) as loop:
+            if wants_hindsight:
+                loop.output.writer.draws_until = drawn_until
             yield from loop.steps(lambda: self._commands.paused or not self.has_run, before_frame)
         if loop.finished:
             file.frames.end = parts.state.position
@@ -265,4 +291,6 @@ class FileSession:
             total = abs(task.last - task.first) // self.file.frames.every + 1
             fps = self._parts.server.reporter.own_meter.rate()
             progress = {"frames": round(task.progress * total), "total": total, "fps": fps}
-            self._parts.context.report("progress", progress)
+            progress |= {"task": task.name} if task.name != "tracking" else {}
+            counts = self._parts.server.reporter.totals_text()
+            self._parts.context.report("progress", progress | {"counts": counts})

@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    name: Literal["tracking", "saving", "overlay"]
+    name: Literal["tracking", "hindsight", "saving", "overlay"]
     first: int
     last: int  # Below `first` for a backward pass.
     frame: int | None = None  # The latest that was worked on.
