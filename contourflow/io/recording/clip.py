@@ -123,12 +123,13 @@ class Clip:
 
     def _encoded(self, overlay: bool) -> Iterator[Packet]:
         outlines, encoder = Outlines(self._folder, self.records()) if overlay else None, None
-        for number, clean in self._decoded():
+        for number, clean in self.images():
             image = outlines.draw(clean, number) if outlines else clean
             encoder = encoder or Encoder(1 / self._period_s, video_size(image))
             yield encoder.encode(image, number, self.times[number])
 
-    def _decoded(self) -> Iterator[tuple[int, Image]]:
+    def images(self) -> Iterator[tuple[int, Image]]:
+        """Each frame in BGR, with its index in `times`."""
         for codec, packets in groupby(self._packets(), lambda each: each.codec):
             decoder, convert = av.VideoCodecContext.create(codec, "r"), None
             for coded in chain(map(self._numbered, packets), [None]):
@@ -141,6 +142,15 @@ class Clip:
         coded = av.Packet(packet.data)
         coded.pts = self._number(packet.time)
         return coded
+
+
+def recorded_image(folder: Path, time: float, frame: int) -> Image | None:
+    """That of a record, if it is kept."""
+    with suppress(InputError):
+        clip = Clip(folder, time, time, frame)
+        found = (image for at, image in clip.images() if abs(clip.times[at] - time) < SAME_TIME_S)
+        return next(found, None)
+    return None
 
 
 def _one_run(segments: list[Segment], frame: float) -> list[Segment]:

@@ -32,7 +32,7 @@ class Outlines:
         objects = []
         if self._before is not None and (shifts := self._shifts(number)):
             record = self._before[1]
-            image = _at_size(image, *record["size"])
+            image = at_size(image, *record["size"])
             stored = (StoredObject(**each) for each in record["objects"] if each["id"] in shifts)
             objects = [_shifted(each, shifts[each.id], *record["size"]) for each in stored]
         frame = Frame(number, 0.0, image)
@@ -67,7 +67,7 @@ def _centroids(record: Record) -> dict[int, Array]:
     return {each["id"]: np.array(each["centroid"]) for each in record["objects"] if each["bbox"]}
 
 
-def _at_size(image: Image, width: int, height: int) -> Image:
+def at_size(image: Image, width: int, height: int) -> Image:
     """An encoded frame may have gained a pixel, or have been scaled down."""
     is_padded = 0 <= image.shape[1] - width <= 1 and 0 <= image.shape[0] - height <= 1
     return image[:height, :width] if is_padded else cv2.resize(image, (width, height))

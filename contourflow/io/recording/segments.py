@@ -16,6 +16,7 @@ from contourflow.io.recording.packets import Packet
 DAY_S = 86_400
 TICKS_PER_S = 90_000
 _JOINED_S = 2.0  # Segments that are closer than this make one span.
+_LONGEST_S = 3600  # A segment ends at a key frame, which may be long in coming.
 _EPOCH = datetime(1970, 1, 1)
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 # The demuxer need not decode frames in order to describe them.
@@ -85,7 +86,7 @@ def path_of(folder: Path, start: float, frame: int, seconds: float | None) -> Pa
 def segments_in(folder: Path, start: float = -math.inf, end: float = math.inf) -> list[Segment]:
     """Those that hold a frame between the two times, oldest first."""
     start, end = start - 1e-3, end + 1e-3  # Names are rounded.
-    days = [day for day in _days(folder) if start - 2 * DAY_S < day[0] <= end]
+    days = [day for day in _days(folder) if start - _LONGEST_S - DAY_S < day[0] <= end]
     found = (each for day in days for each in _segments_of(folder, *day) if each.start <= end)
     return sorted(
         (each for each in found if each.start >= start or each.end >= start),

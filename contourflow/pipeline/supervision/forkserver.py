@@ -40,12 +40,10 @@ _SHARED_BY_STREAMS = [
     "contourflow.io.recording.thread",
     "scipy.optimize",
 ]
-# By default glibc keeps freed frames in each process, and a heap for each thread. Giving them back
-# saves 15 MB a stream, and costs about a tenth more CPU time.
-_MANY_STREAMS, _RETURN_FREED_FRAMES = (
-    8,
-    {"MALLOC_MMAP_THRESHOLD_": str(128 * 1024), "MALLOC_ARENA_MAX": "1"},
-)
+# By default glibc keeps freed frames in each process, and a heap for each thread. Giving frames
+# back saves 12 MB a stream, and costs about a tenth more CPU time.
+_MANY_STREAMS = 8
+_RETURN_FREED_FRAMES = {"MALLOC_MMAP_THRESHOLD_": str(128 * 1024), "MALLOC_ARENA_MAX": "1"}
 _FORK_TIMEOUT_S = 2
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 

@@ -15,7 +15,7 @@ from contourflow.io.output.layout import OutputSpec
 from contourflow.io.output.reader import ResultFolder
 from contourflow.io.output.writer import ResultWriter
 from contourflow.io.recording import packets, thread
-from contourflow.io.recording.clip import Clip
+from contourflow.io.recording.clip import Clip, recorded_image
 from contourflow.io.recording.encoder import Encoder
 from contourflow.io.recording.packets import PacketBuffer
 from contourflow.io.recording.segments import DAY_S, recorded, segments_in
@@ -154,6 +154,7 @@ def test_outlines_go_along_on_frames_that_were_not_tracked(tmp_path):
 
     Clip(tmp_path, 0, 1e10).write(tmp_path / "clip.mp4", overlay=True)
 
+    assert red_in(recorded_image(tmp_path, NOON + 1, 4))[60, columns[4]]
     for x, (*_, image) in zip(columns, decoded(tmp_path / "clip.mp4"), strict=True):
         below = image[62:]  # The label is above the disc.
         drawn = np.argwhere((cv2.absdiff(below, GROUND[62:]).max(axis=2) > 40) & ~red_in(below))
