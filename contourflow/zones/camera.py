@@ -54,6 +54,8 @@ class CameraState:
     zones_in: ZonesIn = "auto"  # "auto" until the camera has shown what it does.
     # The stored images by their frame, the latest to match first, each with its own view.
     images: list[tuple[int, Matrix]] = field(default_factory=list)
+    # By their frame as text: the landmarks that a later frame confirmed. Only these show a move.
+    kept: dict[str, str] = field(default_factory=dict)
     view: Matrix = field(default_factory=_SAME.tolist)  # The last that was known.
     frame: int = -1
     time: float | None = None
@@ -66,6 +68,7 @@ class CameraState:
     coarse: str | None = None  # While it is lost: the frame of that search, in Base64.
     stood_at: float = 0.0  # And when the camera last stood still.
     support: float = 0.0  # The usual count of landmarks that agree.
+    learned_at: float = 0.0
     learn_at: float = 0.0
     learn_s: float = PARAMS.learn_s[0]
 
@@ -83,6 +86,7 @@ class Camera:
             raise InputError(f'zones_in must be "auto", "scene" or "image", not {choice!r}')
         self.choice, self.state, self.images = choice, CameraState(**state or {}), images or {}
         self.state.images = [each for each in self.state.images if each[0] in self.images]
+        self.state.kept = {at: k for at, k in self.state.kept.items() if int(at) in self.images}
         if not self.state.images:
             self.state.zones_in = "auto"
         elif choice == "scene" and self.state.zones_in == "image":
@@ -147,12 +151,13 @@ class Camera:
             state.zones_in = "image"
         elif count >= PARAMS.scene and (rests or shakes or (self.choice == "scene" and gone)):
             state.zones_in, state.support = "scene", count
+            self._confirm(sample)
         elif rests:
             state.images, self.images, self._landmarks = [], {}, {}
 
     def _follow(self, sample: Sample, elapsed_s: float) -> None:
         state, before = self.state, np.array(self.state.view)
-        marks, relative, _ = next(self._stored(before))
+        marks, relative, own = next(self._stored(before))
         count, still = marks.estimate(sample, relative)
         if still >= PARAMS.sure or (self._is_resting and count >= max(PARAMS.scene, state.support)):
             view = before
@@ -167,14 +172,19 @@ class Camera:
             return
         self._move_to(view)
         state.lost_at, state.coarse, state.shown_s = None, None, state.shown_s + elapsed_s
-        if self._is_resting:
+        # One that shakes never rests, but stays near the image that it was matched to.
+        stays = self._is_resting or displacement(view, own) < PARAMS.shake / 2
+        if stays:
             state.support += (count - state.support) * elapsed_s / PARAMS.memory_s
-        if count >= PARAMS.scene:
+        if len(state.kept) < len(state.images):
+            if self._since(state.learned_at) >= PARAMS.rest_s:
+                self._confirm(sample)
+        elif count >= max(PARAMS.scene, state.support / 2):
             if state.clock >= state.learn_at:
                 state.learn_s = PARAMS.learn_s[0]
             # What passes in front of the scene is not worth learning.
             state.learn_at = max(state.learn_at, state.clock + PARAMS.learn_s[0] / 2)
-        elif self._is_resting and state.clock >= state.learn_at:
+        elif stays and state.clock >= state.learn_at:
             self._learn(sample)
 
     def _is_unchanged(self, sample: Sample, view: Array) -> bool:
@@ -230,11 +240,14 @@ class Camera:
             for at, (marks, relative, own) in enumerate(stored):
                 if is_search and (near >= PARAMS.sure or not searches):
                     break
+                if self.holds_scene and str(self.state.images[at][0]) not in self.state.kept:
+                    continue
                 found = marks.search(sample) if is_search else marks.follow(sample, relative)
                 if found is not None and (count := marks.agreement(sample, found).near) >= needed:
                     self._prefer(at)
                     return found @ own, count
-        if still < PARAMS.likely and near < PARAMS.sure:
+        enough = np.clip(self.state.support / 4 or PARAMS.sure, PARAMS.likely, PARAMS.sure)
+        if still < PARAMS.likely and near < enough:
             return None
         self._prefer(best)
         return before, near
@@ -244,10 +257,8 @@ class Camera:
         if view.tolist() != before:
             view = _SAME if displacement(view, _SAME) < PARAMS.same_view else view
             if displacement(view, np.array(before)) > PARAMS.same_view / 3:
-                self.state.view, self.state.moved_at = (
-                    (view / view[2, 2]).tolist(),
-                    self.state.clock,
-                )
+                self.state.view = (view / view[2, 2]).tolist()
+                self.state.moved_at = self.state.clock
 
     def _learn(self, sample: Sample) -> None:
         """The first image is never forgotten, since every other has its view from it."""
@@ -258,17 +269,28 @@ class Camera:
             state.images = [each for each in state.images if each is not unused]
             del self.images[unused[0]]
             self._landmarks.pop(unused[0], None)
+            state.kept = {at: each for at, each in state.kept.items() if int(at) != unused[0]}
         if state.frame not in self.images:
             self.images[state.frame] = sample.small
             state.images = [(state.frame, state.view), *state.images]
-        state.learn_at = state.clock + state.learn_s
+        state.learned_at, state.learn_at = state.clock, state.clock + state.learn_s
         state.learn_s = min(2 * state.learn_s, PARAMS.learn_s[1])
+
+    def _confirm(self, sample: Sample) -> None:
+        state = self.state
+        stored = zip(state.images, list(self._stored(np.array(state.view))), strict=True)
+        for (index, _), (marks, relative, _) in stored:
+            if str(index) not in state.kept:
+                state.kept = state.kept | {str(index): marks.confirmed(sample, relative)}
+                del self._landmarks[index]
 
     def _stored(self, view: Array) -> Iterator[tuple[Landmarks, Array, Array]]:
         """Of each image: its landmarks, `view` as from that image, and the image's own view."""
         for index, own in self.state.images:
             if index not in self._landmarks:
-                self._landmarks[index] = Landmarks(self.images[index])
+                self._landmarks[index] = Landmarks(
+                    self.images[index], self.state.kept.get(str(index))
+                )
             yield self._landmarks[index], view @ np.linalg.inv(own), np.array(own)
 
     def _prefer(self, at: int) -> None:

@@ -28,7 +28,7 @@ def turned(x=0, y=0, degrees=0, zoom=1):
 
 def street(view=None, cars=(), seed=0):
     """`cars` are boxes in the first view."""
-    image = _ground(seed).copy()
+    image = _ground(seed).copy() if cars else _ground(seed)
     for x, y, width, height in cars:
         left, top = round(x) + _MARGIN, round(y) + _MARGIN
         image[top : top + height, left : left + width] = (30, 30, 230)

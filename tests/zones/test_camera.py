@@ -73,6 +73,17 @@ def test_night_moves_nothing_and_a_knock_at_night_is_followed():
     assert is_unmoved(views[:-2]) and error_px(views[-1], KNOCKED) < 2
 
 
+def test_a_camera_that_shakes_is_followed_while_its_scene_changes_whole():
+    rng = np.random.default_rng(0)
+    true = [STILL] + [turned(*rng.uniform(-6, 6, 2)) for _ in range(99)]
+    shares = np.clip(np.linspace(-0.2, 1.1, 100), 0, 1)  # As snow falls.
+    images = (
+        cv2.addWeighted(street(view), 1 - share, street(view, seed=1), share, 0)
+        for view, share in zip(true, shares, strict=True)
+    )
+    assert max(map(error_px, views_of(images)[15:], true[15:])) < 3
+
+
 def test_another_scene_pauses_until_the_camera_is_back():
     away = [street(seed=1)] * 40 + [np.zeros_like(street())] * 5
     views = views_of([street()] * 4 + away + [street(KNOCKED)] * 4)
@@ -88,6 +99,9 @@ def test_a_large_object_is_not_taken_for_the_scene():
     assert is_unmoved(views_of(map(with_lorry, [0] * 5 + [*range(0, 40, 5)])))
     xs = [0] * 5 + [*range(0, 86, 5)]  # It hides all that the first frame showed, but is tracked.
     assert is_unmoved(views_of(map(with_lorry, xs), boxes=lambda at: [(xs[at], 0, 170, 192)]))
+    passing = [street()] * 8 + [with_lorry(x) for x in range(0, 86, 5)]
+    passing = [np.where(street() == each, street() // 40 * 2 + 100, each) for each in passing]
+    assert is_unmoved([each for each in views_of(passing) if each is not None])  # On a plain road.
     close_up = [street(each) for each in pan(0, 0, 0, 0, 5, 10, 15)]
     assert is_unmoved(views_of(close_up, boxes=lambda at: [(0, 0, *SIZE)] * (at > 2)))
 

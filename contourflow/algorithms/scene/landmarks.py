@@ -133,13 +133,18 @@ def contrast(image: Image) -> float:
 
 
 class Landmarks:
-    """The patches of a small grey image that can be told from their surroundings."""
+    """The patches of a small grey image that can be told from their surroundings.
 
-    def __init__(self, small: Image) -> None:
+    `kept` is what `confirmed` gave, and leaves out the others.
+    """
+
+    def __init__(self, small: Image, kept: str | None = None) -> None:
         self.size = small.shape[1], small.shape[0]
         self.sample, self._cells = Sample(small, self.size), _pixels_of(small)
         self._fractions = np.linalg.inv(self._cells)
         self._points = _spread_corners(small)
+        if kept is not None and len(kept) == len(self._points):
+            self._points = self._points[np.array([each == "1" for each in kept], bool)]
         self._patch_points = self._points[:, None] + _OFFSETS
         x, y = np.moveaxis(self._patch_points, 2, 0)
         down, across = np.gradient(small.astype(float))
@@ -151,11 +156,16 @@ class Landmarks:
 
     def estimate(self, frame: Sample, view: Array) -> Agreement:
         """About the `agreement`, from a few of the frame's own pixels."""
-        found = self._compare(frame, frame.image, view, np.s_[:: PARAMS.quick_step])
-        return Agreement(*(PARAMS.quick_step * count for count in found))
+        shifts = self._shifts(frame, frame.image, view, np.s_[:: PARAMS.quick_step])
+        return _counted(shifts, PARAMS.quick_step)
 
     def agreement(self, frame: Sample, view: Array) -> Agreement:
-        return self._compare(frame, frame.small, view, np.s_[:])
+        return _counted(self._shifts(frame, frame.small, view, np.s_[:]), 1)
+
+    def confirmed(self, frame: Sample, view: Array) -> str:
+        """1 for each that this later frame shows too, and 0 for what was only passing."""
+        shifts = self._shifts(frame, frame.small, view, np.s_[:])
+        return "".join("1" if each < PARAMS.near else "0" for each in shifts)
 
     def resembles(self, frame: Sample, view: Array) -> float:
         """The `similarity` of the whole, which outlasts more noise and darkness than patches do."""
@@ -208,9 +218,10 @@ class Landmarks:
         is_plausible = PARAMS.max_zoom**-2 < np.linalg.det(matrix) < PARAMS.max_zoom**2
         return self._fractions @ matrix @ self._cells if is_plausible else None
 
-    def _compare(self, frame: Sample, image: Image, view: Array, chosen: slice) -> Agreement:
+    def _shifts(self, frame: Sample, image: Image, view: Array, chosen: slice) -> Array:
+        """How far each is from where it should be. Infinite if it is not found there."""
         if not len(self._points):
-            return Agreement(0, 0)
+            return np.zeros(0)
         if (key := (view.tobytes(), image.shape, chosen.step)) not in self._maps:
             matrix, points = view @ self._fractions, self._patch_points[chosen]
             pixels = project(_pixels_of(image) @ matrix, points).astype(np.float32)
@@ -224,9 +235,12 @@ class Landmarks:
         variance = np.square(patches).sum(axis=1) - np.square(parts[:, :3]).sum(axis=1)
         fits = np.square(parts[:, 3:]).sum(axis=1) > PARAMS.min_explained * variance + 1
         gain, x, y = (self._solve[chosen] @ parts[:, 3:, None])[..., 0].T
-        fits &= frame.shows(centres)
-        shifts = np.hypot(x[fits], y[fits]) / (abs(gain[fits]) + 1e-9)
-        return Agreement(*(int(np.count_nonzero(shifts < n)) for n in (PARAMS.near, PARAMS.still)))
+        return np.where(fits & frame.shows(centres), np.hypot(x, y) / (abs(gain) + 1e-9), np.inf)
+
+
+def _counted(shifts: Array, weight: int) -> Agreement:
+    near, still = (int(np.count_nonzero(shifts < n)) for n in (PARAMS.near, PARAMS.still))
+    return Agreement(weight * near, weight * still)
 
 
 def _spread_corners(small: Image) -> Array:

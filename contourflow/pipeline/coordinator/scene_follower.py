@@ -149,7 +149,7 @@ class SceneFollower:
         """What may not wait for a checkpoint."""
         assert self._camera is not None
         images, before = self._camera.images, self._stored[0]
-        now = set(images), (state["zones_in"], state["drawn"])
+        now = set(images), (state["zones_in"], state["drawn"], state["kept"])
         if now == self._stored or not (images or before):
             return
         with suppress(layout.OutputError), layout.writing(self._folder):  # The writer reports it.
