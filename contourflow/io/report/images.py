@@ -16,6 +16,8 @@ from contourflow.io.export.frames import STORED_SOURCE, SourceOptions, open_agai
 from contourflow.io.output.layout import OVERLAY
 from contourflow.io.output.object_log import cropped, image_name, portrait_box
 from contourflow.io.output.reader import Record, ResultFolder, StoredObject
+from contourflow.io.recording.clip import recorded_image
+from contourflow.io.recording.outlines import at_size
 from contourflow.io.report.timeline import Timeline
 from contourflow.io.sources import open_source
 from contourflow.io.sources.base import Source
@@ -48,7 +50,7 @@ class Portrait:
 
 
 class _FrameReader:
-    """From the source; failing that from the overlay. Frames must be asked for in order."""
+    """From the source; or else the recording or the overlay. Ask for frames in order."""
 
     def __init__(self, results: ResultFolder, options: SourceOptions, cleanup: ExitStack) -> None:
         self._results = results
@@ -65,6 +67,8 @@ class _FrameReader:
         with suppress(*self._ignored):
             if (image := self._from_source(record.frame)) is not None:
                 return image, False
+        if (image := recorded_image(self._results.folder, record.time, record.frame)) is not None:
+            return at_size(image, *self._results.size_of(record)), False
         part = self._results.parts[record.part]
         for folder in part.folders:
             path = str((folder / OVERLAY).absolute())
