@@ -94,7 +94,7 @@ class ResultWriter:
         self.events = EventLog(self._folder, self.last_index, spec.endless)
         self.objects = ObjectLog(self._folder, self.last_index, self.first_size, spec.endless)
         self._growth = Growth(self._folder, self._cap_bytes, spec.keep_days)
-        self._synced, self._capped_video_bytes = self.last_index, 0
+        self._synced, self._capped_video_bytes = self.last_index, 0.0
         self._totals: Table | None = None
         self._trim()
         if spec.writes_overlay or spec.snapshots:
@@ -288,7 +288,10 @@ class ResultWriter:
                 if self.lacks(index):
                     path.unlink()
         self._image_bytes = rotation.bytes_in(masks) if cap else 0
-        self._apply_cap()
+        if self.spec.endless and self.spec.record != "off":
+            self._capped_video_bytes = -math.inf  # Listing a month of video would hold up tracking.
+        else:
+            self._apply_cap()
 
     def _apply_cap(self) -> None:
         if self._cap_bytes:

@@ -86,7 +86,7 @@ class Clip:
                     return
                 number = self._number(record["time"])
                 is_own = abs(self.times[number] - record["time"]) < SAME_TIME_S
-                if is_own and record["time"] <= before:
+                if is_own and record["time"] < before:
                     return  # The sender has started over.
                 if is_own:
                     yield number, record

@@ -14,6 +14,7 @@ from contourflow.io.overlay import draw_result
 from contourflow.results import FrameResult, TrackedObject
 from contourflow.zones import Line, Zone, stretched
 from contourflow.zones.events import Record
+from contourflow.zones.view import shown
 
 _MAX_BRIDGED_S = 1.1
 
@@ -36,7 +37,8 @@ class Outlines:
             stored = (StoredObject(**each) for each in record["objects"] if each["id"] in shifts)
             objects = [_shifted(each, shifts[each.id], *record["size"]) for each in stored]
         frame = Frame(number, 0.0, image)
-        return draw_result(FrameResult(frame, objects), self._places(frame.size))
+        places = shown(self._places(frame.size), self._before[1] if self._before else {})
+        return draw_result(FrameResult(frame, objects), places)
 
     def _shifts(self, number: int) -> dict[int, Array]:
         """By id. On a frame that was not tracked, an outline is on its way to the next record's."""

@@ -31,7 +31,10 @@ _RESERVE_BYTES, _RESERVE_SHARE = 256 * 2**20, 0.05
 
 
 class RecordingThread:
-    """`fetch` gives the source's new packets, and `on_written` is told each number of bytes."""
+    """`fetch` gives the source's new packets, and `on_written` is told each number of bytes.
+
+    It is told 0 in each step too, so that it can apply a cap on this thread.
+    """
 
     def __init__(
         self,
@@ -75,6 +78,7 @@ class RecordingThread:
             if self._spec.record != "off":
                 self._record(self._fetch())
             self._expire()
+            self._on_written(0)
         except OutputError as error:
             self._stop(str(error).partition(";")[0])
         except OverflowError:

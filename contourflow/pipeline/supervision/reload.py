@@ -10,14 +10,14 @@ from contourflow.io.live import PUSH_PREFIX
 from contourflow.io.output.layout import OutputError
 from contourflow.pipeline.context import RunContext
 from contourflow.pipeline.launch import load_launch, spread_over
-from contourflow.pipeline.launch.model import SERVICES, Launch
+from contourflow.pipeline.launch.model import Launch
 from contourflow.pipeline.launch.services import check_service, service_options
+from contourflow.pipeline.supervision.changes import check_shared
 from contourflow.pipeline.supervision.checks import check_prompts, check_results
 from contourflow.pipeline.supervision.stream_folders import move_results
 from contourflow.pipeline.supervision.supervisor import Supervisor
 
 _LOOK_EVERY_S = 0.5
-_FREE_KEYS = {"streams", "placement", *SERVICES}
 
 
 class Reloader:
@@ -68,17 +68,18 @@ class Reloader:
             return
         self._place_results(new)
         with error_context(new.file):
-            _check_shared(self._first, written, old, new)
+            check_shared(self._first, written, old, new)
         check_prompts(new)
+        edited = [name for name, stream in new.streams.items() if stream != old.streams.get(name)]
         for process in new.processes_on(self._host):
-            name = process.stream
             if process.role == "service":
                 # A running one holds its port, which its own check would take for another's.
                 check = service_options if process.name in old.services else check_service
                 check(new, process.name)
-            elif name and new.streams[name] != old.streams.get(name):
-                with error_context(f"{new.file}: streams.{name}"):
-                    (_check_source if process.role == "capture" else _check_inputs)(new, name)
+            for name in edited:
+                if process.node in _CHECKS and process.stream in (None, name):
+                    with error_context(f"{new.file}: streams.{name}"):
+                        _CHECKS[process.node](new, name)
         self._lock(new)
         self._apply(new, is_on_trial=True)
         self._before, self._most_streams = old, streams
@@ -109,19 +110,6 @@ class Reloader:
             self._say(f"{self._path}: {'; '.join(told) or 'the edit is applied'}")
 
 
-def _check_shared(first: Launch, written: Launch, old: Launch, new: Launch) -> None:
-    """The first two are as in the file, and the others as they run."""
-    before, after = (each.model_dump(exclude=_FREE_KEYS) for each in (first, written))
-    changed = [key for key in after if after[key] != before[key]]
-    changed += [
-        f"placement.{name}"
-        for name, process in new.processes.items()
-        if process.role == "worker" and old.processes.get(name, process) != process
-    ]
-    if changed:
-        raise InputError(f"`{changed[0]}` is for all streams, so it changes only with a restart")
-
-
 def _check_source(launch: Launch, name: str) -> None:
     stream = launch.streams[name]
     if not stream.endless:
@@ -139,8 +127,15 @@ def _check_inputs(launch: Launch, name: str) -> None:
     for path in stream.input_files:
         if not path.is_file():
             raise InputError(f"{path}: no such file")
-    if stream.classes and (stream.detector is None or stream.detector.exists()):
+    check_results(launch, name, RunContext(resume=True))
+
+
+def _check_classes(launch: Launch, name: str) -> None:
+    if (stream := launch.streams[name]).classes:
         from contourflow.models.detection import describe_detector
 
         describe_detector(stream.detector).select(stream.classes)
-    check_results(launch, name, RunContext(resume=True))
+
+
+# By node: what it would find wrong with a stream, once the stream's processes had been stopped.
+_CHECKS = {"capture": _check_source, "coordinator": _check_inputs, "detector": _check_classes}

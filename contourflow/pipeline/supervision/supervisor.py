@@ -13,6 +13,7 @@ from contourflow.io.output.layout import OutputError, write_json
 from contourflow.pipeline.context import BAD_INPUT, RunContext, RunError, one_line
 from contourflow.pipeline.launch.model import Launch, Process
 from contourflow.pipeline.launch.processes import socket_folder
+from contourflow.pipeline.supervision.changes import is_touched
 from contourflow.pipeline.supervision.console import Console
 from contourflow.pipeline.supervision.entry import GRACE_S
 from contourflow.pipeline.supervision.forkserver import Spawner
@@ -24,8 +25,6 @@ _FREEZE_CHECK_S = 0.5
 _CRASH_LOOP = 3
 _MAX_CRASHES = 6  # Crashes in a row, after which a finite run fails.
 _SERVICE_GRACE_S, _SERVICE_EXIT_S = 1, 3
-# The keys of a stream that capture reads. A change of any other leaves the camera connected.
-_SOURCE_KEYS = ("source", "start", "every", "start_time", "live", "ca_file", "insecure")
 
 
 class Supervisor:
@@ -103,7 +102,7 @@ class Supervisor:
         kept, going = [], list[ManagedProcess]()
         for child in self._children:
             key = _identity(child.process)
-            if key in wanted and not self._is_touched(child, wanted[key], launch):
+            if key in wanted and not is_touched(child.process, self.launch, launch, child.done):
                 child.process = wanted.pop(key)
                 kept.append(child)
             else:
@@ -133,25 +132,6 @@ class Supervisor:
         finally:
             for child in own:
                 child.send(signal.SIGCONT)
-
-    def _is_touched(self, child: ManagedProcess, process: Process, launch: Launch) -> bool:
-        if process.role == "worker":
-            return False
-        if process.stream is None:
-            keys = {"streams", "placement", process.name}
-            return launch.model_dump(include=keys) != self.launch.model_dump(include=keys)
-        old, new = self.launch.streams[process.stream], launch.streams[process.stream]
-        addresses = (
-            [each.address for each in of.processes.values() if each.stream == process.stream]
-            for of in (self.launch, launch)
-        )
-        if next(addresses) != next(addresses):
-            return True
-        if process.role == "coordinator" or child.done:
-            return old != new
-        is_recorded = [each.record_mode != "off" for each in (old, new)]
-        changes = (getattr(old, key) != getattr(new, key) for key in _SOURCE_KEYS)
-        return any(changes) or is_recorded[0] != is_recorded[1]
 
     def _retire(self, children: list[ManagedProcess], launch: Launch) -> None:
         """Coordinators first, so that their results are complete."""
