@@ -6,6 +6,8 @@ import av
 import numpy as np
 
 from contourflow import Tracker
+from contourflow.io.output.reader import ResultFolder
+from contourflow.io.report.timeline import Timeline
 from tests.support.launch import start, write_video
 from tests.support.processes import records_in
 from tests.support.street import BAY, CAR, GATE, street, turned
@@ -38,6 +40,8 @@ def test_a_files_zones_stay_on_the_scene_also_when_they_are_drawn_later(tmp_path
 
     assert events_in(run.out) == [("enter", "bay", 0)]
     assert [each["id"] for each in records_in(run.out)[-1]["objects"]] == [1]
+    path = [each.centroid[0] for each in Timeline(ResultFolder(run.out)).shown[0].samples]
+    assert np.ptp(path) < 8  # In the report.
     with av.open(str(run.out / "overlay.mp4")) as video:
         last = list(video.decode(video=0))[-1].to_ndarray(format="gray")
     assert np.median(last[110:150], axis=0)[:60].argmax() in (110 - 72 - 1, 110 - 72)

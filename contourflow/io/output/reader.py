@@ -90,6 +90,7 @@ class Record(BaseModel):
     size: Size | None = None  # Older records lack it: ask `ResultFolder.size_of`.
     objects: list[StoredObject]
     events: list[StoredEvent] = []
+    view: list[float] | None = []  # See zones/view.py.
     # The reader sets the rest.
     elapsed: float = 0.0  # Seconds since the first record. Unlike `time`, it never goes back.
     part: int = 0  # The index in `ResultFolder.parts`.

@@ -16,6 +16,7 @@ from contourflow.results import rescaled
 from contourflow.tracking.types import REIDENTIFIED
 from contourflow.zones.geometry import VisibleObject
 from contourflow.zones.summaries import Summary
+from contourflow.zones.view import moved_point, to_scene
 
 MAX_OBJECTS = 10_000
 MAX_SAMPLES, MIN_SAMPLES = 600, 6  # Of an object.
@@ -91,7 +92,7 @@ class Timeline:
         self.first = self.last = next(results.records())
         self.size = results.size_of(self.first)
         self.heat = np.zeros([math.ceil(HEAT_CELLS * n / max(self.size)) for n in self.size[::-1]])
-        self.frames = self.event_count = self.earlier_events = 0
+        self.frames = self.paused_frames = self.event_count = self.earlier_events = 0
         self.start_time = (
             self.first.time if results.about.first_time is None else results.about.first_time
         )
@@ -99,7 +100,7 @@ class Timeline:
             self.earlier_events += 1
             self.start_time = min(self.start_time, event.time)
             self.stays.add(event, event.time - self.first.time)
-        for record in self._at_one_size(results):
+        for record in self._in_scene(results):
             self._count(record, results.size_of(record))
         longest = sorted(self.tracks.values(), key=lambda track: -track.visible_frames)
         self.shown = sorted(longest[:max_objects], key=lambda track: track.id)
@@ -109,27 +110,29 @@ class Timeline:
     def seconds(self) -> float:
         return self.last.elapsed
 
-    def _at_one_size(self, results: ResultFolder) -> Iterator[Record]:
+    def _in_scene(self, results: ResultFolder) -> Iterator[Record]:
+        """Centroids and areas as the first frame would show them."""
         for record in results.records():
-            if (size := results.size_of(record)) != self.size:
-                for each in record.objects:
-                    each.centroid = each.centroid and rescaled(each.centroid, size, self.size)
-                    zoom = math.prod(self.size) / math.prod(size)
-                    each.area = each.area and round(each.area * zoom)
+            size, matrix = results.size_of(record), to_scene(vars(record))
+            for each in record.objects if size != self.size or matrix is not None else ():
+                at = each.centroid
+                each.centroid = at and rescaled(moved_point(matrix, at), size, self.size)
+                each.area = each.area and round(each.area * math.prod(self.size) / math.prod(size))
             yield record
 
     def _count(self, record: Record, size: tuple[int, int]) -> None:
         self.last, self.frames = record, self.frames + 1
+        self.paused_frames += record.view is None
         for each in record.objects:
             if each.id not in self.tracks:
                 self.tracks[each.id] = TrackQuality(each.id)
             self.tracks[each.id].count(each)
-            if each.bbox and each.centroid:
-                seen = VisibleObject(vars(each), size)
+            if each.bbox and each.centroid and record.view is not None:
+                seen = VisibleObject(vars(each), size, to_scene(vars(record)))
                 has_feet = seen.has_feet(is_new=False) and not self.from_above
-                at = seen.feet if has_feet else each.centroid
+                at = rescaled(seen.feet, size, self.size) if has_feet else each.centroid
                 rows, columns = self.heat.shape
-                x, y = rescaled(at, size, (columns, rows))
+                x, y = rescaled(at, self.size, (columns, rows))
                 self.heat[min(max(int(y), 0), rows - 1), min(max(int(x), 0), columns - 1)] += 1
         for event in self._reader.of(record):
             self.event_count += 1
@@ -143,12 +146,13 @@ class Timeline:
         share = min(max(TOTAL_SAMPLES // max(len(self.shown), 1), MIN_SAMPLES), MAX_SAMPLES)
         strides = {track.id: math.ceil(track.frames / share) for track in self.shown}
         seen: Counter[int] = Counter()
-        for record in self._at_one_size(results):
+        for record in self._in_scene(results):
             for each in record.objects:
                 if each.id not in strides:
                     continue
                 # A re-identification is no travel, so the path breaks there.
-                centroid = None if REIDENTIFIED in each.aided_by else each.centroid
+                has_jumped = REIDENTIFIED in each.aided_by or record.view is None
+                centroid = None if has_jumped else each.centroid
                 sample = Sample(record.elapsed, each.area, each.confidence, centroid)
                 samples = self.tracks[each.id].samples
                 if seen[each.id] % strides[each.id] == 0:
