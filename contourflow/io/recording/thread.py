@@ -49,7 +49,7 @@ class RecordingThread:
         self._activities: deque[Activity] = deque()
         self._clock_s: float | None = None  # The records' time, less this machine's.
         self._expired_at = -math.inf
-        self._has_resumed = False
+        self._has_resumed = self._is_full = False
         self._problem: str | None = None
         self._note_earlier_records()
         self._closed = threading.Event()
@@ -65,7 +65,8 @@ class RecordingThread:
         self._thread.join()
 
     def note(self, record: Record) -> None:
-        self._activities.append(Activity.of(record))
+        if self._spec.record == "objects":
+            self._activities.append(Activity.of(record))
         self._clock_s = record["time"] - time.time()
 
     def status(self) -> dict[str, Any]:
@@ -112,19 +113,26 @@ class RecordingThread:
             self._has_resumed, packets = True, self._writer.resume(packets)
         for packet in packets:
             self._selection.add(packet)
-        if not (selected := list(self._selection.take())):
-            return
-        disk = shutil.disk_usage(self._spec.folder)
-        reserve = min(_RESERVE_BYTES, _RESERVE_SHARE * disk.total)
-        if disk.free < reserve * (1.5 if self._problem else 1):
-            self._stop(f"the disk is full ({disk.free / 2**20:.0f} MB left)")
-            return
-        for each in selected:
+        has_room = self._has_room()
+        for each in self._selection.take():
             if each is None:
                 self._writer.close()
-            elif length := self._writer.add(each):
+            elif has_room and (length := self._writer.add(each)):
+                self._go_on()
                 self._on_written(length)
-        if self._problem and self._writer.is_open:
+
+    def _has_room(self) -> bool:
+        disk, was_full = shutil.disk_usage(self._spec.folder), self._is_full
+        reserve = min(_RESERVE_BYTES, _RESERVE_SHARE * disk.total)
+        self._is_full = disk.free < reserve * (1.5 if was_full else 1)
+        if self._is_full:
+            self._stop(f"the disk is full ({disk.free / 2**20:.0f} MB left)")
+        elif was_full:
+            self._go_on()
+        return not self._is_full
+
+    def _go_on(self) -> None:
+        if self._problem:
             self._problem = None
             log.warning("the recording goes on")
 

@@ -37,7 +37,7 @@ class _PacketLink:
         except Disconnected:
             reply, self._has_asked = None, False
         self._wait_s = _PACKETS_WAIT_S if reply else _ABSENT_WAIT_S
-        return reply and accepted(self._peer, reply)
+        return accepted(self._peer, reply) if reply else None
 
 
 class RemoteFrameReader(FrameReader):

@@ -92,13 +92,14 @@ class Reloader:
 
     def _apply(self, new: Launch, is_on_trial: bool) -> None:
         old = self._supervisor.launch
-        self._place_results(new)
-        first = next(iter(old.streams))
-        if len(new.streams) > 1 and old.out_of(first) == old.out:
+        (first, stream), (name, other) = (next(iter(each.streams.items())) for each in (old, new))
+        is_replaced = name != first and other.source != stream.source
+        if old.out_of(first) == old.out and (len(new.streams) > 1 or is_replaced):
             with self._supervisor.moving_results(first, old.out / first) as is_here:
                 if is_here:
                     move_results(first, old.out, old.out / first)
             old.place_results({first: old.out / first})
+        self._place_results(new)
         self._supervisor.change(new, new.processes_on(self._host), is_on_trial)
         kinds = {
             "added": [name for name in new.streams if name not in old.streams],

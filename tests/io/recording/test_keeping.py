@@ -201,7 +201,7 @@ def test_video_leaves_the_end_of_the_disk_to_the_records(tmp_path, monkeypatch, 
         for at in times(0, 12):
             free = 2**20 if 3 <= at < 7 else disk.total
             monkeypatch.setattr(shutil, "disk_usage", lambda _, n=free: disk._replace(free=n))
-            assert (see(at)["state"] == "stopped") == (3 <= at < 8)
+            assert (see(at)["state"] == "stopped") == (3 <= at < 7)
 
     assert spans(tmp_path) == [(0, 2.5), (8, 11.5)]
     assert caplog.messages == [
