@@ -9,7 +9,7 @@ import numpy as np
 from contourflow.frames import DEFAULT_FPS
 from contourflow.zones.crossings import end_passage, update_passage
 from contourflow.zones.model import Line, Zone
-from contourflow.zones.objects import SceneObject
+from contourflow.zones.objects import SceneObject, is_turned_away, stands_in_place_of
 from contourflow.zones.params import PARAMS
 from contourflow.zones.timer import Now
 from contourflow.zones.totals import Occupant
@@ -54,6 +54,7 @@ def update_zones(
     before = _upgraded(state)
     if is_paused(record):
         return before | {"paused": True}, []
+    before = _with_missed(before, record)
     seconds, step = _seconds_since(before, record), before["step"]
     longest_s = PARAMS.outage_steps * step if step else seconds
     now = Now(before["clock"] + seconds, is_last)
@@ -125,6 +126,29 @@ class _Found:
         place = {kind: name} | ({} if key == name else {"place_id": key})
         known = {"id": int(at), "label": tracked.label, "score": tracked.known.get("score", 1.0)}
         return tracked.moment | {"type": event["type"]} | place | known | event
+
+
+def _with_missed(state: State, record: Record) -> State:
+    """What is parked in a zone gets a new id when a patrol comes back, but keeps its visit."""
+    listed = {str(each["id"]): each for each in record["objects"]}
+    if not (gone := [at for at in state["objects"] if at not in listed]):
+        return state
+    objects, zones = dict(state["objects"]), {k: dict(v) for k, v in state["zones"].items()}
+    for at in gone:
+        known, visited = objects[at], [visits for visits in zones.values() if at in visits]
+        is_missed = "missed" in known or "paused" in state or is_turned_away(known, None, record)
+        if not (is_missed and visited and "whole" in known):
+            objects[at] = {key: value for key, value in known.items() if key != "missed"}
+            continue
+        objects[at] = known | {"missed": True}
+        for new, tracked in listed.items():
+            if new not in objects and stands_in_place_of(known, tracked, record):
+                objects[new] = {k: v for k, v in objects.pop(at).items() if k != "missed"}
+                for visits in visited:
+                    visit = visits.pop(at)
+                    visits[new] = ({"id": int(at)} if "label" in visit else {}) | visit
+                break
+    return state | {"objects": objects, "zones": zones}
 
 
 def _objects_of(
@@ -211,11 +235,11 @@ def with_occupants(state: State | None, inside: Mapping[str, Mapping[int, Occupa
     for name, occupants in inside.items():
         for object_id, (label, entered, stayed) in occupants.items():
             since = clock - max((state["time"] or entered) - entered, 0)
-            visit = state["zones"].get(name, {}).get(str(object_id), {})
+            visits = state["zones"].get(name, {})
+            at = next((at for at, v in visits.items() if v.get("id") == object_id), str(object_id))
+            visit = visits.get(at, {})
             visit = visit if "label" in visit else {"since": since, "until": clock, "label": label}
-            zones.setdefault(name, {})[str(object_id)] = visit | (
-                {"stayed": True} if stayed else {}
-            )
+            zones.setdefault(name, {})[at] = visit | ({"stayed": True} if stayed else {})
     return state | {"zones": zones}
 
 

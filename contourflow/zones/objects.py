@@ -5,6 +5,7 @@ from typing import Any
 
 import shapely
 
+from contourflow.algorithms.arrays import Box
 from contourflow.algorithms.geometry.boxes import covered_fraction
 from contourflow.zones.geometry import VisibleObject
 from contourflow.zones.params import PARAMS
@@ -15,6 +16,7 @@ Moment = dict[str, Any]
 # From when it was last seen: `box` (corners as fractions of the frame), `label`, `stationary` and
 # `is_real`; `score` is the last that was high enough. `has_feet` says that it has ever looked so.
 # `whole` is its last box that was clear of the frame's edges. Boxes are in the scene.
+# `missed` says that the tracker ended it while the camera looked away, but its visits go on.
 # `moment` is the last record's, and stays that from before an outage while it is `unchecked`.
 Known = dict[str, Any]
 GROUND_KEYS = ("ground", "ground_speed")
@@ -38,14 +40,14 @@ class SceneObject:
         outage: bool,
         anchor: str | None,
     ) -> None:
-        self.is_listed, tracked = tracked is not None, tracked or {}
+        self.is_listed, tracked = tracked is not None or "missed" in known, tracked or {}
         self.moment: Moment = {"frame": record["frame"], "time": record["time"]}
         self.moment |= {key: tracked[key] for key in GROUND_KEYS if key in tracked}
         self.is_hidden = bool(tracked.get("hidden"))
         self.seen = None
         if tracked.get("bbox"):
             self.seen = VisibleObject(tracked, record["size"], to_scene(record))
-        if "whole" in known and _is_turned_away(known["whole"], self.seen, record):
+        if is_turned_away(known, self.seen, record):
             self.seen, self.is_hidden = None, True
         elif self.seen and self.seen.is_sliver:
             self.seen, self.is_hidden = None, tracked["status"] == "occluded"
@@ -54,6 +56,8 @@ class SceneObject:
         self.absent_since = known.get("moment", self.moment) if self.is_unchecked else self.moment
         self.has_ended = not self.is_listed
         self.known: Known = known | {"moment": self.absent_since, "unchecked": self.is_unchecked}
+        if tracked:
+            self.known.pop("missed", None)
         if self.seen:
             self._see(self.seen, tracked)
         self.default_anchor = anchor or ("feet" if self.known.get("has_feet") else "outline")
@@ -84,14 +88,23 @@ class SceneObject:
         return bool(self.known.get("stationary"))
 
 
-def _is_turned_away(
-    whole: Sequence[float], seen: VisibleObject | None, record: dict[str, Any]
-) -> bool:
-    """Whether the frame's edge has moved over the place where it stood, and it has not left it."""
-    if seen and not seen.is_at_edge:
+def stands_in_place_of(known: Known, tracked: dict[str, Any], record: dict[str, Any]) -> bool:
+    if not tracked.get("bbox") or tracked.get("label") != known.get("label"):
         return False
-    left, top, right, bottom = (each * record["size"][at % 2] for at, each in enumerate(whole))
-    box = left, top, right - left, bottom - top
+    box = moved_box(to_scene(record), tracked["bbox"])
+    return covered_fraction(box, _whole_box(known, record)) > PARAMS.same_place_iou
+
+
+def _whole_box(known: Known, record: dict[str, Any]) -> Box:
+    left, top, right, bottom = (n * record["size"][at % 2] for at, n in enumerate(known["whole"]))
+    return left, top, right - left, bottom - top
+
+
+def is_turned_away(known: Known, seen: VisibleObject | None, record: dict[str, Any]) -> bool:
+    """Whether the frame's edge has moved over the place where it stood, and it has not left it."""
+    if "whole" not in known or (seen and not seen.is_at_edge):
+        return False
+    box = _whole_box(known, record)
     in_view = covered_fraction(moved_box(from_scene(record), box), (0, 0, *record["size"]))
     is_there = seen is None or covered_fraction(seen.box, box) > PARAMS.same_place_iou
     return in_view < 1 - PARAMS.margin_fraction and is_there

@@ -14,7 +14,8 @@ from contourflow.zones.timer import Now, Past
 # `came` and `left` are the moments at which it did so. Inside, it has `since` and `until` (its
 # first and last time there) and the `anchor` with which it came. It `counts` once it has lasted,
 # has `moved` unless it was always stationary, and has its `stay` once that is due. `label` is set
-# by the `enter` event, and `stayed` by the `stay` event.
+# by the `enter` event, and `stayed` by the `stay` event. `id` is that of the `enter`, if the
+# object has another since.
 Visit = dict[str, Any]
 Event = dict[str, Any]
 _SHORTEST_S = 0.001  # `seconds` are rounded to this.
@@ -50,7 +51,7 @@ def end_visit(visit: Visit, tracked: SceneObject) -> list[Event]:
         return []
     leave = _timed("leave", visit, visit.get("left") or tracked.absent_since, tracked)
     if "label" in visit:
-        return [leave | {"label": visit["label"]}]
+        return [leave | _entered_as(visit)]
     return [_enter(visit), *([visit["stay"]] if "stay" in visit else []), leave]
 
 
@@ -86,7 +87,11 @@ def _report(zone: Zone, visit: Visit, tracked: SceneObject, now: Now) -> tuple[V
     if "label" in visit and "stay" in visit and "stayed" not in visit:
         visit["stayed"] = True
         events.append(visit["stay"])
-    return visit, [event | {"label": visit["label"]} for event in events]
+    return visit, [event | _entered_as(visit) for event in events]
+
+
+def _entered_as(visit: Visit) -> Event:
+    return {key: visit[key] for key in ("id", "label") if key in visit}
 
 
 def _without(visit: Visit, key: str) -> Visit:

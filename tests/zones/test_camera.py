@@ -169,3 +169,18 @@ def test_a_pan_raises_no_event_and_adds_no_speed_or_distance():
     assert [event["type"] for each in records for event in each["events"]] == ["enter"]
     assert {each["objects"][0]["ground_speed"] for each in records} == {None, 0}
     assert summaries.so_far()[0]["m"]["distance"] == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("away", [turned(-400).ravel().tolist(), None])
+@pytest.mark.parametrize("is_back", [True, False])
+def test_a_visit_outlasts_the_id_that_ends_while_the_camera_looks_away(away, is_back):
+    floor = check_zone_set([{"name": "bay", "polygon": [250, 300, 350, 300, 300, 400]}], []).zones
+    shown = [(1, ())] * 5 + [(None, away)] * 100 + [(None, ())] * 5
+    shown += [(2 if is_back else None, ())] * 60 + [(None, ())]
+    records = [
+        people.record(index, [people.person(at, (300, 350))] * bool(at)) | {"view": view}
+        for index, (at, view) in enumerate(shown)
+    ]
+    events = [(e["type"], e["id"], e["frame"]) for e in people.events_of(records, floor)]
+    left_at = 170 if is_back else 5 if away else 4
+    assert events == [("enter", 1, 0), ("leave", 1, left_at)]
