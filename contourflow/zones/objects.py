@@ -105,7 +105,8 @@ def is_turned_away(known: Known, seen: VisibleObject | None, record: dict[str, A
     if "whole" not in known or (seen and not seen.is_at_edge):
         return False
     box = _whole_box(known, record)
-    in_view = covered_fraction(moved_box(from_scene(record), box), (0, 0, *record["size"]))
+    width, height = record["size"]
+    in_view = covered_fraction(moved_box(from_scene(record), box), (0, 0, width, height))
     is_there = seen is None or covered_fraction(seen.box, box) > PARAMS.same_place_iou
     return in_view < 1 - PARAMS.margin_fraction and is_there
 

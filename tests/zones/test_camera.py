@@ -182,5 +182,5 @@ def test_a_visit_outlasts_the_id_that_ends_while_the_camera_looks_away(away, is_
         for index, (at, view) in enumerate(shown)
     ]
     events = [(e["type"], e["id"], e["frame"]) for e in people.events_of(records, floor)]
-    left_at = 170 if is_back else 5 if away else 4
+    left_at = 170 if is_back else 105 if away else 4  # Hidden, it counts as there.
     assert events == [("enter", 1, 0), ("leave", 1, left_at)]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -85,7 +85,7 @@ class Sample:
     @cached_property
     def even(self) -> Image:
         """With the same brightness and contrast everywhere."""
-        detail = self.small - cv2.blur(self.small.astype(np.float32), (15, 15))
+        detail: Array = self.small - cv2.blur(self.small.astype(np.float32), (15, 15))
         return cv2.convertScaleAbs(detail / (cv2.blur(abs(detail), (15, 15)) + 1), None, 45, 128)
 
     @cached_property
@@ -205,7 +205,7 @@ class Landmarks:
     def _fitted(self, points: Array, moved: Array, tolerance: float, tries: int) -> Array | None:
         if len(points) < 8:
             return None
-        options = {"ransacReprojThreshold": tolerance, "maxIters": tries}
+        options: dict[str, Any] = {"ransacReprojThreshold": tolerance, "maxIters": tries}
         rigid, fitting = cv2.estimateAffinePartial2D(points, moved, **options)
         matrix, count = None if rigid is None else np.vstack([rigid, (0, 0, 1)]), fitting.sum()
         if count < 0.9 * len(points):
@@ -228,7 +228,7 @@ class Landmarks:
             made = pixels, project(matrix, self._points[chosen])
             self._maps = dict([*self._maps.items()][-1:]) | {key: made}
         pixels, centres = self._maps[key]
-        patches = cv2.remap(image, pixels, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+        patches = cv2.remap(image, pixels, None, cv2.INTER_LINEAR)
         patches = cv2.cvtColor(patches, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else patches
         patches = patches - patches[:, :1].astype(np.float32)
         parts = (patches[:, None] @ self._basis[chosen])[:, 0]

@@ -79,8 +79,11 @@ def delete_retained(broker: Broker, filters: Sequence[str], marker: str) -> bool
             if len(markers) == 1:
                 client.publish(marker)
 
-    client.on_connect = lambda *_: client.subscribe([(each, 0) for each in filters])
-    client.on_subscribe, client.on_message = lambda *_: client.publish(marker), on_message
+    def on_connect(*_: Any) -> None:
+        client.subscribe([(each, 0) for each in filters])
+        client.publish(marker)
+
+    client.on_connect, client.on_message = on_connect, on_message
     deadline = time.monotonic() + _KEEPALIVE_S
     with suppress(OSError, ValueError):
         client.connect(broker.host, broker.port, _KEEPALIVE_S)

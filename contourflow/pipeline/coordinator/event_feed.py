@@ -49,8 +49,8 @@ class EventFeed:
 
     def post(self, index: int) -> None:
         """Call once that frame's record is written: until then a kill would drop its events."""
-        assert self._log is not None
-        recent, alerted = self._log.recent, self._alerts and self._alerts.last_frame
+        assert self._log and self._alerts
+        recent, alerted = self._log.recent, self._alerts.last_frame
         raised = reported_frame(recent[-1]) if recent else -1
         if self._totals is None or raised == index:
             self._totals, self._recent = Totals(self._log.totals.stored()), list(recent)
