@@ -39,7 +39,6 @@ class Routes:
             web.get("/download", self._download),
             web.get("/snapshot", self._snapshot),
             web.post("/sign-out", self._access.sign_out),
-            *ReviewRoutes(self._cameras).table(),
             web.static("/", STATIC),
         ]
 
@@ -101,11 +100,13 @@ async def run_server(
     stopped = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
-    routes = Routes(caches, cameras, access)
+    routes, review = Routes(caches, cameras, access), ReviewRoutes(cameras)
     if cameras.are_timed:
         threading.Thread(target=cameras.keep_indexed, name="index", daemon=True).start()
     app = web.Application(middlewares=[access.admit])
-    app.add_routes(routes.table())
+    app.add_routes([*review.table(), *routes.table()])
+    app.on_startup.append(review.clear_clips)
+    app.on_cleanup.append(review.clear_clips)
     app.on_response_prepare.append(add_safety_headers)
     app.on_shutdown.append(routes.close_sockets)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_SHUTDOWN_S)

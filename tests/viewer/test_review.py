@@ -1,6 +1,7 @@
 """The review page in Chromium. No graph runs: two cameras are down, and one was removed."""
 
 import csv
+import os
 from datetime import datetime
 from functools import partial
 from types import SimpleNamespace
@@ -16,7 +17,7 @@ from contourflow.io.output.object_log import portrait_in
 from tests.support.browser import PHONE, page_address, press
 from tests.support.history import Seen, camera_writer, tracked, write_history
 from tests.support.launch import write_launch
-from tests.support.processes import Running, until
+from tests.support.processes import PATIENCE_S, Running, until
 from tests.support.recordings import decoded, passing_disc, record_clip, write_camera_video
 
 TOKEN = "a-token-for-review"
@@ -60,10 +61,14 @@ def site(tmp_path_factory):
     write_history(folder / "out/shed", people + others, [(MIDNIGHT, MIDNIGHT + 17 * HOUR)], [ODD])
     streams = {name: {"source": f"zmq+ipc://{folder}/{name}"} for name in ("door", "yard", "new")}
     launch = write_launch(folder, streams, view={"port": 0, "token": TOKEN})
-    with Running(folder / "out", "node", "view", launch) as run:
+    (temporary := folder / "temporary").mkdir()
+    environment = os.environ | {"TMPDIR": str(temporary)}
+    with Running(folder / "out", "node", "view", launch, env=environment) as run:
         home = page_address(run)
         yield SimpleNamespace(home=home, url=f"{home}review?token={TOKEN}", videos=videos)
-        assert run.stderr == ""
+        run.popen.terminate()
+        assert (run.popen.wait(PATIENCE_S), run.stderr) == (0, "")
+        assert not list(temporary.glob("*/*.mp4"))
 
 
 def fetch(site, path, **headers):
@@ -125,6 +130,8 @@ def test_an_operator_finds_what_happened(site, visit):
 @pytest.mark.parametrize(("camera", "screen"), [("door", {}), ("yard", PHONE)])
 def test_an_alerts_link_plays_the_clip_with_its_outlines(site, visit, camera, screen):
     page = visit(f"{site.home}review?stream={camera}&id=7", **BROWSER | screen)
+    # The browser may promise more than it can play.
+    page.add_init_script("HTMLMediaElement.prototype.canPlayType = () => 'maybe'")
     page.get_by_label("token").fill(TOKEN)
     page.keyboard.press("Enter")
     expect(page.get_by_role("dialog")).to_contain_text("ball 7")

@@ -145,6 +145,21 @@ def test_the_index_is_made_again_if_it_no_longer_fits(tmp_path, harm):
     assert found == {"log replaced": [9, 5, 1], "log cut": [9, 1]}.get(harm, [9, 2, 1])
 
 
+def test_a_long_log_is_indexed_in_batches_and_a_full_disk_hides_no_object(tmp_path, monkeypatch):
+    monkeypatch.setattr(index, "_BATCH_BYTES", 2000)
+    cameras, folder = cameras_in(tmp_path, ["door"]), tmp_path / "out"
+    write_history(folder, [Seen(at, START + at, END) for at in range(20)], [(START, END)])
+    assert 0 < cameras.open("door").objects.progress < 0.5
+    index.ObjectIndex(folder).catch_up(1)
+    (folder / ".state/.review.json.draft").symlink_to("/dev/full")
+    append_objects(folder, [Seen(20, START + 20, END, "new label")])
+
+    found = listed(cameras_in(tmp_path, ["door"]))
+
+    assert [each["id"] for each in found] == [*range(20, -1, -1)]
+    assert found[0]["label"] == "new label"
+
+
 def test_each_camera_without_results_says_why_and_hides_no_other(tmp_path):
     for name in ("door", "newer", "older"):
         write_history(tmp_path / "out" / name, [Seen(1, START, END)], [(START, END)])

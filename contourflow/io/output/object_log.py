@@ -113,10 +113,11 @@ class GoingOn:
         self._after: int | None = None
         self._summaries = Summaries()
 
-    def read(self, first_size: Size) -> list[Summary]:
+    def read(self, last_index: int, first_size: Size) -> list[Summary]:
         folder, path = self._folder, self._folder / layout.STATE / _SAVED
         with self._lock:
-            if path.exists() and self._saved_ns != (saved_ns := path.stat().st_mtime_ns):
+            saved_ns = path.stat().st_mtime_ns if path.exists() else None
+            if saved_ns != self._saved_ns or (self._after or 0) > last_index:
                 (self._after, self._summaries), self._saved_ns = saved_summaries(folder), saved_ns
             lines = whole_lines(folder / layout.TRACKS, self._after)
             for index, _ in replayed(self._summaries, lines, first_size, folder):

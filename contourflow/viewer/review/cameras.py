@@ -62,7 +62,7 @@ class Camera:
 
 class Cameras:
     def __init__(self, launch: Launch) -> None:
-        self._launch, self._running = launch, launch.streams
+        self._launch, self._running, self.out = launch, launch.streams, launch.out
         self._readers: dict[Path, tuple[ObjectIndex, GoingOn]] = {}
 
     @property
@@ -89,7 +89,7 @@ class Cameras:
             index, going_on = self._readers.setdefault(
                 folder, (ObjectIndex(folder), GoingOn(folder))
             )
-            listed = going_on.read(about.size) if last["objects"] else []
+            listed = going_on.read(last["frame"], about.size) if last["objects"] else []
             # One that has ended since `last` was read must be in the index.
             last = last_record(folder) or last
             objects = index.objects(last["frame"], listed)
@@ -121,23 +121,22 @@ class Cameras:
         if (host := next(hosts, None)) not in (None, processes["view"].host):
             raise InputError(
                 f"its results are on the host {host}; place `view` there, "
-                f"or mount them at {self._launch.out}"
+                f"or mount them at {self.out}"
             )
-        raise InputError(f"it has stored nothing in {self._launch.out} on the page's host")
+        raise InputError(f"it has stored nothing yet in {self.out}")
 
     def keep_indexed(self) -> None:
         """For a thread, so that the first question after a month need not wait."""
         while True:
             for camera in self.open_all(self.names())[0]:
                 with suppress(InputError), _reading():  # The page says what is wrong.
-                    while self._readers[camera.folder][0].extend(camera.last_index) < 1:
-                        time.sleep(0.001)  # Lets a question take the index's lock.
+                    self._readers[camera.folder][0].catch_up(camera.last_index)
                     last = camera.last_time
                     recorded_minutes(camera.folder, last - _USUAL_SPAN_S, last)
             time.sleep(_CATCH_UP_PERIOD_S)
 
     def _folders(self) -> dict[str, Path]:
-        out = self._launch.out
+        out = self.out
         inner = (path.parent for path in sorted(out.glob(f"*/{layout.SOURCE}")))
         folders = {folder.name: folder for folder in inner if NAME.fullmatch(folder.name)}
         if (out / layout.SOURCE).exists():  # A lone stream's results are in `out` itself.

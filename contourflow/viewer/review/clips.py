@@ -2,11 +2,12 @@
 
 import asyncio
 import math
+import shutil
+import tempfile
 from collections import OrderedDict
 from dataclasses import dataclass
 from itertools import count, islice, pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from aiohttp import web
 from pydantic import BaseModel, model_validator
 
 from contourflow.errors import InputError
+from contourflow.io.digest import digest
 from contourflow.io.output.layout import OutputError
 from contourflow.io.recording.segments import recorded
 from contourflow.io.recording.selection import MARGIN_S
@@ -56,11 +58,17 @@ class Clips:
 
     def __init__(self, cameras: Cameras) -> None:
         self._cameras = cameras
-        self._folder: TemporaryDirectory[str] | None = None
+        self._prefix = f"contourflow-clips-{digest(str(cameras.out.absolute()))}-"
+        self._folder: Path | None = None
         self._files: OrderedDict[ClipQuery, ClipFile] = OrderedDict()
         self._numbers = count()
         # Copies are quick, and need not wait for an encoding.
         self._turns = {encode: asyncio.Lock() for encode in (False, True)}
+
+    def delete_files(self) -> None:
+        """Also those that a killed process has left."""
+        for folder in Path(tempfile.gettempdir()).glob(f"{self._prefix}*"):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def parts(self, wanted: ClipQuery) -> dict[str, Any]:
         """The spans that have video, cut to lengths that load quickly."""
@@ -97,10 +105,10 @@ class Clips:
                 before = self._files.get(wanted)
                 self._files[wanted] = made = await asyncio.to_thread(self._made, wanted, before)
                 if before and before is not made:
-                    before.path.unlink()
+                    before.path.unlink(missing_ok=True)
         self._files.move_to_end(wanted)
         while len(self._files) > _KEPT_FILES:
-            self._files.popitem(last=False)[1].path.unlink()
+            self._files.popitem(last=False)[1].path.unlink(missing_ok=True)
         return self._files[wanted]
 
     def _made(self, wanted: ClipQuery, before: ClipFile | None) -> ClipFile:
@@ -109,8 +117,9 @@ class Clips:
         if before and before.times == times and before.path.exists():
             return before
         try:
-            self._folder = self._folder or TemporaryDirectory(prefix="contourflow-clips-")
-            path = Path(self._folder.name, f"{next(self._numbers)}.mp4")
+            if not (self._folder and self._folder.exists()):  # The system may clear old ones.
+                self._folder = Path(tempfile.mkdtemp(prefix=self._prefix))
+            path = self._folder / f"{next(self._numbers)}.mp4"
             clip.write(path, encode=wanted.encode)
         except (OSError, OutputError) as error:
             raise web.HTTPInsufficientStorage(text=f"the clip cannot be made: {error}") from None

@@ -7,10 +7,12 @@ many are complete, and how much of the log they cover.
 import logging
 import os
 import threading
+import time
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -28,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _COPIED = {"start": "<f8", "end": "<f8", "id": "<i8", "first_frame": "<i8", "last_frame": "<i8"}
 ROW = np.dtype([*_COPIED.items(), ("kind", "<u4")])
+_KEY = ["id", "first_frame"]
 _VERSION = 1
 _ROWS, _HEAD = Path(layout.STATE, "review.rows"), Path(layout.STATE, "review.json")
 _BATCH_BYTES = 2**20
@@ -52,6 +55,7 @@ class Objects:
 
     path: Path
     stored: int
+    unwritten: Array
     going_on: Array
     kinds: list[Kind]
     progress: float  # Below 1 while the index is being made.
@@ -60,6 +64,7 @@ class Objects:
         for first in range(0, self.stored, _CHUNK_ROWS):
             count = min(_CHUNK_ROWS, self.stored - first)
             yield np.fromfile(self.path, ROW, count, offset=first * ROW.itemsize)
+        yield self.unwritten
         yield self.going_on
 
 
@@ -72,37 +77,46 @@ class ObjectIndex:
 
     def objects(self, last_index: int, going_on: Iterable[Summary]) -> Objects:
         """With those `going_on`, but for any that the record `last_index` has just ended."""
-        progress = self.extend(last_index)
-        head = self._head or Head()
+        with self._lock:
+            progress, unwritten = self._extend(last_index)
+            head, path = self._head or Head(), self._folder / _ROWS
         numbers = {kind: number for number, kind in enumerate(head.kinds)}
-        rows, path = _rows_of(going_on, numbers), self._folder / _ROWS
+        ended, rows = _rows_of(unwritten, numbers), _rows_of(going_on, numbers)
+        known = set(ended[_KEY].tolist())
         if len(rows) and head.rows:
             first = max(head.rows - MAX_OBJECTS, 0)
-            ended = np.fromfile(path, ROW, head.rows - first, offset=first * ROW.itemsize)
-            known = set(ended[["id", "first_frame"]].tolist())
-            rows = rows[[key not in known for key in rows[["id", "first_frame"]].tolist()]]
-        return Objects(path, head.rows, rows, list(numbers), progress)
+            latest = np.fromfile(path, ROW, head.rows - first, offset=first * ROW.itemsize)
+            known.update(latest[_KEY].tolist())
+        rows = rows[np.array([key not in known for key in rows[_KEY].tolist()], bool)]
+        return Objects(path, head.rows, ended, rows, list(numbers), progress)
 
-    def extend(self, last_index: int) -> float:
-        """By one batch. Gives the share of the log that it then covers.
+    def catch_up(self, last_index: int) -> None:
+        while self.objects(last_index, ()).progress < 1:
+            time.sleep(0.001)  # Lets a question take the lock.
+
+    def _extend(self, last_index: int) -> tuple[float, list[Summary]]:
+        """By one batch. Gives the share of the log that is read, and what a full disk left out.
 
         The lines of frames after `last_index` wait, since a restart drops them.
         """
-        with self._lock, (self._folder / layout.OBJECTS).open("rb") as file:
+        with (self._folder / layout.OBJECTS).open("rb") as file:
             head = self._head = self._valid_head(file)
-            file.seek(head.length)
-            lines, length = file.readlines(_BATCH_BYTES), head.length
-            summaries, has_more = [], bool(lines)
-            for line in lines:
-                summary = self._parsed(line) if line.endswith(b"\n") else None
-                if line[-1:] != b"\n" or (summary and summary["reported_frame"] > last_index):
-                    has_more = False
-                    break
-                summaries += [summary] if summary else []
+            summaries, length = [], file.seek(head.length)
+            for line in takewhile(lambda each: each.endswith(b"\n"), file.readlines(_BATCH_BYTES)):
+                if summary := self._parsed(line):
+                    if summary["reported_frame"] > last_index:
+                        break
+                    summaries.append(summary)
                 length += len(line)
-            if length > head.length:
-                self._head = self._append(head, summaries, length, _mark(file, length))
-            return length / os.fstat(file.fileno()).st_size if has_more else 1.0
+            has_more = length - head.length >= _BATCH_BYTES
+            try:
+                if length > head.length:
+                    self._head = self._append(head, summaries, length, _mark(file, length))
+            except layout.OutputError:
+                if has_more:
+                    raise
+                return 1.0, summaries
+            return length / os.fstat(file.fileno()).st_size if has_more else 1.0, []
 
     def _valid_head(self, file: BinaryIO) -> Head:
         with suppress(FileNotFoundError, ValueError):

@@ -48,6 +48,9 @@ class ReviewRoutes:
             web.get("/image.jpg", _in_thread(ObjectQuery, self._image)),
         ]
 
+    async def clear_clips(self, _: web.Application) -> None:
+        self._clips.delete_files()
+
     async def _page(self, _: web.Request) -> web.FileResponse:
         return web.FileResponse(STATIC / "review.html")
 

@@ -14,8 +14,8 @@ export class Filter {
   constructor(ui, onChange) {
     Object.assign(this, { ui, onChange, fields: ui.filters.elements });
     ui.filters.onsubmit = (event) => event.preventDefault();
-    ui.filters.onchange = ({ target: { name, value } }) => {
-      if (value || !(name in TIMES)) this.set({ [name]: value });
+    ui.filters.onchange = ({ target }) => {
+      if (target.validity.valid) this.set({ [target.name]: target.value });
     };
     ui.earlier.onclick = () => this.#shift(-1);
     ui.later.onclick = () => this.#shift(1);
@@ -86,7 +86,8 @@ export class Filter {
   show() {
     const { ui, fields, values } = this;
     for (const name of Object.keys(TIMES)) {
-      if (fields[name].value !== values[name]) fields[name].value = values[name];
+      const isHalfTyped = fields[name].matches(":focus:invalid");
+      if (fields[name].value !== values[name] && !isHalfTyped) fields[name].value = values[name];
     }
     ui.hours.hidden = values.days !== "1";
     ui.wholeDay.disabled = values.from === MIDNIGHT && values.to === MIDNIGHT;

@@ -124,8 +124,8 @@ function storageOf(cameras) {
   const [least, most] = [sorted[0], sorted.at(-1)].map(({ days_that_fit: days }) =>
     days.toLocaleString(undefined, { maximumSignificantDigits: 2 }),
   );
-  if (least === most) return `About ${least} days of video fit.`;
-  return `About ${least} days of video fit for ${sorted[0].name}, and up to ${most} for others.`;
+  const words = least === "1" ? "About 1 day of video fits" : `About ${least} days of video fit`;
+  return words + (least === most ? "." : ` for ${sorted[0].name}, and up to ${most} for others.`);
 }
 
 function showAxis(axis, span) {

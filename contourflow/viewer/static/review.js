@@ -58,7 +58,8 @@ function show(overview) {
   showChart(ui, overview, filter, () => showTab("objects"));
   showTimeline(ui, overview, filter, (stream, time) => player.playFrom(stream, time));
   setText(ui.total, totalOf(overview));
-  const notes = Object.entries(problems).map(([name, problem]) => `${name}: ${problem}.`);
+  const troubled = Map.groupBy(Object.keys(problems), (name) => problems[name]);
+  const notes = [...troubled].map(([problem, names]) => `${names.join(", ")}: ${problem}.`);
   const progress = cameras.reduce((total, each) => total + each.progress, 0) / cameras.length;
   if (progress < 1) notes.push(`Indexing, ${percent(progress)}: the newest objects are missing.`);
   setText(ui.problems, notes.join("\n"));
@@ -90,6 +91,8 @@ async function begin() {
   }
 }
 
+// The browser may have kept the page as it was, though the user has signed out since.
+addEventListener("pageshow", ({ persisted }) => persisted && refresh(true));
 useColours(site.colours);
 showNav(site, { name: "Live", href: "./" });
 for (const tab of ui.tabs.children) tab.onclick = () => showTab(tab.value);
