@@ -257,6 +257,68 @@ def test_an_object_is_labelled_and_ended_before_its_mark_and_undo_goes_in_order(
     expect(page.locator(OUTLINES)).to_have_count(1)
 
 
+@pytest.fixture
+def pair(tracked):
+    """With the yellow disc as `other`. `is_right` says if the masks are as they were tracked."""
+
+    def calls():
+        return tracked.client.status()["nodes"]["levelset"]["calls"]
+
+    def is_right():
+        finish(tracked)
+        assert calls() == calls_before, "it was tracked again"
+        return all(np.array_equal(saved(tracked, index), masks[index]) for index in FRAMES)
+
+    other = tracked.client.edit(FRAMES[0], box=box_around(YELLOW_AT))
+    finish(tracked)
+    masks, calls_before = {index: saved(tracked, index) for index in FRAMES}, calls()
+    assert calls_before
+    return SimpleNamespace(**vars(tracked), other=other, is_right=is_right)
+
+
+def test_a_split_id_and_a_swap_are_listed_and_put_right_in_two_clicks_or_three(pair, visit):
+    page, worst = visit(pair.url), "#doubt-list li:first-child"
+
+    def expect_done(words):
+        expect(page.locator("#toast")).to_contain_text(words)
+
+    later = pair.client.split(pair.id, 16)
+    assert not pair.is_right()
+    page.locator(worst, has_text=f"{later} starts where {pair.id}").locator(".row").click()
+    expect_frame(page, 16)
+    page.locator(worst).get_by_role("button", name="Merge").click()
+    expect_done(f"{later} is now part of {pair.id}")
+    assert pair.is_right()
+
+    pair.client.swap(pair.id, pair.other, 12)
+    assert not pair.is_right()
+    page.locator(worst).get_by_role("button", name="Swap", exact=True).click()
+    expect_done("swap ids from frame 12")
+    assert pair.is_right()
+    expect(page.locator("#doubt-list li")).to_have_count(0)
+
+    # Without the list.
+    page.keyboard.press("Escape")
+    page.keyboard.press("Control+z")
+    expect_done("Undone: the swap")
+    assert not pair.is_right()
+    outline = page.locator(f"{OUTLINES}[data-key='{pair.other}']")
+    until(lambda: outline.bounding_box()["x"] < on_screen(page, red_at(12))[0], step_s=0.1)
+    click(page, red_at(12))
+    page.keyboard.press("w")
+    click(page, YELLOW_AT)
+    expect_done("swap ids from frame 12")
+    assert pair.is_right()
+
+    page.locator("#object-actions").get_by_text("Split").click()
+    expect_done(f"Object {pair.other} is")
+    assert not pair.is_right()
+    page.locator("#object-actions").get_by_text("Merge").click()
+    page.locator(f".lane[data-key='{pair.other}'] .name").click()
+    expect_done(f"is now part of {pair.other}")
+    assert pair.is_right()
+
+
 def test_the_keys_step_and_play_by_the_files_own_indices(tracked, visit):
     page = visit(tracked.url)
     expect_frame(page, 4)
