@@ -62,6 +62,7 @@ def take_editor(browser: Browser, scratch: Path, target: Path) -> None:
             page.wait_for_selector(".lane")
             page.get_by_label("Position").fill("54")
             page.wait_for_selector("#stage[data-frame='54']")
+            page.locator("#objects li").first.click()
             press(page, "Correct")
             page.evaluate("scrollTo(0, 0); document.querySelector('aside').scrollTo(0, 0)")
             shots.append(shot_of(page))

@@ -44,6 +44,7 @@ from tests.support.processes import Running, differences, records_in, until, wri
 
 TOKEN = "a-token-for-the-tests"
 SELECTION, FRAMES = ["--start", 4, "--every", 2], range(4, 30, 2)
+BOX = "(path) => ['x', 'y', 'width', 'height'].map((key) => path.getBBox()[key])"
 PAINTED = """() => {
   const canvas = document.querySelector("[data-layer=paint]");
   return canvas.hidden ? null : canvas.toDataURL();
@@ -167,7 +168,6 @@ def test_a_double_click_starts_one_object_which_a_reload_shows_before_it_is_trac
     try:
         go_to(page, 10)
         double_click(page, on_screen(page, YELLOW_AT))
-        expect(page.locator("#sam-note")).to_be_visible()
         apply(page)
         page.reload()
         expect_frame(page, 10)
@@ -177,6 +177,18 @@ def test_a_double_click_starts_one_object_which_a_reload_shows_before_it_is_trac
         assert (prompt["frame"], prompt["kind"], prompt.get("include", [])) == (10, "point", [])
     finally:
         empty.client.play()
+
+
+def test_without_sam_a_click_offers_other_sizes_and_the_chosen_one_is_kept(empty, visit):
+    page = visit(empty.url)
+    click(page, (300, 60))
+    first = page.locator(PREVIEW).get_attribute("d")
+    expect(page.locator("#sam-note")).to_be_visible()
+    page.get_by_role("button", name="Size 1 of").click()
+    expect(page.locator(PREVIEW)).not_to_have_attribute("d", first)
+    chosen = page.locator(PREVIEW).evaluate(BOX)
+    apply(page)
+    assert page.locator(OUTLINES).evaluate(BOX) == pytest.approx(chosen, abs=1)
 
 
 def test_a_second_box_is_a_second_object_unless_it_is_around_the_first(empty, visit):

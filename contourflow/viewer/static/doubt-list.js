@@ -47,7 +47,7 @@ export class DoubtList {
     fill(row, { words: sentence(reason), when });
     const visit = async () => {
       await view.editor.seek(frame);
-      view.select(ids.at(-1), ids);
+      view.select(ids.findLast((id) => view.stage.objectWith(id)) ?? ids[0], ids);
       view.ui.window.scrollIntoView({ block: "nearest" });
     };
     const [place, button] = row.querySelectorAll("button");
