@@ -29,6 +29,11 @@ def counted_measurements(
     regions, elapsed_s, found = life.scene.regions, life.tick.elapsed_s, []
     bodies = with_new_bodies(life, {key: each.predicted(elapsed_s) for key, each in before.items()})
     blobs = [Blob.of(each) for each in regions]
+    if heaviest := sorted(blobs, key=lambda each: -each.mass)[: options.count]:
+        # One that was lost while the camera moved is taken to be like those that show.
+        for key in sorted({*life.keys.values()} - bodies.keys() - life.shown.keys()):
+            place = np.array(centre_of(life.targets[key].last_box))
+            bodies[key] = replace(heaviest[len(heaviest) // 2].body(), centre=place)
     taken = assign(bodies, blobs)
     free = sorted(set(range(len(blobs))) - taken.keys(), key=lambda at: -blobs[at].mass)
     after = {key: replace(each, velocity=np.zeros(2)) for key, each in bodies.items()}

@@ -111,7 +111,7 @@ def flow_measurements(
 ) -> list[Measurement]:
     """Flow gives no more than a rough place, so a region on a known object only supports it."""
     views, found, options = inputs["views"], [], inputs.get("options")
-    places = options.count - len(life.in_view) if options and options.count else math.inf
+    places = options.count - len(life.keys) if options and options.count else math.inf
     for number, region in enumerate(inputs["regions"]):
         start = Start(0, box=region.box) if as_boxes else Start(0, rough=region.outline)
         view = views[f"region {number}"]

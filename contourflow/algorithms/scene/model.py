@@ -142,7 +142,9 @@ def observe(scene: SceneModel | None, frame: SceneInput) -> tuple[SceneModel, Re
 
 def scene_behind(empty: EmptyScene, frame: SceneInput) -> FixedScene:
     """What lies under an object that was not taken out is unknown."""
-    seen_s = PARAMS.settle_s * ~grown(frame.covered, MARGIN_CELLS) + ABSORB_S * empty.revealed
+    _, labels = cv2.connectedComponents(grown(frame.covered, MARGIN_CELLS).view(np.uint8))
+    is_known = np.isin(labels, [0, *np.unique(labels[empty.revealed])])
+    seen_s = PARAMS.settle_s * is_known + ABSORB_S * empty.revealed
     model = BackgroundModel.first(empty.pixels, empty.usual, seen_s)
     return _first_fixed(model, replace(frame, switched=False), STILL)
 

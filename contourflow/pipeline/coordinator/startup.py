@@ -153,6 +153,9 @@ def _build(
     assert process.stream is not None
     name, stream, reporter = process.stream, launch.streams[process.stream], server.reporter
     capture = next(each for each in peers_of(launch, process) if each.role == "capture")
+    has_second_look = launch.full_settings.tracks.hindsight and not stream.drops_frames
+    if stream.count and not (stream.auto or has_second_look):
+        raise InputError("a count of a detector's objects needs a file, and tracks.hindsight")
     checkpoints = Checkpoints(launch, name)
 
     def on_idle() -> None:
