@@ -24,8 +24,16 @@ from tests.support.datasets import Sequence, list_sequences
 from training.match_examples import FEATURES, Example, examples, recording
 
 SHRINKAGE = 1e-3
-GAINS = {"score", "least_score", "overlap", "overlap_in_view", "is_lost"}
-TRUSTING = replace(life_cycle.LIFE, hopeless=-3.0, back=0.0)
+GAINS = {
+    "score",
+    "least_score",
+    "overlap",
+    "overlap_in_view",
+    "is_lost",
+    "others_colours",
+    "undisturbed",
+}
+TRUSTING = replace(life_cycle.LIFE, hopeless=-3.0)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -88,7 +96,10 @@ def fit_kind(runs: list[list[Example]], names: list[str]) -> dict[str, float]:
         return cost, slopes @ values + 2 * penalty * weights
 
     # Each feature's sign is known, which keeps similar features from cancelling each other.
-    signs = [(None, None) if n == "bias" else (0, None) if n in GAINS else (None, 0) for n in names]
+    signs = [
+        (None, None) if n in ("bias", "seen_well") else (0, None) if n in GAINS else (None, 0)
+        for n in names
+    ]
     found = minimize(loss, np.zeros(len(names)), jac=True, bounds=signs, tol=1e-10).x
     return dict(zip(names, found.round(2).tolist(), strict=True))
 

@@ -3,24 +3,30 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 from unittest.mock import patch
 
 from contourflow.algorithms.arrays import Box
 from contourflow.algorithms.geometry.boxes import covered_fraction, iou
+from contourflow.tracking import life_cycle, recognition
 from contourflow.tracking.life_cycle import LIFE, LifeCycle
 from contourflow.tracking.matching import Matcher, kind_of
+from contourflow.tracking.measurement import Measurement
+from contourflow.tracking.target import LastSure, Target
+from contourflow.tracking.types import Tick
 
 Truth = Mapping[int, Mapping[int, Box]]  # By frame of the run, and then by object.
 MIN_IOU = 0.4
-RENAMED_S = 1.0
+RENAMED_S, MAX_LOSS_S = 1.0, 4.5
 _NAMES = {
-    "outline": "least_score score weak_among_twins outside grown emptied "
-    "risky_first_colours colours_among_twins",
-    "return": "distance height reshaped shrinkage cut contact twin first_colours best_colours",
-    "detection": "overlap overlap_in_view is_lost distance spread width height score "
-    "distinct_colours",
-    "region": "overlap distance height shrinkage contact tentative best_colours recent_colours",
+    "outline": "least_score score outside first_colours change_among_twins more_like_another",
+    "views": "usual_colours first_colours change_among_twins undisturbed",
+    "candidate": "usual_colours first_colours others_colours distance height overlap twin",
+    "detection": "overlap overlap_in_view is_lost distance spread width height score usual_colours",
+    "region": "overlap distance height shrinkage contact tentative "
+    "usual_colours more_like_another seen_well",
 }
 FEATURES = {kind: ["bias", *names.split()] for kind, names in _NAMES.items()}
 
@@ -33,6 +39,7 @@ class Pair(NamedTuple):
     measured: Box
     expected: Box
     is_marked: bool
+    sure_at: int | None = None  # The frame on which the target was at `expected`, if made up.
 
 
 class Example(NamedTuple):
@@ -46,15 +53,13 @@ class Example(NamedTuple):
 def recording() -> Iterator[list[Pair]]:
     pairs, log_odds_of, follow = [], Matcher.log_odds, LifeCycle.observe_outlines
     is_final = False  # Pieces of an outline are tried too, but are no steps of its object.
+    losses = _MadeUpLosses()
 
     def log_odds(matcher, key, measurement):
         target, found = matcher.targets[key], log_odds_of(matcher, key, measurement)
-        is_used = is_final if measurement.source == "segmenter" else not measurement.is_part
-        if is_used and found > -math.inf and measurement.source != "lookalike":
-            kind, features = kind_of(target, measurement), matcher.features(key, measurement)
-            values = {name: getattr(features, name) for name in FEATURES[kind]}
-            boxes = measurement.box, target.box
-            pairs.append(Pair(key, kind, measurement.index, values, *boxes, target.drawn))
+        is_used = {"segmenter": is_final, "lookalike": False, "views": target.id is not None}
+        if is_used.get(measurement.source, not measurement.is_part) and found > -math.inf:
+            pairs.append(_pair(matcher, key, measurement))
         return found
 
     def observe_outlines(life, measurements):
@@ -63,11 +68,60 @@ def recording() -> Iterator[list[Pair]]:
         follow(life, measurements)
         is_final = False
 
+    def recognise(life, existence):
+        pairs.extend(losses.pairs(life))
+        recognition.recognise(life, existence)
+
     with (
         patch.object(Matcher, "log_odds", log_odds),
         patch.object(LifeCycle, "observe_outlines", observe_outlines),
+        patch.object(life_cycle, "recognise", recognise),
     ):
         yield pairs
+
+
+def _pair(matcher: Matcher, key: int, measurement: Measurement) -> Pair:
+    target = matcher.targets[key]
+    features = matcher.features(key, measurement)
+    kind = kind_of(target, measurement, features.own)
+    values = {name: getattr(features, name) for name in FEATURES[kind]}
+    return Pair(key, kind, measurement.index, values, measurement.box, target.box, target.drawn)
+
+
+class _MadeUpLosses:
+    """Real mix-ups are few. So each second, all objects are copied as if lost from then on."""
+
+    def __init__(self) -> None:
+        self._copies: list[tuple[Tick, dict[int, Target]]] = []
+
+    def pairs(self, life: LifeCycle) -> Iterator[Pair]:
+        tick, views = life.tick, recognition.views_of(life)
+        self._copies = [
+            (
+                then,
+                {
+                    n: t.predicted(tick.elapsed_s, 0, life.scene.camera_motion)
+                    for n, t in each.items()
+                },
+            )
+            for then, each in self._copies
+            if 0 < tick.time - then.time < MAX_LOSS_S
+        ]
+        if not views or (self._copies and tick.time - self._copies[-1][0].time < 1):
+            return
+        for then, targets in self._copies:
+            matcher = Matcher(targets, tick.size)
+            for key, seen in product(targets, views.values()):
+                seen = replace(seen, owner=None)
+                if matcher.features(key, seen).is_near:
+                    box = targets[key].trail[0][1]
+                    yield _pair(matcher, key, seen)._replace(expected=box, sure_at=then.index)
+        copies = {
+            key: replace(t, last_sure=LastSure(tick.index, t.filter), trail=((tick.index, t.box),))
+            for key, t in life.targets.items()
+            if t.id is not None and t.usual and not t.lost_s
+        }
+        self._copies.append((tick, copies))
 
 
 def examples(pairs: list[Pair], truth: Truth, fps: float, run: int = 0) -> Iterator[Example]:
@@ -77,28 +131,31 @@ def examples(pairs: list[Pair], truth: Truth, fps: float, run: int = 0) -> Itera
     count as wrong. An outline's features are averaged over time, as its log-odds are.
     """
     names, last_on, averages = {}, {}, {}
-    for key, kind, index, features, measured, expected, is_marked in pairs:
-        boxes = truth.get(index, {})
+    for key, kind, index, features, measured, expected, is_marked, sure_at in pairs:
+        boxes, choice = truth.get(index, {}), (run, index, measured)
+        if sure_at is not None:
+            known, seen = _best(expected, truth.get(sure_at, {})), _best(measured, boxes)
+            if known is not None and seen is not None:
+                yield Example(kind, features, seen == known, (*choice, key, sure_at))
+            continue
         on = 0 if is_marked else _best(expected, boxes)
         is_stale = index - last_on.get(key, -math.inf) > RENAMED_S * fps
         if on is not None and (is_stale or names[key] == on):
             names[key], last_on[key] = on, index
         if key not in names:
             continue
-        if kind in ("outline", "return"):
-            is_same = names[key] in boxes and covered_fraction(measured, boxes[names[key]]) > 0.5
-        else:
-            is_same = _best(measured, boxes) == names[key]
+        if kind in ("detection", "region"):
+            yield Example(kind, features, _best(measured, boxes) == names[key], choice)
+            continue
         if kind == "outline":
             then, before = averages.get(key, (index, features))
             rate = 1 - math.exp((then - index) / fps / LIFE.identity_s)
             features = {name: old + rate * (features[name] - old) for name, old in before.items()}
             averages[key] = index, features
-        elif kind == "return":
-            averages.pop(key, None)
-        yield Example(
-            kind, features, is_same, (run, index, measured, kind in ("outline", "return") and key)
-        )
+        is_same = names[key] in boxes and covered_fraction(measured, boxes[names[key]]) > 0.5
+        # A full box may be far larger than the true one, and still be on it.
+        if is_same or kind == "outline" or _best(measured, boxes) != names[key]:
+            yield Example(kind, features, is_same, (*choice, key))
 
 
 def _best(box: Box, boxes: Mapping[int, Box]) -> int | None:

@@ -24,7 +24,7 @@ from contourflow.tracking.types import Motion, Start, StreamOptions, Tick
 class LevelSetStage(Stage[TrackingState]):
     inputs = ("tracks", "motions", "commands")
     optional_inputs = ("predictions", "regions", "detections", "options", "keyframes")
-    outputs = ("tracks", "fixed")
+    outputs = ("tracks", "fixed", "request")
 
     @cached_property
     def method(self) -> Segmenter:
@@ -43,11 +43,12 @@ class LevelSetStage(Stage[TrackingState]):
         prepare_scene()
         prepare_lookalikes()
         prepare_groups()
-        load_solver()
         _warm_up(self, StreamOptions(live=True))
 
     def prepare_stream(self, options: StreamOptions) -> None:
-        if self.settings.prompt.model == "sam" and not options.live:
+        if options.live:
+            load_solver()
+        elif self.settings.prompt.model == "sam":
             _warm_up(self, options)
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
@@ -57,12 +58,12 @@ class LevelSetStage(Stage[TrackingState]):
         self, state: TrackingState | None, inputs: Ports
     ) -> tuple[TrackingState, dict[str, Any]]:
         step = self._step(inputs)
-        state, tracks, fixed = step.run(state or TrackingState(), self._corrected(inputs))
+        state, outputs = step.run(state or TrackingState(), self._corrected(inputs))
         if self._has_keyframes:
-            tracks = mark_absent(tracks, inputs)
+            outputs["tracks"] = mark_absent(outputs["tracks"], inputs)
         note = {"unlabelled": state.beliefs.unlabelled, "overfull_at": state.beliefs.overfull_at}
         note["wants_look_ahead"] = state.scene.wants_look_ahead
-        return state, {"tracks": tracks, "fixed": fixed, NOTE: note}
+        return state, outputs | {NOTE: note}
 
     @property
     def _has_keyframes(self) -> bool:

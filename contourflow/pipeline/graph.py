@@ -55,7 +55,8 @@ def standard_graph(
     nodes = {}
     if detector:
         nodes["detector"] = NodeSpec(
-            "contourflow.nodes.detector:DetectorStage", {"options": (OPTIONS,)}
+            "contourflow.nodes.detector:DetectorStage",
+            {"options": (OPTIONS,), "request": ("previous.levelset.request",)},
         )
     if auto:
         fixed = {"fixed": ("previous.levelset.fixed",)}

@@ -63,7 +63,7 @@ class KeyframeSettings(ConfigModel):
 
 class DetectSettings(ConfigModel):
     every: int = Field(
-        default=5, ge=1, description="On files, the most frames between two runs of the detector."
+        default=15, ge=1, description="On files, the most frames between two runs of the detector."
     )
     cpu_budget: float = Field(
         default=0.5, gt=0, le=1, description="On feeds, the detector's fraction of a core."

@@ -4,24 +4,23 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
-import numpy as np
-
-from contourflow.algorithms.arrays import Array
 from contourflow.algorithms.geometry.boxes import (
     centre_of,
     covered_fraction,
-    gap_to_border,
     iou,
     moved_over,
     size_of,
 )
-from contourflow.tracking.colours import unit, unlikeness
+from contourflow.tracking.colours import Colours, unlikeness
 from contourflow.tracking.measurement import Measurement
-from contourflow.tracking.target import Target, proportions_of
+from contourflow.tracking.target import Target, is_cut
 
 SPREADS = (0.22, 1.5)  # The least and most, of a measured centre about the true one, in sizes.
-UNKNOWN = [0.15, 0.15]  # How unlike colours are taken to be before any are known.
-COLOUR_NOISE = 0.03
+# Nothing is scored that is farther away, or taller: that is the whole of which it is a part.
+MAX_SPREADS, MAX_LOG_TALLER = 5.0, 0.7
+STRANGER = 0.3  # How unlike an object's colours those of any other are taken to be.
+COLOUR_NOISE = 0.015
+BRIEF_VIEW_S = 0.1  # Colours that were seen for this long count for half.
 
 
 class PairFeatures:
@@ -30,33 +29,73 @@ class PairFeatures:
     bias = 1.0
 
     def __init__(
-        self, target: Target, seen: Measurement, others: Sequence[Target], size: tuple[int, int]
+        self,
+        target: Target,
+        seen: Measurement,
+        others: Sequence[Target],
+        size: tuple[int, int],
+        is_own: bool,
     ) -> None:
-        self._target, self._seen, self._others = target, seen, others
-        box = target.box_on(seen.index)
+        self._target, self._seen, self._others, self._size = target, seen, others, size
         self.score, self.twin = seen.score, target.twin
         self.least_score = min(target.least_score, seen.score)
-        self.weak_among_twins = target.twin * (1 - self.least_score)
+        self.own = is_own  # It was taken at this target's place.
         self.tentative = float(target.id is None)
         self.is_lost = float(target.lost_s > 0 and target.id is not None)
 
+        # Another target's views are compared with where this one was last surely going.
+        sure = target.last_sure if seen.source == "views" else None
+        path = sure.filter if sure else target.filter
+        self._box = box = path.box if sure else target.box_on(seen.index)
         # An outline may be a part, which only has to lie in the full box.
-        place = moved_over(box, seen.box) if seen.source == "segmenter" else seen.box
-        (x, y), (u, v), size_px = centre_of(box), centre_of(place), size_of(box)
+        self._place = moved_over(box, seen.box) if seen.source == "segmenter" else seen.box
+        (x, y), (u, v), size_px = centre_of(box), centre_of(self._place), size_of(box)
         across, down = (
-            min(math.hypot(px / size_px, SPREADS[0]), SPREADS[1]) for px in target.filter.spread[:2]
+            min(math.hypot(px / size_px, SPREADS[0]), SPREADS[1]) for px in path.spread[:2]
         )
         self.spreads_away = math.hypot((u - x) / across, (v - y) / down) / size_px
         self.distance = math.log1p(self.spreads_away**2)
         self.spread = math.log(math.sqrt(across * down) / SPREADS[0])
-        self.overlap = iou(box, seen.box)
-        self.overlap_in_view = self.overlap * (1 - self.is_lost)
-        self.cut = float(gap_to_border(seen.box, size) < size_of(seen.box) / 20)
-        self.outside = 1 - covered_fraction(place, (0, 0, *size))
-        # The frame's edge cuts boxes short.
-        trust = 0.5 if self.cut or gap_to_border(box, size) < size_px / 20 else 1
-        self.taller = trust * math.log(seen.box[3] / box[3])
-        self.width, self.height = trust * abs(math.log(seen.box[2] / box[2])), abs(self.taller)
+
+    # Place and size.
+
+    @property
+    def is_near(self) -> bool:
+        return self.spreads_away < MAX_SPREADS and self.taller < MAX_LOG_TALLER
+
+    @cached_property
+    def _size_ratios(self) -> list[float]:
+        """The frame's edge cuts boxes short, so they count for less there."""
+        trust = 0.5 if self.cut or is_cut(self._box, self._size) else 1
+        return [trust * math.log(self._seen.box[n] / self._box[n]) for n in (2, 3)]
+
+    @property
+    def taller(self) -> float:
+        return self._size_ratios[1]
+
+    @property
+    def width(self) -> float:
+        return abs(self._size_ratios[0])
+
+    @property
+    def height(self) -> float:
+        return abs(self.taller)
+
+    @property
+    def overlap(self) -> float:
+        return iou(self._box, self._seen.box)
+
+    @property
+    def overlap_in_view(self) -> float:
+        return self.overlap * (1 - self.is_lost)
+
+    @property
+    def cut(self) -> float:
+        return float(is_cut(self._seen.box, self._size))
+
+    @property
+    def outside(self) -> float:
+        return 1 - covered_fraction(self._place, (0, 0, *self._size))
 
     @property
     def contact(self) -> float:
@@ -69,61 +108,42 @@ class PairFeatures:
         area_px2 = max(outline.area_px2, 1) if outline else self._target.usual_area_px2
         return min(max(math.log(self._target.usual_area_px2 / area_px2), 0), 2)
 
-    @cached_property
-    def _change(self) -> Array:
-        usual, outline = self._target.proportions, self._seen.outline
-        if usual is None or outline is None:
-            return np.zeros(3)
-        return np.clip(proportions_of(outline) - usual, -1, 1)
+    # Colours. Each is the log of an unlikeness over a stranger's, times how well both were seen.
 
-    @property
-    def grown(self) -> float:
-        return max(float(self._change[0]), 0)
-
-    @property
-    def reshaped(self) -> float:
-        return abs(float(self._change[1]))
-
-    @property
-    def emptied(self) -> float:
-        """It fills less of its box, as one does that has spread to a neighbour."""
-        return max(-float(self._change[2]), 0)
+    def _unlike(self, known: Colours | None) -> float:
+        if known is None or self._seen.colours is None:
+            return STRANGER
+        return unlikeness(self._seen.colours, known.mean) + COLOUR_NOISE
 
     @cached_property
-    def _unlike(self) -> tuple[list[float], list[float]]:
-        """Its first and its recent colours, each in the outline and in the box."""
-        known, colours = self._target.colours, self._seen.colours
-        if known is None or colours is None:
-            return UNKNOWN, UNKNOWN
-        return unlikeness(colours, known.first), unlikeness(colours, known.recent)
+    def seen_well(self) -> float:
+        known_s = self._target.usual.seconds if self._target.usual else 0.0
+        return 1 / (1 + sum(BRIEF_VIEW_S / (s + 1e-3) for s in (known_s, self._seen.seconds)))
 
-    @property
+    @cached_property
+    def usual_colours(self) -> float:
+        return self.seen_well * math.log(self._unlike(self._target.usual) / STRANGER)
+
+    @cached_property
     def first_colours(self) -> float:
-        return self._unlike[0][0]
+        return self.seen_well * math.log(self._unlike(self._target.first) / STRANGER)
+
+    @cached_property
+    def others_colours(self) -> float:
+        """Of the other object that fits best. This tells people apart who all wear black."""
+        least = min((self._unlike(each.usual) for each in self._others), default=STRANGER)
+        return self.seen_well * math.log(min(least / STRANGER, 1))
 
     @property
-    def recent_colours(self) -> float:
-        return self._unlike[1][0]
-
-    @property
-    def best_colours(self) -> float:
-        return math.log(min(*self._unlike[0], *self._unlike[1]) + COLOUR_NOISE)
+    def more_like_another(self) -> float:
+        return max(self.usual_colours - self.others_colours, 0) * bool(self._others)
 
     # An object may change its colours. That means a mix-up only where one was possible.
-    @property
-    def risky_first_colours(self) -> float:
-        return self._target.risk * self._unlike[0][1]
 
     @property
-    def colours_among_twins(self) -> float:
-        return self.twin * self._unlike[0][0]
+    def change_among_twins(self) -> float:
+        return self.twin * self._unlike(self._target.first)
 
     @property
-    def distinct_colours(self) -> float:
-        """Less what the scene's objects have in common."""
-        known, colours = self._target.colours, self._seen.colours
-        if known is None or colours is None:
-            return UNKNOWN[0]
-        crowd = [each.colours.recent for each in self._others if each.colours]
-        mean = sum(crowd) * np.float32(1 / (len(crowd) + 0.5))
-        return sum(unlikeness(unit(colours - mean), unit(known.recent - mean))) / 2
+    def undisturbed(self) -> float:
+        return 1 - self._target.risk

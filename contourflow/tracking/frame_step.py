@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,9 @@ from contourflow.tracking.life_cycle import LIFE, Beliefs, LifeCycle
 from contourflow.tracking.limits import Limits, limits_of
 from contourflow.tracking.lookalikes import lookalike_measurements
 from contourflow.tracking.measurement import Source
+from contourflow.tracking.pieces import PieceChoice
 from contourflow.tracking.report import track_of
+from contourflow.tracking.requests import request_of
 from contourflow.tracking.step import Objects, OutlineStep
 from contourflow.tracking.types import Cut, Ports, Remove, Start, StreamOptions, Tick, Track
 
@@ -57,10 +60,8 @@ class FrameStep:
             cuts["scene"] = Cut(scene_window(tick.size, bool(_options(inputs).count)))
         return cuts | {"light": Cut(Window.over((0, 0, *tick.size), LIGHT_CELLS))}
 
-    def run(
-        self, state: TrackingState, inputs: Ports
-    ) -> tuple[TrackingState, tuple[Track, ...], bool]:
-        """The next state, the tracks, and whether the camera is fixed."""
+    def run(self, state: TrackingState, inputs: Ports) -> tuple[TrackingState, dict[str, Any]]:
+        """The next state, and the stage's outputs."""
         tick: Tick = inputs["tick"]
         tracks, prompts = _apply_commands(inputs)
         started = {
@@ -79,11 +80,15 @@ class FrameStep:
             is_free = life.targets[keys[object_id]].drawn and not self._is_fused
             return Limits() if is_free else limits_of(life, keys[object_id], bool(starting))
 
-        # Where nothing is like an object, a piece of its outline can only be its own.
-        judges = {n: partial(life.judge, k) for n, k in keys.items() if life.targets[k].has_twin}
+        choices = {
+            n: PieceChoice(partial(life.judge, key), target.usual_size_px, target.has_twin)
+            for n, key in keys.items()
+            if not (target := life.targets[key]).is_new
+            and (target.has_twin or not target.from_mask)
+        }
         known = [track for track in tracks if track.id in keys]
         objects, followed = self.outlines.follow(
-            known, state.objects, inputs, limits, judges, scene.changed
+            known, state.objects, inputs, limits, choices, scene.changed
         )
         for n in prompts.keys() - started.keys():
             current = followed.pop(n, before[n]).outline
@@ -106,7 +111,8 @@ class FrameStep:
             if n in objects and (shown is None or shown.source in ("segmenter", "user")):
                 track, kept[n] = objects[n].after(track)
             found.append(track)
-        return TrackingState(kept, beliefs, watch, bodies), tuple(found), scene.fixed
+        outputs = {"tracks": tuple(found), "fixed": scene.fixed, "request": request_of(life)}
+        return TrackingState(kept, beliefs, watch, bodies), outputs
 
     @property
     def _is_fused(self) -> bool:

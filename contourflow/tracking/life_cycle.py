@@ -30,9 +30,10 @@ from contourflow.settings import Settings
 from contourflow.tracking.box_filter import BoxFilter
 from contourflow.tracking.matching import Matcher
 from contourflow.tracking.measurement import Measurement, Source
-from contourflow.tracking.memory import TRAIL_FRAMES, after_frame, with_colours
+from contourflow.tracking.memory import DOUBT, TRAIL_FRAMES, TRUSTED, after_frame, with_sample
 from contourflow.tracking.population import MIN_VISIBLE_AREA, SILENT_S, Population, shared
-from contourflow.tracking.target import CERTAIN, NEVER_S, TARGET, Target, probability
+from contourflow.tracking.recognition import recognise
+from contourflow.tracking.target import CERTAIN, NEVER_S, TARGET, Target, is_cut, probability
 from contourflow.tracking.types import Restored, Start, StreamOptions, Tick
 
 # What a source does to the log-odds that an object exists: a sure hit, and a second of misses.
@@ -53,15 +54,10 @@ class LifeParams:
     crowded: float = 3.0  # more, where it overlaps another, as boxes of parts and pairs do;
     sure: float = 12.0  # at most.
     even_score: float = 0.42  # A detection with this score is no evidence either way.
-    even_still_score: float = 0.58  # A detector repeats its mistakes on what does not move.
+    even_still_score: float = 0.58  # Likewise, on a fixed camera's background.
     min_user_score: float = 0.3  # The user's boxes have passed the user's own threshold.
-    # The log-odds that it is itself...
-    first_identity: float = 4.0
-    hopeless: float = -1.8  # for its outline to be followed;
-    doubt: float = 0.0  # for that to be reported;
-    back: float = 0.3  # more, to come back after a long loss, in which many candidates are tried;
-    back_from_edge: tuple[float, float] = (0.2, 1.5)  # more again if it left: alone, among others;
-    trusted: float = 1.5  # to be learned from.
+    first_identity: float = 4.0  # The log-odds that it is itself, at its start,
+    hopeless: float = -1.8  # and the least for its outline to be followed.
     identity_s: float = 0.25  # Over which the matches of its outline are averaged.
     run_s: float = 0.2  # Quicker runs of a source repeat each other, and count for less.
     same_iou: float = 0.5
@@ -95,18 +91,17 @@ class LifeCycle(Population):
         starting: Collection[Source],
     ) -> None:
         """`starting` are the sources from which the stream starts objects."""
-        super().__init__(tick, scene)
+        super().__init__(tick, scene, before.next_key)
         self._before, self._times, self._options = before, settings.tracks, options
         self._starting, self._once = starting, settings.auto.mode == "once"
-        self._next_id, self._next_key = tick.next_id, before.next_key
+        self._next_id = tick.next_id
         # After a restart, any id that was given counts.
         self._has_started = tick.restored is not None and tick.next_id > 1
-        self.jumped: set[int] = set()  # Found again far from their paths.
         self.silent_s = {source: s + self.step_s for source, s in before.silent_s.items()}
         for key, target in before.targets.items():
             self.targets[key] = target.predicted(tick.elapsed_s, self.step_s, scene.camera_motion)
             if scene.changed:
-                self.change(key, colours=None)
+                self.change(key, first=None, usual=None, lately=None)
             if tick.elapsed_s > max(SILENT_S, 4 * before.period_s) and not target.stationary:
                 self._interrupt(key, tick.elapsed_s)
 
@@ -128,10 +123,9 @@ class LifeCycle(Population):
             key = self._add(box, LIFE.sure if start.automatic else CERTAIN)
             self.change(key, id=start.id, origin="motion" if start.automatic else "user")
         self._move_to(key, box)
-        self.targets[key] = self.targets[key].as_prompted(box, start.label, LIFE.sure)
+        self.targets[key] = self.targets[key].as_prompted(box, start, LIFE.sure)
         self.show(key, measurement, measurement.outline, in_contact=False)
         self.change(key, start_outline=measurement.outline.trimmed())
-        self._learn(key, measurement)
         for restored in self.tick.restored or ():
             if restored.id == start.id:
                 self._restore(key, restored)
@@ -153,9 +147,9 @@ class LifeCycle(Population):
         measurements = [each for each in measurements if not self._is_gone(each)]
         # A match that is too weak to bring an object back must not move it either.
         least = {
-            key: self._needed(key)
+            key: DOUBT + self.exit_cost(key)
             for key in self.keys.values()
-            if self.targets[key].lost_s > SILENT_S / 2 or self.targets[key].left
+            if self.targets[key].lost_s > SILENT_S / 2 * (not self.targets[key].left)
         }
         matches = Matcher(self.targets, self.tick.size).assign(measurements, least)
         for key, (at, log_odds) in matches.items():
@@ -176,6 +170,9 @@ class LifeCycle(Population):
         """End what has ended. `view` shows the scene, if it was looked at."""
         before, gone = self._before, list(self._before.gone)
         for key in self.targets:
+            self.targets[key] = with_sample(self, key)
+        recognise(self, LIFE.sure / 2 if self._starting else LIFE.unconfirmed)
+        for key in self.targets:
             self.targets[key] = target = after_frame(self, key, view, self._options.live)
             # The foreground shows little of what was there at the start, but its outline travels.
             if target.id and target.has_travelled and target.sources == ("flow", "foreground"):
@@ -191,7 +188,7 @@ class LifeCycle(Population):
         return replace(
             before,
             targets=self.targets,
-            next_key=self._next_key,
+            next_key=self.next_key,
             gone=tuple(each for each in gone if each.trail and each.trail[-1][0] > recent),
             silent_s=self.silent_s,
             period_s=self.tick.elapsed_s or before.period_s,
@@ -224,11 +221,11 @@ class LifeCycle(Population):
         if target.is_outgrown_by(outline, self.step_s):
             return
         if log_odds is not None and not target.lost_s:
-            log_odds = max(log_odds, LIFE.trusted) if target.is_new else log_odds
+            log_odds = max(log_odds, TRUSTED) if target.is_new else log_odds
             self._rate_identity(key, log_odds, measurement.earlier_s)
-        elif log_odds is not None and not self._comes_back(key, measurement.box, log_odds):
+        elif log_odds is not None and not self._comes_back(key, log_odds, -DOUBT):
             return
-        if self.targets[key].identity < LIFE.hopeless:
+        if self.targets[key].followed < LIFE.hopeless:
             return
         self.shown[key], contact = measurement, self.contact(key)
         if measurement.searched or target.lost_s:
@@ -246,31 +243,17 @@ class LifeCycle(Population):
             return
         size = self.tick.size
         self.targets[key] = self.targets[key].with_outline(outline, size, self.step_s, contact > 0)
-        self._learn(key, measurement)
 
     def _rate_identity(self, key: int, log_odds: float, earlier_s: float = 0.0) -> None:
-        identity = min(self.targets[key].identity, LIFE.sure / 2)
+        followed = min(self.targets[key].followed, LIFE.sure / 2)
         rate = 1 - math.exp(-(self.step_s + earlier_s) / LIFE.identity_s)
-        self.change(key, identity=identity + rate * (log_odds - identity))
+        self.change(key, followed=followed + rate * (log_odds - followed))
 
-    def _needed(self, key: int, is_far: bool = False) -> float:
-        """The log-odds at which a lost object comes back.
-
-        The longer it is lost and the farther off, the more candidates there are to match by chance.
-        """
-        target = self.targets[key]
-        is_among_others = target.has_twin or len(self.keys) > 1
-        from_edge = target.left * LIFE.back_from_edge[is_among_others]
-        return LIFE.doubt + LIFE.back * min(target.lost_s / SILENT_S + is_far, 1) + from_edge
-
-    def _comes_back(self, key: int, box: Box, log_odds: float) -> bool:
-        if is_back := log_odds >= self._needed(key, not shared(box, self.targets[key].box)):
-            self.change(key, identity=log_odds, left=False)
+    def _comes_back(self, key: int, log_odds: float, least: float) -> bool:
+        log_odds -= self.exit_cost(key)
+        if is_back := log_odds >= least:
+            self.change(key, followed=max(log_odds, DOUBT), recognised=log_odds, doubted=True)
         return is_back
-
-    def _learn(self, key: int, measurement: Measurement) -> None:
-        trust = probability(self.targets[key].identity - LIFE.trusted)
-        self.targets[key] = with_colours(self, key, measurement, trust)
 
     def _move_to(self, key: int, box: Box) -> None:
         if (target := self.targets[key]).is_off_path(box):
@@ -303,6 +286,12 @@ class LifeCycle(Population):
             is_seen and target.missed_s <= self._times.missed_seconds
         )
 
+    def _even_score(self, box: Box) -> float:
+        """A detector repeats its mistakes on what does not move."""
+        scene = self.scene
+        is_still = scene.fixed and scene.share_on(scene.foreground, box) < 0.15
+        return LIFE.even_still_score if is_still else LIFE.even_score
+
     def _is_gone(self, measurement: Measurement) -> bool:
         """Whether a late measurement shows an object that has ended since."""
         then = (
@@ -313,7 +302,7 @@ class LifeCycle(Population):
     def _hit(self, key: int, measurement: Measurement, run_s: float, fit: float = 1) -> None:
         """`fit` is the probability that the measurement is of this target."""
         target, source = self.targets[key], measurement.source
-        even = LIFE.even_still_score if target.stationary and target.sources else LIFE.even_score
+        even = self._even_score(measurement.box) if target.stationary else LIFE.even_score
         gain = RATES[source][0] * (min(max(measurement.score, 0), 1) - even) / (1 - even)
         if source == "detector":
             if not self._options.classes:
@@ -397,7 +386,7 @@ class LifeCycle(Population):
             return
         box, takes_it = target.box_now(measurement), self.takes_foreground(key, measurement)
         if own is None and (target.lost_s or not takes_it):
-            if target.showed_since(measurement) or not self._comes_back(key, box, log_odds):
+            if target.showed_since(measurement) or not self._comes_back(key, log_odds, DOUBT):
                 return
         elif own is not None and not takes_it:
             if measurement.is_part and measurement.outline and target.undetected_s > SILENT_S:
@@ -406,22 +395,22 @@ class LifeCycle(Population):
             is_whole = size_of(box) > 0.9 * size_of(target.box)
             # It also shows shadows, and the places that objects have left.
             is_needed = own.score < 0.8 or covered_fraction(own.box, box) < 0.75
-            is_sure = log_odds > LIFE.trusted and is_whole and is_needed
+            is_sure = log_odds > TRUSTED and is_whole and is_needed
             is_weak = measurement.is_part or not (
                 source == "detector" or (is_sure and self._is_on_known(own))
             )
             is_hidden = source != "detector" or bool(self.overlapping(box, key))
             if own.source == "user" or is_weak:
                 return
-            if source == "detector" and log_odds > target.identity:
+            if source == "detector" and log_odds > target.followed:
                 self._rate_identity(key, log_odds, LIFE.run_s)
             is_fresh = measurement.has_mask and measurement.index == self.tick.index
-            if not is_fresh and _fits(own.box, box, is_hidden):
+            if not is_fresh and _fits(own.box, box, is_hidden, is_cut(box, self.tick.size)):
                 return
         if source != "detector":
             self._move_to(key, box)
         if takes_it:
-            self._rate_identity(key, max(log_odds, LIFE.trusted))
+            self._rate_identity(key, max(log_odds, TRUSTED))
             self._place(key, measurement)
             return
         if source != "detector":
@@ -431,17 +420,14 @@ class LifeCycle(Population):
     def _place(self, key: int, measurement: Measurement) -> None:
         """Put a target that has no outline of its own where it was measured."""
         self.targets[key] = self.targets[key].with_region(measurement, self.tick.size, self.step_s)
-        if not measurement.is_part:
-            self._learn(key, measurement)
         if not measurement.is_part or self.targets[key].visible > 2 * MIN_VISIBLE_AREA:
             self.shown[key] = measurement
         else:
             self.shown.pop(key, None)
 
     def _add(self, box: Box, existence: float) -> int:
-        key, self._next_key = self._next_key, self._next_key + 1
-        self.targets[key] = Target(BoxFilter.first(box), box, box, existence, LIFE.first_identity)
-        return key
+        first = BoxFilter.first(box)
+        return self.add(Target(first, box, box, existence, LIFE.first_identity, self.tick.index))
 
     def _begin(self, measurement: Measurement, run_s: float, is_lone: bool) -> None:
         """A tentative target, from a measurement that no target has taken."""
@@ -450,7 +436,7 @@ class LifeCycle(Population):
             measurement.index,
             [self.targets[n] for n in self.in_view],
         )
-        least_score = LIFE.even_still_score if self._options.classes else LIFE.min_user_score
+        least_score = self._even_score(box) if self._options.classes else LIFE.min_user_score
         if measurement.score < least_score or len(self.targets) > 2 * MAX_OBJECTS:
             return
         if any(iou(box, each.box_on(index)) > LIFE.same_iou for each in in_view):
@@ -466,7 +452,6 @@ class LifeCycle(Population):
         if measurement.is_sure:
             self.change(key, existence=LIFE.sure, still_s=2 * TARGET.stationary_s)
         self._hit(key, measurement, run_s)
-        self._learn(key, measurement)
         self.shown[key] = measurement
         if outline := measurement.outline:
             self.change(key, fill=max(outline.area_px2, 1) / size_of(box) ** 2)
@@ -511,9 +496,10 @@ class LifeCycle(Population):
                 self._has_started = True
 
 
-def _fits(outline_box: Box, box: Box, is_hidden: bool) -> bool:
+def _fits(outline_box: Box, box: Box, is_hidden: bool, is_cut: bool) -> bool:
     """Whether an outline lies in a measured box, spans its length and, unless hidden, fills it."""
     is_inside = covered_fraction(outline_box, padded(box, size_of(box) / 12)) >= 0.75
     longer = 2 if box[2] > box[3] else 3
-    spans = outline_box[longer] > 0.7 * box[longer]
+    # An outline is slow to take in what comes over the frame's edge.
+    spans = outline_box[longer] > (0.92 if is_cut and not is_hidden else 0.7) * box[longer]
     return is_inside and spans and (is_hidden or iou(outline_box, box) > 0.4)

@@ -17,43 +17,58 @@ WEIGHTS: dict[str, dict[str, float]] = json.loads(WEIGHTS_FILE.read_text())
 BRIEF_LOSS_S = 0.25  # After a shorter one, a region is matched as if there had been none.
 MIN_LOG_ODDS = -2.0  # For a pair to be assigned.
 SURE_LOG_ODDS = 6.0
-# Nothing is scored that is farther away, or taller: that is the whole of which it is a part.
-MAX_SPREADS, MAX_LOG_TALLER = 5.0, 0.7
 
 
 def load_solver() -> Callable[[Array], tuple[Array, Array]]:
-    """SciPy is slow to load, and a still scene has nothing to assign."""
+    """SciPy is slow to load, and many runs never need it."""
     from scipy.optimize import linear_sum_assignment
 
     return linear_sum_assignment
 
 
-def kind_of(target: Target, measurement: Measurement) -> str:
+def _best_pairs(gains: Array) -> tuple[Array, Array]:
+    """The rows and columns whose gains, which are not negative, have the largest sum."""
+    rows = np.flatnonzero(gains.any(axis=1))
+    columns = gains[rows].argmax(axis=1)
+    # The solver is needed only where rows compete for a column.
+    return (rows, columns) if len(set(columns)) == len(rows) else load_solver()(-gains)
+
+
+def kind_of(target: Target, measurement: Measurement, is_own: bool) -> str:
+    """A "candidate" is not known to follow from the target's last outline."""
     if measurement.source == "detector":
         return "detection"
+    if measurement.source == "views":
+        return "views" if is_own and not target.doubted else "candidate"
     if measurement.source == "segmenter":
-        return "return" if target.lost_s else "outline"
-    return "return" if target.id is not None and target.lost_s > BRIEF_LOSS_S else "region"
+        return "candidate" if target.lost_s else "outline"
+    return "candidate" if target.id is not None and target.lost_s > BRIEF_LOSS_S else "region"
 
 
 class Matcher:
     def __init__(self, targets: Mapping[int, Target], size: tuple[int, int]) -> None:
         self.targets, self._size = targets, size
+        self._others: dict[int, list[Target]] = {}
 
     def features(self, key: int, measurement: Measurement) -> PairFeatures:
         target = self.targets[key]
-        others = [t for n, t in self.targets.items() if n != key and t.is_apart_from(target)]
-        return PairFeatures(target, measurement, others, self._size)
+        if key not in self._others:
+            others = (t for n, t in self.targets.items() if n != key and t.is_known)
+            self._others[key] = [each for each in others if each.is_apart_from(target)]
+        return PairFeatures(
+            target, measurement, self._others[key], self._size, measurement.owner == key
+        )
 
     def log_odds(self, key: int, measurement: Measurement) -> float:
         """That `measurement` shows the object that the target first was."""
         if measurement.is_sure and measurement.owner is not None:
             return SURE_LOG_ODDS if measurement.owner == key else -np.inf
-        features = self.features(key, measurement)
-        is_near = features.spreads_away < MAX_SPREADS and features.taller < MAX_LOG_TALLER
-        if not (is_near or measurement.owner == key):
+        target, features = self.targets[key], self.features(key, measurement)
+        # Only its looks can show that what was found far off is a lost object.
+        may_be_far = features.own and not (target.lost_s and target.has_twin)
+        if not (features.is_near or may_be_far):
             return -np.inf
-        weights = WEIGHTS[kind_of(self.targets[key], measurement)]
+        weights = WEIGHTS[kind_of(target, measurement, features.own)]
         return sum(weight * getattr(features, name) for name, weight in weights.items())
 
     def assign(
@@ -77,7 +92,9 @@ class Matcher:
             # What lies at a target's place is its own, unless another fits it.
             gains[row] = np.maximum(odds[row] - MIN_LOG_ODDS, [1e-3 * (n == key) for n in owners])
             # What has appeared since an object was lost may be that object, and yields to it.
-            if target.id is None and not all(map(target.is_apart_from, lost)):
+            if target.id is None and not all(
+                target.is_known and target.is_apart_from(t) for t in lost
+            ):
                 gains[row] = np.minimum(gains[row], -MIN_LOG_ODDS) + gains[row] / 100
-        pairs = zip(*load_solver()(-gains), strict=True) if gains.any() else ()
+        pairs = zip(*_best_pairs(gains), strict=True) if gains.any() else ()
         return {keys[r]: (int(c), float(odds[r, c])) for r, c in pairs if gains[r, c]}

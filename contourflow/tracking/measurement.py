@@ -8,7 +8,8 @@ from contourflow.algorithms.arrays import Array, Box
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window
 
-Source = Literal["user", "segmenter", "detector", "foreground", "flow", "lookalike"]
+# "views" are the last clear views of a target, averaged.
+Source = Literal["user", "segmenter", "detector", "foreground", "flow", "lookalike", "views"]
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -18,6 +19,7 @@ class Measurement:
     box: Box
     score: float = 1.0  # The source's own, from 0 to 1.
     colours: Array | None = None  # None if the image has not changed since the last one.
+    seconds: float = 0.25  # For how long a view `colours` count.
     label: str | None = None
     outline: Outline | None = None
     exact: Outline | None = None  # To report, if `outline` was widened to steady a speck's box.

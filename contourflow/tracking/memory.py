@@ -3,40 +3,67 @@
 import math
 from dataclasses import replace
 
-from contourflow.algorithms.geometry.boxes import covered_fraction, gap_to_border, size_of
+from contourflow.algorithms.geometry.boxes import covered_fraction, size_of
 from contourflow.algorithms.window import View, Window, recrop
-from contourflow.tracking.colours import Colours, unlikeness
+from contourflow.tracking.colours import FIRST_S, LATELY_S, USUAL_S, Colours, unlikeness
 from contourflow.tracking.measurement import Measurement
-from contourflow.tracking.population import Population
-from contourflow.tracking.target import TARGET, TWIN_UNLIKENESS, ClearView, Target, proportions_of
+from contourflow.tracking.population import SILENT_S, Population
+from contourflow.tracking.target import (
+    TARGET,
+    TWIN_UNLIKENESS,
+    ClearView,
+    LastSure,
+    Target,
+    is_cut,
+    probability,
+    proportions_of,
+)
 
 SHORT_S, LONG_S = 3.0, 10.0  # Over which risk and proportions, and twins and scores, are forgotten.
-SURE_IDENTITY = 2.5  # As a log-odds.
+# The log-odds of its identity: to be reported, to be learned from, and to be sure.
+DOUBT, TRUSTED, SURE = 0.7, 1.5, 2.5
+MAX_HIDDEN = 0.5  # Of its box, for its colours to be taken.
+FIRST_VIEW_S = 0.1  # For which one view counts.
 TRAVEL_CELLS = 3.0  # On the scene's grid, the least that counts.
 TRAIL_FRAMES = 60
 
 
-def with_colours(frame: Population, key: int, measurement: Measurement, trust: float) -> Target:
-    """`trust` is the probability that the measurement is of it."""
-    target, sample = frame.targets[key], measurement.colours
-    if sample is None:
-        return target
-    known = target.colours
-    is_entering = gap_to_border(measurement.box, frame.tick.size) < 2 and not target.drawn
-    if known is None or (is_entering and not known.seconds):
-        return replace(target, colours=Colours(sample, sample))
-    if not target.is_clear or frame.contact(key):
-        return target
-    seconds = (frame.step_s + measurement.earlier_s) * (trust if known.is_settled else 1)
-    return replace(target, colours=known.with_sample(sample, seconds))
+def with_sample(frame: Population, key: int) -> Target:
+    """After its colours on this frame were taken, as far as nothing hides it."""
+    target, shown = frame.targets[key], frame.shown.get(key)
+    if shown is None or shown.colours is None:
+        is_stale = target.lost_s > LATELY_S / 2
+        return replace(target, lately=None) if is_stale and target.lately else target
+    sample = Colours(shown.colours)
+    if target.usual is None:
+        first = Colours(shown.colours, FIRST_VIEW_S)
+        return replace(target, first=first, usual=first, lately=None, unsampled_s=0.0)
+    clearness = min(1 - frame.contact(key, behind=0.4) / MAX_HIDDEN, 2 * target.visible - 0.8, 1)
+    if clearness <= 0:
+        return replace(target, lately=None)
+    seconds = clearness * min(target.unsampled_s, LATELY_S / 2)
+    lately = (target.lately or sample).with_sample(shown.colours, seconds, LATELY_S)
+    return replace(target, lately=lately, unsampled_s=0.0)
+
+
+def _with_usual_colours(frame: Population, target: Target, seconds: float) -> Target:
+    assert target.first and target.usual and target.lately
+    if is_cut(target.box, frame.tick.size) and target.first.seconds < FIRST_S and not target.drawn:
+        usual = Colours(target.lately.mean, FIRST_VIEW_S)  # It is still entering.
+    else:
+        seconds *= (target.identity > TRUSTED) * probability(target.identity - TRUSTED)
+        usual = target.usual.with_sample(target.lately.mean, seconds, USUAL_S)
+    return replace(
+        target, usual=usual, first=usual if target.first.seconds < FIRST_S else target.first
+    )
 
 
 def after_frame(frame: Population, key: int, view: View | None, keeps_trail: bool) -> Target:
     """`view` shows the scene, if it was looked at."""
     target, shown = frame.targets[key], frame.shown.get(key)
-    if target.id is not None and (own := target.colours):
-        theirs = (each.colours for each in frame.neighbours_of(key) if each.colours)
-        nearest = min((unlikeness(own.recent, each.recent)[1] for each in theirs), default=1)
+    if target.id is not None and (own := target.usual):
+        theirs = (each.usual for each in frame.neighbours_of(key) if each.usual)
+        nearest = min((unlikeness(own.mean, each.mean) for each in theirs), default=1)
         twin = max(target.twin * (1 - frame.step_s / LONG_S), 1 - nearest / TWIN_UNLIKENESS)
         target = replace(target, twin=twin)
     if shown is not None:
@@ -45,19 +72,32 @@ def after_frame(frame: Population, key: int, view: View | None, keeps_trail: boo
     if target.id is None and view is None:
         return target
     if not target.lost_s:
-        at_border = gap_to_border(target.last_box, frame.tick.size) < size_of(target.box) / 20
+        at_border = is_cut(target.last_box, frame.tick.size)
         left = at_border and (frame.is_leaving(target) or target.visible < 0.5)
         held = target.filter.at(target.anchor).stopped() if target.stationary else target.filter
-        target = replace(target, left=left and not frame.hiding(key), filter=held, risk=1.0)
+        target = replace(
+            target, left=target.left or (left and not frame.hiding(key)), filter=held, risk=1.0
+        )
+        if target.id is not None:
+            target = replace(
+                target, last_sure=target.last_sure or LastSure(frame.tick.index - 1, held)
+            )
     return replace(target, lost_s=target.lost_s + max(frame.exposed(key) * frame.step_s, 1e-6))
 
 
 def _in_view(
     frame: Population, key: int, target: Target, shown: Measurement, view: View | None
 ) -> Target:
-    others = (frame.targets[n] for n in frame.shown if n != key)
-    known = (each.box for each in others if each.id is not None or each.has_travelled)
-    contact = max((covered_fraction(target.box, box) for box in known), default=0)
+    contact, sure = frame.contact(key), target.last_sure
+    if target.lately and not target.unsampled_s:
+        seconds = min(
+            target.lately.seconds, max(frame.step_s + shown.earlier_s, 0.2 * (not target.id))
+        )
+        target = _with_usual_colours(frame, target, seconds)
+    if contact > MAX_HIDDEN / 2 or target.identity < SURE:
+        sure = sure or LastSure(frame.tick.index, target.filter)
+    elif target.lately and target.lately.seconds > LATELY_S / 2:
+        sure = None
     clear, proportions, outline = target.clear, target.proportions, shown.outline
     if outline and not contact:
         now = proportions_of(outline)
@@ -74,14 +114,20 @@ def _in_view(
     least_score = target.least_score + (1 - target.least_score) * frame.step_s / LONG_S
     if shown.source == "segmenter" and not target.is_new:
         least_score = min(least_score, shown.score)
-    start = target.start_outline
+    start, was_lost = target.start_outline, target.id is not None and target.lost_s > 0
+    # A detection is matched by place and colours, and so has vouched for it.
+    is_unwatched = target.undetected_s > SILENT_S or target.left
+    is_doubted = is_unwatched and target.followed < DOUBT
     target = replace(
         target,
         lost_s=0.0,
-        left=False,
+        left=target.left and sure is not None,
+        doubted=sure is not None and is_unwatched and (target.doubted or is_doubted or was_lost),
         risk=max(target.risk * math.exp(-frame.step_s / SHORT_S), contact, 1 - target.visible),
         least_score=least_score,
-        unsure_s=target.unsure_s * (bool(contact) or target.identity < SURE_IDENTITY),
+        # Only clear views end a doubt. An outline is as good on the wrong object.
+        recognised=target.identity if is_doubted else target.recognised,
+        last_sure=sure,
         clear=clear,
         proportions=proportions,
         last_box=target.box,

@@ -21,16 +21,19 @@ from contourflow.tracking.types import Tick
 # After this long, a source is down or at rest, and a lost object is not just hidden.
 SILENT_S = 1.0
 MAX_STEP_S = 0.5  # The most that one frame adds to an age.
+EXIT_COSTS = (0.2, 1.5)  # Alone, and among others.
 MIN_VISIBLE_AREA = 0.05  # Of the usual one.
 
 
 class Population:
-    def __init__(self, tick: Tick, scene: SceneView) -> None:
+    def __init__(self, tick: Tick, scene: SceneView, next_key: int) -> None:
         self.tick, self.scene, self.step_s = tick, scene, min(tick.elapsed_s, MAX_STEP_S)
         self.targets: dict[int, Target] = {}  # By a key that is never reported.
         # What gives each target's outline on this frame. A target without one is lost.
         self.shown: dict[int, Measurement] = {}
         self.silent_s: dict[Source, float] = {}
+        self.jumped: set[int] = set()  # Found again far from their paths.
+        self.next_key = next_key
 
     @property
     def keys(self) -> dict[int, int]:
@@ -46,6 +49,11 @@ class Population:
     def has_detector(self) -> bool:
         return self.silent_s.get("detector", NEVER_S) < SILENT_S
 
+    def add(self, target: Target) -> int:
+        key, self.next_key = self.next_key, self.next_key + 1
+        self.targets[key] = target
+        return key
+
     def change(self, key: int, **changes: Any) -> None:
         self.targets[key] = replace(self.targets[key], **changes)
 
@@ -57,16 +65,23 @@ class Population:
         """The other reported objects in view whose full boxes overlap `box`."""
         return [n for n in self.in_view if n != besides and shared(box, self.targets[n].box) > 0.05]
 
-    def contact(self, key: int) -> float:
-        """How much of its full box lies in that of an object in view, or of one just hidden."""
-        box, others = self.targets[key].box, (t for n, t in self.targets.items() if n != key)
-        near = (each.box for each in others if each.id is not None and each.lost_s < SILENT_S)
-        return max((covered_fraction(box, b) for b in near if shared(box, b) > 0.05), default=0)
+    def contact(self, key: int, behind: float = 1.0) -> float:
+        """How much of its full box lies in that of another object, in view or just hidden.
+
+        One that is behind it counts by the factor `behind`.
+        """
+        box, most = self.targets[key].box, 0.0
+        for n, other in self.targets.items():
+            is_there = n != key and (other.id or other.has_travelled) and other.lost_s < SILENT_S
+            if is_there and shared(box, other.box) > 0.05:
+                is_behind = other.lost_s or bottom_of(other.box) < bottom_of(box) - box[3] / 20
+                most = max(most, covered_fraction(box, other.box) * (behind if is_behind else 1))
+        return most
 
     def neighbours_of(self, key: int) -> list[Target]:
         """The unreported objects that cannot be this one."""
-        unreported = (each for each in self.targets.values() if each.id is None)
-        return [each for each in unreported if each.is_apart_from(self.targets[key])]
+        target, known = self.targets[key], (t for t in self.targets.values() if t.is_known)
+        return [t for t in known if not t.id and (not target.lost_s or t.is_apart_from(target))]
 
     def hiding(self, key: int) -> dict[int, float]:
         """The objects in front of a target, and the fraction of it that each can hide."""
@@ -83,6 +98,11 @@ class Population:
         """How much of it could be seen. What moves does not stay behind another for long."""
         stays = self.targets[key].stationary and key not in self.shown
         return 1 - max(self.hiding(key).values(), default=0) * (1 if stays else 0.65)
+
+    def exit_cost(self, key: int) -> float:
+        """The log-odds against a return of what has left: newcomers enter where it went out."""
+        target = self.targets[key]
+        return target.left * EXIT_COSTS[target.has_twin or len(self.keys) > 1]
 
     def velocity(self, target: Target) -> tuple[float, float]:
         """In the image."""

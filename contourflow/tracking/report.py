@@ -9,8 +9,9 @@ from contourflow.algorithms.geometry.boxes import enclosing, moved_over
 from contourflow.frames import DEFAULT_FPS
 from contourflow.tracking.confidence import MIN_SURE, MIN_TRUSTED
 from contourflow.tracking.contact import shows_more
-from contourflow.tracking.life_cycle import LIFE, LifeCycle
+from contourflow.tracking.life_cycle import LifeCycle
 from contourflow.tracking.measurement import Measurement
+from contourflow.tracking.memory import DOUBT, TRUSTED
 from contourflow.tracking.population import SILENT_S
 from contourflow.tracking.target import (
     TARGET,
@@ -25,6 +26,7 @@ from contourflow.tracking.types import REIDENTIFIED, Tick, Track
 class ReportParams:
     occluded_area: float = 0.5  # Of the usual area.
     unrated_confidence: float = 0.7  # Of an outline that no segmenter has rated.
+    clear_again: float = 0.8
     velocity_rate: float = 0.5
     max_step: float = 0.04  # Of the frame's diagonal, from one frame to the next.
 
@@ -68,7 +70,7 @@ def track_of(life: LifeCycle, key: int, before: Track | None, spares_segmenter: 
             track,
             status="lost",
             confidence=0.0,
-            identity=min(track.identity, probability(LIFE.doubt)),
+            identity=min(track.identity, 0.5),
             velocity=(0.0, 0.0),
             region=None,
             behind=tuple(n for each in hiding if (n := life.targets[each].id) is not None),
@@ -104,7 +106,8 @@ def _with_outline(life: LifeCycle, key: int, track: Track, shown: Measurement) -
     if shown.whole is None and (target.visible >= least or target.undetected_s > SILENT_S):
         found = replace(found, velocity=_next_velocity(track, shown, tick))
     is_clear = least < target.visible < most and min(shown.score, shown.place_match) >= MIN_SURE
-    is_keyframe = is_clear and shown.colours is not None and target.identity > LIFE.trusted
+    is_sure = target.identity > TRUSTED and shown.score >= _least_confidence(target)
+    is_keyframe = is_clear and is_sure and shown.colours is not None
     return replace(
         found,
         confidence=shown.score,
@@ -113,6 +116,11 @@ def _with_outline(life: LifeCycle, key: int, track: Track, shown: Measurement) -
         region=shown.region,
         settled=shown.settled,
     )
+
+
+def _least_confidence(target: Target) -> float:
+    """For its outline to show all of it. What was hidden a moment ago may still be so in part."""
+    return MIN_TRUSTED + target.risk * (REPORT.clear_again - MIN_TRUSTED)
 
 
 def _next_velocity(track: Track, shown: Measurement, tick: Tick) -> tuple[float, float]:
@@ -139,11 +147,11 @@ def _with_status(life: LifeCycle, key: int, track: Track) -> Track:
     hidden |= is_partial and touches_border(track.outline, life.tick.size)
     if target.undetected_s > SILENT_S and not track.by_foreground:
         # Nothing but the outline has measured it. One that cannot be trusted is on what hides it.
-        hidden |= track.confidence < MIN_TRUSTED and track.seen > track.started
+        hidden |= track.confidence < _least_confidence(target) and track.seen > track.started
         track = replace(
             track, full_box=enclosing([moved_over(target.box, box), box]) if hidden else box
         )
-    if target.identity < LIFE.doubt:
+    if target.identity < DOUBT:
         return replace(track, status="lost", doubted=True, behind=behind)
     return replace(track, status="occluded" if hidden else "tracked", behind=behind)
 

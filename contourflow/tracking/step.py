@@ -24,7 +24,7 @@ from contourflow.tracking.initialise import Initialiser, prompt_region
 from contourflow.tracking.limits import Limits
 from contourflow.tracking.measurement import Measurement
 from contourflow.tracking.outlines import shifted_outline
-from contourflow.tracking.pieces import Judge, best_piece
+from contourflow.tracking.pieces import PieceChoice
 from contourflow.tracking.recolour import recoloured
 from contourflow.tracking.types import Cut, Ports, Start, Tick, Track
 
@@ -94,12 +94,12 @@ class OutlineStep:
         known: Objects,
         inputs: Ports,
         limits: Callable[[int], Limits],
-        judges: Mapping[int, Judge],
+        choices: Mapping[int, PieceChoice],
         image_changed: bool,
     ) -> tuple[Objects, dict[int, Measurement]]:
         """An object that is not `known` is learned from its outline on the previous frame.
 
-        One with a judge may lose pieces of its outline.
+        One with a choice may lose pieces of its outline.
         """
         index = inputs["tick"].index
         states = {track.id: known[track.id] for track in tracks if track.id in known}
@@ -137,7 +137,7 @@ class OutlineStep:
                 shapes[position] if position in shared else None,
             )
             states[object_id] = attempt.state
-            if found := self._measure(attempt, inputs, whole, judges.get(object_id)):
+            if found := self._measure(attempt, inputs, whole, choices.get(object_id)):
                 followed[object_id], states[object_id] = found
         return states, followed
 
@@ -254,7 +254,7 @@ class OutlineStep:
         attempt: _Attempt,
         inputs: Ports,
         whole: Outline | None,
-        judge: Judge | None,
+        choice: PieceChoice | None,
     ) -> tuple[Measurement, ObjectState] | None:
         """`whole` is the object's shape, if that and not its appearance chose its pixels."""
         hypothesis, observation, prediction, state, _ = attempt
@@ -286,8 +286,8 @@ class OutlineStep:
             and whole is None
             and _is_settled(track, observation, inside),
         )
-        if judge and whole is None and self.method.ranks_hypotheses:
-            measurement = best_piece(measurement, view, judge)
+        if choice and whole is None and self.method.ranks_hypotheses:
+            measurement = choice.best(measurement, view)
         if (piece := measurement.outline) and piece is not outline:
             outline, phi = piece, piece.on(observation.window)
             beyond = np.minimum(prediction.logits, -phi * np.float32(RESTING_LOGIT_PER_CELL))

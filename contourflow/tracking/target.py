@@ -19,7 +19,7 @@ from contourflow.algorithms.window import View
 from contourflow.tracking.box_filter import BoxFilter
 from contourflow.tracking.colours import Colours
 from contourflow.tracking.measurement import Measurement, Source
-from contourflow.tracking.types import Origin
+from contourflow.tracking.types import Origin, Start
 
 NEVER_S = 1e9
 CERTAIN = math.inf
@@ -46,10 +46,14 @@ def touches_border(outline: Outline, frame_size: tuple[int, int]) -> bool:
     return gap_to_border(outline.box, frame_size) < outline.window.cell_px
 
 
+def is_cut(box: Box, frame_size: tuple[int, int]) -> bool:
+    """Whether a box reaches a side of the frame, or nearly."""
+    return gap_to_border(box, frame_size) < size_of(box) / 20
+
+
 def proportions_of(outline: Outline) -> Array:
-    """The logs of its area, of its width over its height, and of its area over its box's."""
-    area_px2, (_, _, width, height) = max(outline.area_px2, 1.0), outline.box
-    return np.log([area_px2, width / height, area_px2 / width / height])
+    """The logs of its area, and of its box's size."""
+    return np.log([max(outline.area_px2, 1.0), size_of(outline.box)])
 
 
 @portable
@@ -62,6 +66,14 @@ class ClearView:
 
 
 @portable
+class LastSure:
+    """When a target was last surely itself."""
+
+    index: int
+    filter: BoxFilter  # As of then, and only predicted since.
+
+
+@portable
 class Target:
     """Without an id it is tentative, or a neighbour that is followed but not reported."""
 
@@ -69,15 +81,23 @@ class Target:
     last_box: Box  # The full box when it was last in view.
     anchor: Box  # Where it stood before it last travelled.
     existence: float  # The log-odds that it is a real object.
-    identity: float  # The log-odds that it is still the object that its id first named.
+    # The log-odds that it is the object that its id first named: by its last outlines...
+    followed: float
+    since: int  # The frame on which it was first seen.
+    recognised: float = CERTAIN  # and by its last clear views.
+    doubted: bool = False  # It was lost or in doubt since it was last sure.
+    last_sure: LastSure | None = None  # None while it is sure.
     id: int | None = None
     origin: Origin = "motion"  # Only reported.
     sources: tuple[Source, ...] = ()  # Those that have seen it, and so can miss it.
-    colours: Colours | None = None
+    first: Colours | None = None  # These stay, since later ones may be of another object.
+    usual: Colours | None = None
+    lately: Colours | None = None  # Since it was last hidden or lost.
     votes: dict[str, float] = field(default_factory=dict)  # By label.
     fill: float = 1.0  # The outline's usual area, as a fraction of the full box.
     visible: float = 1.0  # The outline's area, as a fraction of the usual one.
     proportions: Array | None = None  # A slow mean of `proportions_of`.
+    from_mask: bool = False  # Its first outline was given, and so had no stray parts.
     clear: ClearView | None = None
     # Where it stood when it was started. The background model may have learned it there.
     start_outline: Outline | None = None
@@ -88,7 +108,7 @@ class Target:
     twin: float = 0.0  # How like it the other objects have lately been, from 0 to 1.
     age_s: float = 0.0
     lost_s: float = 0.0  # Time behind another object counts for less.
-    unsure_s: float = 0.0  # Since it was surely itself, and touched no other.
+    unsampled_s: float = NEVER_S  # Since its colours were last taken.
     still_s: float = NEVER_S
     unseen_s: float = 0.0  # By any source but its own outline.
     undetected_s: float = NEVER_S
@@ -98,6 +118,10 @@ class Target:
     @property
     def box(self) -> Box:
         return self.filter.box
+
+    @property
+    def identity(self) -> float:
+        return min(self.followed, self.recognised)
 
     @property
     def label(self) -> str | None:
@@ -115,9 +139,20 @@ class Target:
         return self.fill * size_of(self.box) ** 2
 
     @property
+    def usual_size_px(self) -> float:
+        """That of its outline's box over the last seconds."""
+        usual = self.proportions
+        return size_of(self.box) if usual is None else math.exp(usual[1])
+
+    @property
     def is_new(self) -> bool:
         """An outline from a box takes some frames to find its object's edge."""
         return self.age_s < TARGET.new_s
+
+    @property
+    def is_known(self) -> bool:
+        """Whether it is more than a flicker of the foreground or a stray detection."""
+        return self.id is not None or self.has_travelled or "lookalike" in self.sources
 
     @property
     def has_twin(self) -> bool:
@@ -169,14 +204,16 @@ class Target:
 
     def predicted(self, elapsed_s: float, step_s: float, camera: Affine) -> "Target":
         """`step_s` is what the frame adds to its ages."""
+        sure = self.last_sure
         return replace(
             self,
             filter=self.filter.predicted(elapsed_s, camera),
+            last_sure=sure and LastSure(sure.index, sure.filter.predicted(elapsed_s, camera)),
             last_box=transform_box(camera, self.last_box),
             anchor=transform_box(camera, self.anchor),
             age_s=self.age_s + step_s,
             still_s=self.still_s + step_s,
-            unsure_s=self.unsure_s + step_s,
+            unsampled_s=self.unsampled_s + step_s,
             unseen_s=self.unseen_s + step_s,
             undetected_s=self.undetected_s + step_s,
         )
@@ -186,8 +223,8 @@ class Target:
         ends = np.reshape([self.anchor, self.box], (2, 2, 2)).cumsum(axis=1)
         moves = ends[1] - ends[0]
         # An edge that the frame cuts off is taken to move with the opposite one.
-        is_cut = (np.abs(ends - ((0, 0), size)) < least_px / 2).all(axis=0)
-        moves = np.where(is_cut, moves[::-1], moves)
+        at_side = (np.abs(ends - ((0, 0), size)) < least_px / 2).all(axis=0)
+        moves = np.where(at_side, moves[::-1], moves)
         progress = np.maximum(np.maximum(moves.min(axis=0), -moves.max(axis=0)), 0)
         if math.hypot(*progress) > max(TARGET.travel_sizes * size_of(self.box), least_px):
             return replace(self, anchor=self.box, still_s=0.0)
@@ -239,12 +276,12 @@ class Target:
         box, expected = outline.box, list(self.box)
         for axis in (0, 1):
             extent, margin = box[axis + 2], outline.window.cell_px
-            is_cut = box[axis] < margin, box[axis] + extent > size[axis] - margin
+            cut = box[axis] < margin, box[axis] + extent > size[axis] - margin
             # Where each edge would put the box, and the middle.
             places = expected[axis], expected[axis] + expected[axis + 2] - extent
             place = sum(places) / 2
-            if is_cut[0] != is_cut[1]:
-                place = places[is_cut[0]]
+            if cut[0] != cut[1]:
+                place = places[cut[0]]
             elif abs(places[1] - places[0]) > extent / 4:
                 place = min(places, key=lambda each: abs(each - box[axis]))
             expected[axis], expected[axis + 2] = place, extent
@@ -261,11 +298,9 @@ class Target:
         return replace(self, filter=updated, fill=fill, visible=filled / fill)
 
     def is_apart_from(self, other: "Target") -> bool:
-        """Whether it is known to be another object, since both were in view at once."""
-        is_older = not other.lost_s or self.age_s > other.unsure_s
-        return is_older and (
-            self.id is not None or self.has_travelled or "lookalike" in self.sources
-        )
+        """Whether the two are known to be different objects, since both were seen at once."""
+        since = max(self.since, other.since)
+        return all(not each.last_sure or each.last_sure.index >= since for each in (self, other))
 
     def with_detection(
         self, seen: Measurement, size: tuple[int, int], is_alone: bool, is_firm: bool
@@ -286,16 +321,23 @@ class Target:
             undetected_s=0.0 if is_firm else self.undetected_s,
         )
 
-    def as_prompted(self, box: Box, label: str | None, existence: float) -> "Target":
+    def as_prompted(self, box: Box, start: Start, existence: float) -> "Target":
         """A label that the user gives outweighs all detections, and "" takes it away."""
+        label = start.label
         return replace(
             self,
             filter=BoxFilter.first(box, self.filter.velocity),
             existence=max(self.existence, existence),
-            identity=CERTAIN,
+            followed=CERTAIN,
+            recognised=CERTAIN,
+            last_sure=None,
+            doubted=False,
             votes=self.votes if label is None else {label: 1e18} if label else {},
-            colours=None,
+            first=None,
+            usual=None,
+            lately=None,
             proportions=None,
+            from_mask=start.outline is not None,
             drawn=True,
             age_s=0.0,
             risk=0.0,
@@ -313,8 +355,8 @@ def _uncut(box: Box, expected: Box, size: tuple[int, int]) -> Box:
     whole = list(box)
     for axis in (0, 1):
         margin, extent = size[axis] / 100, max(box[axis + 2], expected[axis + 2])
-        is_cut = box[axis] < margin, box[axis] + box[axis + 2] > size[axis] - margin
-        if is_cut[0] != is_cut[1]:
-            whole[axis], whole[axis + 2] = box[axis] - is_cut[0] * (extent - box[axis + 2]), extent
+        cut = box[axis] < margin, box[axis] + box[axis + 2] > size[axis] - margin
+        if cut[0] != cut[1]:
+            whole[axis], whole[axis + 2] = box[axis] - cut[0] * (extent - box[axis + 2]), extent
     x, y, width, height = whole
     return x, y, width, height

@@ -89,6 +89,13 @@ class Detections:
 
 
 @portable
+class DetectorRequest:
+    is_urgent: bool = True  # Something is new, in contact or in doubt.
+    detected: tuple[Box, ...] = ()  # What the detector has found lately.
+    unnamed: tuple[Box, ...] = ()  # What travels, and it has not.
+
+
+@portable
 class Start:
     """Begin an object on this frame, or correct it if its id is in use. One shape is given.
 
