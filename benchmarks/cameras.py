@@ -28,6 +28,7 @@ from tests.support.processes import Running, until
 
 SIZE, FPS, FRAMES = (640, 360), 5, 300
 MB = 1e6
+CAMERAS_A_SERVER = 4  # Real cameras take none of this machine's CPU, and the servers do.
 SETTLING_S = 15  # By then capture and the recording hold as many packets as they will.
 
 
@@ -96,8 +97,9 @@ def main(
         clips = _clips(video, folder)
         for number in range(cameras):
             kind = "busy" if number < busy else "idle"
-            (folder / str(number)).mkdir()
-            feed = stack.enter_context(RtspFeed(folder / str(number), clips[kind]))
+            if number % CAMERAS_A_SERVER == 0 or number == busy:
+                (folder / str(number)).mkdir()
+                feed = stack.enter_context(RtspFeed(folder / str(number), clips[kind]))
             start = {"detect": detect} if detect else {"auto": True}
             streams[f"{kind}{number}"] = {"source": feed.address, "record": record, **start}
         launch = folder / "cameras.toml"

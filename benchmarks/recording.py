@@ -1,7 +1,8 @@
 """Kills random processes of an RTSP camera with --auto, and checks its summaries and clips.
 
 A clip may lack only the frames from while capture was down: any other process's successor gets
-the packets that it missed. `ALLOWED_S` more is for what capture had not yet handed on.
+the packets that it missed. `ALLOWED_S` more is for what capture had not yet handed on: the 0.2 s
+between two requests, and the frames that were on their way.
 """
 
 import random
@@ -21,7 +22,7 @@ from tests.support.cameras import RtspFeed
 from tests.support.footage import scene
 from tests.support.launch import write_launch
 
-FPS, ALLOWED_S = 10, 0.8
+FPS, ALLOWED_S = 10, 0.6
 NAMES = ["capture", "coordinator", "levelset", "detect", "abrupt", "shape", feed_kills.SUPERVISOR]
 WEIGHTS = [6, 8, 2, 1, 1, 1, 1]
 

@@ -82,7 +82,7 @@ class LocalFrameReader(FrameReader):
         if number != self._sampled + 1:
             self._samples = islice(sample_frames(self._path), number, None)
         frame, self._sampled = next(self._samples, None), number
-        return frame and CapturedFrame(frame, time.monotonic(), 0, 0.0)
+        return CapturedFrame(frame, time.monotonic(), 0, 0.0) if frame else None
 
     def problem(self) -> str | None:
         return self._source.problem

@@ -13,6 +13,7 @@ from contourflow.pipeline.capture.base import CapturedFrame, FrameReader
 from contourflow.pipeline.context import RunContext, Stopped
 from contourflow.pipeline.coordinator.checkpoint import Checkpoints, RunState
 from contourflow.pipeline.coordinator.commands import Commands
+from contourflow.pipeline.coordinator.empty_view import EmptyView
 from contourflow.pipeline.coordinator.output_thread import OutputJob, OutputThread
 from contourflow.pipeline.coordinator.saved_objects import save_objects
 from contourflow.pipeline.coordinator.status import StatusReporter
@@ -75,6 +76,12 @@ class Coordinator:
         self._applied_when_saved = self.tracker.applied
         self._began: float | None = None
         self._earlier_s = self.state.seconds
+        # A user's own stages and boxes may need every frame.
+        stages = (spec.stage for spec in self.tracker.engine.graph.nodes.values())
+        is_standard = all(stage.startswith("contourflow.nodes.") for stage in stages)
+        is_camera = self.stream.is_camera and self.output.writer.spec.endless
+        may_rest = is_camera and is_standard and not self.stream.detections
+        self._empty_view = EmptyView() if may_rest else None
 
     def steps(
         self,
@@ -145,9 +152,11 @@ class Coordinator:
         if (taken := log.highest_reserved(up_to)) >= state.loop.next_id:
             state.loop = replace(state.loop, next_id=taken + 1)
         commands = [each.command(frame.size) for each in log.due(tracker.applied, up_to)]
-        skipped = tracker.track(frame, commands, following)
-        # A live source cannot be replayed, so objects that come or go are saved at once.
-        self._unsaved |= self.stream.drops_frames and (tracker.had_commands or state.ids != ids)
+        skipped, is_empty = None, not (ids or commands or state.failures)
+        if not (self._empty_view and self._empty_view.is_unchanged(frame, is_empty)):
+            skipped = tracker.track(frame, commands, following)
+            # A live source cannot be replayed, so objects that come or go are saved at once.
+            self._unsaved |= self.stream.drops_frames and (tracker.had_commands or state.ids != ids)
         state.position = frame.index
         state.frames += 1
         state.dropped += captured.dropped

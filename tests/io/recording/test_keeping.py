@@ -43,7 +43,6 @@ class Camera:
 @pytest.fixture(autouse=True)
 def steps_on_demand(monkeypatch):
     monkeypatch.setattr(thread, "_POLL_S", 1000)
-    monkeypatch.setattr(thread, "_IDLE_POLL_S", 1000)
 
 
 @contextmanager
