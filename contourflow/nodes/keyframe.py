@@ -16,16 +16,17 @@ from contourflow.tracking.keyframe_schedule import (
     KeyframePlan,
     LastKeyframe,
     Schedule,
+    Size,
     after_keyframe,
     expected_box,
+    image_size,
     make_plan,
     search_box,
 )
 from contourflow.tracking.keyframes import KeyframeResult
 from contourflow.tracking.types import Motion, Tick, Track
 
-SIDE_PX = 320
-VIEW_CELLS = 2 * SIDE_PX**2  # So that a long, thin window is still sharp when it is stretched.
+VIEW_CELLS = 2 * 384**2  # So that a long, thin window is still sharp when it is stretched.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,7 +55,7 @@ class KeyframeStage(SlowStage[Memories]):
         return load_sam(self.settings.levelset.backbone)
 
     def prepare(self) -> None:
-        self._sam.encode(np.zeros((SIDE_PX, SIDE_PX, 3), np.uint8))
+        self._sam.encode(np.zeros((*KEYFRAME.quick_sizes[1], 3), np.uint8))
 
     def is_due(self, note: Schedule | None, inputs: Ports) -> bool:
         plan = self._plan(inputs)
@@ -81,13 +82,16 @@ class KeyframeStage(SlowStage[Memories]):
         memories = {n: memory for n, memory in (state or {}).items() if n in ids}
         objects, results = {n: known[n] for n in memories}, {}
         for track in plan.new:
-            memories[track.id] = self._first_memory(track, views[str(track.id)])
+            size = image_size(track, inputs)
+            memories[track.id] = self._first_memory(track, views[str(track.id)], size)
             extent, began = track.outline.box[2:], tick.time - tick.elapsed_s
-            objects[track.id] = LastKeyframe(track.started, began, KEYFRAME.waits_s[1], extent)
+            objects[track.id] = LastKeyframe(
+                track.started, began, KEYFRAME.waits_s[1], extent, size
+            )
         for track in (each for each in plan.due if each.id in ids):
             view, motion, last = views[str(track.id)], inputs["motions"][track.id], known[track.id]
             results[track.id], memories[track.id] = self._find(
-                track, view, memories[track.id], tick
+                track, view, memories[track.id], tick, last.size
             )
             mask = results[track.id].mask
             agreement = None if mask is None else _agreement(mask, track, motion)
@@ -98,15 +102,15 @@ class KeyframeStage(SlowStage[Memories]):
     def _plan(self, inputs: Ports) -> KeyframePlan:
         return make_plan(_schedule(inputs), inputs, self.settings.keyframe.every)
 
-    def _first_memory(self, track: Track, view: View) -> SamMemory:
-        crop = Crop(view.window.box, SIDE_PX, SIDE_PX)
+    def _first_memory(self, track: Track, view: View, size: Size) -> SamMemory:
+        crop = Crop(view.window.box, *size)
         inside = crop.sample(track.outline.phi, track.outline.window, 1, fill=1.0) < 0
         return SamMemory(self._sam.remember_mask(self._sam.encode(crop.image(view)), inside))
 
     def _find(
-        self, track: Track, view: View, memory: SamMemory, tick: Tick
+        self, track: Track, view: View, memory: SamMemory, tick: Tick, size: Size
     ) -> tuple[KeyframeResult, SamMemory]:
-        crop = Crop(view.window.box, SIDE_PX, SIDE_PX)
+        crop = Crop(view.window.box, *size)
         features = self._sam.encode(crop.image(view))
         found = best_rated(self._sam.track(features, memory))
         if not _is_present(found, track):

@@ -1,5 +1,6 @@
 """Chooses the objects that get a keyframe, and where SAM looks for them."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,18 +11,25 @@ from contourflow.algorithms.portable import portable
 from contourflow.models.sam.crop import with_context
 from contourflow.tracking.types import Motion, Ports, Tick, Track
 
+Size = tuple[int, int]  # Width and height.
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KeyframeParams:
     # The wait for the next keyframe follows how well the tracker agreed with the last one.
     agreements: tuple[float, ...] = (0.76, 0.86, 0.92, 0.95)
-    waits_s: tuple[float, ...] = (0.06, 0.095, 0.195, 0.33)
+    waits_s: tuple[float, ...] = (0.06, 0.13, 0.26, 0.45)
     still_agreement: float = 0.96  # Above it, the wait doubles each time.
-    max_wait_s: float = 1.0
+    max_wait_s: float = 1.35
     max_absent_wait_s: float = 0.5
     min_confidence: float = 0.6  # Below it the tracker is in doubt, and the wait is the shortest.
-    # On files, each frame earns this many keyframes for each of the first objects.
-    keyframes_per_frame: float = 0.34
+    # What SAM sees, in pixels: a square, or for a narrow object the second shape. A larger image
+    # gains more than more keyframes do, unless they come late or many objects share them.
+    fine_sizes: tuple[Size, Size] = ((384, 384), (224, 448))
+    quick_sizes: tuple[Size, Size] = ((320, 320), (160, 320))
+    min_narrow_aspect: float = 2.0
+    # On files, each frame earns this much of a fine square keyframe for each of the first objects.
+    keyframes_per_frame: float = 0.26
     funded_objects: int = 2
     max_saved_keyframes: float = 2.0
     max_new_objects: int = 4  # In one call.
@@ -39,6 +47,7 @@ class LastKeyframe:
     time: float
     wait_s: float
     extent: tuple[float, float]  # Of the box in which SAM looked, without the padding.
+    size: Size  # It stays, since SAM's memory is on that grid.
     misses: int = 0  # Keyframes in a row that did not show it.
 
 
@@ -78,10 +87,22 @@ def make_plan(schedule: Schedule, inputs: Ports, every: int) -> KeyframePlan:
         rate = KEYFRAME.keyframes_per_frame * min(len(waiting), KEYFRAME.funded_objects)
         credit = min(credit + rate * frames / max(tick.elapsed, 1), KEYFRAME.max_saved_keyframes)
         is_due = frames >= every or (is_due and credit >= 1)
-        credit = max(credit - is_due, 0.0)
+        size = image_size(track, inputs) if track.id in unknown else schedule.objects[track.id].size
+        credit = max(credit - is_due * math.prod(size) / math.prod(KEYFRAME.fine_sizes[0]), 0.0)
     if is_due and track.id in unknown:
         return KeyframePlan([*new, track], [], credit)
     return KeyframePlan(new, [track] if is_due else [], credit)
+
+
+def image_size(track: Track, inputs: Ports) -> Size:
+    """For an object that SAM is to learn."""
+    is_shared = inputs["options"].live or len(inputs["tracks"]) > KEYFRAME.funded_objects
+    square, narrow = KEYFRAME.quick_sizes if is_shared else KEYFRAME.fine_sizes
+    _, _, width, height = box = track.outline.box
+    is_long = max(width, height) >= KEYFRAME.min_narrow_aspect * min(width, height)
+    if is_long and min(with_context(box)[2:]) <= narrow[0]:
+        return narrow if height > width else narrow[::-1]
+    return square
 
 
 def _is_known(track: Track, schedule: Schedule) -> bool:
@@ -133,4 +154,4 @@ def after_keyframe(
         if agreement > KEYFRAME.still_agreement:
             wait_s = min(max(2 * last.wait_s, wait_s), KEYFRAME.max_wait_s)
     misses = last.misses + 1 if agreement is None else 0
-    return LastKeyframe(last.started, tick.time, wait_s, box[2:], misses)
+    return LastKeyframe(last.started, tick.time, wait_s, box[2:], last.size, misses)

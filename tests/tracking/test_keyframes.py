@@ -10,7 +10,13 @@ from contourflow.models.sam.crop import Crop, MaskLogits
 from contourflow.models.sam.memory import MemoryEntry, SamMemory
 from contourflow.nodes.keyframe import KeyframeStage
 from contourflow.pipeline.engine import LateResult
-from contourflow.tracking.keyframe_schedule import LastKeyframe, Schedule, after_keyframe, make_plan
+from contourflow.tracking.keyframe_schedule import (
+    LastKeyframe,
+    Schedule,
+    after_keyframe,
+    image_size,
+    make_plan,
+)
 from contourflow.tracking.keyframes import KeyframeResult
 from contourflow.tracking.types import Motion, StreamOptions, Tick, Track
 from tests.support.scenes import shot, sprite
@@ -20,12 +26,13 @@ SQUARE = Outline.of_mask(np.pad(np.ones((9, 9), bool), 4))
 FIGURE = sprite(1)
 
 
-def keyframe_counts(agreements, frames=200, live=False, confidence=0.9, every=1000):
+def keyframe_counts(agreements, frames=200, live=False, confidence=0.9, every=1000, size=None):
     """How often each object is chosen, if SAM always agrees with it this well."""
     tracks = [Track(n, "tracked", confidence, SQUARE, 0, 0) for n in agreements]
     motions = dict.fromkeys(agreements, Motion(np.eye(3), 1.0))
     inputs = {"tracks": tracks, "motions": motions, "options": StreamOptions(live=live)}
-    schedule = Schedule(objects=dict.fromkeys(agreements, LastKeyframe(0, 0.0, 0.1, (9.0, 9.0))))
+    first = LastKeyframe(0, 0.0, 0.1, (9.0, 9.0), size or image_size(tracks[0], inputs))
+    schedule = Schedule(objects=dict.fromkeys(agreements, first))
     counts = Counter()
     for index in range(1, frames + 1):
         tick = Tick("main", 0, index, index / FPS, 1, (64, 64), 9)
@@ -45,7 +52,7 @@ def test_keyframes_are_spent_on_change_and_on_doubt():
 
 
 def test_many_objects_share_the_keyframes_of_two():
-    one, five = keyframe_counts({1: 0.7}), keyframe_counts(dict.fromkeys(range(5), 0.7))
+    one, five = (keyframe_counts(dict.fromkeys(range(n), 0.7), size=(384, 384)) for n in (1, 5))
 
     assert five.total() <= 2 * one.total() + 2
     assert len(five) == 5
@@ -63,6 +70,30 @@ def test_a_hard_object_does_not_starve_an_easy_one(live):
 def test_every_bounds_the_gap_on_files_only(every):
     assert keyframe_counts({1: 0.99}, every=every)[1] >= 200 // every
     assert keyframe_counts({1: 0.99}, every=every, live=True)[1] < 15
+
+
+def test_smaller_keyframes_come_more_often_at_the_same_cost():
+    fine, quick = (keyframe_counts(dict.fromkeys(range(5), 0.7), size=(n, n)) for n in (384, 320))
+
+    assert quick.total() * 320**2 == pytest.approx(fine.total() * 384**2, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("shape", "count", "live", "size"),
+    [
+        ((90, 80), 1, False, (384, 384)),
+        ((90, 30), 1, False, (224, 448)),
+        ((30, 90), 3, False, (320, 160)),
+        ((900, 300), 1, False, (384, 384)),  # The narrow image would lose its detail.
+        ((90, 80), 1, True, (320, 320)),
+    ],
+)
+def test_a_keyframes_size_and_shape_follow_its_object(shape, count, live, size):
+    track = Track(1, "tracked", 1.0, Outline.of_mask(np.ones(shape, bool)), 0, 0)
+
+    assert (
+        image_size(track, {"tracks": [track] * count, "options": StreamOptions(live=live)}) == size
+    )
 
 
 def test_the_memory_stops_growing():

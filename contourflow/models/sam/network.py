@@ -33,7 +33,7 @@ SAM = Pretrained(
 # Raise the number whenever the graphs change.
 GRAPHS_NAME = "sam2-v1"
 # Widths of the encoder's attention windows, in tokens of 16 px. The first is the published one.
-ATTENTION_WINDOWS = (14, 10)
+ATTENTION_WINDOWS = (14, 12, 10)
 MASK_STRIDE_PX = 4
 
 
@@ -80,7 +80,7 @@ class Sam:
         self._memory_attention = Session(graphs / "memory_attention.onnx")
 
     def encode(self, image: Image) -> Features:
-        """`image` is BGR, and its sides are both multiples of 224 px, or both of 160 px."""
+        """`image` is BGR, and its sides are both multiples of 224, of 192 or of 160 px."""
         window = next(n for n in ATTENTION_WINDOWS if math.gcd(*image.shape[:2]) % (16 * n) == 0)
         grid = (image.shape[0] // MASK_STRIDE_PX, image.shape[1] // MASK_STRIDE_PX)
         pixels = np.stack(cv2.split(image)[::-1])
