@@ -1,5 +1,6 @@
 """The Python interface: the same graph as the command line's, called directly."""
 
+import gc
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -326,6 +327,7 @@ class Tracker:
                 call.wait_until_ready(None)
                 engine.background[name] = call
             engine.corrections = LatePrompts(self.settings)
+            gc.collect()  # After so much loading a full one is due, and would hold up a frame.
 
     @contextmanager
     def _rollback_on_error(self) -> Iterator[None]:

@@ -62,10 +62,8 @@ class LatePrompts:
             if n not in self._jobs and any(wants_sam(self._settings, each) for each in starts):
                 self._jobs[n] = _Job(starts[0].automatic)
                 if not starts[0].has_shape:  # The clicks change its present outline.
-                    known = [
-                        Start(n, outline=t.outline) for t in tracks if t.id == n and t.followed
-                    ]
-                    self._jobs[n].steps.append((before, known))
+                    known = (each.outline for each in tracks if each.id == n and each.followed)
+                    self._jobs[n].steps += [(before, [Start(n, outline=each)]) for each in known]
         corrections = []
         for n, job in list(self._jobs.items()):
             is_busy = job.thread is not None and job.thread.is_alive()
@@ -98,7 +96,7 @@ class LatePrompts:
                     with self._steps_lock:
                         steps, job.steps, job.stride = job.steps, [], 1
                     for step in _thinned(steps, most):
-                        if not job.ended and threading.main_thread().is_alive():
+                        if not job.ended:
                             self._step(job, step)
         except Exception as error:
             log.warning("an object keeps its built-in outline: %s", describe(error))

@@ -35,13 +35,14 @@ log = logging.getLogger(__name__)
 
 Size = tuple[int, int]
 
-POLYGON_CELLS = 256 * 256
+POLYGON_CELLS = 192 * 192
 AROUND_POINT_CELLS = 800 * 800
 SUBPIXEL_BITS = 4
 MAX_VIEW_CELLS = 1920 * 1080
 # Around a box, enough for the segmenter's first window.
 CONTEXT_FRACTION = 0.6
 DETECTED_SIDE_PX = 320  # A detector's boxes are many, so SAM sees them smaller than a user's.
+MIN_DETECTED_PX = 128  # In a smaller box of a detector, the built-in net is as good as SAM.
 CACHED_ANSWERS = 32
 
 
@@ -137,7 +138,10 @@ class Initialiser:
         size: Size,
         current: Outline | None = None,
     ) -> FirstOutline:
-        """`current` is the object's outline on this frame, which starts without a shape change."""
+        """`current` is the object's outline on this frame, which starts without a shape change.
+
+        The id 0 is for what a detector or motion has found. Those are many, and get less time.
+        """
         return self._candidates(starts, views, size, current)[0]
 
     def preview(
@@ -146,7 +150,7 @@ class Initialiser:
         """The outline on `image`. After a single click, other candidates follow."""
         if any(map(self.previews_better, starts)):
             return self._with_sam.preview(image, starts, current)
-        size = image.shape[1], image.shape[0]
+        size, starts = (image.shape[1], image.shape[0]), [replace(each, id=1) for each in starts]
         views = {key: crop(image, cut.window) for key, cut in self.cuts(starts, size).items()}
         return self._candidates(starts, views, size, current)
 
@@ -171,7 +175,7 @@ class Initialiser:
             key, found = _digest(key, given.phi, given.window), [FirstOutline(given, 1.0, view)]
         else:
             rough = () if first.rough is None else (first.rough.phi, first.rough.window)
-            key = _digest(key, first.box, first.point, first.polygon, first.label, *rough)
+            key = _digest(key, first.box, first.point, first.polygon, not first.id, *rough)
             found = self._answers.get(key) or self._keep(key, self._from_shape(first, view, size))
         for click, label in _clicks(starts):
             key = _digest(key, click, label)
@@ -191,10 +195,10 @@ class Initialiser:
         proposals: list[Proposal] = []
         if self._uses_sam and start.point is not None:
             proposals = self._sam.from_click(view, start.point)
-        elif self._uses_sam and start.box is not None and start.label is not None:
-            proposals = [self._sam.from_box(view, start.box, side_px=DETECTED_SIDE_PX)]
-        elif self._uses_sam and start.box is not None:
+        elif self._uses_sam and start.box is not None and start.id:
             proposals = [self._sam.from_box(view, start.box)]
+        elif self._uses_sam and start.box is not None and max(start.box[2:]) >= MIN_DETECTED_PX:
+            proposals = [self._sam.from_box(view, start.box, side_px=DETECTED_SIDE_PX)]
         found = [
             FirstOutline(outline, each.confidence, view, crop=each.mask.crop)
             for each in proposals
@@ -208,7 +212,7 @@ class Initialiser:
         seen = recrop(view, outlining_window(start, region, size))
         if region is not None:
             kind: PromptKind = "rough" if start.box is None else "box"
-            found = [self._builtin.from_region(seen, kind, region, size)]
+            found = [self._builtin.from_region(seen, kind, region, size, quick=not start.id)]
         else:
             assert start.point is not None
             found = self._builtin.from_point(seen, start.point, size)

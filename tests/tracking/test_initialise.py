@@ -1,8 +1,11 @@
+import sys
+
 import cv2
 import numpy as np
 import pytest
 from skimage import data
 
+from contourflow.algorithms.initialisation.prompt_segmenter import _without_noise
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window
 from contourflow.settings import make_settings
@@ -103,3 +106,25 @@ def test_without_sam_a_click_offers_outlines_of_other_sizes():
 
     areas = [each.outline.area_px2 for each in others]
     assert len(areas) >= 2 and areas == sorted(set(areas), reverse=True)
+
+
+@pytest.mark.parametrize("lacks", [None, "the extra", "the weights"])
+def test_by_default_sam_previews_clicks_if_it_can_and_never_boxes(sam, lacks, monkeypatch, caplog):
+    changes = {"levelset.backbone": "no-such-folder"} if lacks == "the weights" else {}
+    if lacks == "the extra":
+        monkeypatch.setitem(sys.modules, "safetensors", None)
+    initialiser, click = Initialiser(make_settings(changes=changes)), Start(0, point=LEFT)
+
+    first, *_ = initialiser.preview(IMAGE, [click])
+
+    assert iou(pixels(first), BIG) > 0.6
+    assert initialiser.previews_better(click) == (first.crop is not None) == (lacks is None)
+    assert not initialiser.previews_better(Start(1, box=(32.0, 32.0, 56.0, 56.0)))
+    assert caplog.text.count("the built-in net outlines clicks") == (lacks == "the weights")
+
+
+def test_unsure_holes_and_specks_go_but_a_clear_hole_stays():
+    phi = np.where(BIG, -5, 5).astype(np.float32)
+    phi[disc((50, 50), 4)], phi[disc((120, 100), 4)], phi[disc((70, 70), 4)] = 0.5, -0.5, 4
+
+    assert np.array_equal(_without_noise(phi) < 0, BIG & ~disc((70, 70), 4))

@@ -115,25 +115,30 @@ class PromptSegmenter:
         return _Guess(view.window, logits, quality)
 
     def from_region(
-        self, view: View, kind: PromptKind, prompt: Outline, size: tuple[int, int]
+        self, view: View, kind: PromptKind, prompt: Outline, size: tuple[int, int], quick: bool
     ) -> tuple[Outline, float]:
-        """The outline and its estimated IoU. `view` shows `prompt_window(prompt, size)`."""
-        region = region_prompt(kind, prompt, view.window, size)
-        guess = self.guess(view, region, REGION_PASSES)
-        # Averaging with a coarser mirror image cancels some of the net's bias.
+        """The outline and its estimated IoU. `view` shows `prompt_window(prompt, size)`.
+
+        Averaging with a coarser mirror image cancels some of the net's bias. If it must be
+        `quick`, that alone is used, in a third of the time.
+        """
         window = prompt_window(prompt, size, COARSE_FRACTION)
-        coarse, pixels = region_prompt(kind, prompt, window, size), recrop(view, window).pixels
-        mirrored = PromptRegion(kind, cv2.flip(coarse.phi, 1), coarse.in_frame[:, ::-1].copy())
-        other = self.guess(View(window, cv2.flip(pixels, 1)), mirrored, REGION_PASSES)
-        quality = (guess.quality + other.quality) / 2
-        logits = (guess.logits + warp(cv2.flip(other.logits, 1), window, view.window)) / 2
+        region, pixels = region_prompt(kind, prompt, window, size), recrop(view, window).pixels
+        mirrored = PromptRegion(kind, cv2.flip(region.phi, 1), region.in_frame[:, ::-1].copy())
+        guess = self.guess(View(window, cv2.flip(pixels, 1)), mirrored, REGION_PASSES)
+        logits, quality = cv2.flip(guess.logits, 1), guess.quality
+        if not quick:
+            region = region_prompt(kind, prompt, view.window, size)
+            guess = self.guess(view, region, REGION_PASSES)
+            logits = (guess.logits + warp(logits, window, view.window)) / 2
+            window, quality = view.window, (quality + guess.quality) / 2
         phi = np.where(region.in_frame, -logits - np.float32(LOGIT_BIAS), np.float32(8))
         if kind == "box":
-            phi = _spanning(phi, prompt.on(view.window))
+            phi = _spanning(phi, prompt.on(window))
         phi = _without_noise(phi)
         if np.count_nonzero(phi < 0) <= MIN_FRACTION * np.count_nonzero(region.phi < 0):
             return prompt, quality
-        return Outline(view.window, reinitialise(phi)).trimmed(), quality
+        return Outline(window, reinitialise(phi)).trimmed(), quality
 
     def from_point(
         self, view: View, point: tuple[float, float], size: tuple[int, int]
