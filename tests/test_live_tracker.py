@@ -1,4 +1,4 @@
-"""`Tracker(live=True)`. Slow work is held at a gate, so nothing depends on speed."""
+"""`Tracker(live=True)` and feeds. Slow work is held at a gate, so nothing depends on speed."""
 
 import copy
 import threading
@@ -11,7 +11,8 @@ import pytest
 from contourflow import Tracker
 from contourflow.models.detection import FoundBoxes
 from contourflow.models.sam.network import Sam
-from tests.support.processes import PATIENCE_S
+from tests.support.footage import fed
+from tests.support.processes import PATIENCE_S, records_in, until
 from tests.support.scenes import shot, sprite
 
 FIGURE, OTHER = sprite(1), sprite(2)
@@ -102,3 +103,17 @@ def test_sam_adds_a_clicked_part_to_the_outline_that_was_there(sam, gate, monkey
     (both,) = tracker.update(image)
 
     assert both.confidence == 1 and iou(both.mask, first | second) > 0.8
+
+
+def test_a_click_on_a_feed_is_outlined_at_once_and_then_by_sam(sam, tmp_path):
+    image = np.full((120, 120, 3), 110, np.uint8)
+    cv2.circle(image, (50, 60), 20, (30, 30, 220), -1)
+    with fed(tmp_path / "out", "--point", "50,60", "--in-process") as (run, push):
+
+        def corrected():
+            push([image])
+            objects = [each for record in records_in(run.out) for each in record["objects"]]
+            assert objects[0]["confidence"] < 1
+            return next((each for each in objects if each["confidence"] == 1), None)
+
+        assert until(corrected, step_s=0.3)["area"] == pytest.approx(np.pi * 20**2, rel=0.12)
