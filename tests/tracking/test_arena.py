@@ -54,6 +54,17 @@ def test_what_rests_at_first_is_found_at_once_and_what_never_travels_is_not():
     assert not any(first_pass(images[:50], looks_ahead=False)[20:])
 
 
+def test_an_animal_that_only_turns_on_the_spot_is_whole():
+    images = [shot(FLOOR, [(100, 80)], axes=(16, 6), angles=[6 * n]) for n in range(24)]
+
+    found = first_pass(images, count=1)
+
+    areas = [tracks[1].outline.area_px2 for tracks in found]
+    assert areas == pytest.approx(
+        [np.count_nonzero(each[..., 0] < 99) for each in images], rel=0.15
+    )
+
+
 def test_animals_that_cross_and_touch_keep_their_ids():
     across, back = path((0, 30, 90), (50, 210, 90)), path((0, 210, 96), (50, 30, 94))
     down = path((0, 120, 15), (50, 120, 165))

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Image, Mask
 from contourflow.algorithms.scene.background_model import FAINT, BackgroundModel
-from contourflow.algorithms.scene.foreground import contrast_of, find_foreground
+from contourflow.algorithms.scene.foreground import contrast_of, find_foreground, is_like_neighbours
 from contourflow.algorithms.scene.grid import grown
 from contourflow.algorithms.scene.lighting import exposed
 from contourflow.algorithms.scene.model import PARAMS, is_usable, small_of
@@ -26,6 +27,8 @@ def empty_scene(view: View, samples: Sequence[Image], count: int | None) -> Empt
     if len(samples) < MIN_PLACES:
         return None
     empty = np.sort(samples, axis=0)[len(samples) // 2]
+    if counted:
+        empty = _without_resting(empty, samples)
     model = BackgroundModel.first(empty, now, np.ones(view.window.shape))
     # What rests for most of the video is in the median, and shows as a ghost once it has left.
     for sample in samples:
@@ -58,6 +61,27 @@ def _aligned(sample: Image, view: View) -> Image | None:
     sample = exposed(offset.undo(sample), view.pixels, ~nothing)
     is_alike = np.median(contrast_of(sample, view.pixels)[::4, ::4]) < PARAMS.min_difference
     return sample if is_alike and is_usable(offset, SceneInput(view, nothing, 0.0)) else None
+
+
+def _without_resting(median: Image, samples: Sequence[Image]) -> Image:
+    """An animal that only turns on the spot is a blot in the median, of which parts come clear.
+
+    On a street this would erase the markings over which grey cars drive.
+    """
+    ground = cv2.medianBlur(median, round(median.size**0.5 / 16) * 2 + 1)
+    depth = contrast_of(median, ground)
+    blots = grown(~grown(depth < 2 * PARAMS.min_difference, 1), 1)
+    least = np.min([cv2.blur(contrast_of(each, ground), (3, 3)) for each in samples], axis=0)
+    count, labels = cv2.connectedComponents(blots.view(np.uint8))
+    cleared = np.bincount(labels[blots & (least < depth // 4)], minlength=count)
+    blots &= (4 * cleared > np.bincount(labels.ravel()))[labels]
+    if not blots.any():
+        return median
+    animal = np.full_like(median, np.median(median[blots], axis=0))
+    farthest = np.argmax([contrast_of(each, animal) for each in samples], axis=0)
+    clearest = np.take_along_axis(np.array(samples), farthest[None, ..., None], 0)[0]
+    is_ground = grown(blots, 2 * MARGIN_CELLS) & is_like_neighbours(clearest, ground, 9)
+    return np.where(is_ground[..., None], clearest, np.where(blots[..., None], ground, median))
 
 
 def _around(cells: Mask, kinds: Array) -> Mask:
