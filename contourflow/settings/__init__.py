@@ -54,7 +54,7 @@ class PromptSettings(ConfigModel):
 
 class KeyframeSettings(ConfigModel):
     every: int = Field(
-        default=10, ge=1, description="On files, the most frames between two keyframes."
+        default=14, ge=1, description="On files, the most frames between two keyframes."
     )
     cpu_budget: float = Field(
         default=1.0, gt=0, le=1, description="On feeds, the keyframes' fraction of a core."
