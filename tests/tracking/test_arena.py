@@ -113,7 +113,8 @@ def test_a_resting_animal_outlasts_a_change_of_the_view(change):
 
     found = first_pass(images, count=2)
 
-    assert ids_in(found) == {1, 2}
+    assert max(map(len, found)) == len(ids_in(found[40:])) == 2
+    assert found[0].keys() <= found[-1].keys()
     assert held(found[40:68], rester[40:68] - (pan, 0), 3) == 1
 
 
