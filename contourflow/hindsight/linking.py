@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 from contourflow.algorithms.geometry.boxes import centre_of
 from contourflow.hindsight import scores
@@ -84,6 +84,15 @@ class Linker:
                     if is_wanted and pair not in pairs:
                         pairs.add(pair)
                         yield from self._exchanges(frame, path, other)
+
+    def links(self, frames: range) -> Iterator[tuple[End, End]]:
+        """The tails and heads that the moves on those frames would score."""
+        for frame, at_risk in self._cuts(frames).items():
+            for before, after in product(self.paths, repeat=2):
+                is_tried = before is after or _can_reach(before, after, frame)
+                if is_tried and (before in at_risk or after in at_risk):
+                    tail, head = before.tail(frame), after.head(frame)
+                    yield from [(tail, head)] if tail and head else []
 
     def improve(self, frames: range) -> None:
         """Make the best moves first. Some later frames count too, whose moves may be better."""

@@ -46,7 +46,7 @@ class End:
     """A path up to a frame, or from a frame on. Its sightings come nearest first."""
 
     def __init__(self, sightings: Sequence[Sighting], rows: Array, way: int) -> None:
-        self.at, self._sightings, self._way = sightings[0], sightings, way
+        self.at, self.sightings, self._way = sightings[0], sightings, way
         self.scores: dict[End, float] = {}  # Of a tail, by head.
         rows = rows - (self.at.time, 0, 0, 0, 0, 0, 0, 0)
         times, steps, clearness = rows[:, 0], rows[:, 5], rows[:, 6]
@@ -66,7 +66,7 @@ class End:
 
     @cached_property
     def colours(self) -> Array | None:
-        pairs = zip(self._clear_s, self._sightings, strict=True)
+        pairs = zip(self._clear_s, self.sightings, strict=True)
         samples = [weight * each.colours for weight, each in pairs if each.colours is not None]
         total = sum(samples[1:], samples[0]) if samples else None
         return None if total is None else total / (np.linalg.norm(total) + np.float32(1e-9))

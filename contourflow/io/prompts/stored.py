@@ -15,11 +15,11 @@ from contourflow.errors import InputError
 from contourflow.io.output.description import Size
 from contourflow.io.prompts.spec import MAX_LABEL
 from contourflow.io.rle import decode_runs, encode_runs
-from contourflow.results import rescaled
 from contourflow.tracking.commands import Points, make_refinement, make_start, rescale
 from contourflow.tracking.types import Command, Remove
 from contourflow.zones import Ground, IgnoredRegion, Line, Zone, ZoneSet, check_ground, stretched
 from contourflow.zones.ground import Scale
+from contourflow.zones.model import points_of
 
 # A `run` prompt acts on the run itself. The others are edits, and say which way they are tracked.
 Scope = Literal["run", "forward", "backward", "both"]
@@ -195,7 +195,7 @@ class Places(Entry):
         """In the pixels of a frame of `size`."""
         sizes = iter(self.sizes)
         scaled = {
-            kind: tuple(_stretched(each, next(sizes, None) or size, size) for each in regions)
+            kind: tuple(stretched(each, next(sizes, None) or size, size) for each in regions)
             for kind, regions in self.regions
             if kind in ("zones", "lines", "ignore")
         }
@@ -230,14 +230,7 @@ def encode_mask(mask: Mask) -> str:
 
 
 def _shape(region: Region) -> tuple[object, ...]:
-    return type(region), region.points if isinstance(region, Line) else region.polygon
-
-
-def _stretched(region: Region, drawn_on: Size, size: Size) -> Region:
-    if not isinstance(region, IgnoredRegion):
-        return stretched(region, drawn_on, size)
-    polygon = tuple(rescaled(corner, drawn_on, size) for corner in region.polygon)
-    return region if drawn_on == size else region.model_copy(update={"polygon": polygon})
+    return type(region), points_of(region)
 
 
 def _encode_outline(outline: Outline, size: Size) -> str:
