@@ -226,6 +226,15 @@ def status(graph: str, as_json: bool, stream: str | None, keys: Path | None, hos
     return 0 if all(node.get("alive") for node in nodes) else 1
 
 
+def _storage_lines(status: dict[str, Any]) -> list[str]:
+    lines = [status["disk_problem"]]
+    if (recording := status["recording"]) and recording["mode"] != "off":
+        days = recording["days_that_fit"]
+        facts = [recording["state"], recording["problem"], days and f"{days:g} days fit"]
+        lines.append(f"recording ({recording['mode']}): {', '.join(filter(None, facts))}")
+    return [f"  {line}" for line in lines if line]
+
+
 def _table(status: dict[str, Any]) -> str:
     from contourflow.zones import Line
     from contourflow.zones.totals import captions, printable
@@ -239,6 +248,7 @@ def _table(status: dict[str, Any]) -> str:
         f"{status['stream']}: {status['state']}, {status['frames']} frames, {status['fps']} fps, "
         f"{status['dropped']} dropped, {status['skipped']} skipped, objects {status['objects']}",
         f"  source {source['name']}: {source['state']}{silence}",
+        *_storage_lines(status),
         *(
             f"  {printable(text)}"
             for text in (captions(status["totals"], drawn) if status["totals"] else ())

@@ -8,7 +8,7 @@ from typing import Any
 
 from contourflow.algorithms.geometry.boxes import iou
 from contourflow.hindsight.linking import Linker, Move
-from contourflow.hindsight.paths import Sighting
+from contourflow.hindsight.paths import Path, Sighting
 from contourflow.hindsight.reading import Reader
 
 Doubt = dict[str, Any]  # As `Client.doubts` gives it.
@@ -79,21 +79,28 @@ def _doubt(move: Move, frames: range) -> tuple[float, Doubt] | None:
         return None
     frame = move.placed(frames).frame
     paths = [each for each in (move.path, move.other) if each is not None]
-    tails = [end.at for path in paths if (end := path.tail(frame))]
-    heads = [end.at for path in paths if (end := path.head(frame))]
-    if not (tails and heads):
-        return None
-    time, one, later = min(each.time for each in heads), tails[0].track, heads[0].track
+    tails, heads = ([end(path, frame) for path in paths] for end in (Path.tail, Path.head))
     if move.other is None:
-        if doubt < 0.5 and heads[0].contact and heads[0].follows(tails[0]):
+        if not (tails[0] and heads[0]):
+            return None
+        last, first = tails[0].at, heads[0].at
+        if doubt < 0.5 and first.contact and first.follows(last):
             return None  # A swap is the likelier fault there.
-        reason = f"{one} may be another object from here on"
-        return time, _worded(frame, doubt, reason, "split", one)
-    if len(tails) == len(heads) == 1:
-        reason = f"{later} starts where {one} was lost"
-        return time, _worded(heads[0].frame, doubt, reason, "merge", one, later)
-    one, other = sorted(path.sightings[0].track for path in paths)
-    return time, _worded(frame, doubt, f"{one} and {other} may have swapped", "swap", one, other)
+        reason = f"{last.track} may be another object from here on"
+        return first.time, _worded(frame, doubt, reason, "split", last.track)
+    # Each of the new links is shown where its later path starts.
+    links = zip(move.links, tails, reversed(heads), strict=True)
+    last, first = next((a.at, b.at) for is_linked, a, b in links if is_linked and a and b)
+    if first.frame != frame and not all([*tails, *heads]):
+        return None
+    if sum(map(bool, [*tails, *heads])) == 2:
+        reason = f"{first.track} starts where {last.track} was lost"
+        return first.time, _worded(frame, doubt, reason, "merge", last.track, first.track)
+    if first.time - last.time > _SAME_MOMENT_S and doubt < 0.5:
+        return None
+    one, other = sorted((last.track, first.track))
+    reason = f"{one} and {other} may have swapped"
+    return first.time, _worded(frame, doubt, reason, "swap", one, other)
 
 
 def _worded(frame: int, doubt: float, reason: str, kind: str, *ids: int) -> Doubt:

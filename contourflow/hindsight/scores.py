@@ -6,8 +6,6 @@ It goes by the life cycle's colours. Unlike that, it also knows where the later 
 import json
 import math
 
-import numpy as np
-
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.algorithms.inference import WEIGHTS as WEIGHTS_FOLDER
 from contourflow.algorithms.window import View, Window
@@ -15,23 +13,19 @@ from contourflow.hindsight.paths import End
 from contourflow.io.edits.objects import outline_of
 from contourflow.results import TrackedObject
 from contourflow.tracking.colours import colours_in
+from contourflow.tracking.features import BRIEF_VIEW_S, COLOUR_NOISE, STRANGER
 from contourflow.tracking.matching import load_solver as load_solver
 
 WEIGHTS_FILE = WEIGHTS_FOLDER / "links.json"  # `training.fit_links` writes it.
 WEIGHTS: dict[str, float] = json.loads(WEIGHTS_FILE.read_text())
 MAX_GAP_S = 6.0
 OUTSIDE_S = 0.7  # What has been over an edge for longer has left.
-STRANGER = 0.3  # How unlike an object's colours those of any other are taken to be.
-COLOUR_NOISE = 0.015
-BRIEF_VIEW_S = 0.1  # Colours that were seen for this long count for half.
 
 
 def colours_of(image: Image, tracked: TrackedObject) -> Array:
-    """Of length 1."""
     assert tracked.bbox is not None
     view = View(Window(0.0, 0.0, 1.0, image.shape[1], image.shape[0]), image)
-    colours = colours_in(view, tracked.full_bbox or tracked.bbox, outline_of(tracked)).ravel()
-    return colours / (np.linalg.norm(colours) + np.float32(1e-9))
+    return colours_in(view, tracked.full_bbox or tracked.bbox, outline_of(tracked))
 
 
 def log_odds(tail: End, head: End) -> float:

@@ -11,7 +11,7 @@ from contourflow import InputError
 from contourflow.cli.main import main
 from contourflow.hindsight.scan import Scan
 from tests.support.crowds import FPS, SIZE, crowd, detections
-from tests.support.processes import differences, overlay_frames, records_in
+from tests.support.processes import differences, overlay_frames, records_in, summary_of
 from tests.support.sessions import opened, saved
 from tests.tracking.test_identity import hota
 
@@ -53,7 +53,7 @@ def test_a_crowd_is_tracked_from_before_its_first_detection(scene):
     assert overlay_frames(folder / "out") == FRAMES
 
 
-def test_it_gives_the_same_after_a_failure_half_way(scene, tmp_path, monkeypatch):
+def test_it_gives_the_same_after_a_shorter_run_and_a_failure(scene, tmp_path, monkeypatch):
     folder, add, out = scene[0], Scan.add, tmp_path / "out"
 
     def failing(scan, record, image):
@@ -61,10 +61,11 @@ def test_it_gives_the_same_after_a_failure_half_way(scene, tmp_path, monkeypatch
             raise InputError("cut short")
         add(scan, record, image)
 
+    assert track(folder, out, "--frames", 25) == 0
     with monkeypatch.context() as patch:
         patch.setattr(Scan, "add", failing)
-        assert track(folder, out) == 2
-    assert records_in(out)[0]["objects"] == []
+        assert track(folder, out, "--resume") == 2
+    assert not summary_of(out)["finished"]
     assert track(folder, out, "--resume") == 0
     assert not differences(out, folder / "out")
 

@@ -116,13 +116,13 @@ class Results:
 
         Two results differ on a frame only if some tag covers it an odd number of times in both.
         """
-        recipe, listed_in_run = [], cache(self._store.listed)
+        recipe, listed_in_run, run_last = [], cache(self._store.listed), self._store.span(RUN)[1]
         for each, edited in self.plan.objects.items():
             label, margin = self.labels.get(each), edited.radius
             recipe += [(*listed, f"{each}")] if (listed := listed_in_run(each)) else []
             for span in self.spans.of(each, self._first, END):
                 # A smoothed box depends on the frames around it.
-                shape = (span.first, span.last, margin) if margin else ()
+                shape = (span.first, span.last, margin, run_last) if margin else ()
                 tag = digest([each, span.sources, span.lists_lost, label, *shape])
                 if [layer for layer, _ in span.sources] != [RUN]:
                     recipe.append((max(span.first - margin, 0), min(span.last + margin, END), tag))

@@ -128,10 +128,11 @@ class LayerStore:
         self._rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def keep_only(self, names: Collection[str]) -> None:
-        others = f"layer NOT IN ({', '.join('?' * len(names))})"
         with self._transaction() as database:
+            stored = self._rows("SELECT layer FROM records UNION SELECT layer FROM states")
+            others = set(stored) - {(each,) for each in names}
             for table in ("records", "masks", "confidences", "states"):
-                database.execute(f"DELETE FROM {table} WHERE {others}", tuple(names))
+                database.executemany(f"DELETE FROM {table} WHERE layer = ?", others)
 
     def close(self) -> None:
         with self.lock:

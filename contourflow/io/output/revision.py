@@ -5,7 +5,7 @@ import shutil
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -40,6 +40,7 @@ class Revision:
     objects_on: Callable[[int, Size], tuple[list[TrackedObject], str | None]]  # And why skipped.
     frame_at: Callable[[int], Frame]
     places_at: Callable[[Size], ZoneSet]
+    _portraits: dict[str, Summary] = field(default_factory=dict)  # To be cut out, by name.
 
     def write_records(
         self, recorder: Recorder, has_changed: Callable[[int], bool], has_same_places: bool
@@ -55,9 +56,11 @@ class Revision:
         portraits = {_view(each): image_name(each) for each in summaries if each["best"]}
 
         def image_of(summary: Summary) -> Content:
+            self._portraits.pop(image_name(summary), None)
             if (name := portraits.get(_view(summary))) and (self.folder / name).exists():
                 return self.folder / name
-            return portrait_in(self.frame_at(summary["best"]["frame"]).image, summary)()
+            self._portraits[image_name(summary)] = {"best": summary["best"]}
+            return b""
 
         for line in whole_lines(self.folder / layout.TRACKS):
             record = from_json(line)
@@ -96,6 +99,13 @@ class Revision:
             images = mask, snapshot, lambda summary: partial(image_of, summary)
             if written := recorder.add_record(record, self.places_at(size), *images):
                 yield index, written
+
+    def write_portraits(self, draft: Path) -> Iterator[None]:
+        """Once the recorder's writer is closed. They come last, so that no frame is read twice."""
+        for name, summary in sorted(self._portraits.items(), key=lambda each: _view(each[1])):
+            image = self.frame_at(summary["best"]["frame"]).image
+            layout.write_whole(draft / name, portrait_in(image, summary)())
+            yield None
 
     def write_overlay(self, draft: Path, stale_from: int, fps: float) -> Iterator[int]:
         """The old video is kept up to a fragment before `stale_from`. Yields each later frame."""

@@ -1,5 +1,6 @@
 """The frames that a stream tracks, read forwards or backwards from any of them."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 
@@ -13,6 +14,7 @@ from contourflow.pipeline.launch.model import StreamConfig
 # Video decodes only forwards, so going backwards takes one seek for each batch of this size.
 _BATCH_BYTES = 192 * 2**20
 _FIRST_BATCH_FRAMES, _RECENT_FRAMES = 32, 64
+_SLOW_SEEK_FRAMES = 2000
 _READ_ON_FRAMES = 32  # To a nearer frame it is quicker to read on than to seek.
 
 
@@ -32,6 +34,9 @@ class FileFrames:
         self._limit = max(self._index(stream.frames), self._held) if stream.frames else None
         self._expected = max(self._index(frames.reporter.frame_count or 1), self._held)
         self._latest: Frame | None = None  # That `at` gave.
+        self._reads, self._reads_s = 0, 0.0  # Of the next frame.
+        self._seek_frames = 0.0  # The last seek took as long as so many reads.
+        self._position: int | None = None
         self._recent: deque[CapturedFrame] = deque()  # Of a sweep.
         self.end: int | None = None  # The last frame, once that is known.
 
@@ -39,6 +44,11 @@ class FileFrames:
     def last(self) -> int:
         """Until the end has been reached, this is the file's own estimate."""
         return self._expected if self.end is None else self.end
+
+    @property
+    def cheap_backwards(self) -> float:
+        """How many frames back a sweep can be left. Some files are sought from their start."""
+        return len(self._recent) - 1 if self._seek_frames > _SLOW_SEEK_FRAMES else math.inf
 
     @property
     def indices(self) -> range:
@@ -60,7 +70,8 @@ class FileFrames:
         """A frame that has results."""
         latest = self._latest
         if latest is None or latest.index != index:
-            is_near = latest and 0 < index - latest.index <= _READ_ON_FRAMES * self.every
+            reach = max(self._seek_frames, _READ_ON_FRAMES) * self.every
+            is_near = latest and 0 < index - latest.index <= reach
             frames = self.after(latest.index) if latest and is_near else self.starting_at(index)
             latest = next((each.frame for each in frames if each.frame.index >= index), None)
         if latest is None or latest.index != index:
@@ -130,4 +141,13 @@ class FileFrames:
             raise self._lacks(self._held)
         if captured is not None:
             self._expected = max(self._expected, captured.frame.index)
+            self._note_cost(after, captured)
         return captured
+
+    def _note_cost(self, after: int | None, captured: CapturedFrame) -> None:
+        if after is not None and after == self._position:
+            self._reads += 1
+            self._reads_s += captured.cpu_s
+        elif self._reads > _READ_ON_FRAMES:
+            self._seek_frames = captured.cpu_s * self._reads / max(self._reads_s, 1e-6)
+        self._position = captured.frame.index

@@ -62,6 +62,7 @@ class Saver:
                     parts.server.results.post(index, line)
                     yield index
                 writer.sync()
+            yield from revision.write_portraits(draft)
             firsts = [contents.overlay_from, *stale[:1], None if has_same_places else 0]
             if (self._folder / layout.OVERLAY).exists() or parts.stream.overlay:
                 first = min((each for each in firsts if each is not None), default=None)

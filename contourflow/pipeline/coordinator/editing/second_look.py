@@ -13,7 +13,7 @@ from contourflow.io.edits.plan import Pass
 from contourflow.io.edits.spans import LayerFrame
 from contourflow.io.edits.store import RUN
 from contourflow.io.prompts.command_log import CommandLog, named_by
-from contourflow.io.prompts.stored import Hindsight, Prompt, encode_mask
+from contourflow.io.prompts.stored import Hindsight, Places, Prompt, encode_mask
 from contourflow.pipeline.coordinator.editing.edited_file import EditedFile
 from contourflow.pipeline.coordinator.editing.passes import PassTracker
 from contourflow.pipeline.coordinator.editing.saving import Steps
@@ -36,7 +36,8 @@ def is_wanted(parts: StreamParts) -> bool:
 
 def left_alone(stored: CommandLog) -> frozenset[int]:
     """The ids that have been named. Hindsight keeps out of them, so that each keeps its meaning."""
-    return frozenset(named_by([*stored.all_edits, *stored.of_run]))
+    undone = [each for each in stored.undone if not isinstance(each, Places)]
+    return frozenset(named_by([*stored.all_edits, *stored.of_run, *undone]))
 
 
 class SecondLook:
@@ -95,7 +96,8 @@ class SecondLook:
         mask = encode_mask(LayerFrame(store, RUN, index, size).object(track).mask)
         lead = Prompt(frame=index, id=track, scope="backward", size=size, mask=mask, automatic=True)
         # Most need a few frames and some need many, so each may take more than its share.
-        most = int(min(self._credit, 3 * self._credit / (later_starts + 1)))
+        share = min(3 / (later_starts + 1), 1)
+        most = int(min(share * self._credit, frames.cheap_backwards))
         job = Pass.of([lead], True, max(index - most * frames.every, frames.first))
         start = index
         with closing(self._passes.run(job, results)) as steps:
