@@ -120,7 +120,7 @@ class PromptSegmenter:
         """The outline and its estimated IoU. `view` shows `prompt_window(prompt, size)`.
 
         Averaging with a coarser mirror image cancels some of the net's bias. If it must be
-        `quick`, that alone is used, in a third of the time.
+        `quick`, that alone is used, in under half the time.
         """
         window = prompt_window(prompt, size, COARSE_FRACTION)
         region, pixels = region_prompt(kind, prompt, window, size), recrop(view, window).pixels
