@@ -102,9 +102,8 @@ class VisibleObject:
     @property
     def is_whole(self) -> bool:
         """Whether all of it is in view, without which the centroid is not its own."""
-        _, y, _, height = self._tracked["bbox"]
-        is_cut = y < PARAMS.margin_px or self._is_covered(self.height - height)
-        return not is_cut and self.shows_feet
+        width, height = self._tracked["bbox"][2:]
+        return not (self.is_at_edge or self._is_covered(self.width - width, self.height - height))
 
     def _is_covered(self, *missing_px: float) -> bool:
         # The full box is smoothed, so it is also wider than a walker between two strides.

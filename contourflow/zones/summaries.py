@@ -90,8 +90,6 @@ def _see(summary: Summary, record: Record, tracked: dict[str, Any], first: Seque
         travel.advance(summary["m"], sighting, tracked["ground"], True)
     elif summary["m"] and has_jumped:
         summary["m"].pop("now", None)
-    elif summary["m"] and "now" in summary["m"]:
-        summary["m"]["now"]["time"] = None  # The way to its next position tells no speed.
     if summary["frames"] % summary["stride"] == 0:
         summary["path"].append((round(centroid[0]), round(centroid[1])))
         if len(summary["path"]) > _MAX_PATH:

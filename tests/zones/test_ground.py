@@ -135,3 +135,11 @@ def test_a_mistaken_calibration_gets_one_line(change, cause):
     with pytest.raises(InputError, match=cause) as refused:
         Tracker(ground=GROUND | change)
     assert "ground" in str(refused.value) and "\n" not in str(refused.value)
+
+
+def test_an_animal_that_curls_up_has_a_position_from_above():
+    ground = check_ground(None, scale={"pixels": [0, 0, 100, 0], "metres": 1})
+    curled = person(1, (200, 200), height=40) | {"full_bbox": [180, 160, 40, 80]}
+    for status, position in (("tracked", [2, 1.8]), ("occluded", None)):
+        made = record(0, [curled | {"status": status}])
+        assert update_ground(ground, made["size"], None, made)[1][0]["ground"] == position
