@@ -19,7 +19,7 @@ from contourflow.frames import DEFAULT_FPS, Frame
 from contourflow.io.prompts.command_log import CommandLog, Present, check_known, in_effect
 from contourflow.io.prompts.stored import Prompt
 from contourflow.labels import ALL_CLASSES
-from contourflow.limits import check_frame_size
+from contourflow.limits import MAX_OBJECTS, check_frame_size
 from contourflow.pipeline.engine import Engine, LoopState, StepResult
 from contourflow.pipeline.executors.background import BackgroundCall
 from contourflow.pipeline.executors.local import LocalExecutor, LocalStages, one_thread
@@ -62,6 +62,7 @@ class Tracker:
         preset: The method: "default", "accurate" (slower), "hu2013" or "damlsm".
         settings: Changes to the preset, named as for `--set`: `{"motion.particles": 80}`.
         auto: Whether moving objects are detected and started without a prompt.
+        count: How many objects the scene holds throughout. It implies `auto`.
         live: Whether the detector and SAM run in the background, so that `update` never waits for
             them. Their results then apply some frames later, and no two runs are the same.
         detect: Classes, such as `["person", "car"]` or `["all"]`, that a detector finds and labels.
@@ -81,6 +82,7 @@ class Tracker:
         settings: Mapping[str, Any] | None = None,
         *,
         auto: bool = False,
+        count: int | None = None,
         live: bool = False,
         detect: Iterable[str] | str = (),
         detector: str | Path | None = None,
@@ -99,7 +101,11 @@ class Tracker:
         classes = tuple(map(str, detect.split(",") if isinstance(detect, str) else detect))
         model = None if detector is None else str(Path(detector).absolute())
         classes = classes or ((ALL_CLASSES,) if model else ())
-        self._options = StreamOptions(auto, classes, model, live=live)
+        if count is not None and not (type(count) is int and 1 <= count <= MAX_OBJECTS):
+            raise InputError(f"count must be a whole number from 1 to {MAX_OBJECTS}, not {count!r}")
+        if count and classes:
+            raise InputError("a count of a detector's objects needs a file: use `track --count`")
+        self._options = StreamOptions(auto or bool(count), classes, model, live=live, count=count)
         self._load_stages()
         self._log = CommandLog()
         self._frame: Frame | None = None
