@@ -20,11 +20,13 @@ class BodyParams:
     hidden_cost_per_s: float = 0.1  # Of staying in a region that has no room for it.
     velocity_s: float = 0.06  # Time constants.
     shape_s: float = 0.3
+    shrink_s: float = 5.0  # Of its mass, so that it is known again after hiding.
     edge: float = 3.0  # The squared distance in deviations at which a body's own cells thin out.
     fit_steps: int = 8
 
 
 BODIES = BodyParams()
+MIN_MASS = 0.15  # Of an object's. Less is a shadow, a reflection or a dropping.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -86,10 +88,13 @@ class Body:
         rate = 1 - math.exp(-elapsed_s / BODIES.velocity_s)
         has_jumped = math.hypot(*miss) > 2 * self.size_px + elapsed_s * math.hypot(*self.velocity)
         velocity = (self.velocity + rate * miss / elapsed_s) * (not has_jumped)
-        rate = 0 if room is not None else 1 - math.exp(-elapsed_s / BODIES.shape_s)
-        axes, mass = self.axes + rate * (seen.axes - self.axes), self.mass * (1 - rate)
-        hidden_s = self.hidden_s + elapsed_s if room is not None and room < 1 / 4 else 0.0
-        return Body(seen.centre, axes, seen.angle, mass + rate * seen.mass, velocity, hidden_s)
+        moved = replace(self, centre=seen.centre, angle=seen.angle, velocity=velocity, hidden_s=0.0)
+        if room is not None:
+            return replace(moved, hidden_s=(self.hidden_s + elapsed_s) * bool(room < 1 / 4))
+        mass_s = BODIES.shape_s if seen.mass > self.mass else BODIES.shrink_s
+        axes = self.axes + min(elapsed_s / BODIES.shape_s, 1) * (seen.axes - self.axes)
+        mass = self.mass + min(elapsed_s / mass_s, 1) * (seen.mass - self.mass)
+        return replace(moved, axes=axes, mass=mass)
 
 
 def assign(bodies: Mapping[int, Body], blobs: Sequence[Blob]) -> dict[int, list[int]]:
@@ -104,11 +109,12 @@ def assign(bodies: Mapping[int, Body], blobs: Sequence[Blob]) -> dict[int, list[
     for at, blob in enumerate(blobs):
         gaps = np.sqrt(np.square(centres[:, None] - blob.points[::2]).sum(axis=2).min(axis=1))
         away = (gaps + np.hypot(*(centres - blob.points.mean(axis=0)).T) / 8) / sizes
-        earlier = np.arange(max(np.count_nonzero(gaps < sizes), 1))
+        earlier = np.arange(max(int(np.count_nonzero(gaps < sizes)), 1))
         room = np.clip(blob.mass / own - earlier, 0, 1)
         cost = (BODIES.far_cost * away / (away + 1))[:, None] - room
         cost += BODIES.hidden_cost_per_s * hidden_s * (earlier > 0) * (1 - room)
         cost += BODIES.lost_cost * (gaps > sizes)[:, None] * np.where(earlier > 0, 9, 1)
+        cost += blob.mass < MIN_MASS * own
         places += [at] * len(earlier)
         costs.append(cost)
     lost = np.full((len(bodies), len(bodies)), BODIES.lost_cost)

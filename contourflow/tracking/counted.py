@@ -10,7 +10,7 @@ from contourflow.algorithms.geometry.boxes import centre_of, shifted
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.scene.regions import Region
 from contourflow.algorithms.window import View
-from contourflow.tracking.bodies import BODIES, Blob, Body, assign, first_owners, fitted
+from contourflow.tracking.bodies import BODIES, MIN_MASS, Blob, Body, assign, first_owners, fitted
 from contourflow.tracking.foreground import region_measurement
 from contourflow.tracking.measurement import Measurement
 from contourflow.tracking.outlines import outline_of_cells, outline_of_regions
@@ -18,7 +18,6 @@ from contourflow.tracking.population import Population
 from contourflow.tracking.types import StreamOptions
 
 Bodies = dict[int, Body]  # By the key of the target.
-MIN_NEW_MASS = 0.2  # Of the usual one. Less is a shadow, a reflection or a dropping.
 
 
 def counted_measurements(
@@ -57,7 +56,7 @@ def counted_measurements(
 
     places = options.count - len(life.keys)
     usual = np.median([each.mass for each in bodies.values()] or 0)
-    least = 0 if options.empty else MIN_NEW_MASS * usual
+    least = 0 if options.empty else MIN_MASS * usual
     wanted = [at for at in free if blobs[at].mass > least][: max(places, 0)]
     for left, at in zip(range(len(wanted) - 1, -1, -1), wanted, strict=True):
         count = round(regions[at].area_px2 / options.empty.usual_area_px2) if options.empty else 1

@@ -92,7 +92,7 @@ def region_measurement(
         exact, outline = speck_on(view, outline) if view else outline, widened(outline)
     elif outline and view and (snapped := snapped_to_edges(outline, view)).area_px2:
         outline = snapped
-    box = full_box or (outline and outline.box)
+    box = full_box or (outline.box if outline else None)
     assert box is not None
     return Measurement(
         source="foreground",

@@ -118,12 +118,16 @@ def test_a_resting_animal_outlasts_a_change_of_the_view(change):
     assert held(found[40:68], rester[40:68] - (pan, 0), 3) == 1
 
 
-def test_without_a_look_ahead_each_place_is_filled_when_its_animal_moves():
+def test_without_a_look_ahead_an_animal_gets_its_id_when_it_moves_and_keeps_it_while_hidden():
     hider = path(
         (0, 200, 140), (25, 120, 130), (26, 999, 0), (40, 999, 0), (41, 40, 120), (72, 90, 160)
     )
 
-    found = first_pass(film(RESTER, hider), count=2, looks_ahead=False)
+    images = film(RESTER, hider)
+    for image in images[26:]:
+        cv2.circle(image, (116, 130), 3, (90, 90, 90), -1)  # A dropping, where it was last seen.
+
+    found = first_pass(images, count=2, looks_ahead=False)
 
     assert ids_in(found) == {1, 2}
     assert held(found[42:], hider[42:], 3) == held(found[62:], RESTER[62:], 3) == 1

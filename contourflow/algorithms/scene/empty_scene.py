@@ -41,7 +41,9 @@ def empty_scene(view: View, samples: Sequence[Image], count: int | None) -> Empt
     travels = np.array([_places(each, rest) >= MIN_PLACES for each in own], bool)
     # A part of the scenery that sways has the rest of it around.
     travels &= own[:, 3] / own[:, 2] > [3 * _unevenness(empty, each) for each in patches]
-    chosen = np.lexsort((-own[:, 3], ~travels))[: count or travels.sum()]
+    # A count also takes what stays near one place, unless it is far fainter than the rest.
+    is_wanted = travels | counted & (5 * own[:, 3] > own[:, 3].max(initial=0))
+    chosen = [at for at in np.lexsort((-own[:, 3], ~travels)) if is_wanted[at]][:count]
     revealed = nothing.copy()
     for left, top, inside in (patches[at] for at in chosen):
         revealed[top : top + inside.shape[0], left : left + inside.shape[1]] |= inside

@@ -65,4 +65,4 @@ def look_ahead_of(
     is_wanted = stream.auto and settings.tracks.hindsight and settings.auto.background
     if stream.drops_frames or not is_wanted:
         return None
-    return LookAhead(lambda n: (captured := reader.sample(n)) and captured.frame, stream.count)
+    return LookAhead(lambda n: got.frame if (got := reader.sample(n)) else None, stream.count)

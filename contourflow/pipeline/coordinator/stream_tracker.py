@@ -108,7 +108,8 @@ class StreamTracker:
         loop = replace(self._state.loop, next_id=next_id)
         try:
             with self._stop.interruptible():
-                empty = self._look_ahead and self._look_ahead.empty_scene(loop, frame, following)
+                ahead = self._look_ahead
+                empty = ahead.empty_scene(loop, frame, following) if ahead else None
                 self.engine.options = replace(self.engine.options, empty=empty)
                 result = self.engine.step(
                     loop, frame, self._call, commands, following, detections=boxes
