@@ -1,7 +1,7 @@
 """What hindsight gains in HOTA, IDF1 and id switches, and what it adds to the CPU time.
 
-FOLDER is as for `benchmarks.identities`. OPTIONS go to `contourflow track`, and in them {} stands for
-a sequence's name. The results stay in OUT/off and OUT/on.
+FOLDER is as for `benchmarks.identities`. OPTIONS go to `contourflow track`, and in them {} stands
+for a sequence's name. The results stay in OUT/off and OUT/on.
 """
 
 import json

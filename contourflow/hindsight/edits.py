@@ -7,7 +7,8 @@ from contourflow.hindsight.objects import Found, Objects, Piece
 from contourflow.io.prompts.stored import Edit, Gap, IdentityEdit, Prompt
 from contourflow.zones.params import PARAMS
 
-_MIN_PIECE_S = 0.5  # Less than this, cut from a track, is the end of a slip and no object.
+# What is seen for less than this is no object, unless it was surely real and had its own track.
+_BRIEF_S, _SURE_SCORE = 0.6, 0.9
 
 
 def edits_of(
@@ -85,7 +86,8 @@ def misfit(objects: Objects, frames: range) -> str | None:
 def _is_real(found: Found, objects: Objects, frames: range) -> bool:
     """What the file's end cuts short gets the benefit of the doubt."""
     is_cut_off = all(each is not objects.pieces[each.track][0] for each in found.pieces)
-    is_slight = found.score < PARAMS.min_score or (is_cut_off and found.seconds < _MIN_PIECE_S)
+    is_unsure = is_cut_off or found.score < _SURE_SCORE
+    is_slight = found.score < PARAMS.min_score or (is_unsure and found.seconds < _BRIEF_S)
     return not is_slight or found.last_frame == frames[-1]
 
 

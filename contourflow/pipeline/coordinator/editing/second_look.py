@@ -22,8 +22,8 @@ from contourflow.pipeline.coordinator.parts import StreamParts
 log = logging.getLogger(__name__)
 
 # Frames that may be tracked backwards: in any case, and for each frame of the file.
-_BACK_FRAMES, _BACK_SHARE = 150, 0.15
-_MIN_CONFIDENCE = 0.5
+_BACK_FRAMES, _BACK_SHARE = 60, 0.15
+_MIN_CONFIDENCE = 0.7  # It sinks as an outline loses its object.
 _MAX_COVERED = 0.5  # Of an outline's box, by another object's.
 _SMOOTH_S = 0.5  # To either side.
 
