@@ -134,8 +134,13 @@ def test_a_feed_keeps_its_data_through_kills_a_pause_and_other_settings(tmp_path
         run.finish()
 
     records = records_in(out)
-    # The parked object's entry is reported last of the two, once it is known to stand still.
-    assert events(records) == [("enter", "lane", 2), ("enter", "yard", 1), ("leave", "lane", 2)]
+    # The parked object's entry waits until it is known to stand still, or the run stops.
+    logged = map(json.loads, (out / "events.jsonl").read_text().splitlines())
+    assert events([{"events": logged}]) == [
+        ("enter", "lane", 2),
+        ("enter", "yard", 1),
+        ("leave", "lane", 2),
+    ]
     assert {each["id"] for record in records for each in record["objects"]} == {1, 2, 3}
     assert centres(records[-1]) == near({1: (100, 72), 3: (30, 70)})
     assert [each["id"] for each in records[-1]["objects"]] == [1, 3]

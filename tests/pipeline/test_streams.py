@@ -2,7 +2,6 @@
 
 import os
 import re
-import socket
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from contourflow.cli.main import main
 from contourflow.client import Client, Unavailable
 from contourflow.io.live.sender import FrameSender
 from tests.pipeline.conftest import FRAMES
+from tests.support.cameras import free_port
 from tests.support.processes import differences, records_in, summary_of, until
 
 NAMES = ("capture", "wander", "draw", "coordinator")
@@ -85,9 +85,7 @@ def test_nodes_started_by_hand_serve_allowed_keys_only(toys, baseline_toys, tmp_
     assert main(["keys", str(tmp_path / "keys"), "main", "far"]) == 0
     assert main(["keys", str(tmp_path / "other"), "stranger"]) == 0
     (tmp_path / "other/main.key").write_bytes((tmp_path / "keys/main.key").read_bytes())
-    with ExitStack() as stack:
-        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in NAMES]
-        addresses = [f"tcp://127.0.0.1:{probe.getsockname()[1]}" for probe in probes]
+    addresses = [f"tcp://127.0.0.1:{free_port()}" for _ in NAMES]
     placement = {name: {"address": a} for name, a in zip(NAMES, addresses, strict=True)}
     placement["wander"]["host"] = "far"
     launch = toys.write(top={"keys": "keys", "placement": placement, "sockets": "sockets"})

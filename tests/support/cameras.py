@@ -3,13 +3,17 @@
 import base64
 import hashlib
 import json
+import os
+import random
 import signal
 import socket
 import ssl
 import subprocess
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import cycle
 
 import cv2
 import numpy as np
@@ -50,9 +54,21 @@ def write_clip(path, frames=LOOP_FRAMES):
     return path
 
 
+def _own_ports():
+    """Below those that the system hands out, and apart from those of the other test workers."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = range(20_000 + worker, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+    return cycle(random.SystemRandom().sample(ports, len(ports)))
+
+
+_PORTS = _own_ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """It stays free until the test's server takes it, however late that is."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
 
 
 def listening(port):

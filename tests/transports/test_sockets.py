@@ -13,12 +13,12 @@ from contourflow.transports.client import Disconnected, RpcClient
 from contourflow.transports.endpoint import AddressError, Endpoint
 from contourflow.transports.keys import Keyring, KeysError, create_keys
 from contourflow.transports.server import Server
+from tests.support.cameras import free_port
 
 
 @pytest.fixture
 def address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+    return f"tcp://127.0.0.1:{free_port()}"
 
 
 @contextmanager
