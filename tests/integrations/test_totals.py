@@ -52,7 +52,7 @@ def test_home_assistant_gets_counts_by_label():
 
 def test_home_assistant_does_not_announce_what_was_parked():
     configs = Discovery("ha", Topics("contourflow", "main")).messages(table(), True)
-    (config,) = (json.loads(each.payload) for each in configs if "/event/" in each.topic)
+    (config,) = (json.loads(each.payload) for each in configs if "/Event_" in each.topic)
 
     def announced(**event):
         text = jinja2.Template(config["value_template"]).render(value_json=event)
@@ -72,9 +72,10 @@ def test_objects_that_count_are_probably_real_and_may_be_hidden():
         person(4, (99, 200), "dog") | {"score": 0.4},
         person(5, (99, 200)),
     ]
-    state = ObjectsState("objects")
-    content = json.loads(state.follow(record(0, objects))[0].payload)
+    state = ObjectsState(Topics("contourflow", "main"))
+    content, cars = (json.loads(each.payload) for each in state.follow(record(0, objects)))
 
+    assert cars == {"count": 2, "ids": [1, 2]}
     assert (content["count"], content["moving"], content["labels"]) == (3, 1, {"car": 2})
     assert content["objects"][0].items() >= {("stationary", True), ("identity", 0.7)}
     objects[0]["stationary"] = False
