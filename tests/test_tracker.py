@@ -15,7 +15,7 @@ from contourflow.algorithms.portable import from_plain, to_plain
 from contourflow.evaluation.metrics import region_overlap
 from contourflow.pipeline.executors.local import one_thread
 from contourflow.transports import codec
-from tests.support.arena import floor, shot
+from tests.support import arena
 from tests.support.demo import GRAVEL, demo_opening, picture
 
 
@@ -348,9 +348,9 @@ def test_events_that_were_given_stay_counted_when_their_object_is_removed():
 
 
 def test_a_count_starts_that_many_moving_objects():
-    tracker, ground = Tracker(count=1), floor()
+    tracker, ground = Tracker(count=1), arena.floor()
     for step in range(25):
-        objects = tracker.update(shot(ground, [(30 + 4 * step, 50), (200 - 4 * step, 130)]))
+        objects = tracker.update(arena.shot(ground, [(30 + 4 * step, 50), (200 - 4 * step, 130)]))
 
     assert [(each.id, each.status) for each in objects] == [(1, "tracked")]
     for options in ({"count": 0}, {"count": True}, {"count": 2, "detect": "person"}):
