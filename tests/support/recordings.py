@@ -64,16 +64,16 @@ def decoded(path):
         ]
 
 
-def record_clip(folder, video, start_time):
-    """As a camera's, whose first frame had that time. Gives each frame's time."""
+def record_clip(folder, video, start_time, skipped=()):
+    """As a camera's, whose first frame had that time. Gives each decoded frame's time."""
     writer, times = SegmentWriter(folder), []
     with av.open(str(video)) as container:
         stream = container.streams.video[0]
         own, first = CameraPackets(stream, writer.add), None
-        for packet in container.demux(stream):
+        for number, packet in enumerate(container.demux(stream)):
             if packet.size:
-                own.add(packet, True)
-            for picture in packet.decode():
+                own.add(packet, number not in skipped)
+            for picture in () if number in skipped else packet.decode():
                 first = own.stamp_of(picture) if first is None else first
                 times.append(start_time + own.stamp_of(picture) - first)
                 own.note_frame(picture, len(times) - 1, times[-1])

@@ -1,6 +1,7 @@
 """A clip's frames are the camera's, and its outlines lie on the right ones."""
 
 import json
+import math
 import subprocess
 from itertools import pairwise
 
@@ -12,6 +13,7 @@ import pytest
 from contourflow.algorithms.outline import Outline
 from contourflow.cli.export import export
 from contourflow.errors import InputError
+from contourflow.io.live import connection
 from contourflow.io.live.base import LiveSource
 from contourflow.io.output.layout import OutputSpec
 from contourflow.io.output.writer import ResultWriter
@@ -21,6 +23,7 @@ from contourflow.io.sources import open_source
 from contourflow.results import render
 from contourflow.tracking.types import Track
 from tests.support.cameras import RtspFeed
+from tests.support.processes import until
 from tests.support.recordings import decoded, record_clip, red_in, write_camera_video
 from tests.support.requirements import require_program
 from tests.support.results import call, write
@@ -63,10 +66,12 @@ def record_camera(folder, feed):
                 elif len(seen) == 4:
                     break
             source.close()
+            until(lambda: source._ended)  # It has then handed on the packets that were waiting.
 
 
 @pytest.mark.parametrize("codec", ["h264", "hevc"])
-def test_a_clip_of_a_camera_that_reconnects_and_changes_size(tmp_path, codec):
+def test_a_clip_of_a_camera_that_reconnects_and_changes_size(tmp_path, monkeypatch, codec):
+    monkeypatch.setattr(connection, "PARAMS", connection.ReadParams(max_backlog_s=math.inf))
     video, out = write_camera_video(tmp_path / "camera.mp4", codec, SIZES), tmp_path / "out"
     number_of = {digest: number for number, (_, digest, _) in enumerate(decoded(video))}
     with RtspFeed(tmp_path, video) as feed:
@@ -130,6 +135,17 @@ def test_a_clip_begins_at_the_key_frame_before_and_crosses_segments(tmp_path, co
     ]:
         with pytest.raises(InputError, match=cause):
             call(export, tmp_path, "--format", "clip", *options)
+
+
+def test_packets_that_the_decoder_had_no_time_for_are_recorded_too(tmp_path):
+    video = write_camera_video(tmp_path / "camera.mp4", "h264", SIZES[:1])
+
+    tracked = record_clip(tmp_path, video, NOON, skipped=range(3, 16))
+
+    (clip := Clip(tmp_path, NOON, NOON + 1)).write(tmp_path / "clip.mp4")
+    assert len(tracked) == 11
+    assert [each - NOON for each in clip.times] == pytest.approx(np.arange(24) / 50, abs=1e-4)
+    assert [e[1] for e in decoded(tmp_path / "clip.mp4")] == [e[1] for e in decoded(video)]
 
 
 def test_a_clip_across_a_change_of_codec_is_encoded(tmp_path):
