@@ -1,7 +1,7 @@
-"""Retakes the manual's screenshots of the page: python -m benchmarks.screenshot
+"""Retakes the manual's screenshots of the page: python -m benchmarks.screenshot CARS
 
-The editor is shown on the demo's scene. The cameras are three of the Intel IoT DevKit sample
-videos, played as feeds, and are retaken only with --cameras.
+They show the Intel IoT DevKit sample videos. Those of cameras are retaken only with --cameras,
+and need an idle machine, since the videos are played as feeds.
 """
 
 import argparse
@@ -20,17 +20,18 @@ from tests.support.browser import (
     client_of,
     launch_chromium,
     page_address,
-    press,
 )
 from tests.support.cameras import MjpegFeed
 from tests.support.launch import start
-from tests.support.processes import PATIENCE_S, Running, until, write_scene
+from tests.support.processes import PATIENCE_S, Running, until
 
 DESKTOP = {"viewport": {"width": 1280, "height": 720}}
 PHONES = [each | {"device_scale_factor": 2} for each in (PHONE, TURNED_PHONE)]
 GAP_PX, BACKGROUND = 48, "#39434d"
-# Both cars of that video are in view, and have crossed the line.
-IS_THE_MOMENT = "() => document.getElementById('stage').dataset.frame >= 212"
+GATE = {"name": "gate", "points": [40, 230, 730, 230], "directions": {"left": "in", "right": "out"}}
+ENTRANCE = {"name": "entrance", "polygon": [90, 40, 520, 40, 540, 190, 70, 190]}
+MOMENT = 212  # Two cars are in view, and have crossed the line.
+IS_THE_MOMENT = f"() => document.getElementById('stage').dataset.frame >= {MOMENT}"
 
 
 def open_page(browser: Browser, url: str, screen: dict) -> Page:
@@ -49,21 +50,20 @@ def save(image: Image.Image, path: Path) -> None:
     image.quantize(palette=palette).save(path, optimize=True)  # Only this form dithers.
 
 
-def take_editor(browser: Browser, scratch: Path, target: Path) -> None:
-    clip, out = write_scene(scratch, 120), scratch / "results"
-    with Running(out, "track", *clip.arguments(), "--out", out, "--no-overlay", *VIEW) as run:
+def take_editor(browser: Browser, scratch: Path, target: Path, cars: Path) -> None:
+    out, options = scratch / "results", ["--auto", "--frames", 260, "--no-overlay", *VIEW]
+    with Running(out, "track", cars, "--out", out, *options) as run:
         client, url = client_of(run), page_address(run)
-        pad = {"name": "launch pad", "polygon": [40, 300, 250, 280, 270, 455, 30, 455]}
-        client.set_zones([pad], [{"name": "middle", "points": [427, 450, 427, 40]}])
+        client.set_zones([ENTRANCE], [GATE])
         until(lambda: client.status()["state"] == "finished", step_s=0.2)
         shots = []
         for screen in (DESKTOP, *PHONES):
             page = open_page(browser, url, screen)
             page.wait_for_selector(".lane")
-            page.get_by_label("Position").fill("54")
-            page.wait_for_selector("#stage[data-frame='54']")
-            page.locator("#objects li").first.click()
-            press(page, "Correct")
+            page.get_by_label("Position").fill(str(MOMENT))
+            page.wait_for_selector(f"#stage[data-frame='{MOMENT}']")
+            page.wait_for_selector("#doubt-list li, #doubt-list[data-empty='None.']")
+            page.locator("#objects li:not([data-status^=not])").last.click()
             page.evaluate("scrollTo(0, 0); document.querySelector('aside').scrollTo(0, 0)")
             shots.append(shot_of(page))
             page.close()
@@ -81,12 +81,10 @@ def take_cameras(browser: Browser, scratch: Path, target: Path, videos: list[Pat
         name: {"source": str(video.absolute()), "live": True, "overlay": False, "masks": False}
         for name, video in zip(("drive", "office", "bench"), videos, strict=True)
     }
-    gate = {"name": "gate", "points": [40, 230, 730, 230]}
-    entrance = [90, 40, 520, 40, 540, 190, 70, 190]
     streams["drive"] |= {
         "auto": True,
-        "lines": [gate | {"directions": {"left": "in", "right": "out"}}],
-        "zones": [{"name": "entrance", "polygon": entrance, "anchor": "outline"}],
+        "lines": [GATE],
+        "zones": [ENTRANCE | {"anchor": "outline"}],
         "ignore": [{"name": "markings", "polygon": [570, 8, 760, 8, 760, 110, 570, 70]}],
     }
     streams["office"] |= {"auto": True}
@@ -105,15 +103,16 @@ def take_cameras(browser: Browser, scratch: Path, target: Path, videos: list[Pat
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cameras", nargs=3, type=Path, metavar=("CARS", "PEOPLE", "BOTTLES"))
+    parser.add_argument("cars", type=Path)
+    parser.add_argument("--cameras", nargs=2, type=Path, metavar=("PEOPLE", "BOTTLES"))
     parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "docs/images")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="clip-") as scratch, sync_playwright() as playwright:
         browser = launch_chromium(playwright, shutil.which("chromium") or "chromium")
         if given.cameras:
-            take_cameras(browser, Path(scratch), given.out, given.cameras)
+            take_cameras(browser, Path(scratch), given.out, [given.cars, *given.cameras])
         else:
-            take_editor(browser, Path(scratch), given.out)
+            take_editor(browser, Path(scratch), given.out, given.cars)
 
 
 if __name__ == "__main__":

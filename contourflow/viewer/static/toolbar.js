@@ -23,10 +23,9 @@ export function wireToolbar(view) {
 }
 
 export function showToolbar({ ui, tool, status, edits, isApplying }) {
-  for (const button of [...ui.tools.querySelectorAll("[data-mode]"), ui.scale, ui.ground]) {
-    button.disabled = !tool;
-  }
-  for (const button of ui.tools.parentElement.querySelectorAll("button[data-mode]")) {
+  const buttons = [...ui.tools.querySelectorAll("[data-mode]"), ui.scale, ui.ground];
+  for (const button of buttons) button.disabled = !tool;
+  for (const button of [...buttons, ...ui.objectActions.querySelectorAll("[data-mode]")]) {
     button.setAttribute("aria-pressed", button.dataset.mode === tool?.mode);
   }
   ui.stage.dataset.mode = tool?.mode ?? "";
