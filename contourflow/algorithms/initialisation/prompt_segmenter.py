@@ -98,7 +98,7 @@ def _without_noise(phi: FloatMap) -> FloatMap:
         logits = np.bincount(pieces.ravel(), np.abs(phi).ravel(), count)
         is_small = areas < MAX_NOISE_FRACTION * np.count_nonzero(phi < 0)
         is_noise = is_small & (logits < MAX_NOISE_LOGIT * areas) & (np.arange(count) > 0)
-        phi = np.where(is_noise[pieces], -phi, phi)
+        phi = np.where(is_noise[pieces.astype(np.intp)], -phi, phi)
     return phi
 
 
