@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from contourflow.algorithms.scene.empty_scene import empty_scene
 from contourflow.algorithms.scene.grid import scene_window
 from contourflow.algorithms.scene.watch import SceneWatch
 from contourflow.algorithms.window import crop
@@ -52,6 +53,16 @@ def test_what_rests_at_first_is_found_at_once_and_what_never_travels_is_not():
     assert held(found, RESTER, 3) == 1
     assert found[0][1].stationary
     assert not any(first_pass(images[:50], looks_ahead=False)[20:])
+
+
+def test_marks_on_the_ground_do_not_travel_when_the_camera_drifts():
+    ground = FLOOR.copy()
+    for y in (60, 100, 140, 180):
+        cv2.line(ground, (40, y), (44, y + 5), (20, 20, 20), 3)
+    images = [shot(ground, [], pan=min(n // 4, 2) * 4) for n in range(24)]
+    views = [crop(each, scene_window((240, 180))) for each in images]
+
+    assert empty_scene(views[0], [each.pixels for each in views], None) is None
 
 
 def test_an_animal_that_only_turns_on_the_spot_is_whole():

@@ -11,7 +11,7 @@ from contourflow.algorithms.scene.foreground import contrast_of, find_foreground
 from contourflow.algorithms.scene.grid import grown
 from contourflow.algorithms.scene.lighting import exposed
 from contourflow.algorithms.scene.model import PARAMS, is_usable, small_of
-from contourflow.algorithms.scene.patches import Patch, find_patches
+from contourflow.algorithms.scene.patches import MIN_CELLS, Patch, find_patches
 from contourflow.algorithms.scene.regions import EmptyScene
 from contourflow.algorithms.scene.registration import register
 from contourflow.algorithms.scene.subtraction import MARGIN_CELLS, SceneInput
@@ -60,9 +60,12 @@ def empty_scene(view: View, samples: Sequence[Image], count: int | None) -> Empt
 def _aligned(sample: Image, view: View) -> Image | None:
     nothing = np.zeros(view.window.shape, bool)
     offset = register(small_of(view.pixels), small_of(sample), nothing, shear=True)
-    sample = exposed(offset.undo(sample), view.pixels, ~nothing)
+    in_view = ~grown(~offset.undo(~nothing), 1)
+    sample = exposed(offset.undo(sample), view.pixels, in_view)
+    if not is_usable(offset, SceneInput(view, nothing, 0.0)):
+        return None
     is_alike = np.median(contrast_of(sample, view.pixels)[::4, ::4]) < PARAMS.min_difference
-    return sample if is_alike and is_usable(offset, SceneInput(view, nothing, 0.0)) else None
+    return np.where(in_view[..., None], sample, view.pixels) if is_alike else None
 
 
 def _without_resting(median: Image, samples: Sequence[Image]) -> Image:
@@ -107,7 +110,9 @@ def _things(model: BackgroundModel, pixels: Image, counted: bool) -> tuple[list[
 def _unevenness(image: Image, patch: Patch) -> float:
     (left, top, _), (rows, columns) = patch, patch.inside.shape
     around = image[max(top - 2, 0) : top + rows + 2, max(left - 2, 0) : left + columns + 2]
-    return float(around.std(axis=(0, 1)).mean())
+    # Aligning blurs a bit of gravel, but leaves a trace of it.
+    is_speck = np.count_nonzero(patch.inside) < MIN_CELLS
+    return float((np.ptp(around, axis=(0, 1)) if is_speck else around.std(axis=(0, 1))).mean())
 
 
 def _places(thing: Array, others: Array) -> int:
