@@ -33,6 +33,7 @@ class CameraParams:
     shake: float = 0.08  # A camera that goes further before it has rested is travelling.
     rest_s: float = 0.4
     shake_s: float = 2.0  # One that has got nowhere in this time only shakes.
+    doubt_s: float = 3.0  # A faint scene may go unmatched for so long.
     search_s: float = 0.5  # Between searches for a scene that is lost.
     # A camera travels when it has moved outside the scene for as long as it has shown it.
     patience_s: tuple[float, float] = (5.0, 60.0)
@@ -63,6 +64,7 @@ class CameraState:
     shown_s: float = 0.0  # For which the scene has been matched.
     path: float = 0.0  # The length of the camera's way until it was decided what it does.
     moved_at: float = 0.0
+    matched_at: float = 0.0
     lost_at: float | None = None
     searched_at: float = 0.0
     coarse: str | None = None  # While it is lost: the frame of that search, in Base64.
@@ -150,14 +152,14 @@ class Camera:
         if self.choice == "auto" and gone > (PARAMS.shake if count else PARAMS.shake / 3):
             state.zones_in = "image"
         elif count >= PARAMS.scene and (rests or shakes or (self.choice == "scene" and gone)):
-            state.zones_in, state.support = "scene", count
+            state.zones_in, state.support, state.matched_at = "scene", count, state.clock
             self._confirm(sample)
         elif rests:
             state.images, self.images, self._landmarks = [], {}, {}
 
     def _follow(self, sample: Sample, elapsed_s: float) -> None:
         state, before = self.state, np.array(self.state.view)
-        marks, relative, own = next(self._stored(before))
+        marks, relative, _ = next(self._stored(before))
         count, still = marks.estimate(sample, relative)
         if still >= PARAMS.sure or (self._is_resting and count >= max(PARAMS.scene, state.support)):
             view = before
@@ -168,13 +170,13 @@ class Camera:
         elif self._is_unchanged(sample, before):
             view, count = before, 0
         else:
-            self._stay_lost(sample)
+            if not self._is_in_doubt(sample, before):
+                self._stay_lost(sample)
             return
         self._move_to(view)
         state.lost_at, state.coarse, state.shown_s = None, None, state.shown_s + elapsed_s
-        # One that shakes never rests, but stays near the image that it was matched to.
-        stays = self._is_resting or displacement(view, own) < PARAMS.shake / 2
-        if stays:
+        state.matched_at = state.clock
+        if stays := self._stays(view):
             state.support += (count - state.support) * elapsed_s / PARAMS.memory_s
         if len(state.kept) < len(state.images):
             if self._since(state.learned_at) >= PARAMS.rest_s:
@@ -187,15 +189,28 @@ class Camera:
         elif stays and state.clock >= state.learn_at:
             self._learn(sample)
 
+    def _stays(self, view: Array) -> bool:
+        """A camera that shakes never rests, but stays near the image that it was matched to."""
+        own = np.array(self.state.images[0][1])
+        return self._is_resting or displacement(view, own) < PARAMS.shake / 2
+
     def _is_unchanged(self, sample: Sample, view: Array) -> bool:
         """In a frame that shows too little to be matched."""
         state = self.state
-        if state.lost_at is None and self._is_resting:
-            is_plain = landmarks.contrast(landmarks.coarse(sample.small)) < PARAMS.min_contrast
+        if state.lost_at is None and self._stays(view):
+            is_plain = _contrast(sample.small) < PARAMS.min_contrast
             if sample.is_filled or (is_plain and state.support < PARAMS.sure):
                 return True
         stored = self._stored(view)
         return any(marks.resembles(sample, seen) >= PARAMS.similar for marks, seen, _ in stored)
+
+    def _is_in_doubt(self, sample: Sample, view: Array) -> bool:
+        """A video encoder wipes out the faint marks of a plain floor while traffic passes."""
+        if self.state.lost_at is not None or self._since(self.state.matched_at) >= PARAMS.doubt_s:
+            return False
+        now, first = _contrast(sample.small), _contrast(self.images[min(self.images)])
+        is_faint = first < 2 * PARAMS.min_contrast and now < 2 * first + PARAMS.min_contrast
+        return is_faint and self._stays(view)
 
     def _stay_lost(self, sample: Sample) -> None:
         state = self.state
@@ -299,3 +314,7 @@ class Camera:
 
     def _since(self, moment: float) -> float:
         return self.state.clock - moment + 1e-6
+
+
+def _contrast(small: Image) -> float:
+    return landmarks.contrast(landmarks.coarse(small))

@@ -106,6 +106,13 @@ def test_a_large_object_is_not_taken_for_the_scene():
     assert is_unmoved(views_of(close_up, boxes=lambda at: [(0, 0, *SIZE)] * (at > 2)))
 
 
+def test_a_faint_scene_is_not_lost_when_the_encoder_wipes_it_out_for_a_moment():
+    faint, wiped = street() // 4 + 80, np.full_like(street(), 90)
+    assert is_unmoved(views_of([faint] * 5 + [wiped] * 10 + [faint]))
+    assert views_of([faint] * 5 + [street(seed=1)])[-1] is None
+    assert views_of([faint] * 5 + [street(seed=1) // 4 + 80] * 20)[-1] is None
+
+
 def test_a_scene_too_plain_to_match_never_pauses():
     rng = np.random.default_rng(0)
     assert is_unmoved(views_of(rng.integers(90, 110, (30, *SIZE[::-1], 3), np.uint8)))
