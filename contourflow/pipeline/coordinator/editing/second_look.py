@@ -5,6 +5,7 @@ from collections.abc import Generator
 from contextlib import closing
 
 from contourflow.algorithms.geometry.boxes import covered_fraction
+from contourflow.errors import InputError
 from contourflow.frames import Frame
 from contourflow.hindsight.edits import edits_of, misfit
 from contourflow.hindsight.scan import Scan
@@ -52,17 +53,14 @@ class SecondLook:
         tracks = {at for at in results.first_frames if at not in named and results.is_automatic(at)}
         others = len(set(results.ids) - tracks)
         count = parts.stream.count and max(parts.stream.count - others, 0)
-        scan = Scan(
-            frames.every / parts.source.fps, count or None, results.first_frames.keys() - tracks
-        )
+        not_ours = results.first_frames.keys() - tracks
+        scan = Scan(frames.every / parts.source.fps, count or None, not_ours)
         starts = {at for at in tracks if results.first_frames[at] > frames.first}
         leads, self._credit = dict[int, Prompt](), _BACK_FRAMES + _BACK_SHARE * len(frames.indices)
         for frame in frames.sweep() if tracks else ():
             if record := self._file.store.record(RUN, frame.index):
                 scan.add(record | {"size": frame.size}, frame.image)
-                for track in (
-                    e["id"] for e in record["objects"] if e["id"] in starts and e["bbox"]
-                ):
+                for track in sorted(starts & {e["id"] for e in record["objects"] if e["bbox"]}):
                     starts.remove(track)
                     lead = yield from self._lead(track, frame, results, len(starts))
                     leads |= {track: lead} if lead else {}
@@ -76,7 +74,7 @@ class SecondLook:
         def decide(stored: CommandLog) -> CommandLog:
             if left_alone(stored) != named:
                 return stored
-            earlier, taken = stored.hindsight, {*named, *results.first_frames.keys() - tracks}
+            earlier, taken = stored.hindsight, {*named, *not_ours}
             used = [stored.highest_reserved(), *taken, *results.first_frames]
             next_id = max(parts.state.loop.next_id, max(used) + 1)
             edits = edits_of(objects, leads, frames.indices, next_id, taken, radius)
@@ -95,6 +93,10 @@ class SecondLook:
         store, frames, index, size = self._file.store, self._file.frames, frame.index, frame.size
         mask = encode_mask(LayerFrame(store, RUN, index, size).object(track).mask)
         lead = Prompt(frame=index, id=track, scope="backward", size=size, mask=mask, automatic=True)
+        try:
+            lead.command()
+        except InputError:  # Too little of it shows to start from.
+            return None
         # Most need a few frames and some need many, so each may take more than its share.
         share = min(3 / (later_starts + 1), 1)
         most = int(min(share * self._credit, frames.cheap_backwards))
