@@ -99,12 +99,15 @@ def sam_loads(settings: Settings) -> bool:
 class Initialiser:
     """Outlines one object's prompts. Unless `uses_sam` is given, `prompt.model` decides.
 
+    A feed's loop passes False, and then also gets quick outlines of what was found for it.
+
     A frame is run again with all its prompts after each click, so the latest answers are kept.
     """
 
     def __init__(self, settings: Settings, uses_sam: bool | None = None) -> None:
         self._settings = settings
         self._uses_sam = settings.prompt.model == "sam" if uses_sam is None else uses_sam
+        self._is_live = uses_sam is False
         self._answers: dict[bytes, list[FirstOutline]] = {}
 
     @cached_property
@@ -140,7 +143,7 @@ class Initialiser:
     ) -> FirstOutline:
         """`current` is the object's outline on this frame, which starts without a shape change.
 
-        The id 0 is for what a detector or motion has found. Those are many, and get less time.
+        The id 0 is for what a detector or motion has found.
         """
         return self._candidates(starts, views, size, current)[0]
 
@@ -212,7 +215,8 @@ class Initialiser:
         seen = recrop(view, outlining_window(start, region, size))
         if region is not None:
             kind: PromptKind = "rough" if start.box is None else "box"
-            found = [self._builtin.from_region(seen, kind, region, size, quick=not start.id)]
+            quick = self._is_live and not start.id
+            found = [self._builtin.from_region(seen, kind, region, size, quick)]
         else:
             assert start.point is not None
             found = self._builtin.from_point(seen, start.point, size)

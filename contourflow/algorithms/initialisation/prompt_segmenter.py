@@ -130,9 +130,9 @@ class PromptSegmenter:
         if not quick:
             region = region_prompt(kind, prompt, view.window, size)
             guess = self.guess(view, region, REGION_PASSES)
-            logits = (guess.logits + warp(logits, window, view.window)) / 2
+            logits = (guess.logits + warp(logits, window, view.window)) / 2 + np.float32(LOGIT_BIAS)
             window, quality = view.window, (quality + guess.quality) / 2
-        phi = np.where(region.in_frame, -logits - np.float32(LOGIT_BIAS), np.float32(8))
+        phi = np.where(region.in_frame, -logits, np.float32(8))
         if kind == "box":
             phi = _spanning(phi, prompt.on(window))
         phi = _without_noise(phi)
