@@ -44,12 +44,13 @@ def empty_scene(view: View, samples: Sequence[Image], count: int | None) -> Empt
     # A count also takes what stays near one place, unless it is far fainter than the rest.
     is_wanted = travels | counted & (5 * own[:, 3] > own[:, 3].max(initial=0))
     chosen = [at for at in np.lexsort((-own[:, 3], ~travels)) if is_wanted[at]][:count]
-    revealed = nothing.copy()
-    for left, top, inside in (patches[at] for at in chosen):
-        revealed[top : top + inside.shape[0], left : left + inside.shape[1]] |= inside
-    if not revealed.any():
+    if not chosen:
         return None
-    revealed = _around(revealed, model.compare(now))
+    taken, staying = nothing.copy(), nothing.copy()
+    for at, (left, top, inside) in enumerate(patches):
+        cells = taken if at in chosen else staying
+        cells[top : top + inside.shape[0], left : left + inside.shape[1]] |= inside
+    revealed = _around(taken, model.compare(now)) & ~grown(staying, 1) | taken
     heaviest = [things[np.argsort(-things[:, 3])[:count]] for _, things in others]
     area, weight = np.median(np.concatenate([*heaviest, own[chosen]])[:, 2:4], axis=0)
     seen = np.median([np.count_nonzero(2 * things[:, 3] > weight) for _, things in others])
