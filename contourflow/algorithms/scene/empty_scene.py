@@ -120,5 +120,7 @@ def _places(thing: Array, others: Array) -> int:
     """At how many places far from it, and from each other, things of its size and colour show."""
     is_alike = np.abs(np.log(others[:, 2] / thing[2])) < 1
     is_alike &= np.abs(others[:, 4:] - thing[4:]).max(axis=1) < 3 * PARAMS.min_difference
+    if thing[2] < MIN_CELLS:  # A speck's cells are partly ground, so only their sum is steady.
+        is_alike = np.abs(np.log((others[:, 3] + 1) / (thing[3] + 1))) < 1
     squares = np.rint((others[is_alike, :2] - thing[:2]) / (2 * np.sqrt(thing[2]) + MARGIN_CELLS))
     return len({(x, y) for x, y in squares.tolist() if max(abs(x), abs(y)) > 1})
