@@ -23,4 +23,5 @@ def _is_unsettled(target: Target) -> bool:
     if target.id is None:
         return target.age_s < NEW_S and not target.lost_s
     is_in_doubt = target.last_sure is not None or target.missed_s > 0
-    return target.score < 0.95 or (not target.stationary and (is_in_doubt or target.is_fast))
+    is_new = target.score < 0.95 or target.age_s < SILENT_S
+    return is_new or (not target.stationary and (is_in_doubt or target.is_fast))

@@ -2,10 +2,11 @@
 
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 
-from contourflow import InputError
+from contourflow import InputError, Tracker
 from contourflow.frames import Frame
 from contourflow.io.prompts.detections import DetectionFile
 from contourflow.models.detection import FoundBoxes
@@ -15,6 +16,7 @@ from contourflow.pipeline.graph import OPTIONS, Graph, NodeSpec
 from contourflow.settings import make_settings
 from contourflow.tracking.commands import make_detections
 from contourflow.tracking.types import StreamOptions
+from tests.support.yard import FLOOR, RED
 
 SIZE = (1280, 720)
 FRAME = Frame(3, 0.5, np.zeros((90, 160, 3), np.uint8))
@@ -117,3 +119,38 @@ def test_rows_become_boxes_in_order_of_score():
 def test_bad_rows_are_refused(rows, cause):
     with pytest.raises(InputError, match=cause):
         make_detections(FRAME, rows)
+
+
+def walk(monkeypatch, size, person, frames, fps=10):
+    """A detector that sees only what is 30 px tall to it. Gives its calls, and the last objects."""
+    calls, floor = [], cv2.resize(FLOOR, size)
+
+    def find(image, _):
+        calls.append(len(found))
+        x, y, width, height = cv2.boundingRect(cv2.inRange(image, (0, 0, 170), (90, 90, 255)))
+        boxes = np.array([[x, y, x + width, y + height]] * (height >= 30), np.float32)
+        return FoundBoxes(boxes.reshape(-1, 4), np.ones(len(boxes)), ("person",) * len(boxes))
+
+    monkeypatch.setattr(
+        "contourflow.nodes.detector.open_detector", lambda *_: SimpleNamespace(detect=find)
+    )
+    tracker, found = Tracker(detect=["person"]), []
+    for n in range(frames):
+        image, centre = floor.copy(), ((n - 8) * person[1] / fps, size[1] / 2)
+        cv2.ellipse(image, (centre, person, 0), RED, -1)
+        found.append(tracker.update(image, time=n / fps))
+    return calls, found[-1]
+
+
+def test_it_looks_closer_at_a_small_walker_in_a_large_frame(monkeypatch):
+    _, (found,) = walk(monkeypatch, (3840, 2160), (22, 60), 45)
+
+    assert (found.label, found.status) == ("person", "tracked")
+    assert found.bbox == pytest.approx((205, 1050, 22, 60), abs=4)
+
+
+def test_it_runs_less_often_once_a_lone_walker_is_known(monkeypatch):
+    calls, _ = walk(monkeypatch, (640, 360), (30, 80), 60)
+
+    assert set(np.diff([n for n in calls if 8 <= n <= 12])) == {2}
+    assert set(np.diff([n for n in calls if n > 40])) == {5}

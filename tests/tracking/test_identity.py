@@ -226,3 +226,19 @@ def test_results_do_not_depend_on_the_streams_name():
 
     assert any("search" in aided_by for _, aided_by in door)
     assert door == gate
+
+
+def test_two_who_meet_and_turn_back_keep_their_ids():
+    """Their paths say that they have crossed, and only their colours that they have not."""
+    tracker = Tracker()
+    for n in range(50):
+        gap = 3 * max(abs(n - 22) - 6, 0)
+        places = [(RED, 80 - gap, 48), (BLUE, 80 + gap, 49)]
+        rows = [detection(x, y) for _, x, y in places[gap < 6 :]]
+        found = tracker.update(yard(*places), time=n / 10, detections=rows)
+        if n == 0:
+            red, blue = (each.id for each in sorted(found, key=lambda each: each.centroid))
+
+    assert {each.id: each.centroid[0] for each in found} == pytest.approx(
+        {red: 17, blue: 143}, abs=3
+    )
