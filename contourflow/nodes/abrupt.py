@@ -21,7 +21,7 @@ from contourflow.algorithms.motion.methods import SEARCHES
 from contourflow.algorithms.motion.search import SearchRequest
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.window import View, Window
-from contourflow.nodes.stage import Cut, Ports, Stage
+from contourflow.nodes.stage import NOTE, Cut, Ports, Stage
 from contourflow.tracking.confidence import MIN_SURE
 from contourflow.tracking.types import Motion, Tick, Track
 
@@ -81,6 +81,10 @@ class AbruptStage(Stage[Memories]):
             template, np.zeros((*np.add(template.window.shape, 2 * REACH_CELLS), 3), np.uint8)
         )
 
+    def shortcut(self, note: bool, inputs: Ports) -> dict[str, Any] | None:
+        """With nothing remembered and nothing to look at, a step costs less than a call."""
+        return None if note or self.cuts(inputs) else self.step(None, inputs | {"views": {}})[1]
+
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         cuts = {}
         for track in inputs["tracks"]:
@@ -136,7 +140,8 @@ class AbruptStage(Stage[Memories]):
         # When half of them jump it is the camera, and the rest may have matched distractors.
         to_search = in_view if 2 * len(abrupt) >= len(in_view) else abrupt
         searches += [_request(tracks, tick, *each) for each in to_search if each[0].searchable]
-        return memories, {"motions": motions, "searches": tuple(searches) if search_method else ()}
+        outputs = {"motions": motions, "searches": tuple(searches) if search_method else ()}
+        return memories, outputs | {NOTE: bool(memories)}
 
 
 def _predicted(track: Track, tick: Tick) -> Array:
