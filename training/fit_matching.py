@@ -7,7 +7,6 @@ a mistake, and fits new weights to the pairs that were scored. Each folder holds
 
 import json
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -19,7 +18,7 @@ from scipy.optimize import minimize
 from benchmarks.follow import follow, read_frames, read_people, trials
 from benchmarks.trial import Conditions, load
 from contourflow import Tracker
-from contourflow.tracking import life_cycle
+from contourflow.tracking import following
 from tests.support.datasets import Sequence, list_sequences
 from training.match_examples import FEATURES, Example, examples, recording
 
@@ -33,7 +32,7 @@ GAINS = {
     "others_colours",
     "undisturbed",
 }
-TRUSTING = replace(life_cycle.LIFE, hopeless=-3.0)
+TRUSTING = -3.0  # In place of `HOPELESS`.
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -41,7 +40,7 @@ def marked_people(sequence: Sequence) -> list[Example]:
     frames, people, found = read_frames(sequence), read_people(sequence.truth), []
     for trial in trials(frames, people):
         tracker = Tracker()
-        with recording() as pairs, patch.object(life_cycle, "LIFE", TRUSTING):
+        with recording() as pairs, patch.object(following, "HOPELESS", TRUSTING):
             list(follow(tracker, trial, people))
         truth = {
             n: {0 if k == trial.person else k: box for k, box in people.get(f.index, {}).items()}
@@ -65,7 +64,7 @@ def one_object(sequence: Sequence) -> list[Example]:
     samples, tracker = load(sequence, Conditions()), Tracker()
     boxes = [cv2.boundingRect((labels > 0).view(np.uint8)) for _, labels in samples]
     first = {"mask": samples[0][1] > 0} if sequence.masks else {"box": boxes[0]}
-    with recording() as pairs, patch.object(life_cycle, "LIFE", TRUSTING):
+    with recording() as pairs, patch.object(following, "HOPELESS", TRUSTING):
         tracker.add(samples[0][0], **first)
         for image, _ in samples[1:]:
             tracker.update(image)

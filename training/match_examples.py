@@ -11,7 +11,8 @@ from unittest.mock import patch
 from contourflow.algorithms.arrays import Box
 from contourflow.algorithms.geometry.boxes import covered_fraction, iou
 from contourflow.tracking import life_cycle, recognition
-from contourflow.tracking.life_cycle import LIFE, LifeCycle
+from contourflow.tracking.following import IDENTITY_S
+from contourflow.tracking.life_cycle import LifeCycle
 from contourflow.tracking.matching import Matcher, kind_of
 from contourflow.tracking.measurement import Measurement
 from contourflow.tracking.target import LastSure, Target
@@ -149,7 +150,7 @@ def examples(pairs: list[Pair], truth: Truth, fps: float, run: int = 0) -> Itera
             continue
         if kind == "outline":
             then, before = averages.get(key, (index, features))
-            rate = 1 - math.exp((then - index) / fps / LIFE.identity_s)
+            rate = 1 - math.exp((then - index) / fps / IDENTITY_S)
             features = {name: old + rate * (features[name] - old) for name, old in before.items()}
             averages[key] = index, features
         is_same = names[key] in boxes and covered_fraction(measured, boxes[names[key]]) > 0.5

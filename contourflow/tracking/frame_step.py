@@ -18,9 +18,10 @@ from contourflow.algorithms.window import View, Window
 from contourflow.settings import Settings
 from contourflow.tracking.counted import Bodies, counted_measurements, with_new_bodies
 from contourflow.tracking.detections import detection_cuts, detection_measurements
+from contourflow.tracking.existence import LIFE
 from contourflow.tracking.foreground import edge_cuts, flow_measurements, foreground_measurements
 from contourflow.tracking.initialise import group_prompts
-from contourflow.tracking.life_cycle import LIFE, Beliefs, LifeCycle
+from contourflow.tracking.life_cycle import Beliefs, LifeCycle
 from contourflow.tracking.limits import Limits, limits_of
 from contourflow.tracking.lookalikes import lookalike_measurements
 from contourflow.tracking.measurement import Source

@@ -1,5 +1,6 @@
 """All targets on one frame, and how they stand to each other."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +14,12 @@ from contourflow.algorithms.geometry.boxes import (
 )
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.scene.model import SceneView
+from contourflow.settings import Settings
+from contourflow.tracking.box_filter import BoxFilter
 from contourflow.tracking.measurement import Measurement, Source
 from contourflow.tracking.outlines import without
 from contourflow.tracking.target import NEVER_S, Target
-from contourflow.tracking.types import Tick
+from contourflow.tracking.types import StreamOptions, Tick
 
 # After this long, a source is down or at rest, and a lost object is not just hidden.
 SILENT_S = 1.0
@@ -26,14 +29,26 @@ MIN_VISIBLE_AREA = 0.05  # Of the usual one.
 
 
 class Population:
-    def __init__(self, tick: Tick, scene: SceneView, next_key: int) -> None:
+    def __init__(
+        self,
+        tick: Tick,
+        scene: SceneView,
+        settings: Settings,
+        options: StreamOptions,
+        starting: Collection[Source],
+    ) -> None:
+        """`starting` are the sources from which the stream starts objects."""
+        self.times, self.options, self.starting = settings.tracks, options, starting
         self.tick, self.scene, self.step_s = tick, scene, min(tick.elapsed_s, MAX_STEP_S)
         self.targets: dict[int, Target] = {}  # By a key that is never reported.
         # What gives each target's outline on this frame. A target without one is lost.
         self.shown: dict[int, Measurement] = {}
         self.silent_s: dict[Source, float] = {}
         self.jumped: set[int] = set()  # Found again far from their paths.
-        self.next_key = next_key
+        self.next_key, self.next_id, self.is_overfull = 1, tick.next_id, False
+        # With `auto.mode=once`, motion starts objects on one frame. After a restart any id counts.
+        self.once, self.had_started = settings.auto.mode == "once", False
+        self.has_started = tick.restored is not None and tick.next_id > 1
 
     @property
     def keys(self) -> dict[int, int]:
@@ -60,6 +75,12 @@ class Population:
     def drop(self, key: int) -> None:
         del self.targets[key]
         self.shown.pop(key, None)
+
+    def move_to(self, key: int, box: Box) -> None:
+        if (target := self.targets[key]).is_off_path(box):
+            self.change(key, filter=BoxFilter.first(box), anchor=box)
+            if target.lost_s:
+                self.jumped.add(key)
 
     def overlapping(self, box: Box, besides: int | None = None) -> list[int]:
         """The other reported objects in view whose full boxes overlap `box`."""

@@ -9,10 +9,10 @@ from contourflow.algorithms.geometry.boxes import enclosing, moved_over
 from contourflow.frames import DEFAULT_FPS
 from contourflow.tracking.confidence import MIN_SURE, MIN_TRUSTED
 from contourflow.tracking.contact import shows_more
-from contourflow.tracking.life_cycle import LifeCycle
+from contourflow.tracking.following import takes_foreground
 from contourflow.tracking.measurement import Measurement
 from contourflow.tracking.memory import DOUBT, TRUSTED
-from contourflow.tracking.population import SILENT_S
+from contourflow.tracking.population import SILENT_S, Population
 from contourflow.tracking.target import (
     TARGET,
     Target,
@@ -34,7 +34,7 @@ class ReportParams:
 REPORT = ReportParams()
 
 
-def track_of(life: LifeCycle, key: int, before: Track | None, spares_segmenter: bool) -> Track:
+def track_of(life: Population, key: int, before: Track | None, spares_segmenter: bool) -> Track:
     """`before` is its track on the last frame. Only an object that is new has none."""
     target, shown, index = life.targets[key], life.shown.get(key), life.tick.index
     assert target.id is not None
@@ -84,11 +84,11 @@ def track_of(life: LifeCycle, key: int, before: Track | None, spares_segmenter: 
         x, y = np.add(before.carried_px, np.subtract(shown.box, before.outline.box)[:2]).tolist()
         track = replace(track, carried_px=(x, y), carried_s=before.carried_s + life.tick.elapsed_s)
     has_image = bool(target.clear and target.clear.image) or shown.is_sure
-    by_foreground = spares_segmenter and has_image and life.takes_foreground(key, shown)
+    by_foreground = spares_segmenter and has_image and takes_foreground(life, key, shown)
     return _with_status(life, key, replace(track, by_foreground=by_foreground))
 
 
-def _with_outline(life: LifeCycle, key: int, track: Track, shown: Measurement) -> Track:
+def _with_outline(life: Population, key: int, track: Track, shown: Measurement) -> Track:
     target, tick, outline = life.targets[key], life.tick, shown.exact or shown.outline
     assert outline is not None
     aided_by = ("search",) * shown.searched + ("prior",) * (shown.whole is not None)
@@ -133,7 +133,7 @@ def _next_velocity(track: Track, shown: Measurement, tick: Tick) -> tuple[float,
     return across, down
 
 
-def _with_status(life: LifeCycle, key: int, track: Track) -> Track:
+def _with_status(life: Population, key: int, track: Track) -> Track:
     target, box = life.targets[key], track.outline.box
     is_partial = not target.is_clear
     behind = tuple(
@@ -156,7 +156,7 @@ def _with_status(life: LifeCycle, key: int, track: Track) -> Track:
     return replace(track, status="occluded" if hidden else "tracked", behind=behind)
 
 
-def _is_searchable(life: LifeCycle, target: Target, is_lost: bool) -> bool:
+def _is_searchable(life: Population, target: Target, is_lost: bool) -> bool:
     """The search is slow, so an object is left to the sources that watch it."""
     if target.drawn and target.undetected_s > SILENT_S:
         return True

@@ -1,0 +1,145 @@
+"""Which measurement gives a target its outline on this frame, and how well that fits it."""
+
+import math
+
+from contourflow.algorithms.arrays import Box
+from contourflow.algorithms.geometry.boxes import (
+    covered_fraction,
+    iou,
+    moved_over,
+    padded,
+    size_of,
+)
+from contourflow.tracking.existence import (
+    LIFE,
+    is_believed,
+)
+from contourflow.tracking.measurement import Measurement
+from contourflow.tracking.memory import DOUBT, TRUSTED
+from contourflow.tracking.population import MIN_VISIBLE_AREA, SILENT_S, Population
+from contourflow.tracking.starts import start_if_real
+from contourflow.tracking.target import is_cut
+
+HOPELESS = -1.8  # The least log-odds of its identity for an outline to be followed.
+IDENTITY_S = 0.25  # Over which the matches of its outlines are averaged.
+
+
+def follow_outline(
+    frame: Population, key: int, measurement: Measurement, log_odds: float | None
+) -> None:
+    """`log_odds` is None if the segmenter did not run, since nothing had changed much."""
+    target, outline = frame.targets[key], measurement.outline
+    assert outline is not None
+    visible = outline.area_px2 / target.usual_area_px2
+    if visible < MIN_VISIBLE_AREA or not is_believed(frame, target):
+        return
+    if target.is_outgrown_by(outline, frame.step_s):
+        return
+    if log_odds is not None and not target.lost_s:
+        log_odds = max(log_odds, TRUSTED) if target.is_new else log_odds
+        _rate_identity(frame, key, log_odds, measurement.earlier_s)
+    elif log_odds is not None and not _comes_back(frame, key, log_odds, -DOUBT):
+        return
+    if frame.targets[key].followed < HOPELESS:
+        return
+    frame.shown[key], contact = measurement, frame.contact(key)
+    if measurement.searched or target.lost_s:
+        frame.move_to(key, moved_over(target.box, measurement.box))
+    # In contact an outline is easily drawn along by the other object, unlike a detection.
+    is_drawn_along = "detector" in target.sources and frame.has_detector and contact > 0.2
+    if measurement.whole or is_drawn_along or (log_odds is not None and log_odds < HOPELESS / 2):
+        if measurement.whole:
+            frame.change(key, filter=frame.targets[key].filter.with_part(measurement.box))
+        frame.change(key, visible=visible)
+        return
+    size = frame.tick.size
+    frame.targets[key] = frame.targets[key].with_outline(outline, size, frame.step_s, contact > 0)
+
+
+def use_match(frame: Population, key: int, measurement: Measurement, log_odds: float) -> None:
+    """Let a match give the target its outline, unless it has one that fits."""
+    target, own, source = frame.targets[key], frame.shown.get(key), measurement.source
+    if target.id is None:
+        _place(frame, key, measurement)
+        start_if_real(frame, key, measurement)
+        return
+    if source == "lookalike" or not is_believed(frame, target):
+        return
+    box, takes_it = target.box_now(measurement), takes_foreground(frame, key, measurement)
+    if own is None and (target.lost_s or not takes_it):
+        if target.showed_since(measurement) or not _comes_back(frame, key, log_odds, DOUBT):
+            return
+    elif own is not None and not takes_it:
+        if measurement.is_part and measurement.outline and target.undetected_s > SILENT_S:
+            frame.change(key, filter=target.filter.with_place(box))
+        # Of what the background has learned, the foreground shows only a part.
+        is_whole = size_of(box) > 0.9 * size_of(target.box)
+        # It also shows shadows, and the places that objects have left.
+        is_needed = own.score < 0.8 or covered_fraction(own.box, box) < 0.75
+        is_sure = log_odds > TRUSTED and is_whole and is_needed
+        is_weak = measurement.is_part or not (
+            source == "detector" or (is_sure and _is_on_known(frame, own))
+        )
+        is_hidden = source != "detector" or bool(frame.overlapping(box, key))
+        if own.source == "user" or is_weak:
+            return
+        if source == "detector" and log_odds > target.followed:
+            _rate_identity(frame, key, log_odds, LIFE.run_s)
+        is_fresh = measurement.has_mask and measurement.index == frame.tick.index
+        if not is_fresh and _fits(own.box, box, is_hidden, is_cut(box, frame.tick.size)):
+            return
+    if source != "detector":
+        frame.move_to(key, box)
+    if takes_it:
+        _rate_identity(frame, key, max(log_odds, TRUSTED))
+        _place(frame, key, measurement)
+        return
+    if source != "detector":
+        frame.change(key, filter=frame.targets[key].filter.with_detection(box))
+    frame.outline_anew(key, measurement, frame.contact(key) > 0)
+
+
+def takes_foreground(frame: Population, key: int, measurement: Measurement) -> bool:
+    """The foreground is outline enough for what it alone sees, and spares the segmenter."""
+    target, own = frame.targets[key], frame.shown.get(key)
+    if measurement.source != "foreground" or "foreground" not in frame.starting:
+        return False
+    if target.drawn or "detector" in target.sources or measurement.outline is None:
+        return False
+    return own is None or _is_on_known(frame, own)
+
+
+def _is_on_known(frame: Population, own: Measurement) -> bool:
+    """Where an object has stood since the start, the foreground shows nothing of it."""
+    return frame.scene.share_on(frame.scene.known, own.outline or own.box) > 0.95
+
+
+def _rate_identity(frame: Population, key: int, log_odds: float, earlier_s: float = 0.0) -> None:
+    followed = min(frame.targets[key].followed, LIFE.sure / 2)
+    rate = 1 - math.exp(-(frame.step_s + earlier_s) / IDENTITY_S)
+    frame.change(key, followed=followed + rate * (log_odds - followed))
+
+
+def _comes_back(frame: Population, key: int, log_odds: float, least: float) -> bool:
+    log_odds -= frame.exit_cost(key)
+    if is_back := log_odds >= least:
+        frame.change(key, followed=max(log_odds, DOUBT), recognised=log_odds, doubted=True)
+    return is_back
+
+
+def _place(frame: Population, key: int, measurement: Measurement) -> None:
+    """Put a target that has no outline of its own where it was measured."""
+    frame.targets[key] = frame.targets[key].with_region(measurement, frame.tick.size, frame.step_s)
+    if not measurement.is_part or frame.targets[key].visible > 2 * MIN_VISIBLE_AREA:
+        frame.shown[key] = measurement
+    else:
+        frame.shown.pop(key, None)
+
+
+def _fits(outline_box: Box, box: Box, is_hidden: bool, at_side: bool) -> bool:
+    """Whether an outline lies in a measured box, spans its length and, unless hidden, fills it."""
+    is_inside = covered_fraction(outline_box, padded(box, size_of(box) / 12)) >= 0.75
+    longer = 2 if box[2] > box[3] else 3
+    # An outline is slow to take in what comes over the frame's edge.
+    spans = outline_box[longer] > (0.92 if at_side and not is_hidden else 0.7) * box[longer]
+    return is_inside and spans and (is_hidden or iou(outline_box, box) > 0.4)
