@@ -18,8 +18,19 @@ _FIELDS: dict[type, tuple[str, ...]] = {}
 _LEAVES = frozenset({type(None), bool, int, float, str, bytes, np.ndarray})
 
 if TYPE_CHECKING:
+    from dataclasses import replace as replace
+
     from typing_extensions import dataclass_transform
 else:
+
+    def replace(value, **changes):
+        """As `dataclasses.replace` for a portable value, at a tenth of its cost."""
+        names, old, new = _FIELDS[type(value)], vars(value), object.__new__(type(value))
+        # More than its fields are cached properties, which would be out of date.
+        vars(new).update(old if len(old) == len(names) else {n: old[n] for n in names}, **changes)
+        if len(vars(new)) != len(names):
+            raise TypeError(f"{type(value).__name__} lacks one of the fields {[*changes]}")
+        return new
 
     def dataclass_transform(**_):
         return lambda function: function

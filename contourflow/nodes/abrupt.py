@@ -83,7 +83,7 @@ class AbruptStage(Stage[Memories]):
 
     def shortcut(self, note: bool, inputs: Ports) -> dict[str, Any] | None:
         """With nothing remembered and nothing to look at, a step costs less than a call."""
-        return None if note or self.cuts(inputs) else self.step(None, inputs | {"views": {}})[1]
+        return None if note or self.cuts(inputs) else self.step(None, {**inputs, "views": {}})[1]
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         cuts = {}

@@ -1,12 +1,13 @@
 """The log-odds that a target exists: what hits and misses do to it, and when the target ends."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from contourflow.algorithms.arrays import Box
 from contourflow.algorithms.geometry.boxes import (
     centre_of,
     contains,
 )
+from contourflow.algorithms.portable import replace
 from contourflow.tracking.measurement import Measurement, Source
 from contourflow.tracking.population import SILENT_S, Population
 from contourflow.tracking.target import CERTAIN, Target

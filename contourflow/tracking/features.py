@@ -23,6 +23,14 @@ COLOUR_NOISE = 0.015
 BRIEF_VIEW_S = 0.1  # Colours that were seen for this long count for half.
 
 
+def reach_px(target: Target) -> float:
+    """No measurement whose centre is farther from the target's is near it."""
+    size_px, path = size_of(target.box), target.filter
+    return MAX_SPREADS * min(
+        math.hypot(max(path.spread[:2]), SPREADS[0] * size_px), SPREADS[1] * size_px
+    )
+
+
 class PairFeatures:
     """`others` are the targets that are known to be other objects."""
 

@@ -67,7 +67,7 @@ def use_match(frame: Population, key: int, measurement: Measurement, log_odds: f
         return
     box, takes_it = target.box_now(measurement), takes_foreground(frame, key, measurement)
     if own is None and (target.lost_s or not takes_it):
-        if target.showed_since(measurement) or not _comes_back(frame, key, log_odds, DOUBT):
+        if target.showed_since(measurement.index) or not _comes_back(frame, key, log_odds, DOUBT):
             return
     elif own is not None and not takes_it:
         if measurement.is_part and measurement.outline and target.undetected_s > SILENT_S:

@@ -55,9 +55,7 @@ class FrameStep:
         )
         for starts in prompts.values():
             cuts |= self.outlines.start_cuts(starts, tick)
-        # Neighbours need less care than reported objects.
-        is_due = tick.time % NEIGHBOURS_EVERY_S < tick.elapsed_s or not tracks
-        if is_due or _starting(inputs, tracks):
+        if _are_regions_due(inputs, tracks) or _starting(inputs, tracks):
             cuts["scene"] = Cut(scene_window(tick.size, bool(_options(inputs).count)))
         return cuts | {"light": Cut(Window.over((0, 0, *tick.size), LIGHT_CELLS))}
 
@@ -98,9 +96,10 @@ class FrameStep:
         for n, (measurement, learned) in started.items():
             life.observe_prompt(prompts[n][0], measurement)
             objects[n] = learned
-        bodies = self._observe_sources(life, state.bodies, inputs)
+        is_due = _are_regions_due(inputs, tracks)
+        bodies = self._observe_sources(life, state.bodies, inputs, is_due)
         _observe_lookalikes(life, objects, inputs)
-        beliefs = life.finish(inputs["views"].get("scene"))
+        beliefs = life.finish(inputs["views"].get("scene") if is_due else None)
 
         found, kept = [], {}
         for n, key in sorted(life.keys.items()):
@@ -134,7 +133,9 @@ class FrameStep:
         known = bool(_options(inputs).count), _options(inputs).empty
         return state.scene.seeing(views["light"], tick.elapsed_s, views["scene"], covered, *known)
 
-    def _observe_sources(self, life: LifeCycle, bodies: Bodies, inputs: Ports) -> Bodies:
+    def _observe_sources(
+        self, life: LifeCycle, bodies: Bodies, inputs: Ports, is_due: bool
+    ) -> Bodies:
         views, tick, options = inputs["views"], life.tick, _options(inputs)
 
         def outline_of(start: Start, view: View) -> Outline:
@@ -146,13 +147,20 @@ class FrameStep:
             bodies, found = counted_measurements(life, bodies, options, views)
             life.observe("foreground", found, tick.index)
             return with_new_bodies(life, bodies)
-        if life.scene.fixed and life.scene.measured:
+        if life.scene.fixed and life.scene.measured and is_due:
             found = foreground_measurements(life, views, travel=options.empty is not None)
             life.observe("foreground", found, tick.index)
         if inputs.get("regions") is not None:
             as_boxes = self.settings.auto.finder == "rectangles"
             life.observe("flow", flow_measurements(life, inputs, outline_of, as_boxes), tick.index)
         return {}
+
+
+def _are_regions_due(inputs: Ports, tracks: Sequence[Track]) -> bool:
+    """Where they start no objects they are neighbours, and need less care."""
+    tick: Tick = inputs["tick"]
+    is_turn = tick.time % NEIGHBOURS_EVERY_S < tick.elapsed_s or not tracks
+    return is_turn or "foreground" in _starting(inputs, tracks)
 
 
 def _observe_lookalikes(life: LifeCycle, objects: Objects, inputs: Ports) -> None:

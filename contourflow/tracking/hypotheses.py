@@ -19,7 +19,8 @@ MIN_DETAIL_FRACTION = 0.25
 # For this long a lost object is also tried where the search is unsure: it may be behind something.
 BRIEF_LOSS_FRAMES = 40
 # Walkers are outlined better at ten frames a second than at thirty.
-MAX_CARRIED_S, MAX_CARRIED_SIZES, MIN_CARRIED_MATCH = 0.095, 0.15, 0.7
+# So an outline is carried for some seconds, over some sizes, while its place matches so well.
+CARRIED = (0.095, 0.15, 0.7), (0.3, 0.1, 0.9)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -75,11 +76,10 @@ def _keeps_outline(track: Track, motion: Motion, inputs: Ports) -> bool:
     # Without a detector, nothing would correct the outline's drift.
     if motion.still or motion.searched or not (track.detected and track.region):
         return motion.still
-    way_px = math.hypot(*(motion.matrix[:2, 2] + track.carried_px))
-    return (
-        track.carried_s + inputs["tick"].elapsed_s < MAX_CARRIED_S
-        and way_px < MAX_CARRIED_SIZES * size_of(track.outline.box)
-        and motion.match > MIN_CARRIED_MATCH
+    way = math.hypot(*(motion.matrix[:2, 2] + track.carried_px)) / size_of(track.outline.box)
+    carried_s = track.carried_s + inputs["tick"].elapsed_s
+    return any(
+        carried_s < s and way < sizes and motion.match > match for s, sizes, match in CARRIED
     )
 
 

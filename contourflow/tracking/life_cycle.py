@@ -180,6 +180,8 @@ class LifeCycle(Population):
     def _is_gone(self, measurement: Measurement) -> bool:
         """Whether a late measurement shows an object that has ended since."""
         then = (
-            t.box_on(measurement.index) for t in self._before.gone if t.showed_since(measurement)
+            t.box_on(measurement.index)
+            for t in self._before.gone
+            if t.showed_since(measurement.index)
         )
         return any(iou(box, measurement.box) > LIFE.same_iou / 2 for box in then)

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Box, FloatMap, Mask
+from contourflow.algorithms.arrays import Box, FloatMap
 from contourflow.algorithms.geometry.boxes import common_area, padded, size_of
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.segmentation.base import Observation
@@ -72,7 +71,7 @@ class Limits:
 
 def limits_of(life: Population, key: int, uses_background: bool) -> Limits:
     target, scene = life.targets[key], life.scene
-    background = _sure_background(scene.background) if scene.fixed and uses_background else None
+    background = scene.sure_background if scene.fixed and uses_background else None
     limits = Limits(scene.window, background, exempt=target.start_outline)
     if target.lost_s:
         return limits
@@ -93,11 +92,6 @@ def limits_of(life: Population, key: int, uses_background: bool) -> Limits:
     elif target.clear is not None and len(life.keys) > 1:
         limits = replace(limits, shape=placed(target.clear.outline, target.box))
     return limits
-
-
-def _sure_background(background: Mask) -> FloatMap:
-    """The grid is coarse, so the cells beside an object may hold some of it."""
-    return cv2.erode(background.view(np.uint8), np.ones((3, 3), np.uint8)).astype(np.float32)
 
 
 def _beyond(box: Box, window: Window) -> FloatMap:

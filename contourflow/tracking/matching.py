@@ -1,13 +1,15 @@
 """The one score of a measurement against a target, and the one assignment that uses it."""
 
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from contourflow.algorithms.arrays import Array
+from contourflow.algorithms.geometry.boxes import centre_of
 from contourflow.algorithms.inference import WEIGHTS as WEIGHTS_FOLDER
-from contourflow.tracking.features import PairFeatures
+from contourflow.tracking.features import PairFeatures, reach_px
 from contourflow.tracking.measurement import Measurement
 from contourflow.tracking.target import Target
 
@@ -80,13 +82,16 @@ class Matcher:
         """
         keys, owners = list(self.targets), [each.owner for each in measurements]
         lost = [each for each in self.targets.values() if each.id is not None and each.lost_s]
+        centres = [centre_of(each.box) for each in measurements]
         odds = np.full((len(keys), len(measurements)), -np.inf)
         gains = np.zeros(odds.shape)
         for row, (key, target) in enumerate(self.targets.items()):
             # What moves fast cannot turn back, however well what follows it may fit.
             is_bound = target.is_fast and key in owners
+            reach = reach_px(target)
             for column, each in enumerate(measurements):
-                if each.owner == key or not (each.is_part or is_bound):
+                is_near = math.dist(centres[column], centre_of(target.box_on(each.index))) < reach
+                if each.owner == key or (is_near and not (each.is_part or is_bound)):
                     odds[row, column] = self.log_odds(key, each)
             odds[row, odds[row] < least.get(key, -np.inf)] = -np.inf
             # What lies at a target's place is its own, unless another fits it.

@@ -1,9 +1,9 @@
 """What a target keeps of a frame, once all of that frame's measurements are in."""
 
 import math
-from dataclasses import replace
 
 from contourflow.algorithms.geometry.boxes import covered_fraction, size_of
+from contourflow.algorithms.portable import replace
 from contourflow.algorithms.window import View, Window, recrop
 from contourflow.tracking.colours import FIRST_S, LATELY_S, USUAL_S, Colours, unlikeness
 from contourflow.tracking.measurement import Measurement

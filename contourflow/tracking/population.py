@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+from contourflow.algorithms import portable
 from contourflow.algorithms.arrays import Box
 from contourflow.algorithms.geometry.boxes import (
     bottom_of,
@@ -70,7 +71,7 @@ class Population:
         return key
 
     def change(self, key: int, **changes: Any) -> None:
-        self.targets[key] = replace(self.targets[key], **changes)
+        self.targets[key] = portable.replace(self.targets[key], **changes)
 
     def drop(self, key: int) -> None:
         del self.targets[key]
@@ -93,8 +94,9 @@ class Population:
         """
         box, most = self.targets[key].box, 0.0
         for n, other in self.targets.items():
-            is_there = n != key and (other.id or other.has_travelled) and other.lost_s < SILENT_S
-            if is_there and shared(box, other.box) > 0.05:
+            if not common_area(box, other.box) or n == key or other.lost_s >= SILENT_S:
+                continue
+            if (other.id or other.has_travelled) and shared(box, other.box) > 0.05:
                 is_behind = other.lost_s or bottom_of(other.box) < bottom_of(box) - box[3] / 20
                 most = max(most, covered_fraction(box, other.box) * (behind if is_behind else 1))
         return most

@@ -1,11 +1,12 @@
 """Turns the life cycle's beliefs into the tracks of a frame."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from contourflow.algorithms.geometry.boxes import enclosing, moved_over
+from contourflow.algorithms.portable import replace
 from contourflow.frames import DEFAULT_FPS
 from contourflow.tracking.confidence import MIN_SURE, MIN_TRUSTED
 from contourflow.tracking.contact import shows_more

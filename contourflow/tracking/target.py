@@ -1,7 +1,7 @@
 """What is believed about one object. A `Track` is what is reported of that on a frame."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from contourflow.algorithms.geometry.boxes import (
     size_of,
 )
 from contourflow.algorithms.outline import Outline
-from contourflow.algorithms.portable import portable
+from contourflow.algorithms.portable import portable, replace
 from contourflow.algorithms.window import View
 from contourflow.tracking.box_filter import BoxFilter
 from contourflow.tracking.colours import Colours
@@ -176,16 +176,18 @@ class Target:
 
     def box_on(self, index: int) -> Box:
         """The full box on this frame or an earlier one."""
-        return next((box for frame, box in self.trail if frame >= index), self.box)
+        if not self.showed_since(index):
+            return self.box
+        return next(box for frame, box in self.trail if frame >= index)
 
     def box_now(self, seen: Measurement) -> Box:
         """A late measurement's box, moved as this target has since."""
         (x, y), (u, v) = centre_of(self.box_on(seen.index)), centre_of(self.box)
         return shifted(seen.box, u - x, v - y)
 
-    def showed_since(self, seen: Measurement) -> bool:
-        """Whether it was in view on a late measurement's frame, or after that."""
-        return bool(self.trail) and self.trail[-1][0] >= seen.index
+    def showed_since(self, index: int) -> bool:
+        """Whether it was in view on a past frame, or after that."""
+        return bool(self.trail) and self.trail[-1][0] >= index
 
     def is_outgrown_by(self, outline: Outline, step_s: float) -> bool:
         """Whether an outline has flooded its surroundings: it is far larger, and all at once."""
@@ -299,8 +301,8 @@ class Target:
 
     def is_apart_from(self, other: "Target") -> bool:
         """Whether the two are known to be different objects, since both were seen at once."""
-        since = max(self.since, other.since)
-        return all(not each.last_sure or each.last_sure.index >= since for each in (self, other))
+        own, theirs = self.last_sure, other.last_sure
+        return not (own and own.index < other.since) and not (theirs and theirs.index < self.since)
 
     def with_detection(
         self, seen: Measurement, size: tuple[int, int], is_alone: bool, is_firm: bool

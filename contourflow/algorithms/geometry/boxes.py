@@ -28,9 +28,10 @@ def contains(box: Box, point: tuple[float, float]) -> bool:
 
 
 def common_area(one: Box, other: Box) -> float:
-    across = min(one[0] + one[2], other[0] + other[2]) - max(one[0], other[0])
-    down = min(one[1] + one[3], other[1] + other[3]) - max(one[1], other[1])
-    return max(across, 0) * max(down, 0)
+    (x, y, width, height), (u, v, wide, high) = one, other
+    if x >= u + wide or u >= x + width or y >= v + high or v >= y + height:
+        return 0.0  # As for most pairs in a crowd.
+    return (min(x + width, u + wide) - max(x, u)) * (min(y + height, v + high) - max(y, v))
 
 
 def iou(one: Box, other: Box) -> float:

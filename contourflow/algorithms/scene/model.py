@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Affine, Array, Box, Image, Mask
+from contourflow.algorithms.arrays import Affine, Array, Box, FloatMap, Image, Mask
 from contourflow.algorithms.geometry.affine import invert
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable
@@ -78,7 +79,7 @@ class FixedScene:
 SceneModel = MovingScene | FixedScene
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class SceneView:
     """One frame's evidence. Unless the camera is `fixed`, no mask has any cell."""
 
@@ -98,6 +99,12 @@ class SceneView:
         """Of a frame without a background."""
         nothing = np.zeros(window.shape, bool)
         return SceneView(window, nothing, nothing, nothing)
+
+    @cached_property
+    def sure_background(self) -> FloatMap:
+        """The grid is coarse, so the cells beside an object may hold some of it."""
+        inner = cv2.erode(self.background.view(np.uint8), np.ones((3, 3), np.uint8))
+        return inner.astype(np.float32)
 
     def share_on(self, cells: Mask, shape: Box | Outline, exempt: Outline | None = None) -> float:
         """How much of a shape lies on one of the masks, and not in `exempt`."""
