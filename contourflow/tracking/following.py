@@ -15,7 +15,7 @@ from contourflow.tracking.existence import (
     is_believed,
 )
 from contourflow.tracking.measurement import Measurement
-from contourflow.tracking.memory import DOUBT, TRUSTED
+from contourflow.tracking.memory import DOUBT, SURE, TRUSTED
 from contourflow.tracking.population import MIN_VISIBLE_AREA, SILENT_S, Population
 from contourflow.tracking.starts import start_if_real
 from contourflow.tracking.target import is_cut
@@ -36,7 +36,9 @@ def follow_outline(
     if target.is_outgrown_by(outline, frame.step_s):
         return
     if log_odds is not None and not target.lost_s:
-        log_odds = max(log_odds, TRUSTED) if target.is_new else log_odds
+        # A detection has bounded the outline, so a poor one is still on its object.
+        is_watched = target.undetected_s < SILENT_S and not target.missed_s
+        log_odds = max(log_odds, SURE if is_watched else TRUSTED if target.is_new else log_odds)
         _rate_identity(frame, key, log_odds, measurement.earlier_s)
     elif log_odds is not None and not _comes_back(frame, key, log_odds, -DOUBT):
         return
