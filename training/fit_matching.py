@@ -30,7 +30,6 @@ GAINS = {
     "overlap_in_view",
     "is_lost",
     "others_colours",
-    "undisturbed",
 }
 TRUSTING = -3.0  # In place of `HOPELESS`.
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)

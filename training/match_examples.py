@@ -23,7 +23,6 @@ MIN_IOU = 0.4
 RENAMED_S, MAX_LOSS_S = 1.0, 4.5
 _NAMES = {
     "outline": "least_score score outside first_colours change_among_twins more_like_another",
-    "views": "usual_colours first_colours more_like_another change_among_twins undisturbed",
     "candidate": "usual_colours first_colours others_colours distance height overlap twin",
     "detection": "overlap overlap_in_view is_lost distance spread width height score usual_colours",
     "region": "overlap distance height shrinkage contact tentative "
@@ -58,7 +57,9 @@ def recording() -> Iterator[list[Pair]]:
 
     def log_odds(matcher, key, measurement):
         target, found = matcher.targets[key], log_odds_of(matcher, key, measurement)
-        is_used = {"segmenter": is_final, "lookalike": False, "views": target.id is not None}
+        # An outline that was followed onto another object takes its colours along.
+        is_fresh = target.id is not None and (target.doubted or measurement.owner != key)
+        is_used = {"segmenter": is_final, "lookalike": False, "views": is_fresh}
         if is_used.get(measurement.source, not measurement.is_part) and found > -math.inf:
             pairs.append(_pair(matcher, key, measurement))
         return found
@@ -84,7 +85,7 @@ def recording() -> Iterator[list[Pair]]:
 def _pair(matcher: Matcher, key: int, measurement: Measurement) -> Pair:
     target = matcher.targets[key]
     features = matcher.features(key, measurement)
-    kind = kind_of(target, measurement, features.own)
+    kind = kind_of(target, measurement)
     values = {name: getattr(features, name) for name in FEATURES[kind]}
     return Pair(key, kind, measurement.index, values, measurement.box, target.box, target.drawn)
 
@@ -153,10 +154,16 @@ def examples(pairs: list[Pair], truth: Truth, fps: float, run: int = 0) -> Itera
             rate = 1 - math.exp((then - index) / fps / IDENTITY_S)
             features = {name: old + rate * (features[name] - old) for name, old in before.items()}
             averages[key] = index, features
-        is_same = names[key] in boxes and covered_fraction(measured, boxes[names[key]]) > 0.5
-        # A full box may be far larger than the true one, and still be on it.
-        if is_same or kind == "outline" or _best(measured, boxes) != names[key]:
-            yield Example(kind, features, is_same, (*choice, key))
+        seen = _best(measured, boxes)
+        is_in_it = names[key] in boxes and covered_fraction(measured, boxes[names[key]]) > 0.5
+        # The truth omits some people, and a detected one may be any of those.
+        if is_marked or (kind == "candidate" and seen is not None):
+            yield Example(
+                kind,
+                features,
+                is_in_it or (kind != "outline" and seen == names[key]),
+                (*choice, key),
+            )
 
 
 def _best(box: Box, boxes: Mapping[int, Box]) -> int | None:

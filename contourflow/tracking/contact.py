@@ -8,13 +8,12 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Box, FloatMap
-from contourflow.algorithms.geometry.boxes import common_area, size_of
+from contourflow.algorithms.geometry.boxes import size_of
 from contourflow.algorithms.outline import Outline, signed_distance
 from contourflow.algorithms.segmentation.base import Observation
 from contourflow.algorithms.segmentation.overlap import NO_CLAIM
 from contourflow.algorithms.window import Window, warp
 
-MIN_OVERLAP = 0.05  # Of the smaller of two full boxes.
 COMPARED_CELLS = 16 * 16
 
 
@@ -28,10 +27,6 @@ class TwinParams:
 
 
 TWINS = TwinParams()
-
-
-def boxes_overlap(one: Box, other: Box) -> bool:
-    return common_area(one, other) > MIN_OVERLAP * min(one[2] * one[3], other[2] * other[3])
 
 
 def shows_more(one: Outline, other: Outline, one_box: Box, other_box: Box) -> bool:

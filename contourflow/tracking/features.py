@@ -6,6 +6,7 @@ from functools import cached_property
 
 from contourflow.algorithms.geometry.boxes import (
     centre_of,
+    common_area,
     covered_fraction,
     iou,
     moved_over,
@@ -52,8 +53,10 @@ class PairFeatures:
         self.tentative = float(target.id is None)
         self.is_lost = float(target.lost_s > 0 and target.id is not None)
 
-        # Another target's views are compared with where this one was last surely going.
-        sure = target.last_sure if seen.source == "views" else None
+        # Other views are compared with where the target was last surely going.
+        sure = (
+            target.last_sure if seen.source == "views" and (target.doubted or not is_own) else None
+        )
         path = sure.filter if sure else target.filter
         self._box = box = path.box if sure else target.box_on(seen.index)
         # An outline may be a part, which only has to lie in the full box.
@@ -140,8 +143,12 @@ class PairFeatures:
     @cached_property
     def others_colours(self) -> float:
         """Of the other object that fits best. This tells people apart who all wear black."""
-        least = min((self._unlike(each.usual) for each in self._others), default=STRANGER)
-        return self.seen_well * math.log(min(least / STRANGER, 1))
+        least = STRANGER
+        for each in self._others:
+            # One that is surely elsewhere only shows how alike this scene's objects are.
+            is_elsewhere = not each.last_sure and not common_area(each.box, self._seen.box)
+            least = min(least, self._unlike(each.usual) * (1 + is_elsewhere))
+        return self.seen_well * math.log(least / STRANGER)
 
     @property
     def more_like_another(self) -> float:
@@ -152,7 +159,3 @@ class PairFeatures:
     @property
     def change_among_twins(self) -> float:
         return self.twin * self._unlike(self._target.first)
-
-    @property
-    def undisturbed(self) -> float:
-        return 1 - self._target.risk

@@ -123,9 +123,15 @@ def _rate_identity(frame: Population, key: int, log_odds: float, earlier_s: floa
 
 
 def _comes_back(frame: Population, key: int, log_odds: float, least: float) -> bool:
-    log_odds -= frame.exit_cost(key)
+    target = frame.targets[key]
+    is_followed = target.lost_s < SILENT_S / 2 and not (
+        target.doubted or target.left or target.has_twin
+    )
+    log_odds += frame.prior(key, is_followed)
     if is_back := log_odds >= least:
-        frame.change(key, followed=max(log_odds, DOUBT), recognised=log_odds, doubted=True)
+        frame.change(
+            key, followed=max(log_odds, DOUBT), recognised=log_odds, doubted=not is_followed
+        )
     return is_back
 
 

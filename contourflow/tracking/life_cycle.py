@@ -109,7 +109,7 @@ class LifeCycle(Population):
         measurements = [each for each in measurements if not self._is_gone(each)]
         # A match that is too weak to bring an object back must not move it either.
         least = {
-            key: DOUBT + self.exit_cost(key)
+            key: DOUBT - self.prior(key, is_followed=False)
             for key in self.keys.values()
             if self.targets[key].lost_s > SILENT_S / 2 * (not self.targets[key].left)
         }

@@ -36,15 +36,14 @@ def _best_pairs(gains: Array) -> tuple[Array, Array]:
     return (rows, columns) if len(set(columns)) == len(rows) else load_solver()(-gains)
 
 
-def kind_of(target: Target, measurement: Measurement, is_own: bool) -> str:
-    """A "candidate" is not known to follow from the target's last outline."""
+def kind_of(target: Target, measurement: Measurement) -> str:
+    """A "candidate" must show by its looks that it is the target."""
     if measurement.source == "detector":
         return "detection"
-    if measurement.source == "views":
-        return "views" if is_own and not target.doubted else "candidate"
-    if measurement.source == "segmenter":
-        return "candidate" if target.lost_s else "outline"
-    return "candidate" if target.id is not None and target.lost_s > BRIEF_LOSS_S else "region"
+    if measurement.source == "segmenter" and not target.lost_s:
+        return "outline"
+    is_lost = target.id is not None and target.lost_s > BRIEF_LOSS_S
+    return "candidate" if is_lost or measurement.source in ("segmenter", "views") else "region"
 
 
 class Matcher:
@@ -70,7 +69,7 @@ class Matcher:
         may_be_far = features.own and not (target.lost_s and target.has_twin)
         if not (features.is_near or may_be_far):
             return -np.inf
-        weights = WEIGHTS[kind_of(target, measurement, features.own)]
+        weights = WEIGHTS[kind_of(target, measurement)]
         return sum(weight * getattr(features, name) for name, weight in weights.items())
 
     def assign(

@@ -62,7 +62,11 @@ def after_frame(frame: Population, key: int, view: View | None, keeps_trail: boo
     """`view` shows the scene, if it was looked at."""
     target, shown = frame.targets[key], frame.shown.get(key)
     if target.id is not None and (own := target.usual):
-        theirs = (each.usual for each in frame.neighbours_of(key) if each.usual)
+        # While it is in doubt, a neighbour may be the object itself.
+        others = (
+            t for t in frame.neighbours_of(key) if not target.doubted or t.is_apart_from(target)
+        )
+        theirs = (each.usual for each in others if each.usual)
         nearest = min((unlikeness(own.mean, each.mean) for each in theirs), default=1)
         twin = max(target.twin * (1 - frame.step_s / LONG_S), 1 - nearest / TWIN_UNLIKENESS)
         target = replace(target, twin=twin)
@@ -114,7 +118,7 @@ def _in_view(
     least_score = target.least_score + (1 - target.least_score) * frame.step_s / LONG_S
     if shown.source == "segmenter" and not target.is_new:
         least_score = min(least_score, shown.score)
-    start, was_lost = target.start_outline, target.id is not None and target.lost_s > 0
+    start = target.start_outline
     # A detection is matched by place and colours, and so has vouched for it.
     is_unwatched = target.undetected_s > SILENT_S or target.left
     is_doubted = is_unwatched and target.followed < DOUBT
@@ -122,7 +126,7 @@ def _in_view(
         target,
         lost_s=0.0,
         left=target.left and sure is not None,
-        doubted=sure is not None and is_unwatched and (target.doubted or is_doubted or was_lost),
+        doubted=sure is not None and is_unwatched and (target.doubted or is_doubted),
         risk=max(target.risk * math.exp(-frame.step_s / SHORT_S), contact, 1 - target.visible),
         least_score=least_score,
         # Only clear views end a doubt. An outline is as good on the wrong object.

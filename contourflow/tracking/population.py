@@ -25,7 +25,8 @@ from contourflow.tracking.types import StreamOptions, Tick
 # After this long, a source is down or at rest, and a lost object is not just hidden.
 SILENT_S = 1.0
 MAX_STEP_S = 0.5  # The most that one frame adds to an age.
-EXIT_COSTS = (0.2, 1.5)  # Alone, and among others.
+FOLLOWED = (2.2, 0.7)  # Log-odds: undisturbed, and just after contact or a loss.
+LEFT = (-0.2, -1.5)  # Likewise: alone, and among others.
 MIN_VISIBLE_AREA = 0.05  # Of the usual one.
 
 
@@ -122,10 +123,16 @@ class Population:
         stays = self.targets[key].stationary and key not in self.shown
         return 1 - max(self.hiding(key).values(), default=0) * (1 if stays else 0.65)
 
-    def exit_cost(self, key: int) -> float:
-        """The log-odds against a return of what has left: newcomers enter where it went out."""
+    def prior(self, key: int, is_followed: bool) -> float:
+        """The log-odds that are added to those of a candidate for a target.
+
+        `is_followed`: the candidate is the target's own outline, and nothing has put it in doubt.
+        """
         target = self.targets[key]
-        return target.left * EXIT_COSTS[target.has_twin or len(self.keys) > 1]
+        if is_followed:
+            return FOLLOWED[0] + target.risk * (FOLLOWED[1] - FOLLOWED[0])
+        # Newcomers enter where it went out.
+        return target.left * LEFT[target.has_twin or len(self.keys) > 1]
 
     def velocity(self, target: Target) -> tuple[float, float]:
         """In the image."""

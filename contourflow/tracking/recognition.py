@@ -54,9 +54,11 @@ def recognise(frame: Population, unnamed_existence: float) -> None:
     targets, views = frame.targets, views_of(frame)
     matcher = Matcher(dict(targets), frame.tick.size)
     for key, seen in views.items():
-        frame.change(key, recognised=matcher.log_odds(key, seen) - frame.exit_cost(key))
+        frame.change(
+            key, recognised=matcher.log_odds(key, seen) + frame.prior(key, not targets[key].doubted)
+        )
     pairs = [
-        (matcher.log_odds(key, seen) - frame.exit_cost(key), key, other)
+        (matcher.log_odds(key, seen) + frame.prior(key, is_followed=False), key, other)
         for key, target in targets.items()
         if target.last_sure and target.id and (key not in frame.shown or target.identity < DOUBT)
         for other, seen in views.items()
