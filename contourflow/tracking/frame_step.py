@@ -72,6 +72,7 @@ class FrameStep:
         options, starting = _options(inputs), _starting(inputs, tracks)
         life = LifeCycle(state.beliefs, self.settings, tick, options, scene, starting)
         life.keep({track.id for track in tracks} | prompts.keys())
+        life.absent = {n for n, each in inputs.get("corrections", {}).items() if each.absent}
         keys, before = life.keys, {track.id: track for track in inputs["tracks"]}
 
         def limits(object_id: int) -> Limits:

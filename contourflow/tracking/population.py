@@ -1,5 +1,6 @@
 """All targets on one frame, and how they stand to each other."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -47,6 +48,7 @@ class Population:
         self.shown: dict[int, Measurement] = {}
         self.silent_s: dict[Source, float] = {}
         self.jumped: set[int] = set()  # Found again far from their paths.
+        self.absent: set[int] = set()  # The ids that a keyframe has not shown.
         self.next_key, self.next_id, self.is_overfull = 1, tick.next_id, False
         # With `auto.mode=once`, motion starts objects on one frame. After a restart any id counts.
         self.once, self.had_started = settings.auto.mode == "once", False
@@ -129,6 +131,8 @@ class Population:
         `is_followed`: the candidate is the target's own outline, and nothing has put it in doubt.
         """
         target = self.targets[key]
+        if target.id in self.absent:
+            return -math.inf
         if is_followed:
             return FOLLOWED[0] + target.risk * (FOLLOWED[1] - FOLLOWED[0])
         # Newcomers enter where it went out.
