@@ -49,12 +49,12 @@ def _compare(pixels: Image, colours: FloatMap, variances: FloatMap, kinds: Array
 
 @jit
 def _learn(
+    step_s: np.float32,
     pixels: Image,
     kinds: Array,
     kept: Mask,
     passing: Mask,
     foreground: Mask,
-    step_s: np.float32,
     colours: FloatMap,
     variances: FloatMap,
     seen_s: FloatMap,
@@ -102,7 +102,9 @@ class BackgroundModel:
         change = cv2.medianBlur(cv2.convertScaleAbs(signed - cv2.blur(signed, (21, 21))), 15)
         typical = cv2.morphologyEx(change, cv2.MORPH_OPEN, np.ones((45, 45), np.uint8))
         variance = 3 * np.square(typical / np.float32(0.67))  # From a median to a deviation.
-        variances = np.dstack([variance, variance / 10]) + MIN_VARIANCES * np.float32((2, 4))
+        variances = np.dstack([variance, variance / 10]) + MIN_VARIANCES * np.array(
+            [2, 4], np.float32
+        )
         seen_s = seen_s.astype(np.float32)
         return BackgroundModel(image.astype(np.float32), variances, seen_s, np.zeros_like(seen_s))
 
@@ -123,8 +125,8 @@ class BackgroundModel:
         after = [a.copy() for a in (self.colours, self.variances, self.seen_s, self.differed_s)]
         # Brief specks are noise or ripples, and widen the variances. Larger patches must not.
         passing = grown(~grown(kinds < SHADED, 1), 3)
-        given = (each.ravel() for each in (pixels, kinds, kept, passing, foreground))
-        _learn(*given, np.float32(elapsed_s), *(each.ravel() for each in after))
+        arrays = (each.ravel() for each in (pixels, kinds, kept, passing, foreground, *after))
+        _learn(np.float32(elapsed_s), *arrays)
         return BackgroundModel(*after)
 
     def relit(self, pixels: Image, kept: Mask) -> "BackgroundModel":

@@ -80,7 +80,7 @@ def _without_resting(median: Image, samples: Sequence[Image]) -> Image:
     least = np.min([cv2.blur(contrast_of(each, ground), (3, 3)) for each in samples], axis=0)
     count, labels = cv2.connectedComponents(blots.view(np.uint8))
     cleared = np.bincount(labels[blots & (least < depth // 4)], minlength=count)
-    blots &= (4 * cleared > np.bincount(labels.ravel()))[labels]
+    blots &= (4 * cleared > np.bincount(labels.ravel())).take(labels.astype(np.intp))
     if not blots.any():
         return median
     animal = np.full_like(median, np.median(median[blots], axis=0))

@@ -11,6 +11,7 @@ from contourflow.algorithms.scene.grid import grown
 from contourflow.algorithms.scene.patches import MIN_CELLS, USUAL_SPECKS
 
 _CROSS, _DISC = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (n, n)) for n in (3, 9))
+_SQUARE = np.ones((3, 3), np.uint8)
 _LOG = np.rint(90 * np.log1p(np.arange(256) / 20)).astype(np.uint8)  # 90 steps to a factor of e.
 
 
@@ -44,7 +45,9 @@ def find_foreground(
     contrast = contrast_of(pixels, background)
     clutter = cv2.blur(np.minimum(contrast, 32).astype(np.uint16) * PARAMS.speck_ratio, (17, 17))
     distinct = differs & (contrast > np.where(covered, clutter // 2, clutter + PARAMS.speck_ratio))
-    x, y, width, height = cv2.boundingRect(cv2.erode(differs.view(np.uint8), _CROSS) | distinct)
+    x, y, width, height = cv2.boundingRect(
+        np.bitwise_or(cv2.erode(differs.view(np.uint8), _CROSS), distinct)
+    )
     if width:
         reach = len(_DISC)
         part = np.s_[max(y - reach, 0) : y + height + reach, max(x - reach, 0) : x + width + reach]
@@ -52,8 +55,8 @@ def find_foreground(
         contrast, covered = contrast[part], covered[part]
         body = _without_light(kinds, pixels, background)
         # Blur and compression spread a difference outwards.
-        halo = contrast < cv2.convertScaleAbs(cv2.dilate(contrast, None), alpha=PARAMS.max_halo)
-        body = cv2.erode(body, _CROSS) | body & ~halo
+        halo = contrast < cv2.convertScaleAbs(cv2.dilate(contrast, _SQUARE), alpha=PARAMS.max_halo)
+        body = np.bitwise_or(cv2.erode(body, _CROSS), body & ~halo)
         body = cv2.morphologyEx(body, cv2.MORPH_OPEN, _CROSS)
         distinct = distinct[part] & (covered | ~is_like_neighbours(pixels, background, 3))
         specks = _specks(differs[part], distinct, contrast, body.view(bool), covered, counted)
@@ -104,7 +107,8 @@ def _specks(
     differs: Mask, distinct: Mask, contrast: Image, body: Mask, covered: Mask, counted: bool
 ) -> Mask:
     """Objects that are too small or thin for the filters of `body`. They must stand alone."""
-    count, labels = cv2.connectedComponents(grown(differs, 2).view(np.uint8))
+    count, found = cv2.connectedComponents(grown(differs, 2).view(np.uint8))
+    labels = np.asarray(found, np.int32)
     peaks = np.zeros(count, np.uint8)
     np.maximum.at(peaks, labels[distinct], contrast[distinct])
     strong = differs.copy()

@@ -34,7 +34,7 @@ def find_patches(foreground: Mask, specks: Mask, contrast: Image, counted: bool)
     """`contrast` is each cell's difference from the background. `counted` objects stay uncut."""
     count, labels, stats, _ = cv2.connectedComponentsWithStats(foreground.view(np.uint8))
     areas, is_speck = stats[:, cv2.CC_STAT_AREA], np.bincount(labels[specks], minlength=count) > 0
-    flakes = max(np.count_nonzero((areas < MIN_CELLS) & ~is_speck) - USUAL_SPECKS, 0)
+    flakes = max(int(np.count_nonzero((areas < MIN_CELLS) & ~is_speck)) - USUAL_SPECKS, 0)
     wanted = (areas >= MIN_CELLS + 5 * flakes) | is_speck | counted
     patches = []
     for label in 1 + np.flatnonzero(wanted[1:]):
@@ -85,7 +85,8 @@ def _stout_parts(patch: Patch) -> list[Patch]:
         radii = {n: float(depth[cores == n].max()) for n in range(1, count)}
         radii = {n: radius for n, radius in radii.items() if PARAMS.max_waist * radius > level}
         if len(radii) > 1:
-            gaps = [cv2.distanceTransform(np.uint8(cores != n), cv2.DIST_L2, 3) for n in radii]
+            outside = ((cores != n).view(np.uint8) for n in radii)
+            gaps = [cv2.distanceTransform(each, cv2.DIST_L2, 3) for each in outside]
             nearest = np.argmin(gaps, axis=0)
             parts = [_trimmed(left, top, inside & (nearest == n)) for n in range(len(radii))]
             if all(map(_is_stout, parts, radii.values())):
