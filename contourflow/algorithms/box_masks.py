@@ -6,9 +6,6 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Box
-from contourflow.algorithms.levelset import reinitialise
-from contourflow.algorithms.outline import MARGIN_CELLS, Outline
-from contourflow.algorithms.window import Window
 
 MAX_CELLS = 160 * 160
 
@@ -25,11 +22,3 @@ def mask_in_box(coverage: Array, box: Box, min_cell_px: float = 1.0) -> Array:
     levels = (part.clip(0, 1) * np.float32(255)).astype(np.uint8)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(levels, np.array(matrix), size, None, flags, cv2.BORDER_REPLICATE)
-
-
-def outline_in_box(mask: Array, box: Box) -> Outline:
-    """The inverse of `mask_in_box`."""
-    window = Window.over(box, mask.size)
-    levels = np.pad(cv2.resize(mask, window.shape[::-1]), MARGIN_CELLS)
-    window = window.part(-MARGIN_CELLS, -MARGIN_CELLS, *levels.shape[::-1])
-    return Outline(window, reinitialise(0.5 - levels / np.float32(255)))

@@ -134,5 +134,5 @@ def _take_over(path: Path, head: End) -> float:
 
 def _can_bridge(before: Sighting, after: Sighting) -> bool:
     """Not where it may have been out of the frame, or was found again far from its path."""
-    was_outside = all(gap_to_border(each.box, (*each.size,)) < 1 for each in (before, after))
+    was_outside = all(gap_to_border(each.box, each.size) < 1 for each in (before, after))
     return after.time - before.time <= MAX_BRIDGE_S and not (was_outside or after.has_jumped)

@@ -23,7 +23,7 @@ class Sighting:
     step_s: float  # Since the record before.
     track: int  # Its id in the record.
     box: Box  # With hidden parts.
-    size: Sequence[int]  # Of the frame.
+    size: tuple[int, int]  # Of the frame.
     contact: float  # The largest share of its box that lies in another object's.
     identity: float
     score: float

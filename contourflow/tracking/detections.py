@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 
 from contourflow.algorithms.arrays import Array, Box
-from contourflow.algorithms.box_masks import outline_in_box
 from contourflow.algorithms.geometry.boxes import centre_of, enclosing, padded, shifted, size_of
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import View, Window, recrop
 from contourflow.limits import MAX_OBJECTS
 from contourflow.tracking.colours import colours_in
 from contourflow.tracking.measurement import Measurement
+from contourflow.tracking.outlines import outline_in_box
 from contourflow.tracking.types import Cut, Detections, Ports, Start
 
 CELLS = 128 * 128

@@ -6,7 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from contourflow.algorithms.arrays import Box, FloatMap, Mask
+from contourflow.algorithms.arrays import Array, Box, FloatMap, Mask
 from contourflow.algorithms.geometry.boxes import centre_of, enclosing
 from contourflow.algorithms.levelset import reinitialise
 from contourflow.algorithms.outline import MARGIN_CELLS, Outline
@@ -60,6 +60,14 @@ def outline_of_regions(regions: Sequence[Region]) -> Outline:
     parts = [warp(r.inside.astype(np.float32), r.window, window, fill=0.0) for r in regions]
     covered: FloatMap = np.max(parts, axis=0)
     return _smoothed(window, covered)
+
+
+def outline_in_box(mask: Array, box: Box) -> Outline:
+    """The inverse of `box_masks.mask_in_box`."""
+    window = Window.over(box, mask.size)
+    levels = np.pad(cv2.resize(mask, window.shape[::-1]), MARGIN_CELLS)
+    window = window.part(-MARGIN_CELLS, -MARGIN_CELLS, *levels.shape[::-1])
+    return Outline(window, reinitialise(0.5 - levels / np.float32(255)))
 
 
 def outline_of_cells(grid: Window, inside: Mask) -> Outline | None:

@@ -95,7 +95,7 @@ def test_the_demo_runs_from_a_read_only_install(installed):
 @pytest.mark.timeout(600)
 def test_an_install_tracks_a_video_file_and_a_feed(installed, tmp_path):
     clip, certificate = write_clip(tmp_path / "clip.mp4"), self_signed(tmp_path / "camera.pem")
-    track = ["track", "--point", "160,120", "--frames", 12, "--out"]
+    track = ["track", "--point", "160,120", "--frames", 12, "--overlay", "--out"]
 
     installed.run(*track, tmp_path / "file", clip)
     with RtspFeed(tmp_path, clip, certificate=certificate) as feed:

@@ -52,7 +52,8 @@ def test_a_phone_video_with_later_marks_detections_and_a_zone(tmp_path):
 
     records = list(map(json.loads, (tmp_path / "out/tracks.jsonl").read_text().splitlines()))
     ids = [sorted(each["id"] for each in record["objects"]) for record in records]
-    assert ids == [[1]] * 4 + [[1, 3]] * 4 + [[1, 2, 3]] * 6 + [[1, 3]] * 4
+    # Hindsight has tracked the detected ball back to the start.
+    assert ids == [[1, 3]] * 8 + [[1, 2, 3]] * 6 + [[1, 3]] * 4
     assert [record["time"] for record in records] == frame_times(tmp_path / "phone.mov")[2:]
     events = [event for record in records for event in record["events"]]
     assert [(e["type"], e["zone"], e["id"]) for e in events] == [("enter", "far", 1)]

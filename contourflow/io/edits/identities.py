@@ -54,7 +54,7 @@ def trim(
     """Remove it from that frame and all before. It starts where it is next in view."""
     seen = _seen(results, frames, object_id)
     if (seen > frame).any():
-        cuts = 0, _next(seen, frame + 1)
+        cuts: tuple[int, ...] = 0, _next(seen, frame + 1)
     else:
         cuts = (0,) if is_tracked else (0, frame + 1)
     return IdentityEdit(kind="trim", id=object_id, cuts=cuts, frame=frame)

@@ -113,7 +113,7 @@ class Plan:
 
     def _passes(self, prompts: list[Prompt]) -> Iterator[Pass]:
         """Gives each part its fixed frames."""
-        groups: defaultdict[object, list[Prompt]] = defaultdict(list)
+        groups: defaultdict[tuple[int | None, int, bool], list[Prompt]] = defaultdict(list)
         repeats: Counter[object] = Counter()
         for edit in sorted((each for each in prompts if not each.remove), key=lambda e: e.id):
             # After an edit of identity, one id may have named two objects on one frame.

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from contourflow.errors import InputError
@@ -135,7 +136,9 @@ def whole_lines(path: Path, after: int | None = None) -> Iterator[bytes]:
 
         if after is not None:
             seek_line(bisect_right(range(file.seek(0, os.SEEK_END)), float(after), key=frame_at))
-        yield from (line for line in file if line.endswith(b"\n"))
+        # What was added during the search may be too early, and a line may be completed later.
+        lines = takewhile(lambda line: line.endswith(b"\n"), file)
+        yield from dropwhile(lambda line: after is not None and frame_of(line) <= after, lines)
 
 
 def count_records(folder: Path, after: int | None) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """The entries of the command log. They are a stored format, so their keys keep their names."""
 
 from dataclasses import replace
+from itertools import chain, repeat
 from typing import Any, Literal
 
 import cv2
@@ -193,9 +194,9 @@ class Places(Entry):
 
     def at(self, size: Size) -> ZoneSet:
         """In the pixels of a frame of `size`."""
-        sizes = iter(self.sizes)
+        sizes = chain((each or size for each in self.sizes), repeat(size))
         scaled = {
-            kind: tuple(stretched(each, next(sizes, None) or size, size) for each in regions)
+            kind: tuple(stretched(each, next(sizes), size) for each in regions)
             for kind, regions in self.regions
             if kind in ("zones", "lines", "ignore")
         }

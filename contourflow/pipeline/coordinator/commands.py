@@ -233,7 +233,7 @@ def _described(entry: Edit | Places) -> Body:
     if isinstance(entry, Places):
         return {"kind": "zones", "object": None, "frame": None}
     if isinstance(entry, IdentityEdit):
-        kind = "remove" if entry.kind == "trim" else entry.kind
+        kind: str = "remove" if entry.kind == "trim" else entry.kind
     else:
         kind = "remove" if entry.remove else "add" if entry.new else "correct"
     return {"kind": kind, "object": entry.id, "frame": entry.frame}

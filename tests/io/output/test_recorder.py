@@ -1,13 +1,14 @@
 """Events, snapshots and totals in a result folder, through restarts and under a cap."""
 
 import json
+from bisect import bisect_right
 
 import cv2
 import numpy as np
 import pytest
 
 from contourflow.frames import Frame
-from contourflow.io.output import event_log
+from contourflow.io.output import append_file, event_log
 from contourflow.io.output.append_file import whole_lines
 from contourflow.io.output.layout import OutputSpec, clear_output, snapshots_in
 from contourflow.io.output.recorder import Recorder
@@ -94,6 +95,23 @@ def test_snapshots_keep_within_the_cap_and_go_with_overwrite(tmp_path):
     (mine := tmp_path / "snapshots/mine.jpg").write_bytes(b"")
     clear_output(OutputSpec(folder=tmp_path))
     assert list(mine.parent.iterdir()) == [mine]
+
+
+def test_a_growing_log_gives_no_early_line_and_no_part_of_one(tmp_path, monkeypatch):
+    path = tmp_path / "tracks.jsonl"
+    path.write_bytes(b'{"frame":0,"time":0}\n')
+
+    def append(data):
+        with path.open("ab") as file:
+            file.write(data)
+
+    def search_and_grow(*arguments, **options):
+        offset = bisect_right(*arguments, **options)
+        append(b'{"frame":1,"time":1}\n{"frame":2,"time":2}\n{"frame":3,')
+        return offset
+
+    monkeypatch.setattr(append_file, "bisect_right", search_and_grow)
+    assert list(whole_lines(path, 1)) == [b'{"frame":2,"time":2}\n']
 
 
 def test_events_after_a_frame_are_found(tmp_path):

@@ -90,11 +90,13 @@ class EditedFile:
         """Change `contents`."""
         if (contents := self.contents.changed(**changes)) != self.contents:
             contents.write(self._folder)
-            self.contents = contents
+            with self.store.lock:
+                self.contents = contents
 
     def results(self) -> Results:
         with self._lock:
-            self.store.read_log(self.contents.last)
+            with self.store.lock:  # Or edited frames could be written, and read as the run's.
+                self.store.read_log(self.contents.last)
             log, objects = self._parts.server.commands.log, self.store.objects()
             if not (self._results and self._results[1].log is log and self._results[0] == objects):
                 included, first = self.contents.included, self.frames.first

@@ -291,6 +291,6 @@ class FileSession:
             total = abs(task.last - task.first) // self.file.frames.every + 1
             fps = self._parts.server.reporter.own_meter.rate()
             progress = {"frames": round(task.progress * total), "total": total, "fps": fps}
-            progress |= {"task": task.name} if task.name != "tracking" else {}
+            name = {"task": task.name} if task.name != "tracking" else {}
             counts = self._parts.server.reporter.totals_text()
-            self._parts.context.report("progress", progress | {"counts": counts})
+            self._parts.context.report("progress", {**progress, **name, "counts": counts})
