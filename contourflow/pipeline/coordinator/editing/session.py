@@ -67,7 +67,12 @@ class FileSession:
         parts.show_events(are_final=not self._holds_back_records)
         parts.server.reporter.size = file.frames.size
         # Frames that are tracked again must come out as they did, so commands wait until then.
-        parts.tracker.replays_until = held if held is not None and self.is_run_unfinished else -1
+        # The frame before a command was tracked, even if a kill kept it from being written.
+        given = (e.frame - stream.every for e in self._commands.log.of_run if e.number and e.frame)
+        tracked = max(
+            [-1 if held is None else held, *(at for at in given if at >= file.frames.first)]
+        )
+        parts.tracker.replays_until = tracked if self.is_run_unfinished else -1
         parts.tracker.open_commands(self._commands, file.frames.size, file.editable)
         delete_retired(parts.folder)
 
