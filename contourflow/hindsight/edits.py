@@ -7,8 +7,9 @@ from contourflow.hindsight.objects import Found, Objects, Piece
 from contourflow.io.prompts.stored import Edit, Gap, IdentityEdit, Prompt
 from contourflow.zones.params import PARAMS
 
-# What is seen for less than this is no object, unless it was surely real and had its own track.
-_BRIEF_S, _SURE_SCORE = 0.6, 0.9
+# What is seen for less than this is no object, unless it had its own track, and was surely real or
+# went so many of its sizes.
+_BRIEF_S, _SURE_SCORE, _FAR_SIZES = 0.6, 0.9, 1.0
 
 
 def edits_of(
@@ -86,7 +87,7 @@ def misfit(objects: Objects, frames: range) -> str | None:
 def _is_real(found: Found, objects: Objects, frames: range) -> bool:
     """What the file's end cuts short gets the benefit of the doubt."""
     is_cut_off = all(each is not objects.pieces[each.track][0] for each in found.pieces)
-    is_unsure = is_cut_off or found.score < _SURE_SCORE
+    is_unsure = is_cut_off or (found.score < _SURE_SCORE and found.way < _FAR_SIZES)
     is_slight = found.score < PARAMS.min_score or (is_unsure and found.seconds < _BRIEF_S)
     return not is_slight or found.last_frame == frames[-1]
 

@@ -1,12 +1,13 @@
 """Gives the settled sightings to objects, of which only a short summary is kept."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from contourflow.algorithms.geometry.boxes import gap_to_border
+from contourflow.algorithms.geometry.boxes import gap_to_border, size_of
 from contourflow.hindsight import scores
 from contourflow.hindsight.paths import End, Path, Sighting
 from contourflow.io.prompts.stored import Gap
@@ -36,6 +37,7 @@ class Found:
     labels: set[str | None] = field(default_factory=set)  # All that it has had.
     score: float = 0.0  # The highest.
     last_frame: int = -1
+    way: float = 0.0  # In its sizes, and over the frames on which it was seen.
     before: dict[int, int] = field(default_factory=dict)  # By a piece's first frame: the last seen.
 
     @property
@@ -117,6 +119,8 @@ class Objects:
             return
         if last and not sighting.follows(last) and (self.count or _can_bridge(last, sighting)):
             owner.gaps.append((last.frame, sighting.frame))
+        elif last:
+            owner.way += math.dist(last.box[:2], sighting.box[:2]) / size_of(sighting.box)
         owner.labels.add(sighting.label)
         owner.score, owner.last_frame = max(owner.score, sighting.score), sighting.frame
         self._latest[owner] = sighting

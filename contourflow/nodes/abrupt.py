@@ -61,6 +61,7 @@ class MotionMemory:
     started: int
     appearance: Appearance
     key_template: Template  # On the track's keyframe, whose outline it will hold if it is lost.
+    template: Template  # On the latest frame on which its outline was made, and not just carried.
     learned: int  # The frame of the latest model update.
     usual_match: float = PARAMS.first_usual_match
     rest: Rest | None = None
@@ -181,11 +182,13 @@ def _update_memory(
 ) -> tuple[MotionMemory, Template]:
     """The memory after the previous frame, and the object's template on that frame."""
     window = before.window
+    if memory and track.carried_s and (moved := memory.template.moved_to(window)):
+        return memory, moved
     sample = window, before.pixels, track.outline.on(window), window.within(tick.size)
     if memory is None:
         appearance = Appearance.first(*sample)
         template = appearance.template
-        return MotionMemory(track.started, appearance, template, track.seen), template
+        return MotionMemory(track.started, appearance, template, template, track.seen), template
     updates = track.status == "tracked" and track.confidence >= PARAMS.min_template_confidence
     if updates and track.seen - memory.learned >= PARAMS.frames_per_update:
         memory = replace(memory, appearance=memory.appearance.update(*sample), learned=track.seen)
@@ -194,7 +197,7 @@ def _update_memory(
         template = extract_template(*sample, memory.appearance.template.posterior)
     if track.keyframe == track.seen:
         memory = replace(memory, key_template=template)
-    return memory, template
+    return replace(memory, template=template), template
 
 
 def _request(

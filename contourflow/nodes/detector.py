@@ -22,6 +22,7 @@ from contourflow.tracking.types import Detections, DetectorRequest, StreamOption
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScheduleParams:
+    racing_interval_s: float = 0.08
     urgent_interval_s: float = 0.2
     interval_s: float = 0.5
     search_interval_s: float = 1.0  # Between closer looks for objects that are not yet found.
@@ -67,26 +68,26 @@ class DetectorStage(SlowStage[LastCall]):
         self._detector(options.detector)
 
     def schedule_cuts(self, inputs: Ports) -> dict[str, Cut]:
-        return {"thumbnail": _whole_frame(inputs["tick"], SCHEDULE.thumbnail_cells)}
+        return _thumbnail_cuts(inputs["tick"]) if _is_resting(inputs[NOTE]) else {}
 
     def is_due(self, note: LastCall | None, inputs: Ports) -> bool:
         if note is None:
             return True
         tick: Tick = inputs["tick"]
         waited_s = abs(tick.time - note.time)
-        if note.still_calls >= SCHEDULE.calls_before_rest:
+        if _is_resting(note):
             changed = _differ(note.thumbnail, _thumbnail(inputs["views"]["thumbnail"]))
             return changed or waited_s >= SCHEDULE.max_rest_s
         overdue = tick.index - note.index >= self.settings.detect.every
-        interval_s = (
-            SCHEDULE.urgent_interval_s if _request(inputs).is_urgent else SCHEDULE.interval_s
-        )
+        request = _request(inputs)
+        interval_s = SCHEDULE.urgent_interval_s if request.is_urgent else SCHEDULE.interval_s
+        interval_s = SCHEDULE.racing_interval_s if request.is_racing else interval_s
         return round(waited_s, 3) >= interval_s or (overdue and not inputs["options"].live)
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:
         tick, info, last = inputs["tick"], self._describe(inputs["options"].detector), inputs[NOTE]
         width, height = info.input_size(*tick.size)
-        cuts = self.schedule_cuts(inputs) | {"frame": _whole_frame(tick, width * height)}
+        cuts = _thumbnail_cuts(tick) | {"frame": _whole_frame(tick, width * height)}
         if last is None:
             return cuts
         request, whole, cell_px = _request(inputs), last.whole, cuts["frame"].window.cell_px
@@ -159,6 +160,14 @@ def _describe(model: str | None) -> DetectorInfo:
 
 def _whole_frame(tick: Tick, cells: int) -> Cut:
     return Cut(Window.over((0, 0, *tick.size), cells, finest_px=1.0))
+
+
+def _is_resting(last: LastCall | None) -> bool:
+    return last is not None and last.still_calls >= SCHEDULE.calls_before_rest
+
+
+def _thumbnail_cuts(tick: Tick) -> dict[str, Cut]:
+    return {"thumbnail": _whole_frame(tick, SCHEDULE.thumbnail_cells)}
 
 
 def _thumbnail(view: View) -> Image:

@@ -23,7 +23,7 @@ from contourflow.tracking.types import Motion, Start, StreamOptions, Tick
 
 class LevelSetStage(Stage[TrackingState]):
     inputs = ("tracks", "motions", "commands")
-    optional_inputs = ("predictions", "regions", "detections", "options", "keyframes")
+    optional_inputs = ("predictions", "regions", "detections", "options", "keyframes", "request")
     outputs = ("tracks", "fixed", "request")
 
     @cached_property
@@ -46,9 +46,9 @@ class LevelSetStage(Stage[TrackingState]):
         _warm_up(self, StreamOptions(live=True))
 
     def prepare_stream(self, options: StreamOptions) -> None:
-        if options.live:
+        if options.live or options.classes:
             load_solver()
-        elif self.settings.prompt.model == "sam":
+        if not options.live and self.settings.prompt.model == "sam":
             _warm_up(self, options)
 
     def cuts(self, inputs: Ports) -> dict[str, Cut]:

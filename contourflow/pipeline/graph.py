@@ -50,6 +50,7 @@ def standard_graph(
         "predictions": ("abrupt.motions",),
         "commands": (COMMANDS,),
         "options": (OPTIONS,),
+        "request": ("previous.levelset.request",),
         "detections": (DETECTIONS, "detector.detections") if detector else (DETECTIONS,),
     }
     nodes = {}

@@ -211,15 +211,16 @@ def _belongs(life: Population, piece: Region, cluster: _Cluster, view: View) -> 
         each
         for each in life.targets.values()
         if not each.lost_s
+        and common_area(each.box, piece.box)
         and min(
             covered_fraction(b, padded(each.box, size_of(each.box) / 8)) for b in (box, piece.box)
         )
         > REGIONS.piece_in_box
     ]
-    both = recrop(view, Window.over(enclosing([box, piece.box]), 16 * 16)).pixels
-    if np.median(cv2.cvtColor(both, cv2.COLOR_BGR2GRAY)) < REGIONS.dark:
-        is_upright = piece.box[3] > 1.5 * piece.box[2]
-        if not is_upright and (holders or _move_together(life, piece.box, box)):
+    is_upright = piece.box[3] > 1.5 * piece.box[2]
+    if not is_upright and (holders or _move_together(life, piece.box, box)):
+        both = recrop(view, Window.over(enclosing([box, piece.box]), 16 * 16)).pixels
+        if np.median(cv2.cvtColor(both, cv2.COLOR_BGR2GRAY)) < REGIONS.dark:
             return True
     if not holders or not common_area(padded(box, REGIONS.max_gap * size_px), piece.box):
         return False

@@ -29,7 +29,16 @@ from contourflow.tracking.pieces import PieceChoice
 from contourflow.tracking.report import track_of
 from contourflow.tracking.requests import request_of
 from contourflow.tracking.step import Objects, OutlineStep
-from contourflow.tracking.types import Cut, Ports, Remove, Start, StreamOptions, Tick, Track
+from contourflow.tracking.types import (
+    Cut,
+    DetectorRequest,
+    Ports,
+    Remove,
+    Start,
+    StreamOptions,
+    Tick,
+    Track,
+)
 
 NEIGHBOURS_EVERY_S, STILL_LOOKALIKES_EVERY_S = 0.14, 0.7
 
@@ -55,7 +64,7 @@ class FrameStep:
         )
         for starts in prompts.values():
             cuts |= self.outlines.start_cuts(starts, tick)
-        if _are_regions_due(inputs, tracks) or _starting(inputs, tracks):
+        if _are_regions_due(inputs, tracks) or "detections" in inputs:
             cuts["scene"] = Cut(scene_window(tick.size, bool(_options(inputs).count)))
         return cuts | {"light": Cut(Window.over((0, 0, *tick.size), LIGHT_CELLS))}
 
@@ -161,7 +170,8 @@ def _are_regions_due(inputs: Ports, tracks: Sequence[Track]) -> bool:
     """Where they start no objects they are neighbours, and need less care."""
     tick: Tick = inputs["tick"]
     is_turn = tick.time % NEIGHBOURS_EVERY_S < tick.elapsed_s or not tracks
-    return is_turn or "foreground" in _starting(inputs, tracks)
+    request = inputs.get("request") or DetectorRequest()
+    return is_turn or request.is_racing or "foreground" in _starting(inputs, tracks)
 
 
 def _observe_lookalikes(life: LifeCycle, objects: Objects, inputs: Ports) -> None:

@@ -33,6 +33,7 @@ class Limits:
     background: FloatMap | None = None  # From 0 to 1, on `grid`.
     foreground: FloatMap | None = None  # Likewise, if it can be no other object's.
     exempt: Outline | None = None  # From the background's veto.
+    is_past: bool = False  # The two maps are of an earlier frame, and the object has moved since.
     bounds: Box | None = None
     neighbours: tuple[Box, ...] = ()  # What lies in these, and not in `own`, is theirs.
     own: Outline | None = None
@@ -45,8 +46,8 @@ class Limits:
             if self.exempt is not None:
                 veto *= self.exempt.on(window) > 1
             logits = logits - veto * np.where(
-                observation.predicted < 0,
-                np.float32(LIMITS.inner_background_logit),
+                observation.predicted < 2 * self.is_past,
+                np.float32(0 if self.is_past else LIMITS.inner_background_logit),
                 np.float32(LIMITS.background_logit),
             )
         if self.grid is not None and self.foreground is not None:
@@ -72,7 +73,9 @@ class Limits:
 def limits_of(life: Population, key: int, uses_background: bool) -> Limits:
     target, scene = life.targets[key], life.scene
     background = scene.sure_background if scene.fixed and uses_background else None
-    limits = Limits(scene.window, background, exempt=target.start_outline)
+    limits = Limits(
+        scene.window, background, exempt=target.start_outline, is_past=not scene.measured
+    )
     if target.lost_s:
         return limits
     near = [
@@ -87,7 +90,7 @@ def limits_of(life: Population, key: int, uses_background: bool) -> Limits:
     if target.undetected_s < SILENT_S:
         margin = size_of(target.box) / 20 + target.filter.spread[0]
         limits = replace(limits, bounds=padded(target.box, margin))
-        if scene.fixed and not life.contact(key):
+        if scene.fixed and scene.measured and not life.contact(key):
             limits = replace(limits, foreground=scene.foreground.astype(np.float32))
     elif target.clear is not None and len(life.keys) > 1:
         limits = replace(limits, shape=placed(target.clear.outline, target.box))

@@ -1,10 +1,13 @@
 """What the life cycle asks of the detector for the next frames."""
 
+import math
+
 from contourflow.tracking.population import SILENT_S, Population
 from contourflow.tracking.target import Target
 from contourflow.tracking.types import DetectorRequest
 
 NEW_S = 3.0  # What the detector has not named by then is of no class that it looks for.
+RACING_SIZES_S = 3.0
 
 
 def request_of(frame: Population) -> DetectorRequest:
@@ -16,7 +19,12 @@ def request_of(frame: Population) -> DetectorRequest:
         is_urgent=not frame.scene.fixed or any(map(_is_unsettled, recent)),
         detected=tuple(each.box for each in detected),
         unnamed=tuple(each.box for each in moving if each.undetected_s >= 2 * SILENT_S),
+        is_racing=any(map(_is_racing, detected)),
     )
+
+
+def _is_racing(target: Target) -> bool:
+    return math.hypot(*target.filter.velocity) > RACING_SIZES_S * max(target.box[2:])
 
 
 def _is_unsettled(target: Target) -> bool:

@@ -93,6 +93,7 @@ class DetectorRequest:
     is_urgent: bool = True  # Something is new, in contact or in doubt.
     detected: tuple[Box, ...] = ()  # What the detector has found lately.
     unnamed: tuple[Box, ...] = ()  # What travels, and it has not.
+    is_racing: bool = False  # Something goes about its own size between two urgent runs.
 
 
 @portable

@@ -8,13 +8,14 @@ import numpy as np
 from contourflow.algorithms.arrays import Array, Box, FloatMap, Image, Mask
 from contourflow.algorithms.incremental_pca import Subspace
 from contourflow.algorithms.jit import jit
-from contourflow.algorithms.portable import portable
+from contourflow.algorithms.portable import portable, replace
 from contourflow.algorithms.window import Window
 
 CELLS_A_SIDE = 18  # Across the object's box.
 SURROUND_CELLS = 5  # Where background colours are counted.
 RIM_CELLS = 2.0  # A plain object shows only against what lies just outside it.
 RIM_WEIGHT = 0.5
+TRIM = SURROUND_CELLS - math.ceil(RIM_CELLS)  # The cells of a window that a template leaves out.
 CHANNELS = 4  # Lightness, two colour differences, and how object-like the colour is.
 CHROMA_GAIN = 1.5
 POSTERIOR_GAIN = 120.0
@@ -84,6 +85,11 @@ class Template:
     def size_px(self) -> float:
         return self.window.cell_px * math.sqrt(self.weights.size)
 
+    def moved_to(self, window: Window) -> "Template | None":
+        """As if it had been taken on another `template_window`. None if that has another shape."""
+        core = window.part(TRIM, TRIM, window.columns - 2 * TRIM, window.rows - 2 * TRIM)
+        return replace(self, window=core) if core.shape == self.window.shape else None
+
     def resized(self, columns: int, rows: int) -> tuple[FloatMap, FloatMap]:
         """Features and weights on another grid over the same area."""
         planes = [
@@ -133,15 +139,14 @@ def extract_template(
     window: Window, pixels: Image, phi: FloatMap, in_frame: Mask, posterior: FloatMap
 ) -> Template:
     """The template of the object that `phi` outlines. It updates no model."""
-    trim = SURROUND_CELLS - math.ceil(RIM_CELLS)
-    core = np.s_[trim:-trim, trim:-trim]
+    core = np.s_[TRIM:-TRIM, TRIM:-TRIM]
     inside = (phi[core] < max(phi[core].min() + 0.01, 0)).view(np.uint8)
     # φ may be clipped within a cell of this coarse grid, so the rim's distance is recomputed.
     gap = cv2.distanceTransform(1 - inside, cv2.DIST_L2, 3)
     weights = np.maximum(inside, (gap <= RIM_CELLS) * np.float32(RIM_WEIGHT))
     weights *= np.maximum(in_frame[core], np.float32(1e-3))
     return Template(
-        window.part(trim, trim, *weights.shape[::-1]),
+        window.part(TRIM, TRIM, *weights.shape[::-1]),
         describe(np.ascontiguousarray(pixels[core]), posterior)[0],
         weights,
         posterior,

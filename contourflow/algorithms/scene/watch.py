@@ -48,7 +48,9 @@ class SceneWatch:
         motion = np.eye(3) + np.vstack([rate * elapsed_s, np.zeros(3)])
         seen = replace(SceneView.blank(grid), changed=switched)
         if isinstance(self.model, FixedScene):
-            seen = replace(seen, fixed=True, background=self.model.found.background)
+            found = self.model.found
+            masks = found.foreground, found.background, found.known
+            seen = SceneView(grid, *masks, fixed=True, changed=switched)
         since = self.unseen_s + elapsed_s, motion @ self.assumed, self.switched or switched
         after = SceneWatch(self.model, light, rate, self.steady_s, *since)
         return after, replace(seen, camera_motion=motion, camera_rate=rate)

@@ -29,9 +29,11 @@ class PixelFormat:
     std: tuple[float, ...] = (1,)
 
     def planes(self, image: Image) -> Array:
-        planes = image.transpose(2, 0, 1)[:: -1 if self.is_rgb else 1].astype(np.float32)
+        planes = np.array(cv2.split(image)[:: -1 if self.is_rgb else 1], np.float32)
         mean, std = (np.array(each, np.float32)[:, None, None] for each in (self.mean, self.std))
-        return (planes / self.divisor - mean) / std
+        planes -= mean * self.divisor
+        planes *= 1 / (std * self.divisor)
+        return planes
 
 
 # By the values of the setting `detect.input`.
