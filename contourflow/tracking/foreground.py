@@ -256,7 +256,10 @@ def _parts(
 ) -> list[Measurement]:
     targets, view = life.targets, views["scene"]
     members = {key: t for key in keys if (t := targets[key]).clear and t.clear.image}
-    is_needed = any(key not in life.shown for key in members)
+    # A detector finds what it has lost sooner than a split does.
+    is_needed = any(
+        key not in life.shown and t.undetected_s > 2 * SILENT_S for key, t in members.items()
+    )
     parts = split_region(region, members, view) if is_needed else {}
     areas = {key: outline.area_px2 if outline else 0.0 for key, (_, outline) in parts.items()}
     largest = max(areas, key=lambda key: areas[key] * (1 + (not targets[key].lost_s)), default=None)

@@ -21,6 +21,7 @@ BRIEF_LOSS_FRAMES = 40
 # Walkers are outlined better at ten frames a second than at thirty.
 # So an outline is carried for some seconds, over some sizes, while its place matches so well.
 CARRIED = (0.095, 0.15, 0.7), (0.3, 0.1, 0.9)
+CARRIED_IN_HASTE = 0.3, 0.5, 0.6
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -73,14 +74,16 @@ def _keeps_outline(track: Track, motion: Motion, inputs: Ports) -> bool:
     """Whether it stands still, or has moved and changed so little that its outline is carried."""
     if track.id in inputs.get("keyframes", {}):
         return False
-    # Without a detector, nothing would correct the outline's drift.
-    if motion.still or motion.searched or not (track.detected and track.region):
+    if motion.still or motion.searched or not track.region:
         return motion.still
+    tick, options = inputs["tick"], inputs.get("options")
+    # Without a detector, nothing would correct the outline's drift.
+    limits = [*CARRIED] * track.detected
+    if options and (tick.index + track.id) % options.outline_every:
+        limits.append(CARRIED_IN_HASTE)
     way = math.hypot(*(motion.matrix[:2, 2] + track.carried_px)) / size_of(track.outline.box)
-    carried_s = track.carried_s + inputs["tick"].elapsed_s
-    return any(
-        carried_s < s and way < sizes and motion.match > match for s, sizes, match in CARRIED
-    )
+    carried_s = track.carried_s + tick.elapsed_s
+    return any(carried_s < s and way < sizes and motion.match > match for s, sizes, match in limits)
 
 
 def hypotheses_of(track: Track, inputs: Ports, method: Segmenter) -> list[Hypothesis]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from contourflow.algorithms.arrays import Array, Image
 from contourflow.algorithms.geometry.affine import transform_points
+from contourflow.algorithms.geometry.boxes import size_of
 from contourflow.algorithms.inference import has_onnxruntime
 from contourflow.algorithms.initialisation.prompt_cues import PromptKind
 from contourflow.algorithms.initialisation.prompt_segmenter import (
@@ -43,6 +44,7 @@ MAX_VIEW_CELLS = 1920 * 1080
 CONTEXT_FRACTION = 0.6
 DETECTED_SIDE_PX = 320  # A detector's boxes are many, so SAM sees them smaller than a user's.
 MIN_DETECTED_PX = 128  # In a smaller box of a detector, the built-in net is as good as SAM.
+SMALL_PX = 48  # In a smaller one still, its coarse grid is as good as both.
 CACHED_ANSWERS = 32
 
 
@@ -215,7 +217,7 @@ class Initialiser:
         seen = recrop(view, outlining_window(start, region, size))
         if region is not None:
             kind: PromptKind = "rough" if start.box is None else "box"
-            quick = self._is_live and not start.id
+            quick = not start.id and (self._is_live or size_of(region.box) < SMALL_PX)
             found = [self._builtin.from_region(seen, kind, region, size, quick)]
         else:
             assert start.point is not None

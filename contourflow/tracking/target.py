@@ -24,6 +24,7 @@ from contourflow.tracking.types import Origin, Start
 NEVER_S = 1e9
 CERTAIN = math.inf
 TWIN_UNLIKENESS = 0.5  # An object whose colours differ more is no twin at all.
+BUS_VOTE = 0.2  # Detectors often call a van a bus, and seldom call a bus anything else.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -312,6 +313,7 @@ class Target:
         is_clear = is_alone and gap_to_border(box, size) > 2
         if seen.label is not None:
             weight = (min(max(seen.score, 0.01), 1) * size_of(box)) ** 2 * (1 if is_clear else 0.1)
+            weight *= BUS_VOTE if seen.label == "bus" else 1
             votes = votes | {seen.label: votes.get(seen.label, 0.0) + weight}
         doubt = (1 if is_clear else 1.5) / min(max(seen.score, 0.3), 1) ** 0.5
         return replace(

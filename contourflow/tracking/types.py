@@ -73,6 +73,7 @@ class StreamOptions:
     ignore: tuple[Array, ...] = ()  # Polygons as (n, 2), in which no object starts by itself.
     live: bool = False  # Whether frames are dropped, and slow stages run beside the loop.
     count: int | None = None  # How many objects motion is to follow.
+    outline_every: int = 1  # Frames between an object's outlines, if a feed has too little CPU.
     empty: EmptyScene | None = None  # From a look ahead in a file, for this frame alone.
 
 

@@ -27,8 +27,8 @@ POINT_RADIUS_CELLS = 2.5
 # Sides of the windows tried around a point, as fractions of the frame's shorter side.
 POINT_SCALES = (0.15, 0.25, 0.4, 0.65, 1.0, 1.5)
 SAME_SIZE = 0.8  # Of two outlines under one point, by area.
-GROWTH_STEPS = (0.0, 0.5, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0)
-SPANNED_FRACTION = 0.75  # The rest may be a rope or a leg that is too thin to be seen.
+GROWTH_STEPS = (0.2, 0.5, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0)
+SPANNED_FRACTION = 0.9
 # A hole or a piece is noise if it is this small, and the net is unsure of it.
 MAX_NOISE_FRACTION, MAX_NOISE_LOGIT = 0.1, 1.5
 # A result is never smaller than this fraction of the prompt's area.

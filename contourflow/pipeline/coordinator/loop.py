@@ -15,6 +15,7 @@ from contourflow.pipeline.coordinator.checkpoint import Checkpoints, RunState
 from contourflow.pipeline.coordinator.commands import Commands
 from contourflow.pipeline.coordinator.empty_view import EmptyView
 from contourflow.pipeline.coordinator.output_thread import OutputJob, OutputThread
+from contourflow.pipeline.coordinator.pace import Pace
 from contourflow.pipeline.coordinator.saved_objects import save_objects
 from contourflow.pipeline.coordinator.status import StatusReporter
 from contourflow.pipeline.coordinator.stream_tracker import StreamTracker
@@ -71,7 +72,7 @@ class Coordinator:
     finished: bool = False
 
     def __post_init__(self) -> None:
-        self._report_due = 0.0
+        self._report_due, self._pace = 0.0, Pace()
         self._unsaved = False  # Whether a live source has a change that is urgent to save.
         self._applied_when_saved = self.tracker.applied
         self._began: float | None = None
@@ -148,13 +149,18 @@ class Coordinator:
         # A file's frame may be tracked again, and must then get what it got the first time.
         up_to = math.inf if self.stream.drops_frames else frame.index
         ignore = self.output.ignored_on(frame, log.places_on(up_to), state.tracks, state.first[1])
-        tracker.engine.options = replace(tracker.engine.options, ignore=ignore)
+        every = self._pace.outline_every
+        tracker.engine.options = replace(tracker.engine.options, ignore=ignore, outline_every=every)
         if (taken := log.highest_reserved(up_to)) >= state.loop.next_id:
             state.loop = replace(state.loop, next_id=taken + 1)
         commands = [each.command(frame.size) for each in log.due(tracker.applied, up_to)]
         skipped, is_empty = None, not (ids or commands or state.failures)
         if not (self._empty_view and self._empty_view.is_unchanged(frame, is_empty)):
+            before, began = state.loop, time.monotonic()
             skipped = tracker.track(frame, commands, following)
+            if self.stream.drops_frames and before.index is not None and frame.time > before.time:
+                period_s = (frame.time - before.time) / max(frame.index - before.index, 1)
+                self._pace.note(time.monotonic() - began, period_s * self.stream.every)
             # A live source cannot be replayed, so objects that come or go are saved at once.
             self._unsaved |= self.stream.drops_frames and (tracker.had_commands or state.ids != ids)
         state.position = frame.index
