@@ -22,7 +22,6 @@ from contourflow.algorithms.window import View, Window, recrop, warp
 CELLS, PASSES = 112 * 112, 3  # Around a point.
 # A region is outlined on two grids. Cells much finer than pixels only show the net their blur.
 FINE_CELLS, FINEST_PX, COARSE_FRACTION, REGION_PASSES = 144 * 144, 0.7, 0.5, 2
-LOGIT_BIAS = 0.3  # The net leaves out more of a real object than it adds to it.
 POINT_RADIUS_CELLS = 2.5
 # Sides of the windows tried around a point, as fractions of the frame's shorter side.
 POINT_SCALES = (0.15, 0.25, 0.4, 0.65, 1.0, 1.5)
@@ -130,7 +129,7 @@ class PromptSegmenter:
         if not quick:
             region = region_prompt(kind, prompt, view.window, size)
             guess = self.guess(view, region, REGION_PASSES)
-            logits = (guess.logits + warp(logits, window, view.window)) / 2 + np.float32(LOGIT_BIAS)
+            logits = (guess.logits + warp(logits, window, view.window)) / 2
             window, quality = view.window, (quality + guess.quality) / 2
         phi = np.where(region.in_frame, -logits, np.float32(8))
         if kind == "box":
