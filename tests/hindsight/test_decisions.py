@@ -78,6 +78,17 @@ def test_parts_are_joined_bridged_and_labelled_and_a_ghost_is_dropped(look):
     assert found[25][1].area == pytest.approx(640, rel=0.1)
 
 
+def test_a_brief_and_unsure_object_is_kept_if_it_goes_far(look):
+    def things(n):
+        if 5 <= n < 10:
+            yield 1, 20 + 15 * n, RED, {"score": 0.7}
+            yield 2, 210, GREEN, {"score": 0.7}
+
+    found, _ = look(things, 20)
+
+    assert {at for frame in found for at in frame} == {1}
+
+
 def crossing(n, colours=(RED, BLUE)):
     """They pass each other on frame 25, where the run swaps them."""
     ids = (1, 2) if n <= 25 else (2, 1)

@@ -121,7 +121,7 @@ def test_bad_rows_are_refused(rows, cause):
         make_detections(FRAME, rows)
 
 
-def walk(monkeypatch, size, person, frames, fps=10):
+def walk(monkeypatch, size, person, frames, fps=10, speed=1):
     """A detector that sees only what is 30 px tall to it. Gives its calls, and the last objects."""
     calls, floor = [], cv2.resize(FLOOR, size)
 
@@ -136,7 +136,7 @@ def walk(monkeypatch, size, person, frames, fps=10):
     )
     tracker, found = Tracker(detect=["person"]), []
     for n in range(frames):
-        image, centre = floor.copy(), ((n - 8) * person[1] / fps, size[1] / 2)
+        image, centre = floor.copy(), ((n - 8) * speed * person[1] / fps, size[1] / 2)
         cv2.ellipse(image, (centre, person, 0), RED, -1)
         found.append(tracker.update(image, time=n / fps))
     return calls, found[-1]
@@ -154,3 +154,10 @@ def test_it_runs_less_often_once_a_lone_walker_is_known(monkeypatch):
 
     assert set(np.diff([n for n in calls if 8 <= n <= 12])) == {2}
     assert set(np.diff([n for n in calls if n > 40])) == {5}
+
+
+def test_it_runs_on_each_frame_for_what_goes_its_own_size_between_two_runs(monkeypatch):
+    calls, (found,) = walk(monkeypatch, (960, 360), (60, 40), 28, speed=7)
+
+    assert found.bbox == pytest.approx((502, 160, 60, 40), abs=5)
+    assert set(np.diff([n for n in calls if n > 18])) == {1}

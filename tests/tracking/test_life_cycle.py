@@ -26,6 +26,26 @@ def test_an_object_gets_the_most_voted_label_a_velocity_and_a_full_box():
     assert found.full_bbox == pytest.approx((x - WIDTH / 2, 48 - HEIGHT / 2, WIDTH, HEIGHT), abs=2)
 
 
+@pytest.mark.parametrize(("labels", "expected"), [("bbtcb", "truck"), ("bbbbb", "bus")])
+def test_a_van_that_is_often_called_a_bus_is_none(labels, expected):
+    tracker, names = Tracker(), {"b": "bus", "t": "truck", "c": "car"}
+    for n, letter in enumerate(labels + labels[2]):
+        box = detection(30 + 2 * n, 48, label=names[letter])
+        (found,) = tracker.update(yard((RED, 30 + 2 * n, 48)), detections=[box])
+
+    assert found.label == expected
+
+
+def test_the_last_part_of_an_object_that_leaves_gets_no_new_id():
+    tracker, seen, right = Tracker(), set(), yard().shape[1]
+    for n, x in enumerate(range(right - 60, right + WIDTH // 2 - 2)):
+        left, top, end, bottom, *rest = detection(x, 48)
+        box = left, top, min(end, right), bottom, *rest
+        seen |= {*ids(tracker.update(yard((RED, x, 48)), time=n / 10, detections=[box]))}
+
+    assert seen == {1}
+
+
 def test_a_weak_box_on_the_first_frame_alone_starts_an_object_that_lasts():
     tracker = Tracker()
     tracker.update(yard((RED, 30, 48)), detections=[detection(30, 48, score=0.3)])
