@@ -35,6 +35,7 @@ PID = struct.Struct("<i")
 SAME_MODULES = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
 # Nodes import these only when they need them. With several streams, many would.
 _SHARED_BY_STREAMS = [
+    "contourflow.algorithms.segmentation.fusion",
     "contourflow.io.live.camera",
     "contourflow.io.recording.encoder",
     "contourflow.io.recording.thread",
