@@ -189,9 +189,8 @@ class Engine:
         timed = loop.image is not None and frame.time > loop.time
         elapsed_s = frame.time - loop.time if timed else elapsed / DEFAULT_FPS
         seed, index = self.settings.seed, frame.index
-        return Tick(
-            self.stream, seed, index, frame.time, elapsed, size, next_id, restored, elapsed_s
-        )
+        now, elapsed_s = float(frame.time), float(elapsed_s)  # A user's may be NumPy's.
+        return Tick(self.stream, seed, index, now, elapsed, size, next_id, restored, elapsed_s)
 
     def _gather(self, name: str, values: dict[str, Any], tick: Tick) -> dict[str, Any] | None:
         """A node's inputs, or None if it does not run on this frame."""

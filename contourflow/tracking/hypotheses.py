@@ -78,7 +78,7 @@ def _keeps_outline(track: Track, motion: Motion, inputs: Ports) -> bool:
         return motion.still
     tick, options = inputs["tick"], inputs.get("options")
     # Without a detector, nothing would correct the outline's drift.
-    limits = [*CARRIED] * track.detected
+    limits = [*CARRIED] if track.detected else []
     if options and (tick.index + track.id) % options.outline_every:
         limits.append(CARRIED_IN_HASTE)
     way = math.hypot(*(motion.matrix[:2, 2] + track.carried_px)) / size_of(track.outline.box)
