@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NoReturn
 
 import zmq
@@ -46,7 +47,8 @@ class RpcClient:
         except zmq.Again:
             # ZeroMQ gives up on a server that broke the protocol, and leaves nowhere to send.
             self.reset()
-            send_parts(self._socket, parts)
+            with suppress(zmq.Again):  # It has refused this socket too, which `receive` reports.
+                send_parts(self._socket, parts)
 
     def receive(self) -> Message | None:
         """The reply to the latest request, if it has come."""

@@ -14,6 +14,7 @@ from contourflow.transports.endpoint import AddressError, Endpoint
 from contourflow.transports.keys import Keyring, KeysError, create_keys
 from contourflow.transports.server import Server
 from tests.support.cameras import free_port
+from tests.support.processes import until
 
 
 @pytest.fixture
@@ -141,6 +142,27 @@ def test_only_allowed_keys_get_in(address, tmp_path, caplog):
         assert ask(friend, {"from": "former friend"}, 0.5) is None
     assert heard == [{"from": "friend"}]
     assert "its key is not in" in caplog.text
+
+
+def test_a_refusal_that_comes_before_the_request_is_a_disconnection(address, tmp_path, monkeypatch):
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    create_keys(ours, "main")
+    create_keys(theirs, "stranger")
+    (theirs / "main.key").write_bytes((ours / "main.key").read_bytes())
+    opened = RpcClient._open
+
+    def open_and_wait_for_the_refusal(link):
+        opened(link)
+        until(lambda: not link._socket.get(zmq.EVENTS) & zmq.POLLOUT)
+
+    monkeypatch.setattr(RpcClient, "_open", open_and_wait_for_the_refusal)
+    with (
+        echoing(Endpoint(address, Keyring(ours, "main"))),
+        closing(RpcClient(Endpoint(address, Keyring(theirs, "stranger")))) as stranger,
+    ):
+        stranger.send("echo", {})
+        with pytest.raises(Disconnected):
+            stranger.wait(10)
 
 
 def test_secret_keys_are_private_and_never_replaced(tmp_path):
