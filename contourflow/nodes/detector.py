@@ -67,6 +67,9 @@ class DetectorStage(SlowStage[LastCall]):
         self._describe(options.detector).select(options.classes)  # Before any download.
         self._detector(options.detector)
 
+    def prepare_cuts(self, options: StreamOptions) -> None:
+        self._describe(options.detector)
+
     def schedule_cuts(self, inputs: Ports) -> dict[str, Cut]:
         return _thumbnail_cuts(inputs["tick"]) if _is_resting(inputs[NOTE]) else {}
 

@@ -32,6 +32,9 @@ class Stage(ABC, Generic[State]):
     def prepare_stream(self, options: StreamOptions) -> None:
         """Like `prepare`, and after it, once for each stream that this stage will serve."""
 
+    def prepare_cuts(self, options: StreamOptions) -> None:
+        """Load what `cuts` needs. It runs in a stream's coordinator, where the other two do not."""
+
     def shortcut(self, note: Any, inputs: Ports) -> dict[str, Any] | None:
         """What `step` would give, if it would leave its state as it is. This spares the call.
 

@@ -78,10 +78,9 @@ def after_frame(frame: Population, key: int, view: View | None, keeps_trail: boo
     if not target.lost_s:
         at_border = is_cut(target.last_box, frame.tick.size)
         left = at_border and (frame.is_leaving(target) or target.visible < 0.5)
+        left &= max(frame.hiding(key).values(), default=0) < MAX_HIDDEN
         held = target.filter.at(target.anchor).stopped() if target.stationary else target.filter
-        target = replace(
-            target, left=target.left or (left and not frame.hiding(key)), filter=held, risk=1.0
-        )
+        target = replace(target, left=target.left or left, filter=held, risk=1.0)
         if target.id is not None:
             target = replace(
                 target, last_sure=target.last_sure or LastSure(frame.tick.index - 1, held)

@@ -187,6 +187,8 @@ def _build(
             engine = Engine(
                 launch.graph_of(name), launch.full_settings, name, stream_options(stream)
             )
+        for stage in engine.stages.values():
+            stage.prepare_cuts(engine.options)
         beside = engine.slow if stream.drops_frames else {}
         executor = make_executor([node for node in engine.stages if node not in beside], on_idle)
         stack.callback(executor.close)
