@@ -118,7 +118,7 @@ def _decode(
     if video.codec_context is None:
         raise CameraError("its codec is not supported; set the camera to H.264")
     video.codec_context.thread_count = 1
-    video.codec_context.options = DECODER_OPTIONS.copy()
+    video.codec_context.options = {**DECODER_OPTIONS}
     read_at = packet_at = frame_at = time.monotonic()
     backlog_s = 0.0
     # The H.265 decoder makes up grey images when it joins between key frames.
@@ -129,7 +129,7 @@ def _decode(
         # When a read times out, FFmpeg hands over the old frame that its parser was holding.
         if now - read_at >= stall_s:
             raise Stalled(_CAUSES[av.error.ExitError])
-        if packet.stream.index == video.index and packet.size:
+        if packet.stream_index == video.index and packet.size:
             packet_at = now
             # Decoding cannot start again before a key frame.
             skipping = backlog_s > PARAMS.max_backlog_s or (skipping and not packet.is_keyframe)

@@ -142,8 +142,8 @@ def _encoder(width: int, height: int, step_s: float) -> av.VideoStream:
     rate = Fraction(1 / min(max(step_s, MIN_STEP_S), MAX_STEP_S)).limit_denominator(1001)
     stream = container.add_stream("libx264", rate, options=dict(ENCODER))
     assert isinstance(stream, av.VideoStream)
-    stream.time_base = Fraction(1, TICKS_PER_S)
-    describe_video(stream.codec_context, (width, height), stream.time_base)
+    stream.time_base = tick_s = Fraction(1, TICKS_PER_S)
+    describe_video(stream.codec_context, (width, height), tick_s)
     container.start_encoding()
     return stream
 

@@ -29,7 +29,7 @@ class Encoder:
         is_first = codec is None or time < self._time
         if codec is None or is_first or size != (codec.width, codec.height):
             codec = self._codec = av.VideoCodecContext.create("libx264", "w")
-            codec.options, codec.framerate = _OPTIONS.copy(), self._rate
+            codec.options, codec.framerate = {**_OPTIONS}, self._rate
             describe_video(codec, size, 1 / self._rate)
         picture = as_picture(image, size)
         picture.pts, self._count, self._time = self._count, self._count + 1, time

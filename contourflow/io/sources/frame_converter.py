@@ -1,6 +1,6 @@
 """Turns PyAV's frames into upright BGR images with square pixels."""
 
-from fractions import Fraction
+from typing import SupportsFloat
 
 import av
 import cv2
@@ -37,7 +37,7 @@ class FrameConverter:
     """
 
     def __init__(
-        self, name: str, pixel_aspect: Fraction | None = None, levels: Levels | None = None
+        self, name: str, pixel_aspect: SupportsFloat | None = None, levels: Levels | None = None
     ) -> None:
         self._name = name
         aspect = float(pixel_aspect or 1)
