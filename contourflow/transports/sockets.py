@@ -8,7 +8,7 @@ import zmq
 from contourflow.transports.codec import MAX_MESSAGE_BYTES, Part
 from contourflow.transports.endpoint import Endpoint
 
-HEARTBEAT_MS = 250
+HEARTBEAT_MS = 1000
 SILENCE_MS = 5000
 PIECE_BYTES = 2**16  # Crosses a link of 14 kB/s within SILENCE_MS.
 # ZeroMQ disconnects silently on a longer part. Below this, the codec can name the cause.

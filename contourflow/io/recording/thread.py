@@ -23,7 +23,8 @@ from contourflow.zones.events import Record
 
 log = logging.getLogger(__name__)
 
-_POLL_S = 0.2  # A capture that is killed takes so much with it.
+# A capture that is killed takes so much with it: while video is written, and while none is.
+_POLL_S, _IDLE_POLL_S = 0.2, 0.5
 _EXPIRY_S = 60
 _RECENT_BYTES = 2**20
 # Video leaves this much of the disk to the records, events and images.
@@ -88,7 +89,7 @@ class RecordingThread:
     def _run(self) -> None:
         is_last = False
         while not is_last:
-            is_last = self._closed.wait(_POLL_S)
+            is_last = self._closed.wait(_POLL_S if self._writer.is_open else _IDLE_POLL_S)
             try:
                 self.step()
             except Exception as error:  # Tracking must go on, and the next packets may do.

@@ -22,7 +22,7 @@ from contourflow.pipeline.coordinator.stream_tracker import StreamTracker
 from contourflow.pipeline.executors.local import one_thread
 from contourflow.pipeline.launch.model import StreamConfig
 
-PROGRESS_S = 0.2
+PROGRESS_S, FEED_PROGRESS_S = 0.2, 1.0
 
 
 @dataclass
@@ -200,7 +200,8 @@ class Coordinator:
         self._unsaved = False
 
     def _report_progress(self) -> None:
-        self._report_due = time.monotonic() + PROGRESS_S
+        interval_s = FEED_PROGRESS_S if self.stream.endless else PROGRESS_S
+        self._report_due = time.monotonic() + interval_s
         frames, fps = self.state.frames, self.reporter.own_meter.rate()
         total = frames if self.finished else self.reporter.frame_count
         progress = {"frames": frames, "total": total, "fps": fps}

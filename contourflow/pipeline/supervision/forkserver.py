@@ -17,6 +17,8 @@ import signal
 import socket
 import struct
 import sys
+import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
@@ -45,6 +47,7 @@ _SHARED_BY_STREAMS = [
 # back saves 12 MB a stream, and costs about a tenth more CPU time.
 _MANY_STREAMS = 8
 _RETURN_FREED_FRAMES = {"MALLOC_MMAP_THRESHOLD_": str(128 * 1024), "MALLOC_ARENA_MAX": "1"}
+_TRIM_S = 5
 _FORK_TIMEOUT_S = 2
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 
@@ -142,6 +145,14 @@ def _adopt_orphans(adopt: bool) -> bool:
     return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *arguments) == 0)
 
 
+def _trim_heap() -> None:
+    """By itself, glibc gives back only what is free at the top of its heap."""
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    while trim:
+        time.sleep(_TRIM_S)
+        trim(0)
+
+
 def _fork(name: bytes, stdin: int, stdout: int) -> bytes:
     """Fork twice, so that the supervisor adopts the orphaned node. Returns its process id."""
     reading, writing = os.pipe()
@@ -154,6 +165,8 @@ def _fork(name: bytes, stdin: int, stdout: int) -> bytes:
         for descriptor in (reading, writing, stdin, stdout):
             os.close(descriptor)
         ctypes.CDLL(None).prctl(_PR_SET_NAME, name, 0, 0, 0)  # For `top` and `ps`.
+        if "MALLOC_MMAP_THRESHOLD_" in os.environ:
+            threading.Thread(target=_trim_heap, daemon=True).start()
         entry.run(name.decode())
     os.close(writing)
     os.waitpid(intermediate, 0)
