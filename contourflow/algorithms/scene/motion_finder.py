@@ -43,8 +43,6 @@ class MotionRegion:
 class MotionFinder(ABC):
     """Stateless."""
 
-    gives_boxes = False  # As opposed to rough outlines.
-
     @abstractmethod
     def flow(self, first: Image, second: Image) -> FloatMap:
         """Between two grey frames of a steady camera."""

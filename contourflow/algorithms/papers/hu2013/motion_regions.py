@@ -18,8 +18,6 @@ PART_FRACTION = 0.15  # Of the strongest region's weight: the search ends under 
 
 
 class RectangleFinder(MotionFinder):
-    gives_boxes = True
-
     def flow(self, first: Image, second: Image) -> FloatMap:
         # Horn and Schunck's method fills plain ground with its neighbours' flow, and fits noise.
         change = cv2.blur(first.astype(np.float32) - second, (3, 3))
