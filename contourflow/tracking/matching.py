@@ -82,6 +82,7 @@ class Matcher:
         keys, owners = list(self.targets), [each.owner for each in measurements]
         lost = [each for each in self.targets.values() if each.id is not None and each.lost_s]
         centres = [centre_of(each.box) for each in measurements]
+        are_detections = any(each.source == "detector" for each in measurements)
         odds = np.full((len(keys), len(measurements)), -np.inf)
         gains = np.zeros(odds.shape)
         for row, (key, target) in enumerate(self.targets.items()):
@@ -96,9 +97,9 @@ class Matcher:
             # What lies at a target's place is its own, unless another fits it.
             gains[row] = np.maximum(odds[row] - MIN_LOG_ODDS, [1e-3 * (n == key) for n in owners])
             # What has appeared since an object was lost may be that object, and yields to it.
-            if target.id is None and not all(
-                target.is_known and target.is_apart_from(t) for t in lost
-            ):
+            # So does what a detector's second box of an object has begun.
+            is_other = all(target.is_known and target.is_apart_from(t) for t in lost)
+            if target.id is None and (are_detections or not is_other):
                 gains[row] = np.minimum(gains[row], -MIN_LOG_ODDS) + gains[row] / 100
         pairs = zip(*_best_pairs(gains), strict=True) if gains.any() else ()
         return {keys[r]: (int(c), float(odds[r, c])) for r, c in pairs if gains[r, c]}

@@ -64,6 +64,14 @@ def test_a_weak_box_that_does_not_come_again_spends_no_id():
     assert list(map(ids, found)) == [[], [], [], [], [1]]
 
 
+def test_a_second_looser_box_of_an_object_does_not_double_it():
+    tracker, close, loose = Tracker(), detection(40, 48), (24, 28, 56, 68, 0.97, "person")
+    boxes = [[close]] * 8 + [[close, loose]] + [[loose]] * 8
+
+    for n, each in enumerate(boxes):
+        assert ids(tracker.update(yard((RED, 40, 48)), time=n / 7, detections=each)) == [1]
+
+
 def test_an_object_that_a_running_detector_misses_is_lost_and_then_removed():
     tracker = Tracker(settings={"tracks.missed_seconds": 0.3, "tracks.lost_seconds": 0.4})
     image, statuses = yard((RED, 40, 48)), []
