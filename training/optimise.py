@@ -50,6 +50,7 @@ class Optimiser:
 
     def __init__(self, net: FusionNet, params: OptimiserParams, seed: int) -> None:
         self._gpu = torch.cuda.is_available()
+        self._bfloat16 = self._gpu or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         self._device = device = torch.device("cuda" if self._gpu else "cpu")
         self._net = net.to(device, memory_format=torch.channels_last)
         self._params, self._rng = params, np.random.default_rng(seed)
@@ -118,11 +119,11 @@ class Optimiser:
             torch.rand((len(planes), len(self._groups)), device=self._device) < self._params.dropout
         )
         gains = (1 - dropped.float() @ self._groups).clamp(min=0) / STEPS_PER_UNIT
-        gains = gains.to(torch.bfloat16 if self._gpu else torch.float32)
+        gains = gains.to(torch.bfloat16 if self._bfloat16 else torch.float32)
         cues = (planes[..., :-1] * gains[:, None, None]).permute(0, 3, 1, 2)
         counted = valid & (planes[..., -1] >= 0)
         truth = planes[..., -1] * counted / FULL_COVERAGE
-        with torch.autocast("cuda", torch.bfloat16, enabled=self._gpu, cache_enabled=False):
+        with torch.autocast(self._device.type, torch.bfloat16, self._bfloat16, cache_enabled=False):
             logits, quality = self._net(cues, valid[:, None].float())
         logits = logits[:, 0].float()
 

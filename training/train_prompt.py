@@ -79,7 +79,7 @@ def _with_twin(image: Image, truth: Mask, rng: np.random.Generator) -> Image:
 
 def _images(assets: PhotoAssets, rng: np.random.Generator) -> Iterator[tuple[Image, Mask]]:
     kinds = (open_scene, photo_scene, crowd_scene, portrait_scene)
-    for kind in rng.choice(kinds, SCENES_PER_SEED, p=[0.56, 0.26, 0.1, 0.08]):
+    for kind in rng.choice(kinds, SCENES_PER_SEED, p=[0.44, 0.4, 0.1, 0.06]):
         scene = kind(int(rng.integers(2**32, 2**62)), SCENE_FRAMES, assets)
         for index in rng.integers(SCENE_FRAMES, size=IMAGES_PER_SCENE):
             frame = scene.shot(index)
