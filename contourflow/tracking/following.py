@@ -47,9 +47,7 @@ def follow_outline(
     frame.shown[key], contact = measurement, frame.contact(key)
     if measurement.searched or target.lost_s:
         frame.move_to(key, moved_over(target.box, measurement.box))
-    # In contact an outline is easily drawn along by the other object, unlike a detection.
-    is_drawn_along = "detector" in target.sources and frame.has_detector and contact > 0.2
-    if measurement.whole or is_drawn_along or (log_odds is not None and log_odds < HOPELESS / 2):
+    if measurement.whole or (log_odds is not None and log_odds < HOPELESS / 2):
         if measurement.whole:
             frame.change(key, filter=frame.targets[key].filter.with_part(measurement.box))
         frame.change(key, visible=visible)

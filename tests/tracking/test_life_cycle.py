@@ -72,6 +72,18 @@ def test_a_second_looser_box_of_an_object_does_not_double_it():
         assert ids(tracker.update(yard((RED, 40, 48)), time=n / 7, detections=each)) == [1]
 
 
+def test_two_objects_whose_boxes_overlap_are_seen_to_turn_between_detections():
+    tracker, wider = Tracker(), (-8, 0, 8, 0)
+    for n in range(44):
+        places = np.add((0, WIDTH + 4), 106 - 3 * abs(n - 22)).tolist()
+        boxes = [(*np.add(detection(x, 48)[:4], wider), 0.95, "person") for x in places]
+        image = yard((RED, places[0], 48), (BLUE, places[1], 48))
+        found = tracker.update(image, time=n / 10, detections=None if n % 8 else boxes)
+
+        centres = [each.full_bbox[0] + each.full_bbox[2] / 2 for each in found]
+        assert centres == pytest.approx(places, abs=5)
+
+
 def test_an_object_that_a_running_detector_misses_is_lost_and_then_removed():
     tracker = Tracker(settings={"tracks.missed_seconds": 0.3, "tracks.lost_seconds": 0.4})
     image, statuses = yard((RED, 40, 48)), []
