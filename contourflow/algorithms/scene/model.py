@@ -30,6 +30,7 @@ class SceneParams:
     settle_s: float = 0.19  # A camera that is still for this long is fixed.
     shake_memory_s: float = 1.5
     max_shake: float = 0.1  # Of the image's size.
+    max_zoom: float = 0.012  # A camera that is carried forward shakes too, but its image grows.
     # The background outlasts this much camera motion, and is checked this often while idle.
     patience_s: float = 1.0
     min_difference: int = 8  # In grey levels over the noise, for a frame not to be idle.
@@ -45,15 +46,16 @@ class CameraPath:
     x: float = 0.0
     y: float = 0.0
     length: float = 0.0
+    zoom: float = 0.0
 
     @property
     def shakes(self) -> bool:
-        return math.hypot(self.x, self.y) < self.length / 4
+        return math.hypot(self.x, self.y) < self.length / 4 and abs(self.zoom) < PARAMS.max_zoom
 
     def extended(self, step: Registration, frame: SceneInput) -> "CameraPath":
         kept, (x, y) = math.exp(-frame.elapsed_s / PARAMS.shake_memory_s), _shift(step, frame)
         length = kept * self.length + math.hypot(x, y)
-        return CameraPath(kept * self.x + x, kept * self.y + y, length)
+        return CameraPath(kept * self.x + x, kept * self.y + y, length, kept * self.zoom + step.zoom)
 
 
 @portable
@@ -72,7 +74,7 @@ class FixedScene:
     last: Image  # The frame of `found`.
     path: CameraPath = CameraPath()
     offset: Registration = STILL  # From the background to the last frame.
-    moving_s: float = 0.0  # For how long the camera has neither rested nor merely shaken.
+    moving_s: float = 0.0  # Since the camera was last seen to rest, or merely to shake.
     idle_s: float = 0.0  # Since `found` was made.
 
 
@@ -179,14 +181,16 @@ def _observe_fixed(scene: FixedScene, frame: SceneInput) -> tuple[SceneModel, Re
             return replace(scene, idle_s=idle_s, found=replace(scene.found, relit=False)), STILL
 
     small = small_of(pixels)
-    offset = step = _offset(scene, frame, small)
+    measured = _offset(scene, frame, small)
+    offset = step = measured or STILL
     if not offset.fits:
         offset, step = Registration(scene.offset.matrix), STILL
     elif not scene.offset.still:
         step = Registration(offset.matrix @ invert(scene.offset.matrix), fits=True)
     frame = replace(frame, elapsed_s=idle_s)
     path, usable = scene.path.extended(step, frame), is_usable(offset, frame)
-    moving_s = 0.0 if offset.still or (path.shakes and usable) else scene.moving_s + idle_s
+    stays = measured and (offset.still or (path.shakes and usable))
+    moving_s = 0.0 if stays else scene.moving_s + idle_s * (1 if measured else 0.5)
     has_turned = offset.fits and not path.shakes
     if moving_s > PARAMS.patience_s or (not usable and (has_turned or frame.switched)):
         return MovingScene(small, frame, path), step
@@ -196,7 +200,8 @@ def _observe_fixed(scene: FixedScene, frame: SceneInput) -> tuple[SceneModel, Re
     return FixedScene(found, pixels, path, offset, moving_s), step
 
 
-def _offset(scene: FixedScene, frame: SceneInput, small: Image) -> Registration:
+def _offset(scene: FixedScene, frame: SceneInput, small: Image) -> Registration | None:
+    """None if it cannot be measured, but the camera seems to have stayed."""
     model, objects = scene.found.model, frame.covered | scene.found.foreground
     reference = small_of(model.image)
     offset = register(reference, small, objects, shear=True)
@@ -206,7 +211,7 @@ def _offset(scene: FixedScene, frame: SceneInput, small: Image) -> Registration:
         return replace(offset, fits=True)
     # Traffic can hide the little texture of a road, while most of the background still matches.
     differs = (model.compare(frame.view.pixels) >= SHADED) & ~objects
-    return STILL if scene.offset.still and differs.mean() < 1 / 4 else offset
+    return None if scene.offset.still and differs.mean() < 1 / 4 else offset
 
 
 def _shift(offset: Registration, frame: SceneInput) -> list[float]:

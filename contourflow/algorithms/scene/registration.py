@@ -40,6 +40,11 @@ class Registration:
     still: bool = False
     fits: bool = False  # Whether most of the image follows `matrix`.
 
+    @property
+    def zoom(self) -> float:
+        """As a log."""
+        return self.fits * float(np.linalg.slogdet(self.matrix)[1]) / 2
+
     def shift_at(self, points: Array) -> Array:
         return transform_points(self.matrix, points) - points
 
