@@ -26,6 +26,7 @@ from contourflow.tracking.following import follow_outline, use_match
 from contourflow.tracking.matching import Matcher
 from contourflow.tracking.measurement import Measurement, Source
 from contourflow.tracking.memory import DOUBT, TRAIL_FRAMES, after_frame, with_sample
+from contourflow.tracking.outlines import without
 from contourflow.tracking.population import SILENT_S, Population
 from contourflow.tracking.recognition import recognise
 from contourflow.tracking.starts import add_target, begin
@@ -63,7 +64,7 @@ class LifeCycle(Population):
         for key, target in before.targets.items():
             self.targets[key] = target.predicted(tick.elapsed_s, self.step_s, scene.camera_motion)
             if scene.changed:
-                self.change(key, first=None, usual=None, lately=None)
+                self.change(key, first=None, usual=None, lately=None, earlier=())
             if tick.elapsed_s > max(SILENT_S, 4 * before.period_s) and not target.stationary:
                 self._interrupt(key, tick.elapsed_s)
 
@@ -80,7 +81,7 @@ class LifeCycle(Population):
         box, key = measurement.box, self.keys.get(start.id)
         if key is None:
             for n, other in list(self.targets.items()):
-                if other.existence < CERTAIN and iou(other.box, box) > LIFE.same_iou:
+                if other.existence < CERTAIN and self._is_marked(n, measurement):
                     self.drop(n)
             key = add_target(self, box, LIFE.sure if start.automatic else CERTAIN)
             self.change(key, id=start.id, origin="motion" if start.automatic else "user")
@@ -159,6 +160,15 @@ class LifeCycle(Population):
             unlabelled=before.unlabelled + unnamed,
             overfull_at=self.tick.index if is_first_overflow else before.overfull_at,
         )
+
+    def _is_marked(self, key: int, prompt: Measurement) -> bool:
+        """Boxes of one narrow object may overlap little, but its outlines do."""
+        own, overlap = self.shown.get(key), iou(self.targets[key].box, prompt.box)
+        if own and own.outline and prompt.outline:
+            overlap *= 1 + (
+                2 * without(own.outline, [prompt.outline]).area_px2 < own.outline.area_px2
+            )
+        return overlap > LIFE.same_iou
 
     def _interrupt(self, key: int, gap_s: float) -> None:
         """Nothing was seen for a while, so what is at a target's place now may be a newcomer."""

@@ -24,6 +24,7 @@ SHORT_S, LONG_S = 3.0, 10.0  # Over which risk and proportions, and twins and sc
 DOUBT, TRUSTED, SURE = 0.7, 1.5, 2.5
 MAX_HIDDEN = 0.5  # Of its box, for its colours to be taken.
 FIRST_VIEW_S = 0.1  # For which one view counts.
+EARLIER_S = 0.7  # The least by which a target goes back when its views stop fitting.
 TRAVEL_CELLS = 3.0  # On the scene's grid, the least that counts.
 TRAIL_FRAMES = 60
 
@@ -88,19 +89,30 @@ def after_frame(frame: Population, key: int, view: View | None, keeps_trail: boo
     return replace(target, lost_s=target.lost_s + max(frame.exposed(key) * frame.step_s, 1e-6))
 
 
+def _with_last_sure(target: Target, contact: float, index: int) -> Target:
+    now, earlier = LastSure(index, target.filter, target.usual), target.earlier
+    if contact > MAX_HIDDEN / 2 or target.identity < SURE:
+        if earlier and target.recognised < SURE:
+            return replace(target, last_sure=earlier[0], usual=earlier[0].usual, earlier=())
+        return replace(target, last_sure=target.last_sure or now, earlier=())
+    if target.last_sure and not (target.lately and target.lately.seconds > LATELY_S / 2):
+        return target
+    if target.id and target.usual and not (earlier and earlier[-1].age_s <= EARLIER_S):
+        earlier = (*earlier[-1:], now)
+    return replace(target, last_sure=None, earlier=earlier)
+
+
 def _in_view(
     frame: Population, key: int, target: Target, shown: Measurement, view: View | None
 ) -> Target:
-    contact, sure = frame.contact(key), target.last_sure
+    contact = frame.contact(key)
     if target.lately and not target.unsampled_s:
         seconds = min(
             target.lately.seconds, max(frame.step_s + shown.earlier_s, 0.2 * (not target.id))
         )
         target = _with_usual_colours(frame, target, seconds)
-    if contact > MAX_HIDDEN / 2 or target.identity < SURE:
-        sure = sure or LastSure(frame.tick.index, target.filter)
-    elif target.lately and target.lately.seconds > LATELY_S / 2:
-        sure = None
+    target = _with_last_sure(target, contact, frame.tick.index)
+    sure = target.last_sure
     clear, proportions, outline = target.clear, target.proportions, shown.outline
     if outline and not contact:
         now = proportions_of(outline)
@@ -130,7 +142,6 @@ def _in_view(
         least_score=least_score,
         # Only clear views end a doubt. An outline is as good on the wrong object.
         recognised=target.identity if is_doubted else target.recognised,
-        last_sure=sure,
         clear=clear,
         proportions=proportions,
         last_box=target.box,

@@ -24,6 +24,7 @@ _OF_IDENTITY = (
     "first",
     "usual",
     "last_sure",
+    "earlier",
     "age_s",
     "left",
 )
@@ -124,6 +125,7 @@ def _unnamed(target: Target, index: int, existence: float) -> Target:
         followed=CERTAIN,
         recognised=CERTAIN,
         last_sure=None,
+        earlier=(),
         doubted=False,
         first=target.lately,
         usual=target.lately,

@@ -72,6 +72,12 @@ class LastSure:
 
     index: int
     filter: BoxFilter  # As of then, and only predicted since.
+    usual: Colours | None = None
+    age_s: float = 0.0
+
+    def predicted(self, elapsed_s: float, camera: Affine) -> "LastSure":
+        path = self.filter.predicted(elapsed_s, camera)
+        return LastSure(self.index, path, self.usual, self.age_s + elapsed_s)
 
 
 @portable
@@ -88,6 +94,8 @@ class Target:
     recognised: float = CERTAIN  # and by its last clear views.
     doubted: bool = False  # It was lost or in doubt since it was last sure.
     last_sure: LastSure | None = None  # None while it is sure.
+    # While it is sure. Its views show a mix-up only after a while, so it may have to go back.
+    earlier: tuple[LastSure, ...] = ()
     id: int | None = None
     origin: Origin = "motion"  # Only reported.
     sources: tuple[Source, ...] = ()  # Those that have seen it, and so can miss it.
@@ -207,11 +215,11 @@ class Target:
 
     def predicted(self, elapsed_s: float, step_s: float, camera: Affine) -> "Target":
         """`step_s` is what the frame adds to its ages."""
-        sure = self.last_sure
         return replace(
             self,
             filter=self.filter.predicted(elapsed_s, camera),
-            last_sure=sure and LastSure(sure.index, sure.filter.predicted(elapsed_s, camera)),
+            last_sure=self.last_sure and self.last_sure.predicted(elapsed_s, camera),
+            earlier=tuple(each.predicted(elapsed_s, camera) for each in self.earlier),
             last_box=transform_box(camera, self.last_box),
             anchor=transform_box(camera, self.anchor),
             age_s=self.age_s + step_s,
@@ -335,6 +343,7 @@ class Target:
             followed=CERTAIN,
             recognised=CERTAIN,
             last_sure=None,
+            earlier=(),
             doubted=False,
             votes=self.votes if label is None else {label: 1e18} if label else {},
             first=None,

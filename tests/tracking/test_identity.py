@@ -242,3 +242,23 @@ def test_two_who_meet_and_turn_back_keep_their_ids():
     assert {each.id: each.centroid[0] for each in found} == pytest.approx(
         {red: 17, blue: 143}, abs=3
     )
+
+
+def test_a_mark_takes_the_place_of_a_detection_whose_box_is_narrower():
+    tracker, image = Tracker(), yard((RED, 80, 48))
+    tracker.update(image, detections=[(70, 34, 90, 62, 0.97, "person")])
+
+    marked = tracker.add(image, box=(64, 30, 34, 36))
+
+    assert ids(tracker.update(image, detections=[detection(80, 48)])) == [marked]
+
+
+def test_an_id_that_passes_to_an_undetected_stranger_goes_back_to_its_object():
+    """The stranger stands in front, and is detected only from when the two boxes meet."""
+    tracker = Tracker()
+    for n in range(50):
+        x = 20 + 2 * n
+        rows = [detection(x, 48)] * (not 68 < x < 96) + [detection(74, 49)] * (x > 68)
+        found = tracker.update(yard((RED, x, 48), (BLUE, 74, 49)), time=n / 10, detections=rows)
+
+    assert next(each for each in found if each.id == 1).centroid == pytest.approx((x, 48), abs=3)

@@ -55,7 +55,9 @@ class CameraPath:
     def extended(self, step: Registration, frame: SceneInput) -> "CameraPath":
         kept, (x, y) = math.exp(-frame.elapsed_s / PARAMS.shake_memory_s), _shift(step, frame)
         length = kept * self.length + math.hypot(x, y)
-        return CameraPath(kept * self.x + x, kept * self.y + y, length, kept * self.zoom + step.zoom)
+        return CameraPath(
+            kept * self.x + x, kept * self.y + y, length, kept * self.zoom + step.zoom
+        )
 
 
 @portable

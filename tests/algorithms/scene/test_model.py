@@ -224,6 +224,24 @@ def test_a_shaking_camera_is_fixed():
     assert region_overlap(shots[-1][1], seen[-1].foreground) > 0.85
 
 
+@pytest.mark.parametrize("sway_px", [0, 3])
+def test_a_camera_that_sets_off_down_a_corridor_is_not_fixed(sway_px):
+    """The walls stream past at their own speeds, so no one motion fits the whole image."""
+    yard, shots = Yard(), []
+    for n in range(60):
+        way = max(n - 10, 0)
+        x, y = np.meshgrid(np.arange(WIDTH) + sway_px * np.sin(2 * way), np.arange(HEIGHT))
+        x, y = x - WIDTH / 2, y - HEIGHT / 2
+        maps = 50 * np.abs(np.arctan2(y, x)), 4000 / (np.hypot(x, y) + 20) + 1.5 * way
+        image = cv2.remap(yard.ground, *np.float32(maps), cv2.INTER_LINEAR, None, cv2.BORDER_WRAP)
+        shots.append((image, NOTHING))
+
+    seen = yard.watch(shots, 10)
+
+    assert seen[9].fixed
+    assert not any(each.fixed for each in seen[35:])
+
+
 def test_a_camera_that_is_turned_learns_its_new_view():
     yard = Yard()
     shots = [yard.shot(pan=(int(np.clip(6 * (n - 10), -30, 30)), 0)) for n in range(26)]
