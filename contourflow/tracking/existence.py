@@ -10,7 +10,7 @@ from contourflow.algorithms.geometry.boxes import (
 from contourflow.algorithms.portable import replace
 from contourflow.tracking.measurement import Measurement, Source
 from contourflow.tracking.population import SILENT_S, Population
-from contourflow.tracking.target import CERTAIN, Target, is_cut
+from contourflow.tracking.target import CERTAIN, Target
 
 # What a source does to the log-odds that an object exists: a sure hit, and a second of misses.
 RATES: dict[Source, tuple[float, float]] = {
@@ -31,7 +31,6 @@ class LifeParams:
     sure: float = 12.0  # at most.
     even_score: float = 0.42  # A detection with this score is no evidence either way.
     even_still_score: float = 0.58  # Likewise, on a fixed camera's background,
-    even_fast_score: float = 0.25  # and on what is seen to go fast, which gets few detections.
     min_user_score: float = 0.3  # The user's boxes have passed the user's own threshold.
     run_s: float = 0.2  # Quicker runs of a source repeat each other, and count for less.
     same_iou: float = 0.5
@@ -60,18 +59,10 @@ def hit(
     """`fit` is the probability that the measurement is of this target."""
     target, source = frame.targets[key], measurement.source
     even = even_score(frame, measurement.box) if target.stationary else LIFE.even_score
-    if (
-        target.is_fast
-        and "foreground" in target.sources
-        and not is_cut(target.box, frame.tick.size)
-    ):
-        even = LIFE.even_fast_score
     gain = RATES[source][0] * (min(max(measurement.score, 0), 1) - even) / (1 - even)
     if source == "detector":
         if not frame.options.classes:
             gain = max(gain, 0.2)
-        elif gain < 0:
-            gain *= frame.exposed(key)
         if measurement.score < 0.85:
             gain *= max(run_s / LIFE.run_s, 0.5)
         if key not in frame.shown and target.id is not None:

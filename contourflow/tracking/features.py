@@ -77,9 +77,7 @@ class PairFeatures:
 
     @cached_property
     def _size_ratios(self) -> list[float]:
-        """The frame's edge cuts boxes short, so they count for less there."""
-        trust = 0.5 if self.cut or is_cut(self._box, self._size) else 1
-        return [trust * math.log(self._seen.box[n] / self._box[n]) for n in (2, 3)]
+        return [math.log(self._seen.box[n] / self._box[n]) for n in (2, 3)]
 
     @property
     def taller(self) -> float:

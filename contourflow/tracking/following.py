@@ -47,10 +47,10 @@ def follow_outline(
     frame.shown[key], contact = measurement, frame.contact(key)
     if measurement.searched or target.lost_s:
         frame.move_to(key, moved_over(target.box, measurement.box))
-    if measurement.whole or (log_odds is not None and log_odds < HOPELESS / 2):
-        if measurement.whole:
-            frame.change(key, filter=frame.targets[key].filter.with_part(measurement.box))
-        frame.change(key, visible=visible)
+    if measurement.whole:
+        frame.change(
+            key, filter=frame.targets[key].filter.with_part(measurement.box), visible=visible
+        )
         return
     size = frame.tick.size
     frame.targets[key] = frame.targets[key].with_outline(outline, size, frame.step_s, contact > 0)
@@ -72,19 +72,11 @@ def use_match(frame: Population, key: int, measurement: Measurement, log_odds: f
     elif own is not None and not takes_it:
         if measurement.is_part and measurement.outline and target.undetected_s > SILENT_S:
             frame.change(key, filter=target.filter.with_place(box))
-        # Of what the background has learned, the foreground shows only a part.
-        is_whole = size_of(box) > 0.9 * size_of(target.box)
-        # It also shows shadows, and the places that objects have left.
-        is_needed = own.score < 0.8 or covered_fraction(own.box, box) < 0.75
-        is_sure = log_odds > TRUSTED and is_whole and is_needed
-        is_weak = measurement.is_part or not (
-            source == "detector" or (is_sure and _is_on_known(frame, own))
-        )
-        is_hidden = source != "detector" or bool(frame.overlapping(box, key))
-        if own.source == "user" or is_weak:
+        if own.source == "user" or source != "detector":
             return
-        if source == "detector" and log_odds > target.followed:
+        if log_odds > target.followed:
             _rate_identity(frame, key, log_odds, LIFE.run_s)
+        is_hidden = bool(frame.overlapping(box, key))
         is_fresh = measurement.has_mask and measurement.index == frame.tick.index
         if not is_fresh and _fits(own.box, box, is_hidden, is_cut(box, frame.tick.size)):
             return

@@ -90,7 +90,7 @@ class FrameStep:
             return Limits() if is_free else limits_of(life, keys[object_id], bool(starting))
 
         choices = {
-            n: PieceChoice(partial(life.judge, key), target.usual_size_px, target.has_twin)
+            n: PieceChoice(partial(life.judge, key), target.usual_size_px)
             for n, key in keys.items()
             if not (target := life.targets[key]).is_new
             and (target.has_twin or not target.from_mask)

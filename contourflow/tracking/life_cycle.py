@@ -136,12 +136,7 @@ class LifeCycle(Population):
             self.targets[key] = with_sample(self, key)
         recognise(self, LIFE.sure / 2 if self.starting else LIFE.unconfirmed)
         for key in self.targets:
-            self.targets[key] = target = after_frame(self, key, view, self.options.live)
-            # The foreground shows little of what was there at the start, but its outline travels.
-            if target.id and target.has_travelled and target.sources == ("flow", "foreground"):
-                self.change(
-                    key, existence=max(target.existence, LIFE.prior if target.missed_s else 0)
-                )
+            self.targets[key] = after_frame(self, key, view, self.options.live)
         ended = [key for key in self.targets if has_ended(self, key)]
         unnamed = sum(went_unnamed(self, self.targets[key]) for key in ended)
         for key in ended:

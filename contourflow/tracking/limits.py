@@ -18,7 +18,6 @@ class LimitParams:
     background_logit: float = 8.0
     # Within the last outline, where the object may only have the background's colour.
     inner_background_logit: float = 3.0
-    foreground_logit: float = 1.0
     logit_per_cell: float = 3.0  # Outside the bounds.
     own_logit_per_cell: float = 1.5
     max_logit: float = 12.0
@@ -31,9 +30,8 @@ LIMITS = LimitParams()
 class Limits:
     grid: Window | None = None
     background: FloatMap | None = None  # From 0 to 1, on `grid`.
-    foreground: FloatMap | None = None  # Likewise, if it can be no other object's.
     exempt: Outline | None = None  # From the background's veto.
-    is_past: bool = False  # The two maps are of an earlier frame, and the object has moved since.
+    is_past: bool = False  # The map is of an earlier frame, and the object has moved since.
     bounds: Box | None = None
     neighbours: tuple[Box, ...] = ()  # What lies in these, and not in `own`, is theirs.
     own: Outline | None = None
@@ -49,10 +47,6 @@ class Limits:
                 observation.predicted < 2 * self.is_past,
                 np.float32(0 if self.is_past else LIMITS.inner_background_logit),
                 np.float32(LIMITS.background_logit),
-            )
-        if self.grid is not None and self.foreground is not None:
-            logits = logits + np.float32(LIMITS.foreground_logit) * warp(
-                self.foreground, self.grid, window, fill=0.0
             )
         if self.bounds is not None:
             logits = logits - _beyond(self.bounds, window)
@@ -90,8 +84,6 @@ def limits_of(life: Population, key: int, uses_background: bool) -> Limits:
     if target.undetected_s < SILENT_S:
         margin = size_of(target.box) / 20 + target.filter.spread[0]
         limits = replace(limits, bounds=padded(target.box, margin))
-        if scene.fixed and scene.measured and not life.contact(key):
-            limits = replace(limits, foreground=scene.foreground.astype(np.float32))
     elif target.clear is not None and len(life.keys) > 1:
         limits = replace(limits, shape=placed(target.clear.outline, target.box))
     return limits

@@ -47,13 +47,10 @@ def with_sample(frame: Population, key: int) -> Target:
     return replace(target, lately=lately, unsampled_s=0.0)
 
 
-def _with_usual_colours(frame: Population, target: Target, seconds: float) -> Target:
+def _with_usual_colours(target: Target, seconds: float) -> Target:
     assert target.first and target.usual and target.lately
-    if is_cut(target.box, frame.tick.size) and target.first.seconds < FIRST_S and not target.drawn:
-        usual = Colours(target.lately.mean, FIRST_VIEW_S)  # It is still entering.
-    else:
-        seconds *= (target.identity > TRUSTED) * probability(target.identity - TRUSTED)
-        usual = target.usual.with_sample(target.lately.mean, seconds, USUAL_S)
+    seconds *= (target.identity > TRUSTED) * probability(target.identity - TRUSTED)
+    usual = target.usual.with_sample(target.lately.mean, seconds, USUAL_S)
     return replace(
         target, usual=usual, first=usual if target.first.seconds < FIRST_S else target.first
     )
@@ -110,7 +107,7 @@ def _in_view(
         seconds = min(
             target.lately.seconds, max(frame.step_s + shown.earlier_s, 0.2 * (not target.id))
         )
-        target = _with_usual_colours(frame, target, seconds)
+        target = _with_usual_colours(target, seconds)
     target = _with_last_sure(target, contact, frame.tick.index)
     sure = target.last_sure
     clear, proportions, outline = target.clear, target.proportions, shown.outline

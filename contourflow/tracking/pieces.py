@@ -21,7 +21,6 @@ MAX_SPREAD = 1.2  # The size of a box around an object's pieces, over that of it
 class PieceChoice:
     log_odds: Callable[[Measurement], float]
     usual_px: float  # The size of the object's box.
-    has_twin: bool  # Where nothing is like it, pieces that stay together can only be its own.
 
     def best(self, measurement: Measurement, view: View) -> Measurement:
         """The measurement, or that of the pieces that fit the object better."""
@@ -53,6 +52,4 @@ class PieceChoice:
 
         if size_of(measurement.box) > MAX_SPREAD * usual_px:
             return max((only(with_those_near(n)) for n in large), key=self.log_odds)
-        if self.has_twin and len(large) > 1:
-            return max([measurement, *(only([n]) for n in large)], key=self.log_odds)
         return measurement

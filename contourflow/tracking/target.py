@@ -260,8 +260,6 @@ class Target:
                 # It is entering, and does not grow.
                 updated, step_s = updated.at(box), TARGET.usual_area_s
         rate = 0 if in_contact else min(step_s / TARGET.usual_area_s, 1)
-        if visible < 1 and touches_border(outline, size):
-            rate /= 4  # It is more likely leaving than shrinking.
         fill = self.fill + rate * (area_px2 / size_of(updated.box) ** 2 - self.fill)
         return replace(self, filter=updated, fill=fill, visible=visible)
 
@@ -317,7 +315,7 @@ class Target:
         self, seen: Measurement, size: tuple[int, int], is_alone: bool, is_firm: bool
     ) -> "Target":
         """Its clearest views decide its label: those that are large, whole and sure."""
-        box, votes = _uncut(self.box_now(seen), self.box, size), self.votes
+        box, votes = self.box_now(seen), self.votes
         is_clear = is_alone and gap_to_border(box, size) > 2
         if seen.label is not None:
             weight = (min(max(seen.score, 0.01), 1) * size_of(box)) ** 2 * (1 if is_clear else 0.1)
@@ -361,15 +359,3 @@ class Target:
 
 def probability(log_odds: float) -> float:
     return (1 + math.tanh(log_odds / 2)) / 2
-
-
-def _uncut(box: Box, expected: Box, size: tuple[int, int]) -> Box:
-    """A box that the frame cuts short, with the expected extent beyond that side."""
-    whole = list(box)
-    for axis in (0, 1):
-        margin, extent = size[axis] / 100, max(box[axis + 2], expected[axis + 2])
-        cut = box[axis] < margin, box[axis] + box[axis + 2] > size[axis] - margin
-        if cut[0] != cut[1]:
-            whole[axis], whole[axis + 2] = box[axis] - cut[0] * (extent - box[axis + 2]), extent
-    x, y, width, height = whole
-    return x, y, width, height
