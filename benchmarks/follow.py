@@ -6,11 +6,14 @@ them if more than half of its box lies in theirs. `held` is the share of their c
 outline on them, and `wrong` the share of its reported frames on which it is not.
 """
 
+import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
+import cv2
 import numpy as np
 
 from contourflow import Tracker
@@ -18,6 +21,7 @@ from contourflow.algorithms.arrays import Box
 from contourflow.algorithms.geometry.boxes import bottom_of, covered_fraction
 from contourflow.frames import Frame
 from contourflow.io.sources import open_source
+from contourflow.tracking.matching import WEIGHTS
 from tests.support.datasets import Sequence, list_sequences
 
 TRIAL_S, AFTER_S, LEAST_CLEAR_S = 15, 3, 2
@@ -43,6 +47,26 @@ def read_people(path: Path, scored_only: bool = True) -> People:
 def read_frames(sequence: Sequence) -> list[Frame]:
     with open_source(str(sequence.source)) as source:
         return list(source.frames())
+
+
+def read_crowd(
+    sequence: Sequence, turned: bool, scored_only: bool = True
+) -> tuple[list[Frame], People]:
+    """`turned` mirrors it and plays it backwards, so that people meet and part in other ways."""
+    frames, people = read_frames(sequence), read_people(sequence.truth, scored_only)
+    if not turned:
+        return frames, people
+    right, last = frames[0].size[0], len(frames) - 1
+    return [replace(f, image=cv2.flip(frames[last - f.index].image, 1)) for f in frames], {
+        last - index: {n: (right - x - w, y, w, h) for n, (x, y, w, h) in boxes.items()}
+        for index, boxes in people.items()
+    }
+
+
+def leave_out(sequence: Sequence, weights: Path | None) -> None:
+    """Match with the weights that `training.fit_matching` fitted on the other sequences."""
+    if weights:
+        WEIGHTS.update(json.loads((weights / f"without-{sequence.name}.json").read_text()))
 
 
 def is_clear(box: Box, everyone: list[Box], size: tuple[int, int]) -> bool:
@@ -91,10 +115,15 @@ def held_and_wrong(frames: list[Frame], people: People, **options: Any) -> tuple
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--detect", is_flag=True, help="With a detector of people.")
 @click.option("--detector", type=click.Path(exists=True), help="An ONNX file for --detect.")
-def main(folder: Path, detect: bool, detector: str | None) -> None:
+@click.option("--turned", is_flag=True, help="Mirror each sequence, and play it backwards.")
+@click.option("--weights", type=Path, help="Score each sequence with `without-NAME.json` there.")
+def main(
+    folder: Path, detect: bool, detector: str | None, turned: bool, weights: Path | None
+) -> None:
     options, rows = {"detect": ["person"], "detector": detector} if detect else {}, []
     for sequence in list_sequences(folder):
-        rows.append(held_and_wrong(read_frames(sequence), read_people(sequence.truth), **options))
+        leave_out(sequence, weights)
+        rows.append(held_and_wrong(*read_crowd(sequence, turned), **options))
         click.echo("{:20}held {:.3f}  wrong {:.3f}".format(sequence.name, *rows[-1]))
     click.echo("{:20}held {:.3f}  wrong {:.3f}".format("mean", *np.mean(rows, axis=0)))
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 import numpy as np
 
+from benchmarks.follow import leave_out
 from contourflow import Tracker
 from contourflow.algorithms.arrays import Array
 from contourflow.algorithms.geometry.boxes import iou
@@ -84,11 +85,15 @@ def score(truth: Frames, result: Frames) -> tuple[float, float, int]:
     help="`fifth` has every fifth frame's boxes only.  [default: all]",
 )
 @click.option("--only", multiple=True, help="A sequence's name.  [default: all]")
-def main(folder: Path, methods: tuple[str, ...], only: tuple[str, ...]) -> None:
+@click.option("--weights", type=Path, help="Score each sequence with `without-NAME.json` there.")
+def main(
+    folder: Path, methods: tuple[str, ...], only: tuple[str, ...], weights: Path | None
+) -> None:
     click.echo(f"{'':32}{'HOTA':>7}{'IDF1':>7}{'switches':>10}{'CPU ms':>8}")
     for method in methods or STARTS + PEERS:
         rows = []
         for sequence in list_sequences(folder, list(only)):
+            leave_out(sequence, weights)
             truth = read_rows(sequence.truth)
             detections = read_rows(folder / "detections" / sequence.truth.name, len(truth))
             began = time.process_time()

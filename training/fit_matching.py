@@ -7,6 +7,7 @@ a mistake, and fits new weights to the pairs that were scored. Each folder holds
 
 import json
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,7 +16,7 @@ import cv2
 import numpy as np
 from scipy.optimize import minimize
 
-from benchmarks.follow import follow, read_frames, read_people, trials
+from benchmarks.follow import follow, read_crowd, trials
 from benchmarks.trial import Conditions, load
 from contourflow import Tracker
 from contourflow.tracking import following
@@ -28,15 +29,14 @@ GAINS = {
     "least_score",
     "overlap",
     "overlap_in_view",
-    "is_lost",
     "others_colours",
 }
 TRUSTING = -3.0  # In place of `HOPELESS`.
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
-def marked_people(sequence: Sequence) -> list[Example]:
-    frames, people, found = read_frames(sequence), read_people(sequence.truth), []
+def marked_people(sequence: Sequence, turned: bool) -> list[Example]:
+    (frames, people), found = read_crowd(sequence, turned), []
     for trial in trials(frames, people):
         tracker = Tracker()
         with recording() as pairs, patch.object(following, "HOPELESS", TRUSTING):
@@ -49,12 +49,12 @@ def marked_people(sequence: Sequence) -> list[Example]:
     return found
 
 
-def detected_people(sequence: Sequence, detector: str | None) -> list[Example]:
-    frames, tracker = read_frames(sequence), Tracker(detect=["person"], detector=detector)
+def detected_people(sequence: Sequence, turned: bool, detector: str | None) -> list[Example]:
+    frames, people = read_crowd(sequence, turned, scored_only=False)
+    tracker = Tracker(detect=["person"], detector=detector)
     with recording() as pairs:
         for frame in frames:
             tracker.update(frame.image, time=frame.time)
-    people = read_people(sequence.truth, scored_only=False)
     return list(examples(pairs, people, 1 / (frames[1].time - frames[0].time)))
 
 
@@ -121,9 +121,11 @@ def main(
 ) -> None:
     crowds = list_sequences(people)
     with ProcessPoolExecutor(jobs) as pool:
-        started = [(each.name, pool.submit(marked_people, each)) for each in crowds]
-        for model in dict.fromkeys([None, detector]):
-            started += [(each.name, pool.submit(detected_people, each, model)) for each in crowds]
+        started = []
+        for each, turned in product(crowds, (False, True)):
+            started.append((each.name, pool.submit(marked_people, each, turned)))
+            for model in dict.fromkeys([None, detector]):
+                started.append((each.name, pool.submit(detected_people, each, turned, model)))
         singles = (each for folder in objects for each in list_sequences(folder))
         # Twice, since they are short.
         started += 2 * [(each.name, pool.submit(one_object, each)) for each in singles]

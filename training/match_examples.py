@@ -23,10 +23,9 @@ MIN_IOU = 0.4
 RENAMED_S, MAX_LOSS_S = 1.0, 4.5
 _NAMES = {
     "outline": "least_score score outside first_colours change_among_twins more_like_another",
-    "candidate": "usual_colours first_colours others_colours distance height overlap twin",
-    "detection": "overlap overlap_in_view is_lost distance spread width height score usual_colours",
-    "region": "overlap distance height shrinkage contact tentative "
-    "usual_colours more_like_another seen_well",
+    "candidate": "usual_colours others_colours height overlap twin",
+    "detection": "overlap overlap_in_view distance spread width height score usual_colours",
+    "region": "overlap distance shrinkage tentative usual_colours more_like_another seen_well",
 }
 FEATURES = {kind: ["bias", *names.split()] for kind, names in _NAMES.items()}
 
