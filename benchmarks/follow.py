@@ -21,7 +21,7 @@ from contourflow.algorithms.arrays import Box
 from contourflow.algorithms.geometry.boxes import bottom_of, covered_fraction
 from contourflow.frames import Frame
 from contourflow.io.sources import open_source
-from contourflow.tracking.matching import WEIGHTS
+from contourflow.tracking.life_cycle.matching import WEIGHTS
 from tests.support.datasets import Sequence, list_sequences
 
 TRIAL_S, AFTER_S, LEAST_CLEAR_S = 15, 3, 2

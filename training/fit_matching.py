@@ -19,7 +19,7 @@ from scipy.optimize import minimize
 from benchmarks.follow import follow, read_crowd, trials
 from benchmarks.trial import Conditions, load
 from contourflow import Tracker
-from contourflow.tracking import following
+from contourflow.tracking.life_cycle import following
 from tests.support.datasets import Sequence, list_sequences
 from training.match_examples import FEATURES, Example, examples, recording
 

@@ -10,12 +10,12 @@ from unittest.mock import patch
 
 from contourflow.algorithms.arrays import Box
 from contourflow.algorithms.geometry.boxes import covered_fraction, iou
-from contourflow.tracking import life_cycle, recognition
-from contourflow.tracking.following import IDENTITY_S
-from contourflow.tracking.life_cycle import LifeCycle
-from contourflow.tracking.matching import Matcher, kind_of
+from contourflow.tracking.life_cycle import cycle, recognition
+from contourflow.tracking.life_cycle.cycle import LifeCycle
+from contourflow.tracking.life_cycle.following import IDENTITY_S
+from contourflow.tracking.life_cycle.matching import Matcher, kind_of
+from contourflow.tracking.life_cycle.target import LastSure, Target
 from contourflow.tracking.measurement import Measurement
-from contourflow.tracking.target import LastSure, Target
 from contourflow.tracking.types import Tick
 
 Truth = Mapping[int, Mapping[int, Box]]  # By frame of the run, and then by object.
@@ -76,7 +76,7 @@ def recording() -> Iterator[list[Pair]]:
     with (
         patch.object(Matcher, "log_odds", log_odds),
         patch.object(LifeCycle, "observe_outlines", observe_outlines),
-        patch.object(life_cycle, "recognise", recognise),
+        patch.object(cycle, "recognise", recognise),
     ):
         yield pairs
 

@@ -13,8 +13,8 @@ from contourflow.hindsight.paths import End
 from contourflow.io.edits.objects import outline_of
 from contourflow.results import TrackedObject
 from contourflow.tracking.colours import colours_in
-from contourflow.tracking.features import BRIEF_VIEW_S, COLOUR_NOISE, STRANGER
-from contourflow.tracking.matching import load_solver as load_solver
+from contourflow.tracking.life_cycle.features import BRIEF_VIEW_S, COLOUR_NOISE, STRANGER
+from contourflow.tracking.life_cycle.matching import load_solver as load_solver
 
 WEIGHTS_FILE = WEIGHTS_FOLDER / "links.json"  # `training.fit_links` writes it.
 WEIGHTS: dict[str, float] = json.loads(WEIGHTS_FILE.read_text())

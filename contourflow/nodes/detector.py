@@ -16,7 +16,7 @@ from contourflow.models.detection.pixels import PixelTrial
 from contourflow.models.detection.user_model import UserModel
 from contourflow.nodes.stage import NOTE, Cut, Ports, SlowStage
 from contourflow.settings import Settings
-from contourflow.tracking.closer_look import joined, too_small, window_on
+from contourflow.tracking.sources.closer_look import joined, too_small, window_on
 from contourflow.tracking.types import Detections, DetectorRequest, StreamOptions, Tick
 
 

@@ -11,7 +11,8 @@ from contourflow.models.sam.crop import Crop, MaskLogits, mask_iou, pixel_window
 from contourflow.models.sam.memory import SamMemory
 from contourflow.models.sam.network import Candidate, Sam, best_rated, load_sam
 from contourflow.nodes.stage import NOTE, Cut, Ports, SlowStage
-from contourflow.tracking.keyframe_schedule import (
+from contourflow.tracking.keyframes.corrections import KeyframeResult
+from contourflow.tracking.keyframes.schedule import (
     KEYFRAME,
     KeyframePlan,
     LastKeyframe,
@@ -23,7 +24,6 @@ from contourflow.tracking.keyframe_schedule import (
     make_plan,
     search_box,
 )
-from contourflow.tracking.keyframes import KeyframeResult
 from contourflow.tracking.types import Motion, Tick, Track
 
 VIEW_CELLS = 2 * 384**2  # So that a long, thin window is still sharp when it is stretched.

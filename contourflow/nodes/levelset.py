@@ -11,13 +11,13 @@ from contourflow.algorithms.segmentation.base import Segmenter
 from contourflow.algorithms.window import crop
 from contourflow.nodes.stage import NOTE, Cut, Ports, Stage
 from contourflow.tracking.frame_step import FrameStep, TrackingState
-from contourflow.tracking.groups import prepare_groups
-from contourflow.tracking.initialise import Initialiser
-from contourflow.tracking.keyframes import mark_absent, with_corrections
-from contourflow.tracking.lookalikes import prepare_lookalikes
-from contourflow.tracking.matching import load_solver
-from contourflow.tracking.segmenters import make_segmenter
-from contourflow.tracking.step import OutlineStep
+from contourflow.tracking.keyframes.corrections import mark_absent, with_corrections
+from contourflow.tracking.life_cycle.matching import load_solver
+from contourflow.tracking.outlining.initialise import Initialiser
+from contourflow.tracking.outlining.segmenters import make_segmenter
+from contourflow.tracking.outlining.step import OutlineStep
+from contourflow.tracking.sources.groups import prepare_groups
+from contourflow.tracking.sources.lookalikes import prepare_lookalikes
 from contourflow.tracking.types import Motion, Start, StreamOptions, Tick
 
 

@@ -17,7 +17,7 @@ from contourflow.pipeline.executors.local import LocalStages, one_thread
 from contourflow.pipeline.graph import standard_graph
 from contourflow.pipeline.watchdog import describe
 from contourflow.settings import Settings, make_settings
-from contourflow.tracking.initialise import group_prompts, sam_loads, wants_sam
+from contourflow.tracking.outlining.initialise import group_prompts, sam_loads, wants_sam
 from contourflow.tracking.types import Command, Start, Track
 
 log = logging.getLogger(__name__)

@@ -16,19 +16,23 @@ from contourflow.algorithms.scene.model import SceneView
 from contourflow.algorithms.scene.watch import LIGHT_CELLS, SceneWatch
 from contourflow.algorithms.window import View, Window
 from contourflow.settings import Settings
-from contourflow.tracking.counted import Bodies, counted_measurements, with_new_bodies
-from contourflow.tracking.detections import detection_cuts, detection_measurements
-from contourflow.tracking.existence import LIFE
-from contourflow.tracking.foreground import edge_cuts, flow_measurements, foreground_measurements
-from contourflow.tracking.initialise import group_prompts
-from contourflow.tracking.life_cycle import Beliefs, LifeCycle
-from contourflow.tracking.limits import Limits, limits_of
-from contourflow.tracking.lookalikes import lookalike_measurements
+from contourflow.tracking.life_cycle.cycle import Beliefs, LifeCycle
+from contourflow.tracking.life_cycle.existence import LIFE
+from contourflow.tracking.life_cycle.report import track_of
+from contourflow.tracking.life_cycle.requests import request_of
 from contourflow.tracking.measurement import Source
-from contourflow.tracking.pieces import PieceChoice
-from contourflow.tracking.report import track_of
-from contourflow.tracking.requests import request_of
-from contourflow.tracking.step import Objects, OutlineStep
+from contourflow.tracking.outlining.initialise import group_prompts
+from contourflow.tracking.outlining.limits import Limits, limits_of
+from contourflow.tracking.outlining.pieces import PieceChoice
+from contourflow.tracking.outlining.step import ObjectStates, OutlineStep
+from contourflow.tracking.sources.counted import Bodies, counted_measurements, with_new_bodies
+from contourflow.tracking.sources.detections import detection_cuts, detection_measurements
+from contourflow.tracking.sources.foreground import (
+    edge_cuts,
+    flow_measurements,
+    foreground_measurements,
+)
+from contourflow.tracking.sources.lookalikes import lookalike_measurements
 from contourflow.tracking.types import (
     Cut,
     DetectorRequest,
@@ -45,7 +49,7 @@ NEIGHBOURS_EVERY_S, STILL_LOOKALIKES_EVERY_S = 0.14, 0.7
 
 @portable
 class TrackingState:
-    objects: Objects = field(default_factory=dict)
+    objects: ObjectStates = field(default_factory=dict)
     beliefs: Beliefs = field(default_factory=Beliefs)
     scene: SceneWatch = field(default_factory=SceneWatch)
     bodies: Bodies = field(default_factory=dict)
@@ -174,7 +178,7 @@ def _are_regions_due(inputs: Ports, tracks: Sequence[Track]) -> bool:
     return is_turn or request.is_racing or "foreground" in _starting(inputs, tracks)
 
 
-def _observe_lookalikes(life: LifeCycle, objects: Objects, inputs: Ports) -> None:
+def _observe_lookalikes(life: LifeCycle, objects: ObjectStates, inputs: Ports) -> None:
     """Of one marked object at a time, since each takes a scan of the whole frame."""
     tick, keys = life.tick, life.keys
     searched = (t.id for t in inputs["tracks"] if t.searchable and t.id in objects and t.id in keys)

@@ -79,7 +79,7 @@ def _see(summary: Summary, record: Record, tracked: dict[str, Any], first: Seque
     centroid = rescaled(moved_point(to_scene(record), tracked["centroid"]), size, first)
     is_whole, has_jumped = seen.is_whole, seen.is_reidentified or is_paused(record)
     stationary = tracked.get("stationary")
-    sighting = travel.Sighting(time, centroid, min(box[2:]), bool(stationary), has_jumped)
+    sighting = travel.TimedPlace(time, centroid, min(box[2:]), bool(stationary), has_jumped)
     summary["px"] = summary["px"] or travel.new_travel()
     travel.advance(summary["px"], sighting, centroid, is_whole)
     if is_paused(record):  # The next position is in the scene again.

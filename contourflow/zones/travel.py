@@ -15,7 +15,7 @@ from contourflow.zones.params import PARAMS
 Travel = dict[str, Any]
 
 
-class Sighting(NamedTuple):
+class TimedPlace(NamedTuple):
     time: float
     centroid: Sequence[float]
     size_px: float  # The shorter side of its box.
@@ -27,7 +27,7 @@ def new_travel() -> Travel:
     return {"distance": 0.0, "timed": 0.0, "seconds": 0.0, "top_speed": 0.0}
 
 
-def advance(travel: Travel, seen: Sighting, position: Sequence[float], is_whole: bool) -> None:
+def advance(travel: Travel, seen: TimedPlace, position: Sequence[float], is_whole: bool) -> None:
     """Sums straight steps, each of which is longer in the image than jitter."""
     if seen.has_jumped or "now" not in travel:
         travel["now"] = {"step": (position, seen.centroid), "rest": None, "time": None, "lap": None}

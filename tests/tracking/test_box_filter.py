@@ -3,7 +3,7 @@ import pytest
 
 from contourflow.algorithms.geometry.affine import translation
 from contourflow.algorithms.geometry.boxes import centre_of, moved_over
-from contourflow.tracking.box_filter import FILTER, BoxFilter
+from contourflow.tracking.life_cycle.box_filter import FILTER, BoxFilter
 
 STILL = np.eye(3)
 

@@ -9,7 +9,7 @@ from contourflow.algorithms.initialisation.prompt_segmenter import _without_nois
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import Window
 from contourflow.settings import make_settings
-from contourflow.tracking.initialise import Initialiser, group_prompts
+from contourflow.tracking.outlining.initialise import Initialiser, group_prompts
 from contourflow.tracking.types import Remove, Start
 
 SHAPE = (120, 200)

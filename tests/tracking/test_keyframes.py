@@ -10,14 +10,14 @@ from contourflow.models.sam.crop import Crop, MaskLogits
 from contourflow.models.sam.memory import MemoryEntry, SamMemory
 from contourflow.nodes.keyframe import KeyframeStage
 from contourflow.pipeline.engine import LateResult
-from contourflow.tracking.keyframe_schedule import (
+from contourflow.tracking.keyframes.corrections import KeyframeResult
+from contourflow.tracking.keyframes.schedule import (
     LastKeyframe,
     Schedule,
     after_keyframe,
     image_size,
     make_plan,
 )
-from contourflow.tracking.keyframes import KeyframeResult
 from contourflow.tracking.types import Motion, StreamOptions, Tick, Track
 from tests.support.scenes import shot, sprite
 

@@ -9,8 +9,8 @@ from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.segmentation.base import Observation
 from contourflow.algorithms.window import Window
 from contourflow.evaluation.metrics import region_overlap
-from contourflow.tracking.limits import Limits
-from contourflow.tracking.recolour import recoloured
+from contourflow.tracking.outlining.limits import Limits
+from contourflow.tracking.outlining.recolour import recoloured
 from contourflow.tracking.types import REIDENTIFIED
 from tests.support import discs
 from tests.support.scenes import backdrop

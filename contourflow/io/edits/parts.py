@@ -24,7 +24,7 @@ class FixedFrame:
 
 
 @dataclass(slots=True)
-class Part:
+class TrackPart:
     """Some frames of one track. It keeps the whole track's marks, so a cut changes no outline."""
 
     first: int
@@ -54,12 +54,12 @@ class Part:
 
 @dataclass(slots=True)
 class EditedObject:
-    parts: list[Part]  # In order. Together they cover all frames.
+    parts: list[TrackPart]  # In order. Together they cover all frames.
     removed: list[tuple[int, int]] = field(default_factory=list)  # First and last frames.
     bridges: list[Gap] = field(default_factory=list)  # In order.
     radius: int = 0  # Over so many frames to either side, its full box is smoothed.
 
-    def parts_in(self, first: int, last: int) -> list[Part]:
+    def parts_in(self, first: int, last: int) -> list[TrackPart]:
         return self.parts[self._position(first) : self._position(last) + 1]
 
     def is_removed(self, frame: int) -> bool:
@@ -70,7 +70,7 @@ class EditedObject:
         return self.bridges[at - 1] if at and frame <= between(self.bridges[at - 1])[1] else None
 
     def clear(self) -> None:
-        self.parts, self.removed, self.bridges = [Part(0, END, 0, {})], [], []
+        self.parts, self.removed, self.bridges = [TrackPart(0, END, 0, {})], [], []
 
     def exchange(self, other: "EditedObject", frame: int) -> None:
         """Each gets what the other has from that frame on."""

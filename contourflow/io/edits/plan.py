@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from contourflow.io.digest import digest
-from contourflow.io.edits.parts import END, EditedObject, FixedFrame, Part, Source
+from contourflow.io.edits.parts import END, EditedObject, FixedFrame, Source, TrackPart
 from contourflow.io.edits.store import RUN
 from contourflow.io.prompts.command_log import CommandLog
 from contourflow.io.prompts.stored import SHAPES, Edit, IdentityEdit, Prompt
@@ -82,12 +82,12 @@ class Plan:
     def is_removed(self, object_id: int, frame: int) -> bool:
         return object_id in self.objects and self.objects[object_id].is_removed(frame)
 
-    def _parts(self) -> Iterator[Part]:
+    def _parts(self) -> Iterator[TrackPart]:
         return (part for each in self.objects.values() for part in each.parts)
 
     def _object(self, object_id: int) -> EditedObject:
         if object_id not in self.objects:
-            part = Part(0, END, object_id, dict(self._run_marks[object_id]))
+            part = TrackPart(0, END, object_id, dict(self._run_marks[object_id]))
             self.objects[object_id] = EditedObject([part])
         return self.objects[object_id]
 
@@ -99,7 +99,7 @@ class Plan:
             edited.apply(edit)
             return
         # What a trim takes away goes to no id.
-        other = self._object(edit.other) if edit.other else EditedObject([Part(0, END, 0, {})])
+        other = self._object(edit.other) if edit.other else EditedObject([TrackPart(0, END, 0, {})])
         for frame in edit.cuts:
             edited.exchange(other, frame)
         edited.bridges += edit.gaps
@@ -153,7 +153,7 @@ def edit_digest(edit: Edit) -> str:
     return digest([_tracked_by(edit), edit.number])
 
 
-def _fixed(part: Part, frame: int, sources: Mapping[tuple[int, bool], Source]) -> FixedFrame:
+def _fixed(part: TrackPart, frame: int, sources: Mapping[tuple[int, bool], Source]) -> FixedFrame:
     if edit := part.marks[frame]:
         return FixedFrame(
             frame, sources.get((id(edit), False)), sources.get((id(edit), True)), edit

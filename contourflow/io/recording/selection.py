@@ -27,7 +27,7 @@ class Activity:
         return Activity(record["time"], tuple(each["id"] for each in objects), moves)
 
 
-class Selection:
+class PacketSelection:
     """Packets wait in memory until it is known that they are wanted, or that they are not."""
 
     def __init__(self, always: bool) -> None:

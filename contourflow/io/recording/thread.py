@@ -18,7 +18,7 @@ from contourflow.io.output.layout import OutputError, OutputSpec
 from contourflow.io.recording.packets import Packet
 from contourflow.io.recording.segment_writer import SegmentWriter
 from contourflow.io.recording.segments import DAY_S, segments_in
-from contourflow.io.recording.selection import MARGIN_S, Activity, Selection
+from contourflow.io.recording.selection import MARGIN_S, Activity, PacketSelection
 from contourflow.zones.events import Record
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class RecordingThread:
     ) -> None:
         self._spec, self._fetch, self._on_written = spec, fetch, on_written
         self._writer = SegmentWriter(spec.folder, segment_bytes)
-        self._selection = Selection(always=spec.record == "always")
+        self._selection = PacketSelection(always=spec.record == "always")
         self._activities: deque[Activity] = deque()
         self._clock_s: float | None = None  # The records' time, less this machine's.
         self._expired_at = -math.inf

@@ -26,7 +26,7 @@ HEAT_CELLS = 240  # Along the frame's longer side.
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class TimelineSample:
     seconds: float  # From the first record.
     area: int | None
     confidence: float
@@ -55,7 +55,7 @@ class TrackQuality:
     statuses: Counter[str] = field(default_factory=Counter)
     area: Mean = field(default_factory=Mean)
     confidence: Mean = field(default_factory=Mean)
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[TimelineSample] = field(default_factory=list)
 
     @property
     def frames(self) -> int:
@@ -153,7 +153,7 @@ class Timeline:
                 # A re-identification is no travel, so the path breaks there.
                 has_jumped = REIDENTIFIED in each.aided_by or record.view is None
                 centroid = None if has_jumped else each.centroid
-                sample = Sample(record.elapsed, each.area, each.confidence, centroid)
+                sample = TimelineSample(record.elapsed, each.area, each.confidence, centroid)
                 samples = self.tracks[each.id].samples
                 if seen[each.id] % strides[each.id] == 0:
                     samples.append(sample)

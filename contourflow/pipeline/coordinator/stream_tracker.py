@@ -22,7 +22,7 @@ from contourflow.pipeline.engine import Engine, LoopState, StepResult, at_size
 from contourflow.pipeline.executors.base import Executor, ReplayLog
 from contourflow.pipeline.launch.model import StreamConfig
 from contourflow.pipeline.watchdog import ATTEMPTS, StageFailed, describe
-from contourflow.tracking.initialise import prompt_region
+from contourflow.tracking.outlining.initialise import prompt_region
 from contourflow.tracking.types import Command, Ports, Start
 
 log = logging.getLogger(__name__)

@@ -31,7 +31,7 @@ _BAR_FORMAT = "{l_bar}{bar}| {n:.1f}/{total} files [{elapsed}<{remaining}]"
 
 
 @dataclass(slots=True)
-class _Job:
+class _BatchJob:
     launch: Launch
     process: BaseProcess
     fraction: float = 0.0
@@ -66,7 +66,7 @@ def run_batch(launches: Sequence[Launch], overwrite: bool, resume: bool) -> int:
     waiting = deque(each for each in launches if not (resume and _is_done(each)))
     if done := len(launches) - len(waiting):
         write_line(f"{done} of {len(launches)} files are done already.", sys.stdout)
-    jobs: dict[Any, _Job] = {}
+    jobs: dict[Any, _BatchJob] = {}
     statuses: list[int] = []
     has_told = False  # The processes, to stop.
     stop, processes = RunContext().stop, multiprocessing.get_context("spawn")
@@ -76,7 +76,7 @@ def run_batch(launches: Sequence[Launch], overwrite: bool, resume: bool) -> int:
             while waiting and len(jobs) < core_count() and not stop.requested:
                 launch, (ours, theirs) = waiting.popleft(), processes.Pipe(duplex=False)
                 given = launch.as_table(), launch.folder, overwrite, resume, theirs
-                jobs[ours] = _Job(launch, processes.Process(target=_track, args=given))
+                jobs[ours] = _BatchJob(launch, processes.Process(target=_track, args=given))
                 # It inherits this, so Ctrl-C cannot break into its imports. It is stopped below.
                 handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
                 with theirs:
@@ -98,7 +98,7 @@ def run_batch(launches: Sequence[Launch], overwrite: bool, resume: bool) -> int:
     return max(statuses, default=0)
 
 
-def _receive(pipe: Any, job: _Job) -> bool:
+def _receive(pipe: Any, job: _BatchJob) -> bool:
     """False once the process has gone."""
     try:
         kind, value = pipe.recv()
@@ -114,7 +114,7 @@ def _receive(pipe: Any, job: _Job) -> bool:
     return True
 
 
-def _end(job: _Job, is_stopped: bool) -> int:
+def _end(job: _BatchJob, is_stopped: bool) -> int:
     job.process.join()
     if job.status is None and not is_stopped:
         write_line(f"{job.launch.out.name}: its process ended unexpectedly", sys.stderr)

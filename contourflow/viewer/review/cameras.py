@@ -18,7 +18,7 @@ from contourflow.io.output.outage_log import last_record, outages_in
 from contourflow.pipeline.launch.model import Launch
 from contourflow.transports.keys import NAME
 from contourflow.viewer.review.coverage import recorded_minutes
-from contourflow.viewer.review.index import ObjectIndex, Objects
+from contourflow.viewer.review.index import FolderObjects, ObjectIndex
 from contourflow.zones.params import PARAMS
 
 Span = tuple[float, float]
@@ -28,13 +28,13 @@ _USUAL_SPAN_S = 31 * 86400
 
 
 @dataclass(frozen=True, slots=True)
-class Camera:
+class CameraResults:
     """Its results at one moment."""
 
     name: str
     folder: Path
     about: About
-    objects: Objects
+    objects: FolderObjects
     kinds: list[tuple[str, list[str]]]  # Each one's label, and the present names of its zones.
     last_index: int  # Of its latest record.
     last_time: float
@@ -74,7 +74,7 @@ class Cameras:
         """Those that run come first."""
         return list(dict.fromkeys([*self._running, *self._folders()]))
 
-    def open(self, name: str) -> Camera:
+    def open(self, name: str) -> CameraResults:
         """Raises `InputError` with the reason why there is nothing to review."""
         with _reading():
             folder = self.folder_of(name)
@@ -99,9 +99,11 @@ class Cameras:
             for label, zones in objects.kinds
         ]
         is_removed = name not in self._running
-        return Camera(name, folder, about, objects, kinds, last["frame"], last["time"], is_removed)
+        return CameraResults(
+            name, folder, about, objects, kinds, last["frame"], last["time"], is_removed
+        )
 
-    def open_all(self, names: Iterable[str]) -> tuple[list[Camera], dict[str, str]]:
+    def open_all(self, names: Iterable[str]) -> tuple[list[CameraResults], dict[str, str]]:
         """Those that can be read, and what is wrong with each of the others."""
         cameras, problems = [], {}
         for name in names:

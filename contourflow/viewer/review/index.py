@@ -50,7 +50,7 @@ class Head(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Objects:
+class FolderObjects:
     """A folder's objects at one moment."""
 
     path: Path
@@ -75,7 +75,7 @@ class ObjectIndex:
         self._folder, self._lock = folder, threading.Lock()
         self._head: Head | None = None
 
-    def objects(self, last_index: int, going_on: Iterable[Summary]) -> Objects:
+    def objects(self, last_index: int, going_on: Iterable[Summary]) -> FolderObjects:
         """With those `going_on`, but for any that the record `last_index` has just ended."""
         with self._lock:
             progress, unwritten = self._extend(last_index)
@@ -88,7 +88,7 @@ class ObjectIndex:
             latest = np.fromfile(path, ROW, head.rows - first, offset=first * ROW.itemsize)
             known.update(latest[_KEY].tolist())
         rows = rows[np.array([key not in known for key in rows[_KEY].tolist()], bool)]
-        return Objects(path, head.rows, ended, rows, list(numbers), progress)
+        return FolderObjects(path, head.rows, ended, rows, list(numbers), progress)
 
     def catch_up(self, last_index: int) -> None:
         while self.objects(last_index, ()).progress < 1:

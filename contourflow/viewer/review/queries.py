@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 from contourflow.algorithms.arrays import Array
 from contourflow.io.export.tables import Row, as_text
 from contourflow.io.output.growth import days_that_fit
-from contourflow.viewer.review.cameras import Camera, Span
+from contourflow.viewer.review.cameras import CameraResults, Span
 from contourflow.viewer.review.coverage import recorded_minutes
 
 PAGE_OBJECTS = 60
@@ -71,7 +71,7 @@ class Filter(BaseModel):
             edges.append(min(after, self.end))
         return edges
 
-    def chunks(self, camera: Camera) -> Iterator[Array]:
+    def chunks(self, camera: CameraResults) -> Iterator[Array]:
         """The rows of the objects that were there at any time from `start` to `end`."""
         passes = [
             self.label in ("", label) and self.zone in ("", *zones) for label, zones in camera.kinds
@@ -82,7 +82,7 @@ class Filter(BaseModel):
             yield rows.compress(is_there & wanted[rows["kind"]])
 
 
-def described(camera: Camera, row: Array) -> dict[str, Any]:
+def described(camera: CameraResults, row: Array) -> dict[str, Any]:
     start, end, object_id, frame, _, kind = row.item()
     label, zones = camera.kinds[kind]
     return {
@@ -92,11 +92,13 @@ def described(camera: Camera, row: Array) -> dict[str, Any]:
     }
 
 
-def newest_objects(cameras: Sequence[Camera], wanted: Filter) -> dict[str, Any]:
+def newest_objects(cameras: Sequence[CameraResults], wanted: Filter) -> dict[str, Any]:
     """A page of them, the last to appear first."""
     most = PAGE_OBJECTS + 1  # The last tells that there are more.
 
-    def candidates(camera: Camera) -> Iterator[tuple[tuple[float, str, int], Camera, Array]]:
+    def candidates(
+        camera: CameraResults,
+    ) -> Iterator[tuple[tuple[float, str, int], CameraResults, Array]]:
         for rows in wanted.chunks(camera):
             if wanted.before:
                 start, name, object_id = wanted.before
@@ -113,7 +115,7 @@ def newest_objects(cameras: Sequence[Camera], wanted: Filter) -> dict[str, Any]:
     return {"objects": objects, "has_more": len(newest) > PAGE_OBJECTS}
 
 
-def counts_of(camera: Camera, wanted: Filter, edges: Sequence[float]) -> dict[str, Array]:
+def counts_of(camera: CameraResults, wanted: Filter, edges: Sequence[float]) -> dict[str, Array]:
     """By label: how many objects appeared between each two edges."""
     labels, label_of = np.unique([label for label, _ in camera.kinds], return_inverse=True)
     counts = np.zeros((len(labels), len(edges)), int)  # First come those that were there already.
@@ -123,7 +125,7 @@ def counts_of(camera: Camera, wanted: Filter, edges: Sequence[float]) -> dict[st
     return dict(zip(labels.tolist(), counts[:, 1:], strict=True))
 
 
-def chart(cameras: Sequence[Camera], wanted: Filter) -> dict[str, Any]:
+def chart(cameras: Sequence[CameraResults], wanted: Filter) -> dict[str, Any]:
     sums: dict[str, Any] = defaultdict(int)
     for camera in cameras:
         for label, counts in counts_of(camera, wanted, wanted.edges).items():
@@ -132,7 +134,7 @@ def chart(cameras: Sequence[Camera], wanted: Filter) -> dict[str, Any]:
     return {"edges": wanted.edges, "counts": counted}
 
 
-def timeline(camera: Camera, wanted: Filter) -> dict[str, Any]:
+def timeline(camera: CameraResults, wanted: Filter) -> dict[str, Any]:
     start, end = wanted.start, wanted.end
     edges = np.linspace(start, end, TIMELINE_BINS + 1).tolist()
     activity = sum(counts_of(camera, wanted, edges).values(), np.zeros(TIMELINE_BINS, int))
@@ -166,7 +168,7 @@ def within(spans: Iterable[Span], wanted: Filter, min_gap_s: float = 0) -> list[
     return joined
 
 
-def count_rows(cameras: Sequence[Camera], wanted: Filter) -> Iterator[Row]:
+def count_rows(cameras: Sequence[CameraResults], wanted: Filter) -> Iterator[Row]:
     """With zeros, up to the present. `outage_seconds` tells an outage from a quiet hour."""
     now = max([datetime.now().timestamp(), *(camera.last_time for camera in cameras)])
     intervals = [

@@ -17,7 +17,7 @@ from contourflow.io.output.description import first_problem
 from contourflow.viewer.auth import STATIC
 from contourflow.viewer.downloads import attachment, is_within
 from contourflow.viewer.review import queries
-from contourflow.viewer.review.cameras import Camera, Cameras
+from contourflow.viewer.review.cameras import CameraResults, Cameras
 from contourflow.viewer.review.clips import ClipQuery, Clips
 from contourflow.viewer.review.queries import Filter
 
@@ -54,7 +54,7 @@ class ReviewRoutes:
     async def _page(self, _: web.Request) -> web.FileResponse:
         return web.FileResponse(STATIC / "review.html")
 
-    def _open(self, wanted: Filter) -> tuple[list[Camera], dict[str, str]]:
+    def _open(self, wanted: Filter) -> tuple[list[CameraResults], dict[str, str]]:
         return self._cameras.open_all([wanted.stream] if wanted.stream else self._cameras.names())
 
     def _objects(self, wanted: Filter) -> web.Response:

@@ -7,7 +7,7 @@ from contourflow.io.digest import digest
 from contourflow.pipeline.coordinator.editing.recount import Recount
 from contourflow.pipeline.coordinator.editing.session import FileSession
 from contourflow.pipeline.coordinator.parts import StreamParts
-from contourflow.tracking.initialise import click_model
+from contourflow.tracking.outlining.initialise import click_model
 from contourflow.transports.codec import Body
 
 

@@ -38,7 +38,7 @@ from contourflow.pipeline.coordinator.parts import StreamParts
 from contourflow.pipeline.coordinator.result_buffer import encode_jpeg, max_side_of
 from contourflow.pipeline.executors.local import one_thread
 from contourflow.results import render
-from contourflow.tracking.initialise import Initialiser
+from contourflow.tracking.outlining.initialise import Initialiser
 from contourflow.tracking.types import Remove, Start, Track
 from contourflow.transports.codec import Body, Message
 

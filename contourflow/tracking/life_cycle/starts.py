@@ -11,11 +11,11 @@ from contourflow.algorithms.geometry.boxes import (
     size_of,
 )
 from contourflow.limits import MAX_OBJECTS
-from contourflow.tracking.box_filter import BoxFilter
-from contourflow.tracking.existence import LIFE, even_score, hit
+from contourflow.tracking.life_cycle.box_filter import BoxFilter
+from contourflow.tracking.life_cycle.existence import LIFE, even_score, hit
+from contourflow.tracking.life_cycle.population import SILENT_S, Population, shared
+from contourflow.tracking.life_cycle.target import CERTAIN, TARGET, Target
 from contourflow.tracking.measurement import Measurement
-from contourflow.tracking.population import SILENT_S, Population, shared
-from contourflow.tracking.target import CERTAIN, TARGET, Target
 
 FIRST_IDENTITY = 4.0  # As a log-odds.
 

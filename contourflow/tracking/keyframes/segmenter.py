@@ -20,7 +20,7 @@ from contourflow.algorithms.segmentation.cues.template import make_template, sof
 from contourflow.algorithms.segmentation.fusion import FusedSegmenter
 from contourflow.algorithms.window import View, warp
 from contourflow.models.sam.crop import BACKGROUND_LOGIT, MaskLogits
-from contourflow.tracking.keyframes import Correction
+from contourflow.tracking.keyframes.corrections import Correction
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,17 +8,17 @@ from contourflow.algorithms.geometry.boxes import enclosing, moved_over
 from contourflow.algorithms.portable import replace
 from contourflow.frames import DEFAULT_FPS
 from contourflow.tracking.confidence import MIN_SURE, MIN_TRUSTED
-from contourflow.tracking.contact import shows_more
-from contourflow.tracking.following import takes_foreground
-from contourflow.tracking.measurement import Measurement
-from contourflow.tracking.memory import DOUBT, TRUSTED
-from contourflow.tracking.population import SILENT_S, Population
-from contourflow.tracking.target import (
+from contourflow.tracking.life_cycle.following import takes_foreground
+from contourflow.tracking.life_cycle.memory import DOUBT, TRUSTED
+from contourflow.tracking.life_cycle.population import SILENT_S, Population
+from contourflow.tracking.life_cycle.target import (
     TARGET,
     Target,
     probability,
     touches_border,
 )
+from contourflow.tracking.measurement import Measurement
+from contourflow.tracking.outlining.contact import shows_more
 from contourflow.tracking.types import REIDENTIFIED, Track
 
 
@@ -129,7 +129,9 @@ def _with_status(life: Population, key: int, track: Track) -> Track:
         and shows_more(outline, track.outline, other.box, target.box)
     )
     hidden = bool(behind) or target.visible < REPORT.occluded_area
-    hidden |= is_partial and touches_border(track.outline, life.tick.size)
+    if touches_border(track.outline, life.tick.size):
+        # `visible` gets used to an object that leaves slowly.
+        hidden |= is_partial or track.outline.area_px2 < TARGET.clear_area[0] * target.past_area_px2
     if target.undetected_s > SILENT_S and not track.by_foreground:
         # Nothing but the outline has measured it. One that cannot be trusted is on what hides it.
         hidden |= track.confidence < _least_confidence(target) and track.seen > track.started

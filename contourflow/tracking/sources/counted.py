@@ -10,11 +10,19 @@ from contourflow.algorithms.geometry.boxes import centre_of, shifted
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.scene.regions import Region
 from contourflow.algorithms.window import View
-from contourflow.tracking.bodies import BODIES, MIN_MASS, Blob, Body, assign, first_owners, fitted
-from contourflow.tracking.foreground import region_measurement
+from contourflow.tracking.life_cycle.population import Population
 from contourflow.tracking.measurement import Measurement
 from contourflow.tracking.outlines import outline_of_cells, outline_of_regions
-from contourflow.tracking.population import Population
+from contourflow.tracking.sources.bodies import (
+    BODIES,
+    MIN_MASS,
+    Blob,
+    Body,
+    assign,
+    first_owners,
+    fitted,
+)
+from contourflow.tracking.sources.foreground import region_measurement
 from contourflow.tracking.types import StreamOptions
 
 Bodies = dict[int, Body]  # By the key of the target.

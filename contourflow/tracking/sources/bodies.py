@@ -9,7 +9,7 @@ import numpy as np
 from contourflow.algorithms.arrays import Array
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.scene.regions import Region
-from contourflow.tracking.matching import load_solver
+from contourflow.tracking.life_cycle.matching import load_solver
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

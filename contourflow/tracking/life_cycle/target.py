@@ -16,8 +16,8 @@ from contourflow.algorithms.geometry.boxes import (
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable, replace
 from contourflow.algorithms.window import View
-from contourflow.tracking.box_filter import BoxFilter
 from contourflow.tracking.colours import Colours
+from contourflow.tracking.life_cycle.box_filter import BoxFilter
 from contourflow.tracking.measurement import Measurement, Source
 from contourflow.tracking.types import Origin, Start
 
@@ -154,6 +154,11 @@ class Target:
         return size_of(self.box) if usual is None else math.exp(usual[1])
 
     @property
+    def past_area_px2(self) -> float:
+        """That of its outline over the last seconds."""
+        return 0.0 if self.proportions is None else math.exp(self.proportions[0])
+
+    @property
     def is_new(self) -> bool:
         """An outline from a box takes some frames to find its object's edge."""
         return self.age_s < TARGET.new_s
@@ -203,9 +208,7 @@ class Target:
         if self.proportions is None or self.is_new:
             return False
         possible_px2 = self.visible * self.usual_area_px2 * (1.5 + 8 * (step_s + self.lost_s))
-        return outline.area_px2 > max(
-            possible_px2, TARGET.max_growth * math.exp(self.proportions[0])
-        )
+        return outline.area_px2 > max(possible_px2, TARGET.max_growth * self.past_area_px2)
 
     def is_off_path(self, box: Box) -> bool:
         """Whether `box` lies far from the way between the last place and the predicted one."""

@@ -8,9 +8,9 @@ from contourflow.algorithms.geometry.boxes import (
     contains,
 )
 from contourflow.algorithms.portable import replace
+from contourflow.tracking.life_cycle.population import SILENT_S, Population
+from contourflow.tracking.life_cycle.target import CERTAIN, Target
 from contourflow.tracking.measurement import Measurement, Source
-from contourflow.tracking.population import SILENT_S, Population
-from contourflow.tracking.target import CERTAIN, Target
 
 # What a source does to the log-odds that an object exists: a sure hit, and a second of misses.
 RATES: dict[Source, tuple[float, float]] = {

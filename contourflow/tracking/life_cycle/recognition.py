@@ -8,11 +8,11 @@ identity, and against all that are in doubt. An identity then passes to the targ
 from dataclasses import replace
 from typing import Any
 
-from contourflow.tracking.matching import Matcher
+from contourflow.tracking.life_cycle.matching import Matcher
+from contourflow.tracking.life_cycle.memory import DOUBT
+from contourflow.tracking.life_cycle.population import Population
+from contourflow.tracking.life_cycle.target import CERTAIN, Target
 from contourflow.tracking.measurement import Measurement
-from contourflow.tracking.memory import DOUBT
-from contourflow.tracking.population import Population
-from contourflow.tracking.target import CERTAIN, Target
 
 # What passes with an identity. The rest stays with what is seen.
 _OF_IDENTITY = (

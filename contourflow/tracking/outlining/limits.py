@@ -9,8 +9,8 @@ from contourflow.algorithms.geometry.boxes import common_area, padded, size_of
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.segmentation.base import Observation
 from contourflow.algorithms.window import Window, warp
+from contourflow.tracking.life_cycle.population import SILENT_S, Population
 from contourflow.tracking.outlines import box_distance, placed
-from contourflow.tracking.population import SILENT_S, Population
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

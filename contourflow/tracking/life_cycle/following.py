@@ -10,15 +10,15 @@ from contourflow.algorithms.geometry.boxes import (
     padded,
     size_of,
 )
-from contourflow.tracking.existence import (
+from contourflow.tracking.life_cycle.existence import (
     LIFE,
     is_believed,
 )
+from contourflow.tracking.life_cycle.memory import DOUBT, SURE, TRUSTED
+from contourflow.tracking.life_cycle.population import MIN_VISIBLE_AREA, SILENT_S, Population
+from contourflow.tracking.life_cycle.starts import start_if_real
+from contourflow.tracking.life_cycle.target import is_cut
 from contourflow.tracking.measurement import Measurement
-from contourflow.tracking.memory import DOUBT, SURE, TRUSTED
-from contourflow.tracking.population import MIN_VISIBLE_AREA, SILENT_S, Population
-from contourflow.tracking.starts import start_if_real
-from contourflow.tracking.target import is_cut
 
 HOPELESS = -1.8  # The least log-odds of its identity for an outline to be followed.
 IDENTITY_S = 0.25  # Over which the matches of its outlines are averaged.

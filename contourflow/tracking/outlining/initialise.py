@@ -29,7 +29,7 @@ from contourflow.models.sam.network import Label, load_sam
 from contourflow.models.sam.prompts import Click, Proposal, SamPrompter
 from contourflow.models.sam.refinement import clicked_part
 from contourflow.settings import Settings
-from contourflow.tracking.parts import with_part
+from contourflow.tracking.outlining.parts import with_part
 from contourflow.tracking.types import Command, Cut, Remove, Start
 
 log = logging.getLogger(__name__)

@@ -18,14 +18,14 @@ from contourflow.algorithms.segmentation.overlap import NO_CLAIM, resolve_overla
 from contourflow.algorithms.window import View, Window, recrop
 from contourflow.tracking.colours import colours_in
 from contourflow.tracking.confidence import MIN_SURE, MIN_TRUSTED, MIN_VISIBLE
-from contourflow.tracking.contact import share_among_twins
-from contourflow.tracking.hypotheses import Hypothesis, hypotheses_of
-from contourflow.tracking.initialise import Initialiser, prompt_region
-from contourflow.tracking.limits import Limits
 from contourflow.tracking.measurement import Measurement
 from contourflow.tracking.outlines import shifted_outline
-from contourflow.tracking.pieces import PieceChoice
-from contourflow.tracking.recolour import recoloured
+from contourflow.tracking.outlining.contact import share_among_twins
+from contourflow.tracking.outlining.hypotheses import Hypothesis, hypotheses_of
+from contourflow.tracking.outlining.initialise import Initialiser, prompt_region
+from contourflow.tracking.outlining.limits import Limits
+from contourflow.tracking.outlining.pieces import PieceChoice
+from contourflow.tracking.outlining.recolour import recoloured
 from contourflow.tracking.types import Cut, Ports, Start, Tick, Track
 
 RESTING_LOGIT_PER_CELL = 3.0
@@ -66,7 +66,7 @@ class _Attempt(NamedTuple):
     shape: Outline | None
 
 
-Objects = dict[int, ObjectState]
+ObjectStates = dict[int, ObjectState]
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,12 +91,12 @@ class OutlineStep:
     def follow(
         self,
         tracks: Sequence[Track],
-        known: Objects,
+        known: ObjectStates,
         inputs: Ports,
         limits: Callable[[int], Limits],
         choices: Mapping[int, PieceChoice],
         image_changed: bool,
-    ) -> tuple[Objects, dict[int, Measurement]]:
+    ) -> tuple[ObjectStates, dict[int, Measurement]]:
         """An object that is not `known` is learned from its outline on the previous frame.
 
         One with a choice may lose pieces of its outline.

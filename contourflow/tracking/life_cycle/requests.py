@@ -2,8 +2,8 @@
 
 import math
 
-from contourflow.tracking.population import SILENT_S, Population
-from contourflow.tracking.target import Target
+from contourflow.tracking.life_cycle.population import SILENT_S, Population
+from contourflow.tracking.life_cycle.target import Target
 from contourflow.tracking.types import DetectorRequest
 
 NEW_S = 3.0  # What the detector has not named by then is of no class that it looks for.

@@ -6,9 +6,8 @@ from contourflow.algorithms.geometry.boxes import covered_fraction, size_of
 from contourflow.algorithms.portable import replace
 from contourflow.algorithms.window import View, Window, recrop
 from contourflow.tracking.colours import FIRST_S, LATELY_S, USUAL_S, Colours, unlikeness
-from contourflow.tracking.measurement import Measurement
-from contourflow.tracking.population import SILENT_S, Population
-from contourflow.tracking.target import (
+from contourflow.tracking.life_cycle.population import SILENT_S, Population
+from contourflow.tracking.life_cycle.target import (
     TARGET,
     TWIN_UNLIKENESS,
     ClearView,
@@ -18,6 +17,7 @@ from contourflow.tracking.target import (
     probability,
     proportions_of,
 )
+from contourflow.tracking.measurement import Measurement
 
 SHORT_S, LONG_S = 3.0, 10.0  # Over which risk and proportions, and twins and scores, are forgotten.
 # The log-odds of its identity: to be reported, to be learned from, and to be sure.

@@ -15,22 +15,22 @@ from contourflow.algorithms.portable import portable
 from contourflow.algorithms.scene.model import SceneView
 from contourflow.algorithms.window import View
 from contourflow.settings import Settings
-from contourflow.tracking.existence import (
+from contourflow.tracking.life_cycle.existence import (
     LIFE,
     has_ended,
     hit,
     miss,
     went_unnamed,
 )
-from contourflow.tracking.following import follow_outline, use_match
-from contourflow.tracking.matching import Matcher
+from contourflow.tracking.life_cycle.following import follow_outline, use_match
+from contourflow.tracking.life_cycle.matching import Matcher
+from contourflow.tracking.life_cycle.memory import DOUBT, TRAIL_FRAMES, after_frame, with_sample
+from contourflow.tracking.life_cycle.population import SILENT_S, Population
+from contourflow.tracking.life_cycle.recognition import recognise
+from contourflow.tracking.life_cycle.starts import add_target, begin
+from contourflow.tracking.life_cycle.target import CERTAIN, NEVER_S, Target, probability
 from contourflow.tracking.measurement import Measurement, Source
-from contourflow.tracking.memory import DOUBT, TRAIL_FRAMES, after_frame, with_sample
 from contourflow.tracking.outlines import without
-from contourflow.tracking.population import SILENT_S, Population
-from contourflow.tracking.recognition import recognise
-from contourflow.tracking.starts import add_target, begin
-from contourflow.tracking.target import CERTAIN, NEVER_S, Target, probability
 from contourflow.tracking.types import Restored, Start, StreamOptions, Tick
 
 

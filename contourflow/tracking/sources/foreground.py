@@ -23,12 +23,12 @@ from contourflow.algorithms.scene.grid import scene_window
 from contourflow.algorithms.scene.regions import Region
 from contourflow.algorithms.window import View, Window, recrop
 from contourflow.tracking.colours import colours_in
-from contourflow.tracking.groups import split_region
+from contourflow.tracking.life_cycle.population import SILENT_S, Population
+from contourflow.tracking.life_cycle.target import TARGET
 from contourflow.tracking.measurement import Measurement
 from contourflow.tracking.outlines import outline_of_regions, placed, snapped_to_edges
-from contourflow.tracking.population import SILENT_S, Population
-from contourflow.tracking.specks import is_speck, speck_on, widened
-from contourflow.tracking.target import TARGET
+from contourflow.tracking.sources.groups import split_region
+from contourflow.tracking.sources.specks import is_speck, speck_on, widened
 from contourflow.tracking.types import Cut, Ports, Start, Track
 
 

@@ -13,8 +13,8 @@ from contourflow.algorithms.geometry.boxes import (
     size_of,
 )
 from contourflow.tracking.colours import Colours, unlikeness
+from contourflow.tracking.life_cycle.target import Target, is_cut
 from contourflow.tracking.measurement import Measurement
-from contourflow.tracking.target import Target, is_cut
 
 SPREADS = (0.22, 1.5)  # The least and most, of a measured centre about the true one, in sizes.
 # Nothing is scored that is farther away, or taller: that is the whole of which it is a part.

@@ -9,7 +9,7 @@ _ALGORITHMS = "contourflow.algorithms"
 # By name, so that a run imports only the method that it uses.
 _CLASSES = {
     "fused": f"{_ALGORITHMS}.segmentation.fusion:FusedSegmenter",
-    "deep": "contourflow.tracking.keyframe_segmenter:KeyframeSegmenter",
+    "deep": "contourflow.tracking.keyframes.segmenter:KeyframeSegmenter",
     "mixture": f"{_ALGORITHMS}.papers.hu2013.segmenter:MixtureSegmenter",
     "patch": f"{_ALGORITHMS}.papers.damlsm.segmenter:PatchSegmenter",
     "independent": f"{_ALGORITHMS}.papers.baselines.yilmaz:IndependentSegmenter",

@@ -9,9 +9,9 @@ import numpy as np
 from contourflow.algorithms.arrays import Array
 from contourflow.algorithms.geometry.boxes import centre_of
 from contourflow.algorithms.inference import WEIGHTS as WEIGHTS_FOLDER
-from contourflow.tracking.features import PairFeatures, reach_px
+from contourflow.tracking.life_cycle.features import PairFeatures, reach_px
+from contourflow.tracking.life_cycle.target import Target
 from contourflow.tracking.measurement import Measurement
-from contourflow.tracking.target import Target
 
 WEIGHTS_FILE = WEIGHTS_FOLDER / "matching.json"  # `training.fit_matching` writes it.
 # By the kind of pair, and then by feature.

@@ -8,8 +8,8 @@ from contourflow.algorithms.motion.pso_search import scan
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import View, recrop
 from contourflow.tracking.colours import colours_in
+from contourflow.tracking.life_cycle.population import Population
 from contourflow.tracking.measurement import Measurement
-from contourflow.tracking.population import Population
 
 MIN_MATCH = 0.6
 MAX_OVERLAP = 0.3

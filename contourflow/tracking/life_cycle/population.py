@@ -17,10 +17,10 @@ from contourflow.algorithms.geometry.boxes import (
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.scene.model import SceneView
 from contourflow.settings import Settings
-from contourflow.tracking.box_filter import BoxFilter
+from contourflow.tracking.life_cycle.box_filter import BoxFilter
+from contourflow.tracking.life_cycle.target import NEVER_S, Target
 from contourflow.tracking.measurement import Measurement, Source
 from contourflow.tracking.outlines import without
-from contourflow.tracking.target import NEVER_S, Target
 from contourflow.tracking.types import StreamOptions, Tick
 
 # After this long, a source is down or at rest, and a lost object is not just hidden.

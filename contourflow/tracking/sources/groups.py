@@ -16,8 +16,8 @@ from contourflow.algorithms.geometry.boxes import centre_of, enclosing, padded, 
 from contourflow.algorithms.jit import jit
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.window import View, Window, recrop
+from contourflow.tracking.life_cycle.target import Target
 from contourflow.tracking.outlines import outline_of_cells
-from contourflow.tracking.target import Target
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

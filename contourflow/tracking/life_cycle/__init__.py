@@ -1,0 +1,1 @@
+"""What is believed about each object, and how measurements change that."""
