@@ -160,9 +160,8 @@ class LifeCycle(Population):
         """Boxes of one narrow object may overlap little, but its outlines do."""
         own, overlap = self.shown.get(key), iou(self.targets[key].box, prompt.box)
         if own and own.outline and prompt.outline:
-            overlap *= 1 + (
-                2 * without(own.outline, [prompt.outline]).area_px2 < own.outline.area_px2
-            )
+            rest = without(own.outline, [prompt.outline])
+            overlap *= 2 if rest.area_px2 < own.outline.area_px2 / 2 else 1
         return overlap > LIFE.same_iou
 
     def _interrupt(self, key: int, gap_s: float) -> None:

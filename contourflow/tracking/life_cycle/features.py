@@ -13,7 +13,7 @@ from contourflow.algorithms.geometry.boxes import (
     size_of,
 )
 from contourflow.tracking.colours import Colours, unlikeness
-from contourflow.tracking.life_cycle.target import Target, is_cut
+from contourflow.tracking.life_cycle.target import Target
 from contourflow.tracking.measurement import Measurement
 
 SPREADS = (0.22, 1.5)  # The least and most, of a measured centre about the true one, in sizes.
@@ -51,7 +51,6 @@ class PairFeatures:
         self.least_score = min(target.least_score, seen.score)
         self.own = is_own  # It was taken at this target's place.
         self.tentative = float(target.id is None)
-        self.is_lost = float(target.lost_s > 0 and target.id is not None)
 
         # Other views are compared with where the target was last surely going.
         sure = (
@@ -75,17 +74,13 @@ class PairFeatures:
     def is_near(self) -> bool:
         return self.spreads_away < MAX_SPREADS and self.taller < MAX_LOG_TALLER
 
-    @cached_property
-    def _size_ratios(self) -> list[float]:
-        return [math.log(self._seen.box[n] / self._box[n]) for n in (2, 3)]
-
     @property
     def taller(self) -> float:
-        return self._size_ratios[1]
+        return math.log(self._seen.box[3] / self._box[3])
 
     @property
     def width(self) -> float:
-        return abs(self._size_ratios[0])
+        return abs(math.log(self._seen.box[2] / self._box[2]))
 
     @property
     def height(self) -> float:
@@ -97,20 +92,11 @@ class PairFeatures:
 
     @property
     def overlap_in_view(self) -> float:
-        return self.overlap * (1 - self.is_lost)
-
-    @property
-    def cut(self) -> float:
-        return float(is_cut(self._seen.box, self._size))
+        return self.overlap * (not (self._target.lost_s and self._target.id))
 
     @property
     def outside(self) -> float:
         return 1 - covered_fraction(self._place, (0, 0, *self._size))
-
-    @property
-    def contact(self) -> float:
-        boxes = (each.box for each in self._others if not each.lost_s)
-        return max((covered_fraction(self._seen.box, box) for box in boxes), default=0.0)
 
     @property
     def shrinkage(self) -> float:
