@@ -32,7 +32,9 @@ def colours_in(view: View, box: Box, outline: Outline | None = None) -> Array:
         # The rim of an outline holds some background.
         weights = np.clip(-outline.on(window), 0.01, 1) * (middle + 0.5)
     bins = cv2.LUT(cv2.cvtColor(recrop(view, window).pixels, cv2.COLOR_BGR2Lab), _BIN_OF)
-    stripes = np.arange(window.rows)[:, None] * STRIPES // window.rows
+    # Stripes are of equal area, or a tail or a raised arm would have some to itself.
+    rows = weights.sum(axis=1)
+    stripes = ((rows.cumsum() - rows / 2) * (STRIPES / rows.sum())).astype(int)[:, None]
     flat = stripes * _BINS**3 + bins @ (_BINS**2, _BINS, 1)
     counts = np.bincount(flat.ravel(), weights.ravel(), STRIPES * _BINS**3).astype(np.float32)
     counts = _SPREAD @ counts.reshape(-1, _BINS, _BINS) @ _SPREAD
