@@ -175,3 +175,23 @@ def test_late_detections_start_and_steer_an_object_where_it_is_now():
         assert track.id == 1
         assert track.outline.centroid == pytest.approx((30 + 4 * n, 48), abs=2.5)
         assert track.full_box[0] == pytest.approx(20 + 4 * n, abs=4)
+
+
+def test_the_full_box_of_an_object_that_enters_stays_at_the_frames_edge():
+    tracker, lefts = Tracker(), []
+    for n in range(30):
+        image, right = yard(), 30 + 3 * n
+        image[30:70, :right] = RED
+        (found,) = tracker.update(image, time=n / 25, detections=[(0, 30, right, 70, 0.97, "bus")])
+        lefts.append(found.full_bbox[0])
+
+    assert max(lefts) < 2
+
+
+def test_an_object_that_leaves_slowly_is_occluded_once_a_third_is_out():
+    tracker, right = Tracker(), yard().shape[1]
+    tracker.add(yard((RED, right - 30, 48)), mask=figure(right - 30, 48))
+    for n in range(1, 55):
+        (found,) = tracker.update(yard((RED, right - 30 + n / 2, 48)), time=n / 10)
+
+    assert found.status == "occluded"

@@ -325,9 +325,12 @@ class Target:
             weight *= BUS_VOTE if seen.label == "bus" else 1
             votes = votes | {seen.label: votes.get(seen.label, 0.0) + weight}
         doubt = (1 if is_clear else 1.5) / min(max(seen.score, 0.3), 1) ** 0.5
+        updated = self.filter.with_detection(box, doubt)
+        if is_alone and not is_clear and size_of(box) > size_of(updated.box):
+            updated = updated.at(box)  # It is entering, faster than anything grows.
         return replace(
             self,
-            filter=self.filter.with_detection(box, doubt),
+            filter=updated,
             votes=votes,
             origin="detector" if self.origin == "motion" else self.origin,
             least_score=1.0,

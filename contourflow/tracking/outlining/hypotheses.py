@@ -9,6 +9,7 @@ from contourflow.algorithms.geometry.boxes import size_of
 from contourflow.algorithms.geometry.search_window import search_window
 from contourflow.algorithms.segmentation.base import Observation, Segmenter
 from contourflow.algorithms.window import View, Window, warp
+from contourflow.tracking.life_cycle.target import touches_border
 from contourflow.tracking.types import Cut, Motion, Ports, Tick, Track
 
 # Automatic objects are many and mostly small, and cells finer than this add little to them.
@@ -77,8 +78,9 @@ def _keeps_outline(track: Track, motion: Motion, inputs: Ports) -> bool:
     if motion.still or motion.searched or not track.region:
         return motion.still
     tick, options = inputs["tick"], inputs.get("options")
-    # Without a detector, nothing would correct the outline's drift.
-    limits = [*CARRIED] if track.detected else []
+    # Only a detector corrects the drift. An outline that the frame cuts off would leave the edge.
+    is_carried = track.detected and not touches_border(track.outline, tick.size)
+    limits = [*CARRIED] * is_carried
     if options and (tick.index + track.id) % options.outline_every:
         limits.append(CARRIED_IN_HASTE)
     way = math.hypot(*(motion.matrix[:2, 2] + track.carried_px)) / size_of(track.outline.box)
