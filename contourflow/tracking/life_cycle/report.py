@@ -1,5 +1,6 @@
 """Turns the life cycle's beliefs into the tracks of a frame."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +20,7 @@ from contourflow.tracking.life_cycle.target import (
 )
 from contourflow.tracking.measurement import Measurement
 from contourflow.tracking.outlining.contact import shows_more
-from contourflow.tracking.types import REIDENTIFIED, Track
+from contourflow.tracking.types import REIDENTIFIED, Tick, Track
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -27,6 +28,8 @@ class ReportParams:
     occluded_area: float = 0.5  # Of the usual area.
     unrated_confidence: float = 0.7  # Of an outline that no segmenter has rated.
     clear_again: float = 0.8
+    velocity_rate: float = 0.5
+    max_step: float = 0.04  # Of the frame's diagonal, from one frame to the next.
 
 
 REPORT = ReportParams()
@@ -100,6 +103,9 @@ def _with_outline(life: Population, key: int, track: Track, shown: Measurement) 
             found, confidence=confidence, started=tick.index, keyframe=tick.index, region=None
         )
     least, most = TARGET.clear_area
+    # The step of a part says little about the next.
+    if shown.whole is None and (target.visible >= least or target.undetected_s > SILENT_S):
+        found = replace(found, velocity=_next_velocity(track, shown, tick))
     is_clear = least < target.visible < most and min(shown.score, shown.place_match) >= MIN_SURE
     is_sure = target.identity > TRUSTED and shown.score >= _least_confidence(target)
     is_keyframe = is_clear and is_sure and shown.colours is not None
@@ -116,6 +122,16 @@ def _with_outline(life: Population, key: int, track: Track, shown: Measurement) 
 def _least_confidence(target: Target) -> float:
     """For its outline to show all of it. What was hidden a moment ago may still be so in part."""
     return MIN_TRUSTED + target.risk * (REPORT.clear_again - MIN_TRUSTED)
+
+
+def _next_velocity(track: Track, shown: Measurement, tick: Tick) -> tuple[float, float]:
+    """By frames, so that outlines do not depend on the rate. Abrupt motion does not count."""
+    if not track.followed or (shown.searched and tick.elapsed == 1) or shown.outline is None:
+        return track.velocity
+    step = np.subtract(shown.outline.centroid, track.outline.centroid) / tick.elapsed
+    step *= min(1.0, REPORT.max_step * math.hypot(*tick.size) / max(math.hypot(*step), 1e-9))
+    across, down = (track.velocity + REPORT.velocity_rate * (step - track.velocity)).tolist()
+    return across, down
 
 
 def _with_status(life: Population, key: int, track: Track) -> Track:
