@@ -94,7 +94,9 @@ def _with_last_sure(target: Target, contact: float, index: int) -> Target:
         return replace(target, last_sure=target.last_sure or now, earlier=())
     if target.last_sure and not (target.lately and target.lately.seconds > LATELY_S / 2):
         return target
-    if target.id and target.usual and not (earlier and earlier[-1].age_s <= EARLIER_S):
+    # Without a detector, a change of colours is more often the object's own.
+    is_watched = target.id and target.usual and "detector" in target.sources
+    if is_watched and not (earlier and earlier[-1].age_s <= EARLIER_S):
         earlier = (*earlier[-1:], now)
     return replace(target, last_sure=None, earlier=earlier)
 
