@@ -140,6 +140,8 @@ def test_an_alerts_link_plays_the_clip_with_its_outlines(site, visit, camera, sc
     for index in (21, 2, 3, 30):
         page.evaluate("(s) => document.querySelector('video').currentTime = s", (index + 0.5) / FPS)
         until(partial(page.evaluate, IN_STEP, 30 + 3 * index))
+        # From here on no frame is announced, as happens in Chromium after one seek in 200.
+        page.evaluate("document.querySelector('video').requestVideoFrameCallback = () => 0")
     shown = page.locator("video").bounding_box()
     assert page.locator("#clip-outlines").bounding_box() == pytest.approx(shown)
     assert shown["width"] / shown["height"] == pytest.approx(SIZE[0] / SIZE[1], abs=0.02)

@@ -35,6 +35,8 @@ export class Player {
       ui.clipWindow.style.setProperty("--aspect", ui.video.videoWidth / ui.video.videoHeight);
       this.#say("");
     };
+    // Chromium may show the frame of a seek without telling `#follow`.
+    ui.video.onseeked = () => this.#show(ui.video.currentTime);
     ui.video.onended = () => {
       if (ui.parts.selectedIndex + 1 >= this.#parts.length) return;
       ui.parts.selectedIndex++;
@@ -148,14 +150,18 @@ export class Player {
   // The browser tells which frame it is about to show, so the outlines change with the image.
   #follow() {
     this.callback = this.ui.video.requestVideoFrameCallback((_, { mediaTime }) => {
-      const frames = this.#frames;
-      const after = Math.max(frames.findLastIndex(({ offset }) => offset <= mediaTime + 0.002), 0);
-      const { time } = frames[after];
-      const tracked = frames.findLast((each, at) => at <= after && each.record);
-      this.#frame = { time, record: time - tracked?.time <= HOLD_S ? tracked.record : null };
-      this.#draw();
+      this.#show(mediaTime);
       this.#follow();
     });
+  }
+
+  #show(mediaTime) {
+    const frames = this.#frames;
+    const after = Math.max(frames.findLastIndex(({ offset }) => offset <= mediaTime + 0.002), 0);
+    const { time } = frames[after];
+    const tracked = frames.findLast((each, at) => at <= after && each.record);
+    this.#frame = { time, record: time - tracked?.time <= HOLD_S ? tracked.record : null };
+    this.#draw();
   }
 
   #draw() {
