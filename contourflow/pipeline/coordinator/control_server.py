@@ -23,8 +23,8 @@ log = logging.getLogger(__name__)
 _TICK_S = 0.25
 _MAX_HOLD_S = 1  # Then a reader is told that nothing is new, and asks again.
 _MAX_READERS = 256
-# At the end, how long a reader may take to come back for the last results.
-_LINGER_S = {"records": 3.0, "events": 3.0, "picture": 0.3}
+_READ_KINDS = ("records", "events", "picture")
+_LINGER_S = 3.0  # At the end, how long a reader may take to come back for the last results.
 _PAGE_LINGER_S = 1.5  # For an open page to learn how the run ended.
 _FILE_KINDS = (
     *("frame", "mask", "outline", "timeline", "prompts", "doubts"),
@@ -73,7 +73,7 @@ class ControlServer:
         """A service may be too slow to start to see any of a short run, unless it is waited for."""
         self.reporter.phase = phase
         self.results.end()
-        deadline = time.monotonic() + _LINGER_S["records"]
+        deadline = time.monotonic() + _LINGER_S
         awaited = {"records", "events"} if wait_for_reader else set()
         while not awaited <= self._kinds_read and time.monotonic() < deadline:
             time.sleep(0.02)
@@ -103,7 +103,7 @@ class ControlServer:
     def _take(self, request: Request) -> None:
         kind = request.message.kind
         try:
-            if kind in _LINGER_S:
+            if kind in _READ_KINDS:
                 self._held.append((time.monotonic() + _MAX_HOLD_S, request))
             elif self.file is not None and self.file.takes(request.message):
                 self.file.submit(request.message, partial(self._answer_later, request))
@@ -185,7 +185,7 @@ class ControlServer:
                 self._held.remove(held)
                 continue
             self._kinds_read.add(kind)
-            self._expected[reader] = now + _LINGER_S[kind]
+            self._expected[reader] = now + _LINGER_S
             if is_new or now >= deadline:
                 self._server.reply(request, body)
                 self._held.remove(held)

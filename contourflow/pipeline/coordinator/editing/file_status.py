@@ -31,7 +31,7 @@ class FileStatus:
         changes = parts.context.restarts, history["revision"], parts.server.reporter.own_meter.calls
         status = {
             "state": state,
-            "frame": frames.last if state == "finished" else task.frame,
+            "frame": frames.last if state == "finished" else session.frame,
             "frames": count,
             "frame_count": (frames.last - frames.first) // frames.every + 1,
             "objects": file.ids if commands.log.has_edits else parts.state.ids,

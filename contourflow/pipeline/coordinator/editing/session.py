@@ -59,7 +59,7 @@ class FileSession:
         self._has_start = bool(finds_objects or parts.tracker.schedule.planned)
         self._done_log: CommandLog | None = None  # The latest for which nothing was left to do.
         self.task = Task("tracking", file.frames.first, file.frames.last, state.position)
-        self._report_due = 0.0
+        self._report_due, self._is_own_run = 0.0, False
         held = file.held()
         self._commands.load(parts.stored_log, 0 if held is None else held + 1, file.editable)
         # Readers get each frame once, so with `at` they wait for the results with every object.
@@ -100,6 +100,11 @@ class FileSession:
         log, contents = self._commands.log, self.file.contents
         has_other_scene = contents.scene != self.file.scene(log) and self.file.held() is not None
         return self.file.editable and bool(log.has_edits or contents.last >= 0 or has_other_scene)
+
+    @property
+    def frame(self) -> int | None:
+        """The latest that was worked on. The run answers a `pause` before it tells `task`."""
+        return self._parts.state.position if self._is_own_run else self.task.frame
 
     @property
     def state(self) -> str:
@@ -239,6 +244,7 @@ class FileSession:
         """Until it is done, or no longer the most urgent."""
         commands, stop, is_run = self._commands, self._parts.context.stop, job.key == _OWN_RUN
         self.task = replace(job.task, frame=self.task.frame, has_begun=is_run)
+        self._is_own_run = is_run
         if self._wait_if_paused(log):
             return
         if not is_run:
