@@ -19,7 +19,7 @@ from contourflow.io.edits.objects import (
 )
 from contourflow.io.edits.parts import END, EditedObject, between
 from contourflow.io.edits.plan import Plan
-from contourflow.io.edits.spans import Agreements, LayerFrame, Span, Spans
+from contourflow.io.edits.spans import Comparisons, LayerFrame, Span, Spans
 from contourflow.io.edits.store import RUN, LayerStore
 from contourflow.io.output.description import Size
 from contourflow.io.prompts.command_log import CommandLog
@@ -48,13 +48,13 @@ class Results:
         log: CommandLog,
         first: int,
         included: Collection[str] = (),
-        agreements: Agreements | None = None,
+        comparisons: Comparisons | None = None,
     ) -> None:
         self._store, self._first, self.log = store, first, log
         objects = store.objects()
         self.first_frames = {each: frame for each, (frame, _) in objects.items()}
         self.plan = plan = Plan(log, self.first_frames, first, included)
-        self.spans = Spans(store, plan, first, {} if agreements is None else agreements)
+        self.spans = Spans(store, plan, first, {} if comparisons is None else comparisons)
         own = {each: label for each, (_, label) in objects.items()}
         self.labels = dict(own)
         self._holders = defaultdict(set)  # By track of the run: the edited ids with a part of it.

@@ -39,7 +39,7 @@ class Comparison(NamedTuple):
     tolerance: float | None = None
 
 
-Agreements = dict[tuple[Source, Source], Comparison]  # By forward and backward source.
+Comparisons = dict[tuple[Source, Source], Comparison]  # By forward and backward source.
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +74,8 @@ class LayerFrame:
 
 
 class Spans:
-    def __init__(self, store: LayerStore, plan: Plan, first: int, agreements: Agreements) -> None:
-        self._store, self._plan, self._first, self._agreements = store, plan, first, agreements
+    def __init__(self, store: LayerStore, plan: Plan, first: int, comparisons: Comparisons) -> None:
+        self._store, self._plan, self._first, self._comparisons = store, plan, first, comparisons
         self._errors: dict[tuple[Source, Source | None, int], float] = {}
 
     def of(self, object_id: int, first: int, last: int) -> Iterator[Span]:
@@ -136,7 +136,7 @@ class Spans:
         if not (before and before.forward and after and after.backward and after.edit):
             return None
         key = before.forward, after.backward
-        at = self._agreements.get(key, Comparison(after.frame + 1))
+        at = self._comparisons.get(key, Comparison(after.frame + 1))
         # An edit without a number is of release 0.2, whose passes went all the way.
         while after.edit.number and at.streak < PARAMS.frames:
             frame = self._store.frame_before(after.backward[0], at.frame)
@@ -150,7 +150,7 @@ class Spans:
             # Where neither sees the object, they neither agree nor differ.
             is_seen = any(each.bbox for each in found)
             streak = at.streak + 1 if error <= tolerance else 0 if is_seen else at.streak
-            at = self._agreements[key] = Comparison(frame, streak, tolerance)
+            at = self._comparisons[key] = Comparison(frame, streak, tolerance)
         return at.frame if at.streak >= PARAMS.frames and at.frame > before.frame else None
 
     def _error(self, source: Source, fixed: FixedFrame) -> float:

@@ -11,7 +11,7 @@ from contourflow.io.digest import digest
 from contourflow.io.edits.merge import Results
 from contourflow.io.edits.parts import END
 from contourflow.io.edits.plan import edit_digest
-from contourflow.io.edits.spans import Agreements
+from contourflow.io.edits.spans import Comparisons
 from contourflow.io.edits.store import RUN, LayerStore
 from contourflow.io.output import layout
 from contourflow.io.output.append_file import log_end, whole_lines
@@ -59,7 +59,7 @@ class EditedFile:
         # A cap deletes old results, so they cannot be written again.
         self.editable = not (cap_mb or layout.archived_parts(self._folder))
         self.ids: list[int] = []  # As of the latest `results`.
-        self._lock, self._agreements = threading.Lock(), Agreements()
+        self._lock, self._comparisons = threading.Lock(), Comparisons()
         self._results: tuple[object, Results] | None = None
         self._sampled = first[0], held or first[0]
         self._fingerprint = Fingerprint(stream.source).up_to(*self._sampled)
@@ -100,7 +100,10 @@ class EditedFile:
             log, objects = self._parts.server.commands.log, self.store.objects()
             if not (self._results and self._results[1].log is log and self._results[0] == objects):
                 included, first = self.contents.included, self.frames.first
-                self._results = objects, Results(self.store, log, first, included, self._agreements)
+                self._results = (
+                    objects,
+                    Results(self.store, log, first, included, self._comparisons),
+                )
                 self.ids = self._results[1].ids
             return self._results[1]
 
