@@ -24,13 +24,7 @@ from tests.support.datasets import Sequence, list_sequences
 from training.match_examples import FEATURES, Example, examples, recording
 
 SHRINKAGE = 1e-3
-GAINS = {
-    "score",
-    "least_score",
-    "overlap",
-    "overlap_in_view",
-    "others_colours",
-}
+GAINS = {"score", "least_score", "own_motion", "overlap", "overlap_in_view", "others_colours"}
 TRUSTING = -3.0  # In place of `HOPELESS`.
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 

@@ -22,7 +22,7 @@ Truth = Mapping[int, Mapping[int, Box]]  # By frame of the run, and then by obje
 MIN_IOU = 0.4
 RENAMED_S, MAX_LOSS_S = 1.0, 4.5
 _NAMES = {
-    "outline": "least_score score outside first_colours change_among_twins more_like_another",
+    "outline": "least_score own_motion outside first_colours change_among_twins more_like_another",
     "candidate": "usual_colours others_colours height overlap twin",
     "detection": "overlap overlap_in_view distance spread width height score usual_colours",
     "region": "overlap distance shrinkage tentative usual_colours more_like_another seen_well",

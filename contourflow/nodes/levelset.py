@@ -16,7 +16,6 @@ from contourflow.tracking.life_cycle.matching import load_solver
 from contourflow.tracking.outlining.initialise import Initialiser
 from contourflow.tracking.outlining.segmenters import make_segmenter
 from contourflow.tracking.outlining.step import OutlineStep
-from contourflow.tracking.sources.groups import prepare_groups
 from contourflow.tracking.sources.lookalikes import prepare_lookalikes
 from contourflow.tracking.types import Motion, Start, StreamOptions, Tick
 
@@ -42,7 +41,6 @@ class LevelSetStage(Stage[TrackingState]):
     def prepare(self) -> None:
         prepare_scene()
         prepare_lookalikes()
-        prepare_groups()
         _warm_up(self, StreamOptions(live=True))
 
     def prepare_stream(self, options: StreamOptions) -> None:

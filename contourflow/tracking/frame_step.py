@@ -113,7 +113,7 @@ class FrameStep:
         is_due = _are_regions_due(inputs, tracks)
         bodies = self._observe_sources(life, state.bodies, inputs, is_due)
         _observe_lookalikes(life, objects, inputs)
-        beliefs = life.finish(inputs["views"].get("scene") if is_due else None)
+        beliefs = life.finish(has_regions=is_due)
 
         found, kept = [], {}
         for n, key in sorted(life.keys.items()):

@@ -36,6 +36,7 @@ class Measurement:
     whole: Outline | None = None  # The object's shape, if that and not its look chose the pixels.
     region: Window | None = None
     earlier_s: float = 0.0  # The time before this frame for which it stands too.
+    own_motion: float = 0.5  # Up to 1 if it moves as one, and unlike its background.
     searched: bool = False
     place_match: float = 1.0
     settled: bool = False

@@ -37,6 +37,14 @@ def without(outline: Outline, others: Iterable[Outline]) -> Outline:
     return Outline(outline.window, phi)
 
 
+def shared_area(one: Outline | Region, other: Outline) -> float:
+    """In px², counted on the cells of `one`."""
+    if not one.window.overlaps(other.window):
+        return 0.0
+    inside = one.inside if isinstance(one, Region) else one.phi < 0
+    return int(np.count_nonzero(inside & (other.on(one.window) < 0))) * one.window.cell_px**2
+
+
 def box_distance(box: Box, window: Window) -> FloatMap:
     """How far outside the box each cell lies along either axis, in cells."""
     x, y = centre_of(box)

@@ -12,6 +12,7 @@ from contourflow.pipeline.engine import Engine, LoopState
 from contourflow.pipeline.executors.local import LocalStages
 from contourflow.pipeline.graph import standard_graph
 from contourflow.settings import Settings
+from contourflow.tracking.life_cycle.cycle import LifeCycle
 from contourflow.tracking.types import Start, StreamOptions
 from tests.support.auto import box_overlap
 from tests.support.camera_shake import shake_offsets, with_shake
@@ -262,3 +263,20 @@ def test_an_id_that_passes_to_an_undetected_stranger_goes_back_to_its_object():
         found = tracker.update(yard((RED, x, 48), (BLUE, 74, 49)), time=n / 10, detections=rows)
 
     assert next(each for each in found if each.id == 1).centroid == pytest.approx((x, 48), abs=3)
+
+
+@pytest.mark.parametrize(("step_px", "least", "most"), [(0, -0.2, 0.2), (3, 0.8, 1)])
+def test_an_outline_is_measured_to_move_unlike_its_background(monkeypatch, step_px, least, most):
+    seen, observe = [], LifeCycle.observe_outlines
+    tracker = Tracker()
+    tracker.add(yard((RED, 30, 48)), mask=figure(30, 48))
+
+    def watching(life, measurements):
+        seen.extend(each.own_motion for each in measurements.values() if each.colours is not None)
+        observe(life, measurements)
+
+    monkeypatch.setattr(LifeCycle, "observe_outlines", watching)
+    for n in range(1, 20):
+        tracker.update(yard((RED, 30 + step_px * n, 48)))
+
+    assert least < np.median(seen) < most

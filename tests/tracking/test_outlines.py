@@ -7,8 +7,9 @@ import pytest
 from contourflow import Tracker
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.segmentation.base import Observation
-from contourflow.algorithms.window import Window
+from contourflow.algorithms.window import View, Window
 from contourflow.evaluation.metrics import region_overlap
+from contourflow.tracking.colours import colours_in, unlikeness
 from contourflow.tracking.outlining.limits import Limits
 from contourflow.tracking.outlining.recolour import recoloured
 from contourflow.tracking.types import REIDENTIFIED
@@ -125,3 +126,16 @@ def test_an_outline_that_floods_a_wall_of_its_colour_is_not_reported():
 
     assert min(areas[:20]) > 0.9 * figure(80, 48).sum()
     assert max(areas) < 5 * figure(80, 48).sum()
+
+
+def test_a_tail_changes_an_animals_colours_no_more_than_its_share_of_the_area():
+    body, tail = figure(80, 30), np.zeros(SIZE[::-1], bool)
+    tail[44:74, 79:82] = True
+    image = yard((BLACK, 80, 30))
+    image[tail] = RED
+    view = View(Window(0.0, 0.0, 1.0, *SIZE), image)
+    outlines = Outline.of_mask(body), Outline.of_mask(body | tail)
+
+    change = unlikeness(*(colours_in(view, each.box, each) for each in outlines))
+
+    assert change < tail.sum() / (body | tail).sum()

@@ -140,6 +140,8 @@ def observe(scene: SceneModel | None, frame: SceneInput) -> tuple[SceneModel, Re
         return MovingScene(small, frame), STILL
     step, anchor = register(scene.last, small, frame.covered), scene.anchor
     path, age_s = scene.path.extended(step, frame), scene.age_s + frame.elapsed_s
+    if not scene.age_s:  # A feed's first objects are found on its second frame.
+        anchor = replace(anchor, covered=anchor.covered | frame.covered)
     if age_s < PARAMS.settle_s:
         return MovingScene(small, anchor, path, age_s), step
     first, covered = anchor.view.pixels, frame.covered | anchor.covered
@@ -192,7 +194,8 @@ def _observe_fixed(scene: FixedScene, frame: SceneInput) -> tuple[SceneModel, Re
     frame = replace(frame, elapsed_s=idle_s)
     path, usable = scene.path.extended(step, frame), is_usable(offset, frame)
     stays = measured and (offset.still or (path.shakes and usable))
-    moving_s = 0.0 if stays else scene.moving_s + idle_s * (1 if measured else 0.5)
+    # A rest that is only assumed is given twice the time.
+    moving_s = 0.0 if stays else scene.moving_s + idle_s / (1 if measured else 2)
     has_turned = offset.fits and not path.shakes
     if moving_s > PARAMS.patience_s or (not usable and (has_turned or frame.switched)):
         return MovingScene(small, frame, path), step

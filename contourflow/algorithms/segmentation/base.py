@@ -38,6 +38,9 @@ class Prediction:
     logits: FloatMap  # Object against background, per cell of the observation's window.
     initial: FloatMap  # The φ that evolution starts from, on the same window.
     cache: Any = None  # Whatever else the segmenter wants back in `evolve` and `learn`.
+    # If flow was measured: the log of how much better the object's motion explains each cell's flow
+    # than the background's does.
+    motion_ratio: FloatMap | None = None
 
 
 class Segmenter(ABC, Generic[Model]):

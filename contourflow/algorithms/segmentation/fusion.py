@@ -10,6 +10,7 @@ from contourflow.algorithms.levelset import reinitialise
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.segmentation.base import Observation, Prediction, Segmenter
 from contourflow.algorithms.segmentation.cues.stack import (
+    Cue,
     CueStack,
     ObjectModel,
     compute_cues,
@@ -43,7 +44,8 @@ class FusedSegmenter(Segmenter[ObjectModel]):
         stack = compute_cues(model, observation)
         logits, quality = self._fusion(stack.cues)
         logits = logits + np.float32(self.logit_bias)
-        return Prediction(logits, observation.predicted, FusionCache(stack, quality))
+        cache = FusionCache(stack, quality)
+        return Prediction(logits, observation.predicted, cache, stack.cues[Cue.MOTION_RATIO])
 
     def evolve(self, observation: Observation, prediction: Prediction) -> Outline:
         """The signed distance to where the logits change sign.

@@ -87,7 +87,7 @@ class KeyframeSegmenter(Segmenter[CorrectedModel]):
             sam = found.mask.on(observation.window)
             logits, confidence = _mixed(sam, logits, observation.in_frame), found.confidence
         cache = _KeyframeCache(fast, observation, prediction, confidence)
-        return Prediction(logits, prediction.initial, cache)
+        return replace(prediction, logits=logits, cache=cache)
 
     def evolve(self, observation: Observation, prediction: Prediction) -> Outline:
         return self._fast.evolve(observation, prediction)

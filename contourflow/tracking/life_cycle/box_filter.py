@@ -107,6 +107,26 @@ class BoxFilter:
         updated.mean[2:, 1] = 0  # Nothing would check its growth.
         return updated
 
+    def with_edges(
+        self, box: Box, size: tuple[int, int], margin: float, doubt: float
+    ) -> "BoxFilter":
+        """`box` is all of the object, which may be entering the frame or have gained a part.
+
+        Only an edge that the frame does not cut, and that did not leap, shows how it moved.
+        """
+
+        def start_along(axis: int) -> float:
+            start, extent = box[axis], box[axis + 2]
+            # Where each of the expected edges would put the box.
+            low, high = self.box[axis], self.box[axis] + self.box[axis + 2] - extent
+            if (is_low_cut := start < margin) != (start + extent > size[axis] - margin):
+                return high if is_low_cut else low
+            has_leapt = abs(high - low) > extent / 4
+            return min(low, high, key=lambda at: abs(at - start)) if has_leapt else (low + high) / 2
+
+        expected = self.at((start_along(0), start_along(1), *box[2:]))
+        return expected.with_detection(box, doubt).at(box)
+
     def with_new_outline(self, box: Box) -> "BoxFilter":
         """The outline was replaced. Its step to `box` is no motion."""
         mean, covariance = self.mean.copy(), self.covariance.copy()

@@ -13,7 +13,6 @@ from contourflow.algorithms.geometry.boxes import (
 )
 from contourflow.algorithms.portable import portable
 from contourflow.algorithms.scene.model import SceneView
-from contourflow.algorithms.window import View
 from contourflow.settings import Settings
 from contourflow.tracking.life_cycle.existence import (
     LIFE,
@@ -30,7 +29,7 @@ from contourflow.tracking.life_cycle.recognition import recognise
 from contourflow.tracking.life_cycle.starts import add_target, begin
 from contourflow.tracking.life_cycle.target import CERTAIN, NEVER_S, Target, probability
 from contourflow.tracking.measurement import Measurement, Source
-from contourflow.tracking.outlines import without
+from contourflow.tracking.outlines import shared_area
 from contourflow.tracking.types import Restored, Start, StreamOptions, Tick
 
 
@@ -129,14 +128,14 @@ class LifeCycle(Population):
             if begins and is_free and at not in taken:
                 begin(self, each, run_s, is_lone)
 
-    def finish(self, view: View | None) -> Beliefs:
-        """End what has ended. `view` shows the scene, if it was looked at."""
+    def finish(self, has_regions: bool) -> Beliefs:
+        """End what has ended. `has_regions` if moving regions were looked for on this frame."""
         before, gone = self._before, list(self._before.gone)
         for key in self.targets:
             self.targets[key] = with_sample(self, key)
         recognise(self, LIFE.sure / 2 if self.starting else LIFE.unconfirmed)
         for key in self.targets:
-            self.targets[key] = after_frame(self, key, view, self.options.live)
+            self.targets[key] = after_frame(self, key, has_regions)
         ended = [key for key in self.targets if has_ended(self, key)]
         unnamed = sum(went_unnamed(self, self.targets[key]) for key in ended)
         for key in ended:
@@ -158,11 +157,9 @@ class LifeCycle(Population):
 
     def _is_marked(self, key: int, prompt: Measurement) -> bool:
         """Boxes of one narrow object may overlap little, but its outlines do."""
-        own, overlap = self.shown.get(key), iou(self.targets[key].box, prompt.box)
-        if own and own.outline and prompt.outline:
-            rest = without(own.outline, [prompt.outline])
-            overlap *= 2 if rest.area_px2 < own.outline.area_px2 / 2 else 1
-        return overlap > LIFE.same_iou
+        own, marked = self.shown[key].outline if key in self.shown else None, prompt.outline
+        is_inside = own and marked and shared_area(own, marked) > own.area_px2 / 2
+        return iou(self.targets[key].box, prompt.box) > LIFE.same_iou / (2 if is_inside else 1)
 
     def _interrupt(self, key: int, gap_s: float) -> None:
         """Nothing was seen for a while, so what is at a target's place now may be a newcomer."""

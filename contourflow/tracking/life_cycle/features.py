@@ -48,7 +48,7 @@ class PairFeatures:
         self._target, self._seen, self._others, self._size = target, seen, others, size
         # Where a detector works, what is like an object has an id and is among the `others`.
         self.score, self.twin = seen.score, target.twin * ("detector" not in target.sources)
-        self.least_score = min(target.least_score, seen.score)
+        self.least_score, self.own_motion = min(target.least_score, seen.score), seen.own_motion
         self.own = is_own  # It was taken at this target's place.
         self.tentative = float(target.id is None)
 

@@ -76,9 +76,8 @@ def use_match(frame: Population, key: int, measurement: Measurement, log_odds: f
             return
         if log_odds > target.followed:
             _rate_identity(frame, key, log_odds, LIFE.run_s)
-        is_hidden = bool(frame.overlapping(box, key))
         is_fresh = measurement.has_mask and measurement.index == frame.tick.index
-        if not is_fresh and _fits(own.box, box, is_hidden, is_cut(box, frame.tick.size)):
+        if not is_fresh and _fits(frame, key, box):
             return
     if source != "detector":
         frame.move_to(key, box)
@@ -134,8 +133,10 @@ def _place(frame: Population, key: int, measurement: Measurement) -> None:
         frame.shown.pop(key, None)
 
 
-def _fits(outline_box: Box, box: Box, is_hidden: bool, at_side: bool) -> bool:
-    """Whether an outline lies in a measured box, spans its length and, unless hidden, fills it."""
+def _fits(frame: Population, key: int, box: Box) -> bool:
+    """Whether its outline lies in a measured box, spans its length and, unless hidden, fills it."""
+    outline_box, is_hidden = frame.shown[key].box, bool(frame.overlapping(box, key))
+    at_side = is_cut(box, frame.tick.size)
     is_inside = covered_fraction(outline_box, padded(box, size_of(box) / 12)) >= 0.75
     longer = 2 if box[2] > box[3] else 3
     # An outline is slow to take in what comes over the frame's edge.

@@ -1,16 +1,14 @@
 """What a target keeps of a frame, once all of that frame's measurements are in."""
 
 import math
+from functools import partial
 
-from contourflow.algorithms.geometry.boxes import covered_fraction, size_of
+from contourflow.algorithms.geometry.boxes import covered_fraction
 from contourflow.algorithms.portable import replace
-from contourflow.algorithms.window import View, Window, recrop
 from contourflow.tracking.colours import FIRST_S, LATELY_S, USUAL_S, Colours, unlikeness
 from contourflow.tracking.life_cycle.population import SILENT_S, Population
 from contourflow.tracking.life_cycle.target import (
-    TARGET,
     TWIN_UNLIKENESS,
-    ClearView,
     LastSure,
     Target,
     is_cut,
@@ -56,8 +54,8 @@ def _with_usual_colours(target: Target, seconds: float) -> Target:
     )
 
 
-def after_frame(frame: Population, key: int, view: View | None, keeps_trail: bool) -> Target:
-    """`view` shows the scene, if it was looked at."""
+def after_frame(frame: Population, key: int, has_regions: bool) -> Target:
+    """Without `has_regions`, nothing has looked for the targets that are not reported."""
     target, shown = frame.targets[key], frame.shown.get(key)
     if target.id is not None and (own := target.usual):
         # While it is in doubt, a neighbour may be the object itself.
@@ -70,8 +68,8 @@ def after_frame(frame: Population, key: int, view: View | None, keeps_trail: boo
         target = replace(target, twin=twin)
     if shown is not None:
         trail = (*target.trail[-TRAIL_FRAMES:], (frame.tick.index, target.box))
-        return _in_view(frame, key, replace(target, trail=trail * keeps_trail), shown, view)
-    if target.id is None and view is None:
+        return _in_view(frame, key, replace(target, trail=trail * frame.options.live), shown)
+    if target.id is None and not has_regions:
         return target
     if not target.lost_s:
         at_border = is_cut(target.last_box, frame.tick.size)
@@ -87,23 +85,21 @@ def after_frame(frame: Population, key: int, view: View | None, keeps_trail: boo
 
 
 def _with_last_sure(target: Target, contact: float, index: int) -> Target:
-    now, earlier = LastSure(index, target.filter, target.usual), target.earlier
+    now, earlier = partial(LastSure, index, target.filter, target.usual), target.earlier
     if contact > MAX_HIDDEN / 2 or target.identity < SURE:
         if earlier and target.recognised < SURE:
             return replace(target, last_sure=earlier[0], usual=earlier[0].usual, earlier=())
-        return replace(target, last_sure=target.last_sure or now, earlier=())
+        return replace(target, last_sure=target.last_sure or now(), earlier=())
     if target.last_sure and not (target.lately and target.lately.seconds > LATELY_S / 2):
         return target
     # Without a detector, a change of colours is more often the object's own.
-    is_watched = target.id and target.usual and "detector" in target.sources
-    if is_watched and not (earlier and earlier[-1].age_s <= EARLIER_S):
-        earlier = (*earlier[-1:], now)
-    return replace(target, last_sure=None, earlier=earlier)
+    may_go_back = target.id and target.usual and "detector" in target.sources
+    if may_go_back and not (earlier and earlier[-1].age_s <= EARLIER_S):
+        return replace(target, last_sure=None, earlier=(*earlier[-1:], now()))
+    return replace(target, last_sure=None) if target.last_sure else target
 
 
-def _in_view(
-    frame: Population, key: int, target: Target, shown: Measurement, view: View | None
-) -> Target:
+def _in_view(frame: Population, key: int, target: Target, shown: Measurement) -> Target:
     contact = frame.contact(key)
     if target.lately and not target.unsampled_s:
         seconds = min(
@@ -120,11 +116,7 @@ def _in_view(
             target.age_s + frame.step_s + 1e-6, SHORT_S
         ) * (now - proportions)
     if outline and target.is_clear and not (contact or shown.is_part or shown.whole):
-        if not frame.scene.fixed:
-            clear = ClearView(outline, size_of(target.box))
-        elif view is not None:
-            window = Window.over(outline.window.box, TARGET.image_cells, 1, view.window.cell_px)
-            clear = ClearView(outline, size_of(target.box), recrop(view, window))
+        clear = outline
     least_score = target.least_score + (1 - target.least_score) * frame.step_s / LONG_S
     if shown.source == "segmenter" and not target.is_new:
         least_score = min(least_score, shown.score)

@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from contourflow.tracking.life_cycle.matching import Matcher
-from contourflow.tracking.life_cycle.memory import DOUBT
-from contourflow.tracking.life_cycle.population import Population
+from contourflow.tracking.life_cycle.memory import TRUSTED
+from contourflow.tracking.life_cycle.population import SILENT_S, Population
 from contourflow.tracking.life_cycle.target import CERTAIN, Target
 from contourflow.tracking.measurement import Measurement
 
@@ -55,20 +55,23 @@ def recognise(frame: Population, unnamed_existence: float) -> None:
     targets, views = frame.targets, views_of(frame)
     matcher = Matcher(dict(targets), frame.tick.size)
     for key, seen in views.items():
-        frame.change(
-            key, recognised=matcher.log_odds(key, seen) + frame.prior(key, not targets[key].doubted)
-        )
+        target = targets[key]
+        log_odds = matcher.log_odds(key, seen) + frame.prior(key, not target.doubted)
+        # Its path and its pose match less as time passes, but what touches nothing stays itself.
+        is_kept = target.doubted and not frame.contact(key) and target.undetected_s > SILENT_S
+        frame.change(key, recognised=max(log_odds, target.recognised) if is_kept else log_odds)
     pairs = [
         (matcher.log_odds(key, seen) + frame.prior(key, is_followed=False), key, other)
         for key, target in targets.items()
-        if target.last_sure and target.id and (key not in frame.shown or target.identity < DOUBT)
+        if target.last_sure and target.id and (key not in frame.shown or target.identity < TRUSTED)
         for other, seen in views.items()
         if other != key and _may_be(targets[other], target)
     ]
     moves: dict[int, tuple[int, float]] = {}  # By the key of the identity.
     for log_odds, key, other in sorted(pairs, reverse=True):
         is_other = targets[other].is_apart_from(targets[key])
-        is_best = log_odds > MOVE + max(targets[other].identity if is_other else 0, 0)
+        rivals = targets[other].identity if is_other else 0, targets[key].identity * (key in views)
+        is_best = log_odds > MOVE + max(*rivals, 0)
         if is_best and key not in moves and all(other != taken for taken, _ in moves.values()):
             moves[key] = other, log_odds
     released = [key for key in views if targets[key].recognised < RELEASE]
@@ -115,18 +118,13 @@ def _rearrange(
 
 def _unnamed(target: Target, index: int, existence: float) -> Target:
     return replace(
-        target,
+        target.as_sure(),
         id=None,
         since=index,
         origin="detector" if "detector" in target.sources else "motion",
         drawn=False,
         votes={},
         existence=min(target.existence, existence),
-        followed=CERTAIN,
-        recognised=CERTAIN,
-        last_sure=None,
-        earlier=(),
-        doubted=False,
         first=target.lately,
         usual=target.lately,
     )

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from contourflow.algorithms.geometry.boxes import enclosing, moved_over
+from contourflow.algorithms.geometry.boxes import (
+    common_area,
+    enclosing,
+    moved_over,
+    padded,
+    size_of,
+)
 from contourflow.algorithms.portable import replace
 from contourflow.frames import DEFAULT_FPS
 from contourflow.tracking.confidence import MIN_SURE, MIN_TRUSTED
@@ -28,6 +34,7 @@ class ReportParams:
     occluded_area: float = 0.5  # Of the usual area.
     unrated_confidence: float = 0.7  # Of an outline that no segmenter has rated.
     clear_again: float = 0.8
+    merging_gap: float = 0.15  # In sizes.
     velocity_rate: float = 0.5
     max_step: float = 0.04  # Of the frame's diagonal, from one frame to the next.
 
@@ -84,9 +91,20 @@ def track_of(life: Population, key: int, before: Track | None, spares_segmenter:
     ):
         x, y = np.add(before.carried_px, np.subtract(shown.box, before.outline.box)[:2]).tolist()
         track = replace(track, carried_px=(x, y), carried_s=before.carried_s + life.tick.elapsed_s)
-    has_image = bool(target.clear and target.clear.image) or shown.is_sure
-    by_foreground = spares_segmenter and has_image and takes_foreground(life, key, shown)
+    by_foreground = (
+        spares_segmenter and takes_foreground(life, key, shown) and not _may_merge(life, key, shown)
+    )
     return _with_status(life, key, replace(track, by_foreground=by_foreground))
+
+
+def _may_merge(life: Population, key: int, shown: Measurement) -> bool:
+    """With another's region, from which only the segmenter can tell it. Specks are too small."""
+    if shown.is_sure or shown.exact:
+        return False
+    box = life.targets[key].box
+    near = padded(box, REPORT.merging_gap * size_of(box))
+    others = (t for n, t in life.targets.items() if n != key and t.is_known and not t.lost_s)
+    return shown.is_part or any(common_area(near, each.box) for each in others)
 
 
 def _with_outline(life: Population, key: int, track: Track, shown: Measurement) -> Track:

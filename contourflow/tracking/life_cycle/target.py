@@ -15,7 +15,6 @@ from contourflow.algorithms.geometry.boxes import (
 )
 from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.portable import portable, replace
-from contourflow.algorithms.window import View
 from contourflow.tracking.colours import Colours
 from contourflow.tracking.life_cycle.box_filter import BoxFilter
 from contourflow.tracking.measurement import Measurement, Source
@@ -24,6 +23,7 @@ from contourflow.tracking.types import Origin, Start
 NEVER_S = 1e9
 CERTAIN = math.inf
 TWIN_UNLIKENESS = 0.5  # An object whose colours differ more is no twin at all.
+CUT_PX = 2  # A detection that is this near a side of the frame is cut off.
 BUS_VOTE = 0.2  # Detectors often call a van a bus, and seldom call a bus anything else.
 
 
@@ -35,7 +35,6 @@ class TargetParams:
     travel_s: float = 8.0  # within about this time.
     max_growth: float = 4.5  # Over its area of the last seconds.
     new_s: float = 0.5
-    image_cells: int = 112 * 112
     stationary_s: float = 3.0
     fast_heights_s: float = 1.3  # Faster than a walker.
 
@@ -55,15 +54,6 @@ def is_cut(box: Box, frame_size: tuple[int, int]) -> bool:
 def proportions_of(outline: Outline) -> Array:
     """The logs of its area, and of its box's size."""
     return np.log([max(outline.area_px2, 1.0), size_of(outline.box)])
-
-
-@portable
-class ClearView:
-    """An object when nothing hid or touched it."""
-
-    outline: Outline
-    size_px: float  # Of its full box at that time.
-    image: View | None = None  # If the foreground showed it, so that a group can be split.
 
 
 @portable
@@ -107,7 +97,7 @@ class Target:
     visible: float = 1.0  # The outline's area, as a fraction of the usual one.
     proportions: Array | None = None  # A slow mean of `proportions_of`.
     from_mask: bool = False  # Its first outline was given, and so had no stray parts.
-    clear: ClearView | None = None
+    clear: Outline | None = None  # When nothing last hid or touched it.
     # Where it stood when it was started. The background model may have learned it there.
     start_outline: Outline | None = None
     drawn: bool = False  # Its outline descends from a prompt, so the foreground leaves it alone.
@@ -149,9 +139,9 @@ class Target:
 
     @property
     def usual_size_px(self) -> float:
-        """That of its outline's box over the last seconds."""
+        """That of its outline's box over the last seconds, unless it has shrunk since."""
         usual = self.proportions
-        return size_of(self.box) if usual is None else math.exp(usual[1])
+        return min(size_of(self.box), math.inf if usual is None else math.exp(usual[1]))
 
     @property
     def past_area_px2(self) -> float:
@@ -236,8 +226,9 @@ class Target:
         """A clock, a lamp or a ripple grows and shrinks. What travels moves both its edges."""
         ends = np.reshape([self.anchor, self.box], (2, 2, 2)).cumsum(axis=1)
         moves = ends[1] - ends[0]
-        # An edge that the frame cuts off is taken to move with the opposite one.
-        at_side = (np.abs(ends - ((0, 0), size)) < least_px / 2).all(axis=0)
+        # An edge that the frame, or its black border, cuts off moves with the opposite one.
+        margin = max(least_px, size_of(self.box) / 20)
+        at_side = (np.abs(ends - ((0, 0), size)) < margin).all(axis=0)
         moves = np.where(at_side, moves[::-1], moves)
         progress = np.maximum(np.maximum(moves.min(axis=0), -moves.max(axis=0)), 0)
         if math.hypot(*progress) > max(TARGET.travel_sizes * size_of(self.box), least_px):
@@ -257,11 +248,10 @@ class Target:
         most *= math.exp(2 * self.filter.spread[3])
         if visible < least or (in_contact and visible > most):
             updated = self.filter.with_part(box)
+        elif visible > 1 and not in_contact and touches_border(outline, size):
+            return self._with_edges(outline, size)
         else:
             updated = self.filter.with_outline(box)
-            if visible > 1 and not in_contact and touches_border(outline, size):
-                # It is entering, and does not grow.
-                updated, step_s = updated.at(box), TARGET.usual_area_s
         rate = 0 if in_contact else min(step_s / TARGET.usual_area_s, 1)
         fill = self.fill + rate * (area_px2 / size_of(updated.box) ** 2 - self.fill)
         return replace(self, filter=updated, fill=fill, visible=visible)
@@ -270,7 +260,7 @@ class Target:
         """After a measurement that stands in for an outline of its own."""
         outline, target = seen.outline, self
         if seen.is_part:
-            visible = outline.area_px2 / self.usual_area_px2 if outline else 0.0
+            visible = outline.area_px2 / self.usual_area_px2 if outline else self.visible
             return replace(self, filter=self.filter.with_place(seen.box), visible=visible)
         if outline and (self.is_fast or not self.has_travelled or touches_border(outline, size)):
             target = self._with_edges(outline, size)
@@ -281,24 +271,7 @@ class Target:
         return replace(target, start_outline=None)
 
     def _with_edges(self, outline: Outline, size: tuple[int, int]) -> "Target":
-        """The region is all of it, although it may have lost or gained a part at once.
-
-        Only an edge that the frame does not cut, and that did not leap, shows how it moved.
-        """
-        box, expected = outline.box, list(self.box)
-        for axis in (0, 1):
-            extent, margin = box[axis + 2], outline.window.cell_px
-            cut = box[axis] < margin, box[axis] + extent > size[axis] - margin
-            # Where each edge would put the box, and the middle.
-            places = expected[axis], expected[axis] + expected[axis + 2] - extent
-            place = sum(places) / 2
-            if cut[0] != cut[1]:
-                place = places[cut[0]]
-            elif abs(places[1] - places[0]) > extent / 4:
-                place = min(places, key=lambda each: abs(each - box[axis]))
-            expected[axis], expected[axis + 2] = place, extent
-        x, y, width, height = expected
-        updated = self.filter.at((x, y, width, height)).with_detection(box, 0.5).at(box)
+        updated = self.filter.with_edges(outline.box, size, outline.window.cell_px, 0.5)
         return replace(self, filter=updated).with_new_outline(outline, in_contact=False)
 
     def with_new_outline(self, outline: Outline, in_contact: bool) -> "Target":
@@ -319,15 +292,16 @@ class Target:
     ) -> "Target":
         """Its clearest views decide its label: those that are large, whole and sure."""
         box, votes = self.box_now(seen), self.votes
-        is_clear = is_alone and gap_to_border(box, size) > 2
+        is_clear = is_alone and gap_to_border(box, size) > CUT_PX
         if seen.label is not None:
             weight = (min(max(seen.score, 0.01), 1) * size_of(box)) ** 2 * (1 if is_clear else 0.1)
             weight *= BUS_VOTE if seen.label == "bus" else 1
             votes = votes | {seen.label: votes.get(seen.label, 0.0) + weight}
         doubt = (1 if is_clear else 1.5) / min(max(seen.score, 0.3), 1) ** 0.5
-        updated = self.filter.with_detection(box, doubt)
-        if is_alone and not is_clear and size_of(box) > size_of(updated.box):
-            updated = updated.at(box)  # It is entering, faster than anything grows.
+        if is_alone and not is_clear and size_of(box) > size_of(self.box):
+            updated = self.filter.with_edges(box, size, CUT_PX, doubt)
+        else:
+            updated = self.filter.with_detection(box, doubt)
         return replace(
             self,
             filter=updated,
@@ -337,18 +311,18 @@ class Target:
             undetected_s=0.0 if is_firm else self.undetected_s,
         )
 
+    def as_sure(self) -> "Target":
+        return replace(
+            self, followed=CERTAIN, recognised=CERTAIN, last_sure=None, earlier=(), doubted=False
+        )
+
     def as_prompted(self, box: Box, start: Start, existence: float) -> "Target":
         """A label that the user gives outweighs all detections, and "" takes it away."""
         label = start.label
         return replace(
-            self,
+            self.as_sure(),
             filter=BoxFilter.first(box, self.filter.velocity),
             existence=max(self.existence, existence),
-            followed=CERTAIN,
-            recognised=CERTAIN,
-            last_sure=None,
-            earlier=(),
-            doubted=False,
             votes=self.votes if label is None else {label: 1e18} if label else {},
             first=None,
             usual=None,

@@ -78,14 +78,12 @@ def limits_of(life: Population, key: int, uses_background: bool) -> Limits:
         if not each.lost_s and common_area(each.box, padded(target.box, size_of(target.box) / 3))
     ]
     if near and target.clear is not None and target.undetected_s > SILENT_S:
-        limits = replace(
-            limits, neighbours=tuple(near), own=placed(target.clear.outline, target.box)
-        )
+        limits = replace(limits, neighbours=tuple(near), own=placed(target.clear, target.box))
     if target.undetected_s < SILENT_S:
         margin = size_of(target.box) / 20 + target.filter.spread[0]
         limits = replace(limits, bounds=padded(target.box, margin))
     elif target.clear is not None and len(life.keys) > 1:
-        limits = replace(limits, shape=placed(target.clear.outline, target.box))
+        limits = replace(limits, shape=placed(target.clear, target.box))
     return limits
 
 

@@ -286,6 +286,8 @@ class OutlineStep:
             and whole is None
             and _is_settled(track, observation, inside),
         )
+        if (ratio := prediction.motion_ratio) is not None:
+            measurement = replace(measurement, own_motion=math.tanh(2 * ratio[inside].mean()))
         if choice and whole is None and self.method.ranks_hypotheses:
             measurement = choice.best(measurement, view)
         if (piece := measurement.outline) and piece is not outline:

@@ -1,4 +1,4 @@
-"""Measurements from moving regions: an object's pieces are joined, and a group is split."""
+"""Measurements from moving regions: an object's pieces are joined, and groups are found."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -24,10 +24,13 @@ from contourflow.algorithms.scene.regions import Region
 from contourflow.algorithms.window import View, Window, recrop
 from contourflow.tracking.colours import colours_in
 from contourflow.tracking.life_cycle.population import SILENT_S, Population
-from contourflow.tracking.life_cycle.target import TARGET
 from contourflow.tracking.measurement import Measurement
-from contourflow.tracking.outlines import outline_of_regions, placed, snapped_to_edges
-from contourflow.tracking.sources.groups import split_region
+from contourflow.tracking.outlines import (
+    outline_of_regions,
+    placed,
+    shared_area,
+    snapped_to_edges,
+)
 from contourflow.tracking.sources.specks import is_speck, speck_on, widened
 from contourflow.tracking.types import Cut, Ports, Start, Track
 
@@ -42,7 +45,8 @@ class RegionParams:
     max_dark_gap: float = 5.0  # Where it is too dark to see what joins them.
     dark: int = 50  # In grey levels.
     same_velocity: float = 0.25  # As a fraction of the speed.
-    min_group_area: float = 1.15  # Of its most visible object's usual area.
+    min_group_area: float = 1.15  # Of its largest object's usual area.
+    edge_cells: int = 112 * 112
 
 
 REGIONS = RegionParams()
@@ -70,7 +74,10 @@ def foreground_measurements(
             key = min(cluster.keys, key=lambda key: life.targets[key].lost_s)
             found.append(replace(region_measurement(life, outline, key, views), is_sure=True))
         elif outline.area_px2 and len(cluster.keys) > 1:
-            found += _parts(life, cluster.keys, outline, views)
+            # The segmenter outlines a group's members. The region only says that they are in it.
+            for key in _members(life, cluster.keys, outline):
+                box = moved_over(life.targets[key].box, outline.box)
+                found.append(region_measurement(life, None, key, views, box))
         elif outline.area_px2:
             found.append(region_measurement(life, outline, next(iter(cluster.keys), None), views))
     return [replace(each, is_sure=each.owner is None) for each in found] if travel else found
@@ -104,6 +111,13 @@ def region_measurement(
         owner=owner,
         is_part=full_box is not None,
     )
+
+
+def _members(life: Population, keys: list[int], group: Outline) -> list[int]:
+    """With no room for a second object, those without an outline are hidden, or were never here."""
+    largest_px2 = max(life.targets[key].usual_area_px2 for key in keys)
+    has_room = group.area_px2 > REGIONS.min_group_area * largest_px2
+    return [key for key in keys if has_room or key in life.shown] or keys
 
 
 def flow_measurements(
@@ -143,16 +157,14 @@ def edge_cuts(tracks: Sequence[Track], inputs: Ports) -> dict[str, Cut]:
             box = transform_box(inputs["motions"][track.id].matrix, track.outline.box)
             around = padded(box, size_of(box) / 6 + 3 * cell_px)
             finest_px = max(min(cell_px / 2.5, size_of(around) / 40), 1.0)
-            cuts[f"edge {track.id}"] = Cut(Window.over(around, TARGET.image_cells, 1, finest_px))
+            cuts[f"edge {track.id}"] = Cut(Window.over(around, REGIONS.edge_cells, 1, finest_px))
     return cuts
 
 
 def _share(region: Region, outline: Outline) -> float:
     """How much of the smaller of the two they have in common."""
-    if not region.window.overlaps(outline.window):
-        return 0.0
-    common = np.count_nonzero(region.inside & (outline.on(region.window) < 0))
-    return int(common) * region.window.cell_px**2 / max(min(region.area_px2, outline.area_px2), 1)
+    common_px2 = shared_area(region, outline)
+    return common_px2 and common_px2 / max(min(region.area_px2, outline.area_px2), 1)
 
 
 def _clusters(life: Population, regions: Sequence[Region]) -> list[_Cluster]:
@@ -166,7 +178,7 @@ def _clusters(life: Population, regions: Sequence[Region]) -> list[_Cluster]:
         if own is not None and own.outline is not None:
             expected = own.outline
         elif target.clear is not None:
-            expected = placed(target.clear.outline, target.box)
+            expected = placed(target.clear, target.box)
         else:
             continue
         shares = [_share(region, expected) for region in regions]
@@ -185,9 +197,9 @@ def _clusters(life: Population, regions: Sequence[Region]) -> list[_Cluster]:
         if gaps.min() < 3 and not nearest.keys and is_speck(nearest.regions[0].outline):
             nearest.keys.append(key)
     for cluster in clusters:
-        # A lost object is only taken to be behind another. Alone, it must look like itself.
-        if all(life.targets[key].lost_s and key not in life.shown for key in cluster.keys):
-            cluster.keys.clear()
+        # A lost object is only taken to be behind an outline. Otherwise it must look like itself.
+        if not any(key in life.shown for key in cluster.keys):
+            cluster.keys[:] = [key for key in cluster.keys if not life.targets[key].lost_s]
     return clusters
 
 
@@ -249,22 +261,3 @@ def _move_together(life: Population, one: Box, other: Box) -> bool:
 
     first, second = velocity_at(one), velocity_at(other)
     return math.dist(first, second) < REGIONS.same_velocity * math.hypot(*first)
-
-
-def _parts(
-    life: Population, keys: Sequence[int], region: Outline, views: Mapping[str, View]
-) -> list[Measurement]:
-    targets, view = life.targets, views["scene"]
-    members = {key: t for key in keys if (t := targets[key]).clear and t.clear.image}
-    # A detector finds what it has lost sooner than a split does.
-    is_needed = any(
-        key not in life.shown and t.undetected_s > 2 * SILENT_S for key, t in members.items()
-    )
-    parts = split_region(region, members, view) if is_needed else {}
-    areas = {key: outline.area_px2 if outline else 0.0 for key, (_, outline) in parts.items()}
-    largest = max(areas, key=lambda key: areas[key] * (1 + (not targets[key].lost_s)), default=None)
-    # With no room for a second object, the rest are hidden, or were never here.
-    if largest and region.area_px2 < REGIONS.min_group_area * targets[largest].usual_area_px2:
-        keys = [largest]
-    places = {key: parts.get(key, (moved_over(targets[key].box, region.box), None)) for key in keys}
-    return [region_measurement(life, part, key, views, box) for key, (box, part) in places.items()]
