@@ -71,8 +71,8 @@ def recognise(frame: Population, unnamed_existence: float) -> None:
     moves: dict[int, tuple[int, float]] = {}  # By the key of the identity.
     for log_odds, key, other in sorted(pairs, reverse=True):
         is_other = targets[other].is_apart_from(targets[key])
-        rivals = targets[other].identity if is_other else 0, targets[key].identity * (key in views)
-        is_best = log_odds > MOVE + max(*rivals, 0)
+        theirs = targets[other].identity if is_other else 0
+        is_best = log_odds > MOVE + max(theirs, targets[key].identity if key in views else 0, 0)
         if is_best and key not in moves and all(other != taken for taken, _ in moves.values()):
             moves[key] = other, log_odds
     released = [key for key in views if targets[key].recognised < RELEASE]

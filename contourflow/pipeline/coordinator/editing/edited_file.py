@@ -100,10 +100,8 @@ class EditedFile:
             log, objects = self._parts.server.commands.log, self.store.objects()
             if not (self._results and self._results[1].log is log and self._results[0] == objects):
                 included, first = self.contents.included, self.frames.first
-                self._results = (
-                    objects,
-                    Results(self.store, log, first, included, self._comparisons),
-                )
+                results = Results(self.store, log, first, included, self._comparisons)
+                self._results = objects, results
                 self.ids = self._results[1].ids
             return self._results[1]
 
