@@ -18,7 +18,7 @@ from contourflow.algorithms.outline import Outline
 from contourflow.algorithms.scene.model import SceneView
 from contourflow.settings import Settings
 from contourflow.tracking.life_cycle.box_filter import BoxFilter
-from contourflow.tracking.life_cycle.target import NEVER_S, Target
+from contourflow.tracking.life_cycle.target import NEVER_S, Target, side_margin
 from contourflow.tracking.measurement import Measurement, Source
 from contourflow.tracking.outlines import without
 from contourflow.tracking.types import StreamOptions, Tick
@@ -147,7 +147,7 @@ class Population:
     def is_leaving(self, target: Target) -> bool:
         """Whether it reaches over a side of the frame, and moves that way."""
         (x, y, width, height), (right, bottom) = target.box, self.tick.size
-        (across, down), margin = self.velocity(target), size_of(target.box) / 20
+        (across, down), margin = self.velocity(target), side_margin(target.box)
         gaps, speeds = (
             (x, right - x - width, y, bottom - y - height),
             (-across, across, -down, down),

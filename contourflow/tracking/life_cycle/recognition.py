@@ -59,7 +59,7 @@ def recognise(frame: Population, unnamed_existence: float) -> None:
         log_odds = matcher.log_odds(key, seen) + frame.prior(key, not target.doubted)
         # Its path and its pose match less as time passes, but what touches nothing stays itself.
         was_strong = target.doubted and target.recognised > TRUSTED
-        is_kept = was_strong and not frame.contact(key) and target.undetected_s > SILENT_S
+        is_kept = was_strong and target.undetected_s > SILENT_S and not frame.contact(key)
         frame.change(key, recognised=max(log_odds, target.recognised) if is_kept else log_odds)
     pairs = [
         (matcher.log_odds(key, seen) + frame.prior(key, is_followed=False), key, other)

@@ -104,7 +104,7 @@ def _may_merge(life: Population, key: int, shown: Measurement) -> bool:
     box = life.targets[key].box
     near = padded(box, REPORT.merging_gap * size_of(box))
     others = (t for n, t in life.targets.items() if n != key and t.is_known and not t.lost_s)
-    return shown.is_part or any(common_area(near, each.box) for each in others)
+    return any(common_area(near, each.box) for each in others)
 
 
 def _with_outline(life: Population, key: int, track: Track, shown: Measurement) -> Track:

@@ -46,9 +46,14 @@ def touches_border(outline: Outline, frame_size: tuple[int, int]) -> bool:
     return gap_to_border(outline.box, frame_size) < outline.window.cell_px
 
 
+def side_margin(box: Box) -> float:
+    """A box that is this near a side of the frame counts as reaching it."""
+    return size_of(box) / 20
+
+
 def is_cut(box: Box, frame_size: tuple[int, int]) -> bool:
     """Whether a box reaches a side of the frame, or nearly."""
-    return gap_to_border(box, frame_size) < size_of(box) / 20
+    return gap_to_border(box, frame_size) < side_margin(box)
 
 
 def proportions_of(outline: Outline) -> Array:
@@ -227,7 +232,7 @@ class Target:
         ends = np.reshape([self.anchor, self.box], (2, 2, 2)).cumsum(axis=1)
         moves = ends[1] - ends[0]
         # An edge that the frame, or its black border, cuts off moves with the opposite one.
-        margin = max(least_px, size_of(self.box) / 20)
+        margin = max(least_px, side_margin(self.box))
         at_side = (np.abs(ends - ((0, 0), size)) < margin).all(axis=0)
         moves = np.where(at_side, moves[::-1], moves)
         progress = np.maximum(np.maximum(moves.min(axis=0), -moves.max(axis=0)), 0)
